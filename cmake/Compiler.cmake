@@ -1,0 +1,47 @@
+# Language levels, warnings and helpers that every target of the project shares.
+
+set(CMAKE_C_STANDARD 99)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+# Kernels ask for -O3 themselves. Elsewhere it only makes the library larger and the build longer.
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+find_program(NNPLAY_CCACHE ccache)
+if(PROJECT_IS_TOP_LEVEL AND NNPLAY_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_C_COMPILER_LAUNCHER ${NNPLAY_CCACHE})
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${NNPLAY_CCACHE})
+endif()
+
+# Designated initialisers leave fields to their defaults on purpose, and extents are signed while
+# the standard containers' sizes are not.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare
+                    -ffunction-sections -fdata-sections)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # GCC 12 reports these falsely inside std::string, std::vector and std::optional.
+  add_compile_options(
+    "$<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict;-Wno-maybe-uninitialized;-Wno-array-bounds>"
+    "$<$<COMPILE_LANGUAGE:CXX>:-Wno-stringop-overflow;-Wno-stringop-overread>")
+endif()
+if(NNPLAY_WERROR)
+  add_compile_options(-Werror)
+endif()
+
+# Internal headers are included by their path from the root: "kernels/kernels.h".
+include_directories(${PROJECT_SOURCE_DIR})
+
+# Sets `variable` to the C and C++ sources under the given folders.
+function(nnplay_sources variable)
+  set(sources)
+  foreach(folder ${ARGN})
+    file(GLOB_RECURSE found CONFIGURE_DEPENDS ${folder}/*.c ${folder}/*.cpp)
+    list(APPEND sources ${found})
+  endforeach()
+  set(${variable} ${sources} PARENT_SCOPE)
+endfunction()

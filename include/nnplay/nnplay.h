@@ -1,0 +1,266 @@
+/* nnplay's player: loads a .nnp file and runs it. C99.
+ *
+ * A model is immutable, and any number of threads may share it. A player holds one caller's memory;
+ * it may move between threads, but serves one at a time.
+ *
+ * A call that can fail returns an error that the caller frees, or null on success. Structs begin
+ * with their size, so that they can grow: set it to sizeof, and zero means the default for every
+ * other field. Strings are UTF-8. The library never prints, aborts or throws.
+ *
+ * Functions marked "real-time" allocate nothing, and on one thread take no lock and make no system
+ * call, once the player is prepared for the shapes in use and as long as they succeed. */
+#ifndef NNPLAY_NNPLAY_H
+#define NNPLAY_NNPLAY_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(_WIN32) && defined(NNP_BUILDING)
+#define NNP_API __declspec(dllexport)
+#elif defined(__GNUC__) && !defined(_WIN32)
+#define NNP_API __attribute__((visibility("default")))
+#else
+#define NNP_API
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The library's version, as "major.minor.patch". */
+NNP_API const char* nnp_version(void);
+
+/* ---- Errors ---- */
+
+typedef struct nnp_error nnp_error;
+
+typedef int32_t nnp_code;
+enum {
+  NNP_OK = 0,
+  NNP_INVALID_ARGUMENT = 1, /* a null pointer, a bad option */
+  NNP_IO_ERROR = 2,         /* the file cannot be opened or read */
+  NNP_INVALID_MODEL = 3,    /* not a .nnp file, or a damaged one */
+  NNP_UNSUPPORTED = 4,      /* needs a newer nnplay, or another CPU */
+  NNP_INVALID_INPUT = 5,    /* an input's type, shape or values do not suit the model */
+  NNP_OUT_OF_MEMORY = 6,    /* the allocator, the caller's arena or the memory limit said no */
+  NNP_BUFFER_TOO_SMALL = 7, /* one of the caller's output buffers */
+  NNP_CANCELLED = 8,
+  NNP_DEADLINE_EXCEEDED = 9,
+  NNP_INTERNAL_ERROR = 10
+};
+
+/* NNP_OK and "" for a null error. The message lives as long as the error. */
+NNP_API nnp_code nnp_error_code(const nnp_error* error);
+NNP_API const char* nnp_error_message(const nnp_error* error);
+/* The bytes that would have sufficed, for NNP_BUFFER_TOO_SMALL and NNP_OUT_OF_MEMORY; else 0. */
+NNP_API uint64_t nnp_error_bytes_needed(const nnp_error* error);
+NNP_API void nnp_error_free(nnp_error* error);
+
+/* ---- Tensors ---- */
+
+/* Numbered as in ONNX. A bool is one byte, 0 or 1. */
+typedef int32_t nnp_type;
+enum {
+  NNP_FLOAT32 = 1,
+  NNP_UINT8 = 2,
+  NNP_INT8 = 3,
+  NNP_UINT16 = 4,
+  NNP_INT16 = 5,
+  NNP_INT32 = 6,
+  NNP_INT64 = 7,
+  NNP_BOOL = 9,
+  NNP_FLOAT16 = 10,
+  NNP_FLOAT64 = 11,
+  NNP_UINT32 = 12,
+  NNP_UINT64 = 13,
+  NNP_BFLOAT16 = 16
+};
+
+/* Bytes per element, and NumPy's name; 0 and "unknown" for what is not a type. */
+NNP_API uint32_t nnp_type_size(nnp_type type);
+NNP_API const char* nnp_type_name(nnp_type type);
+
+/* A borrowed view of a tensor. Its data needs no alignment and no padding. */
+typedef struct nnp_tensor {
+  uint32_t struct_size;
+  nnp_type type;
+  const void* data;
+  uint64_t byte_size; /* how much may be read, from the lowest address that the view reaches */
+  uint32_t rank;
+  const int64_t* shape;
+  const int64_t* byte_strides; /* null for dense, row-major */
+} nnp_tensor;
+
+/* ---- Models ---- */
+
+typedef struct nnp_model nnp_model;
+
+enum {
+  NNP_LOAD_COPY = 1,   /* read a file into memory, and do not map it */
+  NNP_LOAD_BORROW = 2, /* use the caller's memory in place: 64-byte aligned, and kept alive */
+  NNP_LOAD_VERIFY_WEIGHTS = 4 /* check the weights' checksum too, which reads them all */
+};
+
+typedef struct nnp_load_options {
+  uint32_t struct_size;
+  uint32_t flags;
+} nnp_load_options;
+
+/* `options` may be null. A file is mapped, and memory is copied, unless the flags say otherwise. */
+NNP_API nnp_error* nnp_model_load(const char* path, const nnp_load_options* options,
+                                  nnp_model** model);
+NNP_API nnp_error* nnp_model_load_memory(const void* data, uint64_t size,
+                                         const nnp_load_options* options, nnp_model** model);
+/* The model lives on until its last player is freed. */
+NNP_API void nnp_model_free(nnp_model* model);
+
+/* What the channels of a picture input hold. */
+typedef int32_t nnp_pixels;
+enum {
+  NNP_PIXELS_NONE = 0,
+  NNP_PIXELS_RGB = 1,
+  NNP_PIXELS_BGR = 2,
+  NNP_PIXELS_RGBA = 3,
+  NNP_PIXELS_BGRA = 4,
+  NNP_PIXELS_GRAY = 5
+};
+
+/* An input or output of a model. Each array has `rank` entries. */
+typedef struct nnp_port {
+  uint32_t struct_size;
+  nnp_type type;
+  const char* name;
+  uint32_t rank;
+  nnp_pixels pixels;    /* set if it takes pictures, as uint8 [batch, height, width, channels] */
+  const int64_t* shape; /* -1 for a dynamic axis */
+  const int64_t* min_shape;
+  const int64_t* max_shape;      /* INT64_MAX where there is no bound */
+  const int64_t* typical_shape;  /* what the converter tuned for */
+  const char* const* axis_names; /* "" where there is none */
+} nnp_port;
+
+/* One step of the model's program. */
+typedef struct nnp_step {
+  uint32_t struct_size;
+  uint32_t node_count;
+  const char* const* nodes; /* the ONNX nodes that it came from; none in a stripped file */
+  const char* kind;         /* "conv", "matmul", "map", ... */
+  const char* backend;      /* "native" */
+} nnp_step;
+
+/* What these return lives as long as the model. An index out of range gives null. */
+NNP_API uint32_t nnp_model_input_count(const nnp_model* model);
+NNP_API uint32_t nnp_model_output_count(const nnp_model* model);
+NNP_API const nnp_port* nnp_model_input(const nnp_model* model, uint32_t index);
+NNP_API const nnp_port* nnp_model_output(const nnp_model* model, uint32_t index);
+NNP_API uint32_t nnp_model_step_count(const nnp_model* model);
+NNP_API const nnp_step* nnp_model_step(const nnp_model* model, uint32_t index);
+NNP_API uint32_t nnp_model_metadata_count(const nnp_model* model);
+NNP_API const char* nnp_model_metadata_key(const nnp_model* model, uint32_t index);
+/* Null if there is no such key. The value ends with a zero byte, which `size` (optional) leaves
+ * out; it may hold others. */
+NNP_API const char* nnp_model_metadata(const nnp_model* model, const char* key, uint64_t* size);
+NNP_API const char* nnp_model_producer(const nnp_model* model);
+NNP_API uint32_t nnp_model_format_version(const nnp_model* model);
+NNP_API uint64_t nnp_model_weight_bytes(const nnp_model* model);
+
+/* ---- Threads ---- */
+
+/* The CPUs that this process may use, given its affinity and its container's quota. */
+NNP_API uint32_t nnp_available_cpus(void);
+
+/* Threads that several players can share. `threads` counts the caller, which works too. A run that
+ * finds the pool taken goes ahead on its own thread. An idle pool uses no CPU. */
+typedef struct nnp_pool nnp_pool;
+NNP_API nnp_error* nnp_pool_create(uint32_t threads, nnp_pool** pool);
+/* The pool lives on until its last player is freed. */
+NNP_API void nnp_pool_free(nnp_pool* pool);
+
+/* ---- Players ---- */
+
+typedef struct nnp_player nnp_player;
+
+typedef struct nnp_player_options {
+  uint32_t struct_size;
+  uint32_t threads; /* one by default. The results do not depend on it */
+  nnp_pool* pool;   /* instead of threads of its own */
+  /* "portable" or "avx2". By default the environment's NNPLAY_ISA, or else the CPU's best. */
+  const char* isa;
+  /* The caller's memory for the arena, 64-byte aligned. A run that needs more fails. */
+  void* arena;
+  uint64_t arena_size;
+  /* Where the memory for tensors and scratch comes from. Give both functions or neither. */
+  void* (*allocate)(void* context, uint64_t size, uint64_t alignment);
+  void (*deallocate)(void* context, void* memory, uint64_t size);
+  void* allocator_context;
+  uint64_t memory_limit; /* on that memory, in bytes */
+} nnp_player_options;
+
+/* `options` may be null. */
+NNP_API nnp_error* nnp_player_create(const nnp_model* model, const nnp_player_options* options,
+                                     nnp_player** player);
+NNP_API void nnp_player_free(nnp_player* player);
+
+/* The name of the kernel set in use, and the threads that a run may use. */
+NNP_API const char* nnp_player_isa(const nnp_player* player);
+NNP_API uint32_t nnp_player_threads(const nnp_player* player);
+
+/* Gets ready for inputs like these, given in the model's order: binds their shapes, allocates, and
+ * touches every page. Their data may be null. Afterwards the outputs' shapes and the memory's size
+ * can be queried. Whatever depends on the inputs' values (a branch, a count of detections) is left
+ * to the run that gets there. Preparing is optional: a run does what it must. */
+NNP_API nnp_error* nnp_player_prepare(nnp_player* player, const nnp_tensor* const* inputs,
+                                      uint32_t input_count);
+
+/* The caller's room for one output, which arrives dense. Null data leaves that output out. */
+typedef struct nnp_buffer {
+  uint32_t struct_size;
+  void* data;
+  uint64_t byte_size;
+} nnp_buffer;
+
+typedef struct nnp_run_options {
+  uint32_t struct_size;
+  uint32_t output_count;            /* 0, or the model's */
+  const nnp_buffer* const* outputs; /* entries may be null */
+  /* Both are looked at between steps. Any thread may set *cancel to stop the run. */
+  uint64_t timeout_us;
+  const volatile int32_t* cancel;
+  uint32_t profile; /* if not 0, time each step */
+} nnp_run_options;
+
+/* Runs the model on inputs in its own order, and keeps no pointer to them. An input may be an
+ * output of the previous run. `options` may be null. The player stays usable after a failure.
+ * Real-time, without a timeout or a profile. */
+NNP_API nnp_error* nnp_player_run(nnp_player* player, const nnp_tensor* const* inputs,
+                                  uint32_t input_count, const nnp_run_options* options);
+
+/* A dense output of the last run, valid until the player next runs, prepares or trims. After
+ * preparing it has its shape and null data. Null if it is not known. Real-time. */
+NNP_API const nnp_tensor* nnp_player_output(const nnp_player* player, uint32_t index);
+
+/* The bytes of arena that the last shapes need, and all the memory held for tensors and scratch. */
+NNP_API uint64_t nnp_player_arena_bytes(const nnp_player* player);
+NNP_API uint64_t nnp_player_memory_bytes(const nnp_player* player);
+
+/* Gives that memory back. The next run allocates what it needs. */
+NNP_API void nnp_player_trim(nnp_player* player);
+
+/* What is known of a step from its last binding, and its totals over the profiled runs. */
+typedef struct nnp_step_profile {
+  uint32_t struct_size;
+  const char* description; /* its algorithm and sizes; "" if it has not been bound */
+  uint64_t flops;          /* of one call, counted as the direct algorithm would do them */
+  uint64_t calls;
+  uint64_t total_ns;
+  uint64_t min_ns;
+} nnp_step_profile;
+
+/* Valid until the next call on the player. Null for an index out of range. */
+NNP_API const nnp_step_profile* nnp_player_step_profile(nnp_player* player, uint32_t index);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,23 @@
+// The table of the AVX2 kernels: the only symbol that this set exports.
+#include "kernels/kernels.h"
+
+namespace nnplay::avx2 {
+
+__attribute__((weak)) extern const nnp_product_kernels kProductKernels;
+__attribute__((weak)) extern const nnp_depthwise_kernels kDepthwiseKernels;
+__attribute__((weak)) extern const nnp_map_kernels kMapKernels;
+__attribute__((weak)) extern const nnp_copy_kernels kCopyKernels;
+__attribute__((weak)) extern const nnp_reduce_kernels kReduceKernels;
+__attribute__((weak)) extern const nnp_pool_kernels kPoolKernels;
+
+}  // namespace nnplay::avx2
+
+const nnp_kernels nnp_kernels_avx2 = {
+    .name = "avx2",
+    .product = &nnplay::avx2::kProductKernels,
+    .depthwise = &nnplay::avx2::kDepthwiseKernels,
+    .map = &nnplay::avx2::kMapKernels,
+    .copy = &nnplay::avx2::kCopyKernels,
+    .reduce = &nnplay::avx2::kReduceKernels,
+    .pool = &nnplay::avx2::kPoolKernels,
+};

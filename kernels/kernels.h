@@ -1,0 +1,32 @@
+/* The kernels: arithmetic on pointers and sizes, with no allocation, threads or file format.
+ *
+ * Each instruction set has one table, with a sub-table for each family of kernels. A family's
+ * header states the contracts, which hold for every set. No kernel reads or writes outside the
+ * elements that it is given, or needs more than their natural alignment. */
+#ifndef NNPLAY_KERNELS_KERNELS_H
+#define NNPLAY_KERNELS_KERNELS_H
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct nnp_kernels {
+  const char* name;
+  const struct nnp_product_kernels* product;     /* product.h: matrix product and convolution */
+  const struct nnp_depthwise_kernels* depthwise; /* depthwise.h */
+  const struct nnp_map_kernels* map;             /* map.h: element-wise functions */
+  const struct nnp_copy_kernels* copy;           /* copy.h: transposes and strided copies */
+  const struct nnp_reduce_kernels* reduce;       /* reduce.h: reductions, softmax and norm */
+  const struct nnp_pool_kernels* pool;           /* pool.h */
+} nnp_kernels;
+
+extern const nnp_kernels nnp_kernels_portable;
+#if defined(__x86_64__)
+extern const nnp_kernels nnp_kernels_avx2; /* needs AVX2, FMA and F16C */
+#endif
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

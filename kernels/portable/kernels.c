@@ -1,0 +1,19 @@
+/* The table of the portable kernels. */
+#include "kernels/kernels.h"
+
+__attribute__((weak)) extern const struct nnp_product_kernels nnp_portable_product;
+__attribute__((weak)) extern const struct nnp_depthwise_kernels nnp_portable_depthwise;
+__attribute__((weak)) extern const struct nnp_map_kernels nnp_portable_map;
+__attribute__((weak)) extern const struct nnp_copy_kernels nnp_portable_copy;
+__attribute__((weak)) extern const struct nnp_reduce_kernels nnp_portable_reduce;
+__attribute__((weak)) extern const struct nnp_pool_kernels nnp_portable_pool;
+
+const nnp_kernels nnp_kernels_portable = {
+    .name = "portable",
+    .product = &nnp_portable_product,
+    .depthwise = &nnp_portable_depthwise,
+    .map = &nnp_portable_map,
+    .copy = &nnp_portable_copy,
+    .reduce = &nnp_portable_reduce,
+    .pool = &nnp_portable_pool,
+};

@@ -1,0 +1,22 @@
+// The vector type of the instruction set being compiled, and what xsimd lacks for it.
+//
+// Sources in simd/ are built once per set, inside `namespace nnplay::NNP_ISA`, and assume nothing
+// about the width. What needs a special instruction is declared by the set's own primitives.h.
+#pragma once
+
+#include <cstdint>
+
+#include <xsimd/xsimd.hpp>
+
+#if defined(__AVX2__)
+#include "kernels/avx2/primitives.h"
+#endif
+
+namespace nnplay::NNP_ISA {
+
+inline constexpr int kLanes = Vector::size;
+
+inline Vector load(const float* from) { return Vector::load_unaligned(from); }
+inline void store(float* to, Vector value) { value.store_unaligned(to); }
+
+}  // namespace nnplay::NNP_ISA

@@ -1,0 +1,13 @@
+nnplay_sources(sources .)
+add_library(nnplay_player OBJECT ${sources})
+target_include_directories(nnplay_player PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(nnplay_player PUBLIC nnplay_schema)
+
+add_library(nnplay SHARED $<TARGET_OBJECTS:nnplay_player>)
+add_library(nnplay_static STATIC $<TARGET_OBJECTS:nnplay_player>)
+foreach(library nnplay nnplay_static)
+  target_link_libraries(${library} PRIVATE $<BUILD_INTERFACE:nnplay_kernels>)
+  target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+endforeach()
+set_target_properties(nnplay_static PROPERTIES OUTPUT_NAME nnplay)
+add_library(nnplay::nnplay ALIAS nnplay)

@@ -1,0 +1,69 @@
+// What every kernel test uses: a fixture that runs it on each set that the CPU offers, and buffers
+// that fault if a kernel strays past their end.
+#pragma once
+
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <random>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernels/kernels.h"
+
+namespace nnplay::test {
+
+inline std::vector<const nnp_kernels*> kernel_sets() {
+  std::vector<const nnp_kernels*> sets = {&nnp_kernels_portable};
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    sets.push_back(&nnp_kernels_avx2);
+  }
+#endif
+  return sets;
+}
+
+class KernelTest : public testing::TestWithParam<const nnp_kernels*> {
+ protected:
+  static const nnp_kernels& kernels() { return *GetParam(); }
+
+  /// Seeded, and uniform between `low` and `high`.
+  void randomise(std::span<float> values, float low = -1, float high = 1) {
+    std::uniform_real_distribution<float> distribution(low, high);
+    for (float& value : values) value = distribution(random_);
+  }
+
+  std::mt19937 random_{1};
+};
+
+#define NNP_TEST_EVERY_SET(Suite)                                                         \
+  INSTANTIATE_TEST_SUITE_P(Sets, Suite, testing::ValuesIn(::nnplay::test::kernel_sets()), \
+                           [](const auto& set) { return std::string(set.param->name); })
+
+/// `count` elements that end where an inaccessible page begins.
+template <class T>
+class Guarded : public std::span<T> {
+ public:
+  explicit Guarded(size_t count, T value = {}) {
+    const size_t page = sysconf(_SC_PAGESIZE);
+    const size_t usable = (count * sizeof(T) + page - 1) / page * page;
+    mapped_ = usable + page;
+    base_ = static_cast<char*>(
+        mmap(nullptr, mapped_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    mprotect(base_ + usable, page, PROT_NONE);
+    std::span<T>::operator=({reinterpret_cast<T*>(base_ + usable) - count, count});
+    std::fill(this->begin(), this->end(), value);
+  }
+  Guarded(const Guarded&) = delete;
+  Guarded& operator=(const Guarded&) = delete;
+  ~Guarded() { munmap(base_, mapped_); }
+
+ private:
+  char* base_;
+  size_t mapped_;
+};
+
+}  // namespace nnplay::test
