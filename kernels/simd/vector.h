@@ -19,4 +19,10 @@ inline constexpr int kLanes = Vector::size;
 inline Vector load(const float* from) { return Vector::load_unaligned(from); }
 inline void store(float* to, Vector value) { value.store_unaligned(to); }
 
+/// As many 32-bit integers as a Vector has floats.
+using Integers = xsimd::batch<int32_t, Arch>;
+
+inline Integers bits_of(Vector x) { return xsimd::bitwise_cast<Integers>(x); }
+inline Vector from_bits(Integers x) { return xsimd::bitwise_cast<Vector>(x); }
+
 }  // namespace nnplay::NNP_ISA

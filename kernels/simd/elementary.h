@@ -1,0 +1,67 @@
+// Elementary functions of a vector, each within a few units in the last place.
+//
+// They have no branches or tables, give the limits at the infinities, and pass NaN on. The
+// coefficients are minimax fits of the relative error over the ranges named.
+#pragma once
+
+#include <limits>
+
+#include "kernels/simd/vector.h"
+
+namespace nnplay::NNP_ISA {
+
+/// c0 + c1 x + c2 x^2 + ...
+template <class... Rest>
+inline Vector polynomial(Vector x, float c0, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return Vector(c0);
+  } else {
+    return xsimd::fma(polynomial(x, rest...), x, Vector(c0));
+  }
+}
+
+/// Adding this to a float below 2^22 rounds it to an integer, which the sum's low bits then hold.
+inline constexpr float kRounder = 0x1.8p23f;
+
+/// ln 2 in two parts, the first so short that its product with an exponent is exact.
+inline constexpr float kLn2High = 0x1.62e4p-1f;
+inline constexpr float kLn2Low = 1.42860682e-6f;
+
+/// Gives 0 below -87, where the result is about to become denormal.
+inline Vector exp(Vector x) {
+  // x = n ln 2 + r, and exp x = 2^(n - 1) * 2 exp r: unlike 2^n, that power is never infinite, and
+  // at the lower bound its bits are those of zero.
+  x = clamp(x, Vector(-87.3f), Vector(89.0f));
+  const Vector bias(kRounder + 126);
+  const Vector biased = xsimd::fma(x, Vector(1.44269504f), bias);
+  const Vector n = biased - bias;
+  const Vector r = xsimd::fnma(n, Vector(kLn2Low), xsimd::fnma(n, Vector(kLn2High), x));
+  return from_bits(bits_of(biased) << 23) * polynomial(r, 2.0f, 2.0f, 0.999999868f, 0.33333041f,
+                                                       0.0833367798f, 0.0167374711f,
+                                                       0.00276291196f);
+}
+
+inline Vector sigmoid(Vector x) { return Vector(1.0f) / (Vector(1.0f) + exp(-x)); }
+
+inline Vector tanh(Vector x) {
+  // Fitted up to 9, where tanh rounds to 1. At the bound the quotient is safely above 1.
+  x = clamp(x, Vector(-11.0f), Vector(11.0f));
+  const Vector s = x * x;
+  const Vector p =
+      polynomial(s, 1.0f, 0.133797199f, 3.49403688e-3f, 2.05835173e-5f, 1.33191176e-8f);
+  const Vector q = polynomial(s, 1.0f, 0.467130352f, 0.0258710822f, 3.28309654e-4f, 7.76203903e-7f);
+  return clamp(x * p / q, Vector(-1.0f), Vector(1.0f));
+}
+
+inline Vector erf(Vector x) {
+  // Fitted up to 3.93, where erf rounds to 1. At the bound the quotient is safely above 1.
+  x = clamp(x, Vector(-4.5f), Vector(4.5f));
+  const Vector s = x * x;
+  const Vector p = polynomial(s, 1.12837915f, 0.190783461f, 0.0527902384f, 3.77959363e-3f,
+                              2.84808294e-4f, 2.04197424e-6f);
+  const Vector q =
+      polynomial(s, 1.0f, 0.50241016f, 0.114257371f, 0.0149974063f, 1.165209e-3f, 3.80040945e-5f);
+  return clamp(x * p / q, Vector(-1.0f), Vector(1.0f));
+}
+
+}  // namespace nnplay::NNP_ISA
