@@ -1,20 +1,25 @@
 """The project's measure of error, and the reference that it is taken against."""
 
 import math
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 
 from nnplay_ctypes import Array
+
+# ONNX Runtime reports its use over the network unless this is set before it loads.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 class Reference:
     """ONNX Runtime with its optimiser off, so that it computes the graph as written."""
 
     def __init__(self, model: Path | bytes) -> None:
+        import onnxruntime
+
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.intra_op_num_threads = 1
