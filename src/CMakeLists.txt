@@ -1,13 +1,37 @@
+# The player, compiled once and linked as a shared and as a static library.
+
+find_package(Threads REQUIRED)
+
 nnplay_sources(sources .)
 add_library(nnplay_player OBJECT ${sources})
 target_include_directories(nnplay_player PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(nnplay_player PUBLIC nnplay_schema)
+set_source_files_properties(c_api.cpp PROPERTIES
+                            COMPILE_DEFINITIONS "NNP_BUILDING;NNP_VERSION=\"${PROJECT_VERSION}\"")
 
 add_library(nnplay SHARED $<TARGET_OBJECTS:nnplay_player>)
 add_library(nnplay_static STATIC $<TARGET_OBJECTS:nnplay_player>)
 foreach(library nnplay nnplay_static)
-  target_link_libraries(${library} PRIVATE $<BUILD_INTERFACE:nnplay_kernels>)
-  target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  add_library(nnplay::${library} ALIAS ${library})
+  target_link_libraries(${library} PRIVATE $<BUILD_INTERFACE:nnplay_kernels> Threads::Threads)
+  target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 endforeach()
+
+set_target_properties(nnplay PROPERTIES VERSION ${PROJECT_VERSION}
+                      SOVERSION ${PROJECT_VERSION_MAJOR})
+if(CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
+  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  target_link_options(nnplay PRIVATE "LINKER:--version-script=${exports}" LINKER:--gc-sections
+                      LINKER:--as-needed)
+  set_target_properties(nnplay PROPERTIES LINK_DEPENDS ${exports})
+endif()
+
 set_target_properties(nnplay_static PROPERTIES OUTPUT_NAME nnplay)
-add_library(nnplay::nnplay ALIAS nnplay)
+# A C program is linked without the C++ runtime unless it is told.
+set(NNPLAY_CXX_RUNTIME ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
+list(FILTER NNPLAY_CXX_RUNTIME INCLUDE REGEX "^(stdc\\+\\+|c\\+\\+|m)$")
+set(NNPLAY_CXX_RUNTIME ${NNPLAY_CXX_RUNTIME} PARENT_SCOPE)
+target_link_libraries(nnplay_static INTERFACE "$<$<LINK_LANGUAGE:C>:${NNPLAY_CXX_RUNTIME}>")
+# The weak references in steps/steps.cpp do not pull their files out of an archive.
+target_sources(nnplay_static INTERFACE $<BUILD_INTERFACE:$<TARGET_OBJECTS:nnplay_player>>)

@@ -1,0 +1,63 @@
+#include "src/model.h"
+
+#include "src/fields.h"
+#include "src/steps/steps.h"
+#include "src/verify.h"
+
+namespace nnplay::player {
+
+Model::Model(FileBytes file, std::string_view name, bool verify_weights)
+    : file_(std::move(file)),
+      sections_(find_sections(file_.bytes(), name, verify_weights)),
+      program_(verify_program(sections_.program)) {
+  port_axes_.reserve(program_.inputs()->size() + program_.outputs()->size());  // so none moves
+  for (const schema::Port* port : *program_.inputs()) inputs_.push_back(describe_port(*port));
+  for (const schema::Port* port : *program_.outputs()) outputs_.push_back(describe_port(*port));
+  describe_steps();
+}
+
+nnp_port Model::describe_port(const schema::Port& port) {
+  PortAxes& axes = port_axes_.emplace_back();
+  const uint32_t rank = port.shape()->size();
+  for (uint32_t i = 0; i < rank; ++i) {
+    const schema::Dimension& axis = *port.shape()->Get(i);
+    const bool fixed = axis.min() == axis.max();
+    axes.shape[i] = fixed ? axis.min() : -1;
+    axes.min[i] = axis.min();
+    axes.max[i] = axis.max();
+    axes.typical[i] = std::clamp(axis.typical(), axis.min(), axis.max());
+    axes.names[i] = text(axis.name());
+  }
+  return {.struct_size = sizeof(nnp_port),
+          .type = static_cast<nnp_type>(port.type()),
+          .name = port.name()->c_str(),
+          .rank = rank,
+          .pixels = static_cast<nnp_pixels>(port.pixels()),
+          .shape = axes.shape.data(),
+          .min_shape = axes.min.data(),
+          .max_shape = axes.max.data(),
+          .typical_shape = axes.typical.data(),
+          .axis_names = axes.names.data()};
+}
+
+void Model::describe_steps() {
+  const auto* names = program_.node_names();
+  for (const schema::Segment* segment : *program_.segments()) {
+    for (const schema::Step* step : items(segment->steps())) {
+      const auto& nodes = items(names != nullptr ? step->nodes() : nullptr);
+      for (const uint32_t node : nodes) node_names_.push_back(names->Get(node)->c_str());
+      steps_.push_back({.struct_size = sizeof(nnp_step),
+                        .node_count = nodes.size(),
+                        .kind = find_step_kind(step->operation_type())->name,
+                        .backend = "native"});
+    }
+  }
+  // Only now have the names stopped moving.
+  const char* const* next = node_names_.data();
+  for (nnp_step& step : steps_) {
+    step.nodes = next;
+    next += step.node_count;
+  }
+}
+
+}  // namespace nnplay::player

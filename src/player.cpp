@@ -1,0 +1,186 @@
+#include "src/player.h"
+
+#include <algorithm>
+
+#include "schema/file_header.h"
+#include "src/fields.h"
+#include "src/platform/cpu.h"
+
+namespace nnplay::player {
+namespace {
+
+using Contents = Memories::Contents;
+
+/// Preparing follows a loop that does not depend on data for this many segments, and no further.
+constexpr int kMaxPreparedSegments = 1 << 16;
+
+/// Holds the pool for one run, if there is one and it is free.
+class PoolLease {
+ public:
+  explicit PoolLease(ThreadPool* pool)
+      : pool_(pool != nullptr && pool->try_acquire() ? pool : nullptr) {}
+  PoolLease(const PoolLease&) = delete;
+  ~PoolLease() {
+    if (pool_ != nullptr) pool_->release();
+  }
+
+  ThreadPool* pool() const { return pool_; }
+
+ private:
+  ThreadPool* pool_;
+};
+
+std::vector<uint32_t> symbols_set_by_runs(const schema::Program& program) {
+  std::vector<uint32_t> symbols;
+  for (const schema::Segment* segment : *program.segments()) {
+    for (const schema::Move* move : items(segment->moves())) symbols.push_back(move->to());
+    for (const schema::Step* step : items(segment->steps())) {
+      if (const schema::LoadRegisters* load = step->operation_as_LoadRegisters()) {
+        for (const uint32_t symbol : *load->registers()) symbols.push_back(symbol);
+      }
+    }
+  }
+  return symbols;
+}
+
+std::span<const nnp_buffer* const> output_buffers(const nnp_run_options& options, size_t count) {
+  if (options.output_count == 0) return {};
+  if (options.output_count != count) {
+    fail(NNP_INVALID_ARGUMENT, "expected {} output buffers or none, got {}",
+         {count, options.output_count});
+  }
+  if (options.outputs == nullptr) fail(NNP_INVALID_ARGUMENT, "the list of output buffers is null");
+  const std::span buffers(options.outputs, count);
+  for (const nnp_buffer* buffer : buffers) {
+    if (buffer != nullptr && buffer->struct_size < sizeof(nnp_buffer)) {
+      fail(NNP_INVALID_ARGUMENT, "set each output buffer's struct_size to sizeof(nnp_buffer)");
+    }
+  }
+  return buffers;
+}
+
+int64_t whole_cache_lines(int64_t bytes) {
+  return checked_add(bytes, kAlignment - 1) & -kAlignment;
+}
+
+}  // namespace
+
+Player::Player(std::shared_ptr<const Model> model, std::shared_ptr<ThreadPool> pool,
+               const nnp_player_options& options)
+    : model_(std::move(model)),
+      pool_(std::move(pool)),
+      machine_{choose_kernels(options.isa), pool_ ? pool_->threads() : 1},
+      memories_(*model_, options),
+      registers_(initial_registers(model_->program())),
+      run_symbols_(symbols_set_by_runs(model_->program())),
+      inputs_(*model_),
+      outputs_(*model_),
+      frame_{.kernels = &machine_.kernels,
+             .blocks = memories_.table(),
+             .registers = registers_.data()} {
+  run_symbols_.take(registers_);
+  segments_.reserve(model_->program().segments()->size());
+  uint32_t first_step = 0;
+  for (const schema::Segment* segment : *model_->program().segments()) {
+    segments_.emplace_back(*model_, *segment, first_step);
+    first_step += items(segment->steps()).size();
+  }
+}
+
+void Player::start() {
+  outputs_.hide();
+  run_symbols_.restore(registers_);
+  arena_bytes_ = 0;
+}
+
+inline Segment& Player::enter(uint32_t index, Contents arena) {
+  Segment& segment = segments_[index];
+  if (!segment.resume(registers_)) bind(segment, arena);
+  arena_bytes_ = std::max(arena_bytes_, segment.needs().arena);
+  return segment;
+}
+
+void Player::run(InputList inputs, const nnp_run_options& options) {
+  start();
+  const auto buffers = output_buffers(options, model_->outputs().size());
+  const RunMonitor monitor(options);
+  inputs_.accept(inputs, registers_, memories_);
+
+  const FloatMode mode;
+  const PoolLease lease(pool_.get());
+  frame_.pool = lease.pool();
+  Contents arena = Contents::Discard;
+  for (uint32_t next = 0; next < segments_.size(); arena = Contents::Keep) {
+    Segment& segment = enter(next, arena);
+    segment.run(frame_, monitor);
+    next = segment.leave(registers_);
+  }
+
+  outputs_.publish(registers_, memories_, /*with_data=*/true);
+  if (!buffers.empty()) outputs_.copy_to(buffers);
+}
+
+void Player::prepare(InputList inputs) {
+  start();
+  inputs_.accept_shapes(inputs, registers_, memories_);
+
+  const FloatMode mode;
+  uint32_t next = 0;
+  for (int count = 0; next < segments_.size() && count < kMaxPreparedSegments; ++count) {
+    Segment& segment = enter(next, Contents::Discard);
+    if (segment.loads_registers()) break;
+    next = segment.leave(registers_);
+  }
+  memories_.touch_pages();
+
+  if (next < segments_.size()) {
+    outputs_.publish_fixed_shapes();
+  } else {
+    outputs_.publish(registers_, memories_, /*with_data=*/false);
+  }
+}
+
+void Player::bind(Segment& segment, Contents arena) {
+  try {
+    segment.bind(machine_, registers_, memories_);
+    // Set first, so that a caller whose arena is too small can ask for the size.
+    arena_bytes_ = std::max(arena_bytes_, segment.needs().arena);
+    memories_.reserve(Memories::kArena, segment.needs().arena, arena);
+    reserve_scratch(segment.needs());
+  } catch (...) {
+    unbind();  // a block that failed to grow may be gone, and other segments relied on it
+    throw;
+  }
+}
+
+void Player::reserve_scratch(const Needs& needs) {
+  int64_t& stride = frame_.thread_scratch_stride;
+  stride = std::max(stride, whole_cache_lines(needs.thread_scratch));
+  shared_scratch_bytes_ = std::max(shared_scratch_bytes_, whole_cache_lines(needs.shared_scratch));
+  memories_.reserve(Memories::kScratch,
+                    checked_add(shared_scratch_bytes_, checked_mul(stride, machine_.threads)),
+                    Contents::Discard);
+  frame_.shared_scratch = memories_.data(Memories::kScratch);
+  frame_.thread_scratch = frame_.shared_scratch + shared_scratch_bytes_;
+}
+
+void Player::unbind() {
+  for (Segment& segment : segments_) segment.unbind();
+  outputs_.unbind();
+  frame_.thread_scratch_stride = 0;
+  shared_scratch_bytes_ = 0;
+}
+
+void Player::trim() {
+  unbind();
+  memories_.trim();
+}
+
+const nnp_step_profile* Player::step_profile(uint32_t index) {
+  if (index >= model_->steps().size()) return nullptr;
+  const auto after = std::ranges::upper_bound(segments_, index, {}, &Segment::first_step);
+  profile_ = std::prev(after)->profile(index, profile_description_);
+  return &profile_;
+}
+
+}  // namespace nnplay::player

@@ -1,0 +1,63 @@
+// One caller's way through a model: takes the inputs, walks the segments, binding those whose
+// sizes have changed, and finds the outputs.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "src/inputs.h"
+#include "src/memories.h"
+#include "src/model.h"
+#include "src/outputs.h"
+#include "src/segment.h"
+
+namespace nnplay::player {
+
+/// Its functions are those of `nnp_player` in the C API. They throw `Error`.
+class Player {
+ public:
+  /// `pool` is null for one thread.
+  Player(std::shared_ptr<const Model> model, std::shared_ptr<ThreadPool> pool,
+         const nnp_player_options& options);
+
+  const Machine& machine() const { return machine_; }
+
+  void prepare(InputList inputs);
+  void run(InputList inputs, const nnp_run_options& options);
+  const nnp_tensor* output(uint32_t index) const { return outputs_.get(index); }
+
+  uint64_t arena_bytes() const { return arena_bytes_; }
+  uint64_t memory_bytes() const { return memories_.held_bytes(); }
+  void trim();
+
+  const nnp_step_profile* step_profile(uint32_t index);
+
+ private:
+  void start();
+  /// `arena` says whether earlier segments of this run have left anything there.
+  Segment& enter(uint32_t index, Memories::Contents arena);
+  void bind(Segment& segment, Memories::Contents arena);
+  void reserve_scratch(const Needs& needs);
+  void unbind();
+
+  std::shared_ptr<const Model> model_;
+  std::shared_ptr<ThreadPool> pool_;
+  Machine machine_;
+  Memories memories_;
+  std::vector<int64_t> registers_;
+  /// The first values of the symbols that a run changes.
+  Snapshot run_symbols_;
+  Inputs inputs_;
+  Outputs outputs_;
+  std::vector<Segment> segments_;
+  Frame frame_;
+  /// The most that any binding has asked for. The scratch is this, then each thread's own.
+  int64_t shared_scratch_bytes_ = 0;
+  int64_t arena_bytes_ = 0;
+
+  nnp_step_profile profile_ = {};
+  std::string profile_description_;
+};
+
+}  // namespace nnplay::player

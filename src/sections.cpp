@@ -1,0 +1,88 @@
+#include "src/sections.h"
+
+#include <algorithm>
+
+#include "schema/file_header.h"
+#include "src/message.h"
+
+namespace nnplay::player {
+namespace {
+
+/// ONNX has no magic number, but a model begins with protobuf field 1, its small IR version, and
+/// goes on with a later field that is a number or has a length.
+bool looks_like_onnx(std::string_view start) {
+  if (start.size() < 3 || start[0] != '\x08' || start[1] < 1 || start[1] > 63) return false;
+  const int wire_type = start[2] & 7;
+  return wire_type == 0 || wire_type == 2;
+}
+
+void check_magic(std::string_view start, std::string_view name) {
+  const std::string_view magic(kFileMagic.data(), kFileMagic.size());
+  if (start.empty()) fail(NNP_INVALID_MODEL, "{} is empty", {name});
+  if (magic.starts_with(start.substr(0, magic.size()))) return;
+
+  const char* problem = "is not a .nnp file; make one from an ONNX model with `nnplay convert`";
+  if (start.starts_with("version https://git-lfs")) {
+    problem = "is a Git LFS pointer, not the model itself; fetch it with `git lfs pull`";
+  } else if (looks_like_onnx(start)) {
+    problem =
+        "looks like an ONNX model, not a .nnp file; convert it first with "
+        "`nnplay convert MODEL.onnx -o MODEL.nnp`";
+  } else if (start.starts_with(magic.substr(0, 4))) {
+    problem = "was damaged by a transfer that treated it as text; copy it again as binary";
+  }
+  fail(NNP_INVALID_MODEL, "{} {}", {name, problem});
+}
+
+void check_size(uint64_t actual, uint64_t expected, std::string_view name) {
+  if (actual >= expected) return;
+  fail(NNP_INVALID_MODEL,
+       "{} is cut off: expected at least {} bytes, got {}; copy or convert it again",
+       {name, expected, actual});
+}
+
+void check_intact(bool intact, const char* part, std::string_view name) {
+  if (intact) return;
+  fail(NNP_INVALID_MODEL,
+       "{} is damaged: the checksum of its {} is wrong; copy or convert it again", {name, part});
+}
+
+uint64_t end_of(const Section& section) {
+  uint64_t end = 0;
+  require(!__builtin_add_overflow(section.offset, section.size, &end), "sizes must fit in 64 bits");
+  require(section.offset % kAlignment == 0 && section.size % kAlignment == 0,
+          "sections must be aligned and padded to 64 bytes");
+  return end;
+}
+
+}  // namespace
+
+Sections find_sections(std::span<const std::byte> file, std::string_view name,
+                       bool verify_weights) {
+  check_magic({reinterpret_cast<const char*>(file.data()), file.size()}, name);
+  check_size(file.size(), sizeof(FileHeader), name);
+  FileHeader header;
+  std::memcpy(&header, file.data(), sizeof header);
+
+  // The version comes first, since another format may have another checksum.
+  if (header.format_version > kFormatVersion) {
+    fail(NNP_UNSUPPORTED,
+         "{} has format {}, but nnplay {} reads only up to format {}; use a newer nnplay, or "
+         "convert the model again with this one",
+         {name, header.format_version, nnp_version(), kFormatVersion});
+  }
+  check_intact(header.header_checksum == checksum_of(header), "header", name);
+  require(header.format_version > 0, "formats are numbered from 1");
+  check_size(file.size(), std::max(end_of(header.program), end_of(header.weights)), name);
+
+  const Sections sections = {header.format_version,
+                             file.subspan(header.program.offset, header.program.size),
+                             file.subspan(header.weights.offset, header.weights.size)};
+  check_intact(Checksum::of(sections.program) == header.program.checksum, "program", name);
+  if (verify_weights) {
+    check_intact(Checksum::of(sections.weights) == header.weights.checksum, "weights", name);
+  }
+  return sections;
+}
+
+}  // namespace nnplay::player

@@ -1,0 +1,101 @@
+// One player's copy of a segment: its steps, and the sizes that they are bound to.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "src/memories.h"
+#include "src/operand.h"
+#include "src/registers.h"
+#include "src/run_monitor.h"
+#include "src/step.h"
+
+namespace nnplay::player {
+
+/// The memory that a binding asks for, in bytes.
+struct Needs {
+  int64_t arena = 0;
+  int64_t thread_scratch = 0;
+  int64_t shared_scratch = 0;
+};
+
+/// What steps are bound for.
+struct Machine {
+  const nnp_kernels& kernels;
+  int threads;
+};
+
+class Segment {
+ public:
+  /// `first_step` is the number of its first step among the model's.
+  Segment(const Model& model, const schema::Segment& table, uint32_t first_step);
+
+  /// If it is bound for these symbols, puts back what its code computed from them.
+  bool resume(std::span<int64_t> registers) const {
+    if (!bound_ || !symbols_.matches(registers)) return false;
+    results_.restore(registers);
+    return true;
+  }
+
+  /// Grows the variables. The caller must provide `needs()`, or else unbind the segment.
+  void bind(const Machine& machine, std::span<int64_t> registers, Memories& memories);
+  void unbind() { bound_ = false; }
+  const Needs& needs() const { return needs_; }
+
+  void run(const Frame& frame, const RunMonitor& monitor);
+
+  /// Makes the moves, and returns the number of the next segment.
+  uint32_t leave(std::span<int64_t> registers) {
+    const uint32_t next = registers[condition_] != 0 ? next_ : otherwise_;
+    for (Move& move : moves_) move.value = registers[move.from];
+    for (const Move& move : moves_) registers[move.to] = move.value;
+    return next;
+  }
+
+  /// Whether what follows it depends on data.
+  bool loads_registers() const { return loads_registers_; }
+
+  uint32_t first_step() const { return first_step_; }
+  /// Of the step with this number among the model's. The result points to `description`.
+  nnp_step_profile profile(uint32_t step, std::string& description) const;
+
+ private:
+  /// All that the run loop reads of a step.
+  struct Call {
+    Step* step;
+    uint32_t index;
+  };
+
+  struct Move {
+    uint32_t to;
+    uint32_t from;
+    int64_t value;
+  };
+
+  void bind_steps(const Machine& machine, const OperandScope& scope);
+  void run_monitored(const Frame& frame, const RunMonitor& monitor);
+  [[noreturn]] void blame(uint32_t index, const Error& error) const;
+
+  const Model& model_;
+  const schema::Segment& table_;
+  uint32_t first_step_;
+  uint32_t condition_;
+  uint32_t next_;
+  uint32_t otherwise_;
+  bool loads_registers_ = false;
+  std::vector<Move> moves_;
+  std::vector<std::unique_ptr<Step>> steps_;
+  std::vector<StepTimes> times_;
+
+  bool bound_ = false;
+  bool weights_populated_ = false;
+  Snapshot symbols_;
+  Snapshot results_;
+  Needs needs_;
+  /// The steps that have something to write.
+  std::vector<Call> calls_;
+};
+
+}  // namespace nnplay::player

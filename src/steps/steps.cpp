@@ -1,0 +1,70 @@
+#include "src/steps/steps.h"
+
+namespace nnplay::player {
+
+// A kind whose file is not in the build is refused as unsupported.
+template <>
+__attribute__((weak)) std::unique_ptr<Step> make_step(const schema::Copy&);
+template <>
+__attribute__((weak)) std::unique_ptr<Step> make_step(const schema::Map&);
+template <>
+__attribute__((weak)) std::unique_ptr<Step> make_step(const schema::Reduce&);
+template <>
+__attribute__((weak)) std::unique_ptr<Step> make_step(const schema::Prefix&);
+template <>
+__attribute__((weak)) std::unique_ptr<Step> make_step(const schema::Gather&);
+template <>
+__attribute__((weak)) std::unique_ptr<Step> make_step(const schema::Scatter&);
+template <>
+__attribute__((weak)) std::unique_ptr<Step> make_step(const schema::Softmax&);
+template <>
+__attribute__((weak)) std::unique_ptr<Step> make_step(const schema::Norm&);
+template <>
+__attribute__((weak)) std::unique_ptr<Step> make_step(const schema::Pack&);
+template <>
+__attribute__((weak)) std::unique_ptr<Step> make_step(const schema::MatMul&);
+template <>
+__attribute__((weak)) std::unique_ptr<Step> make_step(const schema::Conv&);
+template <>
+__attribute__((weak)) std::unique_ptr<Step> make_step(const schema::Pool&);
+
+namespace {
+
+template <class Operation>
+constexpr StepKind kind(const char* name) {
+  return {schema::OperationTraits<Operation>::enum_value, name, [](const void* table) {
+            auto* volatile make = &make_step<Operation>;
+            if (make == nullptr) throw Error(NNP_UNSUPPORTED, "this kind of step is not built in");
+            return make(*static_cast<const Operation*>(table));
+          }};
+}
+
+constexpr StepKind kStepKinds[] = {
+    kind<schema::Copy>("copy"),
+    kind<schema::Map>("map"),
+    kind<schema::Reduce>("reduce"),
+    kind<schema::Prefix>("prefix"),
+    kind<schema::Gather>("gather"),
+    kind<schema::Scatter>("scatter"),
+    kind<schema::Softmax>("softmax"),
+    kind<schema::Norm>("norm"),
+    kind<schema::StoreRegisters>("store_registers"),
+    kind<schema::LoadRegisters>("load_registers"),
+    kind<schema::Pack>("pack"),
+    kind<schema::MatMul>("matmul"),
+    kind<schema::Conv>("conv"),
+    kind<schema::Pool>("pool"),
+};
+static_assert(std::size(kStepKinds) == static_cast<size_t>(schema::Operation::MAX),
+              "every operation needs a row");
+
+}  // namespace
+
+const StepKind* find_step_kind(schema::Operation operation) {
+  for (const StepKind& candidate : kStepKinds) {
+    if (candidate.operation == operation) return &candidate;
+  }
+  return nullptr;
+}
+
+}  // namespace nnplay::player

@@ -1,0 +1,18 @@
+// The kinds of step that this player has.
+#pragma once
+
+#include "src/step.h"
+
+namespace nnplay::player {
+
+struct StepKind {
+  schema::Operation operation;
+  const char* name;
+  /// Takes the table of that operation.
+  std::unique_ptr<Step> (*make)(const void* table);
+};
+
+/// Null for an operation of a newer nnplay.
+const StepKind* find_step_kind(schema::Operation operation);
+
+}  // namespace nnplay::player

@@ -1,0 +1,177 @@
+#include "src/verify.h"
+
+#include "schema/element_type.h"
+#include "src/fields.h"
+#include "src/message.h"
+#include "src/steps/steps.h"
+
+namespace nnplay::player {
+namespace {
+
+using schema::Memory;
+
+class IndexChecker {
+ public:
+  IndexChecker(const schema::Program& program, size_t bytes)
+      : program_(program), items_left_(static_cast<int64_t>(bytes)) {}
+
+  void check_program() {
+    spend(program_.variables());
+    for (const schema::Axis* axis : list(program_.axes())) {
+      check_registers({axis->extent(), axis->stride()});
+    }
+    for (const schema::Port* input : list(program_.inputs())) check_input(*input);
+    for (const schema::Port* output : list(program_.outputs())) check_output(*output);
+    for (const schema::Segment* segment : list(program_.segments())) check_segment(*segment);
+  }
+
+ private:
+  /// Tables can share a vector, so a small file could describe a vast program. An honest one has
+  /// fewer items than bytes.
+  void spend(int64_t count) {
+    items_left_ -= count;
+    require(items_left_ >= 0, "a program cannot have more items than bytes");
+  }
+
+  template <class T>
+  const flatbuffers::Vector<T>& list(const flatbuffers::Vector<T>* vector) {
+    spend(items(vector).size());
+    return items(vector);
+  }
+
+  void check_registers(std::initializer_list<uint32_t> indices) const {
+    for (const uint32_t index : indices) {
+      require(index < program_.registers()->size(), "a register must exist");
+    }
+  }
+
+  void check_register_list(const flatbuffers::Vector<uint32_t>* indices) {
+    for (const uint32_t index : list(indices)) check_registers({index});
+  }
+
+  void check_variable(uint32_t index) const {
+    require(index < program_.variables(), "a variable must exist");
+  }
+
+  void check_operand(const schema::Operand& operand) const {
+    if (operand.memory() == Memory::None) return;
+    require(operand.memory() <= Memory::MAX, "an operand's memory must be known");
+    require(size_of(operand.type()) > 0, "an operand's type must be known");
+    require(operand.rank() <= kMaxRank, "an operand has at most 12 axes");
+    require(uint64_t{operand.first_axis()} + operand.rank() <= program_.axes()->size(),
+            "an operand's axes must exist");
+    check_registers({operand.offset()});
+    if (operand.memory() == Memory::Variable) check_variable(operand.block());
+    if (operand.memory() == Memory::Input) {
+      require(operand.block() < program_.inputs()->size(), "an input must exist");
+      // An input is aligned for its own type only.
+      require(size_of(operand.type()) <= size_of(program_.inputs()->Get(operand.block())->type()),
+              "an input cannot be read as a wider type");
+    }
+  }
+
+  static bool writable(Memory memory) {
+    return memory == Memory::Arena || memory == Memory::Variable;
+  }
+
+  void check_port(const schema::Port& port) {
+    require(size_of(port.type()) > 0, "a port's type must be known");
+    require(port.shape()->size() <= kMaxRank, "a port has at most 12 axes");
+    require(port.pixels() <= schema::Pixels::MAX, "a port's pixels must be known");
+    for (const schema::Dimension* axis : list(port.shape())) {
+      require(0 <= axis->min() && axis->min() <= axis->max(), "an axis needs 0 <= min <= max");
+    }
+  }
+
+  void check_input(const schema::Port& port) {
+    check_port(port);
+    for (const schema::Dimension* axis : *port.shape()) {
+      if (axis->min() != axis->max()) check_registers({axis->symbol()});
+    }
+  }
+
+  void check_output(const schema::Port& port) {
+    check_port(port);
+    const schema::Operand* value = port.value();
+    require(value != nullptr && writable(value->memory()),
+            "an output must be in the arena or a variable");
+    check_operand(*value);
+    require(value->type() == port.type() && value->rank() == port.shape()->size(),
+            "an output must have its port's type and rank");
+  }
+
+  [[noreturn]] void refuse_unknown(const char* what, int number) const {
+    fail(NNP_UNSUPPORTED,
+         "the model uses {} {}, which nnplay {} does not have; use the nnplay that wrote it ({}) "
+         "or a newer one",
+         {what, number, nnp_version(), text(program_.producer())});
+  }
+
+  void check_step(const schema::Step& step, bool last) {
+    require(step.operation() != nullptr && step.operation_type() != schema::Operation::NONE,
+            "a step must have an operation");
+    if (find_step_kind(step.operation_type()) == nullptr) {
+      refuse_unknown("step kind", static_cast<int>(step.operation_type()));
+    }
+    if (step.backend() > schema::Backend::MAX) {
+      refuse_unknown("back end", static_cast<int>(step.backend()));
+    }
+    for (const schema::Operand* read : list(step.reads())) check_operand(*read);
+    for (const schema::Operand* write : list(step.writes())) {
+      check_operand(*write);
+      require(write->memory() == Memory::None || writable(write->memory()),
+              "a step may write only to the arena and to variables");
+    }
+    check_register_list(step.arguments());
+    for (const uint32_t node : list(step.nodes())) {
+      require(program_.node_names() == nullptr || node < program_.node_names()->size(),
+              "a node's name must exist");
+    }
+    if (const schema::LoadRegisters* load = step.operation_as_LoadRegisters()) {
+      check_register_list(load->registers());
+      require(last, "load_registers must be the last step of its segment");
+    }
+  }
+
+  void check_segment(const schema::Segment& segment) {
+    check_registers({segment.arena_size(), segment.condition()});
+    check_register_list(segment.symbols());
+    for (const schema::RegisterInstruction* instruction : list(segment.code())) {
+      require(instruction->op() <= schema::RegisterOp::MAX, "a register operation must be known");
+      check_registers({instruction->result(), instruction->x(), instruction->y()});
+    }
+    for (const schema::Check* check : list(segment.checks())) {
+      check_registers({check->condition()});
+      check_register_list(check->arguments());
+    }
+    for (const schema::Reservation* reservation : list(segment.reservations())) {
+      check_variable(reservation->variable());
+      check_registers({reservation->size()});
+    }
+    const auto& steps = list(segment.steps());
+    for (uint32_t i = 0; i < steps.size(); ++i) check_step(*steps[i], i + 1 == steps.size());
+    for (const schema::Move* move : list(segment.moves())) {
+      check_registers({move->to(), move->from()});
+    }
+  }
+
+  const schema::Program& program_;
+  int64_t items_left_;
+};
+
+}  // namespace
+
+const schema::Program& verify_program(std::span<const std::byte> bytes) {
+  require(bytes.size() < FLATBUFFERS_MAX_BUFFER_SIZE, "a program must be under 2 GiB");
+  // The default of a million tables would refuse a large model. Each takes at least four bytes.
+  constexpr flatbuffers::uoffset_t kMaxDepth = 64;
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size(),
+                                 kMaxDepth, bytes.size() / 4);
+  require(schema::VerifyProgramBuffer(verifier), "it must be a well-formed FlatBuffer");
+
+  const schema::Program& program = *schema::GetProgram(bytes.data());
+  IndexChecker(program, bytes.size()).check_program();
+  return program;
+}
+
+}  // namespace nnplay::player

@@ -1,0 +1,15 @@
+// The checks on a program that need no sizes, made once when it is loaded.
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "schema/nnplay_generated.h"
+
+namespace nnplay::player {
+
+/// Afterwards every index in the program (of a register, axis, input, variable or node name) can be
+/// trusted, and every step's kind is known. A step's own parameters are checked by `make_step`.
+const schema::Program& verify_program(std::span<const std::byte> bytes);
+
+}  // namespace nnplay::player
