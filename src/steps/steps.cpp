@@ -20,7 +20,7 @@ __attribute__((weak)) std::unique_ptr<Step> make_step(const schema::Softmax&);
 template <>
 __attribute__((weak)) std::unique_ptr<Step> make_step(const schema::Norm&);
 template <>
-__attribute__((weak)) std::unique_ptr<Step> make_step(const schema::Pack&);
+__attribute__((weak)) std::unique_ptr<Step> make_step(const schema::PackMatrix&);
 template <>
 __attribute__((weak)) std::unique_ptr<Step> make_step(const schema::MatMul&);
 template <>
@@ -50,7 +50,7 @@ constexpr StepKind kStepKinds[] = {
     kind<schema::Norm>("norm"),
     kind<schema::StoreRegisters>("store_registers"),
     kind<schema::LoadRegisters>("load_registers"),
-    kind<schema::Pack>("pack"),
+    kind<schema::PackMatrix>("pack"),
     kind<schema::MatMul>("matmul"),
     kind<schema::Conv>("conv"),
     kind<schema::Pool>("pool"),
