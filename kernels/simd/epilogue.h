@@ -1,0 +1,32 @@
+// The epilogue's activation, on sums that are still in registers.
+#pragma once
+
+#include "kernels/epilogue.h"
+#include "kernels/simd/vector.h"
+
+namespace nnplay::NNP_ISA {
+
+/// Calls `visit(i)` for each i below `kCount`, unrolled, so that an array of vectors that is
+/// indexed by i can live in registers.
+template <int kCount, class Visit>
+[[gnu::always_inline]] inline void unrolled(const Visit& visit) {
+#pragma GCC unroll 32
+  for (int i = 0; i < kCount; ++i) visit(i);
+}
+
+template <int kCount>
+[[gnu::always_inline]] inline void activate_sums(const nnp_activation& activation,
+                                                 Vector (&sums)[kCount]) {
+  if (activation.function == NNP_Identity) return;
+  const Vector alpha(activation.alpha);
+  const Vector beta(activation.beta);
+  if (activation.function == NNP_Clamp) {
+    unrolled<kCount>([&](int i) { sums[i] = clamp(sums[i], alpha, beta); });
+  } else {
+    unrolled<kCount>([&](int i) {
+      sums[i] *= clamp(xsimd::fma(sums[i], alpha, beta), Vector(0.0F), Vector(1.0F));
+    });
+  }
+}
+
+}  // namespace nnplay::NNP_ISA

@@ -1,0 +1,169 @@
+// Drives the product's micro-kernels: passes along the sum, then panels, then tiles of rows.
+//
+// A panel is read from memory once and then serves every row of the block from the cache, while the
+// tiles prefetch the next. So weights that are cold cost no more than warm ones.
+#include "kernels/product.h"
+
+#include <algorithm>
+
+#include "kernels/simd/product_tiles.h"
+#include "kernels/simd/vector.h"
+#include "schema/panels.h"
+
+namespace nnplay::NNP_ISA {
+namespace {
+
+/// Rows shared out evenly among as few tiles as will hold them. 49 rows become tiles of 6 and 5,
+/// where a last tile of 1 would run at a quarter of the speed.
+class Tiling {
+ public:
+  Tiling(std::span<const TileKernel> kernels, int64_t rows) : kernels_(kernels), rows_(rows) {
+    const int64_t tallest = std::ssize(kernels);
+    const int64_t tiles = (rows + tallest - 1) / tallest;
+    height_ = rows / tiles;
+    taller_rows_ = rows % tiles * (height_ + 1);
+    // Between them the tiles cover one panel. A longer step than a row of it would skip lines.
+    prefetch_step_ = (kRowsPerPrefetch * kPanelRowBytes + tiles - 1) / tiles;
+  }
+
+  void run(Strip& strip) const {
+    strip.prefetch_step = prefetch_step_;
+    if (taller_rows_ > 0) kernels_[height_](strip, 0, taller_rows_);
+    kernels_[height_ - 1](strip, taller_rows_, rows_);
+  }
+
+ private:
+  static constexpr int64_t kPanelRowBytes = NNP_PANEL_WIDTH * sizeof(float);
+
+  std::span<const TileKernel> kernels_;
+  int64_t rows_;
+  int64_t height_;
+  int64_t taller_rows_;
+  int64_t prefetch_step_;
+};
+
+/// A part of the sum: whole runs, or a piece of one.
+struct Pass {
+  int64_t first_run;
+  int64_t runs;
+  int64_t offset;
+  int64_t length;
+};
+
+void run_pass(const nnp_product& product, const Pass& pass) {
+  const int64_t depth = product.runs * product.run_length;
+  const int64_t begin = pass.first_run * product.run_length + pass.offset;
+  const int64_t end = begin + pass.runs * pass.length;
+
+  // A later pass takes what the earlier ones left in y as its residual.
+  nnp_epilogue epilogue = product.epilogue;
+  if (begin > 0) {
+    epilogue.bias = nullptr;
+    epilogue.residual = epilogue.y;
+    epilogue.residual_stride = epilogue.y_stride;
+  }
+  if (end < depth) epilogue.activation.function = NNP_Identity;
+
+  Strip strip{.a = product.a + pass.first_run * product.rows,
+              .a_offset = product.a_offset + pass.offset,
+              .rows = product.rows,
+              .runs = pass.runs,
+              .run_length = pass.length,
+              .panel_stride = depth * NNP_PANEL_WIDTH,
+              .epilogue = epilogue};
+  const auto weights_at = [&](int64_t column) {
+    return product.b + column * depth + begin * nnp_panel_width(product.columns, column);
+  };
+  const auto aim = [&](int64_t column, int64_t width) {
+    strip.b = weights_at(column);
+    strip.columns = std::min(width, product.columns - column);
+    strip.epilogue.y = epilogue.y + column;
+    if (epilogue.bias != nullptr) strip.epilogue.bias = epilogue.bias + column;
+    if (epilogue.residual != nullptr) strip.epilogue.residual = epilogue.residual + column;
+    // After the last panel comes the next pass, or most likely the next layer's weights.
+    const float* next = product.b + (end < depth ? end * NNP_PANEL_WIDTH
+                                                 : depth * nnp_padded_columns(product.columns));
+    if (column + width < product.columns) next = weights_at(column + width);
+    strip.prefetch = reinterpret_cast<const char*>(next);
+  };
+
+  int64_t column = 0;
+  if (product.rows <= std::ssize(kProductTiles.flat)) {
+    const FlatTile& flat = kProductTiles.flat[product.rows - 1];
+    const int64_t width = flat.panels * NNP_PANEL_WIDTH;
+    for (; column + width <= product.columns; column += width) {
+      aim(column, width);
+      flat.kernel(strip, 0, product.rows);
+    }
+  }
+  if (product.columns - column > NNP_NARROW_PANEL_WIDTH) {
+    const Tiling tiling(kProductTiles.wide, product.rows);
+    for (; product.columns - column > NNP_NARROW_PANEL_WIDTH; column += NNP_PANEL_WIDTH) {
+      aim(column, NNP_PANEL_WIDTH);
+      tiling.run(strip);
+    }
+  }
+  if (column < product.columns) {
+    aim(column, NNP_NARROW_PANEL_WIDTH);
+    Tiling(kProductTiles.narrow, product.rows).run(strip);
+  }
+}
+
+/// The size of the fewest equal parts of `total` that are no larger than `most`.
+int64_t even_part(int64_t total, int64_t most) {
+  const int64_t parts = (total + most - 1) / most;
+  return (total + parts - 1) / parts;
+}
+
+void multiply(const nnp_product* product) {
+  const int64_t runs = product->runs;
+  const int64_t length = product->run_length;
+  if (product->rows == 0) return;
+  if (runs * length <= NNP_PRODUCT_PASS_DEPTH) {
+    run_pass(*product, {0, runs, 0, length});
+    return;
+  }
+  const int64_t group = even_part(runs, std::max<int64_t>(NNP_PRODUCT_PASS_DEPTH / length, 1));
+  const int64_t piece = even_part(length, NNP_PRODUCT_PASS_DEPTH);
+  for (int64_t run = 0; run < runs; run += group) {
+    for (int64_t offset = 0; offset < length; offset += piece) {
+      run_pass(*product,
+               {run, std::min(group, runs - run), offset, std::min(piece, length - offset)});
+    }
+  }
+}
+
+/// Fills one vector's width of a panel from `count` columns of b, and with zeros beyond them.
+void pack_lanes(const float* b, int64_t k, int64_t count, int64_t k_stride, int64_t n_stride,
+                float* to, int64_t width) {
+  int64_t row = 0;
+  if (n_stride == 1 && count == kLanes) {
+    for (; row < k; ++row) store(to + row * width, load(b + row * k_stride));
+  } else if (n_stride == 1) {
+    for (; row < k; ++row) store(to + row * width, load_first(b + row * k_stride, count));
+  } else if (k_stride == 1 && count == kLanes) {
+    for (; row + kLanes <= k; row += kLanes) {
+      transpose_square(b + row, n_stride, to + row * width, width);
+    }
+  }
+  for (; row < k; ++row) {
+    store(to + row * width, Vector(0.0F));
+    for (int64_t j = 0; j < count; ++j) to[row * width + j] = b[row * k_stride + j * n_stride];
+  }
+}
+
+void pack(const float* b, int64_t k, int64_t n, int64_t k_stride, int64_t n_stride, float* packed) {
+  for (int64_t column = 0; column < nnp_padded_columns(n); column += kLanes) {
+    const int64_t lane = column % NNP_PANEL_WIDTH;
+    const int64_t panel = column - lane;
+    const int64_t count = std::clamp<int64_t>(n - column, 0, kLanes);
+    pack_lanes(b + std::min(column, n - 1) * n_stride, k, count, k_stride, n_stride,
+               packed + panel * k + lane, nnp_panel_width(n, panel));
+  }
+}
+
+}  // namespace
+
+extern const nnp_product_kernels kProductKernels = {multiply, pack};
+
+}  // namespace nnplay::NNP_ISA

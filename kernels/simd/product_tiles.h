@@ -1,0 +1,55 @@
+// What the product's driver asks of an instruction set: its micro-kernels, each of which keeps one
+// tile of y in registers.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "kernels/product.h"
+
+namespace nnplay::NNP_ISA {
+
+/// One pass over some adjacent panels, for all the rows of a block.
+struct Strip {
+  /// As in `nnp_product`, with `rows` pointers from one run to the next.
+  const float* const* a;
+  int64_t a_offset;
+  int64_t rows;
+  int64_t runs;
+  int64_t run_length;
+  const float* b;
+  /// Floats from one panel to the next.
+  int64_t panel_stride;
+  /// How many of the tile's columns exist in y. Fewer than all only within one panel.
+  int64_t columns;
+  nnp_epilogue epilogue;
+  /// The weights that are needed next. Tiles prefetch here once for each row of b in
+  /// `kRowsPerPrefetch`, and move on by `prefetch_step` bytes.
+  const char* prefetch;
+  int64_t prefetch_step;
+};
+
+inline constexpr int kRowsPerPrefetch = 2;
+
+/// Computes the rows from `begin` up to `end`, which make a whole number of tiles.
+using TileKernel = void (*)(Strip& strip, int64_t begin, int64_t end);
+
+/// A tile for so few rows that one panel would leave the multipliers waiting for their own results.
+struct FlatTile {
+  TileKernel kernel;
+  int64_t panels;
+};
+
+/// Element i of each is for tiles of i + 1 rows.
+struct ProductTiles {
+  std::span<const TileKernel> wide;
+  std::span<const TileKernel> narrow;
+  std::span<const FlatTile> flat;
+};
+
+extern const ProductTiles kProductTiles;
+
+/// Writes the transpose of a square of `kLanes` x `kLanes` floats.
+void transpose_square(const float* from, int64_t from_stride, float* to, int64_t to_stride);
+
+}  // namespace nnplay::NNP_ISA

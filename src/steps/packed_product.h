@@ -1,0 +1,84 @@
+// A product with packed weights, cut into tasks for the threads and blocks for the cache. MatMul
+// and the direct Conv differ only in where they find the rows of a.
+#pragma once
+
+#include "src/step.h"
+#include "src/steps/layer_output.h"
+#include "src/steps/loops.h"
+
+namespace nnplay::player {
+
+/// Finds the rows of a when they are not those of a matrix.
+class RowSource {
+ public:
+  /// The scratch that `point` needs for `rows` rows, beside its table.
+  virtual int64_t scratch_bytes(int64_t rows) const = 0;
+  /// Readies a task's scratch.
+  virtual void prepare(std::byte* scratch) const = 0;
+  /// Fills `table` as `nnp_product.a`, for the rows of y from `first`, counted over all its axes.
+  virtual void point(const float* a, int64_t first, int64_t rows, const float** table,
+                     std::byte* scratch) const = 0;
+
+ protected:
+  ~RowSource() = default;
+};
+
+class PackedProduct {
+ public:
+  /// Operands that the caller has checked against each other and against y.
+  struct Operands {
+    /// Has y's axes before the last, unless there is a `source`.
+    const Tensor& a;
+    /// Its axes before the last, if any, are y's first.
+    const Tensor& b;
+    int64_t runs = 1;
+    int64_t run_length = 0;
+    /// Group g reads each run g * run_length further on, and has weights and columns of its own.
+    int64_t groups = 1;
+    /// Must outlive the binding.
+    const RowSource* source = nullptr;
+  };
+
+  void bind(Binder& binder, const Operands& operands, const LayerOutput& output);
+  void run(const Frame& frame, const LayerOutput& output) const;
+
+  int64_t flops() const { return flops_; }
+
+ private:
+  enum Operand { kA, kB, kResidual, kY, kOperands };
+  using Rows = Loops<kOperands>;
+
+  /// The part of y that one call of the kernel computes, for each group.
+  struct Block {
+    Rows::Offsets offsets;
+    int64_t first_row;
+    int64_t rows;
+    int64_t first_column;
+    int64_t columns;
+  };
+
+  void choose_split(int threads);
+  void run_task(const Frame& frame, const LayerOutput& output, int64_t task, int thread) const;
+  void run_block(const Frame& frame, const LayerOutput& output, const Block& block,
+                 int thread) const;
+
+  Address a_;
+  Address b_;
+  const RowSource* source_ = nullptr;
+  int64_t runs_ = 0;
+  int64_t run_length_ = 0;
+  int64_t groups_ = 1;
+  int64_t columns_ = 0;
+  int64_t flops_ = 0;
+
+  /// Rows that share their weights and are evenly spaced make a matrix; `matrices_` finds each.
+  Rows matrices_;
+  Rows::Loop matrix_;
+  int64_t block_rows_ = 0;
+  int64_t table_bytes_ = 0;
+  /// A task is a range of the rows of all matrices, by a range of panels.
+  Split row_split_;
+  Split panel_split_;
+};
+
+}  // namespace nnplay::player

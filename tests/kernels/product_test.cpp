@@ -1,0 +1,160 @@
+// The product and the packing of its weights, against plain formulas in double.
+#include "kernels/product.h"
+
+#include <cmath>
+#include <cstring>
+
+#include "tests/kernels/kernel_sets.h"
+#include "tests/kernels/layer_reference.h"
+
+namespace nnplay::test {
+namespace {
+
+/// Random operands, with a gap after each row of y and of the residual.
+struct Problem {
+  Problem(int64_t rows, int64_t columns, int64_t runs, int64_t length)
+      : a(kOffset + rows * runs * length),
+        b(runs * length * padded(columns)),
+        bias(padded(columns)),
+        residual(span_of(rows, columns + 1, columns)),
+        y(span_of(rows, columns + 3, columns), kUntouched) {
+    std::mt19937 random(rows * 1000 + columns);
+    std::uniform_real_distribution<float> uniform(-1, 1);
+    for (auto* values : {&a, &b, &bias, &residual}) {
+      for (float& value : *values) value = uniform(random);
+    }
+    for (int64_t i = 0; i < runs * rows; ++i) table.push_back(a.data() + i * length);
+    product = {
+        rows,         columns,
+        runs,         length,
+        table.data(), kOffset,
+        b.data(),     {bias.data(), residual.data(), columns + 1, {}, y.data(), columns + 3}};
+  }
+
+  double expected(int64_t row, int64_t column) const {
+    const int64_t depth = product.runs * product.run_length;
+    double sum = product.epilogue.bias != nullptr ? bias[column] : 0;
+    if (product.epilogue.residual != nullptr) sum += residual[row * (product.columns + 1) + column];
+    for (int64_t k = 0; k < depth; ++k) {
+      const float* run = table[k / product.run_length * product.rows + row] + kOffset;
+      sum +=
+          double{run[k % product.run_length]} * b[packed_index(depth, product.columns, k, column)];
+    }
+    return activated(product.epilogue.activation, sum);
+  }
+
+  void check() const {
+    const double tolerance = 1e-6 + 1e-7 * product.runs * product.run_length;
+    for (int64_t i = 0; i < std::ssize(y); ++i) {
+      const int64_t row = i / product.epilogue.y_stride;
+      const int64_t column = i % product.epilogue.y_stride;
+      ASSERT_NEAR(y[i], column < product.columns ? expected(row, column) : kUntouched, tolerance)
+          << "at " << row << ", " << column << " of " << product.rows << " x " << product.columns
+          << ", with " << product.runs << " runs of " << product.run_length;
+    }
+  }
+
+  static constexpr int64_t kOffset = 3;
+  Guarded<float> a, b, bias, residual, y;
+  std::vector<const float*> table;
+  nnp_product product;
+};
+
+class Product : public KernelTest {
+ protected:
+  static void multiply(const nnp_product& product) { kernels().product->multiply(&product); }
+};
+
+TEST_P(Product, MatchesTheFormulaForEveryTileTailAndEpilogue) {
+  int variant = 0;
+  for (const int64_t rows : {1, 2, 3, 4, 5, 6, 7, 8, 9, 13, 24, 49}) {
+    for (const int64_t columns : {1, 7, 8, 9, 15, 16, 17, 24, 31, 32, 58, 64, 72, 141}) {
+      for (const auto& [runs, length] : {std::pair{0, 0}, {1, 1}, {1, 16}, {3, 9}, {9, 6}}) {
+        Problem problem(rows, columns, runs, length);
+        nnp_epilogue& epilogue = problem.product.epilogue;
+        epilogue.activation = kFusedActivations[++variant % 3];
+        if (variant % 4 == 1) epilogue.bias = nullptr;
+        if (variant % 7 < 3) epilogue.residual = nullptr;
+        multiply(problem.product);
+        ASSERT_NO_FATAL_FAILURE(problem.check());
+      }
+    }
+  }
+}
+
+TEST_P(Product, AppliesTheEpilogueOnceToASumOfSeveralPasses) {
+  constexpr int kPass = NNP_PRODUCT_PASS_DEPTH;
+  for (const auto& [runs, length] :
+       {std::pair{1, 2 * kPass + 5}, {2, kPass + 1}, {25, kPass / 9}}) {
+    for (const int64_t rows : {1, 11}) {
+      for (const int64_t columns : {69, 77}) {
+        Problem problem(rows, columns, runs, length);
+        problem.product.epilogue.activation = {NNP_Clamp, -5, 20};
+        multiply(problem.product);
+        ASSERT_NO_FATAL_FAILURE(problem.check());
+      }
+    }
+  }
+}
+
+TEST_P(Product, TakesItsResidualFromY) {
+  Problem problem(7, 21, 1, NNP_PRODUCT_PASS_DEPTH + 1);
+  nnp_epilogue& epilogue = problem.product.epilogue;
+  for (int64_t row = 0; row < 7; ++row) {
+    std::copy_n(epilogue.residual + row * epilogue.residual_stride, 21,
+                epilogue.y + row * epilogue.y_stride);
+  }
+  epilogue.residual = epilogue.y;
+  epilogue.residual_stride = epilogue.y_stride;
+  multiply(problem.product);
+  problem.check();
+}
+
+TEST_P(Product, GivesARowTheSameBitsInAnyTile) {
+  Problem whole(13, 85, 1, NNP_PRODUCT_PASS_DEPTH + 7);
+  multiply(whole.product);
+  for (int64_t rows = 1; rows < 13; ++rows) {
+    std::vector<float> y(span_of(rows, whole.product.epilogue.y_stride, 85), kUntouched);
+    nnp_product part = whole.product;
+    part.rows = rows;
+    part.epilogue.y = y.data();
+    multiply(part);
+    EXPECT_EQ(std::memcmp(y.data(), whole.y.data(), y.size() * sizeof(float)), 0) << rows;
+  }
+}
+
+TEST_P(Product, KeepsNaNThroughTheActivation) {
+  for (const nnp_activation& activation : kFusedActivations) {
+    Problem problem(1, 19, 1, 4);
+    problem.a.back() = NAN;
+    problem.product.epilogue.activation = activation;
+    multiply(problem.product);
+    for (const float value : problem.y) EXPECT_TRUE(std::isnan(value));
+  }
+}
+
+TEST_P(Product, PacksAnyStridesAndPadsWithZeros) {
+  for (const int64_t k : {1, 7, 8, 19}) {
+    for (const int64_t n : {1, 8, 9, 16, 21, 24, 43}) {
+      for (const auto& [k_stride, n_stride] :
+           {std::pair<int64_t, int64_t>{n + 2, 1}, {1, k + 1}, {2 * n, 2}, {0, 1}, {1, 0}}) {
+        Guarded<float> b((k - 1) * k_stride + (n - 1) * n_stride + 1);
+        Guarded<float> packed(k * padded(n), kUntouched);
+        randomise(b);
+        kernels().product->pack(b.data(), k, n, k_stride, n_stride, packed.data());
+        for (int64_t i = 0; i < k * padded(n); ++i) {
+          const int64_t row = i / padded(n);
+          const int64_t column = i % padded(n);
+          ASSERT_EQ(packed[packed_index(k, n, row, column)],
+                    column < n ? b[row * k_stride + column * n_stride] : 0)
+              << k << " x " << n << " with strides " << k_stride << ", " << n_stride;
+        }
+      }
+    }
+  }
+}
+
+NNP_TEST_EVERY_SET(Product);
+
+}  // namespace
+}  // namespace nnplay::test
