@@ -4,9 +4,11 @@ A case is a folder with model.onnx and case.json, whose keys are:
 
     inputs     by name: "shape", "dtype", and a "value" or a "range" (high end excluded). With
                "image", that picture is scaled into the range
-    shapes     further shapes for a dynamic model: by label, the inputs whose shape changes
+    shapes     further shapes for a dynamic model: by label, each input that changes, as its shape
+               or as the keys to replace
     rows       the labels that are timed by default, "" being `inputs` itself (default: only that)
     tolerance  the error allowed against ONNX Runtime; "absolute" if it is not a relative one
+    generate   for a decoder with a key/value cache: a "prompt", and how many "tokens" to choose
 """
 
 import argparse
@@ -90,11 +92,10 @@ class Case:
         return self.fields.get("absolute", False)
 
     def feeds(self, label: str = "", seed: int = 0) -> dict[str, Array]:
-        shapes = self.fields["shapes"][label] if label else {}
-        return {
-            name: make_input(name, spec | {"shape": shapes.get(name, spec["shape"])}, seed)
-            for name, spec in self.fields["inputs"].items()
-        }
+        specs = dict(self.fields["inputs"])
+        for name, change in (self.fields["shapes"][label] if label else {}).items():
+            specs[name] = specs[name] | (change if isinstance(change, dict) else {"shape": change})
+        return {name: make_input(name, spec, seed) for name, spec in specs.items()}
 
 
 @dataclass(frozen=True)

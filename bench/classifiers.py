@@ -107,7 +107,8 @@ def _dynamic(name: str, dynamo: bool, folder: Path) -> None:
     shapes = {"x".join(map(str, shape)): {"input": shape} for shape in _OTHER_SHAPES}
     axes = {"input": {0: "batch", 2: "height", 3: "width"}, "logits": {0: "batch"}}
     case = recipe.case | {"shapes": shapes, "rows": []}
-    export(folder, dataclasses.replace(recipe, case=case, axes=axes), dynamo)
+    recipe = dataclasses.replace(recipe, case=case, axes=axes, example=next(iter(shapes)))
+    export(folder, recipe, dynamo)
 
 
 def _timm_resnet18(folder: Path) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from cases import make_input
+from cases import Case
 
 TORCHSCRIPT_OPSET = 17  # the first with LayerNormalization; the other exporter keeps its default
 
@@ -27,6 +27,8 @@ class Recipe:
     case: dict[str, Any]
     outputs: Sequence[str]
     axes: Mapping[str, Mapping[int, str]] = field(default_factory=dict)  # the dynamic ones
+    # The label of the shapes to export at. Exporters may take an axis of 1 to be always 1.
+    example: str = ""
 
 
 # Makes one model in the folder that it is given.
@@ -55,14 +57,10 @@ def model_folder(folder: Path, case: Mapping[str, Any]) -> Iterator[Path]:
 
 
 def export(folder: Path, recipe: Recipe, dynamo: bool = False) -> None:
-    """Exports with torch.export if `dynamo` (a file that is checked, not timed), else by tracing."""
+    """Exports by tracing, or with torch.export if `dynamo`; such a file has no timed rows."""
     inputs = recipe.case["inputs"]
-    examples = []
-    for name, input_spec in inputs.items():
-        # torch.export takes an axis whose example is 1 to be constant.
-        dynamic = recipe.axes.get(name, {}) if dynamo else {}
-        shape = [max(n, 2) if axis in dynamic else n for axis, n in enumerate(input_spec["shape"])]
-        examples.append(torch.from_numpy(make_input(name, input_spec | {"shape": shape})))
+    feeds = Case(folder, recipe.case).feeds(recipe.example)
+    examples = [torch.from_numpy(array) for array in feeds.values()]
 
     case = recipe.case | {"exporter": "torch.export" if dynamo else "TorchScript"}
     options: dict[str, Any] = {"opset_version": TORCHSCRIPT_OPSET, "dynamic_axes": recipe.axes}

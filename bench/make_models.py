@@ -16,10 +16,11 @@ import warnings
 from pathlib import Path
 
 import classifiers
+import hub_models
 from cases import MADE_MODELS
 from exporting import ExporterFailed
 
-MAKERS = classifiers.MAKERS
+MAKERS = classifiers.MAKERS | hub_models.MAKERS
 
 
 def main() -> None:

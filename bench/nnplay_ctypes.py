@@ -21,7 +21,7 @@ Array = NDArray[Any]
 
 NNP_UNSUPPORTED = 4
 
-_TYPE_CODES = {
+TYPE_CODES = {
     "float32": 1, "uint8": 2, "int8": 3, "uint16": 4, "int16": 5, "int32": 6, "int64": 7,
     "bool": 9, "float16": 10, "float64": 11, "uint32": 12, "uint64": 13, "bfloat16": 16,
 }  # fmt: skip
@@ -164,7 +164,7 @@ def _check(error: int | None) -> None:
 
 
 def _dtype(code: int) -> np.dtype[Any]:
-    name = next(name for name, known in _TYPE_CODES.items() if known == code)
+    name = next(name for name, known in TYPE_CODES.items() if known == code)
     if name == "bfloat16":
         import ml_dtypes
 
@@ -227,7 +227,7 @@ class Call:
         self._tensors = [
             _Tensor(
                 struct_size=c.sizeof(_Tensor),
-                type=_TYPE_CODES[array.dtype.name],
+                type=TYPE_CODES[array.dtype.name],
                 data=array.ctypes.data,
                 byte_size=array.nbytes,
                 rank=array.ndim,
@@ -265,6 +265,9 @@ class Player:
     def run(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
         """Copies of the outputs, in the model's order. Feeds that it does not take are ignored."""
         self.bind(feeds)()
+        return self.outputs()
+
+    def outputs(self) -> dict[str, Array]:
         return {port.name: self._output(index) for index, port in enumerate(self.model.outputs)}
 
     def _output(self, index: int) -> Array:
