@@ -1,0 +1,118 @@
+/* Reductions, softmax and norm in plain C. */
+#include "kernels/reduce.h"
+
+#include <math.h>
+
+/* A long sum is a sum of sums of this many terms, which keeps its rounding error small without
+ * doubles, which a microcontroller may lack. */
+enum { NNP_SUM_BLOCK = 256 };
+
+/* The sum of x - centre, or of its squares. */
+static float nnp_sum_around(const float* x, int64_t length, float centre, int squares) {
+  float total = 0;
+  for (int64_t begin = 0; begin < length; begin += NNP_SUM_BLOCK) {
+    const int64_t end = length - begin < NNP_SUM_BLOCK ? length : begin + NNP_SUM_BLOCK;
+    float sum = 0;
+    for (int64_t i = begin; i < end; ++i) {
+      const float term = x[i] - centre;
+      sum += squares ? term * term : term;
+    }
+    total += sum;
+  }
+  return total;
+}
+
+static float nnp_fold_pair(nnp_fold fold, float total, float x) {
+  switch (fold) {
+    case NNP_FOLD_SUM: return total + x;
+    case NNP_FOLD_PRODUCT: return total * x;
+    case NNP_FOLD_MAX: return x > total || isnan(x) ? x : total;
+    default: return x < total || isnan(x) ? x : total;
+  }
+}
+
+static float nnp_fold_row(nnp_fold fold, const float* x, int64_t length) {
+  if (fold == NNP_FOLD_SUM) return nnp_sum_around(x, length, 0, 0);
+  float total = x[0];
+  for (int64_t i = 1; i < length; ++i) total = nnp_fold_pair(fold, total, x[i]);
+  return total;
+}
+
+static void nnp_reduce_along(const nnp_reduction* reduction, const float* x, float* y) {
+  for (int64_t j = 0; j < reduction->count; ++j) {
+    const float* row = x + j * reduction->stride;
+    y[j] = nnp_fold_row(reduction->fold, row, reduction->length) / reduction->divisor;
+  }
+}
+
+static void nnp_reduce_across(const nnp_reduction* reduction, const float* x, float* y) {
+  const nnp_fold fold = reduction->fold;
+  const int64_t count = reduction->count;
+  for (int64_t j = 0; j < count; ++j) y[j] = x[j];
+  for (int64_t i = 1; i < reduction->length; ++i) {
+    const float* row = x + i * reduction->stride;
+    for (int64_t j = 0; j < count; ++j) y[j] = nnp_fold_pair(fold, y[j], row[j]);
+  }
+  for (int64_t j = 0; j < count; ++j) y[j] /= reduction->divisor;
+}
+
+static int64_t nnp_find_extreme(nnp_fold fold, int last, const float* x, int64_t length) {
+  const float extreme = nnp_fold_row(fold, x, length);
+  for (int64_t i = 0; i < length; ++i) {
+    const int64_t position = last ? length - 1 - i : i;
+    if (x[position] == extreme || isnan(x[position])) return position;
+  }
+  return 0;
+}
+
+static void nnp_softmax_row(const float* x, float* y, int64_t length, int logarithm) {
+  const float largest = nnp_fold_row(NNP_FOLD_MAX, x, length);
+  float total = 0;
+  for (int64_t begin = 0; begin < length; begin += NNP_SUM_BLOCK) {
+    const int64_t end = length - begin < NNP_SUM_BLOCK ? length : begin + NNP_SUM_BLOCK;
+    float sum = 0;
+    for (int64_t i = begin; i < end; ++i) {
+      const float shifted = x[i] - largest;
+      const float power = expf(shifted);
+      y[i] = logarithm ? shifted : power;
+      sum += power;
+    }
+    total += sum;
+  }
+  if (logarithm) {
+    const float log_total = logf(total);
+    for (int64_t i = 0; i < length; ++i) y[i] -= log_total;
+  } else {
+    const float reciprocal = 1 / total;
+    for (int64_t i = 0; i < length; ++i) y[i] *= reciprocal;
+  }
+}
+
+static void nnp_softmax_rows(const nnp_rows* rows, int logarithm) {
+  for (int64_t row = 0; row < rows->count; ++row) {
+    nnp_softmax_row(rows->x + row * rows->x_stride, rows->y + row * rows->y_stride, rows->length,
+                    logarithm);
+  }
+}
+
+static void nnp_norm_rows(const nnp_rows* rows, const nnp_norm* norm) {
+  const int64_t length = rows->length;
+  for (int64_t row = 0; row < rows->count; ++row) {
+    const float* x = rows->x + row * rows->x_stride;
+    float* y = rows->y + row * rows->y_stride;
+    const float mean = norm->rms ? 0 : nnp_sum_around(x, length, 0, 0) / (float)length;
+    const float variance = nnp_sum_around(x, length, mean, 1) / (float)length;
+    const float factor = 1 / sqrtf(variance + norm->epsilon);
+    for (int64_t i = 0; i < length; ++i) {
+      float value = (x[i] - mean) * factor;
+      if (norm->scale) value *= norm->scale[i];
+      if (norm->bias) value += norm->bias[i];
+      y[i] = value;
+    }
+  }
+}
+
+extern const nnp_reduce_kernels nnp_portable_reduce;
+const nnp_reduce_kernels nnp_portable_reduce = {
+    nnp_reduce_along, nnp_reduce_across, nnp_find_extreme, nnp_softmax_rows, nnp_norm_rows,
+};

@@ -1,0 +1,60 @@
+/* Kernels that fold many floats into one: reductions, and the softmax and norm built on them.
+ *
+ * Strides count floats. A result's bits depend only on the values that go into it, and not on how
+ * many others the same call computes, so callers may cut the work as they like. */
+#ifndef NNPLAY_KERNELS_REDUCE_H
+#define NNPLAY_KERNELS_REDUCE_H
+
+#include <stdint.h>
+
+/* The extremes give NaN if any value is NaN. */
+typedef enum nnp_fold { NNP_FOLD_SUM, NNP_FOLD_PRODUCT, NNP_FOLD_MAX, NNP_FOLD_MIN } nnp_fold;
+
+/* `count` results, each of `length` values (at least one), and each divided by `divisor`. */
+typedef struct nnp_reduction {
+  nnp_fold fold;
+  int64_t count;
+  int64_t length;
+  int64_t stride;
+  float divisor;
+} nnp_reduction;
+
+/* `count` contiguous rows of `length` values (at least one). y may be x, with the same stride. */
+typedef struct nnp_rows {
+  const float* x;
+  float* y;
+  int64_t count;
+  int64_t length;
+  int64_t x_stride;
+  int64_t y_stride;
+} nnp_rows;
+
+/* `scale` and `bias` are as long as a row, or null. `rms` takes the mean as zero. */
+typedef struct nnp_norm {
+  const float* scale;
+  const float* bias;
+  float epsilon;
+  int rms;
+} nnp_norm;
+
+typedef struct nnp_reduce_kernels {
+  /* y[j] folds x[j * stride + i] over i. A sum is taken in blocks, and stays accurate when long. */
+  void (*along)(const nnp_reduction* reduction, const float* x, float* y);
+
+  /* y[j] folds x[i * stride + j] over i, in order, so keep a sum to a few hundred terms. */
+  void (*across)(const nnp_reduction* reduction, const float* x, float* y);
+
+  /* The position of the first extreme (NNP_FOLD_MAX or NNP_FOLD_MIN) among `length` values, at
+   * least one, or of the last. NaN beats every number. */
+  int64_t (*find_extreme)(nnp_fold fold, int last, const float* x, int64_t length);
+
+  /* y = exp(x - max) / sum(exp(x - max)), or its logarithm. So a row that holds NaN or +inf, or
+   * nothing but -inf, becomes NaN. */
+  void (*softmax)(const nnp_rows* rows, int logarithm);
+
+  /* y = (x - mean) / sqrt(variance + epsilon) * scale + bias. The variance is summed around the
+   * mean, in a second pass, so a large mean does not swamp it. */
+  void (*norm)(const nnp_rows* rows, const nnp_norm* norm);
+} nnp_reduce_kernels;
+
+#endif

@@ -1,0 +1,61 @@
+// The scalar arithmetic with which Reduce, Prefix and Scatter combine two values.
+#pragma once
+
+#include <cmath>
+#include <limits>
+#include <type_traits>
+
+#include "kernels/reduce.h"
+#include "src/step.h"
+
+namespace nnplay::player {
+
+/// What a running total of T is kept in: the 64-bit type of its kind.
+template <class T>
+using Total = std::conditional_t<std::is_floating_point_v<T>, double,
+                                 std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>>;
+
+/// The value that leaves any other as it is.
+template <nnp_fold kFold, class T>
+constexpr T identity() {
+  using Limits = std::numeric_limits<T>;
+  if (kFold == NNP_FOLD_MAX) return Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+  if (kFold == NNP_FOLD_MIN) return Limits::has_infinity ? Limits::infinity() : Limits::max();
+  return kFold == NNP_FOLD_PRODUCT ? 1 : 0;
+}
+
+/// Integers wrap around, and NaN propagates.
+template <nnp_fold kFold, class T>
+T combine(T total, T x) {
+  using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+  if (kFold == NNP_FOLD_SUM) return static_cast<T>(Wrapping(total) + Wrapping(x));
+  if (kFold == NNP_FOLD_PRODUCT) return static_cast<T>(Wrapping(total) * Wrapping(x));
+  if (std::isnan(x)) return x;
+  return (kFold == NNP_FOLD_MAX ? x > total : x < total) ? x : total;
+}
+
+/// Returns `choose(T())` for the T that holds `type`. The converter widens the other types.
+template <class Choose>
+auto for_arithmetic_type(ElementType type, const Choose& choose) {
+  switch (type) {
+    case ElementType::F32: return choose(float{});
+    case ElementType::F64: return choose(double{});
+    case ElementType::I32: return choose(int32_t{});
+    case ElementType::I64: return choose(int64_t{});
+    case ElementType::U64: return choose(uint64_t{});
+    default: reject_model("values are combined as float32, float64, int32, int64 or uint64");
+  }
+}
+
+/// Returns `choose(constant)`, whose argument is `fold` as a compile-time constant.
+template <class Choose>
+auto for_fold(nnp_fold fold, const Choose& choose) {
+  switch (fold) {
+    case NNP_FOLD_SUM: return choose(std::integral_constant<nnp_fold, NNP_FOLD_SUM>());
+    case NNP_FOLD_PRODUCT: return choose(std::integral_constant<nnp_fold, NNP_FOLD_PRODUCT>());
+    case NNP_FOLD_MAX: return choose(std::integral_constant<nnp_fold, NNP_FOLD_MAX>());
+    default: return choose(std::integral_constant<nnp_fold, NNP_FOLD_MIN>());
+  }
+}
+
+}  // namespace nnplay::player

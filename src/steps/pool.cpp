@@ -1,0 +1,219 @@
+// The Pool step. It clips each window to the input, so that the kernels never meet padding: the
+// pixels near the ends of a row go to them one by one, and all those between as one run.
+#include "kernels/pool.h"
+
+#include <limits>
+
+#include "src/step.h"
+#include "src/steps/loops.h"
+
+namespace nnplay::player {
+namespace {
+
+using schema::PoolOp;
+
+constexpr int kImageRank = 5;
+constexpr int kChannelAxis = 4;
+constexpr double kNsPerTap = 0.05;
+/// A bound on extents, paddings and windows under which sums of a few of them cannot overflow.
+constexpr int64_t kLargestSpan = int64_t{1} << 60;
+
+/// What is left of one window on one axis.
+struct Clipped {
+  /// The offset in x of the first tap that falls on it.
+  int64_t offset;
+  int64_t taps;
+  /// This axis's factor in an average's divisor.
+  int64_t counted;
+};
+
+/// One of d, h and w.
+struct Axis {
+  int64_t taps = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t before = 0;
+  int64_t after = 0;
+  int64_t inputs = 0;
+  int64_t outputs = 0;
+  int64_t x_stride = 0;
+  int64_t y_stride = 0;
+  /// The outputs from `inner_begin` up to `inner_end` have every tap on the input, and counted.
+  int64_t inner_begin = 0;
+  int64_t inner_end = 0;
+
+  int64_t span() const { return (taps - 1) * dilation + 1; }
+
+  void check() const {
+    for (const int64_t size : {before, after, inputs, span(), checked_mul(outputs, stride)}) {
+      require(size >= -kLargestSpan && size <= kLargestSpan, "sizes must fit in 64 bits");
+    }
+  }
+
+  void find_inner_outputs() {
+    const int64_t last_start = inputs + std::min<int64_t>(after, 0) + before - span();
+    inner_begin = divide_up(std::max<int64_t>(before, 0), stride);
+    inner_end = last_start < 0 ? 0 : std::min(last_start / stride + 1, outputs);
+  }
+
+  /// How far a move of `pixels` goes in x; 0 if it would leave x, in which case it is never made.
+  int64_t x_distance(int64_t pixels) const { return pixels < inputs ? pixels * x_stride : 0; }
+
+  /// How many taps of the window at `start` lie below `limit`.
+  int64_t taps_below(int64_t start, int64_t limit) const {
+    const int64_t room = std::max<int64_t>(limit - start, 0);
+    return std::min(taps, dilation == 1 ? room : divide_up(room, dilation));
+  }
+
+  Clipped clip(int64_t output, bool counts_padding) const {
+    const int64_t start = output * stride - before;
+    if (output >= inner_begin && output < inner_end) return {start * x_stride, taps, taps};
+    const int64_t skipped = taps_below(start, 0);
+    const int64_t inside = taps_below(start, inputs) - skipped;
+    return {inside > 0 ? (start + skipped * dilation) * x_stride : 0, inside,
+            counts_padding ? taps_below(start, inputs + after) : inside};
+  }
+};
+
+class PoolStep final : public Step {
+ public:
+  explicit PoolStep(const schema::Pool& operation) : op_(operation.op()) {
+    require(op_ <= PoolOp::Sum, "a pooling is of a known kind");
+    require(operation.window()->size() == axes_.size(), "a window has three axes");
+    for (size_t i = 0; i < axes_.size(); ++i) {
+      const schema::WindowAxis& window = *operation.window()->Get(i);
+      require(window.taps() > 0 && window.stride() > 0 && window.dilation() > 0,
+              "a window's taps, stride and dilation are positive");
+      axes_[i] = {.taps = window.taps(), .stride = window.stride(), .dilation = window.dilation()};
+    }
+  }
+
+  void bind(Binder& binder) override {
+    const Tensor x = binder.read(0);
+    const Tensor y = binder.write(0);
+    for (const Tensor* image : {&x, &y}) {
+      require(image->type == ElementType::F32 && image->rank == kImageRank &&
+                  image->contiguous(kChannelAxis),
+              "a pooling takes images of float32 with contiguous channels");
+    }
+    require(x.extent[0] == y.extent[0] && x.extent[kChannelAxis] == y.extent[kChannelAxis],
+            "a pooling keeps the batch and the channels");
+    x_ = x.address;
+    y_ = y.address;
+    channels_ = y.extent[kChannelAxis];
+    window_taps_ = 1;
+    for (int i = 0; i < 3; ++i) {
+      Axis& axis = axes_[i];
+      axis.before = binder.argument(i);
+      axis.after = binder.argument(3 + i);
+      axis.inputs = x.extent[1 + i];
+      axis.outputs = y.extent[1 + i];
+      axis.x_stride = x.stride[1 + i];
+      axis.y_stride = y.stride[1 + i];
+      axis.check();
+      axis.find_inner_outputs();
+      window_taps_ *= static_cast<double>(std::min(axis.taps, axis.inputs));
+    }
+    split_ = {};
+    if (y.elements() == 0) return;
+
+    rows_ = {};
+    rows_.push(y.extent[0], {x.stride[0], y.stride[0], 0, 0});
+    rows_.push(y.extent[1], {0, y.stride[1], 1, 0});
+    rows_.push(y.extent[2], {0, y.stride[2], 0, 1});
+    split_ = Split(y.elements() / channels_,
+                   kNsPerTap * window_taps_ * static_cast<double>(channels_), binder.threads());
+  }
+
+  void run(const Frame& frame) override {
+    const int64_t width = axes_[2].outputs;
+    frame.parallel_for(split_.tasks, [&](int64_t task, int) {
+      const int64_t begin = split_.begin(task);
+      const int64_t end = split_.end(task);
+      int64_t row = begin / width;
+      rows_.for_each(row, (end - 1) / width + 1, [&](const Row& at) {
+        const int64_t first = row++ * width;
+        pool_row(frame, at, std::max<int64_t>(begin - first, 0), std::min(end - first, width));
+      });
+    });
+  }
+
+  std::string describe() const override {
+    std::string text = axes_[0].taps > 1 ? std::to_string(axes_[0].taps) + "x" : "";
+    return text + std::to_string(axes_[1].taps) + "x" + std::to_string(axes_[2].taps) + " " +
+           schema::EnumNamePoolOp(op_);
+  }
+
+  int64_t flops() const override {
+    const double taps = window_taps_ * static_cast<double>(split_.items * channels_);
+    return static_cast<int64_t>(std::min<double>(taps, kLargestSpan));
+  }
+
+ private:
+  /// A row of output pixels: where its image starts in x, where it starts in y, and its d and h.
+  using Row = Loops<4>::Offsets;
+  enum { kX, kY, kDepth, kHeight };
+
+  /// Pools the pixels from `begin` up to `end` of one row.
+  void pool_row(const Frame& frame, const Row& row, int64_t begin, int64_t end) const {
+    const bool counts_padding = op_ == PoolOp::AverageWithPadding;
+    const Clipped d = axes_[0].clip(row[kDepth], counts_padding);
+    const Clipped h = axes_[1].clip(row[kHeight], counts_padding);
+    const Axis& across = axes_[2];
+    for (int64_t pixel = begin, pixels = 0; pixel < end; pixel += pixels) {
+      const bool inner = pixel >= across.inner_begin && pixel < across.inner_end;
+      pixels = inner ? std::min(across.inner_end, end) - pixel : 1;
+      const Clipped w = across.clip(pixel, counts_padding);
+      nnp_pool_run run = {
+          .x = frame.at<float>(x_) + (row[kX] + d.offset + h.offset + w.offset),
+          .y = frame.at<float>(y_) + (row[kY] + pixel * across.y_stride),
+          .pixels = pixels,
+          .channels = channels_,
+          .x_stride = across.x_distance(across.stride),
+          .y_stride = across.y_stride,
+          .taps = {d.taps, h.taps, w.taps},
+      };
+      for (int i = 0; i < 3; ++i) run.tap_stride[i] = axes_[i].x_distance(axes_[i].dilation);
+      const float counted = static_cast<float>(d.counted) * static_cast<float>(h.counted) *
+                            static_cast<float>(w.counted);
+      pool_run(*frame.kernels->pool, run, op_ == PoolOp::Sum ? 1 : std::max(counted, 1.0F));
+    }
+  }
+
+  void pool_run(const nnp_pool_kernels& kernels, nnp_pool_run& run, float divisor) const {
+    // Pixels that abut in both images are one long pixel, which fills the lanes at any channels.
+    if (run.x_stride == channels_ && run.y_stride == channels_) {
+      run.channels *= run.pixels;
+      run.pixels = 1;
+    }
+    if (run.taps[0] == 0 || run.taps[1] == 0 || run.taps[2] == 0) {
+      const float nothing = op_ == PoolOp::Max ? -std::numeric_limits<float>::infinity() : 0;
+      for (int64_t pixel = 0; pixel < run.pixels; ++pixel) {
+        std::fill_n(run.y + pixel * run.y_stride, run.channels, nothing);
+      }
+    } else if (op_ == PoolOp::Max) {
+      kernels.max(&run);
+    } else {
+      kernels.average(&run, divisor);
+    }
+  }
+
+  PoolOp op_;
+  std::array<Axis, 3> axes_;
+  Address x_;
+  Address y_;
+  int64_t channels_ = 0;
+  double window_taps_ = 0;
+  Loops<4> rows_;
+  /// Of all the output pixels.
+  Split split_;
+};
+
+}  // namespace
+
+template <>
+std::unique_ptr<Step> make_step(const schema::Pool& operation) {
+  return std::make_unique<PoolStep>(operation);
+}
+
+}  // namespace nnplay::player
