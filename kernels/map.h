@@ -67,6 +67,24 @@ typedef struct nnp_map_kernels {
   nnp_map_kernel (*find)(nnp_function function, nnp_element lane, nnp_element result_type);
 } nnp_map_kernels;
 
+/* The block that does the work of `activate`: one long row where the rows run straight on. */
+static inline nnp_map_block nnp_activation_block(const nnp_activation* activation, const float* x,
+                                                 float* y, int64_t rows, int64_t columns,
+                                                 int64_t x_stride, int64_t y_stride) {
+  const int dense = x_stride == columns && y_stride == columns;
+  const nnp_map_operand operand = {(void*)x, x_stride, 1};
+  const nnp_map_block block = {activation->function,
+                               NNP_ElementF32,
+                               NNP_ElementF32,
+                               activation->alpha,
+                               activation->beta,
+                               dense ? 1 : rows,
+                               dense ? rows * columns : columns,
+                               {y, y_stride, 1},
+                               {operand, operand, operand}};
+  return block;
+}
+
 /* The other sets leave rare types and functions to this one. */
 extern const nnp_map_kernels nnp_portable_map;
 

@@ -12,6 +12,9 @@ namespace nnplay::avx2 {
 // With plain xsimd::avx2, `fma` would be a multiplication and an addition.
 using Arch = xsimd::fma3<xsimd::avx2>;
 using Vector = xsimd::batch<float, Arch>;
+/// As many 32-bit integers as a Vector has floats, and half as many doubles.
+using Integers = xsimd::batch<int32_t, Arch>;
+using Doubles = xsimd::batch<double, Arch>;
 
 inline __m256i first_lanes(int64_t count) {
   return _mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(count)),
@@ -43,6 +46,110 @@ inline void store_first(float* to, Vector value, int64_t count) {
 /// min(max(x, low), high), keeping a NaN in x: the instructions give their second operand then.
 inline Vector clamp(Vector x, Vector low, Vector high) {
   return _mm256_min_ps(high, _mm256_max_ps(low, x));
+}
+
+/// Rounds towards zero, saturates, and gives 0 for NaN.
+inline Integers to_integers(Vector x) {
+  // The instruction gives the lowest integer for all that it cannot represent.
+  const __m256 too_high = _mm256_cmp_ps(x, _mm256_set1_ps(0x1p31f), _CMP_GE_OQ);
+  const __m256 number = _mm256_and_ps(x, _mm256_cmp_ps(x, x, _CMP_ORD_Q));
+  return _mm256_xor_si256(_mm256_cvttps_epi32(number), _mm256_castps_si256(too_high));
+}
+
+inline Doubles low_doubles(Vector x) { return _mm256_cvtps_pd(_mm256_castps256_ps128(x)); }
+inline Doubles high_doubles(Vector x) { return _mm256_cvtps_pd(_mm256_extractf128_ps(x, 1)); }
+inline Vector to_floats(Doubles low, Doubles high) {
+  return _mm256_set_m128(_mm256_cvtpd_ps(high), _mm256_cvtpd_ps(low));
+}
+
+inline Vector load_f16(const uint16_t* from) {
+  return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+}
+
+inline void store_f16(uint16_t* to, Vector value) {
+  _mm_storeu_si128(reinterpret_cast<__m128i*>(to),
+                   _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
+}
+
+inline Integers load_bytes(const uint8_t* from) {
+  return _mm256_cvtepu8_epi32(_mm_loadu_si64(from));
+}
+inline Integers load_bytes(const int8_t* from) {
+  return _mm256_cvtepi8_epi32(_mm_loadu_si64(from));
+}
+
+/// Stores the low byte of each lane.
+inline void store_bytes(uint8_t* to, Integers value) {
+  const __m256i bytes = _mm256_shuffle_epi8(value, _mm256_set1_epi32(0x0c080400));
+  _mm_storeu_si64(
+      to, _mm_unpacklo_epi32(_mm256_castsi256_si128(bytes), _mm256_extracti128_si256(bytes, 1)));
+}
+
+/// Lane i of the result is lane `kFrom[i]` of x.
+template <int... kFrom>
+inline Vector permute(Vector x) {
+  return _mm256_permutevar8x32_ps(x, _mm256_setr_epi32(kFrom...));
+}
+
+inline Vector reverse(Vector x) { return permute<7, 6, 5, 4, 3, 2, 1, 0>(x); }
+
+/// Lanes 0, 3 and 6 of x, lanes 1, 4 and 7 of y, and lanes 2 and 5 of z.
+inline Vector braid(Vector x, Vector y, Vector z) {
+  return _mm256_blend_ps(_mm256_blend_ps(x, y, 0x92), z, 0x24);
+}
+
+/// Turns a0 a1 .., b0 b1 .. into a0 b0 a1 b1 .., which `deinterleave` undoes.
+inline void interleave(Vector& a, Vector& b) {
+  const __m256 low = _mm256_unpacklo_ps(a, b);
+  const __m256 high = _mm256_unpackhi_ps(a, b);
+  a = _mm256_permute2f128_ps(low, high, 0x20);
+  b = _mm256_permute2f128_ps(low, high, 0x31);
+}
+
+inline void deinterleave(Vector& a, Vector& b) {
+  const __m256 low = _mm256_permute2f128_ps(a, b, 0x20);
+  const __m256 high = _mm256_permute2f128_ps(a, b, 0x31);
+  a = _mm256_shuffle_ps(low, high, 0x88);
+  b = _mm256_shuffle_ps(low, high, 0xdd);
+}
+
+// As 3 and 8 are coprime, a channel's eight elements fall in eight different lanes: one
+// permutation puts them there.
+inline void interleave(Vector& a, Vector& b, Vector& c) {
+  const Vector x = permute<0, 3, 6, 1, 4, 7, 2, 5>(a);
+  const Vector y = permute<5, 0, 3, 6, 1, 4, 7, 2>(b);
+  const Vector z = permute<2, 5, 0, 3, 6, 1, 4, 7>(c);
+  a = braid(x, y, z);
+  b = braid(z, x, y);
+  c = braid(y, z, x);
+}
+
+inline void deinterleave(Vector& a, Vector& b, Vector& c) {
+  const Vector x = braid(a, b, c);
+  const Vector y = braid(c, a, b);
+  const Vector z = braid(b, c, a);
+  a = permute<0, 3, 6, 1, 4, 7, 2, 5>(x);
+  b = permute<1, 4, 7, 2, 5, 0, 3, 6>(y);
+  c = permute<2, 5, 0, 3, 6, 1, 4, 7>(z);
+}
+
+/// Transposes a square with as many rows as a Vector has lanes.
+inline void transpose_square(const float* x, int64_t x_stride, float* y, int64_t y_stride) {
+  for (int half = 0; half < 8; half += 4) {
+    // The loads move data between a vector's halves, which shuffles do slowly.
+    __m256 rows[4];
+    for (int i = 0; i < 4; ++i) {
+      rows[i] = _mm256_loadu2_m128(x + (i + 4) * x_stride + half, x + i * x_stride + half);
+    }
+    const __m256 low01 = _mm256_unpacklo_ps(rows[0], rows[1]);
+    const __m256 low23 = _mm256_unpacklo_ps(rows[2], rows[3]);
+    const __m256 high01 = _mm256_unpackhi_ps(rows[0], rows[1]);
+    const __m256 high23 = _mm256_unpackhi_ps(rows[2], rows[3]);
+    _mm256_storeu_ps(y + half * y_stride, _mm256_shuffle_ps(low01, low23, 0x44));
+    _mm256_storeu_ps(y + (half + 1) * y_stride, _mm256_shuffle_ps(low01, low23, 0xee));
+    _mm256_storeu_ps(y + (half + 2) * y_stride, _mm256_shuffle_ps(high01, high23, 0x44));
+    _mm256_storeu_ps(y + (half + 3) * y_stride, _mm256_shuffle_ps(high01, high23, 0xee));
+  }
 }
 
 }  // namespace nnplay::avx2

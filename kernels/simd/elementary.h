@@ -11,12 +11,12 @@
 namespace nnplay::NNP_ISA {
 
 /// c0 + c1 x + c2 x^2 + ...
-template <class... Rest>
-inline Vector polynomial(Vector x, float c0, Rest... rest) {
+template <class Batch, class... Rest>
+inline Batch polynomial(Batch x, typename Batch::value_type c0, Rest... rest) {
   if constexpr (sizeof...(rest) == 0) {
-    return Vector(c0);
+    return Batch(c0);
   } else {
-    return xsimd::fma(polynomial(x, rest...), x, Vector(c0));
+    return xsimd::fma(polynomial(x, rest...), x, Batch(c0));
   }
 }
 
@@ -39,6 +39,33 @@ inline Vector exp(Vector x) {
   return from_bits(bits_of(biased) << 23) * polynomial(r, 2.0f, 2.0f, 0.999999868f, 0.33333041f,
                                                        0.0833367798f, 0.0167374711f,
                                                        0.00276291196f);
+}
+
+/// A positive, finite number as `mantissa * 2^exponent`, with the mantissa within a factor of
+/// sqrt 2 of 1.
+struct Factors {
+  Vector mantissa;
+  Vector exponent;
+};
+
+inline Factors factors_of(Vector x) {
+  const auto denormal = x < Vector(std::numeric_limits<float>::min());
+  const Integers bits = bits_of(xsimd::select(denormal, x * Vector(0x1p23f), x));
+  const Integers exponent = (bits - bits_of(Vector(0.707106781f))) >> 23;
+  return {from_bits(bits - (exponent << 23)),
+          xsimd::to_float(exponent) - xsimd::select(denormal, Vector(23.0f), Vector(0.0f))};
+}
+
+inline Vector log(Vector x) {
+  // log m = 2 atanh s, for s = (m - 1) / (m + 1).
+  const auto [m, n] = factors_of(x);
+  const Vector s = (m - Vector(1.0f)) / (m + Vector(1.0f));
+  const Vector rest = s * polynomial(s * s, 2.0f, 0.666667765f, 0.39977527f, 0.298721531f);
+  const Vector y = xsimd::fma(n, Vector(kLn2High), xsimd::fma(n, Vector(kLn2Low), rest));
+  const Vector infinity(std::numeric_limits<float>::infinity());
+  const Vector nan(std::numeric_limits<float>::quiet_NaN());
+  return xsimd::select(x > Vector(0.0f), xsimd::select(x < infinity, y, x),
+                       xsimd::select(x == Vector(0.0f), -infinity, nan));
 }
 
 inline Vector sigmoid(Vector x) { return Vector(1.0f) / (Vector(1.0f) + exp(-x)); }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 
 #include <xsimd/xsimd.hpp>
 
@@ -19,8 +20,12 @@ inline constexpr int kLanes = Vector::size;
 inline Vector load(const float* from) { return Vector::load_unaligned(from); }
 inline void store(float* to, Vector value) { value.store_unaligned(to); }
 
-/// As many 32-bit integers as a Vector has floats.
-using Integers = xsimd::batch<int32_t, Arch>;
+/// Every lane gets the four bytes at `from`, whatever their type.
+inline Vector broadcast(const void* from) {
+  float value = 0;
+  std::memcpy(&value, from, sizeof value);
+  return {value};
+}
 
 inline Integers bits_of(Vector x) { return xsimd::bitwise_cast<Integers>(x); }
 inline Vector from_bits(Integers x) { return xsimd::bitwise_cast<Vector>(x); }

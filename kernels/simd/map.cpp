@@ -1,0 +1,281 @@
+// Element-wise kernels for the 32-bit lanes. All else is left to the portable set.
+#include "kernels/map.h"
+
+#include "kernels/simd/elementary.h"
+#include "kernels/simd/partial_functions.h"
+
+namespace nnplay::NNP_ISA {
+namespace {
+
+/// What a formula may use. Integers travel as the bits of a Vector.
+struct Arguments {
+  Vector x, y, z, alpha, beta;
+};
+
+/// Walks along a row. One with a step of 0 is read from a vector of copies, so one loop serves
+/// every mixture of rows and scalars.
+class Reader {
+ public:
+  void start(const nnp_map_operand& operand, int64_t row, float* copies) {
+    at_ = static_cast<const float*>(operand.data) + row * operand.row_stride;
+    advance_ = operand.step * kLanes;
+    if (operand.step != 0) return;
+    store(copies, broadcast(at_));
+    at_ = copies;
+  }
+
+  Vector next() {
+    const Vector value = load(at_);
+    at_ += advance_;
+    return value;
+  }
+
+  Vector last(int64_t count) const { return load_first(at_, count); }
+
+ private:
+  const float* at_ = nullptr;
+  int64_t advance_ = 0;
+};
+
+template <int kOperands, class Formula>
+[[gnu::flatten]] void map_block(const nnp_map_block* block) {
+  const Vector alpha(block->alpha);
+  const Vector beta(block->beta);
+  const int64_t tail = block->columns & (kLanes - 1);
+  const int64_t whole = block->columns - tail;
+  alignas(Vector) float copies[kOperands][kLanes];
+  for (int64_t row = 0; row < block->rows; ++row) {
+    Reader readers[kOperands];
+    for (int i = 0; i < kOperands; ++i) readers[i].start(block->operand[i], row, copies[i]);
+    const auto evaluate = [&](auto read) {
+      Vector v[3] = {alpha, alpha, alpha};
+      for (int i = 0; i < kOperands; ++i) v[i] = read(readers[i]);
+      return Formula{}(Arguments{v[0], v[1], v[2], alpha, beta});
+    };
+    float* to = static_cast<float*>(block->result.data) + row * block->result.row_stride;
+    for (const float* end = to + whole; to != end; to += kLanes) {
+      store(to, evaluate([](Reader& reader) { return reader.next(); }));
+    }
+    if (tail != 0)
+      store_first(to, evaluate([&](Reader& reader) { return reader.last(tail); }), tail);
+  }
+}
+
+/// The kernel of a formula in `a`, the Arguments.
+#define NNP_KERNEL(operands, formula) \
+  map_block<operands, decltype([](const Arguments& a) -> Vector { return formula; })>
+#define NNP_CASE(name, formula) \
+  case NNP_##name: return NNP_KERNEL((NNP_##name < NNP_Add ? 1 : 2), formula)
+
+Vector zero() { return {0.0f}; }
+Vector one() { return {1.0f}; }
+
+Vector truth(Mask holds) { return xsimd::select(holds, from_bits(Integers(1)), zero()); }
+Vector truth(Integers::batch_bool_type holds) {
+  return from_bits(xsimd::select(holds, Integers(1), Integers(0)));
+}
+
+Vector if_negative(Vector x, Vector then) { return xsimd::select(x < zero(), then, x); }
+
+Vector hard_sigmoid(const Arguments& a) {
+  return clamp(xsimd::fma(a.alpha, a.x, a.beta), zero(), one());
+}
+
+/// exp(x) - 1 for a negative x, with no cancellation near 0.
+Vector negative_expm1(Vector x) {
+  const Vector t = tanh(x * Vector(0.5f));
+  return (t + t) / (one() - t);
+}
+
+Vector gelu(Vector x) {
+  const Vector half = x * Vector(0.5f);
+  return xsimd::fma(half, erf(x * Vector(0.707106781f)), half);
+}
+
+/// (1 + tanh u) / 2 is the sigmoid of 2u.
+Vector gelu_tanh(Vector x) {
+  return x / (one() + exp(x * polynomial(x * x, -1.59576912f, -1.59576912f * 0.044715f)));
+}
+
+Vector softplus(Vector x) {
+  const Vector small = exp(-xsimd::abs(x));
+  const Vector sum = one() + small;
+  const Vector lost = small - (sum - one());
+  return if_negative(x, zero()) + (log(sum) + lost);
+}
+
+nnp_map_kernel find_f32(nnp_function function) {
+  switch (function) {
+    NNP_CASE(Identity, a.x);
+    NNP_CASE(Abs, xsimd::abs(a.x));
+    NNP_CASE(Neg, -a.x);
+    NNP_CASE(Sign, xsimd::select(a.x > zero(), one(), if_negative(a.x, -one())));
+    NNP_CASE(Floor, xsimd::floor(a.x));
+    NNP_CASE(Ceil, xsimd::ceil(a.x));
+    NNP_CASE(Round, xsimd::nearbyint(a.x));
+    NNP_CASE(Sqrt, xsimd::sqrt(a.x));
+    NNP_CASE(Reciprocal, one() / a.x);
+    NNP_CASE(Exp, exp(a.x));
+    NNP_CASE(Log, log(a.x));
+    NNP_CASE(Erf, erf(a.x));
+    NNP_CASE(Sin, sin(a.x));
+    NNP_CASE(Cos, cos(a.x));
+    NNP_CASE(Tanh, tanh(a.x));
+    NNP_CASE(Affine, xsimd::fma(a.alpha, a.x, a.beta));
+    NNP_CASE(Clamp, clamp(a.x, a.alpha, a.beta));
+    NNP_CASE(LeakyRelu, if_negative(a.x, a.alpha * a.x));
+    NNP_CASE(Elu, if_negative(a.x, a.alpha * negative_expm1(a.x)));
+    NNP_CASE(Sigmoid, sigmoid(a.x));
+    NNP_CASE(HardSigmoid, hard_sigmoid(a));
+    NNP_CASE(HardSwish, a.x * hard_sigmoid(a));
+    NNP_CASE(Silu, a.x / (one() + exp(-a.alpha * a.x)));
+    NNP_CASE(Gelu, gelu(a.x));
+    NNP_CASE(GeluTanh, gelu_tanh(a.x));
+    NNP_CASE(Softplus, softplus(a.x));
+    NNP_CASE(Add, a.x + a.y);
+    NNP_CASE(Sub, a.x - a.y);
+    NNP_CASE(Mul, a.x * a.y);
+    NNP_CASE(Div, a.x / a.y);
+    NNP_CASE(Pow, pow(a.x, a.y));
+    NNP_CASE(Min, xsimd::select((a.x < a.y) | xsimd::isnan(a.x), a.x, a.y));
+    NNP_CASE(Max, xsimd::select((a.x > a.y) | xsimd::isnan(a.x), a.x, a.y));
+    NNP_CASE(PRelu, if_negative(a.x, a.x * a.y));
+    NNP_CASE(Equal, truth(a.x == a.y));
+    NNP_CASE(NotEqual, truth(~(a.x == a.y)));
+    NNP_CASE(Less, truth(a.x < a.y));
+    NNP_CASE(LessEqual, truth(a.x <= a.y));
+    default: return nullptr;
+  }
+}
+
+nnp_map_kernel find_i32(nnp_function function) {
+  switch (function) {
+    case NNP_Identity:
+      return find_f32(NNP_Identity);
+      NNP_CASE(Add, from_bits(bits_of(a.x) + bits_of(a.y)));
+      NNP_CASE(Sub, from_bits(bits_of(a.x) - bits_of(a.y)));
+      NNP_CASE(Mul, from_bits(bits_of(a.x) * bits_of(a.y)));
+      NNP_CASE(Min, from_bits(xsimd::min(bits_of(a.x), bits_of(a.y))));
+      NNP_CASE(Max, from_bits(xsimd::max(bits_of(a.x), bits_of(a.y))));
+      NNP_CASE(And, a.x & a.y);
+      NNP_CASE(Or, a.x | a.y);
+      NNP_CASE(Xor, a.x ^ a.y);
+      NNP_CASE(Equal, truth(bits_of(a.x) == bits_of(a.y)));
+      NNP_CASE(NotEqual, truth(bits_of(a.x) != bits_of(a.y)));
+      NNP_CASE(Less, truth(bits_of(a.x) < bits_of(a.y)));
+      NNP_CASE(LessEqual, truth(~(bits_of(a.y) < bits_of(a.x))));
+    default: return nullptr;
+  }
+}
+
+Vector wrap_u8(Integers x) { return from_bits(x & Integers(0xff)); }
+Vector wrap_i8(Integers x) { return from_bits((x << 24) >> 24); }
+
+Vector round_to_f16(Vector x) {
+  uint16_t halves[kLanes];
+  store_f16(halves, x);
+  return load_f16(halves);
+}
+
+nnp_map_kernel find_f32_cast(nnp_element type) {
+  switch (type) {
+    case NNP_ElementF32: return find_f32(NNP_Identity);
+    case NNP_ElementF16: return NNP_KERNEL(1, round_to_f16(a.x));
+    case NNP_ElementI32: return NNP_KERNEL(1, from_bits(to_integers(a.x)));
+    case NNP_ElementU8: return NNP_KERNEL(1, wrap_u8(to_integers(a.x)));
+    case NNP_ElementI8: return NNP_KERNEL(1, wrap_i8(to_integers(a.x)));
+    case NNP_ElementBool: return NNP_KERNEL(1, truth(~(a.x == zero())));
+    default: return nullptr;
+  }
+}
+
+nnp_map_kernel find_i32_cast(nnp_element type) {
+  switch (type) {
+    case NNP_ElementF32: return NNP_KERNEL(1, xsimd::to_float(bits_of(a.x)));
+    case NNP_ElementF16: return NNP_KERNEL(1, round_to_f16(xsimd::to_float(bits_of(a.x))));
+    case NNP_ElementI32: return find_f32(NNP_Identity);
+    case NNP_ElementU8: return NNP_KERNEL(1, wrap_u8(bits_of(a.x)));
+    case NNP_ElementI8: return NNP_KERNEL(1, wrap_i8(bits_of(a.x)));
+    case NNP_ElementBool: return NNP_KERNEL(1, truth(bits_of(a.x) != Integers(0)));
+    default: return nullptr;
+  }
+}
+
+Vector choose(const Arguments& a) {
+  return from_bits(xsimd::select(bits_of(a.x) == Integers(0), bits_of(a.z), bits_of(a.y)));
+}
+
+nnp_map_kernel find_vector_kernel(nnp_function function, nnp_element lane, nnp_element type) {
+  const bool floats = lane == NNP_ElementF32;
+  if (!floats && lane != NNP_ElementI32) return nullptr;
+  if (function == NNP_Select) return NNP_KERNEL(3, choose(a));
+  if (function == NNP_Cast) return floats ? find_f32_cast(type) : find_i32_cast(type);
+  return floats ? find_f32(function) : find_i32(function);
+}
+
+nnp_map_kernel find(nnp_function function, nnp_element lane, nnp_element result_type) {
+  const nnp_map_kernel kernel = find_vector_kernel(function, lane, result_type);
+  return kernel != nullptr ? kernel : nnp_portable_map.find(function, lane, result_type);
+}
+
+void activate(const nnp_activation* activation, const float* x, float* y, int64_t rows,
+              int64_t columns, int64_t x_stride, int64_t y_stride) {
+  if (activation->function == NNP_Identity && x == y && x_stride == y_stride) return;
+  const nnp_map_block block =
+      nnp_activation_block(activation, x, y, rows, columns, x_stride, y_stride);
+  find(activation->function, NNP_ElementF32, NNP_ElementF32)(&block);
+}
+
+// Widening and narrowing are exact, so the portable set can finish a run with the same bits.
+
+template <class T, class Load>
+void widen_vectors(nnp_element type, const void* x, void* lanes, int64_t count, Load load_lanes) {
+  const T* from = static_cast<const T*>(x);
+  auto* to = static_cast<float*>(lanes);
+  for (; count >= kLanes; count -= kLanes, from += kLanes, to += kLanes)
+    store(to, load_lanes(from));
+  if (count > 0) nnp_portable_map.widen(type, from, 1, to, count);
+}
+
+template <class T, class Store>
+void narrow_vectors(nnp_element type, const void* lanes, void* y, int64_t count,
+                    Store store_lanes) {
+  const auto* from = static_cast<const float*>(lanes);
+  T* to = static_cast<T*>(y);
+  for (; count >= kLanes; count -= kLanes, from += kLanes, to += kLanes)
+    store_lanes(to, load(from));
+  if (count > 0) nnp_portable_map.narrow(type, from, to, 1, count);
+}
+
+void widen(nnp_element type, const void* x, int64_t x_stride, void* lanes, int64_t count) {
+  const auto bytes = [](const auto* from) { return from_bits(load_bytes(from)); };
+  const auto bools = [](const uint8_t* from) { return truth(load_bytes(from) != Integers(0)); };
+  const auto halves = [](const uint16_t* from) { return load_f16(from); };
+  switch (x_stride == 1 ? type : NNP_ELEMENT_END) {
+    case NNP_ElementU8: return widen_vectors<uint8_t>(type, x, lanes, count, bytes);
+    case NNP_ElementI8: return widen_vectors<int8_t>(type, x, lanes, count, bytes);
+    case NNP_ElementBool: return widen_vectors<uint8_t>(type, x, lanes, count, bools);
+    case NNP_ElementF16: return widen_vectors<uint16_t>(type, x, lanes, count, halves);
+    default: return nnp_portable_map.widen(type, x, x_stride, lanes, count);
+  }
+}
+
+void narrow(nnp_element type, const void* lanes, void* y, int64_t y_stride, int64_t count) {
+  const auto bytes = [](uint8_t* to, Vector x) { store_bytes(to, bits_of(x)); };
+  const auto bools = [&](uint8_t* to, Vector x) { bytes(to, truth(bits_of(x) != Integers(0))); };
+  const auto halves = [](uint16_t* to, Vector x) { store_f16(to, x); };
+  switch (y_stride == 1 ? type : NNP_ELEMENT_END) {
+    case NNP_ElementU8:
+    case NNP_ElementI8: return narrow_vectors<uint8_t>(type, lanes, y, count, bytes);
+    case NNP_ElementBool: return narrow_vectors<uint8_t>(type, lanes, y, count, bools);
+    case NNP_ElementF16: return narrow_vectors<uint16_t>(type, lanes, y, count, halves);
+    default: return nnp_portable_map.narrow(type, lanes, y, y_stride, count);
+  }
+}
+
+}  // namespace
+
+extern const nnp_map_kernels kMapKernels = {
+    .activate = activate, .widen = widen, .narrow = narrow, .find = find};
+
+}  // namespace nnplay::NNP_ISA
