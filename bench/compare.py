@@ -232,7 +232,7 @@ def _parse_arguments() -> argparse.Namespace:
 def main() -> None:
     arguments = _parse_arguments()
     rows = cases.chosen_rows(arguments, every_shape=False)
-    kinds = [Nnplay, *(PEERS[name] for name in arguments.peers)]
+    kinds: list[type[Contestant]] = [Nnplay, *(PEERS[name] for name in arguments.peers)]
     versions = {kind.package: kind.version() for kind in kinds}
     records: list[Record] = []
     for index, row in enumerate(rows, 1):

@@ -252,7 +252,7 @@ class OpenVino(Contestant):
         api.call("tensor_get_byte_size", tensor, c.byref(size))
         data = (c.c_char * size.value).from_address(api.create("tensor_data", tensor).value or 0)
         api.library.ov_tensor_free(tensor)
-        return np.frombuffer(data, dtype).reshape(shape.dims[: shape.rank])
+        return np.frombuffer(memoryview(data), dtype).reshape(shape.dims[: shape.rank])
 
     def bind(self, feeds: Arrays, like: Arrays) -> None:
         self._like = like

@@ -118,7 +118,8 @@ def _whisper_encoder() -> Recipe:
 
 def _whisper_decoder() -> Recipe:
     def call(network: Any, tokens: Tensor, audio: Tensor) -> list[Tensor]:
-        decoded = network.get_decoder()(tokens, encoder_hidden_states=audio, use_cache=False)
+        mask = torch.ones_like(tokens)  # without one it calls torch.diff, which TorchScript lacks
+        decoded = network.get_decoder()(tokens, mask, audio, use_cache=False)
         return [network.proj_out(decoded.last_hidden_state)]
 
     network = transformers.WhisperForConditionalGeneration.from_pretrained(_WHISPER)

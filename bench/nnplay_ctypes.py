@@ -19,8 +19,6 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-NNP_UNSUPPORTED = 4
-
 TYPE_CODES = {
     "float32": 1, "uint8": 2, "int8": 3, "uint16": 4, "int16": 5, "int32": 6, "int64": 7,
     "bool": 9, "float16": 10, "float64": 11, "uint32": 12, "uint64": 13, "bfloat16": 16,
@@ -107,8 +105,15 @@ def build_folder() -> Path:
     return Path(os.environ.get("NNPLAY_BUILD", default)).resolve()
 
 
+def _built(*parts: str) -> Path:
+    path = build_folder().joinpath(*parts)
+    if not path.exists():
+        raise FileNotFoundError(f"{path} is missing: build nnplay, or set NNPLAY_BUILD")
+    return path
+
+
 def tool(name: str) -> Path:
-    return build_folder() / "bin" / name
+    return _built("bin", name)
 
 
 def convert(source: Path, target: Path, *flags: object) -> dict[str, Any]:
@@ -124,7 +129,7 @@ def convert(source: Path, target: Path, *flags: object) -> dict[str, Any]:
 
 @functools.cache
 def library() -> c.CDLL:
-    lib = c.CDLL(str(build_folder() / "lib" / "libnnplay.so"))
+    lib = c.CDLL(str(_built("lib", "libnnplay.so")))
     pointer, text, u32 = c.c_void_p, c.c_char_p, c.c_uint32
     signatures: dict[str, list[Any]] = {  # the result, then the arguments
         "version": [text],
