@@ -89,8 +89,12 @@ class Tile {
     }
   }
 
-  void add(int r, int v, Vector element, Vector weight) {
-    sums_[r * kVectors + v] = _mm256_fmadd_ps(element, weight, sums_[r * kVectors + v]);
+  /// In assembly, since with the intrinsic GCC moves sums from register to register and spills
+  /// some.
+  void add(int r, int v, __m256 element, __m256 weight) {
+    __m256 sum = sums_[r * kVectors + v];
+    asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(element), "x"(weight));
+    sums_[r * kVectors + v] = sum;
   }
 
   void accumulate(const Strip& strip, int64_t row, const char*& prefetch) {
@@ -157,23 +161,5 @@ constexpr FlatTile kFlat[] = {{Tile<1, 8>::run, 4}, {Tile<2, 4>::run, 2}, {Tile<
 }  // namespace
 
 constinit const ProductTiles kProductTiles = {kWide, kNarrow, kFlat};
-
-void transpose_square(const float* from, int64_t from_stride, float* to, int64_t to_stride) {
-  // Rows r and r + 4 are loaded side by side, which leaves a 4 x 4 transpose in each half.
-  for (int half = 0; half < 2; ++half, from += 4, to += 4 * to_stride) {
-    Vector rows[4];
-    unrolled<4>([&](int r) {
-      rows[r] = _mm256_loadu2_m128(from + (r + 4) * from_stride, from + r * from_stride);
-    });
-    const __m256 low01 = _mm256_unpacklo_ps(rows[0], rows[1]);
-    const __m256 low23 = _mm256_unpacklo_ps(rows[2], rows[3]);
-    const __m256 high01 = _mm256_unpackhi_ps(rows[0], rows[1]);
-    const __m256 high23 = _mm256_unpackhi_ps(rows[2], rows[3]);
-    store(to, _mm256_shuffle_ps(low01, low23, 0x44));
-    store(to + to_stride, _mm256_shuffle_ps(low01, low23, 0xEE));
-    store(to + 2 * to_stride, _mm256_shuffle_ps(high01, high23, 0x44));
-    store(to + 3 * to_stride, _mm256_shuffle_ps(high01, high23, 0xEE));
-  }
-}
 
 }  // namespace nnplay::avx2

@@ -49,7 +49,4 @@ struct ProductTiles {
 
 extern const ProductTiles kProductTiles;
 
-/// Writes the transpose of a square of `kLanes` x `kLanes` floats.
-void transpose_square(const float* from, int64_t from_stride, float* to, int64_t to_stride);
-
 }  // namespace nnplay::NNP_ISA
