@@ -1,0 +1,30 @@
+# The command-line tools. All but their main files is one library, of which each links what it uses.
+
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(JPEG REQUIRED)
+find_package(PNG REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(EXIF REQUIRED IMPORTED_TARGET libexif)
+
+nnplay_sources(sources commands console data model options)
+add_library(nnplay_commands STATIC ${sources})
+target_link_libraries(
+  nnplay_commands
+  PUBLIC nnplay_static
+  PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json JPEG::JPEG PNG::PNG PkgConfig::EXIF)
+# Optimising these two libraries' templates would take longer than all their calls ever will.
+set_source_files_properties(console/parser.cpp console/json.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+if(NOT TARGET nnplay_converter)
+  return()
+endif()
+target_link_libraries(nnplay_commands PRIVATE nnplay_converter)
+
+add_executable(nnplay_cli nnplay.cpp)
+add_executable(nnplay_bench nnplay_bench.cpp)
+set_target_properties(nnplay_cli PROPERTIES OUTPUT_NAME nnplay)
+set_target_properties(nnplay_bench PROPERTIES OUTPUT_NAME nnplay-bench)
+target_link_libraries(nnplay_cli PRIVATE nnplay_commands)
+target_link_libraries(nnplay_bench PRIVATE nnplay_commands)

@@ -1,0 +1,66 @@
+// nnplay convert: compiles an ONNX model into a .nnp file, and sums up the result.
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "cli/commands/commands.h"
+#include "cli/console/text.h"
+#include "cli/model/ports.h"
+#include "cli/model/timing.h"
+#include "cli/options/conversion.h"
+#include "cli/options/values.h"
+
+namespace nnplay::cli {
+namespace {
+
+void print_json(const std::string& path, const ConvertSummary& summary, double elapsed_us) {
+  Json::Object report = ports_to_json(Model(path));
+  report.insert(report.end(),
+                {{"path", path},
+                 {"onnx_nodes", summary.onnx_nodes},
+                 {"steps", summary.steps},
+                 {"file_bytes", summary.file_bytes},
+                 {"weight_bytes", summary.weight_bytes},
+                 {"arena_bytes", summary.arena_bytes},
+                 {"live_bytes", summary.live_bytes},
+                 {"rewrites", Json::Object(summary.rewrites.begin(), summary.rewrites.end())},
+                 {"notices", Json::list_of(summary.notices)},
+                 {"convert_us", elapsed_us}});
+  Json(report).print();
+}
+
+void print_text(const std::string& path, const ConvertSummary& summary, double elapsed_us) {
+  fmt::print("Wrote {} ({}) in {}\n", printable(path), format_bytes(summary.file_bytes),
+             format_duration(elapsed_us));
+  print_ports(Model(path));
+  fmt::print("  nodes {} -> steps {}, weights {}, arena {}\n", summary.onnx_nodes, summary.steps,
+             format_bytes(summary.weight_bytes), format_bytes(summary.arena_bytes));
+}
+
+void convert_model(const Arguments& arguments) {
+  const std::string path = arguments.text("--output");
+  std::error_code missing;
+  if (std::filesystem::equivalent(arguments.text("model"), path, missing)) {
+    throw UsageError(quote(path) + " is the ONNX model itself; give -o another name");
+  }
+  const Stopwatch watch;
+  const ConvertSummary summary = convert_to_file(arguments, path);
+  (arguments.has("--json") ? print_json : print_text)(path, summary, watch.microseconds());
+}
+
+}  // namespace
+
+Command convert_command() {
+  return {.name = "convert",
+          .summary = "Compile an ONNX model into a .nnp file",
+          .example =
+              "nnplay convert resnet18.onnx -o resnet18.nnp --meta labels=@labels.txt \\\n"
+              "      --image input --mean 123.675,116.28,103.53 --std 58.395,57.12,57.375",
+          .options = with_conversion_options(
+              {{"model", "MODEL.onnx", "The .onnx file", Occurs::Required},
+               {"-o,--output", "MODEL.nnp", "The file to write", Occurs::Required},
+               json_option()}),
+          .run = convert_model};
+}
+
+}  // namespace nnplay::cli

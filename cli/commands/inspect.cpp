@@ -1,0 +1,125 @@
+// nnplay inspect: shows a model's interface, memory, metadata and steps.
+#include <fmt/core.h>
+
+#include "cli/commands/commands.h"
+#include "cli/console/text.h"
+#include "cli/data/files.h"
+#include "cli/model/ports.h"
+#include "cli/model/steps.h"
+#include "cli/options/conversion.h"
+#include "cli/options/values.h"
+
+namespace nnplay::cli {
+namespace {
+
+// A longer value of metadata, such as a list of labels, is shown by its size.
+constexpr size_t kMaxShownValue = 72;
+
+Model open_model(const Arguments& arguments) {
+  const std::string path = arguments.text("model");
+  if (has_extension(path, ".onnx")) return Model(convert_to_bytes(arguments));
+  for (const Option& option : with_conversion_options({})) {
+    if (!arguments.has(option.names)) continue;
+    throw UsageError(
+        fmt::format("{} applies to an .onnx file, not to {}", option.names, quote(path)));
+  }
+  return Model(path, NNP_LOAD_VERIFY_WEIGHTS);
+}
+
+/// Binds the player to the typical shapes, and returns its arena's size. A model that cannot take
+/// them is still worth inspecting.
+std::optional<uint64_t> prepare_typical(const Model& model, Player& player) {
+  std::vector<TensorView> inputs;
+  for (size_t i = 0; i < model.input_count(); ++i) {
+    const nnp_port& port = model.input(i);
+    inputs.emplace_back(port.type, nullptr, 0, std::span(port.typical_shape, port.rank));
+  }
+  try {
+    player.prepare(inputs);
+    return player.arena_bytes();
+  } catch (const Error& error) {
+    print_notice(
+        fmt::format("the arena's size is unknown, as the typical shapes fail: {}", error.what()));
+    return std::nullopt;
+  }
+}
+
+void print_json(const Model& model, Player& player, std::optional<uint64_t> arena) {
+  Json::Object metadata;
+  for (const std::string& key : model.metadata_keys()) {
+    metadata.emplace_back(key, std::string(model.metadata(key).value_or("")));
+  }
+  Json::List steps(model.step_count());
+  for (size_t i = 0; i < steps.size(); ++i)
+    steps[i] = step_to_json(model.step(i), player.step_profile(i));
+  Json::Object report = ports_to_json(model);
+  report.insert(report.end(), {{"producer", model.producer()},
+                               {"format_version", model.format_version()},
+                               {"weight_bytes", model.weight_bytes()},
+                               {"arena_bytes", arena ? Json(*arena) : Json()},
+                               {"metadata", metadata},
+                               {"steps", steps}});
+  Json(report).print();
+}
+
+/// " at x [1, 3, 224, 224]" for the inputs that have dynamic axes.
+std::string format_typical_shapes(const Model& model) {
+  std::vector<std::string> shapes;
+  for (size_t i = 0; i < model.input_count(); ++i) {
+    const nnp_port& port = model.input(i);
+    if (std::count(port.shape, port.shape + port.rank, -1) == 0) continue;
+    shapes.push_back(printable(port.name) + " " + format_shape({port.typical_shape, port.rank}));
+  }
+  return shapes.empty() ? "" : " at " + join(shapes, ", ");
+}
+
+void print_metadata(const Model& model) {
+  Table rows;
+  for (const std::string& key : model.metadata_keys()) {
+    const std::string value(model.metadata(key).value_or(""));
+    const bool shown = value.size() <= kMaxShownValue && value.find('\n') == value.npos;
+    rows.push_back({key, shown ? value : '(' + format_bytes(value.size()) + ')'});
+  }
+  if (!rows.empty()) fmt::print("\nMetadata\n");
+  print_table(rows, "ll");
+}
+
+void print_text(const Model& model, Player& player, std::optional<uint64_t> arena) {
+  fmt::print("Format {}, made by {}\n", model.format_version(), printable(model.producer()));
+  print_ports(model);
+  fmt::print("  weights {}, arena {}{}\n", format_bytes(model.weight_bytes()),
+             arena ? format_bytes(*arena) : "unknown", format_typical_shapes(model));
+  print_metadata(model);
+
+  fmt::print("\nSteps\n");
+  Table rows;
+  for (size_t i = 0; i < model.step_count(); ++i) {
+    const nnp_step& step = model.step(i);
+    rows.push_back({std::to_string(i), step.kind, step.backend, player.step_profile(i).description,
+                    format_nodes(step)});
+  }
+  print_table(rows, "rllll");
+}
+
+void inspect_model(const Arguments& arguments) {
+  const Model model = open_model(arguments);
+  Player player(model);
+  const std::optional<uint64_t> arena = prepare_typical(model, player);
+  (arguments.has("--json") ? print_json : print_text)(model, player, arena);
+}
+
+}  // namespace
+
+Command inspect_command() {
+  return {.name = "inspect",
+          .summary = "Show a model's inputs, outputs, memory and steps",
+          .example = "nnplay inspect resnet18.nnp --json",
+          .options = with_conversion_options(
+              {{"model", "MODEL",
+                "A .nnp file, or an .onnx file to convert in memory with the options below",
+                Occurs::Required},
+               json_option()}),
+          .run = inspect_model};
+}
+
+}  // namespace nnplay::cli

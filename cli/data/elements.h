@@ -1,0 +1,28 @@
+// The elements of tensors, whatever their type.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "nnplay/converter.hpp"
+#include "nnplay/nnplay.hpp"
+
+namespace nnplay::cli {
+
+/// A view for the player, valid as long as `array` is unchanged.
+TensorView view_of(const Array& array);
+
+/// The bytes of a dense tensor. Throws if they are too many to count.
+size_t dense_bytes(nnp_type type, std::span<const int64_t> shape);
+
+/// A dense tensor's values.
+std::vector<double> to_doubles(const TensorView& tensor);
+
+/// Whether a user who gives `from` can only have meant the same numbers as `to`: both are integers,
+/// or both are floating-point and `to` is float32 or float64.
+bool is_convertible(nnp_type from, nnp_type to);
+
+/// Converts between such types. Floats are rounded; throws if a value is out of range.
+Array convert_elements(const Array& array, nnp_type type);
+
+}  // namespace nnplay::cli

@@ -1,0 +1,37 @@
+// Reads whole files, and writes them whole or not at all.
+#pragma once
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace nnplay::cli {
+
+/// Throws an error that names the file and the reason.
+std::string read_file(const std::string& path);
+
+/// Whether `path` ends with `extension` (".onnx"), in either case.
+bool has_extension(std::string_view path, std::string_view extension);
+
+/// Creates a folder and its parents, where they are missing.
+void make_folder(const std::string& path);
+
+/// Files that take their names only once all of them have been written.
+class StagedFiles {
+ public:
+  StagedFiles() = default;
+  StagedFiles(const StagedFiles&) = delete;
+  StagedFiles& operator=(const StagedFiles&) = delete;
+  /// Removes what was not committed.
+  ~StagedFiles();
+
+  /// Writes the parts, one after another, to a temporary file beside `path`.
+  void add(const std::string& path, std::initializer_list<std::string_view> parts);
+  void commit();
+
+ private:
+  std::vector<std::string> paths_;
+};
+
+}  // namespace nnplay::cli

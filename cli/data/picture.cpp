@@ -1,0 +1,77 @@
+// Rearranges a picture's pixels and channels.
+#include "cli/data/picture.h"
+
+#include <fmt/core.h>
+#include <libexif/exif-data.h>
+
+#include <cstring>
+#include <stdexcept>
+
+namespace nnplay::cli {
+namespace {
+
+// 1 GiB of RGBA, which holds the 200-megapixel photographs of telephones.
+constexpr int64_t kMaxPixels = int64_t{1} << 28;
+
+/// EXIF's number from 1 to 8, and 1 (upright) if there is none.
+int read_orientation(std::string_view exif) {
+  if (exif.empty()) return 1;
+  ExifData* data =
+      exif_data_new_from_data(reinterpret_cast<const unsigned char*>(exif.data()), exif.size());
+  if (!data) return 1;
+  const ExifEntry* entry = exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
+  const bool found = entry && entry->format == EXIF_FORMAT_SHORT && entry->size >= 2;
+  const int orientation = found ? exif_get_short(entry->data, exif_data_get_byte_order(data)) : 1;
+  exif_data_unref(data);
+  return orientation >= 1 && orientation <= 8 ? orientation : 1;
+}
+
+/// ITU-R BT.601, in 16-bit fixed point.
+uint8_t luma(const uint8_t* rgb) {
+  return (19595 * rgb[0] + 38470 * rgb[1] + 7471 * rgb[2] + (1 << 15)) >> 16;
+}
+
+}  // namespace
+
+Picture::Picture(int64_t width, int64_t height) : width(width), height(height) {
+  if (width < 1 || height < 1 || width > kMaxPixels / height) {
+    throw std::runtime_error(
+        fmt::format("expected a picture of 1 to {} pixels, got {}x{}", kMaxPixels, width, height));
+  }
+  rgba.resize(width * height * kChannels);
+}
+
+Picture turn_upright(Picture picture, std::string_view exif) {
+  const int orientation = read_orientation(exif);
+  if (orientation == 1) return picture;
+  // Each orientation mirrors some of the stored axes, and may then swap them.
+  const bool mirror_x = orientation == 2 || orientation == 3 || orientation >= 7;
+  const bool mirror_y =
+      orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+  const bool swap = orientation >= 5;
+  Picture upright(swap ? picture.height : picture.width, swap ? picture.width : picture.height);
+  for (int64_t y = 0; y < picture.height; ++y) {
+    for (int64_t x = 0; x < picture.width; ++x) {
+      const uint8_t* from = picture.pixel(mirror_x ? picture.width - 1 - x : x,
+                                          mirror_y ? picture.height - 1 - y : y);
+      std::memcpy(upright.pixel(swap ? y : x, swap ? x : y), from, Picture::kChannels);
+    }
+  }
+  return upright;
+}
+
+void append_pixels(const Picture& picture, nnp_pixels format, std::vector<std::byte>& bytes) {
+  const bool blue_first = format == NNP_PIXELS_BGR || format == NNP_PIXELS_BGRA;
+  const bool alpha = format == NNP_PIXELS_RGBA || format == NNP_PIXELS_BGRA;
+  for (size_t i = 0; i < picture.rgba.size(); i += Picture::kChannels) {
+    const uint8_t* pixel = &picture.rgba[i];
+    if (format == NNP_PIXELS_GRAY) {
+      bytes.push_back(std::byte{luma(pixel)});
+      continue;
+    }
+    for (int c = 0; c < 3; ++c) bytes.push_back(std::byte{pixel[blue_first ? 2 - c : c]});
+    if (alpha) bytes.push_back(std::byte{pixel[3]});
+  }
+}
+
+}  // namespace nnplay::cli

@@ -1,0 +1,40 @@
+// A user's input file, in any of the formats that the tools take.
+#include "cli/data/tensor_file.h"
+
+#include "cli/console/text.h"
+#include "cli/data/files.h"
+#include "cli/data/npy.h"
+
+namespace nnplay::cli {
+namespace {
+
+std::string describe_unknown(std::string_view file) {
+  if (file.empty()) return "an empty file";
+  if (file.starts_with("version https://git-lfs")) return "a Git LFS pointer; run 'git lfs pull'";
+  if (file.starts_with("PK")) return "a zip archive; save each array of an .npz with numpy.save";
+  return "a file that starts with " + quote(file.substr(0, 8));
+}
+
+}  // namespace
+
+std::variant<Array, Picture> read_tensor_or_picture(const std::string& path) {
+  if (has_extension(path, ".pb")) return read_onnx_tensor(path);
+  const std::string file = read_file(path);
+  try {
+    if (is_npy(file)) return decode_npy(file);
+    if (is_png(file)) return decode_png(file);
+    if (is_jpeg(file)) return decode_jpeg(file);
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(quote(path) + ": " + error.what());
+  }
+  throw std::runtime_error(quote(path) + ": expected .npy, .pb, PNG or JPEG, got " +
+                           describe_unknown(file));
+}
+
+Array read_tensor(const std::string& path) {
+  auto contents = read_tensor_or_picture(path);
+  if (Array* array = std::get_if<Array>(&contents)) return std::move(*array);
+  throw std::runtime_error(quote(path) + ": expected a .npy or .pb tensor, got a picture");
+}
+
+}  // namespace nnplay::cli

@@ -1,0 +1,23 @@
+// Makes up the inputs that the user did not give, the same every time.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "cli/model/inputs.h"
+
+namespace nnplay::cli {
+
+/// What --shape and --dim ask for.
+struct InputSizes {
+  std::map<std::string, std::vector<int64_t>> shapes;
+  std::map<std::string, int64_t> dims;
+};
+
+/// Fills the empty entries. A dynamic axis takes the size that is asked for, else that of another
+/// input's axis of the same name, else its typical size. Floats and bytes are random; wider
+/// integers and bools are 1, which is valid as a token, a mask and a count.
+void seed_missing_inputs(const Model& model, const InputSizes& sizes, Inputs& inputs);
+
+}  // namespace nnplay::cli

@@ -1,0 +1,27 @@
+// A model's steps, spelt for people and for JSON.
+#include "cli/model/steps.h"
+
+#include <fmt/core.h>
+
+#include "cli/console/text.h"
+
+namespace nnplay::cli {
+
+std::string format_nodes(const nnp_step& step) {
+  // Enough for a convolution with its normalisation, residual and activation.
+  constexpr uint32_t kMaxShown = 4;
+  const uint32_t shown = std::min(step.node_count, kMaxShown);
+  const std::string names = join({step.nodes, step.nodes + shown}, ", ");
+  return shown == step.node_count ? names
+                                  : fmt::format("{} and {} more", names, step.node_count - shown);
+}
+
+Json::Object step_to_json(const nnp_step& step, const nnp_step_profile& profile) {
+  return {{"kind", step.kind},
+          {"backend", step.backend},
+          {"nodes", Json::list_of(std::span(step.nodes, step.node_count))},
+          {"description", profile.description},
+          {"flops", profile.flops}};
+}
+
+}  // namespace nnplay::cli

@@ -1,0 +1,17 @@
+// A model's steps, spelt for people and for JSON.
+#pragma once
+
+#include <string>
+
+#include "cli/console/json.h"
+#include "nnplay/nnplay.hpp"
+
+namespace nnplay::cli {
+
+/// The ONNX nodes that a step came from. A long list is cut short.
+std::string format_nodes(const nnp_step& step);
+
+/// The members "kind", "backend", "nodes", "description" and "flops".
+Json::Object step_to_json(const nnp_step& step, const nnp_step_profile& profile);
+
+}  // namespace nnplay::cli

@@ -1,0 +1,154 @@
+// The options of every command that converts a model.
+#include "cli/options/conversion.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "cli/console/progress.h"
+#include "cli/console/text.h"
+#include "cli/data/files.h"
+#include "cli/data/tensor_file.h"
+#include "cli/model/ports.h"
+#include "cli/options/values.h"
+
+namespace nnplay::cli {
+namespace {
+
+template <typename T>
+Array scalar(nnp_type type, T value) {
+  const auto bytes = std::as_bytes(std::span(&value, 1));
+  return {type, {}, {bytes.begin(), bytes.end()}};
+}
+
+Array parse_constant(const std::string& text) {
+  if (text == "true" || text == "false") return scalar(NNP_BOOL, text == "true");
+  if (const auto value = parse_number<int64_t>(text)) return scalar(NNP_INT64, *value);
+  if (const auto value = parse_number<float>(text)) return scalar(NNP_FLOAT32, *value);
+  return read_tensor(text);
+}
+
+std::vector<float> parse_channels(const Arguments& arguments, const std::string& flag,
+                                  const char* fallback) {
+  const std::vector<std::string> pieces = split(arguments.text(flag, fallback), ',');
+  std::vector<float> values;
+  for (const std::string& piece : pieces) {
+    const auto value = parse_number<float>(piece);
+    if (!value || !std::isfinite(*value) || (pieces.size() != 1 && pieces.size() != 3)) {
+      throw UsageError(fmt::format("{}: expected one number or three, as R,G,B, got {}", flag,
+                                   quote(arguments.text(flag))));
+    }
+    values.push_back(*value);
+  }
+  return values;
+}
+
+std::map<std::string, ImageOptions> parse_images(const Arguments& arguments) {
+  for (const char* flag : {"--mean", "--std", "--pixels", "--model-order"}) {
+    if (arguments.has(flag) && !arguments.has("--image")) {
+      throw UsageError(fmt::format("{} needs --image NAME", flag));
+    }
+  }
+  ImageOptions image{parse_channels(arguments, "--mean", "0"),
+                     parse_channels(arguments, "--std", "1")};
+  if (std::ranges::count(image.std, 0.0F) > 0) throw UsageError("--std: cannot divide by 0");
+  if (arguments.has("--pixels")) {
+    image.pixels = NNP_PIXELS_RGB + arguments.choice("--pixels", pixel_format_names());
+  }
+  image.model_order = NNP_PIXELS_RGB + arguments.choice("--model-order", {"rgb", "bgr"});
+
+  std::map<std::string, ImageOptions> images;
+  for (const std::string& name : arguments.all("--image")) images[name] = image;
+  return images;
+}
+
+std::vector<std::string> parse_channels_last(const Arguments& arguments) {
+  std::vector<std::string> names;
+  for (const auto& [name, layout] :
+       parse_assignments(arguments, "--layout", "NAME=nhwc", Cut::AtLast)) {
+    if (layout != "nhwc") throw UsageError("--layout: expected nhwc, got " + quote(layout));
+    names.push_back(name);
+  }
+  return names;
+}
+
+/// Reads the files that the options name, too.
+ConvertOptions parse_options(const Arguments& arguments) {
+  constexpr Optimize kGoals[] = {Optimize::Speed, Optimize::Size, Optimize::None};
+  ConvertOptions options{
+      .shapes = parse_shapes(arguments),
+      .dims = parse_dims(arguments),
+      .channels_last = parse_channels_last(arguments),
+      .images = parse_images(arguments),
+      .metadata = parse_assignments(arguments, "--meta", "KEY=VALUE or KEY=@FILE", Cut::AtFirst),
+      .optimize = kGoals[arguments.choice("--optimize", {"speed", "size", "none"})],
+      .strip = arguments.has("--strip")};
+  for (const std::string& list : arguments.all("--outputs")) {
+    for (const std::string& name : split(list, ',')) options.outputs.push_back(name);
+  }
+  for (const auto& [name, text] :
+       parse_assignments(arguments, "--const", "NAME=FILE or NAME=VALUE", Cut::AtFirst)) {
+    options.constants[name] = parse_constant(text);
+  }
+  for (auto& [key, value] : options.metadata) {
+    if (value.starts_with('@')) value = read_file(value.substr(1));
+  }
+  return options;
+}
+
+/// Calls `convert` with the options, and returns its summary.
+template <typename Convert>
+ConvertSummary convert_with_progress(const Arguments& arguments, Convert convert) {
+  ConvertOptions options = parse_options(arguments);
+  Progress progress;
+  options.progress = [&](std::string_view stage, double done) { progress.update(stage, done); };
+  ConvertSummary summary = convert(options);
+  progress.erase();
+  for (const std::string& notice : summary.notices) print_notice(notice);
+  return summary;
+}
+
+}  // namespace
+
+std::vector<Option> with_conversion_options(std::vector<Option> own) {
+  constexpr Occurs kRepeated = Occurs::Repeated;
+  const std::vector<Option> shared = {
+      {"--shape", "NAME=1x3x224x224", "Fix an input's shape; an axis may be a range, as 16..1280",
+       kRepeated},
+      {"--dim", "NAME=128|1..512", "Fix or bound a named dimension", kRepeated},
+      {"--const", "NAME=FILE.npy|VALUE", "Freeze an input; it leaves the model's inputs",
+       kRepeated},
+      {"--outputs", "A,B", "Cut the graph at these tensors", kRepeated},
+      {"--layout", "NAME=nhwc", "Take or give this tensor channels-last", kRepeated},
+      {"--image", "NAME", "The input becomes uint8 NHWC pixels, normalised in the model",
+       kRepeated},
+      {"--mean", "R,G,B", "Subtracted from the pixels; on the scale 0 to 255, in RGB order (0)"},
+      {"--std", "R,G,B", "Then divides them; on the same scale (1)"},
+      {"--pixels", join(pixel_format_names(), "|"),
+       "What the caller passes (rgb, or gray for one channel)"},
+      {"--model-order", "rgb|bgr", "What the network was trained on (rgb)"},
+      {"--meta", "KEY=VALUE|@FILE", "Store labels or anything else in the file", kRepeated},
+      {"--optimize", "speed|size|none", "size: no weight layout larger than the original (speed)"},
+      {"--strip", "", "Leave out the nodes' names"}};
+  own.insert(own.end(), shared.begin(), shared.end());
+  return own;
+}
+
+ConvertSummary convert_to_file(const Arguments& arguments, const std::string& path) {
+  return convert_with_progress(arguments, [&](const ConvertOptions& options) {
+    return convert(arguments.text("model"), path, options);
+  });
+}
+
+std::vector<std::byte> convert_to_bytes(const Arguments& arguments) {
+  std::vector<std::byte> bytes;
+  convert_with_progress(arguments, [&](const ConvertOptions& options) {
+    ConvertSummary summary;
+    bytes = convert_to_memory(arguments.text("model"), options, &summary);
+    return summary;
+  });
+  return bytes;
+}
+
+}  // namespace nnplay::cli

@@ -1,0 +1,36 @@
+// The options of every command that runs a .nnp file.
+#include "cli/options/playing.h"
+
+#include "cli/console/text.h"
+#include "cli/data/files.h"
+
+namespace nnplay::cli {
+
+std::vector<Option> with_playing_options(const std::vector<Option>& own) {
+  std::vector<Option> options = {
+      {"model", "MODEL.nnp", "The .nnp file", Occurs::Required},
+      {"--input", "NAME=FILE",
+       ".npy, .pb, PNG or JPEG; a model with one input needs no NAME=", Occurs::Repeated},
+      {"--threads", "N", "Threads to run on (the CPUs that the process may use)"}};
+  options.insert(options.end(), own.begin(), own.end());
+  return options;
+}
+
+nnp_player_options parse_player_options(const Arguments& arguments) {
+  constexpr int64_t kMaxThreads = 1024;  // More is a slip of the finger.
+  return {.threads = static_cast<uint32_t>(
+              arguments.count("--threads", nnp_available_cpus(), kMaxThreads))};
+}
+
+Model load_model(const Arguments& arguments) {
+  const std::string path = arguments.text("model");
+  try {
+    return Model(path);
+  } catch (const Error& error) {
+    if (error.code() != NNP_INVALID_MODEL || !has_extension(path, ".onnx")) throw;
+    throw std::runtime_error(
+        quote(path) + ": expected a .nnp file, got an ONNX model; make one with 'nnplay convert'");
+  }
+}
+
+}  // namespace nnplay::cli

@@ -1,0 +1,19 @@
+// The options of every command that runs a .nnp file.
+#pragma once
+
+#include <vector>
+
+#include "cli/console/command_line.h"
+#include "nnplay/nnplay.hpp"
+
+namespace nnplay::cli {
+
+/// The model, --input and --threads, followed by `own`.
+std::vector<Option> with_playing_options(const std::vector<Option>& own);
+
+nnp_player_options parse_player_options(const Arguments& arguments);
+
+/// Loads the "model" argument.
+Model load_model(const Arguments& arguments);
+
+}  // namespace nnplay::cli
