@@ -4,9 +4,7 @@
 include(CMakePackageConfigHelpers)
 
 set(headers include/nnplay/nnplay.h include/nnplay/nnplay.hpp)
-set(NNPLAY_HAS_CONVERTER OFF)
 if(TARGET nnplay_converter)
-  set(NNPLAY_HAS_CONVERTER ON)
   install(TARGETS nnplay_converter EXPORT nnplay-converter-targets)
   list(APPEND headers include/nnplay/converter.hpp)
 endif()
@@ -24,7 +22,7 @@ endforeach()
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/nnplay)
 install(EXPORT nnplay-targets NAMESPACE nnplay:: DESTINATION ${package_folder})
-if(NNPLAY_HAS_CONVERTER)
+if(TARGET nnplay_converter)
   install(EXPORT nnplay-converter-targets NAMESPACE nnplay:: DESTINATION ${package_folder})
 endif()
 configure_file(cmake/nnplay-config.cmake.in nnplay-config.cmake @ONLY)

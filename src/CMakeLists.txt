@@ -33,5 +33,3 @@ set(NNPLAY_CXX_RUNTIME ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
 list(FILTER NNPLAY_CXX_RUNTIME INCLUDE REGEX "^(stdc\\+\\+|c\\+\\+|m)$")
 set(NNPLAY_CXX_RUNTIME ${NNPLAY_CXX_RUNTIME} PARENT_SCOPE)
 target_link_libraries(nnplay_static INTERFACE "$<$<LINK_LANGUAGE:C>:${NNPLAY_CXX_RUNTIME}>")
-# The weak references in steps/steps.cpp do not pull their files out of an archive.
-target_sources(nnplay_static INTERFACE $<BUILD_INTERFACE:$<TARGET_OBJECTS:nnplay_player>>)

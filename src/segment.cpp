@@ -222,9 +222,10 @@ nnp_step_profile Segment::profile(uint32_t step, std::string& description) const
     results_.restore(registers);
     const schema::Step& table = *table_.steps()->Get(index);
     const std::string algorithm = steps_[index]->describe();
-    description = format("{}{}{} -> {}", {algorithm, algorithm.empty() ? "" : ": ",
-                                          shapes_text(items(table.reads()), program, registers),
-                                          shapes_text(items(table.writes()), program, registers)});
+    const std::string reads = shapes_text(items(table.reads()), program, registers);
+    const std::string writes = shapes_text(items(table.writes()), program, registers);
+    if (!algorithm.empty()) description = algorithm + ": ";
+    description += reads.empty() || writes.empty() ? reads + writes : reads + " -> " + writes;
   }
   return {.struct_size = sizeof(nnp_step_profile),
           .description = description.c_str(),

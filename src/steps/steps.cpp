@@ -1,42 +1,12 @@
 #include "src/steps/steps.h"
 
 namespace nnplay::player {
-
-// A kind whose file is not in the build is refused as unsupported.
-template <>
-__attribute__((weak)) std::unique_ptr<Step> make_step(const schema::Copy&);
-template <>
-__attribute__((weak)) std::unique_ptr<Step> make_step(const schema::Map&);
-template <>
-__attribute__((weak)) std::unique_ptr<Step> make_step(const schema::Reduce&);
-template <>
-__attribute__((weak)) std::unique_ptr<Step> make_step(const schema::Prefix&);
-template <>
-__attribute__((weak)) std::unique_ptr<Step> make_step(const schema::Gather&);
-template <>
-__attribute__((weak)) std::unique_ptr<Step> make_step(const schema::Scatter&);
-template <>
-__attribute__((weak)) std::unique_ptr<Step> make_step(const schema::Softmax&);
-template <>
-__attribute__((weak)) std::unique_ptr<Step> make_step(const schema::Norm&);
-template <>
-__attribute__((weak)) std::unique_ptr<Step> make_step(const schema::PackMatrix&);
-template <>
-__attribute__((weak)) std::unique_ptr<Step> make_step(const schema::MatMul&);
-template <>
-__attribute__((weak)) std::unique_ptr<Step> make_step(const schema::Conv&);
-template <>
-__attribute__((weak)) std::unique_ptr<Step> make_step(const schema::Pool&);
-
 namespace {
 
 template <class Operation>
 constexpr StepKind kind(const char* name) {
-  return {schema::OperationTraits<Operation>::enum_value, name, [](const void* table) {
-            auto* volatile make = &make_step<Operation>;
-            if (make == nullptr) throw Error(NNP_UNSUPPORTED, "this kind of step is not built in");
-            return make(*static_cast<const Operation*>(table));
-          }};
+  return {schema::OperationTraits<Operation>::enum_value, name,
+          [](const void* table) { return make_step(*static_cast<const Operation*>(table)); }};
 }
 
 constexpr StepKind kStepKinds[] = {
