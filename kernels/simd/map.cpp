@@ -67,8 +67,8 @@ template <int kOperands, class Formula>
 #define NNP_CASE(name, formula) \
   case NNP_##name: return NNP_KERNEL((NNP_##name < NNP_Add ? 1 : 2), formula)
 
-Vector zero() { return {0.0f}; }
-Vector one() { return {1.0f}; }
+Vector zero() { return Vector::broadcast(0.0f); }
+Vector one() { return Vector::broadcast(1.0f); }
 
 Vector truth(Mask holds) { return xsimd::select(holds, from_bits(Integers(1)), zero()); }
 Vector truth(Integers::batch_bool_type holds) {

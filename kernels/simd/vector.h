@@ -24,7 +24,7 @@ inline void store(float* to, Vector value) { value.store_unaligned(to); }
 inline Vector broadcast(const void* from) {
   float value = 0;
   std::memcpy(&value, from, sizeof value);
-  return {value};
+  return Vector::broadcast(value);
 }
 
 inline Integers bits_of(Vector x) { return xsimd::bitwise_cast<Integers>(x); }
