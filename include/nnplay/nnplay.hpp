@@ -88,19 +88,32 @@ class Axes {
  public:
   static constexpr size_t kCapacity = 12;
 
-  Axes() = default;
+  // Only the entries in use are set or copied: clearing all would show beside a tiny model.
+  Axes() {}
+  Axes(const Axes& other) { assign(other.span()); }
+  Axes& operator=(const Axes& other) {
+    if (this != &other) assign(other.span());
+    return *this;
+  }
+
   Axes(std::initializer_list<int64_t> values) : Axes(std::span(values)) {}
   template <std::ranges::contiguous_range Range>
-  Axes(const Range& values) : size_(std::ranges::size(values)) {
-    if (size_ > kCapacity) throw Error(NNP_INVALID_ARGUMENT, "a tensor has at most 12 axes");
-    std::ranges::copy(values, values_.begin());
+  Axes(const Range& values) {
+    assign(values);
   }
 
   std::span<const int64_t> span() const { return {values_.data(), size_}; }
 
  private:
+  void assign(std::span<const int64_t> values) {
+    if (values.size() > kCapacity)
+      throw Error(NNP_INVALID_ARGUMENT, "a tensor has at most 12 axes");
+    size_ = 0;
+    for (const int64_t value : values) values_[size_++] = value;
+  }
+
   size_t size_ = 0;
-  std::array<int64_t, kCapacity> values_{};
+  std::array<int64_t, kCapacity> values_;
 };
 
 }  // namespace api_detail
