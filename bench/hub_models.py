@@ -162,7 +162,10 @@ def _distilgpt2() -> Recipe:
             "position_ids": constant([batch, new], list(range(past, past + new))),
         } | {f"past_key_values.{slot}": cached for slot in slots}
 
-    prompt = transformers.AutoTokenizer.from_pretrained(source).encode("The history of sailing")
+    opening = (
+        "Scientists at the university have found that"  # many others lead to one token, repeated
+    )
+    prompt = transformers.AutoTokenizer.from_pretrained(source).encode(opening)
     case = {
         "source": source,
         "task": "text generation, by default one decoding step after 64 tokens",
