@@ -69,6 +69,12 @@ NNP_ANY_FUNCTION(map_i32, int32_t, nnp_integer_formula(b.function, 1, x, y))
 NNP_ANY_FUNCTION(map_i64, int64_t, nnp_integer_formula(b.function, 1, x, y))
 NNP_ANY_FUNCTION(map_u64, uint64_t, nnp_integer_formula(b.function, 0, x, y))
 
+/* Arithmetic on indices and masks is common enough for loops of its own. It is the same for I64
+ * and U64. */
+NNP_FORMULA_KERNEL(add_64, uint64_t, uint64_t, 1, x + y)
+NNP_FORMULA_KERNEL(sub_64, uint64_t, uint64_t, 1, x - y)
+NNP_FORMULA_KERNEL(mul_64, uint64_t, uint64_t, 1, (x * y))
+
 /* Casts. One to a narrow type goes to that type's lane, and then wraps or rounds in place. */
 
 static void wrap_result(const nnp_map_block* block) {
@@ -175,6 +181,9 @@ static nnp_map_kernel find_map_kernel(nnp_function function, nnp_element lane,
   if (function >= NNP_Equal && function <= NNP_LessEqual) return kernels->compare;
   if (lane == NNP_ElementF32) return find_f32(function);
   if (lane == NNP_ElementF64) return find_f32(function) ? kernels->arithmetic : NULL;
+  if (lane != NNP_ElementI32 && function >= NNP_Add && function <= NNP_Mul) {
+    return function == NNP_Add ? add_64 : function == NNP_Sub ? sub_64 : mul_64;
+  }
   return is_bitwise || (find_f32(function) && !is_activation) ? kernels->arithmetic : NULL;
 }
 

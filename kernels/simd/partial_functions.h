@@ -37,9 +37,10 @@ inline Vector shifted_sine(Vector x, float phase, float (*exact)(float, float)) 
   Vector r = xsimd::fnma(turns, Vector(3.14159274f), x);
   r = xsimd::fnma(turns, Vector(-8.74227766e-8f), r);
   r = xsimd::fnma(turns, Vector(-3.43024902e-15f), r);
+  // A minimax fit up to pi / 2, with the last coefficient raised just so far that cos 0 is 1.
   const Vector s = r * r;
-  const Vector sine = xsimd::fma(
-      r * s, polynomial(s, -0.166666575f, 8.33301087e-3f, -1.9805404e-4f, 2.59626947e-6f), r);
+  const Vector sine =
+      xsimd::fma(r * s, polynomial(s, -0.166666575f, 8.33301087e-3f, -1.9805404e-4f, 2.597e-6f), r);
   const Vector y = clamp(sine, Vector(-1.0f), Vector(1.0f)) ^ from_bits(bits_of(rounded) << 31);
   const Mask valid = xsimd::abs(x) <= Vector(kLargestAngle);
   return xsimd::all(valid) ? y : mend(y, valid, x, x, exact);

@@ -59,15 +59,29 @@ std::array<uint8_t, 3> operands_of(const Instruction& instruction) {
 
 nnp_element element(ElementType type) { return static_cast<nnp_element>(type); }
 
-/// One call of a kernel.
+/// Where each slot's part of the tile starts, and after them y's.
+using Pointers = std::array<std::byte*, kMaxMapSlots + 1>;
+
+/// One call of a kernel. Threads run copies of it.
 struct Call {
   nnp_map_kernel kernel;
-  /// All but the pointers and the tile's size.
   nnp_map_block block;
   uint8_t result;
   std::array<uint8_t, 3> operands;
   /// Whether a tile of whole rows can be run as one row.
   bool flat;
+
+  void set_size(int64_t rows, int64_t columns, bool whole_rows) {
+    const bool one_row = flat && whole_rows;
+    block.rows = one_row ? 1 : rows;
+    block.columns = one_row ? rows * columns : columns;
+  }
+
+  void run(const Pointers& pointers) {
+    block.result.data = pointers[result];
+    for (int i = 0; i < 3; ++i) block.operand[i].data = pointers[operands[i]];
+    kernel(&block);
+  }
 };
 
 class MapStep final : public Step {
@@ -128,9 +142,6 @@ class MapStep final : public Step {
   }
 
  private:
-  /// Where each slot's part of the tile starts, and after them y's.
-  using Pointers = std::array<std::byte*, kMaxMapSlots + 1>;
-
   void check_instruction(const Instruction& instruction) const {
     const MapOp op = instruction.op();
     require(op <= MapOp::MAX, "a map's function must be known");
@@ -221,6 +232,7 @@ class MapStep final : public Step {
     };
     call.block.result = view(result);
     for (int i = 0; i < 3; ++i) call.block.operand[i] = view(call.operands[i]);
+    call.set_size(tiling_.rows(), tiling_.columns(), true);
     calls_.push_back(call);
   }
 
@@ -232,27 +244,14 @@ class MapStep final : public Step {
     return ns * static_cast<double>(tiling_.rows() * tiling_.columns());
   }
 
-  void execute(const Pointers& pointers, int64_t rows, int64_t columns) const {
-    const bool whole_rows = columns == tiling_.columns();
-    for (const Call& call : calls_) {
-      nnp_map_block block = call.block;
-      const bool flat = call.flat && whole_rows;
-      block.rows = flat ? 1 : rows;
-      block.columns = flat ? rows * columns : columns;
-      block.result.data = pointers[call.result];
-      for (int i = 0; i < 3; ++i) block.operand[i].data = pointers[call.operands[i]];
-      call.kernel(&block);
-    }
-  }
-
   /// The short way for tiny tensors, where the bookkeeping of tiles would be most of the work.
-  void run_whole(const Frame& frame) const {
+  void run_whole(const Frame& frame) {
     Pointers pointers;
     int i = 0;
     for (const Tensor& x : reads_) pointers[i++] = frame.at(x.address);
     for (; i < output_; ++i) pointers[i] = frame.scratch(0) + slots_[i].buffer;
     pointers[output_] = frame.at(y_.address);
-    execute(pointers, tiling_.rows(), tiling_.columns());
+    for (Call& call : calls_) call.run(pointers);
   }
 
   void run_tiles(const Frame& frame, int64_t begin, int64_t end, std::byte* scratch) const {
@@ -279,7 +278,10 @@ class MapStep final : public Step {
       const MapSlot& output = slots_[output_];
       std::byte* to = tile.in(frame, y_, output.size);
       if (output.access == Access::kInPlace) pointers[output_] = to;
-      execute(pointers, tile.rows, tile.columns);
+      for (Call call : calls_) {
+        call.set_size(tile.rows, tile.columns, tile.columns == tiling_.columns());
+        call.run(pointers);
+      }
       if (output.access == Access::kStaged) stager.store(y_, tile, pointers[output_], to);
     });
   }

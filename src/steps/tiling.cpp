@@ -10,6 +10,8 @@ namespace {
 
 /// Tiles are cut at multiples of this many elements, which keeps vectors and cache lines whole.
 constexpr int64_t kGrain = 16;
+/// Each column of a transposed tile may lie on a page of its own; about this many stay in the TLB.
+constexpr int64_t kTransposedWidth = 64;
 
 /// The tensors whose axes move together.
 struct Operands {
@@ -114,7 +116,8 @@ void arrange_axes(Tensor& y, std::span<Tensor> reads) {
 
 Tiling::Tiling(const Tensor& y, int64_t area, bool transposed) : rank_(y.rank), extent_(y.extent) {
   if (column_count(y) == 0) return;
-  const int64_t fewest_rows = transposed ? std::min(row_count(y), kGrain) : 1;
+  const int64_t fewest_rows =
+      transposed ? std::min(row_count(y), std::max(kGrain, area / kTransposedWidth)) : 1;
   size_.fill(1);
   size_[rank_ - 1] = piece_size(column_count(y), area / fewest_rows);
   size_[rank_ - 2] = piece_size(row_count(y), area / columns());
