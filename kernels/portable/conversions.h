@@ -54,7 +54,7 @@ static inline uint16_t nnp_to_bf16(float x) {
 static inline float nnp_round_to_odd(double x) {
   const float nearest = (float)x;
   if (nearest == x || isnan(x)) return nearest;
-  return nnp_from_bits((nnp_bits_of(nearest) - (fabs(nearest) > fabs(x))) | 1);
+  return nnp_from_bits((nnp_bits_of(nearest) - (fabsf(nearest) > fabs(x))) | 1);
 }
 
 /* These round towards zero, saturate, and give 0 for NaN. */

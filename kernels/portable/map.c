@@ -29,7 +29,7 @@
 /* A kernel whose result, of type R, is a formula in x and y, of type T. */
 #define NNP_FORMULA_KERNEL(name, R, T, has_y, formula)                                         \
   NNP_KERNEL(name, const T x = NNP_OPERAND(T, 0); const T y = (has_y) ? NNP_OPERAND(T, 1) : 0; \
-             const T alpha = (T)b.alpha; const T beta = (T)b.beta; (void)y; (void)alpha;       \
+             const float alpha = b.alpha; const float beta = b.beta; (void)y; (void)alpha;     \
              (void)beta; NNP_ROW(R, b.result)[column] = (R)(formula))
 
 /* Arithmetic. */
