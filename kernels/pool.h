@@ -21,7 +21,7 @@ typedef struct nnp_pool_run {
   int64_t tap_stride[3];
 } nnp_pool_run;
 
-/* Both fold the taps in row-major order, so the bits do not depend on how a row is cut in runs. */
+/* A result's bits depend only on its own window, and not on how a row is cut into runs. */
 typedef struct nnp_pool_kernels {
   /* NaN if any tap is NaN. */
   void (*max)(const nnp_pool_run* run);

@@ -5,14 +5,8 @@
 
 namespace nnplay::avx2 {
 
-/// NaN if either is: the comparison then sets every bit.
-inline Vector larger(Vector x, Vector y) {
-  return _mm256_or_ps(_mm256_max_ps(x, y), _mm256_cmp_ps(x, y, _CMP_UNORD_Q));
-}
-
-inline Vector smaller(Vector x, Vector y) {
-  return _mm256_or_ps(_mm256_min_ps(x, y), _mm256_cmp_ps(x, y, _CMP_UNORD_Q));
-}
+/// Every bit set, which is a NaN, where either is NaN; elsewhere none.
+inline Vector nan_if_either(Vector x, Vector y) { return _mm256_cmp_ps(x, y, _CMP_UNORD_Q); }
 
 /// The first `count` lanes of `x`, and the others of `rest`.
 inline Vector keep_first(Vector x, int64_t count, Vector rest) {
@@ -25,6 +19,13 @@ Vector fold_lanes(Vector x, Combine combine) {
   x = combine(x, _mm256_permute2f128_ps(x, x, 1));
   x = combine(x, _mm256_permute_ps(x, _MM_SHUFFLE(1, 0, 3, 2)));
   return combine(x, _mm256_permute_ps(x, _MM_SHUFFLE(2, 3, 0, 1)));
+}
+
+/// Keeps GCC from loading a value again for each instruction that uses it.
+inline Vector in_register(Vector x) {
+  __m256 value = x;
+  asm("" : "+x"(value));
+  return value;
 }
 
 inline float first_lane(Vector x) { return _mm256_cvtss_f32(x); }

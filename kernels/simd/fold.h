@@ -24,12 +24,12 @@ struct ProductFold {
 
 struct MaxFold {
   static constexpr float kIdentity = -std::numeric_limits<float>::infinity();
-  Vector operator()(Vector x, Vector y) const { return larger(x, y); }
+  Vector operator()(Vector x, Vector y) const { return xsimd::max(x, y) | nan_if_either(x, y); }
 };
 
 struct MinFold {
   static constexpr float kIdentity = std::numeric_limits<float>::infinity();
-  Vector operator()(Vector x, Vector y) const { return smaller(x, y); }
+  Vector operator()(Vector x, Vector y) const { return xsimd::min(x, y) | nan_if_either(x, y); }
 };
 
 /// Independent totals that hide the latency of a fold, which is about four cycles.

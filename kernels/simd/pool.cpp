@@ -6,20 +6,38 @@
 namespace nnplay::NNP_ISA {
 namespace {
 
+template <int kTaps>
+Vector fold_taps(SumFold /*fold*/, const Vector (&taps)[kTaps]) {
+  Vector sum = taps[0];
+  for (int i = 1; i < kTaps; ++i) sum += taps[i];
+  return sum;
+}
+
+/// Looks for NaN in two taps at a time and apart from the maximum, which is a fifth faster.
+template <int kTaps>
+Vector fold_taps(MaxFold /*fold*/, const Vector (&taps)[kTaps]) {
+  Vector largest = xsimd::max(taps[0], taps[kTaps - 1]);
+  Vector nan = nan_if_either(taps[0], taps[kTaps - 1]);
+  for (int i = 1; i + 1 < kTaps; i += 2) {
+    largest = xsimd::max(largest, xsimd::max(taps[i], taps[i + 1]));
+    nan |= nan_if_either(taps[i], taps[i + 1]);
+  }
+  return largest | nan;
+}
+
 /// A flat window of kSide x kSide taps, unrolled.
 template <class Fold, int kSide, class Finish>
-void pool_square(const nnp_pool_run run, Finish finish) {
+[[gnu::flatten]] void pool_square(const nnp_pool_run run, Finish finish) {
   for (int64_t pixel = 0; pixel < run.pixels; ++pixel) {
     const float* x = run.x + pixel * run.x_stride;
     float* y = run.y + pixel * run.y_stride;
     for_each_place(0, run.channels, [&](auto place) {
-      Vector total = place.read(x);
-#pragma GCC unroll 8
-      for (int tap = 1; tap < kSide * kSide; ++tap) {
-        const int64_t offset = tap / kSide * run.tap_stride[1] + tap % kSide * run.tap_stride[2];
-        total = Fold()(total, place.read(x + offset));
+      Vector taps[kSide * kSide];
+      for (int i = 0; i < kSide * kSide; ++i) {
+        const int64_t offset = i / kSide * run.tap_stride[1] + i % kSide * run.tap_stride[2];
+        taps[i] = in_register(place.read(x + offset));
       }
-      place.write(y, finish(total));
+      place.write(y, finish(fold_taps(Fold(), taps)));
     });
   }
 }

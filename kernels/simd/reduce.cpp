@@ -42,16 +42,40 @@ int64_t find_extreme(nnp_fold fold, int last, const float* x, int64_t length) {
   const Vector extreme =
       fold == NNP_FOLD_MAX ? fold_values<MaxFold>(x, length) : fold_values<MinFold>(x, length);
   const bool wants_nan = std::isnan(first_lane(extreme));
-  const int64_t vectors = (length + kLanes - 1) / kLanes;
-  for (int64_t i = 0; i < vectors; ++i) {
-    const int64_t at = (last != 0 ? vectors - 1 - i : i) * kLanes;
-    const int64_t count = std::min<int64_t>(length - at, kLanes);
-    const Vector values = count == kLanes ? load(x + at) : load_first(x + at, count);
-    uint32_t hits = wants_nan ? nan_lanes(values) : equal_lanes(values, extreme);
-    hits &= (1U << count) - 1;
-    if (hits != 0) return at + (last != 0 ? std::bit_width(hits) - 1 : std::countr_zero(hits));
+  // A word's worth of values at a time, so that a short row has no branch to mispredict.
+  constexpr int64_t kWord = 64;
+  const int64_t words = (length + kWord - 1) / kWord;
+  for (int64_t i = 0; i < words; ++i) {
+    const int64_t begin = (last != 0 ? words - 1 - i : i) * kWord;
+    const int64_t count = std::min(length - begin, kWord);
+    uint64_t hits = 0;
+    for_each_place(0, count, [&](auto place) {
+      const Vector values = place.read(x + begin);
+      hits |= uint64_t{wants_nan ? nan_lanes(values) : equal_lanes(values, extreme)} << place.at;
+    });
+    hits &= ~uint64_t{0} >> (kWord - count);
+    if (hits != 0) return begin + (last != 0 ? std::bit_width(hits) - 1 : std::countr_zero(hits));
   }
   return 0;
+}
+
+/// Takes each row through three passes, each of which gets what those before returned. A pass
+/// ends in a long chain of latencies, so short rows go through it in groups, whose chains overlap.
+template <class First, class Second, class Third>
+void in_three_passes(const nnp_rows rows, First first, Second second, Third third) {
+  constexpr int64_t kGroup = 8;
+  constexpr int64_t kLongestGrouped = 256;  // a group's x and y fill half of a 32 KB cache
+  const int64_t group = rows.length <= kLongestGrouped ? kGroup : 1;
+  for (int64_t begin = 0; begin < rows.count; begin += group) {
+    const int64_t count = std::min(group, rows.count - begin);
+    const auto x = [&](int64_t row) { return rows.x + (begin + row) * rows.x_stride; };
+    const auto y = [&](int64_t row) { return rows.y + (begin + row) * rows.y_stride; };
+    Vector centres[kGroup];
+    Vector factors[kGroup];
+    for (int64_t row = 0; row < count; ++row) centres[row] = first(x(row));
+    for (int64_t row = 0; row < count; ++row) factors[row] = second(x(row), y(row), centres[row]);
+    for (int64_t row = 0; row < count; ++row) third(x(row), y(row), centres[row], factors[row]);
+  }
 }
 
 /// Cheaper than MaxFold, and enough for softmax, where a NaN reaches every result through the sum.
@@ -59,21 +83,24 @@ struct AnyMaxFold : MaxFold {
   Vector operator()(Vector x, Vector y) const { return xsimd::max(x, y); }
 };
 
-void softmax_row(const float* x, float* y, int64_t length, bool logarithm) {
-  const Vector largest = fold_values<AnyMaxFold>(x, length);
-  const Vector total = fold_row<SumFold>(length, [=](auto place) {
-    const Vector shifted = place.read(x) - largest;
-    const Vector power = exp(shifted);
-    place.write(y, logarithm ? shifted : power);
-    return power;
-  });
-  if (logarithm) {
-    const Vector log_total(std::log(first_lane(total)));
-    for_each_place(0, length, [=](auto place) { place.write(y, place.read(y) - log_total); });
-  } else {
-    const Vector reciprocal = Vector(1) / total;
-    for_each_place(0, length, [=](auto place) { place.write(y, place.read(y) * reciprocal); });
-  }
+template <bool kLogarithm>
+void softmax_long_rows(const nnp_rows& rows) {
+  const int64_t length = rows.length;
+  in_three_passes(
+      rows, [=](const float* x) { return fold_values<AnyMaxFold>(x, length); },
+      [=](const float* x, float* y, Vector largest) {
+        const Vector total = fold_row<SumFold>(length, [=](auto place) {
+          const Vector power = exp(place.read(x) - largest);
+          if (!kLogarithm) place.write(y, power);
+          return power;
+        });
+        return kLogarithm ? Vector(std::log(first_lane(total))) : Vector(1) / total;
+      },
+      [=](const float* x, float* y, Vector largest, Vector factor) {
+        for_each_place(0, length, [=](auto place) {
+          place.write(y, kLogarithm ? place.read(x) - largest - factor : place.read(y) * factor);
+        });
+      });
 }
 
 /// Rows shorter than a vector would leave lanes idle. So they are transposed, this many at a time,
@@ -119,33 +146,34 @@ void softmax_short_rows(const nnp_rows rows, bool logarithm) {
 
 void softmax(const nnp_rows* rows, int logarithm) {
   if (rows->length < kLanes) return softmax_short_rows(*rows, logarithm != 0);
-  for (int64_t row = 0; row < rows->count; ++row) {
-    softmax_row(rows->x + row * rows->x_stride, rows->y + row * rows->y_stride, rows->length,
-                logarithm != 0);
-  }
-}
-
-void norm_row(const float* x, float* y, int64_t length, const nnp_norm norm) {
-  const Vector count(static_cast<float>(length));
-  const Vector mean = norm.rms != 0 ? Vector(0) : fold_values<SumFold>(x, length) / count;
-  const Vector squares = fold_row<SumFold>(length, [=](auto place) {
-    const Vector deviation = place.read(x) - mean;
-    return deviation * deviation;
-  });
-  const Vector factor = Vector(1) / xsimd::sqrt(squares / count + Vector(norm.epsilon));
-  for_each_place(0, length, [=](auto place) {
-    Vector value = (place.read(x) - mean) * factor;
-    if (norm.scale != nullptr) value *= place.read(norm.scale);
-    if (norm.bias != nullptr) value += place.read(norm.bias);
-    place.write(y, value);
-  });
+  if (logarithm != 0) return softmax_long_rows<true>(*rows);
+  softmax_long_rows<false>(*rows);
 }
 
 void norm(const nnp_rows* rows, const nnp_norm* parameters) {
-  for (int64_t row = 0; row < rows->count; ++row) {
-    norm_row(rows->x + row * rows->x_stride, rows->y + row * rows->y_stride, rows->length,
-             *parameters);
-  }
+  const nnp_norm norm = *parameters;
+  const int64_t length = rows->length;
+  const Vector count(static_cast<float>(length));
+  in_three_passes(
+      *rows,
+      [=](const float* x) {
+        return norm.rms != 0 ? Vector(0) : fold_values<SumFold>(x, length) / count;
+      },
+      [=](const float* x, float* /*y*/, Vector mean) {
+        const Vector squares = fold_row<SumFold>(length, [=](auto place) {
+          const Vector deviation = place.read(x) - mean;
+          return deviation * deviation;
+        });
+        return Vector(1) / xsimd::sqrt(squares / count + Vector(norm.epsilon));
+      },
+      [=](const float* x, float* y, Vector mean, Vector factor) {
+        for_each_place(0, length, [=](auto place) {
+          Vector value = (place.read(x) - mean) * factor;
+          if (norm.scale != nullptr) value *= place.read(norm.scale);
+          if (norm.bias != nullptr) value += place.read(norm.bias);
+          place.write(y, value);
+        });
+      });
 }
 
 }  // namespace

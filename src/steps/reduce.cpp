@@ -243,8 +243,8 @@ class ReduceStep final : public Step {
     direct_ = kernel_ != nullptr && !finds() && parts_.items == 1 &&
               (columns_.stride[kY] == 1 || width_ == 1);
     const double ns = kernel_ != nullptr ? kVectorNsPerElement : kScalarNsPerElement;
-    split_ = Split(items_.trips(), ns * static_cast<double>(tile_elements / parts_.tasks),
-                   binder.threads());
+    const int64_t item_elements = tile_elements / parts_.tasks;
+    split_ = Split(items_.trips(), ns * static_cast<double>(item_elements), binder.threads());
   }
 
   int64_t count_at(const Item& at) const { return std::min(width_, columns_.extent - at[kColumn]); }
