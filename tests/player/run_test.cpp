@@ -16,7 +16,8 @@ std::vector<int64_t> shape_of(const TensorView& tensor) {
   return {tensor.shape().begin(), tensor.shape().end()};
 }
 
-void run_with(Player& player, std::vector<int64_t> values, const nnp_run_options& options = {}) {
+void run_with(Player& player, const std::vector<int64_t>& values,
+              const nnp_run_options& options = {}) {
   player.run({TensorView(values, {std::ssize(values)})}, options);
 }
 
