@@ -58,7 +58,7 @@ Command convert_command() {
               "      --image input --mean 123.675,116.28,103.53 --std 58.395,57.12,57.375",
           .options = with_conversion_options(
               {{"model", "MODEL.onnx", "The .onnx file", Occurs::Required},
-               {"-o,--output", "MODEL.nnp", "The file to write", Occurs::Required},
+               {"-o,--output", "MODEL.nnp", "The file to write (required)", Occurs::Required},
                json_option()}),
           .run = convert_model};
 }
