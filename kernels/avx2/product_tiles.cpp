@@ -62,6 +62,9 @@ class Tile {
           epilogue.bias != nullptr ? load(epilogue.bias + v * kLanes) : Vector(0.0F);
       unrolled<kRows>([&](int r) { sums_[r * kVectors + v] = bias; });
     });
+    // The lines that `finish` needs arrive while the sums are computed.
+    const float* y = epilogue.y + row * epilogue.y_stride;
+    unrolled<kRows>([&](int r) { __builtin_prefetch(y + r * epilogue.y_stride); });
     if (epilogue.residual == nullptr) return;
     const float* residual = epilogue.residual + row * epilogue.residual_stride;
     unrolled<kRows>([&](int r) { __builtin_prefetch(residual + r * epilogue.residual_stride); });

@@ -14,7 +14,7 @@ constexpr int64_t kRowMultiple = NNP_PRODUCT_ROW_MULTIPLE;
 /// Weights of up to this many floats stay in L2 from one block to the next...
 constexpr int64_t kResidentWeights = int64_t{32} * 1024;
 /// ...so a block can be small enough for its part of a and y to stay in L1.
-constexpr int64_t kSmallBlock = int64_t{4} * 1024;
+constexpr int64_t kSmallBlock = int64_t{12} * 1024;
 /// Larger weights stream past once for each block, which then holds as much of a as suits L2.
 constexpr int64_t kLargeBlock = int64_t{64} * 1024;
 constexpr int64_t kMostBlockRows = 10 * kRowMultiple;
