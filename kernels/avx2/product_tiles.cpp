@@ -17,11 +17,13 @@ constexpr int kPanelVectors = NNP_PANEL_WIDTH / kLanes;
 constexpr int kUnroll = 4;
 
 /// The epilogue of a tile that hangs over the last column, shared by all since it is the rare case.
-[[gnu::noinline]] void finish_ragged(const Strip& strip, int64_t first_row, int rows, int vectors,
+[[gnu::noinline]] void finish_ragged(const Strip& strip, int64_t first_row, int rows,
                                      const Vector* sums) {
+  const int vectors = strip.columns > kLanes ? 2 : 1;
   const nnp_epilogue epilogue = strip.epilogue;
   const int64_t whole = (vectors - 1) * kLanes;
   const int64_t rest = strip.columns - whole;
+#pragma GCC unroll 1
   for (int64_t row = first_row; row < first_row + rows; ++row, sums += vectors) {
     Vector ends[2] = {sums[0], sums[vectors - 1]};
     if (epilogue.residual != nullptr) {
@@ -132,7 +134,7 @@ class Tile {
     if (kOnePanel && strip.columns < kWidth) {
       Vector spilled[kSums];
       unrolled<kSums>([&](int i) { spilled[i] = sums_[i]; });
-      finish_ragged(strip, row, kRows, kVectors, spilled);
+      finish_ragged(strip, row, kRows, spilled);
       return;
     }
     const nnp_epilogue& epilogue = strip.epilogue;
