@@ -115,7 +115,7 @@ class Tile {
         asm("" : "+r"(k));
 #pragma GCC unroll kUnroll
         for (int u = 0; u < kUnroll; ++u) {
-          if (kOnePanel && u % kRowsPerPrefetch == 0) {
+          if constexpr (kOnePanel) {
             _mm_prefetch(prefetch, _MM_HINT_T1);
             prefetch += strip.prefetch_step;
           }

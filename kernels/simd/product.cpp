@@ -22,8 +22,8 @@ class Tiling {
     const int64_t tiles = (rows + tallest - 1) / tallest;
     height_ = rows / tiles;
     taller_rows_ = rows % tiles * (height_ + 1);
-    // Between them the tiles cover one panel. A longer step than a row of it would skip lines.
-    prefetch_step_ = (kRowsPerPrefetch * kPanelRowBytes + tiles - 1) / tiles;
+    // Between them the tiles prefetch one panel, at an even pace.
+    prefetch_step_ = (kPanelRowBytes + tiles - 1) / tiles;
   }
 
   void run(Strip& strip) const {

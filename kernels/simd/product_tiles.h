@@ -23,13 +23,11 @@ struct Strip {
   /// How many of the tile's columns exist in y. Fewer than all only within one panel.
   int64_t columns;
   nnp_epilogue epilogue;
-  /// The weights that are needed next. Tiles prefetch here once for each row of b in
-  /// `kRowsPerPrefetch`, and move on by `prefetch_step` bytes.
+  /// The weights that are needed next. For each row of b that it uses, a tile prefetches here and
+  /// moves on by `prefetch_step` bytes.
   const char* prefetch;
   int64_t prefetch_step;
 };
-
-inline constexpr int kRowsPerPrefetch = 2;
 
 /// Computes the rows from `begin` up to `end`, which make a whole number of tiles.
 using TileKernel = void (*)(Strip& strip, int64_t begin, int64_t end);
