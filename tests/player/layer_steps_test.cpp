@@ -63,6 +63,11 @@ std::unique_ptr<schema::Activation> in_schema(const nnp_activation& activation) 
 
 class LayerSteps : public KernelTest {
  protected:
+  void SetUp() override {
+    ASSERT_TRUE(kernels().product && kernels().depthwise && kernels().map)
+        << "a family of kernels was not linked in from the static library";
+  }
+
   /// Runs `compute(threads)` with several splits. Each must give the same bits, which are near
   /// `expected(index)` in the elements of y and untouched between them.
   template <class Compute, class Expected>
