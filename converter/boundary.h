@@ -1,0 +1,27 @@
+// The model's boundary: its inputs and outputs as the options reshape them for the caller.
+#pragma once
+
+#include <vector>
+
+#include "converter/emit/interface.h"
+#include "converter/onnx/model.h"
+#include "converter/ops/call.h"
+#include "nnplay/converter.hpp"
+
+namespace nnplay::converter {
+
+/// Refuses an option that names a tensor or a dimension which the model does not have.
+void check_names(const OnnxModel& model, const ConvertOptions& options);
+
+/// Gives `graph` the caller's inputs, and returns what the ONNX model's inputs are made of them.
+std::vector<Operand> add_inputs(Graph& graph, const OnnxModel& model, const ConvertOptions& options,
+                                Interface& interface);
+
+void add_outputs(Graph& graph, const OnnxModel& model, const ConvertOptions& options,
+                 const Results& results, Interface& interface);
+
+/// Adds an input of uint8 pictures, and returns them normalised as a tensor of `type`.
+Value add_image_input(Graph& graph, const TensorType& type, const ImageOptions& options,
+                      Port& port);
+
+}  // namespace nnplay::converter

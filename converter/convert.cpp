@@ -1,0 +1,110 @@
+// The pipeline, from an ONNX file to a .nnp file.
+#include <new>
+
+#include "converter/boundary.h"
+#include "converter/emit/file.h"
+#include "converter/lower/lower.h"
+#include "converter/ops/expansion.h"
+#include "converter/passes/passes.h"
+#include "converter/plan/plan.h"
+#include "nnplay/converter.hpp"
+
+namespace nnplay {
+namespace converter {
+namespace {
+
+struct Compiled {
+  Program program;
+  Interface interface;
+  ConvertSummary summary;
+};
+
+std::function<void(double)> stage(const ConvertOptions& options, const char* name) {
+  if (!options.progress) return nullptr;
+  options.progress(name, 0);
+  return [&options, name](double fraction) { options.progress(name, fraction); };
+}
+
+Compiled compile(const std::string& path, const ConvertOptions& options) {
+  Compiled compiled;
+  auto& [program, interface, summary] = compiled;
+
+  stage(options, "reading");
+  const OnnxModel model = read_onnx(path, options.outputs);
+  check_names(model, options);
+  check_operators(model);
+
+  Graph graph;
+  const std::vector<Operand> inputs = add_inputs(graph, model, options, interface);
+  Expansion expansion(model, stage(options, "expanding"));
+  add_outputs(graph, model, options, expansion.expand(*model.graph, graph, inputs), interface);
+
+  stage(options, "optimising");
+  if (options.optimize == Optimize::None) {
+    remove_dead_nodes(graph);
+  } else {
+    summary.rewrites = optimise(graph);
+  }
+
+  stage(options, "planning");
+  program = lower(graph, options.optimize == Optimize::Speed ? Target{} : Target::plain());
+  const PlanSummary memory = plan(program);
+
+  interface.metadata = options.metadata;
+  interface.metadata.insert(model.metadata.begin(), model.metadata.end());
+  interface.node_names = !options.strip;
+  summary.onnx_nodes = model.node_count;
+  summary.arena_bytes = memory.arena_bytes;
+  summary.live_bytes = memory.live_bytes;
+  for (const Segment& segment : program.segments) summary.steps += std::ssize(segment.steps);
+  return compiled;
+}
+
+/// Compiles, and lets `write` make the file.
+template <class Write>
+ConvertSummary convert_with(const std::string& path, const ConvertOptions& options,
+                            const Write& write) {
+  try {
+    Compiled compiled = compile(path, options);
+    const FileSizes sizes = write(compiled.program, compiled.interface);
+    compiled.summary.file_bytes = sizes.file_bytes;
+    compiled.summary.weight_bytes = sizes.weight_bytes;
+    return compiled.summary;
+  } catch (const std::bad_alloc&) {
+    refuse("there is not enough memory to convert \"{}\"", path);
+  }
+}
+
+}  // namespace
+}  // namespace converter
+
+ConvertSummary convert(const std::string& onnx_path, const std::string& nnp_path,
+                       const ConvertOptions& options) {
+  using namespace converter;
+  return convert_with(onnx_path, options, [&](const Program& program, const Interface& interface) {
+    return write_file(program, interface, nnp_path, stage(options, "writing"));
+  });
+}
+
+std::vector<std::byte> convert_to_memory(const std::string& onnx_path,
+                                         const ConvertOptions& options, ConvertSummary* summary) {
+  using namespace converter;
+  std::vector<std::byte> file;
+  const ConvertSummary result =
+      convert_with(onnx_path, options, [&](const Program& program, const Interface& interface) {
+        FileSizes sizes;
+        file = file_bytes(program, interface, &sizes);
+        return sizes;
+      });
+  if (summary != nullptr) *summary = result;
+  return file;
+}
+
+Array read_onnx_tensor(const std::string& path) {
+  const converter::Tensor tensor = converter::read_tensor_file(path);
+  return {static_cast<nnp_type>(tensor.type()),
+          tensor.shape(),
+          {tensor.bytes().begin(), tensor.bytes().end()}};
+}
+
+}  // namespace nnplay

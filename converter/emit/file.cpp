@@ -1,0 +1,82 @@
+#include "converter/emit/file.h"
+
+#include <algorithm>
+#include <span>
+
+#include "converter/emit/atomic_file.h"
+#include "converter/emit/serialize.h"
+#include "schema/file_header.h"
+
+namespace nnplay::converter {
+namespace {
+
+using Bytes = std::span<const std::byte>;
+
+/// Gives `append` all that follows the header, and returns the header.
+FileHeader write_sections(const Program& program, const Interface& interface,
+                          const std::function<void(Bytes)>& append, const WriteProgress& progress) {
+  const Serialized serialized = serialize(program, interface);
+  FileHeader header{.magic = kFileMagic, .format_version = kFormatVersion};
+  header.program = {sizeof header, serialized.program.size(), Checksum::of(serialized.program)};
+  header.weights.offset = header.program.offset + header.program.size;
+  append(serialized.program);
+
+  int64_t total = 0;
+  for (const Buffer* buffer : serialized.weights) total += aligned_size(buffer->bytes.value());
+  Checksum checksum;
+  const auto append_weights = [&](Bytes bytes) {
+    checksum.add(bytes);
+    append(bytes);
+    header.weights.size += bytes.size();
+  };
+  std::vector<std::byte> padded;
+  for (const Buffer* buffer : serialized.weights) {
+    if (buffer->fill) {
+      padded.assign(aligned_size(buffer->bytes.value()), {});
+      buffer->fill(padded.data());
+    } else {
+      const Bytes bytes = buffer->tensor.bytes();
+      const size_t whole = bytes.size() / kAlignment * kAlignment;
+      append_weights(bytes.first(whole));
+      padded.assign(bytes.begin() + whole, bytes.end());
+      padded.resize(aligned_size(std::ssize(padded)));
+    }
+    append_weights(padded);
+    if (progress && total > 0) progress(static_cast<double>(header.weights.size) / total);
+  }
+  header.weights.checksum = checksum.value();
+  header.header_checksum = checksum_of(header);
+  return header;
+}
+
+FileSizes sizes_of(const FileHeader& header) {
+  return {header.weights.offset + header.weights.size, header.weights.size};
+}
+
+}  // namespace
+
+FileSizes write_file(const Program& program, const Interface& interface, const std::string& path,
+                     const WriteProgress& progress) {
+  AtomicFile file(path);
+  uint64_t position = sizeof(FileHeader);
+  const auto append = [&](Bytes bytes) {
+    file.write(position, bytes);
+    position += bytes.size();
+  };
+  const FileHeader header = write_sections(program, interface, append, progress);
+  file.write(0, std::as_bytes(std::span(&header, 1)));
+  file.commit();
+  return sizes_of(header);
+}
+
+std::vector<std::byte> file_bytes(const Program& program, const Interface& interface,
+                                  FileSizes* sizes) {
+  std::vector<std::byte> file(sizeof(FileHeader));
+  const auto append = [&](Bytes bytes) { file.insert(file.end(), bytes.begin(), bytes.end()); };
+  const FileHeader header = write_sections(program, interface, append, nullptr);
+  std::memcpy(file.data(), &header, sizeof header);
+  if (sizes != nullptr) *sizes = sizes_of(header);
+  return file;
+}
+
+}  // namespace nnplay::converter

@@ -1,0 +1,26 @@
+// What a file says about a program besides its steps.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "nnplay/nnplay.h"
+
+namespace nnplay::converter {
+
+struct Port {
+  std::string name;
+  /// Empty, or one for each axis.
+  std::vector<std::string> axis_names;
+  nnp_pixels pixels = NNP_PIXELS_NONE;
+};
+
+struct Interface {
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::map<std::string, std::string> metadata;
+  bool node_names = true;
+};
+
+}  // namespace nnplay::converter

@@ -1,0 +1,10 @@
+#include "converter/graph/error.h"
+
+#include "converter/graph/invalid_model.h"
+
+namespace nnplay::converter {
+
+void throw_refusal(const std::string& message) { throw ConvertError(message); }
+void throw_invalid(const std::string& message) { throw InvalidModel(message); }
+
+}  // namespace nnplay::converter

@@ -1,0 +1,138 @@
+// How matrix products, convolutions and pooling are lowered.
+#include "converter/lower/lowering.h"
+
+namespace nnplay::converter {
+namespace {
+
+constexpr int kImageAxes = 3;
+
+std::unique_ptr<schema::Activation> activation_of(const Elementwise& function) {
+  return std::make_unique<schema::Activation>(function.op, function.alpha, function.beta);
+}
+
+/// [n, c, spatial...] as the steps' [n, d, h, w, c], with c contiguous.
+View as_image(Lowering& lowering, View view) {
+  if (!view) return view;
+  if (!view.contiguous(1)) view = lowering.copied(view, channels_last(view.rank()));
+  view = transposed(view, channels_last(view.rank()));
+  const int missing = kImageAxes + 2 - view.rank();
+  view.shape.insert(view.shape.begin() + 1, missing, 1);
+  view.strides.insert(view.strides.begin() + 1, missing, 0);
+  return view;
+}
+
+View allocate_image(Lowering& lowering, Value y) {
+  return as_image(lowering, lowering.allocate(y, channels_last(y.rank())));
+}
+
+Window with_all_axes(Window window) {
+  window.insert(window.begin(), kImageAxes - window.size(), WindowAxis{});
+  return window;
+}
+
+std::vector<schema::WindowAxis> step_window(const Window& window) {
+  std::vector<schema::WindowAxis> axes;
+  for (const WindowAxis& axis : with_all_axes(window)) {
+    axes.emplace_back(axis.taps, axis.stride, axis.dilation);
+  }
+  return axes;
+}
+
+std::vector<Dim> padding(const Window& window, Dim WindowAxis::* side) {
+  std::vector<Dim> amounts;
+  for (const WindowAxis& axis : with_all_axes(window)) amounts.push_back(axis.*side);
+  return amounts;
+}
+
+View residual_of(Lowering& lowering, const Node& node) {
+  const Value residual = node.input(kResidual);
+  return residual ? broadcast_to(lowering.view(residual), node.output().shape()) : View{};
+}
+
+/// The bias as one packed row for each of `groups`.
+View packed_bias(Lowering& lowering, const Node& node, int64_t groups) {
+  const View bias = lowering.view(node.input(kBias));
+  if (!bias) return bias;
+  const View rows = lowering.with_shape(bias, {groups, 1, floor_div(bias.shape[0], groups)});
+  const View packed = lowering.packed(rows, 1);
+  return *reshaped(packed, {element_count(packed.shape)});
+}
+
+/// [outputs, channels, taps...] as a packed matrix [taps... x channels, outputs] for each group.
+View packed_filters(Lowering& lowering, const View& weights, int64_t groups) {
+  const Shape grouped = joined({groups, floor_div(weights.shape[0], groups)},
+                               part_of(weights.shape, 1, weights.rank()));
+  const Order rows_then_columns =
+      with_innermost(with_innermost(row_major(weights.rank() + 1), 2), 1);
+  const View packed =
+      lowering.packed(transposed(lowering.with_shape(weights, grouped), rows_then_columns), 1);
+  return *reshaped(packed, {element_count(packed.shape)});
+}
+
+View with_batch(const View& view, const Shape& batch, int own_axes) {
+  return broadcast_to(view,
+                      joined(batch, part_of(view.shape, view.rank() - own_axes, view.rank())));
+}
+
+}  // namespace
+
+template <>
+void lower_node(Lowering& lowering, const Node& node, const MatMul& op) {
+  const Value y = node.output();
+  const int last = y.rank() - 1;
+  const Shape batch = part_of(y.shape(), 0, last - 1);
+  View a = lowering.view(node.input(kX));
+  View b = lowering.view(node.input(kWeights));
+  if (y.element() != ElementType::F32) {
+    lowering.emit(schema::MatMulT{.layout = schema::WeightLayout::Plain},
+                  {with_batch(a, batch, 2), with_batch(b, batch, 2)},
+                  {lowering.allocate(y, row_major(y.rank()))});
+    return;
+  }
+
+  a = with_batch(lowering.with_contiguous(a, a.rank() - 1), batch, 2);
+  for (int axis = 0; axis < b.rank() - 2; ++axis) {
+    if (b.strides[axis] == 0) b.shape[axis] = min(b.shape[axis], 1);
+  }
+  b = with_batch(lowering.packed(b, b.rank() - 2), batch, 1);
+  const View bias = packed_bias(lowering, node, 1);
+  const View residual = lowering.with_contiguous(residual_of(lowering, node), last);
+  const std::optional<Order> wish = wanted_order(y);
+  const Order order = wish && wish->back() == last ? *wish : with_innermost(order_of(a), last);
+  lowering.emit(schema::MatMulT{.layout = lowering.target().layout,
+                                .activation = activation_of(op.activation)},
+                {a, b, bias, residual}, {lowering.allocate(y, order)});
+}
+
+template <>
+void lower_node(Lowering& lowering, const Node& node, const Conv& op) {
+  const Value y = node.output();
+  const Value weights = node.input(kWeights);
+  const bool depthwise = op.groups > 1 && weights.extent(1) == 1 && y.extent(1) == op.groups;
+  // A depthwise filter is stored as if it took one channel to all.
+  const int64_t matrices = depthwise ? 1 : op.groups;
+  schema::ConvT conv{
+      .window = step_window(op.window),
+      .groups = static_cast<int32_t>(op.groups),
+      .algorithm = depthwise ? schema::ConvAlgorithm::Depthwise : schema::ConvAlgorithm::Direct,
+      .layout = lowering.target().layout,
+      .activation = activation_of(op.activation)};
+  const std::vector<View> reads = {as_image(lowering, lowering.view(node.input(kX))),
+                                   packed_filters(lowering, lowering.view(weights), matrices),
+                                   packed_bias(lowering, node, matrices),
+                                   as_image(lowering, residual_of(lowering, node))};
+  lowering.emit(std::move(conv), reads, {allocate_image(lowering, y)}).arguments =
+      padding(op.window, &WindowAxis::pad_before);
+}
+
+template <>
+void lower_node(Lowering& lowering, const Node& node, const Pool& op) {
+  const View x = as_image(lowering, lowering.view(node.input(0)));
+  lowering
+      .emit(schema::PoolT{.op = op.op, .window = step_window(op.window)}, {x},
+            {allocate_image(lowering, node.output())})
+      .arguments = joined(padding(op.window, &WindowAxis::pad_before),
+                          padding(op.window, &WindowAxis::pad_after));
+}
+
+}  // namespace nnplay::converter

@@ -1,0 +1,65 @@
+// Walks a graph and applies each primitive's rule.
+#include "converter/lower/lower.h"
+
+#include "converter/lower/lowering.h"
+
+namespace nnplay::converter {
+
+// clang-format off
+#define NNP_PRIMITIVES(X) \
+  X(Constant) X(Dims) X(ReadDims) X(Check) \
+  X(Reshape) X(Transpose) X(Broadcast) X(Slice) X(Windows) X(Concat) \
+  X(Elementwise) X(Chain) X(Reduce) X(Prefix) X(Softmax) X(Norm) X(Gather) X(Scatter) \
+  X(MatMul) X(Conv) X(Pool)
+// clang-format on
+
+#define NNP_DECLARE(Primitive) \
+  template <>                  \
+  void lower_node(Lowering&, const Node&, const Primitive&);
+NNP_PRIMITIVES(NNP_DECLARE)
+
+namespace {
+
+void apply_rule(Lowering& lowering, const Node& node) {
+#define NNP_DISPATCH(Primitive) \
+  if (const auto* op = node.as<Primitive>()) return lower_node(lowering, node, *op);
+  NNP_PRIMITIVES(NNP_DISPATCH)
+  refuse("{} is not a primitive", node.op().name());
+}
+
+}  // namespace
+
+void Lowering::lower_nodes(const Graph& graph) {
+  const Node* outer = node_;
+  for (const Node* node : graph.nodes()) {
+    node_ = node;
+    apply_rule(*this, *node);
+  }
+  node_ = outer;
+}
+
+Program lower(const Graph& graph, const Target& target) {
+  Lowering lowering(target);
+  Program& program = lowering.program();
+  for (const Value input : graph.source().outputs()) {
+    program.inputs.push_back(lowering.add_buffer({.memory = Memory::Input, .block = input.index},
+                                                 input.type(), row_major(input.rank())));
+    lowering.define(input, program.inputs.back());
+  }
+  lowering.lower_nodes(graph);
+  for (const Value output : graph.sink().inputs()) {
+    View view = lowering.view(output);
+    const Memory memory = program.buffers[view.buffer].memory;
+    const Order order = row_major(view.rank());
+    if (memory == Memory::Input || memory == Memory::Weights || !is_dense(view, order)) {
+      const View dense = lowering.allocate(output.type(), order);
+      lowering.copy(view, dense).origins = output.node->origins;
+      view = dense;
+    }
+    view.strides = dense_strides(view.shape, order);
+    program.outputs.push_back(view);
+  }
+  return std::move(program);
+}
+
+}  // namespace nnplay::converter

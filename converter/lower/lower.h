@@ -1,0 +1,21 @@
+// Lowering: from a graph of primitives to steps on strided views.
+#pragma once
+
+#include "converter/graph/graph.h"
+#include "converter/lower/program.h"
+
+namespace nnplay::converter {
+
+/// What the program will run on, and so what lowering may choose.
+struct Target {
+  schema::WeightLayout layout = schema::WeightLayout::Panels16;
+  /// Whether an algorithm may store more weights than the model has.
+  bool may_grow_weights = true;
+
+  /// The direct algorithms alone.
+  static Target plain() { return {.may_grow_weights = false}; }
+};
+
+Program lower(const Graph& graph, const Target& target);
+
+}  // namespace nnplay::converter

@@ -1,0 +1,83 @@
+// Program: steps on views of buffers. It is the file's program before Dims become registers, and,
+// until it is planned, before buffers have addresses. schema/nnplay.fbs gives the meanings.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "converter/graph/primitives.h"
+#include "converter/lower/view.h"
+#include "schema/nnplay_generated.h"
+
+namespace nnplay::converter {
+
+using schema::Memory;
+
+struct Buffer {
+  Memory memory = Memory::Arena;
+  Dim bytes;
+  /// The number of an input or a variable.
+  int block = 0;
+  /// In the arena, in bytes, once planned.
+  Dim offset;
+  /// Weights are either this tensor as it stands,
+  Tensor tensor;
+  /// or what this writes into zeroed memory. Packing waits until the file is written, so that only
+  /// one layer's packed weights exist at a time.
+  std::function<void(std::byte*)> fill;
+};
+
+struct Step {
+  schema::OperationUnion operation;
+  std::vector<View> reads;
+  std::vector<View> writes;
+  std::vector<Dim> arguments;
+  /// The symbols that a LoadRegisters sets.
+  std::vector<Dim> defines;
+  std::vector<std::string> origins;
+  schema::Backend backend = schema::Backend::Native;
+  /// Marks a copy into a part of a buffer that nothing else writes. It can be dropped if its source
+  /// can be made in that place.
+  bool places_part = false;
+};
+
+struct Segment {
+  struct Reservation {
+    int variable;
+    Dim bytes;
+  };
+  struct Move {
+    Dim symbol;
+    Dim value;
+  };
+  /// As a destination, the end of the run.
+  static constexpr int kEnd = INT32_MAX;
+
+  std::vector<Check> checks;
+  std::vector<Reservation> reservations;
+  std::vector<Step> steps;
+  std::vector<Move> moves;
+  Dim condition = 1;
+  int next = kEnd;
+  int otherwise = kEnd;
+  /// Once planned.
+  Dim arena_bytes;
+};
+
+struct Program {
+  std::vector<Buffer> buffers;
+  std::vector<View> inputs;
+  /// Dense, and never in an input or the weights.
+  std::vector<View> outputs;
+  std::vector<Segment> segments;
+  int variables = 0;
+
+  /// Whether the view visits each element of its buffer exactly once.
+  bool covers_buffer(const View& view) const {
+    return view.offset == 0 && is_dense(view, order_of(view)) &&
+           element_count(view.shape) * size_of(view.type) == buffers[view.buffer].bytes;
+  }
+};
+
+}  // namespace nnplay::converter

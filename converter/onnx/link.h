@@ -1,0 +1,37 @@
+// Joins the nodes of a GraphProto, which refer to each other by name, into a Graph.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "converter/onnx/model.h"
+
+namespace nnplay::converter {
+
+struct GraphProto;
+
+struct NodeProto {
+  std::string name;
+  OnnxOp op;
+  /// An empty name is an absent input or an unwanted output.
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  /// As numbered by the attributes.
+  std::vector<GraphProto> subgraphs;
+};
+
+struct GraphProto {
+  std::vector<NodeProto> nodes;
+  std::map<std::string, Tensor> initializers;
+  std::vector<Declaration> inputs;
+  std::vector<Declaration> outputs;
+};
+
+/// The version imported for each domain.
+using Opsets = std::map<std::string, int64_t>;
+
+/// Keeps the nodes' order where it is valid, and drops the nodes that no output needs.
+std::shared_ptr<Graph> link(const GraphProto& proto, const Opsets& opsets);
+
+}  // namespace nnplay::converter

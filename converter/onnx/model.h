@@ -1,0 +1,107 @@
+// An ONNX model, as a graph of ONNX operators.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "converter/graph/graph.h"
+#include "converter/graph/tensor.h"
+
+namespace nnplay::converter {
+
+/// A single number or string is a list of one.
+struct Attribute {
+  std::vector<int64_t> integers;
+  std::vector<double> reals;
+  std::vector<std::string> texts;
+  std::optional<Tensor> tensor;
+  /// For a graph: its number among the node's subgraphs. Its inputs are its own, and then the
+  /// values that it uses from outside, which are `captures` of the node's inputs from
+  /// `first_capture` on.
+  int subgraph = -1;
+  int first_capture = 0;
+  int captures = 0;
+  /// In a function's body: the attribute of the call that this one stands for.
+  std::string reference;
+
+  bool operator==(const Attribute&) const = default;
+};
+
+using Attributes = std::map<std::string, Attribute, std::less<>>;
+
+/// Initializers are Constant primitives; all other nodes of a model's graphs are these.
+struct OnnxOp {
+  static constexpr std::string_view kName = "ONNX";
+
+  /// Empty for the default domain.
+  std::string domain;
+  std::string type;
+  std::string overload;
+  /// The version of the domain that the model imports.
+  int64_t opset = 0;
+  Attributes attributes;
+  /// The inputs before the subgraphs' captures.
+  int input_count = 0;
+
+  bool operator==(const OnnxOp&) const = default;
+};
+
+/// What the model says of an input or output.
+struct Declaration {
+  struct Axis {
+    /// Negative if dynamic.
+    int64_t extent = -1;
+    std::string name;
+  };
+
+  std::string name;
+  /// "tensor", "sequence", "map", "optional", "sparse tensor", or empty if it says nothing.
+  std::string kind;
+  int32_t onnx_type = 0;
+  /// Absent if even the rank is not given.
+  std::optional<std::vector<Axis>> shape;
+};
+
+struct Function {
+  std::shared_ptr<Graph> body;
+  Attributes defaults;
+  /// The bytes that defined it, by which a duplicate is known.
+  std::string_view definition;
+};
+
+class FunctionLibrary {
+ public:
+  /// Ignores an identical duplicate, and refuses a different one.
+  void add(const std::string& domain, const std::string& name, const std::string& overload,
+           Function function);
+  const Function* find(const OnnxOp& op) const;
+
+ private:
+  std::map<std::vector<std::string>, Function> functions_;
+};
+
+struct OnnxModel {
+  std::shared_ptr<Graph> graph;
+  /// For the graph's inputs and outputs. An initializer that is listed as an input is not one.
+  std::vector<Declaration> inputs;
+  std::vector<Declaration> outputs;
+  FunctionLibrary functions;
+  std::map<std::string, std::string> metadata;
+  int64_t node_count = 0;
+  /// Keeps the functions' definitions readable.
+  std::shared_ptr<const void> file;
+};
+
+/// If `outputs` are given they replace the model's own. Nodes that no output needs are dropped.
+OnnxModel read_onnx(const std::string& path, const std::vector<std::string>& outputs = {});
+
+/// Reads a file that holds one TensorProto.
+Tensor read_tensor_file(const std::string& path);
+
+/// The element type with this number in ONNX. Refuses, by name, one that nnplay lacks.
+ElementType element_type_of(int64_t onnx_type);
+
+}  // namespace nnplay::converter

@@ -1,0 +1,265 @@
+// Reads ModelProto and the messages inside it. The numbers are the fields' in onnx.proto.
+#include <algorithm>
+
+#include "converter/graph/error.h"
+#include "converter/onnx/link.h"
+#include "converter/onnx/wire.h"
+#include "schema/file_header.h"
+
+namespace nnplay::converter {
+namespace {
+
+constexpr int kDeepestNesting = 64;
+
+std::string domain_of(const std::string& written) { return written == "ai.onnx" ? "" : written; }
+
+void read_opset(Message message, Opsets& opsets) {
+  std::string domain;
+  int64_t version = 0;
+  while (message.next()) {
+    switch (message.tag_and_type()) {
+      case bytes_field(1): domain = domain_of(message.get_string()); break;
+      case varint_field(2): version = message.get_int64(); break;
+      default: message.skip();
+    }
+  }
+  opsets[domain] = std::max(opsets[domain], version);
+}
+
+Declaration::Axis read_axis(Message message) {
+  Declaration::Axis axis;
+  while (message.next()) {
+    switch (message.tag_and_type()) {
+      case varint_field(1): axis.extent = message.get_int64(); break;
+      case bytes_field(2): axis.name = message.get_string(); break;
+      default: message.skip();
+    }
+  }
+  return axis;
+}
+
+void read_tensor_type(Message message, Declaration& declaration) {
+  declaration.kind = "tensor";
+  while (message.next()) {
+    switch (message.tag_and_type()) {
+      case varint_field(1): declaration.onnx_type = message.get_int32(); break;
+      case bytes_field(2):
+        declaration.shape.emplace();
+        for (Message shape = message.get_message();
+             shape.next(1, protozero::pbf_wire_type::length_delimited);) {
+          declaration.shape->push_back(read_axis(shape.get_message()));
+        }
+        break;
+      default: message.skip();
+    }
+  }
+}
+
+void read_type(Message message, Declaration& declaration) {
+  while (message.next()) {
+    switch (message.tag_and_type()) {
+      case bytes_field(1): read_tensor_type(message.get_message(), declaration); continue;
+      case bytes_field(4): declaration.kind = "sequence"; break;
+      case bytes_field(5): declaration.kind = "map"; break;
+      case bytes_field(8): declaration.kind = "sparse tensor"; break;
+      case bytes_field(9): declaration.kind = "optional"; break;
+      default: break;
+    }
+    message.skip();
+  }
+}
+
+Declaration read_declaration(Message message) {
+  Declaration declaration;
+  while (message.next()) {
+    switch (message.tag_and_type()) {
+      case bytes_field(1): declaration.name = message.get_string(); break;
+      case bytes_field(2): read_type(message.get_message(), declaration); break;
+      default: message.skip();
+    }
+  }
+  return declaration;
+}
+
+class ModelReader {
+ public:
+  explicit ModelReader(const std::string& path) : path_(path), tensors_(path) {}
+
+  OnnxModel read(const std::vector<std::string>& outputs) {
+    const std::string_view bytes = tensors_.file()->bytes();
+    reject_other_formats(bytes);
+    OnnxModel model{.file = tensors_.file()};
+    std::optional<GraphProto> graph;
+    Opsets opsets;
+    std::vector<std::string_view> functions;
+    bool has_version = false;
+    try {
+      for (Message message = message_of(bytes); message.next();) {
+        switch (message.tag_and_type()) {
+          case varint_field(1): has_version = message.get_int64() > 0; break;
+          case bytes_field(7): graph = read_graph(message.get_message(), 0); break;
+          case bytes_field(8): read_opset(message.get_message(), opsets); break;
+          case bytes_field(14): model.metadata.insert(read_entry(message.get_message())); break;
+          case bytes_field(25): functions.push_back(get_bytes(message)); break;
+          default: message.skip();
+        }
+      }
+      for (const std::string_view function : functions) read_function(function, opsets, model);
+    } catch (const protozero::exception&) {
+      if (!has_version) not_onnx("");
+      cut_off();
+    }
+    // The opsets follow the graph, so a file can end neatly before either.
+    if (!graph || opsets.empty()) has_version ? cut_off() : not_onnx("");
+
+    std::erase_if(graph->inputs, [&](const Declaration& input) {
+      return graph->initializers.contains(input.name);
+    });
+    if (!outputs.empty()) graph->outputs.clear();
+    for (const std::string& name : outputs) graph->outputs.push_back({.name = name});
+    model.graph = link(*graph, opsets);
+    model.inputs = graph->inputs;
+    model.outputs = graph->outputs;
+    model.node_count = node_count_;
+    return model;
+  }
+
+ private:
+  [[noreturn]] void not_onnx(std::string_view hint) const {
+    refuse("\"{}\" is not an ONNX model{}", path_, hint);
+  }
+
+  [[noreturn]] void cut_off() const {
+    refuse("\"{}\" is cut off or damaged ({} bytes); download or export it again", path_,
+           tensors_.file()->bytes().size());
+  }
+
+  void reject_other_formats(std::string_view bytes) const {
+    if (bytes.empty()) not_onnx(": it is empty");
+    if (bytes.starts_with({kFileMagic.data(), kFileMagic.size()})) {
+      not_onnx(": it is a .nnp file, which is converted already");
+    }
+    if (bytes.starts_with("PK\x03\x04")) {
+      not_onnx(": it is a zip archive; unpack it, or export a PyTorch file with torch.onnx.export");
+    }
+    if (bytes.starts_with("<")) not_onnx(": it looks like a web page; download the raw file");
+  }
+
+  std::pair<std::string, Attribute> read_attribute(Message message, NodeProto& node, int depth) {
+    std::string name;
+    Attribute attribute;
+    int64_t kind = 0;
+    while (message.next()) {
+      switch (message.tag_and_type()) {
+        case bytes_field(1): name = message.get_string(); break;
+        case float_field(2):
+        case float_field(7): attribute.reals.push_back(message.get_float()); break;
+        case bytes_field(7):
+          for (const float value : message.get_packed_float()) attribute.reals.push_back(value);
+          break;
+        case varint_field(3):
+        case varint_field(8):
+        case bytes_field(8): append_integers(message, attribute.integers); break;
+        case bytes_field(4):
+        case bytes_field(9): attribute.texts.push_back(message.get_string()); break;
+        case bytes_field(5): attribute.tensor = tensors_.read(message.get_message()).tensor; break;
+        case bytes_field(6):
+          attribute.subgraph = static_cast<int>(node.subgraphs.size());
+          node.subgraphs.push_back(read_graph(message.get_message(), depth + 1));
+          break;
+        case varint_field(20): kind = message.get_enum(); break;
+        case bytes_field(21): attribute.reference = message.get_string(); break;
+        case bytes_field(22):
+          attribute.tensor = tensors_.read_sparse(message.get_message()).tensor;
+          break;
+        default: message.skip();
+      }
+    }
+    // Writers built on proto3 leave out a single float, integer or string that is zero or empty.
+    if (kind == 1) attribute.reals.resize(1);
+    if (kind == 2) attribute.integers.resize(1);
+    if (kind == 3) attribute.texts.resize(1);
+    return {name, attribute};
+  }
+
+  NodeProto read_node(Message message, int depth) {
+    NodeProto node;
+    ++node_count_;
+    while (message.next()) {
+      switch (message.tag_and_type()) {
+        case bytes_field(1): node.inputs.push_back(message.get_string()); break;
+        case bytes_field(2): node.outputs.push_back(message.get_string()); break;
+        case bytes_field(3): node.name = message.get_string(); break;
+        case bytes_field(4): node.op.type = message.get_string(); break;
+        case bytes_field(5):
+          node.op.attributes.insert(read_attribute(message.get_message(), node, depth));
+          break;
+        case bytes_field(7): node.op.domain = domain_of(message.get_string()); break;
+        case bytes_field(8): node.op.overload = message.get_string(); break;
+        default: message.skip();
+      }
+    }
+    return node;
+  }
+
+  GraphProto read_graph(Message message, int depth) {
+    if (depth > kDeepestNesting) {
+      refuse("subgraphs are nested more than {} deep; flatten the model", kDeepestNesting);
+    }
+    GraphProto graph;
+    const auto add = [&](const NamedTensor& named) {
+      graph.initializers[named.name] = named.tensor;
+    };
+    while (message.next()) {
+      switch (message.tag_and_type()) {
+        case bytes_field(1): graph.nodes.push_back(read_node(message.get_message(), depth)); break;
+        case bytes_field(5): add(tensors_.read(message.get_message())); break;
+        case bytes_field(11):
+          graph.inputs.push_back(read_declaration(message.get_message()));
+          break;
+        case bytes_field(12):
+          graph.outputs.push_back(read_declaration(message.get_message()));
+          break;
+        case bytes_field(15): add(tensors_.read_sparse(message.get_message())); break;
+        default: message.skip();
+      }
+    }
+    return graph;
+  }
+
+  void read_function(std::string_view bytes, Opsets opsets, OnnxModel& model) {
+    GraphProto body;
+    NodeProto header;
+    Opsets own_opsets;
+    for (Message message = message_of(bytes); message.next();) {
+      switch (message.tag_and_type()) {
+        case bytes_field(1): header.op.type = message.get_string(); break;
+        case bytes_field(4): body.inputs.push_back({.name = message.get_string()}); break;
+        case bytes_field(5): body.outputs.push_back({.name = message.get_string()}); break;
+        case bytes_field(7): body.nodes.push_back(read_node(message.get_message(), 0)); break;
+        case bytes_field(9): read_opset(message.get_message(), own_opsets); break;
+        case bytes_field(10): header.op.domain = domain_of(message.get_string()); break;
+        case bytes_field(11):
+          header.op.attributes.insert(read_attribute(message.get_message(), header, 0));
+          break;
+        case bytes_field(13): header.op.overload = message.get_string(); break;
+        default: message.skip();
+      }
+    }
+    own_opsets.merge(opsets);
+    model.functions.add(header.op.domain, header.op.type, header.op.overload,
+                        {link(body, own_opsets), header.op.attributes, bytes});
+  }
+
+  std::string path_;
+  TensorReader tensors_;
+  int64_t node_count_ = 0;
+};
+
+}  // namespace
+
+OnnxModel read_onnx(const std::string& path, const std::vector<std::string>& outputs) {
+  return ModelReader(path).read(outputs);
+}
+
+}  // namespace nnplay::converter

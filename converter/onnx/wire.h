@@ -1,0 +1,77 @@
+// What the readers of ONNX's protobuf messages share.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <protozero/pbf_reader.hpp>
+
+#include "converter/graph/tensor.h"
+#include "converter/onnx/mapped_file.h"
+
+namespace nnplay::converter {
+
+using Message = protozero::pbf_reader;
+
+/// Case labels for `tag_and_type()`. A field with the wrong wire type matches none, and is skipped.
+constexpr uint32_t varint_field(uint32_t number) {
+  return protozero::tag_and_type(number, protozero::pbf_wire_type::varint);
+}
+constexpr uint32_t bytes_field(uint32_t number) {
+  return protozero::tag_and_type(number, protozero::pbf_wire_type::length_delimited);
+}
+constexpr uint32_t float_field(uint32_t number) {
+  return protozero::tag_and_type(number, protozero::pbf_wire_type::fixed32);
+}
+constexpr uint32_t double_field(uint32_t number) {
+  return protozero::tag_and_type(number, protozero::pbf_wire_type::fixed64);
+}
+
+inline Message message_of(std::string_view bytes) { return {bytes.data(), bytes.size()}; }
+
+inline std::string_view get_bytes(Message& message) {
+  const protozero::data_view view = message.get_view();
+  return {view.data(), view.size()};
+}
+
+/// Appends the current field, which may be packed or not.
+inline void append_integers(Message& message, std::vector<int64_t>& list) {
+  if (message.wire_type() == protozero::pbf_wire_type::varint) {
+    list.push_back(message.get_int64());
+    return;
+  }
+  for (const int64_t value : message.get_packed_int64()) list.push_back(value);
+}
+
+/// A StringStringEntryProto.
+std::pair<std::string, std::string> read_entry(Message message);
+
+struct NamedTensor {
+  std::string name;
+  Tensor tensor;
+};
+
+/// Reads the tensors of one file, and maps the files that their external data is in.
+class TensorReader {
+ public:
+  explicit TensorReader(const std::string& path);
+
+  const std::shared_ptr<const MappedFile>& file() const { return file_; }
+  NamedTensor read(Message message);
+  /// A SparseTensorProto, made dense.
+  NamedTensor read_sparse(Message message);
+
+ private:
+  Tensor read_external(const std::map<std::string, std::string>& entries, ElementType type,
+                       const std::vector<int64_t>& shape);
+
+  std::string folder_;
+  std::shared_ptr<const MappedFile> file_;
+  std::map<std::string, std::shared_ptr<const MappedFile>> external_files_;
+};
+
+}  // namespace nnplay::converter

@@ -1,0 +1,181 @@
+#include "converter/ops/call.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "converter/onnx/model.h"
+
+namespace nnplay::converter {
+namespace {
+
+/// The names of the graph's inputs that `value` is computed from.
+std::string inputs_behind(Value value) {
+  std::string names;
+  std::unordered_set<Value, ValueHash> seen;
+  for (std::vector<Value> pending = {value}; !pending.empty();) {
+    const Value next = pending.back();
+    pending.pop_back();
+    if (!next || !seen.insert(next).second) continue;
+    if (next.made_by<Source>()) {
+      names += (names.empty() ? "\"" : ", \"") + next.node->output_name(next.index) + "\"";
+    }
+    pending.insert(pending.end(), next.node->inputs().begin(), next.node->inputs().end());
+  }
+  return names;
+}
+
+[[noreturn]] void missing(std::string_view name, const char* kind) {
+  invalid("the attribute \"{}\" must be given, as {}", name, kind);
+}
+
+}  // namespace
+
+ElementType computed_type(ElementType declared) {
+  return is_float(declared) ? lane_of(declared) : declared;
+}
+
+Operand widened(Value value) {
+  return {cast(value, computed_type(value.element())), value.element()};
+}
+
+Operand converted(Value value, ElementType declared) { return widened(cast(value, declared)); }
+
+int64_t Call::opset() const { return op_.opset; }
+int Call::input_count() const { return op_.input_count; }
+int Call::output_count() const { return node_.output_count(); }
+
+bool Call::wants(int index) const {
+  return index < output_count() && !node_.output(index).uses().empty();
+}
+
+const Operand& Call::operand(int index) const {
+  static const Operand kAbsent;
+  return index < input_count() ? operands_[index] : kAbsent;
+}
+
+Value Call::optional_input(int index) const {
+  if (operand(index).sequence) invalid("input {} must be a tensor, but is a sequence", index);
+  return operand(index).value;
+}
+
+Value Call::input(int index) const {
+  const Value value = optional_input(index);
+  if (!value) invalid("input {} is missing", index);
+  return value;
+}
+
+Value Call::nonempty_input(int index) const {
+  const Value value = optional_input(index);
+  return value && value.shape() != Shape{0} ? value : Value{};
+}
+
+std::vector<Value> Call::inputs() const {
+  std::vector<Value> values = {input(0)};
+  for (int i = 1; i < input_count(); ++i) values.push_back(input(i));
+  return values;
+}
+
+Tensor Call::constant_input(int index) const {
+  const Value value = input(index);
+  if (const std::optional<Tensor> tensor = tensor_of(value)) return *tensor;
+  if (element_count(value.shape()) == 0 && is_static(value.shape())) {
+    return {value.element(), values_of(value.shape()), nullptr, nullptr};
+  }
+  const std::string sources = inputs_behind(value);
+  if (sources.empty()) {
+    refuse("input {} must be known at conversion, but depends on sizes; fix them with --shape",
+           index);
+  }
+  refuse("input {} must be known at conversion, but depends on {}; freeze that with --const", index,
+         sources);
+}
+
+std::vector<Dim> Call::dims_input(int index, const Symbol& like) const {
+  return read_dims(input(index), like);
+}
+
+Dim Call::dim_input(int index, const Symbol& like) const {
+  return read_dims(reshape(input(index), {}), like)[0];
+}
+
+const Attribute* Call::find(std::string_view name) const {
+  const auto found = op_.attributes.find(name);
+  return found == op_.attributes.end() ? nullptr : &found->second;
+}
+
+bool Call::has(std::string_view name) const { return find(name) != nullptr; }
+
+int64_t Call::integer(std::string_view name, std::optional<int64_t> fallback) const {
+  if (!has(name) && fallback) return *fallback;
+  if (!has(name) || find(name)->integers.size() != 1) missing(name, "an integer");
+  return find(name)->integers[0];
+}
+
+float Call::real(std::string_view name, std::optional<float> fallback) const {
+  if (!has(name) && fallback) return *fallback;
+  if (reals(name).size() != 1) missing(name, "a number");
+  return static_cast<float>(reals(name)[0]);
+}
+
+std::string Call::text(std::string_view name, const char* fallback) const {
+  if (!has(name) && fallback != nullptr) return fallback;
+  if (texts(name).size() != 1) missing(name, "a string");
+  return texts(name)[0];
+}
+
+int Call::choice(std::string_view name, std::initializer_list<std::string_view> choices) const {
+  const std::string given = text(name, "");
+  if (given.empty()) return 0;
+  const auto* const found = std::find(choices.begin(), choices.end(), given);
+  if (found != choices.end()) return static_cast<int>(found - choices.begin());
+  std::string list;
+  for (const std::string_view choice : choices) {
+    list += list.empty() ? "" : choice == choices.end()[-1] ? " or " : ", ";
+    list += choice;
+  }
+  refuse("{} \"{}\" is unknown; use {}", name, given, list);
+}
+
+std::vector<int64_t> Call::integers(std::string_view name) const {
+  return has(name) ? find(name)->integers : std::vector<int64_t>{};
+}
+
+std::vector<double> Call::reals(std::string_view name) const {
+  const Attribute* attribute = find(name);
+  if (attribute == nullptr) return {};
+  if (!attribute->reals.empty()) return attribute->reals;
+  return {attribute->integers.begin(), attribute->integers.end()};
+}
+
+std::vector<std::string> Call::texts(std::string_view name) const {
+  return has(name) ? find(name)->texts : std::vector<std::string>{};
+}
+
+std::optional<Tensor> Call::tensor(std::string_view name) const {
+  return has(name) ? find(name)->tensor : std::nullopt;
+}
+
+ElementType Call::element_type(std::string_view name, std::optional<ElementType> fallback) const {
+  if (fallback && integer(name, 0) == 0) return *fallback;
+  return element_type_of(integer(name));
+}
+
+std::optional<std::vector<int64_t>> Call::integers_or_input(std::string_view name,
+                                                            int index) const {
+  if (optional_input(index)) return constant_input(index).integers();
+  return has(name) ? std::optional(integers(name)) : std::nullopt;
+}
+
+std::optional<std::vector<Dim>> Call::dims_or_input(std::string_view name, int index) const {
+  if (optional_input(index)) return dims_input(index);
+  return has(name) ? std::optional(shape_of(integers(name))) : std::nullopt;
+}
+
+Call::Subgraph Call::subgraph(std::string_view name) const {
+  const Attribute* attribute = find(name);
+  if (attribute == nullptr || attribute->subgraph < 0) missing(name, "a graph");
+  const auto first = operands_.begin() + attribute->first_capture;
+  return {*node_.subgraphs[attribute->subgraph], {first, first + attribute->captures}};
+}
+
+}  // namespace nnplay::converter

@@ -1,0 +1,170 @@
+#include "converter/ops/expansion.h"
+
+#include <algorithm>
+#include <set>
+#include <unordered_map>
+
+#include "converter/graph/invalid_model.h"
+#include "converter/ops/registry.h"
+
+namespace nnplay::converter {
+namespace {
+
+constexpr size_t kDeepestCall = 64;
+
+std::string qualified_name(const OnnxOp& op) {
+  return op.domain.empty() ? op.type : op.domain + "." + op.type;
+}
+
+/// The operators that nnplay lacks, each with the nodes that use it.
+struct Survey {
+  const FunctionLibrary& functions;
+  std::map<std::string, std::vector<std::string>> unknown;
+  std::set<const Function*> visited;
+
+  void visit(const Graph& graph) {
+    for (const Node* node : graph.nodes()) {
+      for (const auto& subgraph : node->subgraphs) visit(*subgraph);
+      const auto* op = node->as<OnnxOp>();
+      if (op == nullptr) continue;
+      if (const Function* function = functions.find(*op)) {
+        if (visited.insert(function).second) visit(*function->body);
+      } else if (find_operator(op->domain, op->type) == nullptr) {
+        unknown[qualified_name(*op)].push_back(node->origins[0]);
+      }
+    }
+  }
+};
+
+void check_opset(const OnnxOp& op) {
+  if (!op.domain.empty() || (op.opset >= kOldestOpset && op.opset <= kNewestOpset)) return;
+  refuse(
+      "nnplay knows opsets {} to {}; export the model with one of them, or use "
+      "onnx.version_converter",
+      kOldestOpset, kNewestOpset);
+}
+
+void declare_types(Results& results, const std::vector<Operand>& operands) {
+  const auto first_float = std::find_if(operands.begin(), operands.end(), [](const Operand& x) {
+    return x.value && x.value.element() == ElementType::F32;
+  });
+  for (Operand& result : results) {
+    if (!result.value || result.declared != ElementType::None) continue;
+    const bool inherits =
+        result.value.element() == ElementType::F32 && first_float != operands.end();
+    result.declared = inherits ? first_float->declared : result.value.element();
+  }
+}
+
+}  // namespace
+
+void check_operators(const OnnxModel& model) {
+  Survey survey{model.functions};
+  survey.visit(*model.graph);
+  if (survey.unknown.empty()) return;
+  std::string list;
+  for (const auto& [name, nodes] : survey.unknown) {
+    list += fmt::format("\n  {} (node \"{}\"", name, nodes[0]);
+    list += nodes.size() > 1 ? fmt::format(" and {} more)", nodes.size() - 1) : ")";
+  }
+  refuse(
+      "the model uses operators that are not supported:{}\nnnplay runs tensors of numbers, so "
+      "strings, maps, training and ai.onnx.ml are left out; docs/operators.md lists the rest. "
+      "Export the model without these, or cut the graph before them with --outputs",
+      list);
+}
+
+Results Expansion::expand(const Graph& source, Graph& graph, const std::vector<Operand>& inputs) {
+  if (std::ssize(inputs) != source.source().output_count()) {
+    invalid("a subgraph takes {} values, but is given {}", source.source().output_count(),
+            inputs.size());
+  }
+  std::unordered_map<Value, Operand, ValueHash> operands;
+  const auto operands_of = [&](const Node& node) {
+    std::vector<Operand> list;
+    for (const Value input : node.inputs()) list.push_back(input ? operands.at(input) : Operand{});
+    return list;
+  };
+  for (const Value input : source.source().outputs()) operands[input] = inputs[input.index];
+
+  const std::vector<std::string> origins = graph.cursor.origins;
+  for (Node* node : source.nodes()) {
+    graph.cursor.origins = node->origins;
+    const Results results = expand_node(*node, graph, operands_of(*node));
+    for (int i = 0; i < std::min<int>(results.size(), node->output_count()); ++i) {
+      operands[node->output(i)] = results[i];
+      // The names inside a function are not the model's, and come again with each call.
+      const Value value = results[i].value;
+      if (value && calls_.empty() && value.node->output_name(value.index).empty()) {
+        value.node->output_name(value.index) = node->output_name(i);
+      }
+    }
+  }
+  graph.cursor.origins = origins;
+  return operands_of(source.sink());
+}
+
+Results Expansion::expand_node(const Node& node, Graph& graph, std::vector<Operand> operands) {
+  if (const auto* initializer = node.as<Constant>()) {
+    return {widened(constant(graph, initializer->tensor))};
+  }
+  if (progress_) progress_(std::min(1.0, static_cast<double>(++nodes_done_) / model_.node_count));
+  const OnnxOp op = with_references_resolved(*node.as<OnnxOp>());
+  const auto located = [&](const std::exception& error) {
+    return fmt::format("node \"{}\" ({}, opset {}): {}", node.origins[0], qualified_name(op),
+                       op.opset, error.what());
+  };
+  try {
+    Results results;
+    if (const Function* function = model_.functions.find(op)) {
+      results = call_function(*function, op, graph, std::move(operands));
+    } else {
+      check_opset(op);
+      results = find_operator(op.domain, op.type)->expand({*this, node, op, graph, operands});
+      declare_types(results, operands);
+    }
+    for (int i = static_cast<int>(results.size()); i < node.output_count(); ++i) {
+      if (!node.output(i).uses().empty())
+        refuse("output {} is not supported; export without it", i);
+    }
+    return results;
+  } catch (const InvalidModel& error) {
+    throw InvalidModel(located(error));
+  } catch (const ConvertError& error) {
+    throw ConvertError(located(error));
+  }
+}
+
+Results Expansion::call_function(const Function& function, const OnnxOp& call, Graph& graph,
+                                 std::vector<Operand> operands) {
+  if (calls_.size() == kDeepestCall) {
+    refuse("functions call each other more than {} deep; ONNX allows no recursion", kDeepestCall);
+  }
+  const size_t parameters = function.body->source().output_count();
+  if (std::ssize(operands) != call.input_count) {
+    refuse("a function cannot take a graph; inline it with onnx.inliner");
+  }
+  if (operands.size() > parameters) invalid("the function takes only {} inputs", parameters);
+  operands.resize(parameters);
+
+  calls_.push_back(call.attributes);
+  calls_.back().insert(function.defaults.begin(), function.defaults.end());
+  const std::unique_ptr<Expansion, void (*)(Expansion*)> leave(
+      this, [](Expansion* self) { self->calls_.pop_back(); });
+  return expand(*function.body, graph, operands);
+}
+
+OnnxOp Expansion::with_references_resolved(const OnnxOp& op) const {
+  OnnxOp resolved = op;
+  for (const auto& [name, attribute] : op.attributes) {
+    if (attribute.reference.empty()) continue;
+    if (!calls_.empty() && calls_.back().contains(attribute.reference)) {
+      resolved.attributes[name] = calls_.back().at(attribute.reference);
+    } else {
+      resolved.attributes.erase(name);
+    }
+  }
+  return resolved;
+}
+
+}  // namespace nnplay::converter

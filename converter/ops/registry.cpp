@@ -1,0 +1,33 @@
+#include "converter/ops/registry.h"
+
+#include <map>
+
+namespace nnplay::converter {
+
+extern const Family kElementwiseOperators;
+extern const Family kShapeOperators;
+extern const Family kReductionOperators;
+extern const Family kLayerOperators;
+extern const Family kNormalizationOperators;
+
+std::span<const Family* const> operator_families() {
+  static constexpr const Family* kFamilies[] = {
+      &kElementwiseOperators, &kShapeOperators,         &kReductionOperators,
+      &kLayerOperators,       &kNormalizationOperators,
+  };
+  return kFamilies;
+}
+
+const Operator* find_operator(std::string_view domain, std::string_view name) {
+  static const auto kIndex = [] {
+    std::map<std::pair<std::string_view, std::string_view>, const Operator*> index;
+    for (const Family* family : operator_families()) {
+      for (const Operator& op : family->operators) index[{family->domain, op.name}] = &op;
+    }
+    return index;
+  }();
+  const auto found = kIndex.find({domain, name});
+  return found == kIndex.end() ? nullptr : found->second;
+}
+
+}  // namespace nnplay::converter

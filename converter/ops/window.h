@@ -1,0 +1,16 @@
+// ONNX's ways of spelling a sliding window, turned into the one explicit form.
+#pragma once
+
+#include "converter/ops/call.h"
+
+namespace nnplay::converter {
+
+/// From `kernel_shape` (or else the weights), `strides`, `dilations`, `pads`, `auto_pad` and
+/// `ceil_mode`, for a convolution or pooling of `x`.
+Window read_window(const Call& call, Value x, Value weights = {});
+
+/// A list attribute with `count` entries, which are all `fallback` if it is absent.
+std::vector<int64_t> read_per_axis(const Call& call, std::string_view name, size_t count,
+                                   int64_t fallback);
+
+}  // namespace nnplay::converter

@@ -1,0 +1,18 @@
+// The passes, which rewrite a graph of primitives into a faster one with the same results.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "converter/graph/graph.h"
+
+namespace nnplay::converter {
+
+/// Runs them all, in subgraphs too, and returns how many rewrites each made.
+std::map<std::string, int64_t> optimise(Graph& graph);
+
+/// The one pass that an unoptimised program needs as well.
+int64_t remove_dead_nodes(Graph& graph);
+
+}  // namespace nnplay::converter
