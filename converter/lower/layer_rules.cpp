@@ -83,8 +83,10 @@ void lower_node(Lowering& lowering, const Node& node, const MatMul& op) {
   const Shape batch = part_of(y.shape(), 0, last - 1);
   View a = lowering.view(node.input(kX));
   View b = lowering.view(node.input(kWeights));
+  schema::MatMulT product;
   if (y.element() != ElementType::F32) {
-    lowering.emit(schema::MatMulT{.layout = schema::WeightLayout::Plain},
+    product.layout = schema::WeightLayout::Plain;
+    lowering.emit(std::move(product),
                   {with_batch(a, batch, 2), with_batch(b, batch, 2)},
                   {lowering.allocate(y, row_major(y.rank()))});
     return;
@@ -99,8 +101,9 @@ void lower_node(Lowering& lowering, const Node& node, const MatMul& op) {
   const View residual = lowering.with_contiguous(residual_of(lowering, node), last);
   const std::optional<Order> wish = wanted_order(y);
   const Order order = wish && wish->back() == last ? *wish : with_innermost(order_of(a), last);
-  lowering.emit(schema::MatMulT{.layout = lowering.target().layout,
-                                .activation = activation_of(op.activation)},
+  product.layout = lowering.target().layout;
+  product.activation = activation_of(op.activation);
+  lowering.emit(std::move(product),
                 {a, b, bias, residual}, {lowering.allocate(y, order)});
 }
 
@@ -111,12 +114,12 @@ void lower_node(Lowering& lowering, const Node& node, const Conv& op) {
   const bool depthwise = op.groups > 1 && weights.extent(1) == 1 && y.extent(1) == op.groups;
   // A depthwise filter is stored as if it took one channel to all.
   const int64_t matrices = depthwise ? 1 : op.groups;
-  schema::ConvT conv{
-      .window = step_window(op.window),
-      .groups = static_cast<int32_t>(op.groups),
-      .algorithm = depthwise ? schema::ConvAlgorithm::Depthwise : schema::ConvAlgorithm::Direct,
-      .layout = lowering.target().layout,
-      .activation = activation_of(op.activation)};
+  schema::ConvT conv;
+  conv.window = step_window(op.window);
+  conv.groups = static_cast<int32_t>(op.groups);
+  conv.algorithm = depthwise ? schema::ConvAlgorithm::Depthwise : schema::ConvAlgorithm::Direct;
+  conv.layout = lowering.target().layout;
+  conv.activation = activation_of(op.activation);
   const std::vector<View> reads = {as_image(lowering, lowering.view(node.input(kX))),
                                    packed_filters(lowering, lowering.view(weights), matrices),
                                    packed_bias(lowering, node, matrices),

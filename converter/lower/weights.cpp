@@ -98,7 +98,7 @@ View Lowering::packed(const View& matrices, int batch_axes) {
   if (tensor == nullptr) {
     const View plain = with_shape(matrices, joined(batch, {k, n}));
     View result = allocate(type, row_major(batch_axes + 1));
-    emit(schema::PackT{.layout = target_.layout}, {plain}, {result});
+    emit(schema::PackMatrixT{.layout = target_.layout}, {plain}, {result});
     return result;
   }
 

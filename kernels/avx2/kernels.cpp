@@ -3,12 +3,12 @@
 
 namespace nnplay::avx2 {
 
-__attribute__((weak)) extern const nnp_product_kernels kProductKernels;
-__attribute__((weak)) extern const nnp_depthwise_kernels kDepthwiseKernels;
-__attribute__((weak)) extern const nnp_map_kernels kMapKernels;
-__attribute__((weak)) extern const nnp_copy_kernels kCopyKernels;
-__attribute__((weak)) extern const nnp_reduce_kernels kReduceKernels;
-__attribute__((weak)) extern const nnp_pool_kernels kPoolKernels;
+extern const nnp_product_kernels kProductKernels;
+extern const nnp_depthwise_kernels kDepthwiseKernels;
+extern const nnp_map_kernels kMapKernels;
+extern const nnp_copy_kernels kCopyKernels;
+extern const nnp_reduce_kernels kReduceKernels;
+extern const nnp_pool_kernels kPoolKernels;
 
 }  // namespace nnplay::avx2
 

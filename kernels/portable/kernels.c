@@ -1,12 +1,12 @@
 /* The table of the portable kernels. */
 #include "kernels/kernels.h"
 
-__attribute__((weak)) extern const struct nnp_product_kernels nnp_portable_product;
-__attribute__((weak)) extern const struct nnp_depthwise_kernels nnp_portable_depthwise;
-__attribute__((weak)) extern const struct nnp_map_kernels nnp_portable_map;
-__attribute__((weak)) extern const struct nnp_copy_kernels nnp_portable_copy;
-__attribute__((weak)) extern const struct nnp_reduce_kernels nnp_portable_reduce;
-__attribute__((weak)) extern const struct nnp_pool_kernels nnp_portable_pool;
+extern const struct nnp_product_kernels nnp_portable_product;
+extern const struct nnp_depthwise_kernels nnp_portable_depthwise;
+extern const struct nnp_map_kernels nnp_portable_map;
+extern const struct nnp_copy_kernels nnp_portable_copy;
+extern const struct nnp_reduce_kernels nnp_portable_reduce;
+extern const struct nnp_pool_kernels nnp_portable_pool;
 
 const nnp_kernels nnp_kernels_portable = {
     .name = "portable",
