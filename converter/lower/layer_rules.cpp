@@ -86,8 +86,7 @@ void lower_node(Lowering& lowering, const Node& node, const MatMul& op) {
   schema::MatMulT product;
   if (y.element() != ElementType::F32) {
     product.layout = schema::WeightLayout::Plain;
-    lowering.emit(std::move(product),
-                  {with_batch(a, batch, 2), with_batch(b, batch, 2)},
+    lowering.emit(std::move(product), {with_batch(a, batch, 2), with_batch(b, batch, 2)},
                   {lowering.allocate(y, row_major(y.rank()))});
     return;
   }
@@ -103,8 +102,7 @@ void lower_node(Lowering& lowering, const Node& node, const MatMul& op) {
   const Order order = wish && wish->back() == last ? *wish : with_innermost(order_of(a), last);
   product.layout = lowering.target().layout;
   product.activation = activation_of(op.activation);
-  lowering.emit(std::move(product),
-                {a, b, bias, residual}, {lowering.allocate(y, order)});
+  lowering.emit(std::move(product), {a, b, bias, residual}, {lowering.allocate(y, order)});
 }
 
 template <>

@@ -1,6 +1,10 @@
 // Walks a graph and applies each primitive's rule.
 #include "converter/lower/lower.h"
 
+#include "converter/graph/control_primitives.h"
+#include "converter/graph/selection_primitives.h"
+#include "converter/graph/sequence_primitives.h"
+#include "converter/graph/signal_primitives.h"
 #include "converter/lower/lowering.h"
 
 namespace nnplay::converter {
@@ -10,7 +14,9 @@ namespace nnplay::converter {
   X(Constant) X(Dims) X(ReadDims) X(Check) \
   X(Reshape) X(Transpose) X(Broadcast) X(Slice) X(Windows) X(Concat) \
   X(Elementwise) X(Chain) X(Reduce) X(Prefix) X(Softmax) X(Norm) X(Gather) X(Scatter) \
-  X(MatMul) X(Conv) X(Pool)
+  X(MatMul) X(Conv) X(Pool) \
+  X(Sort) X(Compact) X(Nms) X(Fft) X(Resample) X(Recurrent) X(Attention) \
+  X(If) X(Loop)
 // clang-format on
 
 #define NNP_DECLARE(Primitive) \

@@ -9,11 +9,31 @@ extern const Family kShapeOperators;
 extern const Family kReductionOperators;
 extern const Family kLayerOperators;
 extern const Family kNormalizationOperators;
+extern const Family kIndexingOperators;
+extern const Family kSelectionOperators;
+extern const Family kAlgebraOperators;
+extern const Family kResamplingOperators;
+extern const Family kSignalOperators;
+extern const Family kRecurrentOperators;
+extern const Family kAttentionOperators;
+extern const Family kQuantizedOperators;
+extern const Family kLossOperators;
+extern const Family kControlFlowOperators;
+extern const Family kSequenceOperators;
+extern const Family kMicrosoftAttentionOperators;
+extern const Family kMicrosoftLayerOperators;
 
 std::span<const Family* const> operator_families() {
   static constexpr const Family* kFamilies[] = {
-      &kElementwiseOperators, &kShapeOperators,         &kReductionOperators,
-      &kLayerOperators,       &kNormalizationOperators,
+      &kElementwiseOperators,        &kShapeOperators,
+      &kReductionOperators,          &kLayerOperators,
+      &kNormalizationOperators,      &kIndexingOperators,
+      &kSelectionOperators,          &kAlgebraOperators,
+      &kResamplingOperators,         &kSignalOperators,
+      &kRecurrentOperators,          &kAttentionOperators,
+      &kQuantizedOperators,          &kLossOperators,
+      &kControlFlowOperators,        &kSequenceOperators,
+      &kMicrosoftAttentionOperators, &kMicrosoftLayerOperators,
   };
   return kFamilies;
 }

@@ -24,6 +24,13 @@ constexpr StepKind kStepKinds[] = {
     kind<schema::MatMul>("matmul"),
     kind<schema::Conv>("conv"),
     kind<schema::Pool>("pool"),
+    kind<schema::Sort>("sort"),
+    kind<schema::Compact>("compact"),
+    kind<schema::Nms>("nms"),
+    kind<schema::Fft>("fft"),
+    kind<schema::Resample>("resample"),
+    kind<schema::Recurrent>("recurrent"),
+    kind<schema::Attention>("attention"),
 };
 static_assert(std::size(kStepKinds) == static_cast<size_t>(schema::Operation::MAX),
               "every operation needs a row");

@@ -1,0 +1,7 @@
+#include "converter/ops/call.h"
+
+namespace nnplay::converter {
+
+extern const Family kMicrosoftLayerOperators = {"com.microsoft: fused layers", {}, "com.microsoft"};
+
+}  // namespace nnplay::converter
