@@ -1,5 +1,9 @@
 # The command-line tools. All but their main files is one library, of which each links what it uses.
 
+if(NOT NNPLAY_BUILD_CONVERTER)
+  message(FATAL_ERROR "NNPLAY_BUILD_TOOLS needs NNPLAY_BUILD_CONVERTER; set both or neither")
+endif()
+
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
@@ -12,15 +16,10 @@ nnplay_sources(sources commands console data model options)
 add_library(nnplay_commands STATIC ${sources})
 target_link_libraries(
   nnplay_commands
-  PUBLIC nnplay_static
+  PUBLIC nnplay nnplay_converter
   PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json JPEG::JPEG PNG::PNG PkgConfig::EXIF)
 # Optimising these two libraries' templates would take longer than all their calls ever will.
 set_source_files_properties(console/parser.cpp console/json.cpp PROPERTIES COMPILE_OPTIONS -O0)
-
-if(NOT TARGET nnplay_converter)
-  return()
-endif()
-target_link_libraries(nnplay_commands PRIVATE nnplay_converter)
 
 add_executable(nnplay_cli nnplay.cpp)
 add_executable(nnplay_bench nnplay_bench.cpp)

@@ -25,7 +25,7 @@ Array scalar(nnp_type type, T value) {
 Array parse_constant(const std::string& text) {
   if (text == "true" || text == "false") return scalar(NNP_BOOL, text == "true");
   if (const auto value = parse_number<int64_t>(text)) return scalar(NNP_INT64, *value);
-  if (const auto value = parse_number<float>(text)) return scalar(NNP_FLOAT32, *value);
+  if (const auto value = parse_number<double>(text)) return scalar(NNP_FLOAT64, *value);
   return read_tensor(text);
 }
 

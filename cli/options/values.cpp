@@ -11,7 +11,9 @@ namespace {
 std::optional<SizeRange> parse_range(std::string_view text) {
   const size_t dots = text.find("..");
   const auto min = parse_number<int64_t>(text.substr(0, dots));
-  const auto max = dots == text.npos ? min : parse_number<int64_t>(text.substr(dots + 2));
+  const auto max = dots == text.npos         ? min
+                   : dots + 2 == text.size() ? SizeRange{}.max
+                                             : parse_number<int64_t>(text.substr(dots + 2));
   if (!min || !max || *min < 0 || *max < *min) return std::nullopt;
   return SizeRange{*min, *max};
 }

@@ -21,7 +21,7 @@ std::map<std::string, std::string> parse_assignments(const Arguments& arguments,
 /// Every --shape NAME=1x3x32x16..1280.
 std::map<std::string, std::vector<SizeRange>> parse_shapes(const Arguments& arguments);
 
-/// Every --dim NAME=128 or NAME=1..512.
+/// Every --dim NAME=128, NAME=1..512 or NAME=16.. (no upper bound).
 std::map<std::string, SizeRange> parse_dims(const Arguments& arguments);
 
 Option json_option();

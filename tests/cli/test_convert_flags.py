@@ -41,6 +41,11 @@ def test_axes_are_fixed_or_bounded(flags):
     assert (port["min_shape"][3], port["max_shape"][3]) == (16, 64)
 
 
+def test_a_range_may_have_no_upper_bound():
+    port = inspect(small_cnn(), "--shape", "x=1x3x16..x8")["inputs"][0]
+    assert (port["min_shape"], port["max_shape"]) == ([1, 3, 16, 8], [1, 3, None, 8])
+
+
 @pytest.mark.parametrize("value", ["2", "-0.1", "file"])
 def test_const_freezes_an_input(value, tmp_path):
     a, b = rand(2, 3), rand(2, 3) if value == "file" else np.float32(value)
