@@ -1,5 +1,7 @@
 """What every Python test starts from."""
 
+from collections import Counter
+
 import pytest
 
 import harness
@@ -8,3 +10,19 @@ import harness
 @pytest.fixture(autouse=True)
 def _same_random_values_in_any_order():
     harness.reseed()
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Counts the outcomes of ONNX's backend suite, from the reports, which xdist passes on."""
+    counts = Counter(
+        dict(report.user_properties).get("backend", "failed")
+        for outcome in ("passed", "failed")
+        for report in terminalreporter.stats.get(outcome, [])
+        if "test_backend.py::test_selected[" in report.nodeid
+    )
+    if counts:
+        terminalreporter.write_line(
+            f"ONNX backend suite, {counts.total()} cases: {counts['passed']} passed, "
+            f"{counts['frozen']} passed with an input frozen, {counts['refused']} refused, "
+            f"{counts['failed']} failed"
+        )

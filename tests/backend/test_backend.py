@@ -1,0 +1,87 @@
+"""ONNX's backend suite: each case is right or clearly refused, and few are refused."""
+
+import re
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from backend_cases import cases
+
+import harness
+from nnplay_ctypes import NnplayError, Refused
+
+SELECTED, OTHERS = cases()
+REFUSALS = {
+    name: refusal
+    for refusal in tomllib.loads(Path(__file__).with_name("refused.toml").read_text())["refusal"]
+    for name in refusal["cases"]
+}
+
+# What the suite calls the inputs that decide a rank or an axis. Data and weights are never frozen.
+FREEZABLE = {"axes", "axis"}
+
+
+def convert(case, folder):
+    """The converted model, and the inputs that had to be frozen because a refusal said so."""
+    flags, frozen = [], []
+    while True:
+        try:
+            return harness.convert(case.path, *flags), frozen
+        except Refused as refused:
+            asked = re.search(r"depends on (.*)--const", str(refused))
+            names = re.findall(r'"([^"]+)"', asked[1]) if asked else []
+            if not names or not set(names) <= FREEZABLE - set(frozen):
+                raise
+        feeds = case.feeds()
+        for name in names:
+            assert feeds[name].dtype.kind == "i" and feeds[name].ndim <= 1
+            np.save(folder / f"{name}.npy", feeds[name])
+            flags += ["--const", f"{name}={folder / name}.npy"]
+            frozen.append(name)
+
+
+def assert_right(case, converted):
+    """Compares as the suite's own runner does, on every kernel set."""
+    feeds, expected = case.feeds(), case.expected()
+    for isa in harness.kernel_sets():
+        outputs = converted.run(feeds, isa=isa)
+        assert list(outputs) == list(expected)
+        for name, actual in outputs.items():
+            wanted, context = expected[name], f"output {name!r} on {isa}"
+            assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape), context
+            np.testing.assert_allclose(actual, wanted, case.rtol, case.atol, err_msg=context)
+
+
+@pytest.mark.parametrize("case", SELECTED, ids=lambda case: case.name)
+def test_selected(case, tmp_path, record_property):
+    if case.name in REFUSALS:
+        assert REFUSALS[case.name]["says"] in harness.refusal(case.path)
+        record_property("backend", "refused")
+        return
+    try:
+        converted, frozen = convert(case, tmp_path)
+    except Refused as refused:
+        pytest.fail(f"refused, and not listed in refused.toml: {refused}", pytrace=False)
+    assert_right(case, converted)
+    record_property("backend", "frozen" if frozen else "passed")
+
+
+@pytest.mark.parametrize("case", OTHERS, ids=lambda case: case.name)
+def test_unselected(case, tmp_path):
+    try:
+        assert_right(case, convert(case, tmp_path)[0])
+    except (Refused, NnplayError) as refused:
+        # A clear refusal says where the obstacle is, and is not a fault of nnplay's own.
+        assert re.search(r"\b(node|input|output|tensor|domain)\b", str(refused)), refused
+        assert "internal" not in str(refused)
+
+
+def test_the_selection_is_the_one_that_the_docs_count():
+    assert len(SELECTED) == 1647
+
+
+def test_at_most_three_percent_are_refused():
+    assert REFUSALS.keys() <= {case.name for case in SELECTED}
+    assert all(refusal["reason"] and refusal["says"] for refusal in REFUSALS.values())
+    assert len(REFUSALS) <= 0.03 * len(SELECTED)
