@@ -114,6 +114,14 @@ std::vector<int64_t> Tensor::integers() const {
   return values;
 }
 
+size_t Tensor::hash() const {
+  // Weights that differ nearly always do so this early, so the rest need not be read.
+  constexpr size_t kHashedBytes = 256;
+  const std::string_view start(reinterpret_cast<const char*>(data_),
+                               std::min(bytes().size(), kHashedBytes));
+  return std::hash<std::string_view>()(start) + count_;
+}
+
 bool Tensor::operator==(const Tensor& other) const {
   if (type_ != other.type_ || shape_ != other.shape_) return false;
   return data_ == other.data_ || count_ == 0 ||

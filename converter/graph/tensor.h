@@ -54,6 +54,7 @@ class Tensor {
 
   /// Bit for bit.
   bool operator==(const Tensor& other) const;
+  size_t hash() const;
 
  private:
   ElementType type_ = ElementType::None;

@@ -25,9 +25,13 @@ View Lowering::allocate(Value value, const Order& order) {
 }
 
 View Lowering::add_constant(const Tensor& tensor) {
-  return add_buffer({.memory = Memory::Weights, .tensor = tensor},
-                    {tensor.type(), shape_of(tensor.shape())},
-                    row_major(static_cast<int>(tensor.shape().size())));
+  std::vector<View>& candidates = constants_[tensor.hash()];
+  for (const View& view : candidates) {
+    if (program_.buffers[view.buffer].tensor == tensor) return view;
+  }
+  return candidates.emplace_back(add_buffer({.memory = Memory::Weights, .tensor = tensor},
+                                            {tensor.type(), shape_of(tensor.shape())},
+                                            row_major(static_cast<int>(tensor.shape().size()))));
 }
 
 Step& Lowering::emit(Step step) {

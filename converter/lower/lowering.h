@@ -73,6 +73,8 @@ class Lowering {
   const Node* node_ = nullptr;
   std::unordered_map<Value, View, ValueHash> views_;
   std::unordered_set<Dim, DimHash> checked_;
+  /// By hash, so that a constant which several subgraphs have is stored once.
+  std::unordered_map<size_t, std::vector<View>> constants_;
 
   struct Packing {
     View matrices;

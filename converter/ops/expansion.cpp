@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <set>
-#include <unordered_map>
 
 #include "converter/graph/invalid_model.h"
 #include "converter/ops/registry.h"
+#include "converter/ops/subgraphs.h"
 
 namespace nnplay::converter {
 namespace {
@@ -74,34 +74,89 @@ void check_operators(const OnnxModel& model) {
       list);
 }
 
+std::vector<Operand> Expansion::Scope::inputs_of(const Node& node) const {
+  std::vector<Operand> list;
+  for (const Value input : node.inputs()) list.push_back(input ? operands.at(input) : Operand{});
+  return list;
+}
+
 Results Expansion::expand(const Graph& source, Graph& graph, const std::vector<Operand>& inputs) {
   if (std::ssize(inputs) != source.source().output_count()) {
     invalid("a subgraph takes {} values, but is given {}", source.source().output_count(),
             inputs.size());
   }
-  std::unordered_map<Value, Operand, ValueHash> operands;
-  const auto operands_of = [&](const Node& node) {
-    std::vector<Operand> list;
-    for (const Value input : node.inputs()) list.push_back(input ? operands.at(input) : Operand{});
-    return list;
-  };
-  for (const Value input : source.source().outputs()) operands[input] = inputs[input.index];
-
+  Scope scope{source.nodes()};
+  for (const Value input : source.source().outputs()) scope.operands[input] = inputs[input.index];
   const std::vector<std::string> origins = graph.cursor.origins;
-  for (Node* node : source.nodes()) {
-    graph.cursor.origins = node->origins;
-    const Results results = expand_node(*node, graph, operands_of(*node));
-    for (int i = 0; i < std::min<int>(results.size(), node->output_count()); ++i) {
-      operands[node->output(i)] = results[i];
+  try {
+    expand_from(0, scope, graph);
+  } catch (const Undecided& question) {
+    if (&source != model_.graph.get()) throw;
+    refuse(
+        "node \"{}\" (If): its branches give tensors of different ranks or types, and the model is "
+        "valid with either; decide its condition with --shape, --dim or --const",
+        question.node->origins[0]);
+  }
+  graph.cursor.origins = origins;
+  return scope.inputs_of(source.sink());
+}
+
+void Expansion::expand_from(size_t first, Scope& scope, Graph& graph) {
+  for (size_t at = first; at < scope.nodes.size(); ++at) {
+    Node& node = *scope.nodes[at];
+    const Node* before = graph.sink().previous();
+    graph.cursor.origins = node.origins;
+    Results results;
+    try {
+      results = expand_node(node, graph, scope.inputs_of(node));
+    } catch (const Undecided& question) {
+      discard_after(graph, before);
+      return decide(question, at, scope, graph);
+    }
+    for (int i = 0; i < std::min<int>(results.size(), node.output_count()); ++i) {
+      scope.operands[node.output(i)] = results[i];
       // The names inside a function are not the model's, and come again with each call.
       const Value value = results[i].value;
       if (value && calls_.empty() && value.node->output_name(value.index).empty()) {
-        value.node->output_name(value.index) = node->output_name(i);
+        value.node->output_name(value.index) = node.output_name(i);
       }
     }
   }
-  graph.cursor.origins = origins;
-  return operands_of(source.sink());
+}
+
+void Expansion::decide(const Undecided& question, size_t first, Scope& scope, Graph& graph) {
+  struct Trial {
+    /// With those that were made further on, so that they need not be tried again.
+    std::map<const Node*, Decision> decisions;
+    std::optional<std::string> fault;
+  };
+  const auto attempt = [&](bool then) {
+    const Node* before = graph.sink().previous();
+    Trial trial{decisions_};
+    decisions_[question.node] = {then, ""};
+    try {
+      expand_from(first, scope, graph);
+    } catch (const InvalidModel& error) {
+      trial.fault = error.what();
+    } catch (const Undecided&) {
+      trial.fault.reset();  // valid so far; the question comes up again if this branch is chosen
+    }
+    discard_after(graph, before);
+    std::swap(trial.decisions, decisions_);
+    return trial;
+  };
+  const Trial then = attempt(true);
+  const Trial otherwise = attempt(false);
+  if (!then.fault && !otherwise.fault) throw Undecided{question.node};
+  if (then.fault && otherwise.fault) invalid("{}", *then.fault);
+  decisions_ = then.fault ? otherwise.decisions : then.decisions;
+  decisions_[question.node].reason = then.fault ? *then.fault : *otherwise.fault;
+  expand_from(first, scope, graph);
+}
+
+const Expansion::Decision* Expansion::decision(const Node& node) const {
+  const auto found = decisions_.find(&node);
+  return found == decisions_.end() ? nullptr : &found->second;
 }
 
 Results Expansion::expand_node(const Node& node, Graph& graph, std::vector<Operand> operands) {

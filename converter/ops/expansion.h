@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <unordered_map>
 #include <vector>
 
 #include "converter/onnx/model.h"
@@ -22,7 +23,31 @@ class Expansion {
   /// Adds what `source` computes from `inputs` to `graph`, and returns its outputs.
   Results expand(const Graph& source, Graph& graph, const std::vector<Operand>& inputs);
 
+  /// Thrown by an If whose branches differ in rank, as exporters write `x.squeeze(axis)`. Rank is
+  /// static, so the rest of the graph is then expanded under each branch, and the one under which
+  /// it is valid is chosen. If both are, the question goes to the graph around.
+  struct Undecided {
+    const Node* node;
+  };
+  struct Decision {
+    bool then;
+    /// What is wrong under the other branch.
+    std::string reason;
+  };
+  /// Null unless this If has been decided.
+  const Decision* decision(const Node& node) const;
+
  private:
+  /// A graph that is being expanded: its nodes, and what their outputs have become.
+  struct Scope {
+    std::vector<Node*> nodes;
+    std::unordered_map<Value, Operand, ValueHash> operands;
+
+    std::vector<Operand> inputs_of(const Node& node) const;
+  };
+
+  void expand_from(size_t first, Scope& scope, Graph& graph);
+  void decide(const Undecided& question, size_t first, Scope& scope, Graph& graph);
   Results expand_node(const Node& node, Graph& graph, std::vector<Operand> operands);
   Results call_function(const Function& function, const OnnxOp& call, Graph& graph,
                         std::vector<Operand> operands);
@@ -33,6 +58,7 @@ class Expansion {
   int64_t nodes_done_ = 0;
   /// The attributes of each function call that is being expanded, the innermost last.
   std::vector<Attributes> calls_;
+  std::map<const Node*, Decision> decisions_;
 };
 
 }  // namespace nnplay::converter

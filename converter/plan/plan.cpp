@@ -71,16 +71,26 @@ PlanSummary plan(Program& program) {
   }
   const std::vector<Dim> offsets = arrange_arena(tenants);
 
-  // The arena never shrinks during a run, so a segment need only make room for what it creates.
-  std::vector<std::vector<Dim>> ends(program.segments.size(), {0});
+  std::vector<Dim> ends(program.buffers.size());
   for (size_t i = 0; i < tenants.size(); ++i) {
     program.buffers[buffers[i]].offset = offsets[i];
-    ends[lifetimes[buffers[i]].segment].push_back(offsets[i] + tenants[i].size);
+    ends[buffers[i]] = offsets[i] + tenants[i].size;
   }
   PlanSummary summary{.live_bytes = most_alive(tenants)};
-  for (size_t i = 0; i < ends.size(); ++i) {
-    program.segments[i].arena_bytes = max(std::move(ends[i]));
-    summary.arena_bytes = std::max(summary.arena_bytes, program.segments[i].arena_bytes.typical());
+  for (Segment& segment : program.segments) {
+    std::vector<Dim> reached = {0};
+    const auto reach = [&](const std::vector<View>& views) {
+      for (const View& view : views) {
+        if (view) reached.push_back(ends[view.buffer]);
+      }
+    };
+    for (const Step& step : segment.steps) {
+      reach(step.reads);
+      reach(step.writes);
+    }
+    if (&segment == &program.segments.back()) reach(program.outputs);
+    segment.arena_bytes = max(std::move(reached));
+    summary.arena_bytes = std::max(summary.arena_bytes, segment.arena_bytes.typical());
   }
   return summary;
 }
