@@ -131,7 +131,11 @@ def test_a_loop_grows_a_value_until_its_data_says_stop():
         one=1.0,
     )
     check(
-        model, *({"x": rand(k, 2), "limit": np.float32(n)} for k, n in [(1, 4), (3, 300), (2, 0)])
+        model,
+        *(
+            {"x": rand(k, 2), "limit": np.array(n, np.float32)}
+            for k, n in [(1, 4), (3, 300), (2, 0)]
+        ),
     )
 
 
