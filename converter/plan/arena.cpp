@@ -94,6 +94,20 @@ std::vector<int64_t> best_packing(const std::vector<Tenant>& tenants,
   return best;
 }
 
+/// Of some tenants, from the top down, those that lie under none of the others chosen. The rest end
+/// lower whatever the sizes, so an offset's expression can leave them out.
+std::vector<int> uncovered(const std::vector<Tenant>& tenants, const std::vector<int>& top_down) {
+  std::vector<int> chosen;
+  std::map<int, int> first_by_last;
+  for (const int i : top_down) {
+    const auto next = first_by_last.lower_bound(tenants[i].first);
+    if (next != first_by_last.end() && next->second <= tenants[i].last) continue;
+    first_by_last[tenants[i].last] = tenants[i].first;
+    chosen.push_back(i);
+  }
+  return chosen;
+}
+
 /// The linear method: a tenant takes a vacant place of its very size, or a new one on top.
 std::vector<Dim> reuse_equal_places(const std::vector<Tenant>& tenants) {
   std::vector<Dim> offsets(tenants.size());
@@ -132,15 +146,20 @@ std::vector<Dim> arrange_arena(const std::vector<Tenant>& tenants) {
   if (!neighbours) return reuse_equal_places(tenants);
 
   const std::vector<int64_t> packing = best_packing(tenants, *neighbours);
+  const std::vector<int> stack = sorted_by(
+      tenants.size(), [&](int x) { return std::pair(tenants[x].known_from, packing[x]); });
+  std::vector<int> level(tenants.size());
+  for (int i = 0; i < std::ssize(stack); ++i) level[stack[i]] = i;
+
   std::vector<Dim> offsets(tenants.size());
-  std::vector<std::optional<Dim>> ends(tenants.size());
-  for (const int i : sorted_by(
-           tenants.size(), [&](int x) { return std::pair(tenants[x].known_from, packing[x]); })) {
-    std::vector<Dim> below = {0};
-    for (const int other : (*neighbours)[i]) {
-      if (ends[other]) below.push_back(*ends[other]);
-    }
-    offsets[i] = max(std::move(below));
+  std::vector<Dim> ends(tenants.size());
+  for (const int i : stack) {
+    std::vector<int> below = (*neighbours)[i];
+    std::erase_if(below, [&](int other) { return level[other] > level[i]; });
+    std::sort(below.begin(), below.end(), [&](int x, int y) { return level[x] > level[y]; });
+    std::vector<Dim> floor = {0};
+    for (const int other : uncovered(tenants, below)) floor.push_back(ends[other]);
+    offsets[i] = max(std::move(floor));
     // A size is negative only where a check will fail, but that may be in a branch not taken.
     ends[i] = offsets[i] + max(tenants[i].size, 0);
   }
