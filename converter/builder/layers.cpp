@@ -103,8 +103,8 @@ Value matmul(Value a, Value b) {
   if (a.rank() == 0 || b.rank() == 0 || a.element() != b.element()) {
     invalid("{} and {} have no matrix product", to_string(a.type()), to_string(b.type()));
   }
-  if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, {0}), b), {-2});
   if (b.rank() == 1) return squeeze(matmul(a, unsqueeze(b, {1})), {-1});
+  if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, {0}), b), {-2});
 
   Graph& graph = a.graph();
   require_equal(graph, a.extent(-1), b.extent(-2), "inner extents of the matrix product");

@@ -114,7 +114,8 @@ def test_a_value_from_outside_a_loop_survives_all_its_iterations():
         """g (int64 n, float[40] x) => (float[40] y) {
           outer = Exp(x)
           y = Loop(n, "", x) <body = l (int64 i, bool c, float[40] u) => (bool c2, float[40] v) {
-            c2 = Identity(c)  a = Add(outer, u)  b = Softmax(a)  d = Softmax(b)  v = Mul(b, d) }> }"""
+            c2 = Identity(c)  a = Add(outer, u)  b = Softmax(a)  d = Softmax(b)
+            v = Mul(b, d) }> }"""
     )
     check(model, *({"n": count(n), "x": rand(40)} for n in (0, 1, 5)))
 
@@ -125,7 +126,8 @@ def test_a_loop_grows_a_value_until_its_data_says_stop():
           y, steps = Loop("", yes, x) <body = l (int64 i, bool c, float[?,2] u)
               => (bool more, float[?,2] v, int64 j) {
             top = ReduceMax(u, first)  next = Add(top, one)  v = Concat<axis=0>(u, next)
-            highest = ReduceMax<keepdims=0>(v)  more = Less(highest, limit)  j = Identity(i) }> }""",
+            highest = ReduceMax<keepdims=0>(v)  more = Less(highest, limit)
+            j = Identity(i) }> }""",
         yes=YES,
         first=[0],
         one=1.0,
@@ -167,7 +169,8 @@ def test_scan_along_other_axes_and_backwards():
 
 SEQUENCE_LOOP = """g (float[6,m] x {}) => (float[?,m] y) {{
   rows = SplitToSequence<keepdims=0>(x)  empty = SequenceEmpty()  {}
-  all = Loop(n, "", empty) <body = l (int64 i, bool c, seq(float[m]) s) => (bool c2, seq(float[m]) t) {{
+  all = Loop(n, "", empty) <body = l (int64 i, bool c, seq(float[m]) s)
+      => (bool c2, seq(float[m]) t) {{
     c2 = Identity(c)  row = SequenceAt(rows, {})  e = Exp(row)  t = SequenceInsert(s, e, zero) }}>
   fewer = SequenceErase(all)
   y = ConcatFromSequence<axis=0, new_axis=1>(fewer) }}"""

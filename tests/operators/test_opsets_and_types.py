@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from harness import build, check, node, parse, rand, refusal
+from harness import build, check, convert, node, parse, rand, refusal
 
 NAN, INF = np.nan, np.inf
 
@@ -102,12 +102,13 @@ def test_double_keeps_its_precision():
 def test_int64_keeps_its_precision():
     x = np.int64([[2**60 + 1, 3], [-(2**55) - 1, 7]])
     model = parse(
-        "g (int64[2,2] x) => (int64[2,1] y) { a = MatMul(x, w)  b = Div(a, two)  y = ReduceSum(b, one) }",
+        """g (int64[2,2] x) => (int64[2,1] y) {
+          a = MatMul(x, w)  b = Div(a, two)  y = ReduceSum(b, one) }""",
         w=[[2, 0], [0, 4]],
         two=2,
         one=[1],
     )
-    assert check(model, {"x": x}).run({"x": x})["y"].tolist() == [[2**60 + 7], [-(2**55) + 13]]
+    assert convert(model).run({"x": x})["y"].tolist() == [[2**60 + 7], [-(2**55) + 13]]
 
 
 @pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"])
