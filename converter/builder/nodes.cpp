@@ -16,9 +16,20 @@ constexpr int64_t kLargestFoldedView = 256;
 /// that it is cheaper to compute than to store.
 constexpr int64_t kLargestGrownConstant = int64_t{1} << 20;
 
+/// A longer chain of views is not followed, or a graph made of them would take quadratic time.
+constexpr int kLongestViewChain = 32;
+
 Value viewed_value(Value x) {
-  while (is_view(*x.node)) x = x.node->input(0);
+  for (int i = 0; i < kLongestViewChain && is_view(*x.node); ++i) x = x.node->input(0);
   return x;
+}
+
+/// Whether `node` is not a view whose position depends on symbols.
+bool has_fixed_position(const Node& node) {
+  const auto* slice = node.as<Slice>();
+  const auto* view = node.as<Windows>();
+  return (!slice || is_static({slice->start, slice->step})) &&
+         (!view || is_static({view->step, view->dilation}));
 }
 
 bool worth_folding(const Node& node) {
@@ -29,12 +40,7 @@ bool worth_folding(const Node& node) {
     stored += viewed_value(input).made_by<Constant>()->tensor.count();
   }
   const bool shares_data = node.as<Reshape>() && node.input(0).made_by<Constant>();
-  if (const auto* slice = node.as<Slice>(); slice && !is_static({slice->start, slice->step})) {
-    return false;
-  }
-  if (const auto* view = node.as<Windows>(); view && !is_static({view->step, view->dilation})) {
-    return false;
-  }
+  if (!has_fixed_position(node)) return false;
   const int64_t most =
       is_view(node) && !shares_data ? kLargestFoldedView : std::max(stored, kLargestGrownConstant);
   const std::vector<Value> outputs = node.outputs();
@@ -138,15 +144,11 @@ Value iota(Graph& graph, const Dim& count, ElementType type) {
 }
 
 bool is_constant(Value x) {
-  for (; x && is_view(*x.node); x = x.node->input(0)) {
-    const auto* slice = x.made_by<Slice>();
-    const auto* view = x.made_by<Windows>();
-    if (!is_static(x.shape()) || (slice && !is_static({slice->start, slice->step})) ||
-        (view && !is_static({view->step, view->dilation}))) {
-      return false;
-    }
+  if (!x || !viewed_value(x).made_by<Constant>()) return false;
+  for (; is_view(*x.node); x = x.node->input(0)) {
+    if (!is_static(x.shape()) || !has_fixed_position(*x.node)) return false;
   }
-  return x.made_by<Constant>() != nullptr;
+  return true;
 }
 
 std::optional<Tensor> tensor_of(Value x) {

@@ -187,6 +187,8 @@ Results Expansion::expand_node(const Node& node, Graph& graph, std::vector<Opera
     throw InvalidModel(located(error));
   } catch (const ConvertError& error) {
     throw ConvertError(located(error));
+  } catch (const std::out_of_range&) {
+    throw InvalidModel(located(std::out_of_range("an input or attribute has too few entries")));
   }
 }
 

@@ -53,7 +53,7 @@ Results size_op(const Call& call) {
 /// Whether a requested extent may be 0 or -1, with their special meanings, in ordinary use. One
 /// that was worked out from the inputs' shapes is taken as it stands, under a check.
 bool may_be_special(const Dim& extent) {
-  return extent.is_constant() || extent.typical() <= 0 || extent.min() == -kUnbounded;
+  return extent.is_constant() || extent.typical() <= 0 || (extent.from_data() && extent.min() < 0);
 }
 
 Results reshape_op(const Call& call) {
