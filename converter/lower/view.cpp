@@ -8,7 +8,7 @@ namespace nnplay::converter {
 namespace {
 
 bool has_place(const View& view, int axis) {
-  return view.shape[axis] != 1 && view.strides[axis] != 0;
+  return view.shape[axis] != 1 && view.strides[axis].typical() != 0;
 }
 
 int64_t typical_stride(const View& view, int axis) {

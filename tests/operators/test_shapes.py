@@ -149,3 +149,11 @@ def test_a_large_broadcast_constant_is_not_stored():
         size=[1000, 1000],
     )
     assert check(model).summary["weight_bytes"] < 1000
+
+
+def test_an_axis_that_may_broadcast_does_not_disturb_the_layout():
+    model = parse(
+        """g (float[batch,3,t,t] x, float[batch,1,1,t] mask) => (float[] y) {
+          a = Add(x, mask)  y = Softmax(a) }"""
+    )
+    assert check(model).kinds == ["map", "softmax"]
