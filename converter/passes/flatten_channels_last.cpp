@@ -9,21 +9,13 @@
 namespace nnplay::converter {
 namespace {
 
-bool lies_channels_last(Value image) {
-  constexpr int kFurthest = 8;
-  for (int step = 0; step < kFurthest && image.made_by<Elementwise>(); ++step) {
-    image = image.node->input(0);
-  }
-  return image.made_by<Conv>() || image.made_by<Pool>();
-}
-
 Value reorder(Node& node) {
   if (!node.as<MatMul>() || !node.input(kX).made_by<Reshape>()) return {};
   const Value flat = node.input(kX);
   const Value weights = node.input(kWeights);
   const Value image = flat.node->input(0);
   if (!lies_channels_last(image) || image.rank() < 3 || !has_one_use(flat) || weights.rank() != 2 ||
-      !is_constant(weights) || !has_one_use(weights)) {
+      !is_own_constant(weights)) {
     return {};
   }
   const Dim channels = image.extent(1);

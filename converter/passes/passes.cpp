@@ -3,22 +3,39 @@
 
 namespace nnplay::converter {
 
-// Each is a file of that name, and returns how many rewrites it made in one graph.
+// Each is a file of that name, and returns how many rewrites it made in one graph. Patterns are
+// recognised before anything folds their parts away. Branches are finished before they are grouped,
+// and the grouped layer may then take on more, so two passes come twice.
 // clang-format off
 #define NNP_PASSES(X) \
   X(remove_dead_nodes) \
   X(merge_common_nodes) \
+  X(simplify_slices) \
   X(simplify_arithmetic) \
   X(recognise_activations) \
+  X(recognise_norms) \
+  X(recognise_softmax) \
+  X(gather_one_hot) \
+  X(merge_padding) \
+  X(hoist_functions) \
+  X(fold_into_table) \
+  X(fold_into_norm) \
   X(flatten_channels_last) \
   X(fold_scale_and_bias) \
-  X(fuse_residual) \
   X(fuse_activation) \
+  X(group_convolutions) \
+  X(fold_scale_and_bias) \
+  X(fold_into_next_layer) \
+  X(collapse_layers) \
+  X(fuse_residual) \
+  X(make_affine) \
+  X(fuse_activation) \
+  X(merge_products) \
   X(fuse_maps)
 // clang-format on
 
 #define NNP_DECLARE(pass) int64_t pass(Graph& graph);
-NNP_PASSES(NNP_DECLARE)
+NNP_PASSES(NNP_DECLARE)  // NOLINT(readability-redundant-declaration)
 
 namespace {
 

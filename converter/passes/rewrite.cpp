@@ -30,7 +30,8 @@ int64_t rewrite(Graph& graph, const Rule& rule) {
     if (node->is_removed() || node->output_count() != 1) continue;
     graph.cursor = {node, node->origins};
     const Node* last_old = node->previous();
-    const Value replacement = rule(*node);
+    Value replacement = rule(*node);
+    if (replacement && replacement.type() != node->output().type()) replacement = {};
     std::vector<Node*> added;
     for (Node* each = node->previous(); each != last_old; each = each->previous()) {
       added.push_back(each);
@@ -48,6 +49,31 @@ int64_t rewrite(Graph& graph, const Rule& rule) {
   return count;
 }
 
+bool is_own_constant(Value value) {
+  if (!is_constant(value)) return false;
+  while (has_one_use(value) && is_view(*value.node)) value = value.node->input(0);
+  return has_one_use(value);
+}
+
+double largest_magnitude(Value constant) {
+  const Tensor tensor = *tensor_of(constant);
+  double largest = 0;
+  for (int64_t i = 0; i < tensor.count(); ++i) {
+    const double number = tensor.real(i);
+    if (std::isnan(number)) return HUGE_VAL;
+    largest = std::max(largest, std::abs(number));
+  }
+  return largest;
+}
+
+bool lies_channels_last(Value image) {
+  constexpr int kFurthest = 8;
+  for (int step = 0; step < kFurthest && image.made_by<Elementwise>(); ++step) {
+    image = image.node->input(0);
+  }
+  return image.made_by<Conv>() || image.made_by<Pool>();
+}
+
 const Node* made_by(Value value, MapOp op) {
   const auto* function = value.made_by<Elementwise>();
   return function != nullptr && function->op == op ? value.node : nullptr;
@@ -61,6 +87,37 @@ std::optional<double> number_beside(Value value, Value other) {
   return uniform_value(value);
 }
 
+Value vector_along(Value value, const Shape& shape, int axis) {
+  const int skipped = static_cast<int>(shape.size()) - value.rank();
+  if (!is_constant(value) || skipped < 0 || !shape[axis].is_constant()) return {};
+  for (int own = 0; own < value.rank(); ++own) {
+    const Dim& extent = value.extent(own);
+    if (extent != 1 && (skipped + own != axis || extent != shape[axis])) return {};
+  }
+  return broadcast_to(reshape(value, {element_count(value.shape())}), {shape[axis]});
+}
+
+std::optional<ScaleOrShift> ScaleOrShift::making(Value value, int axis) {
+  const auto* function = value.made_by<Elementwise>();
+  if (function == nullptr || function->op < MapOp::Add || function->op > MapOp::Div ||
+      value.element() != ElementType::F32) {
+    return std::nullopt;
+  }
+  const MapOp op = function->op;
+  for (int side = 0; side < (op == MapOp::Add || op == MapOp::Mul ? 2 : 1); ++side) {
+    const Value x = value.node->input(side);
+    if (x.shape() != value.shape()) continue;
+    Value vector = vector_along(value.node->input(1 - side), x.shape(), axis);
+    if (!vector) continue;
+    if (op == MapOp::Sub) vector = -vector;
+    if (op == MapOp::Div) vector = 1.0 / vector;
+    // An infinity would meet zeros, or others of its kind, that it does not meet now.
+    const bool is_scale = op == MapOp::Mul || op == MapOp::Div;
+    if (is_finite(vector)) return ScaleOrShift{x, vector, is_scale};
+  }
+  return std::nullopt;
+}
+
 std::optional<Layer> Layer::making(Value value) {
   const auto* conv = value.made_by<Conv>();
   const auto* product = value.made_by<MatMul>();
@@ -71,17 +128,6 @@ std::optional<Layer> Layer::making(Value value) {
   Layer layer{value.node->op(), value.node->inputs(), value.type(), conv ? 1 : value.rank() - 1};
   layer.inputs.resize(kResidual + 1);
   return layer;
-}
-
-Value Layer::channel_vector(Value value) const {
-  const int skipped = static_cast<int>(type.shape.size()) - value.rank();
-  const Dim& channels = type.shape[channel_axis];
-  if (!is_constant(value) || skipped < 0 || !channels.is_constant()) return {};
-  for (int axis = 0; axis < value.rank(); ++axis) {
-    const Dim& extent = value.extent(axis);
-    if (extent != 1 && (skipped + axis != channel_axis || extent != channels)) return {};
-  }
-  return broadcast_to(reshape(value, {element_count(value.shape())}), {channels});
 }
 
 void Layer::set_activation(const Elementwise& activation) {

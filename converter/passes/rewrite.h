@@ -1,6 +1,7 @@
 // What passes are written with: the walk that applies a rule, and the parts of common patterns.
 #pragma once
 
+#include <cmath>
 #include <functional>
 #include <optional>
 
@@ -9,7 +10,7 @@
 namespace nnplay::converter {
 
 /// Given the last node of a pattern, builds what replaces its output, or returns an absent value.
-/// The replacement has the same type. Whatever else the rule builds is cleared away.
+/// A replacement whose type cannot be proved the same is dropped, as is all else that it builds.
 using Rule = std::function<Value(Node& node)>;
 
 /// Applies `rule` to each node with one output, in order, and returns how often it fired. The new
@@ -19,11 +20,36 @@ int64_t rewrite(Graph& graph, const Rule& rule);
 /// Whether just one input, and no output of the graph, needs the value.
 inline bool has_one_use(Value value) { return value.uses().size() == 1; }
 
+/// Whether `value` is a constant with one use, so that a changed copy takes its place in the file.
+bool is_own_constant(Value value);
+
+/// The largest magnitude in a constant; infinite if it holds a NaN.
+double largest_magnitude(Value constant);
+inline bool is_finite(Value constant) { return std::isfinite(largest_magnitude(constant)); }
+
+/// Whether `image` comes from a convolution or pooling, which store the channels innermost.
+bool lies_channels_last(Value image);
+
 /// The node that makes `value`, if it is this element-wise function.
 const Node* made_by(Value value, MapOp op);
 
 /// The number that `value` is, if it is constant throughout and would not make `other` larger.
 std::optional<double> number_beside(Value value, Value other);
+
+/// `value` as a vector along one axis of `shape`, if it is a constant that varies along no other
+/// axis and would not make that shape larger.
+Value vector_along(Value value, const Shape& shape, int axis);
+
+/// The arithmetic of a value and a constant: x + c, c + x, x - c, x * c, c * x or x / c.
+struct ScaleOrShift {
+  Value x;
+  /// What x is multiplied by, or what is added to it, along the axis.
+  Value vector;
+  bool is_scale;
+
+  /// How `value` is made, if it is so, with a c that is a `vector_along` x's `axis`.
+  static std::optional<ScaleOrShift> making(Value value, int axis);
+};
 
 /// A float32 Conv or MatMul that can take on more work: it has no activation yet, and nothing else
 /// needs its result as it is.
@@ -36,9 +62,6 @@ struct Layer {
 
   static std::optional<Layer> making(Value value);
 
-  /// `value` as a vector over the output's channels, if it is a constant that varies along no other
-  /// axis and would not make the output larger.
-  Value channel_vector(Value value) const;
   void set_activation(const Elementwise& activation);
   /// Adds the layer anew, as it now is.
   Value build() const { return add_primitive(op, inputs, type); }

@@ -2,6 +2,7 @@
 //
 //   x * 1, x / 1, x + 0, x - 0, pow(x, 1)   =>   x
 //   pow(x, 2), pow(x, 3), pow(x, 0.5)       =>   x * x, x * x * x, sqrt(x)
+//   pow(x, -0.5)                            =>   1 / sqrt(x)
 //   max(x, a), min(x, b)                    =>   one Clamp, together with a Clamp before them
 //   prelu(x, a)                             =>   LeakyRelu
 //
@@ -17,6 +18,7 @@ namespace {
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 Value clamped(Value x, float low, float high) {
+  if (low == -kInfinity && high == kInfinity) return x;
   const auto* inner = x.made_by<Elementwise>();
   if (inner == nullptr || inner->op != MapOp::Clamp || !has_one_use(x)) {
     return apply(MapOp::Clamp, x, low, high);
@@ -39,6 +41,7 @@ Value with_number(MapOp op, Value x, float number) {
       if (number == 1) return x;
       if (number == 2) return x * x;
       if (number == 3) return x * x * x;
+      if (number == -0.5F) return apply(MapOp::Reciprocal, apply(MapOp::Sqrt, x));
       return number == 0.5F ? apply(MapOp::Sqrt, x) : Value{};
     default: return {};
   }

@@ -1,0 +1,52 @@
+// Makes one layer of two linear ones in a row, where that is less work.
+//
+//   matmul(matmul(x, v, a), w, b)    =>   matmul(x, v w, a w + b)
+//   conv 1x1(conv(x, v, a), w, b)    =>   conv(x, w v, w a + b)
+//
+// The first has no activation, residual or other consumer. Both have constant weights of their own,
+// and one group; the 1x1 convolution has no stride or padding. A bottleneck stays as it is.
+#include "converter/passes/rewrite.h"
+
+namespace nnplay::converter {
+namespace {
+
+/// A layer's weights as [inputs, outputs], if they are its own.
+Value matrix_of(const Node& node) {
+  const Value weights = node.input(kWeights);
+  if (!is_own_constant(weights)) return {};
+  const auto* conv = node.as<Conv>();
+  if (conv == nullptr) return weights.rank() == 2 ? weights : Value{};
+  return conv->groups == 1 ? swap_axes(merge_axes(weights, 1, weights.rank()), 0, 1) : Value{};
+}
+
+Value collapse(Node& node) {
+  const auto* conv = node.as<Conv>();
+  if (conv ? conv->window != Window(conv->window.size()) : !node.as<MatMul>()) return {};
+  std::optional<Layer> layer = Layer::making(node.input(kX));
+  if (!layer || layer->op.name() != node.op().name() || layer->inputs[kResidual]) return {};
+  const Value first = matrix_of(*node.input(kX).node);
+  const Value second = first ? matrix_of(node) : Value{};
+  if (!second) return {};
+  const Dim inputs = first.extent(0);
+  const Dim outputs = second.extent(1);
+  if (at_most((inputs + outputs) * first.extent(1), inputs * outputs)) return {};
+
+  Value& weights = layer->inputs[kWeights];
+  Value& bias = layer->inputs[kBias];
+  const Value product = matmul(first, second);
+  weights =
+      conv ? split_axis(swap_axes(product, 0, 1), 1, part_of(weights.shape(), 1, weights.rank()))
+           : product;
+  if (bias) bias = matmul(bias, second);
+  if (const Value last = node.input(kBias)) bias = bias ? bias + last : last;
+  layer->inputs[kResidual] = node.input(kResidual);
+  layer->type = node.output().type();
+  layer->set_activation(conv ? conv->activation : node.as<MatMul>()->activation);
+  return layer->build();
+}
+
+}  // namespace
+
+int64_t collapse_layers(Graph& graph) { return rewrite(graph, collapse); }
+
+}  // namespace nnplay::converter

@@ -1,0 +1,88 @@
+// Makes one step of several small products of one input, such as attention's Q, K and V.
+//
+//   matmul(x, v), matmul(x, w)   =>   slices of matmul(x, concat(v, w))
+//
+// They have constant weights of their own, constant biases, the same activation and no residual.
+// None is an output of the graph, which would then have to be copied out.
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "converter/passes/rewrite.h"
+
+namespace nnplay::converter {
+namespace {
+
+/// In multiply-adds, about a tenth of a millisecond. Beside more than that, starting a step and
+/// waking its threads cost nothing, and merging would only copy the weights.
+constexpr double kMostWork = 1 << 22;
+
+bool can_merge(const Node& node) {
+  if (!node.as<MatMul>() || node.output().element() != ElementType::F32) return false;
+  const Value weights = node.input(kWeights);
+  const Value bias = node.input(kBias);
+  const std::vector<Use>& uses = node.output().uses();
+  return weights.rank() == 2 && is_own_constant(weights) && (!bias || is_constant(bias)) &&
+         !node.input(kResidual) &&
+         static_cast<double>(element_count(node.output().shape()).typical()) *
+                 static_cast<double>(weights.extent(0).value()) <=
+             kMostWork &&
+         std::none_of(uses.begin(), uses.end(),
+                      [](const Use& use) { return use.node->as<Sink>(); });
+}
+
+/// Where a product's columns are in the merged one.
+struct Columns {
+  Value merged;
+  Dim start;
+};
+using Places = std::unordered_map<const Node*, Columns>;
+
+/// Builds one product for `first` and those like it, if there are any.
+void merge_siblings(const Node& first, Places& places) {
+  const Value x = first.input(kX);
+  std::vector<const Node*> siblings;
+  for (const Use& use : x.uses()) {
+    const Node& node = *use.node;
+    if (use.input == kX && node.op() == first.op() && can_merge(node) &&
+        node.input(kWeights).extent(0) == first.input(kWeights).extent(0)) {
+      siblings.push_back(&node);
+    }
+  }
+  if (siblings.size() < 2) return;
+
+  // A later sibling's constants stand later in the graph, so they are made again here.
+  const auto here = [&](Value value) { return constant(x.graph(), *tensor_of(value)); };
+  std::vector<Value> weights;
+  std::vector<Value> biases;
+  TensorType type = first.output().type();
+  Dim& width = type.shape.back() = 0;
+  for (const Node* node : siblings) {
+    const Dim columns = node->output().extent(-1);
+    weights.push_back(here(node->input(kWeights)));
+    biases.push_back(node->input(kBias) ? here(node->input(kBias))
+                                        : broadcast_to(scalar_like(x, 0.0), {columns}));
+    places[node].start = width;
+    width += columns;
+  }
+  const Value merged = add_primitive(first.op(), {x, concat(weights, 1), concat(biases, 0)}, type);
+  for (const Node* node : siblings) places[node].merged = merged;
+}
+
+}  // namespace
+
+int64_t merge_products(Graph& graph) {
+  std::unordered_set<Value, ValueHash> visited;
+  Places places;
+  return rewrite(graph, [&](Node& node) -> Value {
+    if (can_merge(node) && visited.insert(node.input(kX)).second) merge_siblings(node, places);
+    const auto place = places.find(&node);
+    if (place == places.end()) return {};
+    const auto [merged, start] = place->second;
+    std::vector<std::string>& origins = merged.node->origins;
+    origins.insert(origins.end(), node.origins.begin(), node.origins.end());
+    return slice(merged, -1, start, node.output().extent(-1));
+  });
+}
+
+}  // namespace nnplay::converter
