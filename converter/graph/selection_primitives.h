@@ -1,4 +1,4 @@
-// The primitives of schema/selection_steps.fbs.
+// The primitives of schema/selection_steps.fbs, whose inputs and outputs are the steps' operands.
 #pragma once
 
 #include "converter/graph/primitives.h"
@@ -7,6 +7,7 @@ namespace nnplay::converter {
 
 struct Sort {
   NNP_PRIMITIVE(Sort);
+  bool descending;
 };
 
 struct Compact {
@@ -15,6 +16,12 @@ struct Compact {
 
 struct Nms {
   NNP_PRIMITIVE(Nms);
+  bool centred;
+};
+
+/// The same bits as another type of the same size. It needs no step of its own.
+struct Reinterpret {
+  NNP_PRIMITIVE(Reinterpret);
 };
 
 }  // namespace nnplay::converter

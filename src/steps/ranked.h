@@ -1,0 +1,35 @@
+// The order in which Sort and Nms take values. As unsigned keys, all types share one sort.
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <type_traits>
+
+namespace nnplay::player {
+
+/// A key that rises with x. Both zeros have one key, and every NaN has the highest.
+template <class T>
+uint64_t key_of(T x) {
+  constexpr uint64_t kSign = uint64_t{1} << 63;
+  if constexpr (std::is_floating_point_v<T>) {
+    const auto bits = std::bit_cast<uint64_t>(static_cast<double>(x));
+    if (std::isnan(x)) return UINT64_MAX;
+    const uint64_t negative = -(bits >> 63);
+    return kSign + (((bits & ~kSign) ^ negative) - negative);
+  } else {
+    return static_cast<uint64_t>(x) ^ (std::is_signed_v<T> ? kSign : 0);
+  }
+}
+
+/// The position breaks ties, which makes any sort of these a stable one.
+struct Ranked {
+  uint64_t key;
+  int64_t position;
+
+  bool operator<(const Ranked& other) const {
+    return key != other.key ? key < other.key : position < other.position;
+  }
+};
+
+}  // namespace nnplay::player
