@@ -1,4 +1,4 @@
-// nnplay: converts, runs and inspects models.
+// nnplay: converts, runs, verifies and inspects models.
 #include "cli/commands/commands.h"
 
 namespace nnplay::cli {
@@ -8,7 +8,8 @@ Command describe() {
   return {.name = "nnplay",
           .summary = "Compiles ONNX models into .nnp files, and runs them on the CPU.",
           .example = "nnplay convert model.onnx -o model.nnp\n  nnplay run model.nnp --input x.npy",
-          .subcommands = {convert_command(), run_command(), inspect_command()}};
+          .subcommands = {convert_command(), run_command(), verify_command(), inspect_command(),
+                          operators_command()}};
 }
 
 }  // namespace

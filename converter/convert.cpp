@@ -1,4 +1,6 @@
 // The pipeline, from an ONNX file to a .nnp file.
+#include "converter/convert.h"
+
 #include <new>
 
 #include "converter/boundary.h"
@@ -7,7 +9,6 @@
 #include "converter/ops/expansion.h"
 #include "converter/passes/passes.h"
 #include "converter/plan/plan.h"
-#include "nnplay/converter.hpp"
 
 namespace nnplay {
 namespace converter {
@@ -25,7 +26,8 @@ std::function<void(double)> stage(const ConvertOptions& options, const char* nam
   return [&options, name](double fraction) { options.progress(name, fraction); };
 }
 
-Compiled compile(const std::string& path, const ConvertOptions& options) {
+Compiled compile(const std::string& path, const ConvertOptions& options,
+                 const AfterPasses& after_passes) {
   Compiled compiled;
   auto& [program, interface, summary] = compiled;
 
@@ -46,6 +48,8 @@ Compiled compile(const std::string& path, const ConvertOptions& options) {
     summary.rewrites = optimise(graph);
   }
 
+  if (after_passes) after_passes(model, graph, interface);
+
   stage(options, "planning");
   program = lower(graph, options.optimize == Optimize::Speed ? Target{} : Target::plain());
   const PlanSummary memory = plan(program);
@@ -63,9 +67,9 @@ Compiled compile(const std::string& path, const ConvertOptions& options) {
 /// Compiles, and lets `write` make the file.
 template <class Write>
 ConvertSummary convert_with(const std::string& path, const ConvertOptions& options,
-                            const Write& write) {
+                            const AfterPasses& after_passes, const Write& write) {
   try {
-    Compiled compiled = compile(path, options);
+    Compiled compiled = compile(path, options, after_passes);
     const FileSizes sizes = write(compiled.program, compiled.interface);
     compiled.summary.file_bytes = sizes.file_bytes;
     compiled.summary.weight_bytes = sizes.weight_bytes;
@@ -76,28 +80,34 @@ ConvertSummary convert_with(const std::string& path, const ConvertOptions& optio
 }
 
 }  // namespace
-}  // namespace converter
 
-ConvertSummary convert(const std::string& onnx_path, const std::string& nnp_path,
-                       const ConvertOptions& options) {
-  using namespace converter;
-  return convert_with(onnx_path, options, [&](const Program& program, const Interface& interface) {
-    return write_file(program, interface, nnp_path, stage(options, "writing"));
-  });
-}
-
-std::vector<std::byte> convert_to_memory(const std::string& onnx_path,
-                                         const ConvertOptions& options, ConvertSummary* summary) {
-  using namespace converter;
+std::vector<std::byte> convert_to_memory(const std::string& path, const ConvertOptions& options,
+                                         ConvertSummary* summary, const AfterPasses& after_passes) {
   std::vector<std::byte> file;
-  const ConvertSummary result =
-      convert_with(onnx_path, options, [&](const Program& program, const Interface& interface) {
+  const ConvertSummary result = convert_with(
+      path, options, after_passes, [&](const Program& program, const Interface& interface) {
         FileSizes sizes;
         file = file_bytes(program, interface, &sizes);
         return sizes;
       });
   if (summary != nullptr) *summary = result;
   return file;
+}
+
+}  // namespace converter
+
+ConvertSummary convert(const std::string& onnx_path, const std::string& nnp_path,
+                       const ConvertOptions& options) {
+  using namespace converter;
+  return convert_with(onnx_path, options, nullptr,
+                      [&](const Program& program, const Interface& interface) {
+                        return write_file(program, interface, nnp_path, stage(options, "writing"));
+                      });
+}
+
+std::vector<std::byte> convert_to_memory(const std::string& onnx_path,
+                                         const ConvertOptions& options, ConvertSummary* summary) {
+  return converter::convert_to_memory(onnx_path, options, summary, nullptr);
 }
 
 Array read_onnx_tensor(const std::string& path) {

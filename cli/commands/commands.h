@@ -7,7 +7,9 @@ namespace nnplay::cli {
 
 Command convert_command();
 Command run_command();
+Command verify_command();
 Command inspect_command();
+Command operators_command();
 Command bench_command();
 
 }  // namespace nnplay::cli

@@ -19,6 +19,7 @@ Json::Json(const Object& members) : kind_(Kind::Object) {
 template <typename Document>
 Document Json::build() const {
   switch (kind_) {
+    case Kind::Boolean: return integer_ != 0;
     case Kind::Integer: return integer_;
     case Kind::Real: return real_;
     case Kind::Text: return text_;

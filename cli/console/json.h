@@ -24,6 +24,12 @@ class Json {
   Json(List items);
   Json(const Object& members);
 
+  static Json boolean(bool value) {
+    Json json(value);
+    json.kind_ = Kind::Boolean;
+    return json;
+  }
+
   template <typename Range>
   static Json list_of(const Range& values) {
     return List(values.begin(), values.end());
@@ -33,7 +39,7 @@ class Json {
   void print() const;
 
  private:
-  enum class Kind { Null, Integer, Real, Text, List, Object };
+  enum class Kind { Null, Boolean, Integer, Real, Text, List, Object };
 
   template <typename Document>
   Document build() const;

@@ -73,34 +73,10 @@ std::vector<std::string> parse_channels_last(const Arguments& arguments) {
   return names;
 }
 
-/// Reads the files that the options name, too.
-ConvertOptions parse_options(const Arguments& arguments) {
-  constexpr Optimize kGoals[] = {Optimize::Speed, Optimize::Size, Optimize::None};
-  ConvertOptions options{
-      .shapes = parse_shapes(arguments),
-      .dims = parse_dims(arguments),
-      .channels_last = parse_channels_last(arguments),
-      .images = parse_images(arguments),
-      .metadata = parse_assignments(arguments, "--meta", "KEY=VALUE or KEY=@FILE", Cut::AtFirst),
-      .optimize = kGoals[arguments.choice("--optimize", {"speed", "size", "none"})],
-      .strip = arguments.has("--strip")};
-  for (const std::string& list : arguments.all("--outputs")) {
-    for (const std::string& name : split(list, ',')) options.outputs.push_back(name);
-  }
-  for (const auto& [name, text] :
-       parse_assignments(arguments, "--const", "NAME=FILE or NAME=VALUE", Cut::AtFirst)) {
-    options.constants[name] = parse_constant(text);
-  }
-  for (auto& [key, value] : options.metadata) {
-    if (value.starts_with('@')) value = read_file(value.substr(1));
-  }
-  return options;
-}
-
 /// Calls `convert` with the options, and returns its summary.
 template <typename Convert>
 ConvertSummary convert_with_progress(const Arguments& arguments, Convert convert) {
-  ConvertOptions options = parse_options(arguments);
+  ConvertOptions options = parse_conversion_options(arguments);
   Progress progress;
   options.progress = [&](std::string_view stage, double done) { progress.update(stage, done); };
   ConvertSummary summary = convert(options);
@@ -133,6 +109,29 @@ std::vector<Option> with_conversion_options(std::vector<Option> own) {
       {"--strip", "", "Leave out the nodes' names"}};
   own.insert(own.end(), shared.begin(), shared.end());
   return own;
+}
+
+ConvertOptions parse_conversion_options(const Arguments& arguments) {
+  constexpr Optimize kGoals[] = {Optimize::Speed, Optimize::Size, Optimize::None};
+  ConvertOptions options{
+      .shapes = parse_shapes(arguments),
+      .dims = parse_dims(arguments),
+      .channels_last = parse_channels_last(arguments),
+      .images = parse_images(arguments),
+      .metadata = parse_assignments(arguments, "--meta", "KEY=VALUE or KEY=@FILE", Cut::AtFirst),
+      .optimize = kGoals[arguments.choice("--optimize", {"speed", "size", "none"})],
+      .strip = arguments.has("--strip")};
+  for (const std::string& list : arguments.all("--outputs")) {
+    for (const std::string& name : split(list, ',')) options.outputs.push_back(name);
+  }
+  for (const auto& [name, text] :
+       parse_assignments(arguments, "--const", "NAME=FILE or NAME=VALUE", Cut::AtFirst)) {
+    options.constants[name] = parse_constant(text);
+  }
+  for (auto& [key, value] : options.metadata) {
+    if (value.starts_with('@')) value = read_file(value.substr(1));
+  }
+  return options;
 }
 
 ConvertSummary convert_to_file(const Arguments& arguments, const std::string& path) {

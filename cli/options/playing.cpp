@@ -6,14 +6,17 @@
 
 namespace nnplay::cli {
 
-std::vector<Option> with_playing_options(const std::vector<Option>& own) {
-  std::vector<Option> options = {
-      {"model", "MODEL.nnp", "The .nnp file", Occurs::Required},
+std::vector<Option> with_input_options(std::vector<Option> files, const std::vector<Option>& own) {
+  files.push_back(
       {"--input", "NAME=FILE",
-       ".npy, .pb, PNG or JPEG; a model with one input needs no NAME=", Occurs::Repeated},
-      {"--threads", "N", "Threads to run on (the CPUs that the process may use)"}};
-  options.insert(options.end(), own.begin(), own.end());
-  return options;
+       ".npy, .pb, PNG or JPEG; a model with one input needs no NAME=", Occurs::Repeated});
+  files.push_back({"--threads", "N", "Threads to run on (the CPUs that the process may use)"});
+  files.insert(files.end(), own.begin(), own.end());
+  return files;
+}
+
+std::vector<Option> with_playing_options(const std::vector<Option>& own) {
+  return with_input_options({{"model", "MODEL.nnp", "The .nnp file", Occurs::Required}}, own);
 }
 
 nnp_player_options parse_player_options(const Arguments& arguments) {
@@ -22,8 +25,8 @@ nnp_player_options parse_player_options(const Arguments& arguments) {
               arguments.count("--threads", nnp_available_cpus(), kMaxThreads))};
 }
 
-Model load_model(const Arguments& arguments) {
-  const std::string path = arguments.text("model");
+Model load_model(const Arguments& arguments, const std::string& key) {
+  const std::string path = arguments.text(key);
   try {
     return Model(path);
   } catch (const Error& error) {

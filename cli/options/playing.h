@@ -8,12 +8,14 @@
 
 namespace nnplay::cli {
 
+/// `files`, then --input and --threads, then `own`.
+std::vector<Option> with_input_options(std::vector<Option> files, const std::vector<Option>& own);
 /// The model, --input and --threads, followed by `own`.
 std::vector<Option> with_playing_options(const std::vector<Option>& own);
 
 nnp_player_options parse_player_options(const Arguments& arguments);
 
-/// Loads the "model" argument.
-Model load_model(const Arguments& arguments);
+/// Loads the .nnp file that an argument names.
+Model load_model(const Arguments& arguments, const std::string& key = "model");
 
 }  // namespace nnplay::cli

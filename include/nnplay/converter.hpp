@@ -8,6 +8,7 @@
 #include <functional>
 #include <limits>
 #include <map>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -16,6 +17,10 @@
 #include "nnplay/nnplay.h"
 
 namespace nnplay {
+
+// From nnplay.hpp.
+class Model;
+class TensorView;
 
 /// The model or the options cannot be converted. The message gives the cause and the remedy.
 class ConvertError : public std::runtime_error {
@@ -105,5 +110,75 @@ std::vector<std::byte> convert_to_memory(const std::string& onnx_path,
 
 /// Reads a .pb file that holds one ONNX TensorProto. Throws ConvertError.
 Array read_onnx_tensor(const std::string& path);
+
+// ---- Verifying a conversion ----
+
+struct VerifyOptions {
+  /// What the program was converted with.
+  ConvertOptions conversion;
+  /// What outputs, or any other tensors of the ONNX model, should be.
+  std::map<std::string, Array> expected;
+  /// The largest Comparison::error that is no divergence. Integers of 32 bits or more must be
+  /// equal.
+  double tolerance = 1e-3;
+  /// About how much is spent on tensors at a time. A model with more is gone through in rounds.
+  uint64_t memory_bytes = uint64_t{1} << 30;
+  uint32_t threads = 1;
+};
+
+/// One tensor of the ONNX model, against what it should be.
+struct Comparison {
+  std::string tensor;
+  /// The name and operator of the node that computes it.
+  std::string node;
+  std::string op;
+  std::vector<int64_t> shape;
+  std::vector<int64_t> expected_shape;
+  /// The largest difference; infinite if the shapes differ, or a NaN or an infinity is not matched.
+  double difference = 0;
+  /// That over the largest finite magnitude that is expected.
+  double error = 0;
+  bool diverges = false;
+};
+
+struct Verification {
+  /// The program's outputs, against those of the unoptimised one on the portable kernels.
+  std::vector<Comparison> outputs;
+  /// Against VerifyOptions::expected, in the ONNX model's order.
+  std::vector<Comparison> expected;
+  /// The first tensor, in that order, in which a new conversion differs from the unoptimised one.
+  /// Tensors that a fusion removes are not looked at, nor are those inside subgraphs and functions.
+  std::optional<Comparison> first_divergence;
+  /// How many were compared, up to and with that one.
+  int64_t tensors_compared = 0;
+
+  /// Whether `outputs` and `expected` agree. A divergence that reaches neither is no failure.
+  bool passed() const;
+};
+
+/// Checks `program`, which was converted from the ONNX model, on inputs in the program's order.
+/// Throws ConvertError, and Error if a run fails.
+Verification verify(const std::string& onnx_path, const Model& program,
+                    const std::vector<TensorView>& inputs, const VerifyOptions& options = {});
+
+// ---- What can be converted ----
+
+struct OperatorCatalogue {
+  struct Entry {
+    std::string family;
+    /// Empty for the default domain.
+    std::string domain;
+    std::string name;
+    /// Its limits, if it has any.
+    std::string note;
+  };
+  /// Of the default domain.
+  int64_t oldest_opset = 0;
+  int64_t newest_opset = 0;
+  /// A family at a time.
+  std::vector<Entry> operators;
+};
+
+OperatorCatalogue operator_catalogue();
 
 }  // namespace nnplay

@@ -10,7 +10,9 @@ from harness import tool
 CONVERT = ("convert", "m.onnx", "-o", "m.nnp")
 
 
-@pytest.mark.parametrize("command", [(), ("convert",), ("run",), ("inspect",), ("bench",)])
+@pytest.mark.parametrize(
+    "command", [(), ("convert",), ("run",), ("verify",), ("inspect",), ("operators",), ("bench",)]
+)
 def test_help_has_an_example(command):
     assert "Example:\n  nnplay" in succeed(*command, "--help").stdout
 
@@ -18,7 +20,7 @@ def test_help_has_an_example(command):
 @pytest.mark.parametrize(
     "words, message",
     [
-        ((), "convert, run, inspect"),
+        ((), "convert, run, verify, inspect"),
         (("covert",), '"covert" is not a command'),
         (("convert", "m.onnx"), "--output"),
         (("run",), "model"),

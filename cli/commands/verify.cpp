@@ -1,0 +1,190 @@
+// nnplay verify: checks a program against the unoptimised one, and against expected tensors.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "cli/commands/commands.h"
+#include "cli/console/json.h"
+#include "cli/console/progress.h"
+#include "cli/console/text.h"
+#include "cli/data/tensor_file.h"
+#include "cli/model/seeded_inputs.h"
+#include "cli/options/conversion.h"
+#include "cli/options/playing.h"
+#include "cli/options/values.h"
+
+namespace nnplay::cli {
+namespace {
+
+constexpr int64_t kMebibyte = 1 << 20;
+
+VerifyOptions parse_verify_options(const Arguments& arguments) {
+  VerifyOptions options{.conversion = parse_conversion_options(arguments),
+                        .threads = parse_player_options(arguments).threads};
+  options.memory_bytes =
+      kMebibyte * arguments.count("--memory", options.memory_bytes / kMebibyte, INT32_MAX);
+  if (arguments.has("--tolerance")) {
+    const std::string text = arguments.text("--tolerance");
+    options.tolerance = parse_number<double>(text).value_or(-1);
+    if (!std::isfinite(options.tolerance) || options.tolerance < 0) {
+      throw UsageError("--tolerance: expected a number from 0 up, got " + quote(text));
+    }
+  }
+  return options;
+}
+
+/// Each NAME=FILE, or a bare FILE if the model has one output.
+std::map<std::string, Array> read_expected(const Arguments& arguments, const Model& program) {
+  const std::vector<std::string> given = arguments.all("--expect");
+  if (given.size() == 1 && program.output_count() == 1 && given[0].find('=') == std::string::npos) {
+    return {{program.output(0).name, read_tensor(given[0])}};
+  }
+  std::map<std::string, Array> expected;
+  for (const auto& [name, path] :
+       parse_assignments(arguments, "--expect", "NAME=FILE", Cut::AtFirst)) {
+    expected[name] = read_tensor(path);
+  }
+  return expected;
+}
+
+Inputs gather_inputs(const Arguments& arguments, const Model& program) {
+  Inputs inputs = read_inputs(program, arguments.all("--input"));
+  std::vector<size_t> seeded;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i]) seeded.push_back(i);
+  }
+  if (seeded.empty()) return inputs;
+  // A given file may be more general than --shape and --dim ask for.
+  std::optional<Model> narrowed;
+  if (arguments.has("program") && (arguments.has("--shape") || arguments.has("--dim"))) {
+    narrowed.emplace(convert_to_bytes(arguments));
+  }
+  const bool narrows = narrowed && narrowed->input_count() == inputs.size();
+  seed_missing_inputs(narrows ? *narrowed : program, {}, inputs);
+  for (const size_t i : seeded) {
+    print_notice(fmt::format("input {} is made from a fixed seed, as {}",
+                             quote(program.input(i).name),
+                             format_shape(views_of(program, inputs)[i].shape())));
+  }
+  return inputs;
+}
+
+/// Where things first go wrong: inside the program, else against the user's tensors, else at an
+/// output.
+const Comparison* first_divergence(const Verification& found) {
+  if (found.first_divergence) return &*found.first_divergence;
+  for (const auto* list : {&found.expected, &found.outputs}) {
+    const auto first = std::ranges::find_if(*list, &Comparison::diverges);
+    if (first != list->end()) return &*first;
+  }
+  return nullptr;
+}
+
+std::string format_error(const Comparison& each) {
+  if (each.shape != each.expected_shape) {
+    return fmt::format("shape {}, expected {}", format_shape(each.shape),
+                       format_shape(each.expected_shape));
+  }
+  return fmt::format("error {:.3g} (absolute {:.3g})", each.error, each.difference);
+}
+
+std::string format_divergence(const Comparison& each) {
+  const std::string node = fmt::format(" from node {} ({})", quote(each.node), printable(each.op));
+  return fmt::format("{}{}: {}", quote(each.tensor), each.op.empty() ? "" : node,
+                     format_error(each));
+}
+
+Json to_json(const Comparison& each) {
+  return Json::Object{{"tensor", each.tensor},
+                      {"node", each.node},
+                      {"op", each.op},
+                      {"shape", Json::list_of(each.shape)},
+                      {"expected_shape", Json::list_of(each.expected_shape)},
+                      {"error", each.error},
+                      {"difference", each.difference},
+                      {"diverges", Json::boolean(each.diverges)}};
+}
+
+void print_json(const Verification& found, double tolerance) {
+  const auto list = [](const std::vector<Comparison>& comparisons) {
+    Json::List items(comparisons.size());
+    std::ranges::transform(comparisons, items.begin(), to_json);
+    return items;
+  };
+  const Comparison* first = first_divergence(found);
+  Json(Json::Object{{"passed", Json::boolean(found.passed())},
+                    {"tolerance", tolerance},
+                    {"outputs", list(found.outputs)},
+                    {"expected", list(found.expected)},
+                    {"tensors_compared", found.tensors_compared},
+                    {"first_divergence", first ? to_json(*first) : Json()}})
+      .print();
+}
+
+void print_text(const Verification& found, double tolerance) {
+  const auto print_list = [](const char* title, const std::vector<Comparison>& comparisons) {
+    if (comparisons.empty()) return;
+    Table rows;
+    for (const Comparison& each : comparisons) {
+      rows.push_back({each.tensor, format_error(each), each.diverges ? "DIVERGES" : "ok"});
+    }
+    fmt::print("{}\n", title);
+    print_table(rows, "lll");
+  };
+  print_list("Against the unoptimised program on portable kernels:", found.outputs);
+  print_list("Against the expected tensors:", found.expected);
+  if (!found.first_divergence) {
+    fmt::print(
+        "The {} tensors that the optimised program keeps are within {:g} of the unoptimised.\n",
+        found.tensors_compared, tolerance);
+  }
+  if (const Comparison* first = first_divergence(found)) {
+    fmt::print("First to diverge: {}\n", format_divergence(*first));
+    if (found.passed()) fmt::print("That does not reach the outputs.\n");
+  }
+}
+
+void verify_model(const Arguments& arguments) {
+  VerifyOptions options = parse_verify_options(arguments);
+  const Model program = arguments.has("program") ? load_model(arguments, "program")
+                                                 : Model(convert_to_bytes(arguments));
+  options.expected = read_expected(arguments, program);
+  const Inputs inputs = gather_inputs(arguments, program);
+
+  Progress progress;
+  options.conversion.progress = [&](std::string_view stage, double done) {
+    progress.update(stage, done);
+  };
+  const Verification found =
+      verify(arguments.text("model"), program, views_of(program, inputs), options);
+  progress.erase();
+  (arguments.has("--json") ? print_json : print_text)(found, options.tolerance);
+  if (found.passed()) return;
+
+  const bool file_differs = arguments.has("program") && !found.first_divergence &&
+                            std::ranges::any_of(found.outputs, &Comparison::diverges);
+  throw std::runtime_error(fmt::format(
+      "the results diverge, first at {}{}", format_divergence(*first_divergence(found)),
+      file_differs ? "\na new conversion does not, so the file may come from other weights or flags"
+                   : ""));
+}
+
+}  // namespace
+
+Command verify_command() {
+  return {.name = "verify",
+          .summary = "Check the optimised program against the unoptimised one",
+          .example = "nnplay verify model.onnx model.nnp --input x=x.npy --expect y=y.npy",
+          .options = with_conversion_options(with_input_options(
+              {{"model", "MODEL.onnx", "The .onnx file", Occurs::Required},
+               {"program", "MODEL.nnp", "The file to check (a new conversion)"}},
+              {{"--expect", "NAME=FILE", "What an output, or any other tensor, should be",
+                Occurs::Repeated},
+               {"--tolerance", "E", "The largest difference over the largest magnitude (0.001)"},
+               {"--memory", "MIB", "About how much to spend on tensors at a time (1024)"},
+               json_option()})),
+          .run = verify_model};
+}
+
+}  // namespace nnplay::cli

@@ -1,0 +1,19 @@
+// The pipeline, for callers inside the converter that step in before the graph is lowered.
+#pragma once
+
+#include <functional>
+
+#include "converter/emit/interface.h"
+#include "converter/onnx/model.h"
+#include "nnplay/converter.hpp"
+
+namespace nnplay::converter {
+
+/// May add outputs, to the graph and the interface alike. The fusions have been decided by then.
+using AfterPasses = std::function<void(const OnnxModel& model, Graph& graph, Interface& interface)>;
+
+/// convert_to_memory, which calls `after_passes` if there is one.
+std::vector<std::byte> convert_to_memory(const std::string& path, const ConvertOptions& options,
+                                         ConvertSummary* summary, const AfterPasses& after_passes);
+
+}  // namespace nnplay::converter

@@ -1,0 +1,282 @@
+// Verification: a program against the unoptimised one on the portable kernels, tensor by tensor.
+//
+// Values keep their ONNX names through the passes. Those that are left afterwards become extra
+// outputs, so what is looked at is the program with all its fusions. Extra outputs do change the
+// layouts and the memory plan, so the program itself is compared too, at its own outputs.
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+#include "converter/builder/builder.h"
+#include "converter/convert.h"
+#include "nnplay/nnplay.hpp"
+
+namespace nnplay {
+namespace converter {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// ---- The error of one tensor ----
+
+/// Borrows the data, unless it has to widen 16-bit floats.
+Tensor readable(const TensorView& view) {
+  const Tensor tensor(element_type_of(view.type()), {view.shape().begin(), view.shape().end()},
+                      static_cast<const std::byte*>(view.data()), nullptr);
+  if (tensor.bytes().size() != view.bytes().size())
+    refuse("a tensor's data does not fit its shape");
+  if (!is_float(tensor.type()) || size_of(tensor.type()) > 2) return tensor;
+  Graph graph;
+  return tensor_of(cast(constant(graph, tensor), ElementType::F32)).value_or(tensor);
+}
+
+/// `result` with its measurements filled in.
+Comparison compared(Comparison result, const TensorView& actual_view,
+                    const TensorView& expected_view, double tolerance) {
+  const Tensor actual = readable(actual_view);
+  const Tensor expected = readable(expected_view);
+  result.shape = actual.shape();
+  result.expected_shape = expected.shape();
+  if (actual.shape() != expected.shape()) {
+    result.error = result.difference = kInfinity;
+    result.diverges = true;
+    return result;
+  }
+  if (actual == expected) return result;
+
+  double magnitude = 0;
+  for (int64_t i = 0; i < actual.count(); ++i) {
+    const double got = actual.real(i);
+    const double wanted = expected.real(i);
+    if (std::isfinite(wanted)) magnitude = std::max(magnitude, std::abs(wanted));
+    if (got == wanted || (std::isnan(got) && std::isnan(wanted))) continue;
+    const double difference = std::abs(got - wanted);
+    result.difference =
+        std::isnan(difference) ? kInfinity : std::max(result.difference, difference);
+  }
+  if (result.difference > 0)
+    result.error = magnitude > 0 ? result.difference / magnitude : kInfinity;
+  // Narrow integers are measurements, as floats are. Wide ones are positions, counts and names.
+  const bool exact = !is_float(actual.type()) && size_of(actual.type()) > 2;
+  result.diverges = exact ? result.difference > 0 || actual.type() == expected.type()
+                          : !(result.error <= tolerance);
+  return result;
+}
+
+// ---- Programs with their insides exposed ----
+
+std::string signature(const Model& model) {
+  const auto describe = [](const char* role, const nnp_port& port) {
+    return fmt::format("\n  {} \"{}\": {} of rank {}", role, port.name, nnp_type_name(port.type),
+                       port.rank);
+  };
+  std::string text;
+  for (size_t i = 0; i < model.input_count(); ++i) text += describe("input", model.input(i));
+  for (size_t i = 0; i < model.output_count(); ++i) text += describe("output", model.output(i));
+  return text;
+}
+
+/// The values that the graph computes and uses, by their ONNX names.
+std::unordered_map<std::string, Value> named_values(const Graph& graph) {
+  std::unordered_map<std::string, Value> values;
+  for (Node* node : graph.nodes()) {
+    for (const Value value : node->outputs()) {
+      if (value.uses().empty() || is_constant(value)) continue;
+      values.emplace(node->output_name(value.index), value);
+    }
+  }
+  return values;
+}
+
+void expose(Value value, const std::string& name, Interface& interface) {
+  value.graph().add_output(value);
+  interface.outputs.push_back({name});
+}
+
+class Verifier {
+ public:
+  Verifier(const std::string& path, const Model& program, std::span<const TensorView> inputs,
+           const VerifyOptions& options)
+      : path_(path), program_(program), inputs_(inputs), options_(options) {}
+
+  Verification run() {
+    Verification found;
+    const Player real = played(program_, nullptr);
+    compare_outputs(real, found);
+    compare_expected(real, found);
+    for (size_t next = 0; next < tensors_.size() && !found.first_divergence;) {
+      next = compare_inside(next, found);
+    }
+    return found;
+  }
+
+ private:
+  Player played(const Model& model, const char* isa) const {
+    std::vector<TensorView> inputs(model.input_count());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      inputs[i] = inputs_[program_.input_index(model.input(i).name)];
+    }
+    Player player(model, {.threads = options_.threads, .isa = isa});
+    player.run(inputs);
+    return player;
+  }
+
+  Model converted(const ConvertOptions& options, const AfterPasses& after_passes = {}) const {
+    return Model(convert_to_memory(path_, options, nullptr, after_passes));
+  }
+
+  Model unoptimised(const AfterPasses& after_passes) const {
+    ConvertOptions options = options_.conversion;
+    options.optimize = Optimize::None;
+    return converted(options, after_passes);
+  }
+
+  Comparison compare(const std::string& name, const TensorView& actual,
+                     const TensorView& expected) const {
+    const auto position = positions_.find(name);
+    const Comparison blank =
+        position == positions_.end() ? Comparison{name} : tensors_[position->second];
+    return compared(blank, actual, expected, options_.tolerance);
+  }
+
+  void list_tensors(const OnnxModel& model) {
+    for (Node* node : model.graph->nodes()) {
+      const auto* op = node->as<OnnxOp>();
+      for (int i = 0; op != nullptr && i < node->output_count(); ++i) {
+        const std::string& name = node->output_name(i);
+        if (name.empty() || !positions_.emplace(name, tensors_.size()).second) continue;
+        tensors_.push_back({name, node->origins[0], op->type});
+      }
+    }
+  }
+
+  void compare_outputs(const Player& real, Verification& found) {
+    const Model reference =
+        unoptimised([&](const OnnxModel& model, Graph&, Interface&) { list_tensors(model); });
+    if (signature(reference) != signature(program_)) {
+      refuse(
+          "the program was not converted from this model with these options; give the ones it was "
+          "converted with. It has{}\nbut the model has{}",
+          signature(program_), signature(reference));
+    }
+    const Player plain = played(reference, "portable");
+    for (size_t i = 0; i < program_.output_count(); ++i) {
+      found.outputs.push_back(compare(program_.output(i).name, real.output(i), plain.output(i)));
+    }
+  }
+
+  /// The caller's tensors may be any of the model's, so those inside it take a program of their
+  /// own.
+  void compare_expected(const Player& real, Verification& found) const {
+    ConvertOptions options = options_.conversion;
+    options.outputs.clear();
+    for (const Comparison& output : found.outputs) options.outputs.push_back(output.tensor);
+    const auto index_of = [&](const std::string& name) -> size_t {
+      return std::find(options.outputs.begin(), options.outputs.end(), name) -
+             options.outputs.begin();
+    };
+    for (const auto& [name, array] : options_.expected) {
+      if (index_of(name) < options.outputs.size()) continue;
+      if (!positions_.contains(name)) refuse("--expect: no node computes a tensor \"{}\"", name);
+      options.outputs.push_back(name);
+    }
+    std::optional<Player> inner;
+    if (options.outputs.size() > found.outputs.size()) inner = played(converted(options), nullptr);
+    for (const auto& [name, array] : options_.expected) {
+      const size_t index = index_of(name);
+      const Player& player = inner && index >= found.outputs.size() ? *inner : real;
+      const TensorView expected(array.type, array.data.data(), array.data.size(), array.shape);
+      found.expected.push_back(compare(name, player.output(index), expected));
+    }
+    const auto position = [&](const Comparison& each) {
+      return positions_.contains(each.tensor) ? positions_.at(each.tensor) : 0;
+    };
+    std::stable_sort(found.expected.begin(), found.expected.end(),
+                     [&](const auto& x, const auto& y) { return position(x) < position(y); });
+  }
+
+  /// About how much larger than at its typical sizes a dynamic tensor is for these inputs.
+  double growth() const {
+    double most = 1;
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      const nnp_port& port = program_.input(i);
+      double typical = 1;
+      for (uint32_t axis = 0; axis < port.rank; ++axis) typical *= port.typical_shape[axis];
+      most = std::max(most, static_cast<double>(inputs_[i].elements()) / std::max(typical, 1.0));
+    }
+    return most;
+  }
+
+  /// Compares as many tensors from `next` on as the memory holds, and returns where it stopped.
+  size_t compare_inside(size_t next, Verification& found) const {
+    // For each exposed tensor, its output in the optimised program and in the reference.
+    struct Exposed {
+      std::string name;
+      size_t output;
+      size_t reference_output = 0;
+    };
+    std::vector<Exposed> exposed;
+    const auto choose = [&](const OnnxModel&, Graph& graph, Interface& interface) {
+      const auto values = named_values(graph);
+      const double scale = growth();
+      for (double bytes = 0; next < tensors_.size(); ++next) {
+        const auto entry = values.find(tensors_[next].tensor);
+        if (entry == values.end()) continue;
+        const auto& [name, value] = *entry;
+        const Dim count = element_count(value.shape());
+        bytes += static_cast<double>(count.typical()) * (count.is_constant() ? 1 : scale) *
+                 static_cast<double>(size_of(value.element()));
+        // Both programs hold them.
+        if (2 * bytes > static_cast<double>(options_.memory_bytes) && !exposed.empty()) break;
+        exposed.push_back({name, interface.outputs.size()});
+        expose(value, name, interface);
+      }
+    };
+    const auto follow = [&](const OnnxModel&, Graph& graph, Interface& interface) {
+      const auto values = named_values(graph);
+      std::erase_if(exposed, [&](const Exposed& each) { return !values.contains(each.name); });
+      for (Exposed& each : exposed) {
+        each.reference_output = interface.outputs.size();
+        expose(values.at(each.name), each.name, interface);
+      }
+    };
+    const Player fast = played(converted(options_.conversion, choose), nullptr);
+    const Player plain = played(unoptimised(follow), "portable");
+    for (const auto& [name, output, reference_output] : exposed) {
+      const Comparison result = compare(name, fast.output(output), plain.output(reference_output));
+      ++found.tensors_compared;
+      if (result.diverges) {
+        found.first_divergence = result;
+        break;
+      }
+    }
+    return next;
+  }
+
+  const std::string& path_;
+  const Model& program_;
+  std::span<const TensorView> inputs_;
+  const VerifyOptions& options_;
+  /// The outputs of the ONNX model's nodes in order, not yet measured, and where each name stands.
+  std::vector<Comparison> tensors_;
+  std::unordered_map<std::string, size_t> positions_;
+};
+
+}  // namespace
+}  // namespace converter
+
+bool Verification::passed() const {
+  return std::ranges::none_of(outputs, &Comparison::diverges) &&
+         std::ranges::none_of(expected, &Comparison::diverges);
+}
+
+Verification verify(const std::string& onnx_path, const Model& program,
+                    const std::vector<TensorView>& inputs, const VerifyOptions& options) {
+  if (inputs.size() != program.input_count()) {
+    converter::refuse("the program takes {} inputs, but is given {}", program.input_count(),
+                      inputs.size());
+  }
+  return converter::Verifier(onnx_path, program, inputs, options).run();
+}
+
+}  // namespace nnplay

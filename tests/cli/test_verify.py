@@ -1,0 +1,120 @@
+"""nnplay verify: it passes what is right, and finds where what is wrong begins."""
+
+import json
+
+import numpy as np
+import pytest
+from invoking import failure, invoke, report, save_npy, small_cnn, succeed
+
+from harness import build, convert, node, rand, reference, save
+
+
+def diverging(*words):
+    done = invoke(1, ("verify", *words, "--json"))
+    found = json.loads(done.stdout)
+    assert found["passed"] is False
+    return found, done.stderr
+
+
+def offset_model(tail="Softmax", rows=2, layers=0):
+    """Adds 1e9 and takes it away, which loses everything unless the two biases are folded first."""
+    nodes = [node("Softmax", f"t{i}", f"t{i + 1}") for i in range(layers)]
+    nodes += [
+        node("MatMul", f"t{layers} w", "product"),
+        node("Add", "product offset", "far"),
+        node("Sub", "far offset", "back", name="subtract"),
+        node("Softmax", "back", "scores"),
+        node(tail, "scores", "y"),
+    ]
+    offset = np.full(4, 1e9, np.float32)
+    return save(build(nodes, {"t0": [rows, 8]}, "y", w=rand(8, 4) * 3, offset=offset))
+
+
+def test_a_sound_model_passes_on_seeded_inputs():
+    model = save(small_cnn())
+    found = report("verify", model)
+    assert found["passed"] is True and found["first_divergence"] is None
+    assert [output["tensor"] for output in found["outputs"]] == ["y"]
+    # The convolution's own result is fused away, and stays so.
+    assert found["tensors_compared"] == 3
+    assert "[1, 3, 224, 224]" in succeed("verify", model).stderr
+
+
+def test_it_names_the_first_tensor_that_a_rewrite_changed():
+    found, message = diverging(offset_model())
+    first = found["first_divergence"]
+    assert (first["tensor"], first["node"], first["op"]) == ("back", "subtract", "Sub")
+    assert first["difference"] > 0.5 and found["outputs"][0]["diverges"]
+    assert '"back" from node "subtract" (Sub)' in message
+    assert report("verify", offset_model(), "--optimize", "none")["passed"]
+
+
+def test_a_model_larger_than_the_memory_is_gone_through_in_rounds():
+    model = offset_model(rows=8192, layers=5)  # 256 KiB a tensor, in each of two programs
+    found, _ = diverging(model, "--memory", 1)
+    assert found["first_divergence"]["tensor"] == "back" and found["tensors_compared"] == 6
+
+
+def test_a_divergence_that_reaches_no_output_is_reported_and_passes():
+    found = report("verify", offset_model(tail="Sign"))
+    assert found["passed"] and found["first_divergence"]["tensor"] == "back"
+
+
+def test_a_given_file_is_what_is_checked():
+    model, other = small_cnn(), small_cnn()
+    found = report("verify", save(model), convert(model).path, "--dim", "n=2", "h=5", "w=6")
+    assert found["passed"] and found["outputs"][0]["shape"] == [2, 8]
+    found, message = diverging(save(model), convert(other).path)
+    assert found["first_divergence"]["tensor"] == "y" and "other weights" in message
+
+
+def test_a_file_with_another_interface_needs_its_flags():
+    model = small_cnn()
+    files = save(model), convert(model, "--image", "x").path
+    assert "converted with" in failure("verify", *files)
+    assert report("verify", *files, "--image", "x")["passed"]
+
+
+def test_expected_tensors_may_be_outputs_or_inside(tmp_path):
+    model, x = small_cnn(), rand(2, 3, 5, 4)
+    words = [save(model), "--input", save_npy(tmp_path / "x.npy", x), "--expect"]
+    model.graph.output.add().name = "c"
+    right = reference(model, {"x": x})
+
+    def expect(**arrays):
+        return [f"{name}={save_npy(tmp_path / f'{name}.npy', arrays[name])}" for name in arrays]
+
+    assert report("verify", *words, *expect(**right))["passed"]
+    assert report("verify", *words, tmp_path / "y.npy")["expected"][0]["tensor"] == "y"
+
+    wrong = expect(y=right["y"] * 1.25, c=right["c"] * 2)
+    found, _ = diverging(*words, *wrong)
+    assert [each["error"] for each in found["expected"]] == pytest.approx([0.5, 0.2], rel=1e-3)
+    assert found["first_divergence"]["node"] == "stem"
+    assert report("verify", *words, *wrong, "--tolerance", 0.6)["passed"]
+
+    assert "expected [8]" in diverging(*words, *expect(y=right["y"][0]))[1]
+    assert '"z"' in failure("verify", *words, *expect(z=x))
+
+
+@pytest.mark.parametrize(
+    ("given", "expected", "status"),
+    [
+        (np.float32([1, np.nan, np.inf]), np.float32([1.0001, np.nan, np.inf]), 0),
+        (np.float32([1, np.nan]), np.float32([1, 2]), 1),
+        (np.float32([1, 2]), np.float32([1, np.inf]), 1),
+        (np.float16([1, 2]), np.float64([1, 2]), 0),
+        (np.float16([1, 2]), np.float16([1, 2.1]), 1),
+        (np.int64([2**60]), np.int64([2**60 + 1]), 1),
+        (np.int64([7]), np.int32([7]), 0),
+        (np.bool_([1, 0]), np.bool_([1, 1]), 1),
+    ],
+)
+def test_what_counts_as_a_divergence(tmp_path, given, expected, status):
+    model = save(build([node("Identity", "x", "y")], {"x": given}, "y"))
+    x, y = save_npy(tmp_path / "x.npy", given), save_npy(tmp_path / "y.npy", expected)
+    invoke(status, ("verify", model, "--input", x, "--expect", y))
+
+
+def test_a_tolerance_must_be_a_number():
+    assert "--tolerance" in failure("verify", "m.onnx", "--tolerance", "nan", status=2)
