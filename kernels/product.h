@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "kernels/epilogue.h"
+#include "kernels/winograd.h"
 
 /* y = epilogue(a b) for one block of rows, which the caller sizes for the cache.
  *
@@ -39,6 +40,13 @@ typedef struct nnp_product_kernels {
   /* Puts a k x n matrix with any strides into panels: k * nnp_padded_columns(n) floats. */
   void (*pack)(const float* b, int64_t k, int64_t n, int64_t k_stride, int64_t n_stride,
                float* packed);
+
+  /* Winograd's input transform. It gives every result, takes only y from the epilogue, and may
+   * write on to the next multiple of 16 channels. */
+  void (*spread)(const nnp_winograd_pass* pass);
+
+  /* Winograd's output transform. It may read x on to the next multiple of 16 channels. */
+  void (*gather)(const nnp_winograd_pass* pass);
 } nnp_product_kernels;
 
 #endif

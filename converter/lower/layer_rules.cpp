@@ -1,5 +1,6 @@
 // How matrix products, convolutions and pooling are lowered.
 #include "converter/lower/lowering.h"
+#include "converter/lower/winograd.h"
 
 namespace nnplay::converter {
 namespace {
@@ -69,6 +70,27 @@ View packed_filters(Lowering& lowering, const View& weights, int64_t groups) {
   return *reshaped(packed, {element_count(packed.shape)});
 }
 
+/// The tile for a convolution that Winograd's algorithm can do, and does faster.
+std::optional<WinogradTile> winograd_tile(const Lowering& lowering, const Node& node,
+                                          const Conv& op) {
+  const View weights = lowering.view(node.input(kWeights));
+  if (!lowering.target().may_grow_weights || op.groups != 1 || op.window.size() == kImageAxes ||
+      lowering.constant_under(weights) == nullptr || element_count(weights.shape) == 0) {
+    return {};
+  }
+  const Window window = with_all_axes(op.window);
+  const WindowAxis& h = window[1];
+  const WindowAxis& w = window[2];
+  if (h.dilation != 1 || w.dilation != 1) return {};
+  const Value y = node.output();
+  const auto typical = [&](int axis) { return std::max<int64_t>(y.extent(axis).typical(), 1); };
+  return choose_winograd_tile({.batch = typical(0),
+                               .h = {h.taps, h.stride, op.window.size() == 2 ? typical(2) : 1},
+                               .w = {w.taps, w.stride, typical(y.rank() - 1)},
+                               .channels = weights.shape[1].value(),
+                               .outputs = weights.shape[0].value()});
+}
+
 View with_batch(const View& view, const Shape& batch, int own_axes) {
   return broadcast_to(view,
                       joined(batch, part_of(view.shape, view.rank() - own_axes, view.rank())));
@@ -118,8 +140,16 @@ void lower_node(Lowering& lowering, const Node& node, const Conv& op) {
   conv.algorithm = depthwise ? schema::ConvAlgorithm::Depthwise : schema::ConvAlgorithm::Direct;
   conv.layout = lowering.target().layout;
   conv.activation = activation_of(op.activation);
-  const std::vector<View> reads = {as_image(lowering, lowering.view(node.input(kX))),
-                                   packed_filters(lowering, lowering.view(weights), matrices),
+  View filters = lowering.view(weights);
+  if (const std::optional<WinogradTile> tile = winograd_tile(lowering, node, op)) {
+    conv.algorithm = schema::ConvAlgorithm::Winograd;
+    conv.tile_height = static_cast<uint8_t>(tile->h.outputs);
+    conv.tile_width = static_cast<uint8_t>(tile->w.outputs);
+    filters = winograd_filters(lowering, filters, *tile);
+  } else {
+    filters = packed_filters(lowering, filters, matrices);
+  }
+  const std::vector<View> reads = {as_image(lowering, lowering.view(node.input(kX))), filters,
                                    packed_bias(lowering, node, matrices),
                                    as_image(lowering, residual_of(lowering, node))};
   lowering.emit(std::move(conv), reads, {allocate_image(lowering, y)}).arguments =

@@ -1,4 +1,4 @@
-/* The matrix product and the packing of its weights, in plain C. */
+/* The matrix product, the packing of its weights and the Winograd transforms, in plain C. */
 #include "kernels/product.h"
 
 #include "kernels/portable/epilogue.h"
@@ -45,5 +45,31 @@ static void nnp_pack(const float* b, int64_t k, int64_t n, int64_t k_stride, int
   }
 }
 
+/* Serves as both of Winograd's transforms. */
+static void nnp_transform(const nnp_winograd_pass* pass) {
+  const nnp_winograd_matrix matrix = pass->matrix;
+  for (int64_t line = 0; line < pass->lines; ++line) {
+    const float* const* pixels = pass->x + line * matrix.columns;
+    nnp_epilogue epilogue = pass->epilogue;
+    epilogue.y += line * pass->y_line_stride;
+    if (epilogue.residual) epilogue.residual += line * pass->residual_line_stride;
+    for (int64_t channel = 0; channel < pass->channels; channel += NNP_PANEL_WIDTH) {
+      const int64_t left = pass->channels - channel;
+      const int64_t count = left < NNP_PANEL_WIDTH ? left : NNP_PANEL_WIDTH;
+      for (int64_t result = 0; result < pass->results; ++result) {
+        float sums[NNP_PANEL_WIDTH] = {0};
+        for (int64_t i = 0; i < matrix.columns; ++i) {
+          const float factor = matrix.elements[result * matrix.row_stride + i];
+          const float* x = pixels[i] + pass->x_offset + channel;
+          if (factor == 0) continue;
+          for (int64_t j = 0; j < count; ++j) sums[j] += factor * x[j];
+        }
+        nnp_finish_sums(&epilogue, result, channel, sums, count);
+      }
+    }
+  }
+}
+
 extern const nnp_product_kernels nnp_portable_product;
-const nnp_product_kernels nnp_portable_product = {nnp_multiply, nnp_pack};
+const nnp_product_kernels nnp_portable_product = {nnp_multiply, nnp_pack, nnp_transform,
+                                                  nnp_transform};

@@ -8,6 +8,7 @@
 
 #include "kernels/simd/product_tiles.h"
 #include "kernels/simd/vector.h"
+#include "kernels/simd/winograd.h"
 #include "schema/panels.h"
 
 namespace nnplay::NNP_ISA {
@@ -164,6 +165,7 @@ void pack(const float* b, int64_t k, int64_t n, int64_t k_stride, int64_t n_stri
 
 }  // namespace
 
-extern const nnp_product_kernels kProductKernels = {multiply, pack};
+extern const nnp_product_kernels kProductKernels = {multiply, pack, winograd_spread,
+                                                    winograd_gather};
 
 }  // namespace nnplay::NNP_ISA

@@ -65,6 +65,7 @@ std::unique_ptr<Step> make_step(const schema::Conv& operation) {
   require(operation.groups() > 0, "a Conv must have a group");
   switch (operation.algorithm()) {
     case schema::ConvAlgorithm::Direct: return make_direct_conv(operation);
+    case schema::ConvAlgorithm::Winograd: return make_winograd_conv(operation);
     case schema::ConvAlgorithm::Depthwise: return make_depthwise_conv(operation);
   }
   reject_model("a Conv's algorithm must be a known one");

@@ -41,6 +41,8 @@ class ConvGeometry {
   /// Checks that x and y are images of one batch, and that no position under a window overflows.
   void bind(const Binder& binder, const Tensor& x, const Tensor& y);
 
+  const ConvAxis& d() const { return axes_[0]; }
+  const ConvAxis& h() const { return axes_[1]; }
   const ConvAxis& w() const { return axes_[2]; }
   /// The lines, along w, that make up the window.
   int64_t lines() const { return axes_[0].taps * axes_[1].taps; }
@@ -92,6 +94,7 @@ class ConvGeometry {
 };
 
 std::unique_ptr<Step> make_direct_conv(const schema::Conv& operation);
+std::unique_ptr<Step> make_winograd_conv(const schema::Conv& operation);
 std::unique_ptr<Step> make_depthwise_conv(const schema::Conv& operation);
 
 }  // namespace nnplay::player

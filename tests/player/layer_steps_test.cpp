@@ -3,6 +3,7 @@
 #include <limits>
 #include <numeric>
 
+#include "schema/winograd.h"
 #include "tests/kernels/kernel_sets.h"
 #include "tests/kernels/layer_reference.h"
 #include "tests/player/step_rig.h"
@@ -204,6 +205,74 @@ TEST_P(LayerSteps, ConvMatchesTheFormulaOnDenseImagesAndOnSlices) {
       check(problem.y, compute,
             [&](const Sizes& at) { return activated(activation, problem.sum(at)); });
     }
+  }
+}
+
+/// Writes the problem's weights as the slabs of a Winograd tile.
+void transform_weights(const ConvProblem& problem, const winograd::Form& h, const winograd::Form& w,
+                       const Array& slabs) {
+  const auto down = winograd::matrices_of<double>(h);
+  const auto across = winograd::matrices_of<double>(w);
+  const int64_t inputs = problem.inputs;
+  for_each_index({h.points(), w.points(), inputs, problem.columns}, [&](const Sizes& at) {
+    double sum = 0;
+    for (int tap = 0; tap < h.taps * w.taps; ++tap) {
+      const int64_t row = tap * inputs + at[2];
+      sum += down.filter[at[0]][tap / w.taps] * across.filter[at[1]][tap % w.taps] *
+             problem.weights.data[packed_index(problem.depth, problem.columns, row, at[3])];
+    }
+    const int64_t slab = at[3] - at[3] % winograd::kSlabColumns;
+    const int64_t columns = std::min(winograd::kSlabColumns, problem.columns - slab);
+    const int64_t point = at[0] * w.points() + at[1];
+    slabs.data[(slab * h.points() * w.points() + point * padded(columns)) * inputs +
+               packed_index(inputs, columns, at[2], at[3] - slab)] = static_cast<float>(sum);
+  });
+}
+
+TEST_P(LayerSteps, WinogradMatchesTheFormulaInEveryForm) {
+  constexpr int kCount = winograd::kForms.size();
+  for (int i = 0; i < 2 * kCount; ++i) {
+    SCOPED_TRACE(i);
+    const winograd::Form& h = winograd::kForms[i % kCount];
+    const winograd::Form& w = winograd::kForms[(i + 1 + i / kCount * 2) % kCount];
+    // Several slabs and chunks of channels on a small image, or several blocks of a large one.
+    const bool deep = i % 3 == 0;
+    const Sizes y = deep ? Sizes{1, 1, 5, 7, 37 + i} : Sizes{2, 1, 19, 23, 1 + i};
+    const ConvCase conv{"",
+                        {y[0], 1, y[2] * h.stride, y[3] * w.stride + 1, deep ? 64 + i : 2 + i},
+                        y,
+                        {{w.taps, w.stride, 1, i % 4 - 1}, {h.taps, h.stride, 1, h.taps / 2}}};
+    ConvProblem problem(conv, i % 2 * 3, 2 + i / 2 % 2);
+    for (auto* array : {&problem.x, &problem.bias, &problem.residual}) randomise(array->data);
+    const float scale = 1 / std::sqrt(static_cast<float>(problem.depth));
+    randomise(problem.weights.data, -scale, scale);
+    const Array slabs({problem.inputs * h.points() * w.points() * padded(y[4])});
+    transform_weights(problem, h, w, slabs);
+
+    const nnp_activation activation = i % 4 < 3 ? kFusedActivations[i % 4] : kLeaky;
+    problem.operation.activation = in_schema(activation);
+    problem.operation.algorithm = schema::ConvAlgorithm::Winograd;
+    problem.operation.tile_height = h.outputs;
+    problem.operation.tile_width = w.outputs;
+    const auto compute = [&](int threads) {
+      StepRig rig(problem.operation, kernels(), threads);
+      problem.attach(rig);
+      EXPECT_THROW(rig.bind(), player::Error) << "weights that are not transformed";
+      rig.reads[1] = slabs.in(rig);
+      bind_and_run(rig);
+    };
+    check(problem.y, compute,
+          [&](const Sizes& at) { return activated(activation, problem.sum(at)); });
+  }
+}
+
+TEST_P(LayerSteps, WinogradRejectsAnUnknownForm) {
+  ConvProblem problem(conv_cases()[1], 0, 0);
+  problem.operation.algorithm = schema::ConvAlgorithm::Winograd;
+  problem.operation.tile_height = 2;
+  for (const int width : {0, 1, 200}) {
+    problem.operation.tile_width = width;
+    EXPECT_THROW(StepRig(problem.operation, kernels()), player::Error) << width;
   }
 }
 

@@ -40,7 +40,10 @@ class StepRig final : public player::Binder {
   /// Runs on `scratch`, which has `scratch_bytes()`.
   void run(std::byte* scratch) {
     if (result.elements() == 0) return;
-    step_->run({.kernels = &kernels_, .blocks = blocks_.data(), .thread_scratch = scratch});
+    step_->run({.kernels = &kernels_,
+                .blocks = blocks_.data(),
+                .shared_scratch = reinterpret_cast<std::byte*>(shared_scratch_.data()),
+                .thread_scratch = scratch});
   }
 
   int64_t scratch_bytes() const { return scratch_bytes_; }
@@ -63,9 +66,11 @@ class StepRig final : public player::Binder {
   const nnp_kernels& kernels() const override { return kernels_; }
   int threads() const override { return threads_; }
   void need_scratch(int64_t bytes) override { scratch_bytes_ = bytes; }
-  void need_shared_scratch(int64_t bytes) override {
-    player::require(bytes == 0, "the rig has no shared scratch");
-  }
+  void need_shared_scratch(int64_t bytes) override { shared_scratch_.resize(bytes / 64 + 1); }
+
+  struct alignas(64) Line {
+    std::byte bytes[64];
+  };
 
   const nnp_kernels& kernels_;
   int threads_;
@@ -73,6 +78,7 @@ class StepRig final : public player::Binder {
   std::unique_ptr<player::Step> step_;
   std::vector<std::byte*> blocks_{nullptr};
   int64_t scratch_bytes_ = 0;
+  std::vector<Line> shared_scratch_;
 };
 
 }  // namespace nnplay::test

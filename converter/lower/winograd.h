@@ -1,0 +1,40 @@
+// Winograd convolution in the converter: when it pays, and the weights that it needs.
+#pragma once
+
+#include <optional>
+
+#include "converter/lower/lowering.h"
+#include "schema/winograd.h"
+
+namespace nnplay::converter {
+
+struct WinogradTile {
+  winograd::Form h;
+  winograd::Form w;
+
+  int64_t points() const { return int64_t{h.points()} * w.points(); }
+};
+
+/// A convolution of one group over a flat image, at typical sizes.
+struct ConvSizes {
+  struct Axis {
+    int64_t taps;
+    int64_t stride;
+    /// In y.
+    int64_t extent;
+  };
+
+  int64_t batch;
+  Axis h;
+  Axis w;
+  int64_t channels;
+  int64_t outputs;
+};
+
+/// The fastest tile, unless the direct algorithm is about as fast.
+std::optional<WinogradTile> choose_winograd_tile(const ConvSizes& sizes);
+
+/// Transforms constant weights [outputs, channels, taps...] into the slabs of schema/winograd.h.
+View winograd_filters(Lowering& lowering, const View& weights, const WinogradTile& tile);
+
+}  // namespace nnplay::converter

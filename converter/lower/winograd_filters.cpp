@@ -1,0 +1,107 @@
+// Transforms a convolution's weights for Winograd's algorithm, in double, as the file is written.
+#include <algorithm>
+
+#include "converter/lower/winograd.h"
+#include "schema/panels.h"
+
+namespace nnplay::converter {
+namespace {
+
+using winograd::kMostPoints;
+
+/// One weight of each filter in a panel. The filters go through the transform side by side.
+struct Lanes {
+  double lane[NNP_PANEL_WIDTH];
+};
+
+/// The sum of factors[i] * terms[i * stride].
+Lanes combined(const double* factors, int count, const Lanes* terms, int64_t stride) {
+  Lanes sum{};
+  for (int i = 0; i < count; ++i) {
+    const double factor = factors[i];
+    if (factor == 0) continue;
+    const double* term = terms[i * stride].lane;
+    for (int j = 0; j < NNP_PANEL_WIDTH; ++j) sum.lane[j] += factor * term[j];
+  }
+  return sum;
+}
+
+class FilterTransform {
+ public:
+  FilterTransform(Tensor tensor, const View& weights, const WinogradTile& tile)
+      : tensor_(std::move(tensor)),
+        tile_(tile),
+        outputs_(element_offsets(weights, 0, 1)),
+        channels_(element_offsets(weights, 1, 2)),
+        taps_(element_offsets(weights, 2, weights.rank())),
+        first_(weights.offset.value()),
+        down_(winograd::matrices_of<double>(tile.h)),
+        across_(winograd::matrices_of<double>(tile.w)) {}
+
+  void operator()(std::byte* slabs) const {
+    const int64_t depth = std::ssize(channels_);
+    const int64_t outputs = std::ssize(outputs_);
+    for (int64_t column = 0; column < outputs; column += NNP_PANEL_WIDTH) {
+      const int64_t slab = column - column % winograd::kSlabColumns;
+      const int64_t point_stride =
+          depth * nnp_padded_columns(std::min(winograd::kSlabColumns, outputs - slab));
+      const int64_t width = nnp_panel_width(outputs, column);
+      float* row =
+          reinterpret_cast<float*>(slabs) + (slab * tile_.points() + column - slab) * depth;
+      for (const int64_t channel : channels_) {
+        transform(column, channel, row, width, point_stride);
+        row += width;
+      }
+    }
+  }
+
+ private:
+  /// Writes one row of a panel for each point.
+  void transform(int64_t column, int64_t channel, float* row, int64_t width,
+                 int64_t point_stride) const {
+    const auto& [h, w] = tile_;
+    const int64_t filters = std::min(width, std::ssize(outputs_) - column);
+    const int64_t* filter = &outputs_[column];
+    Lanes taps[kMostPoints * kMostPoints];
+    Lanes* tap = taps;
+    for (const int64_t offset : taps_) {
+      *tap = {};
+      for (int64_t j = 0; j < filters; ++j) {
+        tap->lane[j] = tensor_.at<float>(first_ + filter[j] + channel + offset);
+      }
+      ++tap;
+    }
+    for (int down = 0; down < h.points(); ++down) {
+      Lanes line[kMostPoints];
+      for (int i = 0; i < w.taps; ++i) {
+        line[i] = combined(down_.filter[down], h.taps, taps + i, w.taps);
+      }
+      for (int across = 0; across < w.points(); ++across, row += point_stride) {
+        const Lanes point = combined(across_.filter[across], w.taps, line, 1);
+        for (int64_t j = 0; j < width; ++j) row[j] = static_cast<float>(point.lane[j]);
+      }
+    }
+  }
+
+  Tensor tensor_;
+  WinogradTile tile_;
+  /// The offsets of the weights along each axis.
+  std::vector<int64_t> outputs_;
+  std::vector<int64_t> channels_;
+  std::vector<int64_t> taps_;
+  int64_t first_;
+  winograd::Matrices<double> down_;
+  winograd::Matrices<double> across_;
+};
+
+}  // namespace
+
+View winograd_filters(Lowering& lowering, const View& weights, const WinogradTile& tile) {
+  const int64_t size =
+      tile.points() * weights.shape[1].value() * nnp_padded_columns(weights.shape[0].value());
+  Buffer buffer{.memory = Memory::Weights};
+  buffer.fill = FilterTransform(*lowering.constant_under(weights), weights, tile);
+  return lowering.add_buffer(std::move(buffer), {ElementType::F32, {size}}, row_major(1));
+}
+
+}  // namespace nnplay::converter

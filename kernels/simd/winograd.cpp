@@ -1,0 +1,157 @@
+// The Winograd transforms. Each form's matrices are compiled in, so that a zero costs nothing and a
+// one an addition, and a vector of channels goes through a whole matrix in registers.
+#include "kernels/simd/winograd.h"
+
+#include <utility>
+
+#include "kernels/simd/epilogue.h"
+#include "schema/winograd.h"
+
+namespace nnplay::NNP_ISA {
+namespace {
+
+using winograd::kForms;
+
+template <int kCount>
+[[gnu::always_inline]] inline Vector combine(const float (&row)[winograd::kMostPoints],
+                                             const Vector (&x)[kCount]) {
+  // Starting from a term whose factor is 1 saves a multiplication.
+  int first = 0;
+  unrolled<kCount>([&](int i) {
+    if (row[i] == 1 || row[first] == 0) first = i;
+  });
+  Vector sum = row[first] == 1 ? x[first] : x[first] * Vector(row[first]);
+  unrolled<kCount>([&](int i) {
+    if (i == first || row[i] == 0) return;
+    if (row[i] == 1 || row[i] == -1) {
+      sum = row[i] > 0 ? sum + x[i] : sum - x[i];
+    } else {
+      // A factor and its negation share a register.
+      sum = row[i] > 0 ? xsimd::fma(x[i], Vector(row[i]), sum)
+                       : xsimd::fnma(x[i], Vector(-row[i]), sum);
+    }
+  });
+  return sum;
+}
+
+/// The end of results that hang over y's last channel or pixel, shared by all forms.
+[[gnu::noinline]] void finish_ragged(const nnp_winograd_pass& pass, int64_t line, int64_t channel,
+                                     const Vector* sums) {
+  const nnp_epilogue& epilogue = pass.epilogue;
+  const int64_t count = std::min<int64_t>(pass.channels - channel, kLanes);
+#pragma GCC unroll 1
+  for (int64_t i = 0; i < pass.results; ++i) {
+    Vector sum[1] = {sums[i]};
+    if (epilogue.residual != nullptr) {
+      const int64_t pixel = line * pass.residual_line_stride + i * epilogue.residual_stride;
+      sum[0] += load_first(epilogue.residual + pixel + channel, count);
+    }
+    activate_sums(epilogue.activation, sum);
+    float* y = epilogue.y + line * pass.y_line_stride + i * epilogue.y_stride + channel;
+    if (count == kLanes) {
+      store(y, sum[0]);
+    } else {
+      store_first(y, sum[0], count);
+    }
+  }
+}
+
+template <size_t kForm>
+struct Transforms {
+  static constexpr int kPoints = kForms[kForm].points();
+  static constexpr int kOutputs = kForms[kForm].outputs;
+  static constexpr auto kMatrices = winograd::matrices_of<float>(kForms[kForm]);
+
+  [[gnu::flatten]] static void spread(const nnp_winograd_pass& shared) {
+    const nnp_winograd_pass pass = shared;  // which no store can then change
+    for (int64_t line = 0; line < pass.lines; ++line) {
+      const float* pixels[kPoints];
+      unrolled<kPoints>([&](int i) { pixels[i] = pass.x[line * kPoints + i] + pass.x_offset; });
+      float* y = pass.epilogue.y + line * pass.y_line_stride;
+      const auto transform = [&](int64_t channel, const auto& load_lanes) {
+        Vector x[kPoints];
+        unrolled<kPoints>([&](int i) { x[i] = load_lanes(pixels[i] + channel); });
+        float* to = y + channel;
+        unrolled<kPoints>([&](int i) {
+          store(to, combine(kMatrices.spread[i], x));
+          to += pass.epilogue.y_stride;
+        });
+      };
+      int64_t channel = 0;
+      for (; channel + kLanes <= pass.channels; channel += kLanes) transform(channel, load);
+      if (channel == pass.channels) continue;
+      transform(channel, [&](const float* x) { return load_first(x, pass.channels - channel); });
+    }
+  }
+
+  /// Calls `finish(line, channel, sums)` for each vector of channels.
+  template <class Finish>
+  static void for_each_sum(const nnp_winograd_pass& pass, const Finish& finish) {
+    for (int64_t line = 0; line < pass.lines; ++line) {
+      const float* pixels[kPoints];
+      unrolled<kPoints>([&](int i) { pixels[i] = pass.x[line * kPoints + i] + pass.x_offset; });
+      for (int64_t channel = 0; channel < pass.channels; channel += kLanes) {
+        Vector x[kPoints];
+        unrolled<kPoints>([&](int i) { x[i] = load(pixels[i] + channel); });
+        Vector sums[kOutputs];
+        unrolled<kOutputs>([&](int i) { sums[i] = combine(kMatrices.gather[i], x); });
+        finish(line, channel, sums);
+      }
+    }
+  }
+
+  [[gnu::flatten]] static void gather(const nnp_winograd_pass& shared) {
+    const nnp_winograd_pass pass = shared;
+    const nnp_epilogue& epilogue = pass.epilogue;
+    const int64_t whole = pass.results == kOutputs ? pass.channels / kLanes * kLanes : 0;
+    const auto put = [&](int64_t line, int64_t channel, const Vector(&sums)[kOutputs]) {
+      float* y = epilogue.y + line * pass.y_line_stride + channel;
+      unrolled<kOutputs>([&](int i) { store(y + i * epilogue.y_stride, sums[i]); });
+    };
+    if (whole == pass.channels && epilogue.bias == nullptr && epilogue.residual == nullptr &&
+        epilogue.activation.function == NNP_Identity) {
+      for_each_sum(pass, put);
+      return;
+    }
+    for_each_sum(pass, [&](int64_t line, int64_t channel, Vector(&sums)[kOutputs]) {
+      if (epilogue.bias != nullptr) {
+        const Vector bias = load(epilogue.bias + channel);
+        unrolled<kOutputs>([&](int i) { sums[i] += bias; });
+      }
+      if (channel >= whole) {
+        Vector spilled[kOutputs];
+        unrolled<kOutputs>([&](int i) { spilled[i] = sums[i]; });
+        finish_ragged(shared, line, channel, spilled);
+        return;
+      }
+      if (epilogue.residual != nullptr) {
+        const float* residual = epilogue.residual + line * pass.residual_line_stride + channel;
+        unrolled<kOutputs>(
+            [&](int i) { sums[i] += load(residual + i * epilogue.residual_stride); });
+      }
+      activate_sums(epilogue.activation, sums);
+      put(line, channel, sums);
+    });
+  }
+};
+
+struct FormKernels {
+  void (*spread)(const nnp_winograd_pass&);
+  void (*gather)(const nnp_winograd_pass&);
+};
+
+constexpr auto kFormKernels = []<size_t... kForm>(std::index_sequence<kForm...>) {
+  return std::array{FormKernels{Transforms<kForm>::spread, Transforms<kForm>::gather}...};
+}(std::make_index_sequence<kForms.size()>());
+
+}  // namespace
+
+void winograd_spread(const nnp_winograd_pass* pass) {
+  kFormKernels[pass->matrix.form].spread(*pass);
+}
+
+void winograd_gather(const nnp_winograd_pass* pass) {
+  kFormKernels[pass->matrix.form].gather(*pass);
+}
+
+}  // namespace nnplay::NNP_ISA

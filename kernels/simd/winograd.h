@@ -1,0 +1,11 @@
+// The Winograd transforms, for the product's table.
+#pragma once
+
+#include "kernels/winograd.h"
+
+namespace nnplay::NNP_ISA {
+
+void winograd_spread(const nnp_winograd_pass* pass);
+void winograd_gather(const nnp_winograd_pass* pass);
+
+}  // namespace nnplay::NNP_ISA

@@ -1,0 +1,111 @@
+// Winograd's minimal filtering: the forms that a file may use, their matrices, and the layout of
+// transformed weights.
+//
+// Along one axis, a tile of outputs y of a filter g over inputs x is
+//   y = gather((filter g) . (spread x))
+// where `.` multiplies element by element, once for each *point*. An image nests two such forms.
+// The matrices are those of Toom and Cook: `filter` evaluates g as a polynomial at each point,
+// `gather` is the transpose of that for y, and `spread` the transpose of Lagrange's interpolation.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace nnplay::winograd {
+
+/// F(outputs, taps), for a window that moves by `stride`.
+struct Form {
+  int outputs;
+  int taps;
+  int stride;
+
+  bool operator==(const Form&) const = default;
+  constexpr int inputs() const { return (outputs - 1) * stride + taps; }
+  /// Each phase of a stride is a filter of its own, with as many points as it has inputs.
+  constexpr int points() const { return inputs(); }
+};
+
+/// The first leaves its axis as it is. Larger tiles would lose too many digits.
+inline constexpr std::array<Form, 10> kForms = {{{1, 1, 1},
+                                                 {2, 3, 1},
+                                                 {3, 3, 1},
+                                                 {4, 3, 1},
+                                                 {6, 3, 1},
+                                                 {2, 5, 1},
+                                                 {4, 5, 1},
+                                                 {2, 7, 1},
+                                                 {2, 3, 2},
+                                                 {4, 3, 2}}};
+
+/// No form has more points, inputs, outputs or taps.
+inline constexpr int kMostPoints = 9;
+
+/// Transformed weights are cut into slabs of this many output channels, the last perhaps of fewer.
+/// A slab holds, for each point, a packed matrix of input channels x its output channels. So a core
+/// reads its share of the weights as one stream, and keeps only one slab's sums.
+inline constexpr int64_t kSlabColumns = 32;
+
+template <class T>
+struct Matrices {
+  /// points x inputs
+  T spread[kMostPoints][kMostPoints]{};
+  /// points x taps
+  T filter[kMostPoints][kMostPoints]{};
+  /// outputs x points
+  T gather[kMostPoints][kMostPoints]{};
+};
+
+/// Where polynomials are evaluated if there are `points`, the last of which is infinity. Numbers
+/// near 1 and near each other's reciprocals lose the fewest digits, and these have so few bits that
+/// `spread` and `gather` are exact in float32.
+constexpr std::array<double, kMostPoints> finite_points(int points) {
+  if (points == 6) return {0, 0.625, -0.625, 1.5, -1.5};
+  return {0, 1, -1, 0.5, -0.5, 2, -2};
+}
+
+/// Fills in the points of the taps and inputs whose index is `phase` modulo the stride.
+template <class T>
+constexpr void add_phase(Matrices<T>& matrices, const Form& form, int phase) {
+  const auto index = [&](int i) { return i * form.stride + phase; };
+  const int taps = (form.taps - phase + form.stride - 1) / form.stride;
+  if (taps == 1) {
+    for (int i = 0; i < form.outputs; ++i) {
+      matrices.spread[index(i)][index(i)] = 1;
+      matrices.filter[index(i)][phase] = 1;
+      matrices.gather[i][index(i)] = 1;
+    }
+    return;
+  }
+  const int infinity = form.outputs + taps - 2;
+  const auto at = finite_points(infinity + 1);
+  for (int point = 0; point <= infinity; ++point) {
+    // The polynomial whose roots are the other finite points, and its value at this one.
+    double coefficients[kMostPoints] = {1};
+    double value = 1;
+    for (int root = 0; root < infinity; ++root) {
+      if (root == point) continue;
+      for (int i = infinity; i >= 0; --i) {
+        coefficients[i] = (i > 0 ? coefficients[i - 1] : 0) - at[root] * coefficients[i];
+      }
+      value *= at[point] - at[root];
+    }
+    double power = 1;
+    for (int i = 0; i <= infinity; ++i, power *= at[point]) {
+      matrices.spread[index(point)][index(i)] = static_cast<T>(coefficients[i]);
+      if (point == infinity) continue;
+      if (i < taps) matrices.filter[index(point)][index(i)] = static_cast<T>(power / value);
+      if (i < form.outputs) matrices.gather[i][index(point)] = static_cast<T>(power);
+    }
+  }
+  matrices.filter[index(infinity)][index(taps - 1)] = 1;
+  matrices.gather[form.outputs - 1][index(infinity)] = 1;
+}
+
+template <class T>
+constexpr Matrices<T> matrices_of(const Form& form) {
+  Matrices<T> matrices;
+  for (int phase = 0; phase < form.stride; ++phase) add_phase(matrices, form, phase);
+  return matrices;
+}
+
+}  // namespace nnplay::winograd

@@ -1,0 +1,316 @@
+// Winograd convolution: fewer multiplications, on weights that the converter has transformed.
+//
+// y is cut into tiles, and the tiles into blocks. The inputs of a block are *spread* into one
+// matrix of tiles x channels for each point. Then, one slab of output channels at a time, each
+// point's matrix is multiplied by its weights, and the sums are *gathered* into y.
+//
+// A task is one slab of one block, and a thread spreads a block when it first meets it. Threads
+// take runs of tasks, so they share out a large image by blocks and a small one by slabs, each
+// reading only its own weights, and they never wait for each other.
+#include <algorithm>
+
+#include "kernels/product.h"
+#include "schema/panels.h"
+#include "schema/winograd.h"
+#include "src/steps/conv.h"
+#include "src/steps/layer_output.h"
+#include "src/steps/loops.h"
+
+namespace nnplay::player {
+namespace {
+
+using winograd::kMostPoints;
+using winograd::kSlabColumns;
+
+/// The channels that are spread at once, so that a half-transformed tile stays in L1.
+constexpr int64_t kSpreadChannels = 64;
+/// The floats of a block's spread inputs that suit L2.
+constexpr int64_t kBlockFloats = int64_t{56} * 1024;
+/// With fewer tiles in a block, its weights would be used up faster than memory delivers them.
+constexpr int64_t kLeastBlockTiles = 30;
+constexpr int64_t kMostBlockTiles = 48;
+/// A layer with less arithmetic takes under 10 us, and stays on one thread.
+constexpr int64_t kFlopsWorthAThread = 1'500'000;
+constexpr int64_t kLineFloats = 16;
+
+constexpr int64_t whole_lines(int64_t floats) {
+  return divide_up(floats, kLineFloats) * kLineFloats;
+}
+
+/// The form along h or w.
+struct TileAxis : winograd::Form {
+  TileAxis(int outputs, const ConvAxis& axis)
+      : Form{outputs, static_cast<int>(axis.taps), static_cast<int>(axis.stride)},
+        index(std::ranges::find(winograd::kForms, Form(*this)) - winograd::kForms.begin()) {
+    require(index < std::ssize(winograd::kForms) && axis.dilation == 1,
+            "a Winograd tile must be of a known form");
+    matrices = winograd::matrices_of<float>(*this);
+  }
+
+  nnp_winograd_matrix spread() const { return {index, inputs(), matrices.spread[0], kMostPoints}; }
+  nnp_winograd_matrix gather() const { return {index, points(), matrices.gather[0], kMostPoints}; }
+
+  int64_t index;
+  winograd::Matrices<float> matrices;
+  int64_t tiles = 0;
+};
+
+/// Where a tile starts in y.
+struct Corner {
+  int64_t n;
+  int64_t h;
+  int64_t w;
+};
+
+class WinogradConv final : public Step {
+ public:
+  explicit WinogradConv(const schema::Conv& operation)
+      : geometry_(operation),
+        output_(operation.activation()),
+        h_(operation.tile_height(), geometry_.h()),
+        w_(operation.tile_width(), geometry_.w()),
+        points_(int64_t{h_.points()} * w_.points()) {
+    require(operation.groups() == 1 && geometry_.d().taps == 1,
+            "a Winograd convolution must have one group and a flat window");
+  }
+
+  void bind(Binder& binder) override {
+    const Tensor x = binder.read(0);
+    const Tensor weights = binder.read(1);
+    output_.bind(binder, 1);
+    const Tensor& y = output_.y();
+    geometry_.bind(binder, x, y);
+    channels_ = x.extent[4];
+    columns_ = y.extent[4];
+    require(channels_ > 0 && x.extent[1] == 1 && y.extent[1] == 1 && geometry_.d().padding == 0,
+            "a Winograd convolution must be of flat images with channels");
+    require(weights.rank == 1, "a Conv's weights must have one axis");
+    require_panels(weights, points_, channels_, columns_);
+    flops_ = checked_mul(y.elements(), checked_mul(channels_, 2 * geometry_.taps()));
+    if (y.elements() == 0) return;
+
+    x_ = x.address;
+    x_batch_stride_ = x.stride[0];
+    weights_ = weights.address;
+    h_.tiles = divide_up(y.extent[2], h_.outputs);
+    w_.tiles = divide_up(y.extent[3], w_.outputs);
+    tiles_ = y.extent[0] * h_.tiles * w_.tiles;
+    slabs_ = divide_up(columns_, kSlabColumns);
+    threads_ = flops_ < kFlopsWorthAThread ? 1 : binder.threads();
+    choose_blocks();
+    binder.need_scratch(checked_mul(sums_start() + points_ * sums_stride_, int64_t{sizeof(float)}));
+    binder.need_shared_scratch(binder.threads() * int64_t{sizeof(Held)});
+  }
+
+  void run(const Frame& frame) override {
+    Held* held = reinterpret_cast<Held*>(frame.shared_scratch);
+    std::fill_n(held, threads_, Held{});
+    const auto run_task = [&](int64_t task, int thread) {
+      const int64_t block = task / slabs_;
+      const int64_t first = block * block_tiles_;
+      const int64_t count = std::min(block_tiles_, tiles_ - first);
+      float* scratch = frame.scratch<float>(thread);
+      if (held[thread].block != block) spread(frame, first, count, scratch);
+      held[thread].block = block;
+      multiply(frame, count, task % slabs_ * kSlabColumns, scratch);
+      gather(frame, first, count, task % slabs_ * kSlabColumns, scratch);
+    };
+    const int64_t tasks = divide_up(tiles_, block_tiles_) * slabs_;
+    if (threads_ > 1) return frame.parallel_for(tasks, run_task);
+    for (int64_t task = 0; task < tasks; ++task) run_task(task, 0);
+  }
+
+  std::string describe() const override {
+    return geometry_.describe() + " winograd " + std::to_string(h_.outputs) + "x" +
+           std::to_string(w_.outputs);
+  }
+  /// Those of the direct algorithm, so that rates compare.
+  int64_t flops() const override { return flops_; }
+
+ private:
+  /// The block whose spread inputs are in a thread's scratch.
+  struct alignas(64) Held {
+    int64_t block = -1;
+  };
+
+  // A thread's scratch holds zeros, a half-transformed tile, the spread inputs and the sums.
+  static constexpr int64_t kHalfStart = kSpreadChannels;
+  int64_t spread_start() const { return kHalfStart + points_ * kSpreadChannels; }
+  int64_t sums_start() const { return spread_start() + points_ * spread_stride_; }
+
+  void choose_blocks() {
+    constexpr int64_t kTileRows = 6;
+    const int64_t most = std::clamp(kBlockFloats / (points_ * channels_) / kTileRows * kTileRows,
+                                    kLeastBlockTiles, kMostBlockTiles);
+    int64_t blocks = divide_up(tiles_, most);
+    if (blocks > 1) blocks = divide_up(blocks, threads_) * threads_;
+    block_tiles_ = divide_up(tiles_, blocks);
+    // An odd number of lines between points spreads them over the sets of the cache.
+    spread_stride_ = checked_mul(block_tiles_, whole_lines(channels_)) | kLineFloats;
+    sums_stride_ = block_tiles_ * kSlabColumns | kLineFloats;
+    checked_mul(spread_stride_, 2 * points_);
+  }
+
+  /// Calls `visit(i, corner)` for `count` tiles from `first` on.
+  template <class Visit>
+  void for_each_tile(int64_t first, int64_t count, const Visit& visit) const {
+    const int64_t row = first / w_.tiles;
+    Corner at{row / h_.tiles, row % h_.tiles * h_.outputs, first % w_.tiles * w_.outputs};
+    for (int64_t i = 0; i < count; ++i) {
+      visit(i, at);
+      if ((at.w += w_.outputs) < geometry_.w().y_extent) continue;
+      at.w = 0;
+      if ((at.h += h_.outputs) < geometry_.h().y_extent) continue;
+      at.h = 0;
+      ++at.n;
+    }
+  }
+
+  using Pixels = std::array<const float*, size_t{kMostPoints} * kMostPoints>;
+
+  /// Points at `lines` of `length` pixels each.
+  static void point(Pixels& pixels, const float* start, int64_t lines, int64_t line_stride,
+                    int64_t length, int64_t stride) {
+    for (int64_t line = 0; line < lines; ++line) {
+      for (int64_t i = 0; i < length; ++i) {
+        pixels[line * length + i] = start + line * line_stride + i * stride;
+      }
+    }
+  }
+
+  /// Points at the inputs of a tile, column by column.
+  void point_at_inputs(Pixels& pixels, const float* x, const Corner& at, const float* zeros) const {
+    const ConvAxis h = geometry_.h();
+    const ConvAxis w = geometry_.w();
+    const int64_t top = h.input(at.h, 0);
+    const int64_t left = w.input(at.w, 0);
+    const int64_t height = h_.inputs();
+    const float** next = pixels.data();
+    for (int64_t column = left; column < left + w_.inputs(); ++column) {
+      const int64_t rows = w.inside(column) ? h.x_extent : 0;
+      const int64_t offset = at.n * x_batch_stride_ + column * w.x_stride;
+      for (int64_t row = top; row < top + height; ++row) {
+        *next++ = row >= 0 && row < rows ? x + offset + row * h.x_stride : zeros;
+      }
+    }
+  }
+
+  void spread(const Frame& frame, int64_t first, int64_t count, float* scratch) const {
+    std::fill_n(scratch, kSpreadChannels, 0.0F);
+    float* half = scratch + kHalfStart;
+    const int64_t half_row = w_.inputs() * kSpreadChannels;
+    Pixels inputs;
+    Pixels halves;
+    point(halves, half, h_.points(), half_row, w_.inputs(), kSpreadChannels);
+    nnp_winograd_pass down{.matrix = h_.spread(),
+                           .lines = w_.inputs(),
+                           .results = h_.points(),
+                           .x = inputs.data(),
+                           .epilogue = {.y = half, .y_stride = half_row},
+                           .y_line_stride = kSpreadChannels};
+    nnp_winograd_pass across{.matrix = w_.spread(),
+                             .lines = h_.points(),
+                             .results = w_.points(),
+                             .x = halves.data(),
+                             .epilogue = {.y_stride = spread_stride_},
+                             .y_line_stride = w_.points() * spread_stride_};
+    for_each_tile(first, count, [&](int64_t tile, const Corner& at) {
+      for (int64_t channel = 0; channel < channels_; channel += kSpreadChannels) {
+        point_at_inputs(inputs, frame.at<float>(x_) + channel, at, scratch);
+        down.channels = across.channels = std::min(kSpreadChannels, channels_ - channel);
+        across.epilogue.y = scratch + spread_start() + tile * whole_lines(channels_) + channel;
+        frame.kernels->product->spread(&down);
+        frame.kernels->product->spread(&across);
+      }
+    });
+  }
+
+  void multiply(const Frame& frame, int64_t count, int64_t column, float* scratch) const {
+    std::array<const float*, kMostBlockTiles> rows;
+    for (int64_t tile = 0; tile < count; ++tile) {
+      rows[tile] = scratch + spread_start() + tile * whole_lines(channels_);
+    }
+    nnp_product product{.rows = count,
+                        .columns = nnp_padded_columns(std::min(kSlabColumns, columns_ - column)),
+                        .runs = 1,
+                        .run_length = channels_,
+                        .a = rows.data(),
+                        .b = frame.at<float>(weights_) + column * points_ * channels_,
+                        .epilogue = {.y = scratch + sums_start(), .y_stride = kSlabColumns}};
+    for (int64_t point = 0; point < points_; ++point) {
+      frame.kernels->product->multiply(&product);
+      product.a_offset += spread_stride_;
+      product.b += channels_ * product.columns;
+      product.epilogue.y += sums_stride_;
+    }
+  }
+
+  void gather(const Frame& frame, int64_t first, int64_t count, int64_t column,
+              float* scratch) const {
+    const Tensor& y = output_.y();
+    const Tensor& residual = output_.residual();
+    const int64_t columns = std::min(kSlabColumns, columns_ - column);
+    float* half = scratch + kHalfStart;
+    const int64_t half_row = w_.points() * kSlabColumns;
+    Pixels sums;
+    Pixels halves;
+    point(sums, scratch + sums_start(), w_.points(), sums_stride_, h_.points(),
+          w_.points() * sums_stride_);
+    point(halves, half, h_.outputs, half_row, w_.points(), kSlabColumns);
+    nnp_winograd_pass down{.matrix = h_.gather(),
+                           .lines = w_.points(),
+                           .results = h_.outputs,
+                           .channels = nnp_padded_columns(columns),
+                           .x = sums.data(),
+                           .epilogue = {.y = half, .y_stride = half_row},
+                           .y_line_stride = kSlabColumns};
+    nnp_winograd_pass across{.matrix = w_.gather(),
+                             .channels = columns,
+                             .x = halves.data(),
+                             .residual_line_stride = residual.stride[2],
+                             .y_line_stride = y.stride[2]};
+    for_each_tile(first, count, [&](int64_t tile, const Corner& at) {
+      const auto offset = [&](const Tensor& image) {
+        return at.n * image.stride[0] + at.h * image.stride[2] + at.w * image.stride[3];
+      };
+      down.x_offset = tile * kSlabColumns;
+      frame.kernels->product->gather(&down);
+      across.lines = std::min<int64_t>(h_.outputs, y.extent[2] - at.h);
+      across.results = std::min<int64_t>(w_.outputs, y.extent[3] - at.w);
+      across.epilogue = output_.epilogue(
+          frame, {offset(residual), residual.stride[3], offset(y), y.stride[3]}, 0, column);
+      frame.kernels->product->gather(&across);
+      for (int64_t line = 0; line < across.lines; ++line, across.epilogue.y += y.stride[2]) {
+        output_.finish(frame, across.epilogue, across.results, columns);
+      }
+    });
+  }
+
+  ConvGeometry geometry_;
+  LayerOutput output_;
+  TileAxis h_;
+  TileAxis w_;
+  int64_t points_;
+
+  Address x_;
+  Address weights_;
+  int64_t x_batch_stride_ = 0;
+  int64_t channels_ = 0;
+  int64_t columns_ = 0;
+  int64_t flops_ = 0;
+  int64_t tiles_ = 0;
+  int64_t slabs_ = 0;
+  int64_t block_tiles_ = 0;
+  int threads_ = 1;
+  /// The floats from one point's matrix to the next.
+  int64_t spread_stride_ = 0;
+  int64_t sums_stride_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> make_winograd_conv(const schema::Conv& operation) {
+  return std::make_unique<WinogradConv>(operation);
+}
+
+}  // namespace nnplay::player

@@ -1,0 +1,55 @@
+"""Convolutions that the converter gives to Winograd's algorithm, and those that it must not."""
+
+import numpy as np
+import pytest
+
+from harness import build, check, convert, node, rand, run_tool
+
+
+def layer(x, outputs, taps, **attributes):
+    """Conv, a residual and Relu, on weights that keep the results near 1."""
+    weights = rand(outputs, x[1], *taps) / np.float32(np.sqrt(x[1] * np.prod(taps)))
+    nodes = [
+        node("Conv", "x w b", "t", **attributes),
+        node("Conv", "x v", "r", **attributes),
+        node("Add", "t r", "s"),
+        node("Relu", "s", "y"),
+    ]
+    return build(nodes, {"x": x}, "y", w=weights, v=weights[::-1].copy(), b=rand(outputs))
+
+
+def uses_winograd(converted):
+    done = run_tool("nnplay-bench", converted.path, "--seconds", 0.01, "--profile", check=True)
+    return "winograd" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("x", "outputs", "taps", "attributes"),
+    [
+        ([1, 64, 30, 29], 70, [3, 3], {"pads": [1, 1, 1, 1]}),
+        ([2, 67, 7, 7], 96, [3, 3], {"pads": [0, 2, 1, 0]}),
+        ([1, 32, 24, 24], 40, [5, 5], {"pads": [2, 2, 2, 2]}),
+        ([1, 48, 24, 24], 48, [3, 5], {}),
+        ([1, 128, 200], 128, [5], {"pads": [4, 0]}),
+    ],
+)
+def test_wide_layers_use_winograd_and_keep_their_digits(x, outputs, taps, attributes):
+    assert uses_winograd(check(layer(x, outputs, taps, **attributes), tolerance=3e-5))
+
+
+def test_a_dynamic_image_may_be_smaller_than_a_tile():
+    model = layer(["n", 64, "h", "w"], 64, [3, 3], pads=[1, 1, 1, 1])
+    sizes = [(1, 1, 1), (3, 2, 9), (1, 33, 18)]
+    check(model, *({"x": rand(n, 64, h, w)} for n, h, w in sizes))
+
+
+def test_dilated_and_narrow_layers_stay_direct():
+    assert not uses_winograd(check(layer([1, 64, 20, 20], 64, [3, 3], dilations=[2, 2])))
+    assert not uses_winograd(check(layer([1, 1, 20, 20], 4, [3, 3])))
+
+
+def test_optimising_for_size_does_not_grow_the_weights():
+    model = layer([1, 64, 28, 28], 64, [3, 3])
+    small = convert(model, "--optimize", "size")
+    assert small.path.stat().st_size < 1.05 * model.ByteSize()
+    assert convert(model).path.stat().st_size > 2 * model.ByteSize()
