@@ -18,6 +18,7 @@ typedef struct nnp_kernels {
   const struct nnp_copy_kernels* copy;           /* copy.h: transposes and strided copies */
   const struct nnp_reduce_kernels* reduce;       /* reduce.h: reductions, softmax and norm */
   const struct nnp_pool_kernels* pool;           /* pool.h */
+  const struct nnp_sequence_kernels* sequence;   /* sequence.h: recurrent cells and attention */
 } nnp_kernels;
 
 extern const nnp_kernels nnp_kernels_portable;

@@ -9,6 +9,7 @@ extern const nnp_map_kernels kMapKernels;
 extern const nnp_copy_kernels kCopyKernels;
 extern const nnp_reduce_kernels kReduceKernels;
 extern const nnp_pool_kernels kPoolKernels;
+extern const nnp_sequence_kernels kSequenceKernels;
 
 }  // namespace nnplay::avx2
 
@@ -20,4 +21,5 @@ const nnp_kernels nnp_kernels_avx2 = {
     .copy = &nnplay::avx2::kCopyKernels,
     .reduce = &nnplay::avx2::kReduceKernels,
     .pool = &nnplay::avx2::kPoolKernels,
+    .sequence = &nnplay::avx2::kSequenceKernels,
 };

@@ -7,6 +7,7 @@ extern const struct nnp_map_kernels nnp_portable_map;
 extern const struct nnp_copy_kernels nnp_portable_copy;
 extern const struct nnp_reduce_kernels nnp_portable_reduce;
 extern const struct nnp_pool_kernels nnp_portable_pool;
+extern const struct nnp_sequence_kernels nnp_portable_sequence;
 
 const nnp_kernels nnp_kernels_portable = {
     .name = "portable",
@@ -16,4 +17,5 @@ const nnp_kernels nnp_kernels_portable = {
     .copy = &nnp_portable_copy,
     .reduce = &nnp_portable_reduce,
     .pool = &nnp_portable_pool,
+    .sequence = &nnp_portable_sequence,
 };

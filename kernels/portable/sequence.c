@@ -1,0 +1,80 @@
+/* Recurrent cells and attention in plain C. */
+#include "kernels/sequence.h"
+
+#include <math.h>
+
+static float nnp_bound(float x, float low, float high) {
+  return x < low ? low : x > high ? high : x;
+}
+
+static float nnp_gate_value(const nnp_gate_function* function, float x) {
+  const float alpha = function->alpha;
+  const float beta = function->beta;
+  switch (function->op) {
+    case NNP_GATE_SIGMOID: return 1 / (1 + expf(-x));
+    case NNP_GATE_TANH: return tanhf(x);
+    case NNP_GATE_RELU: return x < 0 ? 0 : x;
+    case NNP_GATE_AFFINE: return alpha * x + beta;
+    case NNP_GATE_LEAKY_RELU: return x < 0 ? alpha * x : x;
+    case NNP_GATE_THRESHOLDED_RELU: return x < alpha ? 0 : x;
+    case NNP_GATE_SCALED_TANH: return alpha * tanhf(beta * x);
+    case NNP_GATE_HARD_SIGMOID: return nnp_bound(alpha * x + beta, 0, 1);
+    case NNP_GATE_ELU: return x < 0 ? alpha * expm1f(x) : x;
+    case NNP_GATE_SOFTSIGN: return x / (1 + fabsf(x));
+    default: return (x > 0 ? x : 0) + log1pf(expf(-fabsf(x)));
+  }
+}
+
+static float nnp_clipped_gate(const nnp_cell* cell, const nnp_gate_function* function, float x) {
+  return nnp_gate_value(function, cell->clip > 0 ? nnp_bound(x, -cell->clip, cell->clip) : x);
+}
+
+/* f of the gates' element `at`, whose peephole, if there is one, sees `c`. */
+static float nnp_open_gate(const nnp_cell* cell, const nnp_cell_state* state, int64_t at, float c) {
+  const float sum = state->x[at] + state->s[at];
+  return nnp_clipped_gate(cell, &cell->f, cell->peepholes ? sum + cell->peepholes[at] * c : sum);
+}
+
+static float nnp_gru_unit(const nnp_cell* cell, const nnp_cell_state* state, int64_t j) {
+  const int64_t n = cell->units;
+  const float z = nnp_open_gate(cell, state, j, 0);
+  const float r = cell->kind == NNP_CELL_GRU ? nnp_open_gate(cell, state, n + j, 0) : 1;
+  const float sum = state->x[2 * n + j] + r * state->s[2 * n + j];
+  return (1 - z) * nnp_clipped_gate(cell, &cell->g, sum) + z * state->h[j];
+}
+
+static float nnp_lstm_unit(const nnp_cell* cell, const nnp_cell_state* state, int64_t j) {
+  const int64_t n = cell->units;
+  const float old = state->c[j];
+  const float i = nnp_open_gate(cell, state, j, old);
+  const float e = cell->kind == NNP_CELL_LSTM ? nnp_open_gate(cell, state, 2 * n + j, old) : 1 - i;
+  const float sum = state->x[3 * n + j] + state->s[3 * n + j];
+  const float c = e * old + i * nnp_clipped_gate(cell, &cell->g, sum);
+  state->c[j] = c;
+  return nnp_open_gate(cell, state, n + j, c) * nnp_gate_value(&cell->k, c);
+}
+
+static void nnp_update_cell(const nnp_cell* cell, const nnp_cell_state* state) {
+  for (int64_t j = 0; j < cell->units; ++j) {
+    const float h = cell->kind == NNP_CELL_SIMPLE ? nnp_open_gate(cell, state, j, 0)
+                    : cell->kind < NNP_CELL_LSTM  ? nnp_gru_unit(cell, state, j)
+                                                  : nnp_lstm_unit(cell, state, j);
+    state->h[j] = h;
+    state->y[j] = h;
+  }
+}
+
+static void nnp_reset_cell(const nnp_cell* cell, const nnp_cell_state* state) {
+  for (int64_t j = 0; j < cell->units; ++j) {
+    state->y[j] = nnp_open_gate(cell, state, cell->units + j, 0) * state->h[j];
+  }
+}
+
+nnp_cell_kernels nnp_portable_find_cell(const nnp_cell* cell) {
+  const nnp_cell_kernels kernels = {nnp_update_cell, nnp_reset_cell};
+  (void)cell;
+  return kernels;
+}
+
+extern const nnp_sequence_kernels nnp_portable_sequence;
+const nnp_sequence_kernels nnp_portable_sequence = {nnp_portable_find_cell};

@@ -1,0 +1,84 @@
+/* What recurrent layers and attention do between their matrix products.
+ *
+ * Strides count floats. A row's results do not depend on how many others the same call computes. */
+#ifndef NNPLAY_KERNELS_SEQUENCE_H
+#define NNPLAY_KERNELS_SEQUENCE_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* schema/sequence_steps.fbs defines these, and the player checks that the numbers agree. */
+typedef enum nnp_cell_kind {
+  NNP_CELL_SIMPLE,
+  NNP_CELL_GRU,
+  NNP_CELL_GRU_RESET_FIRST,
+  NNP_CELL_LSTM,
+  NNP_CELL_COUPLED_LSTM
+} nnp_cell_kind;
+
+typedef enum nnp_gate_op {
+  NNP_GATE_SIGMOID,
+  NNP_GATE_TANH,
+  NNP_GATE_RELU,
+  NNP_GATE_AFFINE,
+  NNP_GATE_LEAKY_RELU,
+  NNP_GATE_THRESHOLDED_RELU,
+  NNP_GATE_SCALED_TANH,
+  NNP_GATE_HARD_SIGMOID,
+  NNP_GATE_ELU,
+  NNP_GATE_SOFTSIGN,
+  NNP_GATE_SOFTPLUS
+} nnp_gate_op;
+
+typedef struct nnp_gate_function {
+  nnp_gate_op op;
+  float alpha;
+  float beta;
+} nnp_gate_function;
+
+typedef struct nnp_cell {
+  nnp_cell_kind kind;
+  int64_t units;
+  nnp_gate_function f, g, k;
+  /* Zero for none. */
+  float clip;
+  /* Null, or `units` factors for each of the gates i, o and e. */
+  const float* peepholes;
+} nnp_cell;
+
+/* One time step of one sequence. x and s hold the gates one after another, `units` floats each. */
+typedef struct nnp_cell_state {
+  const float* x;
+  const float* s;
+  float* h;
+  /* Null but in an LSTM. */
+  float* c;
+  /* Gets the result. It may be h. */
+  float* y;
+} nnp_cell_state;
+
+typedef void (*nnp_cell_kernel)(const nnp_cell* cell, const nnp_cell_state* state);
+
+typedef struct nnp_cell_kernels {
+  /* Updates h and c, and writes the new h to y too. */
+  nnp_cell_kernel update;
+  /* y = f(r) h: what NNP_CELL_GRU_RESET_FIRST multiplies by its weights to get s_n. */
+  nnp_cell_kernel reset;
+} nnp_cell_kernels;
+
+typedef struct nnp_sequence_kernels {
+  /* The fastest kernels for cells like this one. It only tests the peepholes for null. */
+  nnp_cell_kernels (*find_cell)(const nnp_cell* cell);
+} nnp_sequence_kernels;
+
+/* The other sets leave rare cells to this one. */
+nnp_cell_kernels nnp_portable_find_cell(const nnp_cell* cell);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
