@@ -180,8 +180,7 @@ class NmsStep final : public Step {
     for (int64_t next = 0, sorted = 0; next < count && kept < most_kept_; ++next) {
       if (next == sorted) {
         sorted = std::min(count, 2 * sorted + kFirstBatch);
-        std::nth_element(candidates + next, candidates + sorted, candidates + count);
-        std::sort(candidates + next, candidates + sorted);
+        sort_first(candidates + next, count - next, sorted - next);
       }
       const int64_t position = candidates[next].position;
       const Box box = box_at(boxes + position * boxes_.stride[1]);

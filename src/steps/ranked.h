@@ -32,4 +32,10 @@ struct Ranked {
   }
 };
 
+/// Moves the lowest `wanted` of `count` items to the front, with the highest of them last, and the
+/// others behind. `wanted` is from 1 to `count`.
+void select_first(Ranked* list, int64_t count, int64_t wanted);
+/// The same, and those at the front are in order.
+void sort_first(Ranked* list, int64_t count, int64_t wanted);
+
 }  // namespace nnplay::player

@@ -39,7 +39,7 @@ void sift(const Row row, const T* x, Ranked* list) {
   const auto enter = [&] { list[count++] = {row.key(x[item * row.item_stride]), item}; };
   for (; item < row.room; ++item) enter();
   while (item < row.items) {
-    std::nth_element(list, list + row.wanted - 1, list + count);
+    select_first(list, count, row.wanted);
     count = row.wanted;
     const Ranked last = list[count - 1];
     const T bar = x[last.position * row.item_stride];
@@ -52,8 +52,7 @@ void sift(const Row row, const T* x, Ranked* list) {
       if (row.key(value) < last.key) enter();
     }
   }
-  if (count > row.wanted) std::nth_element(list, list + row.wanted, list + count);
-  std::sort(list, list + row.wanted);
+  sort_first(list, count, row.wanted);
 }
 
 /// Sorts stably by each key in turn, from the last to the first.
@@ -66,7 +65,7 @@ void sort_by_keys(const Row& row, const T* x, Ranked* list) {
       order[i] = list[i].position;
       list[i] = {row.key(x[order[i] * row.item_stride + key * row.key_stride]), i};
     }
-    std::sort(list, list + row.items);
+    sort_first(list, row.items, row.items);
     for (int64_t i = 0; i < row.items; ++i) list[i].position = order[list[i].position];
   }
 }
