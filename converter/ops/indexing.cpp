@@ -35,7 +35,7 @@ enum class PadMode { Constant, Reflect, Edge, Wrap };
 
 /// `count` elements of the endless continuation of x along an axis, from position `first`.
 Value border(Value x, int axis, const Dim& first, const Dim& count, PadMode mode) {
-  const Dim extent = x.extent(axis);
+  const Dim& extent = x.extent(axis);
   if (count == 0) return slice(x, axis, 0, 0);
   require(x.graph(), either(less(0, extent), equal(count, 0)),
           "axis {} is empty, so it has no elements to pad with", {axis});

@@ -12,7 +12,7 @@ constexpr int64_t kTypicalCount = 64;
 
 /// The first `count` rows of `list`, which a step has filled that far.
 Value filled_part(Value list, Value count, const char* name) {
-  const Dim room = list.extent(0);
+  const Dim& room = list.extent(0);
   const Symbol like{.name = name,
                     .min = 0,
                     .max = room.max(),
@@ -98,13 +98,13 @@ Results unique(const Call& call) {
   const Value x = input_or_flattened(call);
   const int64_t axis = call.integer("axis", 0);
   const Value rows = merge_axes(move_axis(x, axis, 0), 1, x.rank());
-  const Dim total = rows.extent(0);
+  const Dim& total = rows.extent(0);
 
   // Once sorted, equal rows form a run, which starts with the one that came first.
   const Value order = sorted_positions(rows, total);
   const Value is_start = starts_of_runs(take(rows, order, 0));
   const Value starts = true_positions(is_start, "the count of unique elements");
-  const Dim runs = starts.extent(0);
+  const Dim& runs = starts.extent(0);
   Value firsts = take(order, starts, 0);
   Value counts = slice(concat({starts, dims(graph, {total})}, 0), 0, 1, runs) - starts;
   Value run_of = prefix(ReduceOp::Sum, cast(is_start, ElementType::I64), 0) - 1.0;
