@@ -184,8 +184,9 @@ Results split(const Call& call) {
 /// A Slice's start or end as a position from `low` to `high`.
 Dim slice_bound(Graph& graph, const Dim& bound, const Dim& extent, const Dim& low,
                 const Dim& high) {
-  // Exporters say "the end" with any number from INT32_MAX up.
-  if (bound.is_constant() && (bound.value() >= INT32_MAX || bound.value() <= -INT32_MAX)) {
+  // Exporters say "the end" with any number from tf2onnx's billion up.
+  constexpr int64_t kEnd = 1'000'000'000;
+  if (bound.is_constant() && (bound.value() >= kEnd || bound.value() <= -kEnd)) {
     const int64_t reach = bound.value() == INT64_MIN ? INT64_MAX : std::abs(bound.value());
     if (!extent.is_constant() || extent.value() < reach) {
       if (reach < INT64_MAX / 2) require(graph, less(extent, reach), "the axis is too long");
