@@ -19,6 +19,7 @@ typedef struct nnp_kernels {
   const struct nnp_reduce_kernels* reduce;       /* reduce.h: reductions, softmax and norm */
   const struct nnp_pool_kernels* pool;           /* pool.h */
   const struct nnp_sequence_kernels* sequence;   /* sequence.h: recurrent cells and attention */
+  const struct nnp_signal_kernels* signal;       /* signal.h: resampling and Fourier transforms */
 } nnp_kernels;
 
 extern const nnp_kernels nnp_kernels_portable;

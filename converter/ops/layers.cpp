@@ -1,4 +1,5 @@
 // Matrix products, convolution and pooling.
+#include "converter/ops/conv_transpose.h"
 #include "converter/ops/window.h"
 
 namespace nnplay::converter {
@@ -42,8 +43,12 @@ Results average_pool(const Call& call) {
 }
 
 constexpr Operator kOperators[] = {
-    {"AveragePool", average_pool}, {"Conv", conv_op},     {"Gemm", gemm},
-    {"MatMul", matmul_op},         {"MaxPool", max_pool},
+    {"AveragePool", average_pool},
+    {"Conv", conv_op},
+    {"ConvTranspose", conv_transpose},
+    {"Gemm", gemm},
+    {"MatMul", matmul_op},
+    {"MaxPool", max_pool},
 };
 
 }  // namespace

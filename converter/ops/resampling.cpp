@@ -1,7 +1,12 @@
-#include "converter/ops/call.h"
+#include "converter/ops/resize.h"
 
 namespace nnplay::converter {
+namespace {
 
-extern const Family kResamplingOperators = {"Resampling", {}};
+constexpr Operator kOperators[] = {{"Resize", resize}, {"Upsample", resize}};
+
+}  // namespace
+
+extern const Family kResamplingOperators = {"Resampling", kOperators};
 
 }  // namespace nnplay::converter

@@ -1,5 +1,7 @@
 #include "converter/ops/window.h"
 
+#include <algorithm>
+
 namespace nnplay::converter {
 
 std::vector<int64_t> read_per_axis(const Call& call, std::string_view name, size_t count,
@@ -14,7 +16,16 @@ std::vector<int64_t> read_per_axis(const Call& call, std::string_view name, size
   return values;
 }
 
-Window read_window(const Call& call, Value x, Value weights) {
+AutoPad read_auto_pad(const Call& call) {
+  return static_cast<AutoPad>(
+      call.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}));
+}
+
+Dim share_before(AutoPad padding, const Dim& total) {
+  return padding == AutoPad::SameUpper ? floor_div(total, 2) : total - floor_div(total, 2);
+}
+
+Window read_explicit_window(const Call& call, Value x, Value weights) {
   if (x.rank() < 3 || (weights && weights.rank() != x.rank())) {
     invalid("the input {} needs a batch, channels and an axis for each of the window's",
             to_string(x.shape()));
@@ -26,27 +37,34 @@ Window read_window(const Call& call, Value x, Value weights) {
   const std::vector<int64_t> strides = read_per_axis(call, "strides", axes, 1);
   const std::vector<int64_t> dilations = read_per_axis(call, "dilations", axes, 1);
   const std::vector<int64_t> pads = read_per_axis(call, "pads", 2 * axes, 0);
-  enum { kExplicit, kValid, kSameUpper, kSameLower };
-  const int padding = call.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
+  const bool padded = read_auto_pad(call) == AutoPad::Explicit;
 
   Window window;
   for (size_t i = 0; i < axes; ++i) {
-    WindowAxis axis{taps[i], strides[i], dilations[i]};
-    if (padding == kExplicit) {
-      axis.pad_before = pads[i];
-      axis.pad_after = pads[axes + i];
+    if (std::min({taps[i], strides[i], dilations[i]}) < 1) {
+      invalid("kernel sizes, strides and dilations must be positive, but axis {} has {}, {} and {}",
+              i, taps[i], strides[i], dilations[i]);
     }
-    if (padding >= kSameUpper) {
-      const Dim& extent = x.shape()[2 + i];
-      const Dim reach = (ceil_div(extent, axis.stride) - 1) * axis.stride + axis.span();
-      const Dim total = max(reach - extent, 0);
-      const Dim half = floor_div(total, 2);
-      axis.pad_before = padding == kSameUpper ? half : total - half;
-      axis.pad_after = total - axis.pad_before;
-    } else {
+    window.push_back(
+        {taps[i], strides[i], dilations[i], padded ? pads[i] : 0, padded ? pads[axes + i] : 0});
+  }
+  return window;
+}
+
+Window read_window(const Call& call, Value x, Value weights) {
+  Window window = read_explicit_window(call, x, weights);
+  const AutoPad padding = read_auto_pad(call);
+  for (size_t i = 0; i < window.size(); ++i) {
+    WindowAxis& axis = window[i];
+    if (padding < AutoPad::SameUpper) {
       axis.round_up = call.flag("ceil_mode");
+      continue;
     }
-    window.push_back(axis);
+    const Dim& extent = x.shape()[2 + i];
+    const Dim reach = (ceil_div(extent, axis.stride) - 1) * axis.stride + axis.span();
+    const Dim total = max(reach - extent, 0);
+    axis.pad_before = share_before(padding, total);
+    axis.pad_after = total - axis.pad_before;
   }
   return window;
 }

@@ -10,6 +10,7 @@ extern const nnp_copy_kernels kCopyKernels;
 extern const nnp_reduce_kernels kReduceKernels;
 extern const nnp_pool_kernels kPoolKernels;
 extern const nnp_sequence_kernels kSequenceKernels;
+extern const nnp_signal_kernels kSignalKernels;
 
 }  // namespace nnplay::avx2
 
@@ -22,4 +23,5 @@ const nnp_kernels nnp_kernels_avx2 = {
     .reduce = &nnplay::avx2::kReduceKernels,
     .pool = &nnplay::avx2::kPoolKernels,
     .sequence = &nnplay::avx2::kSequenceKernels,
+    .signal = &nnplay::avx2::kSignalKernels,
 };

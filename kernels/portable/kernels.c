@@ -8,6 +8,7 @@ extern const struct nnp_copy_kernels nnp_portable_copy;
 extern const struct nnp_reduce_kernels nnp_portable_reduce;
 extern const struct nnp_pool_kernels nnp_portable_pool;
 extern const struct nnp_sequence_kernels nnp_portable_sequence;
+extern const struct nnp_signal_kernels nnp_portable_signal;
 
 const nnp_kernels nnp_kernels_portable = {
     .name = "portable",
@@ -18,4 +19,5 @@ const nnp_kernels nnp_kernels_portable = {
     .reduce = &nnp_portable_reduce,
     .pool = &nnp_portable_pool,
     .sequence = &nnp_portable_sequence,
+    .signal = &nnp_portable_signal,
 };

@@ -1,0 +1,146 @@
+// Resampling, with the channels in the lanes, and Fourier passes, with a pass's run in the lanes.
+#include "kernels/signal.h"
+
+#include "kernels/simd/fold.h"
+
+namespace nnplay::NNP_ISA {
+namespace {
+
+Vector fold_term(SumFold /*fold*/, Vector total, Vector weight, Vector x) {
+  return xsimd::fma(weight, x, total);
+}
+
+Vector fold_term(MaxFold fold, Vector total, Vector weight, Vector x) {
+  return fold(total, weight * x);
+}
+
+/// Folds `kTaps` taps from `tap` on into y, or replaces y if they are the first.
+template <class Fold, int kTaps, bool kOneChannel = false>
+[[gnu::flatten, gnu::noinline]] bool blend_taps(const nnp_blend run, int64_t tap) {
+  const int32_t* indices = run.indices + tap * run.index_stride[0];
+  const float* weights = run.weights + tap * run.weight_stride[0];
+  for (int64_t pixel = 0; pixel < run.pixels; ++pixel) {
+    const float* x[kTaps];
+    float weight[kTaps];
+    for (int t = 0; t < kTaps; ++t) {
+      const int64_t index =
+          indices[t * run.index_stride[0] + pixel * run.index_stride[1]] - run.first;
+      if (static_cast<uint64_t>(index) >= static_cast<uint64_t>(run.count)) return false;
+      x[t] = run.x + pixel * run.x_stride + index * run.x_index_stride;
+      weight[t] = weights[t * run.weight_stride[0] + pixel * run.weight_stride[1]];
+    }
+    float* y = run.y + pixel * run.y_stride;
+    if constexpr (kOneChannel) {
+      float total = tap == 0 ? weight[0] * *x[0] : __builtin_fmaf(weight[0], *x[0], *y);
+      for (int t = 1; t < kTaps; ++t) total = __builtin_fmaf(weight[t], *x[t], total);
+      *y = total;
+    } else {
+      for_each_place(0, run.channels, [&](auto place) {
+        const Vector head = place.read(x[0]);
+        Vector total = tap == 0 ? Vector(weight[0]) * head
+                                : fold_term(Fold(), place.read(y), Vector(weight[0]), head);
+        for (int t = 1; t < kTaps; ++t) {
+          total = fold_term(Fold(), total, Vector(weight[t]), place.read(x[t]));
+        }
+        place.write(y, total);
+      });
+    }
+  }
+  return true;
+}
+
+template <bool kOneChannel>
+bool sum_taps(const nnp_blend& run) {
+  bool valid = true;
+  int64_t tap = 0;
+  for (; tap + 4 <= run.taps; tap += 4) valid &= blend_taps<SumFold, 4, kOneChannel>(run, tap);
+  for (; tap + 2 <= run.taps; tap += 2) valid &= blend_taps<SumFold, 2, kOneChannel>(run, tap);
+  return valid && (tap == run.taps || blend_taps<SumFold, 1>(run, tap));
+}
+
+int blend(const nnp_blend* run, int maximum) {
+  if (maximum == 0)
+    return (run->channels == 1 ? sum_taps<true>(*run) : sum_taps<false>(*run)) ? 1 : 0;
+  for (int64_t tap = 0; tap < run->taps; ++tap) {
+    if (!blend_taps<MaxFold, 1>(*run, tap)) return 0;
+  }
+  return 1;
+}
+
+struct Complex {
+  Vector real;
+  Vector imaginary;
+
+  Complex operator+(const Complex& y) const { return {real + y.real, imaginary + y.imaginary}; }
+  Complex operator-(const Complex& y) const { return {real - y.real, imaginary - y.imaginary}; }
+  Complex operator*(const Complex& y) const {
+    return {xsimd::fms(real, y.real, imaginary * y.imaginary),
+            xsimd::fma(real, y.imaginary, imaginary * y.real)};
+  }
+};
+
+/// The operands of a pass, by the numbers of their runs.
+struct Pass : nnp_fft_pass {
+  const float* roots;
+  const float* x;
+  float* y;
+
+  Complex root(int64_t power) const {
+    return {Vector(roots[2 * done * power]), Vector(roots[2 * done * power + 1])};
+  }
+  Complex read(auto place, int64_t input) const {
+    return {place.read(x + input * run), place.read(x + input * run + imaginary)};
+  }
+  void write(auto place, int64_t output, const Complex& value) const {
+    place.write(y + output * run, value.real);
+    place.write(y + output * run + imaginary, value.imaginary);
+  }
+};
+
+[[gnu::flatten]] void pass_of_four(const Pass pass) {
+  // A quarter turn is i or -i, by the direction of the transform.
+  const Vector turn = pass.root(pass.groups).imaginary;
+  for (int64_t p = 0; p < pass.groups; ++p) {
+    for_each_place(0, pass.run, [&](auto place) {
+      Complex x[4];
+      for (int j = 0; j < 4; ++j) x[j] = pass.read(place, j * pass.groups + p);
+      const Complex even = x[0] + x[2];
+      const Complex odd = x[1] + x[3];
+      const Complex straight = x[0] - x[2];
+      const Complex across = x[1] - x[3];
+      const Complex turned = {-turn * across.imaginary, turn * across.real};
+      pass.write(place, 4 * p, even + odd);
+      pass.write(place, 4 * p + 1, (straight + turned) * pass.root(p));
+      pass.write(place, 4 * p + 2, (even - odd) * pass.root(2 * p));
+      pass.write(place, 4 * p + 3, (straight - turned) * pass.root(3 * p));
+    });
+  }
+}
+
+[[gnu::flatten]] void pass_of_any(const Pass pass) {
+  const int64_t span = pass.radix * pass.groups;
+  for (int64_t p = 0; p < pass.groups; ++p) {
+    for (int64_t k = 0; k < pass.radix; ++k) {
+      for_each_place(0, pass.run, [&](auto place) {
+        int64_t power = k * p;
+        Complex sum = pass.read(place, p) * pass.root(power);
+        for (int64_t j = 1; j < pass.radix; ++j) {
+          power += k * pass.groups;
+          if (power >= span) power -= span;
+          sum = sum + pass.read(place, j * pass.groups + p) * pass.root(power);
+        }
+        pass.write(place, p * pass.radix + k, sum);
+      });
+    }
+  }
+}
+
+void fft_pass(const nnp_fft_pass* pass, const float* roots, const float* x, float* y) {
+  (pass->radix == 4 ? pass_of_four : pass_of_any)({*pass, roots, x, y});
+}
+
+}  // namespace
+
+extern const nnp_signal_kernels kSignalKernels = {.blend = blend, .fft_pass = fft_pass};
+
+}  // namespace nnplay::NNP_ISA
