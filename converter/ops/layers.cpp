@@ -1,5 +1,7 @@
 // Matrix products, convolution and pooling.
+#include "converter/builder/signal.h"
 #include "converter/ops/conv_transpose.h"
+#include "converter/ops/pooling.h"
 #include "converter/ops/window.h"
 
 namespace nnplay::converter {
@@ -31,24 +33,81 @@ Results conv_op(const Call& call) {
                call.integer("group", 1))};
 }
 
-Results max_pool(const Call& call) {
+/// Samples the input where each tap has moved to, which leaves a convolution over the taps alone.
+Results deform_conv(const Call& call) {
+  Graph& graph = call.graph();
   const Value x = call.input(0);
-  return {pool(PoolOp::Max, x, read_window(call, x))};
+  const Value weights = call.input(1);
+  const Window window = read_window(call, x, weights);
+  const int axes = static_cast<int>(window.size());
+  Shape taps;
+  Shape counts;
+  for (int i = 0; i < axes; ++i) {
+    taps.emplace_back(window[i].taps);
+    counts.push_back(window_count(window[i], x.extent(2 + i)));
+    require_equal(graph, call.input(2).extent(2 + i), counts[i], "sizes of offsets and output");
+  }
+  const int64_t groups = call.integer("offset_group", 1);
+  if (groups < 1 || groups > INT32_MAX) invalid("there cannot be {} groups of offsets", groups);
+  const Dim images = x.extent(0) * groups;
+  const Dim all_taps = element_count(taps);
+  const Dim outputs = element_count(counts);
+
+  const Value offsets =
+      reshape(call.input(2), joined(joined(joined({images}, taps), {axes}), counts));
+  std::vector<Taps> tables;
+  for (int i = 0; i < axes; ++i) {
+    const Value tap = leading_iota(graph, taps[i], 2 * axes - i, offsets.element());
+    const Value output = leading_iota(graph, counts[i], axes - i, offsets.element());
+    const Value positions = tap * Dim(window[i].dilation) +
+                            (output * Dim(window[i].stride) - window[i].pad_before) +
+                            pick(offsets, 1 + axes, i);
+    tables.push_back(taps_around(merge_axes(positions, 1, positions.rank()), {}));
+  }
+  if (const Value mask = call.nonempty_input(4)) {
+    tables[0].weights = tables[0].weights * reshape(mask, {images, all_taps * outputs});
+  }
+  const Value grouped =
+      reshape(x, joined({images, floor_div(x.extent(1), groups)}, part_of(x.shape(), 2, x.rank())));
+  const Value samples =
+      reshape(sample_points(grouped, tables, true), {x.extent(0), x.extent(1), all_taps, outputs});
+  const Value y =
+      conv(samples, reshape(weights, {weights.extent(0), weights.extent(1), all_taps, 1}),
+           call.nonempty_input(3), {{.taps = all_taps.value()}, {}}, call.integer("group", 1));
+  return {reshape(y, joined(part_of(y.shape(), 0, 2), counts))};
 }
 
-Results average_pool(const Call& call) {
+Results causal_conv_with_state(const Call& call) {
   const Value x = call.input(0);
-  const PoolOp op = call.flag("count_include_pad") ? PoolOp::AverageWithPadding : PoolOp::Average;
-  return {pool(op, x, read_window(call, x))};
+  const Value weights = call.input(1);
+  if (x.rank() != 3 || weights.rank() != 3) {
+    invalid("the input {} and the weights {} must have rank 3", to_string(x.shape()),
+            to_string(weights.shape()));
+  }
+  const std::vector<int64_t> filter = values_of(weights.shape());
+  const int64_t history = filter[2] - 1;
+  const Value past = call.nonempty_input(3);
+  if (past)
+    require_equal(call.graph(), past.extent(2), history, "lengths of state given and needed");
+  const Value sequence = past ? concat({past, x}, 2) : pad(x, 2, history, 0, scalar_like(x, 0.0));
+  Value y = conv(sequence, weights, call.nonempty_input(2), {{.taps = filter[2]}}, filter[0]);
+  if (call.choice("activation", {"none", "silu", "swish"}) != 0) y = apply(MapOp::Silu, y, 1.0F);
+  return {y, slice(sequence, 2, x.extent(2), history)};
 }
 
 constexpr Operator kOperators[] = {
     {"AveragePool", average_pool},
+    {"CausalConvWithState", causal_conv_with_state},
+    {"Col2Im", col_to_image},
     {"Conv", conv_op},
     {"ConvTranspose", conv_transpose},
+    {"DeformConv", deform_conv},
     {"Gemm", gemm},
+    {"LpPool", lp_pool},
     {"MatMul", matmul_op},
     {"MaxPool", max_pool},
+    {"MaxUnpool", max_unpool,
+     "`output_shape` pads the result and does not renumber the indices, as in ONNX's tests."},
 };
 
 }  // namespace

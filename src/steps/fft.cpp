@@ -13,12 +13,14 @@ constexpr int64_t kSignalsAtOnce = 8;
 constexpr int64_t kPlaneGap = 48;
 constexpr double kNsPerElement = 2;
 
+/// Odd factors go first. Then a real signal's middle bin meets no root but 1 and -1, and is real.
 int64_t next_radix(int64_t rest) {
-  if (rest % 4 == 0) return 4;
-  for (int64_t factor = 2; factor * factor <= rest; ++factor) {
-    if (rest % factor == 0) return factor;
+  int64_t odd = rest;
+  while (odd % 2 == 0) odd /= 2;
+  for (int64_t factor = 3; factor * factor <= odd; factor += 2) {
+    if (odd % factor == 0) return factor;
   }
-  return rest;
+  return odd > 1 ? odd : std::min<int64_t>(rest, 4);
 }
 
 /// The last two axes of an operand.

@@ -1,0 +1,147 @@
+// Pooling, and the operators that put windows back where they came from.
+#include "converter/ops/pooling.h"
+
+#include <numeric>
+
+#include "converter/ops/window.h"
+
+namespace nnplay::converter {
+namespace {
+
+/// Each element's place in row-major order.
+Value places_in(Graph& graph, const Shape& shape) {
+  return reshape(iota(graph, element_count(shape)), shape);
+}
+
+/// Where in x each maximum `y` first occurs, as MaxPool numbers places.
+Value places_of_maxima(const Call& call, Value x, Value y, const Window& window) {
+  const Shape image = part_of(x.shape(), 2, x.rank());
+  Axes taps(window.size());
+  std::iota(taps.begin(), taps.end(), x.rank());
+  const Value places = places_in(call.graph(), joined({1, 1}, image));
+  // Padding has no place, so it does not win even a tie.
+  const Value nowhere = highest_like(places);
+  const Value values = unfold(x, window, lowest_like(x));
+  const Value wins = either(equal(values, unsqueeze(y, taps)), not_equal(values, values));
+  Value place =
+      reduce(ReduceOp::Min, select(wins, unfold(places, window, nowhere), nowhere), taps, false);
+
+  const Value found = not_equal(place, nowhere);
+  if (call.flag("storage_order")) {
+    Value rest = place;
+    place = scalar_like(rest, 0.0);
+    for (auto extent = image.rbegin(); extent != image.rend(); ++extent) {
+      place = place * *extent + apply(MapOp::Rem, rest, scalar_like(rest, *extent));
+      rest = rest / *extent;
+    }
+  }
+  const Value planes =
+      places_in(call.graph(), joined(part_of(x.shape(), 0, 2), Shape(image.size(), 1)));
+  return select(found, planes * element_count(image) + place, scalar_like(place, -1.0));
+}
+
+}  // namespace
+
+Results average_pool(const Call& call) {
+  const Value x = call.input(0);
+  const PoolOp op = call.flag("count_include_pad") ? PoolOp::AverageWithPadding : PoolOp::Average;
+  return {pool(op, x, read_window(call, x))};
+}
+
+Results lp_pool(const Call& call) {
+  const Value x = call.input(0);
+  const double p = call.real("p", 2);
+  if (!(p > 0)) invalid("p must be positive, but is {}", p);
+  const auto sum = [&](Value terms) { return pool(PoolOp::Sum, terms, read_window(call, x)); };
+  if (p == 2) return {apply(MapOp::Sqrt, sum(x * x))};
+  const auto power = [](Value base, double exponent) {
+    return exponent == 1 ? base : apply(MapOp::Pow, base, scalar_like(base, exponent));
+  };
+  return {power(sum(power(apply(MapOp::Abs, x), p)), 1 / p)};
+}
+
+Results max_pool(const Call& call) {
+  const Value x = call.input(0);
+  const Window window = read_window(call, x);
+  Value y;
+  if (size_of(x.element()) <= 2) {
+    // Float32 holds narrow integers exactly, and has the fast step.
+    y = pool(PoolOp::Max, cast(x, ElementType::F32), window);
+    y = cast(max(y, cast(lowest_like(x), ElementType::F32)), x.element());
+  } else {
+    y = pool(PoolOp::Max, x, window);
+  }
+  if (!call.wants(1)) return {y};
+  return {y, places_of_maxima(call, x, y, window)};
+}
+
+Results max_unpool(const Call& call) {
+  const Value x = call.input(0);
+  const Window window = read_explicit_window(call, x);
+  Shape shape = x.shape();
+  for (size_t i = 0; i < window.size(); ++i) {
+    const WindowAxis& axis = window[i];
+    shape[2 + i] = (shape[2 + i] - 1) * axis.stride + axis.taps - axis.pad_before - axis.pad_after;
+    require(call.graph(), less_equal(0, shape[2 + i]), "the padding leaves an extent of {}",
+            {shape[2 + i]});
+  }
+  const Value zero = scalar_like(x, 0.0);
+  const Dim count = element_count(x.shape());
+  Value y = reshape(
+      scatter(broadcast_to(zero, {element_count(shape)}), reshape(call.input(1), {count, 1}),
+              reshape(x, {count}), along_axis(1, 0), ScatterOp::Replace),
+      shape);
+  if (!call.nonempty_input(2)) return {y};
+  const std::vector<Dim> wanted = call.dims_input(2);
+  if (wanted.size() != shape.size()) {
+    invalid("output_shape has {} entries, but needs {}", wanted.size(), shape.size());
+  }
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    require(call.graph(), less_equal(shape[axis], wanted[axis]),
+            "output_shape has {} where the windows need {}", {wanted[axis], shape[axis]});
+    y = pad(y, axis, 0, wanted[axis] - shape[axis], zero);
+  }
+  return {y};
+}
+
+Results col_to_image(const Call& call) {
+  Graph& graph = call.graph();
+  const Value x = call.input(0);
+  const std::vector<Dim> image = call.dims_input(1);
+  const std::vector<Dim> block = call.dims_input(2);
+  const size_t axes = image.size();
+  if (x.rank() != 3 || block.size() != axes) {
+    invalid("it needs columns of rank 3, and as many axes in the block as in the image");
+  }
+  const std::vector<int64_t> strides = read_per_axis(call, "strides", axes, 1);
+  const std::vector<int64_t> dilations = read_per_axis(call, "dilations", axes, 1);
+  const std::vector<int64_t> pads = read_per_axis(call, "pads", 2 * axes, 0);
+  Shape padded;
+  Shape counts;
+  for (size_t i = 0; i < axes; ++i) {
+    if (strides[i] < 1 || dilations[i] < 1) invalid("strides and dilations must be positive");
+    padded.push_back(image[i] + pads[i] + pads[axes + i]);
+    counts.push_back(floor_div(padded[i] - (block[i] - 1) * dilations[i] - 1, strides[i]) + 1);
+    require(graph, less(0, min(block[i], counts[i])), "a block of {} does not fit an extent of {}",
+            {block[i], image[i]});
+  }
+  const Dim blocks = require_equal(graph, x.extent(2), element_count(counts),
+                                   "numbers of blocks given and needed");
+  const Dim channels = floor_div(x.extent(1), element_count(block));
+  const Dim entries = element_count(block) * blocks;
+
+  // The windows of the padded image's own places say where each entry of the columns belongs.
+  Value places = places_in(graph, padded);
+  for (int i = 0; i < std::ssize(image); ++i) {
+    places = windows(places, i, block[i], dilations[i], counts[i], strides[i]);
+  }
+  const Value zeros =
+      broadcast_to(scalar_like(x, 0.0), {x.extent(0), channels, element_count(padded)});
+  Value y = scatter(zeros, reshape(places, {entries, 1}),
+                    reshape(x, {x.extent(0), channels, entries}), along_axis(3, 2), ScatterOp::Add);
+  y = split_axis(y, 2, padded);
+  for (int i = 0; i < std::ssize(image); ++i) y = slice(y, 2 + i, pads[i], image[i]);
+  return {y};
+}
+
+}  // namespace nnplay::converter
