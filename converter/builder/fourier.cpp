@@ -72,10 +72,20 @@ Value bluestein(Value x, const Fourier& transform) {
   const Value convolved = fft(complex_product(fft(signal, forward), filter),
                               {.length = padded, .results = transform.results, .inverse = true});
   const Value y = complex_product(convolved, chirp(iota(graph, transform.results), false));
-  return transform.complex ? y : slice(y, -1, 0, 1);
+  const Value real = slice(y, -1, 0, 1);
+  if (!transform.complex) return real;
+  if (x.extent(-1) == 2) return y;
+  // Noise in place of an imaginary part of zero would swing the phase between pi and -pi.
+  const Value is_real = is_own_mirror(graph, transform.results, length);
+  return concat({real, select(is_real, scalar_like(y, 0.0), slice(y, -1, 1, 1))}, -1);
 }
 
 }  // namespace
+
+Value is_own_mirror(Graph& graph, const Dim& bins, const Dim& length) {
+  const Value bin = leading_iota(graph, bins, 2, ElementType::I64);
+  return either(equal(bin, 0.0), equal(bin * 2.0, length));
+}
 
 Value fourier(Value x, const Fourier& transform) {
   if (!is_float(x.element())) invalid("{} has no Fourier transform", to_string(x.type()));

@@ -55,6 +55,9 @@ struct Fourier {
   bool inverse = false;
 };
 
+/// [bins, 1]: whether each bin is the first or the middle one, which for a real signal are real.
+Value is_own_mirror(Graph& graph, const Dim& bins, const Dim& length);
+
 /// The discrete Fourier transform of x [..., samples, 1 or 2], in time n log n for any length.
 Value fourier(Value x, const Fourier& transform);
 

@@ -67,8 +67,8 @@ std::optional<int64_t> repetitions(const Mode& mode, const ResizedAxis& axis) {
   for (int edge = 0; mode.region && edge < 2; ++edge) {
     if (uniform_value(region_edge(mode, axis, edge, mode.region)) != edge) return std::nullopt;
   }
+  if (*factor == 1) return 1;
   const bool shifted = mode.coordinates == Coordinates::TensorFlow;
-  if (*factor == 1 && !shifted) return 1;
   const bool floors = mode.rounding == Rounding::Floor || mode.rounding == Rounding::Early;
   const bool repeats = mode.centres_pixels()
                            ? mode.rounding <= Rounding::HalfUp

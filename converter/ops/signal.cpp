@@ -24,9 +24,7 @@ Dim one_side_of(const Dim& length) { return floor_div(length, 2) + 1; }
 /// twice its real part.
 Value inverse_of_one_side(Value x, const Dim& length) {
   const Dim bins = min(x.extent(-2), one_side_of(length));
-  const Value bin = leading_iota(x.graph(), bins, 2, ElementType::I64);
-  const Value is_own_mirror = either(equal(bin, 0.0), equal(bin * 2.0, length));
-  const Value weights = (2.0 - cast(is_own_mirror, x.element())) / length;
+  const Value weights = (2.0 - cast(is_own_mirror(x.graph(), bins, length), x.element())) / length;
   return fourier(slice(x, -2, 0, bins) * weights,
                  {.length = length, .results = length, .complex = false, .inverse = true});
 }
