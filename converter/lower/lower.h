@@ -11,9 +11,11 @@ struct Target {
   schema::WeightLayout layout = schema::WeightLayout::Panels16;
   /// Whether an algorithm may store more weights than the model has.
   bool may_grow_weights = true;
+  /// Whether one step may run several layers.
+  bool may_fuse_layers = true;
 
   /// The direct algorithms alone.
-  static Target plain() { return {.may_grow_weights = false}; }
+  static Target plain() { return {.may_grow_weights = false, .may_fuse_layers = false}; }
 };
 
 Program lower(const Graph& graph, const Target& target);

@@ -29,6 +29,7 @@ class LayerOutput {
   /// The last axis of y is `groups` equal parts, each with a packed bias of its own.
   void bind(const Binder& binder, int64_t groups);
 
+  const nnp_activation& activation() const { return activation_; }
   const Tensor& y() const { return y_; }
   /// With strides of 0 if it is absent.
   const Tensor& residual() const { return residual_; }

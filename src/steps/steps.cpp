@@ -31,6 +31,7 @@ constexpr StepKind kStepKinds[] = {
     kind<schema::Resample>("resample"),
     kind<schema::Recurrent>("recurrent"),
     kind<schema::Attention>("attention"),
+    kind<schema::ConvBlock>("conv_block"),
 };
 static_assert(std::size(kStepKinds) == static_cast<size_t>(schema::Operation::MAX),
               "every operation needs a row");
