@@ -21,8 +21,8 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// Borrows the data, unless it has to widen 16-bit floats.
 Tensor readable(const TensorView& view) {
-  const Tensor tensor(element_type_of(view.type()), {view.shape().begin(), view.shape().end()},
-                      static_cast<const std::byte*>(view.data()), nullptr);
+  Tensor tensor(element_type_of(view.type()), {view.shape().begin(), view.shape().end()},
+                static_cast<const std::byte*>(view.data()), nullptr);
   if (tensor.bytes().size() != view.bytes().size())
     refuse("a tensor's data does not fit its shape");
   if (!is_float(tensor.type()) || size_of(tensor.type()) > 2) return tensor;
@@ -191,8 +191,8 @@ class Verifier {
     const auto position = [&](const Comparison& each) {
       return positions_.contains(each.tensor) ? positions_.at(each.tensor) : 0;
     };
-    std::stable_sort(found.expected.begin(), found.expected.end(),
-                     [&](const auto& x, const auto& y) { return position(x) < position(y); });
+    std::sort(found.expected.begin(), found.expected.end(),
+              [&](const auto& x, const auto& y) { return position(x) < position(y); });
   }
 
   /// About how much larger than at its typical sizes a dynamic tensor is for these inputs.

@@ -145,11 +145,12 @@ Results lp_normalization(const Call& call) {
 /// Not a `norm`, since its epsilon is outside the root.
 Results mean_variance_normalization(const Call& call) {
   constexpr double kEpsilon = 1e-9;
+  if (call.opset() < 9) {
+    refuse("the experimental form is not supported; export with opset 9 or later");
+  }
   const Value x = call.input(0);
   Axes axes = call.has("axes") ? call.integers("axes") : Axes{0, 2, 3};
   if (axes.empty()) axes = axes_from(0, x.rank());
-  if (call.opset() < 9)
-    refuse("the experimental form is not supported; export with opset 9 or later");
   const auto [mean, variance] = moments(x, axes);
   return {(x - mean) / (apply(MapOp::Sqrt, variance) + kEpsilon)};
 }
