@@ -1,6 +1,8 @@
 // Resampling, with the channels in the lanes, and Fourier passes, with a pass's run in the lanes.
 #include "kernels/signal.h"
 
+#include <utility>
+
 #include "kernels/simd/fold.h"
 
 namespace nnplay::NNP_ISA {
@@ -58,9 +60,51 @@ bool sum_taps(const nnp_blend& run) {
   return valid && (tap == run.taps || blend_taps<SumFold, 1>(run, tap));
 }
 
+template <size_t... kLane>
+Vector gather_lanes(const float* x, const int32_t* at, std::index_sequence<kLane...> /*lanes*/) {
+  // xsimd would put the lanes together in memory, and stall on loading them.
+  return Vector::register_type{x[at[kLane]]...};
+}
+
+/// With one channel the pixels fill the lanes instead, if all is contiguous along them. Takes what
+/// it has summed off the front of `rest`; or nothing, if it meets a bad index.
+[[gnu::flatten]] void sum_whole_vectors(nnp_blend& rest) {
+  const nnp_blend run = rest;
+  if (run.x_stride != 0 || run.x_index_stride != 1 || run.y_stride != 1 ||
+      run.index_stride[1] != 1 || run.weight_stride[1] != 1 || run.first + run.count > INT32_MAX) {
+    return;
+  }
+  const Integers first(static_cast<int32_t>(run.first));
+  const Integers end(static_cast<int32_t>(run.first + run.count));
+  int64_t done = 0;
+  for (; done + kLanes <= run.pixels; done += kLanes) {
+    Vector total(0.0F);
+    for (int64_t tap = 0; tap < run.taps; ++tap) {
+      const auto indices = Integers::load_unaligned(run.indices + tap * run.index_stride[0] + done);
+      if (!xsimd::all((indices < end) & (indices >= first))) return;
+      int32_t at[kLanes];
+      (indices - first).store_unaligned(at);
+      const Vector x = gather_lanes(run.x, at, std::make_index_sequence<kLanes>());
+      const Vector weights = load(run.weights + tap * run.weight_stride[0] + done);
+      total = tap == 0 ? weights * x : xsimd::fma(weights, x, total);
+    }
+    store(run.y + done, total);
+  }
+  rest.y += done;
+  rest.indices += done;
+  rest.weights += done;
+  rest.pixels -= done;
+}
+
+bool sum_one_channel(nnp_blend run) {
+  sum_whole_vectors(run);
+  return sum_taps<true>(run);
+}
+
 int blend(const nnp_blend* run, int maximum) {
-  if (maximum == 0)
-    return (run->channels == 1 ? sum_taps<true>(*run) : sum_taps<false>(*run)) ? 1 : 0;
+  if (maximum == 0) {
+    return (run->channels == 1 ? sum_one_channel(*run) : sum_taps<false>(*run)) ? 1 : 0;
+  }
   for (int64_t tap = 0; tap < run->taps; ++tap) {
     if (!blend_taps<MaxFold, 1>(*run, tap)) return 0;
   }

@@ -95,6 +95,43 @@ TEST_P(SignalTest, BlendFoldsWeightedTapsAndStopsAtABadIndex) {
   }
 }
 
+TEST_P(SignalTest, BlendOfOneContiguousChannelGivesTheSameBitsInAnyPieces) {
+  constexpr int64_t kRow = 21;
+  Guarded<float> x(kCount);
+  Guarded<float> weights(3 * kRow);
+  Guarded<int32_t> indices(3 * kRow);
+  Guarded<float> y(kRow);
+  randomise(x);
+  randomise(weights);
+  for (int32_t& index : indices) index = static_cast<int32_t>(kFirst + random_() % kCount);
+  const auto blend = [&](int64_t pixel, int64_t pixels, float* to) {
+    const nnp_blend run = {.x = x.data(),
+                           .y = to,
+                           .indices = &indices[pixel],
+                           .weights = &weights[pixel],
+                           .pixels = pixels,
+                           .channels = 1,
+                           .taps = 3,
+                           .x_index_stride = 1,
+                           .y_stride = 1,
+                           .index_stride = {kRow, 1},
+                           .weight_stride = {kRow, 1},
+                           .first = kFirst,
+                           .count = kCount};
+    return kernels().signal->blend(&run, 0);
+  };
+  ASSERT_EQ(blend(0, kRow, y.data()), 1);
+  for (int64_t pixel = 0; pixel < kRow; ++pixel) {
+    float alone = 0;
+    ASSERT_EQ(blend(pixel, 1, &alone), 1);
+    EXPECT_EQ(y[pixel], alone);
+  }
+  for (const int64_t outside : {kFirst - 1, kFirst + kCount}) {
+    indices[kRow + 2] = static_cast<int32_t>(outside);
+    EXPECT_EQ(blend(0, kRow, y.data()), 0);
+  }
+}
+
 TEST_P(SignalTest, APassOfAnyRadixTurnsEitherWay) {
   for (const int64_t radix : {2, 3, 4, 5, 13}) {
     for (const int64_t groups : {1, 6}) {
