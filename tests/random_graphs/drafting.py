@@ -73,6 +73,7 @@ class Draft:
         self.nodes, self.inputs, self.constants = [], [], []
         self.feeds = [{} for _ in range(RUNS)]
         self.tensors = []  # of float32, which later motifs may read
+        self.ends = []  # the results of motifs
         self._weights = {}
 
     def chance(self, probability):

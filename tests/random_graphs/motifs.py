@@ -294,6 +294,38 @@ def one_hot_product(g, x):
     return activation(g, y)
 
 
+@motif(1)
+def channel_shuffle(g, x):
+    channels = x.size(1)
+    groups = divisor(g, channels)
+    y = g.reshape(x, [x.shape[0], fixed(groups), fixed(channels // groups), *x.shape[2:]])
+    return g.reshape(g.transpose(y, [0, 2, 1, *range(3, y.rank)]), x.shape)
+
+
+@motif(1)
+def depth_to_space(g, x):
+    need(x.rank == 4)
+    channels = g.pick(1, 2, 3)
+    y = convolved(g, x, 4 * channels, 1, *window(g, x, dilates=True))
+    shape = [y.shape[0], fixed(channels), *(product([extent, fixed(2)]) for extent in y.shape[2:])]
+    return finished(g, g.op("DepthToSpace", [y], shape, blocksize=2, mode=g.pick("DCR", "CRD")))
+
+
+@motif(2)
+def branches(g, x):
+    """Layers that can write straight into their Concat, and whose results are also read alone."""
+    channels = x.size(1)
+    need(x.rank >= 3 and channels <= max(CHANNELS))
+    pointwise = {"kernel_shape": [1] * (x.rank - 2)}
+    parts = [convolved(g, x, channels, 1, pointwise, x.shape[2:])]
+    for _ in range(g.pick(1, 2)):
+        source = g.pick(*parts)
+        parts.append(convolved(g, source, channels, g.pick(1, channels), pointwise, x.shape[2:]))
+    reader = g.pick(reshape, slice_, transpose, pool, reduce)
+    g.ends.append(activation(g, reader(g, g.pick(*parts))))
+    return g.concat(parts, g.pick(1, g.axis(x)))
+
+
 # ---- Statistics ----
 
 
@@ -342,3 +374,8 @@ def norm(g, x):
         if is_static(x.shape[-1]) and g.chance(0.6):
             y = g.map(op, y, g.weights([x.size(-1)]))
     return y
+
+
+# For graphs that test the choice of layouts and the elision of copies above all.
+MOVEMENTS = [transpose, reshape, slice_, expand, concat, concat, split, pad, channel_shuffle]
+MOVEMENTS += [branches, activation, activation, with_tensor, conv, dense, softmax]

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from drafting import RUNS, Draft, Unsuitable, fixed
-from motifs import CHANNELS, MOTIFS
+from motifs import CHANNELS, MOTIFS, MOVEMENTS
 
 from accuracy import Reference
 from harness import assert_close, kernel_sets
@@ -42,15 +42,15 @@ def draft_graph(rng):
             for axis, size in enumerate(sizes[:rank])
         ]
     )
-    ends, wanted = [], rng.randint(2, 8)
+    ends, wanted, motifs = g.ends, rng.randint(2, 12), g.pick(MOTIFS, MOTIFS, MOVEMENTS)
     for _ in range(10 * wanted):
         x = ends[-1] if ends and g.chance(0.8) else g.pick(*g.tensors)
         known = len(g.tensors)
         try:
-            ends.append(g.pick(*MOTIFS)(g, x))
+            ends.append(g.pick(*motifs)(g, x))
         except Unsuitable:
             del g.tensors[known:]  # its nodes stay, as dead ones
-        if len(ends) == wanted:
+        if len(ends) >= wanted:
             break
     read = {name for node in g.nodes for name in node.input}
     outputs = ends[-1:] + [y for y in ends if y.name not in read]
