@@ -148,6 +148,13 @@ def test_a_pass_leaves_products_alone(name, body):
     assert fired(on_tokens(body), name) == 0
 
 
+def test_a_gemm_takes_a_residual_whose_batch_may_broadcast():
+    body = """r2 = Add(x, r) f = Reshape(r2, rows) g = Gemm(f, square) s = Shape(r2)
+        t = Reshape(g, s) y = Add(t, x)"""
+    result = converted("float[n,3,6] x, float[n,3,6] r", body, rows=[-1, 6], square=(6, 6))
+    assert result.kinds == ["map", "matmul"]
+
+
 def test_products_of_one_input_are_one_step():
     result = on_tokens(
         """p = MatMul(x, w) q = MatMul(x, v) s = Add(q, b) y = Mul(p, s)

@@ -165,6 +165,7 @@ def split(g, x):
 
 
 def padded(g, x, axes):
+    need(x.rank > 0)
     before, after = ([g.pick(0, 1, 2) * (axis in axes) for axis in range(x.rank)] for _ in "ab")
     shape = [
         tuple(size + b + a for size in e) for e, b, a in zip(x.shape, before, after, strict=True)
