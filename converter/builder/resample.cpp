@@ -85,7 +85,7 @@ Value sample_points(Value x, const std::vector<Taps>& axes, bool zero_outside) {
     return apply(op, unsqueeze(outer, {-3}), inner);
   };
   for (int axis = 0; axis < std::ssize(axes); ++axis) {
-    const Dim extent = x.extent(2 + axis);
+    const Dim& extent = x.extent(2 + axis);
     indices = combine(indices ? indices * extent : indices, MapOp::Add,
                       cast(axes[axis].indices, ElementType::I32));
     weights = combine(weights, MapOp::Mul, axes[axis].weights);

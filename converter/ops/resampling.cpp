@@ -35,7 +35,7 @@ Results grid_sample(const Call& call) {
   const Value points = merge_axes(grid, 1, grid.rank() - 1);
   std::vector<Taps> tables;
   for (int axis = 0; axis < axes; ++axis) {
-    const Dim extent = x.extent(2 + axis);
+    const Dim& extent = x.extent(2 + axis);
     // A point lists its coordinates from the last axis to the first.
     const Value unit = pick(points, 2, axes - 1 - axis) + 1.0;
     Value positions = corners ? unit * 0.5 * (extent - 1) : (unit * extent - 1.0) * 0.5;
