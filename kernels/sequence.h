@@ -69,9 +69,40 @@ typedef struct nnp_cell_kernels {
   nnp_cell_kernel reset;
 } nnp_cell_kernels;
 
+/* One query's scores: (keep ? scale * value : fill) + mask. Either of those may be null. */
+typedef struct nnp_scores {
+  float* values;
+  int64_t length;
+  float scale;
+  const float* mask;
+  const uint8_t* keep;
+  float fill;
+} nnp_scores;
+
+typedef struct nnp_weighing {
+  /* NaN if any score is, and minus infinity if there are none. */
+  float largest;
+  float total;
+} nnp_weighing;
+
+/* A matrix as it lies. One of the strides is 1. */
+typedef struct nnp_matrix {
+  const float* values;
+  int64_t rows;
+  int64_t columns;
+  int64_t row_stride;
+  int64_t column_stride;
+} nnp_matrix;
+
 typedef struct nnp_sequence_kernels {
   /* The fastest kernels for cells like this one. It only tests the peepholes for null. */
   nnp_cell_kernels (*find_cell)(const nnp_cell* cell);
+
+  /* Softmax but for its division: each value becomes exp(score - largest). */
+  nnp_weighing (*weigh)(const nnp_scores* scores);
+
+  /* y = x matrix, for a matrix that is used too little to be worth packing. */
+  void (*times_matrix)(const float* x, const nnp_matrix* matrix, float* y);
 } nnp_sequence_kernels;
 
 /* The other sets leave rare cells to this one. */

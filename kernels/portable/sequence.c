@@ -76,5 +76,31 @@ nnp_cell_kernels nnp_portable_find_cell(const nnp_cell* cell) {
   return kernels;
 }
 
+static nnp_weighing nnp_weigh(const nnp_scores* scores) {
+  float* values = scores->values;
+  nnp_weighing weighing = {-INFINITY, 0};
+  for (int64_t j = 0; j < scores->length; ++j) {
+    float score = !scores->keep || scores->keep[j] ? scores->scale * values[j] : scores->fill;
+    if (scores->mask) score += scores->mask[j];
+    if (score > weighing.largest || isnan(score)) weighing.largest = score;
+    values[j] = score;
+  }
+  for (int64_t j = 0; j < scores->length; ++j) {
+    values[j] = expf(values[j] - weighing.largest);
+    weighing.total += values[j];
+  }
+  return weighing;
+}
+
+static void nnp_times_matrix(const float* x, const nnp_matrix* matrix, float* y) {
+  for (int64_t j = 0; j < matrix->columns; ++j) {
+    const float* column = matrix->values + j * matrix->column_stride;
+    float sum = 0;
+    for (int64_t i = 0; i < matrix->rows; ++i) sum += x[i] * column[i * matrix->row_stride];
+    y[j] = sum;
+  }
+}
+
 extern const nnp_sequence_kernels nnp_portable_sequence;
-const nnp_sequence_kernels nnp_portable_sequence = {nnp_portable_find_cell};
+const nnp_sequence_kernels nnp_portable_sequence = {nnp_portable_find_cell, nnp_weigh,
+                                                    nnp_times_matrix};

@@ -2,6 +2,7 @@
 #include "kernels/sequence.h"
 
 #include "kernels/simd/elementary.h"
+#include "kernels/simd/epilogue.h"
 #include "kernels/simd/fold.h"
 
 namespace nnplay::NNP_ISA {
@@ -79,8 +80,83 @@ nnp_cell_kernels find_cell(const nnp_cell* cell) {
   return nnp_portable_find_cell(cell);
 }
 
+/// Scales the scores that are kept, and fills the others.
+void apply_keep(const nnp_scores& scores) {
+  const Vector scale(scores.scale);
+  const Vector fill(scores.fill);
+  int64_t at = 0;
+  for (; at + kLanes <= scores.length; at += kLanes) {
+    const auto dropped = xsimd::to_float(load_bytes(scores.keep + at)) == Vector(0);
+    store(scores.values + at, xsimd::select(dropped, fill, load(scores.values + at) * scale));
+  }
+  for (; at < scores.length; ++at) {
+    scores.values[at] = scores.keep[at] != 0 ? scores.values[at] * scores.scale : scores.fill;
+  }
+}
+
+nnp_weighing weigh(const nnp_scores* given) {
+  const nnp_scores scores = *given;
+  if (scores.keep != nullptr) apply_keep(scores);
+  const Vector scale(scores.keep != nullptr ? 1 : scores.scale);
+  const Vector largest = fold_row<MaxFold>(scores.length, [=](auto place) {
+    Vector score = place.read(scores.values) * scale;
+    if (scores.mask != nullptr) score += place.read(scores.mask);
+    place.write(scores.values, score);
+    return score;
+  });
+  const Vector total = fold_row<SumFold>(scores.length, [=](auto place) {
+    const Vector weight = exp(place.read(scores.values) - largest);
+    place.write(scores.values, weight);
+    return weight;
+  });
+  return {first_lane(largest), first_lane(total)};
+}
+
+/// Computes y from column `at` on, `kCount` vectors at a time, and returns where it had to stop.
+template <int kCount>
+int64_t combine_rows(const float* x, const nnp_matrix& matrix, float* y, int64_t at) {
+  for (; at + int64_t{kCount} * kLanes <= matrix.columns; at += int64_t{kCount} * kLanes) {
+    Vector sums[kCount];
+    unrolled<kCount>([&](int i) { sums[i] = Vector(0); });
+    for (int64_t row = 0; row < matrix.rows; ++row) {
+      const Vector factor(x[row]);
+      const float* values = matrix.values + row * matrix.row_stride + at;
+      unrolled<kCount>(
+          [&](int i) { sums[i] = xsimd::fma(factor, load(values + i * kLanes), sums[i]); });
+    }
+    unrolled<kCount>([&](int i) { store(y + at + i * kLanes, sums[i]); });
+  }
+  return at;
+}
+
+void times_matrix(const float* x, const nnp_matrix* given, float* y) {
+  const nnp_matrix matrix = *given;
+  if (matrix.column_stride != 1) {
+    for (int64_t j = 0; j < matrix.columns; ++j) {
+      const float* column = matrix.values + j * matrix.column_stride;
+      const Vector sums = fold_places<SumFold>(
+          0, matrix.rows, [=](auto place) { return place.read(x) * place.read(column); });
+      y[j] = first_lane(fold_lanes(sums, SumFold()));
+    }
+    return;
+  }
+  const int64_t done =
+      combine_rows<kChains>(x, matrix, y, combine_rows<2 * kChains>(x, matrix, y, 0));
+  for_each_place(done, matrix.columns, [&](auto place) {
+    Vector sum(0);
+    for (int64_t row = 0; row < matrix.rows; ++row) {
+      sum = xsimd::fma(Vector(x[row]), place.read(matrix.values + row * matrix.row_stride), sum);
+    }
+    place.write(y, sum);
+  });
+}
+
 }  // namespace
 
-extern const nnp_sequence_kernels kSequenceKernels = {.find_cell = find_cell};
+extern const nnp_sequence_kernels kSequenceKernels = {
+    .find_cell = find_cell,
+    .weigh = weigh,
+    .times_matrix = times_matrix,
+};
 
 }  // namespace nnplay::NNP_ISA
