@@ -21,7 +21,8 @@ typedef struct nnp_epilogue {
 
 /* Whether the function is cheap enough to be applied while the sums are in registers. */
 static inline int nnp_is_fused(nnp_function function) {
-  return function == NNP_Identity || function == NNP_Clamp || function == NNP_HardSwish;
+  return function == NNP_Identity || function == NNP_Clamp || function == NNP_HardSwish ||
+         function == NNP_LeakyRelu;
 }
 
 #endif

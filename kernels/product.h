@@ -24,18 +24,39 @@ typedef struct nnp_product {
   /* (runs * run_length) x columns, in the panels of schema/panels.h. */
   const float* b;
   nnp_epilogue epilogue;
+  /* If not 0, there is one pointer for each row, and run r starts r * run_stride floats on. */
+  int64_t run_stride;
+  /* A hint: the rows of y and of the residual to prefetch lie this far beyond those in hand. */
+  int64_t rows_ahead;
 } nnp_product;
+
+/* Products of one shape, with no bias or residual. The weights of each follow those of the one
+ * before, and its a and y lie these many floats further on. */
+typedef struct nnp_product_series {
+  int64_t count;
+  int64_t a_step;
+  int64_t y_step;
+} nnp_product_series;
 
 enum {
   /* Every set's tiles fill a block whose rows are a multiple of this. */
   NNP_PRODUCT_ROW_MULTIPLE = 24,
   /* The most terms that are added in one pass over the panels. A longer sum takes several, so that
    * the part of a that is in use stays in L2. */
-  NNP_PRODUCT_PASS_DEPTH = 768
+  NNP_PRODUCT_PASS_DEPTH = 768,
+  /* The most columns of a thin product. */
+  NNP_PRODUCT_THIN_COLUMNS = 4
 };
 
 typedef struct nnp_product_kernels {
   void (*multiply)(const nnp_product* product);
+
+  /* The same for each of a series, with no more overhead than for one. */
+  void (*multiply_series)(const nnp_product* first, const nnp_product_series* series);
+
+  /* For so few columns that a panel would be mostly padding. Here b is not in panels, but one
+   * column after another, and the terms are added in another order than by `multiply`. */
+  void (*multiply_thin)(const nnp_product* product);
 
   /* Puts a k x n matrix with any strides into panels: k * nnp_padded_columns(n) floats. */
   void (*pack)(const float* b, int64_t k, int64_t n, int64_t k_stride, int64_t n_stride,

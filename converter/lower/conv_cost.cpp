@@ -23,10 +23,11 @@ constexpr double kUnhidden = 0.4;
 constexpr double kTransformNs = 0.035;
 /// To set up one line of a pass.
 constexpr double kLineNs = 3;
+/// The direct algorithm does not pad up to so many outputs, but each costs this much more.
+constexpr int64_t kThinOutputs = 4;
+constexpr double kThinSlowness = 1.5;
 /// Winograd costs memory and digits, so it must take no more than this part of the direct time.
 constexpr double kWorthwhile = 0.88;
-/// Rounding errors grow steeply with the points of a stride's phase, and multiply between the axes.
-constexpr int kMostTilePoints = 48;
 
 double product_ns(double rows, double depth, int64_t outputs, double matrices) {
   const double columns = matrices * static_cast<double>(nnp_padded_columns(outputs));
@@ -43,7 +44,9 @@ double tiles_of(const ConvSizes& sizes, int height, int width) {
 
 double direct_ns(const ConvSizes& sizes) {
   const auto depth = static_cast<double>(sizes.h.taps * sizes.w.taps * sizes.channels);
-  return product_ns(tiles_of(sizes, 1, 1), depth, sizes.outputs, 1);
+  const double ns = product_ns(tiles_of(sizes, 1, 1), depth, sizes.outputs, 1);
+  if (sizes.outputs > kThinOutputs) return ns;
+  return ns * kThinSlowness * static_cast<double>(sizes.outputs) / int{NNP_NARROW_PANEL_WIDTH};
 }
 
 double winograd_ns(const ConvSizes& sizes, const WinogradTile& tile) {
@@ -73,7 +76,6 @@ std::optional<WinogradTile> choose_winograd_tile(const ConvSizes& sizes) {
     for (const winograd::Form& w : winograd::kForms) {
       const WinogradTile tile{h, w};
       if (!fits(h, sizes.h) || !fits(w, sizes.w)) continue;
-      if (tile.points() > int64_t{kMostTilePoints} * h.stride * w.stride) continue;
       const double ns = winograd_ns(sizes, tile);
       if (ns >= best_ns) continue;
       best = tile;

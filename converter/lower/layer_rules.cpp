@@ -6,20 +6,33 @@ namespace nnplay::converter {
 namespace {
 
 constexpr int kImageAxes = 3;
+/// Up to RGBA, which the copy kernel interleaves in registers.
+constexpr int kMostPlanes = 4;
 
 std::unique_ptr<schema::Activation> activation_of(const Elementwise& function) {
   return std::make_unique<schema::Activation>(function.op, function.alpha, function.beta);
 }
 
-/// [n, c, spatial...] as the steps' [n, d, h, w, c], with c contiguous.
-View as_image(Lowering& lowering, View view) {
-  if (!view) return view;
-  if (!view.contiguous(1)) view = lowering.copied(view, channels_last(view.rank()));
+/// [n, c, spatial...] as the steps' [n, d, h, w, c].
+View with_image_axes(View view) {
   view = transposed(view, channels_last(view.rank()));
   const int missing = kImageAxes + 2 - view.rank();
   view.shape.insert(view.shape.begin() + 1, missing, 1);
   view.strides.insert(view.strides.begin() + 1, missing, 0);
   return view;
+}
+
+/// The same, with c contiguous.
+View as_image(Lowering& lowering, const View& view) {
+  if (!view) return view;
+  return with_image_axes(view.contiguous(1) ? view
+                                            : lowering.copied(view, channels_last(view.rank())));
+}
+
+/// Whether the direct algorithm interleaves the planes of x itself, as it reads them.
+bool reads_planes(const View& x, const Conv& op) {
+  return op.groups == 1 && op.window.size() == 2 && op.window[0].taps > 1 &&
+         op.window[1].dilation == 1 && at_most(x.shape[1], kMostPlanes) && x.contiguous(3);
 }
 
 View allocate_image(Lowering& lowering, Value y) {
@@ -149,7 +162,9 @@ void lower_node(Lowering& lowering, const Node& node, const Conv& op) {
   } else {
     filters = packed_filters(lowering, filters, matrices);
   }
-  const std::vector<View> reads = {as_image(lowering, lowering.view(node.input(kX))), filters,
+  const View x = lowering.view(node.input(kX));
+  const bool planar = conv.algorithm == schema::ConvAlgorithm::Direct && reads_planes(x, op);
+  const std::vector<View> reads = {planar ? with_image_axes(x) : as_image(lowering, x), filters,
                                    packed_bias(lowering, node, matrices),
                                    as_image(lowering, residual_of(lowering, node))};
   lowering.emit(std::move(conv), reads, {allocate_image(lowering, y)}).arguments =

@@ -45,7 +45,7 @@ class Tile {
     const char* prefetch = strip.prefetch;
     for (int64_t row = begin; row < end; row += kRows) {
       Tile tile;
-      tile.start(strip.epilogue, row);
+      tile.start(strip.epilogue, row + strip.rows_ahead);
       tile.accumulate(strip, row, prefetch);
       tile.finish(strip, row);
     }
@@ -64,7 +64,7 @@ class Tile {
           epilogue.bias != nullptr ? load(epilogue.bias + v * kLanes) : Vector(0.0F);
       unrolled<kRows>([&](int r) { sums_[r * kVectors + v] = bias; });
     });
-    // The lines that `finish` needs arrive while the sums are computed.
+    // The lines that `finish` needs for `row` arrive while the sums are computed.
     const float* y = epilogue.y + row * epilogue.y_stride;
     unrolled<kRows>([&](int r) { __builtin_prefetch(y + r * epilogue.y_stride); });
     if (epilogue.residual == nullptr) return;
@@ -105,11 +105,12 @@ class Tile {
   void accumulate(const Strip& strip, int64_t row, const char*& prefetch) {
     const float* b = strip.b;
     const float* const* pointers = strip.a + row;
-    const int64_t end = strip.a_offset + strip.run_length;
-    for (int64_t run = strip.runs; run > 0; --run, pointers += strip.rows) {
+    int64_t end = strip.a_offset + strip.run_length;
+    for (int64_t run = strip.runs; run > 0;
+         --run, pointers += strip.pointer_stride, end += strip.run_stride) {
       const float* a[kRows];
       unrolled<kRows>([&](int r) { a[r] = pointers[r]; });
-      int64_t k = strip.a_offset;
+      int64_t k = end - strip.run_length;
       for (; k + kUnroll <= end; k += kUnroll, b += kUnroll * kWidth) {
         // Left to itself the compiler steps each pointer apart, and runs out of registers.
         asm("" : "+r"(k));

@@ -25,6 +25,8 @@ static inline void nnp_finish_sums(const nnp_epilogue* epilogue, int64_t row, in
       value = nnp_clamp_sum(value, activation.alpha, activation.beta);
     } else if (activation.function == NNP_HardSwish) {
       value *= nnp_clamp_sum(activation.alpha * value + activation.beta, 0, 1);
+    } else if (activation.function == NNP_LeakyRelu && value < 0) {
+      value *= activation.alpha;
     }
     y[j] = value;
   }

@@ -4,12 +4,17 @@
 #include "kernels/portable/epilogue.h"
 #include "schema/panels.h"
 
+static inline const float* nnp_run_of(const nnp_product* product, int64_t row, int64_t run) {
+  const int64_t pointer = product->run_stride != 0 ? row : run * product->rows + row;
+  return product->a[pointer] + product->a_offset + run * product->run_stride;
+}
+
 /* Adds one row of a times a panel to `sums`. Callers pass a constant `width`, which lets a compiler
  * keep the sums in vector registers. */
 static inline void nnp_sum_panel(const nnp_product* product, int64_t row, const float* panel,
                                  int width, float* sums) {
   for (int64_t run = 0; run < product->runs; ++run) {
-    const float* a = product->a[run * product->rows + row] + product->a_offset;
+    const float* a = nnp_run_of(product, row, run);
     for (int64_t k = 0; k < product->run_length; ++k, panel += width) {
       for (int j = 0; j < width; ++j) sums[j] += a[k] * panel[j];
     }
@@ -31,6 +36,30 @@ static void nnp_multiply(const nnp_product* product) {
       }
       nnp_finish_sums(&product->epilogue, row, column, sums, left < width ? left : width);
     }
+  }
+}
+
+static void nnp_multiply_series(const nnp_product* first, const nnp_product_series* series) {
+  nnp_product product = *first;
+  for (int64_t i = 0; i < series->count; ++i) {
+    product.a_offset = first->a_offset + i * series->a_step;
+    product.epilogue.y = first->epilogue.y + i * series->y_step;
+    nnp_multiply(&product);
+    product.b += product.runs * product.run_length * nnp_padded_columns(product.columns);
+  }
+}
+
+static void nnp_multiply_thin(const nnp_product* product) {
+  for (int64_t row = 0; row < product->rows; ++row) {
+    float sums[NNP_PRODUCT_THIN_COLUMNS] = {0};
+    const float* b = product->b;
+    for (int64_t column = 0; column < product->columns; ++column) {
+      for (int64_t run = 0; run < product->runs; ++run) {
+        const float* a = nnp_run_of(product, row, run);
+        for (int64_t k = 0; k < product->run_length; ++k) sums[column] += a[k] * *b++;
+      }
+    }
+    nnp_finish_sums(&product->epilogue, row, 0, sums, product->columns);
   }
 }
 
@@ -71,5 +100,5 @@ static void nnp_transform(const nnp_winograd_pass* pass) {
 }
 
 extern const nnp_product_kernels nnp_portable_product;
-const nnp_product_kernels nnp_portable_product = {nnp_multiply, nnp_pack, nnp_transform,
-                                                  nnp_transform};
+const nnp_product_kernels nnp_portable_product = {
+    nnp_multiply, nnp_multiply_series, nnp_multiply_thin, nnp_pack, nnp_transform, nnp_transform};

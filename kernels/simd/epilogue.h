@@ -22,6 +22,9 @@ template <int kCount>
   const Vector beta(activation.beta);
   if (activation.function == NNP_Clamp) {
     unrolled<kCount>([&](int i) { sums[i] = clamp(sums[i], alpha, beta); });
+  } else if (activation.function == NNP_LeakyRelu) {
+    unrolled<kCount>(
+        [&](int i) { sums[i] = xsimd::select(sums[i] < Vector(0.0F), sums[i] * alpha, sums[i]); });
   } else {
     unrolled<kCount>([&](int i) {
       sums[i] *= clamp(xsimd::fma(sums[i], alpha, beta), Vector(0.0F), Vector(1.0F));

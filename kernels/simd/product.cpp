@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "kernels/simd/product_tiles.h"
+#include "kernels/simd/thin_product.h"
 #include "kernels/simd/vector.h"
 #include "kernels/simd/winograd.h"
 #include "schema/panels.h"
@@ -65,13 +66,16 @@ void run_pass(const nnp_product& product, const Pass& pass) {
   }
   if (end < depth) epilogue.activation.function = NNP_Identity;
 
-  Strip strip{.a = product.a + pass.first_run * product.rows,
-              .a_offset = product.a_offset + pass.offset,
-              .rows = product.rows,
+  const int64_t pointer_stride = product.run_stride != 0 ? 0 : product.rows;
+  Strip strip{.a = product.a + pass.first_run * pointer_stride,
+              .a_offset = product.a_offset + pass.first_run * product.run_stride + pass.offset,
+              .pointer_stride = pointer_stride,
+              .run_stride = product.run_stride,
               .runs = pass.runs,
               .run_length = pass.length,
               .panel_stride = depth * NNP_PANEL_WIDTH,
-              .epilogue = epilogue};
+              .epilogue = epilogue,
+              .rows_ahead = product.rows_ahead};
   const auto weights_at = [&](int64_t column) {
     return product.b + column * depth + begin * nnp_panel_width(product.columns, column);
   };
@@ -134,6 +138,37 @@ void multiply(const nnp_product* product) {
   }
 }
 
+void multiply_series(const nnp_product* first, const nnp_product_series* series) {
+  const int64_t depth = first->runs * first->run_length;
+  const int64_t columns = first->columns;
+  if (first->runs != 1 || depth > NNP_PRODUCT_PASS_DEPTH || first->rows == 0) {
+    nnp_product product = *first;
+    for (int64_t i = 0; i < series->count; ++i, product.b += depth * nnp_padded_columns(columns)) {
+      product.a_offset = first->a_offset + i * series->a_step;
+      product.epilogue.y = first->epilogue.y + i * series->y_step;
+      multiply(&product);
+    }
+    return;
+  }
+  // In a single pass, the panels of the whole series are one stream.
+  const Tiling wide(kProductTiles.wide, first->rows);
+  const Tiling narrow(kProductTiles.narrow, first->rows);
+  const nnp_epilogue& epilogue = first->epilogue;
+  Strip strip{.a = first->a, .runs = 1, .run_length = depth, .b = first->b, .epilogue = epilogue};
+  for (int64_t i = 0; i < series->count; ++i) {
+    strip.a_offset = first->a_offset + i * series->a_step;
+    for (int64_t column = 0; column < columns; column += NNP_PANEL_WIDTH) {
+      const int64_t width = nnp_panel_width(columns, column);
+      const float* next = strip.b + depth * width;
+      strip.columns = std::min(width, columns - column);
+      strip.epilogue.y = epilogue.y + i * series->y_step + column;
+      strip.prefetch = reinterpret_cast<const char*>(next);
+      (width == NNP_PANEL_WIDTH ? wide : narrow).run(strip);
+      strip.b = next;
+    }
+  }
+}
+
 /// Fills one vector's width of a panel from `count` columns of b, and with zeros beyond them.
 void pack_lanes(const float* b, int64_t k, int64_t count, int64_t k_stride, int64_t n_stride,
                 float* to, int64_t width) {
@@ -165,7 +200,7 @@ void pack(const float* b, int64_t k, int64_t n, int64_t k_stride, int64_t n_stri
 
 }  // namespace
 
-extern const nnp_product_kernels kProductKernels = {multiply, pack, winograd_spread,
-                                                    winograd_gather};
+extern const nnp_product_kernels kProductKernels = {multiply, multiply_series, multiply_thin,
+                                                    pack,     winograd_spread, winograd_gather};
 
 }  // namespace nnplay::NNP_ISA

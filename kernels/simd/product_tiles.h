@@ -11,10 +11,12 @@ namespace nnplay::NNP_ISA {
 
 /// One pass over some adjacent panels, for all the rows of a block.
 struct Strip {
-  /// As in `nnp_product`, with `rows` pointers from one run to the next.
+  /// As in `nnp_product`. From one run to the next, `a` moves on by `pointer_stride` and `a_offset`
+  /// by `run_stride`.
   const float* const* a;
   int64_t a_offset;
-  int64_t rows;
+  int64_t pointer_stride;
+  int64_t run_stride;
   int64_t runs;
   int64_t run_length;
   const float* b;
@@ -23,6 +25,7 @@ struct Strip {
   /// How many of the tile's columns exist in y. Fewer than all only within one panel.
   int64_t columns;
   nnp_epilogue epilogue;
+  int64_t rows_ahead;
   /// The weights that are needed next. For each row of b that it uses, a tile prefetches here and
   /// moves on by `prefetch_step` bytes.
   const char* prefetch;

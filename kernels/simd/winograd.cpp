@@ -78,7 +78,9 @@ struct Transforms {
         });
       };
       int64_t channel = 0;
-      for (; channel + kLanes <= pass.channels; channel += kLanes) transform(channel, load);
+      for (; channel + kLanes <= pass.channels; channel += kLanes) {
+        transform(channel, [](const float* x) { return load(x); });
+      }
       if (channel == pass.channels) continue;
       transform(channel, [&](const float* x) { return load_first(x, pass.channels - channel); });
     }

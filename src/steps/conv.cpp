@@ -26,8 +26,13 @@ ConvGeometry::ConvGeometry(const schema::Conv& operation) {
 }
 
 void ConvGeometry::bind(const Binder& binder, const Tensor& x, const Tensor& y) {
-  require(x.type == ElementType::F32 && x.rank == kImageRank && x.contiguous(kImageRank - 1) &&
-              y.rank == kImageRank && x.extent[0] == y.extent[0],
+  bind_planar(binder, x, y);
+  require(x.contiguous(kImageRank - 1), "the channels of this Conv must be contiguous");
+}
+
+void ConvGeometry::bind_planar(const Binder& binder, const Tensor& x, const Tensor& y) {
+  require(x.type == ElementType::F32 && x.rank == kImageRank && y.rank == kImageRank &&
+              x.extent[0] == y.extent[0],
           "a Conv must read and write float32 images of one batch");
   batch_stride_ = x.stride[0];
   for (int i = 0; i < std::ssize(axes_); ++i) {

@@ -40,6 +40,8 @@ class ConvGeometry {
 
   /// Checks that x and y are images of one batch, and that no position under a window overflows.
   void bind(const Binder& binder, const Tensor& x, const Tensor& y);
+  /// The same, except that the channels of x need not be contiguous.
+  void bind_planar(const Binder& binder, const Tensor& x, const Tensor& y);
 
   const ConvAxis& d() const { return axes_[0]; }
   const ConvAxis& h() const { return axes_[1]; }

@@ -3,12 +3,13 @@
 // For each block of pixels, a table says where each run of the sum starts. A run is the channels
 // under one tap, or under a whole line of the window if those follow each other in x. A run outside
 // x points at zeros, and a line that is partly outside at a padded copy, so that the kernel knows
-// nothing of borders.
+// nothing of borders. Images of few channels go through a PaddedBand instead.
 #include <algorithm>
 
 #include "src/steps/conv.h"
 #include "src/steps/layer_output.h"
 #include "src/steps/packed_product.h"
+#include "src/steps/padded_band.h"
 
 namespace nnplay::player {
 namespace {
@@ -25,7 +26,7 @@ class DirectConv final : public Step, RowSource {
     const Tensor x = binder.read(0);
     const Tensor weights = binder.read(1);
     output_.bind(binder, groups_);
-    geometry_.bind(binder, x, output_.y());
+    geometry_.bind_planar(binder, x, output_.y());
     channels_ = x.extent[4];
     require(channels_ % groups_ == 0, "the groups must divide the channels");
     require(weights.rank == 1, "a Conv's weights must have one axis");
@@ -35,14 +36,20 @@ class DirectConv final : public Step, RowSource {
 
     const ConvAxis& w = geometry_.w();
     const bool dense = groups_ == 1 && w.dilation == 1 && w.x_stride == channels_;
-    run_taps_ = dense && channels_ < kChannelsWorthARun ? w.taps : 1;
+    const bool banded = groups_ == 1 && band_.bind(x);
+    require(banded || x.contiguous(4) || output_.y().elements() == 0,
+            "the channels of this Conv must be contiguous");
+    run_taps_ = banded || (dense && channels_ < kChannelsWorthARun) ? w.taps : 1;
+    const RowSource* source = this;
+    if (geometry_.pointwise() || channels_ == 0) source = nullptr;
+    if (banded) source = &band_;
     product_.bind(binder,
                   {.a = x,
                    .b = weights,
                    .runs = geometry_.taps() / run_taps_,
                    .run_length = run_taps_ * group_channels,
                    .groups = groups_,
-                   .source = geometry_.pointwise() || channels_ == 0 ? nullptr : this},
+                   .source = source},
                   output_);
   }
 
@@ -64,8 +71,8 @@ class DirectConv final : public Step, RowSource {
     std::fill_n(reinterpret_cast<float*>(scratch), run_floats(), 0.0F);
   }
 
-  void point(const float* x, int64_t first, int64_t rows, const float** table,
-             std::byte* scratch) const override {
+  void point(const nnp_kernels& /*kernels*/, const float* x, int64_t first, int64_t rows,
+             const float** table, std::byte* scratch) const override {
     const float* zeros = reinterpret_cast<float*>(scratch);
     float* copies = reinterpret_cast<float*>(scratch) + run_floats();
     const int64_t line_runs = run_taps_ > 1 ? 1 : geometry_.w().taps;
@@ -112,6 +119,7 @@ class DirectConv final : public Step, RowSource {
   }
 
   ConvGeometry geometry_;
+  PaddedBand band_{geometry_};
   LayerOutput output_;
   PackedProduct product_;
   int64_t groups_;

@@ -22,8 +22,10 @@ namespace {
 using winograd::kMostPoints;
 using winograd::kSlabColumns;
 
-/// The channels that are spread at once, so that a half-transformed tile stays in L1.
-constexpr int64_t kSpreadChannels = 64;
+/// The channels that are transformed at once, of one tile or of several narrow ones: enough to hide
+/// the cost of starting a pass, and few enough to stay in L1 between the two.
+constexpr int64_t kPassChannels = 64;
+static_assert(kPassChannels >= kSlabColumns);
 /// The floats of a block's spread inputs that suit L2.
 constexpr int64_t kBlockFloats = int64_t{56} * 1024;
 /// With fewer tiles in a block, its weights would be used up faster than memory delivers them.
@@ -31,10 +33,21 @@ constexpr int64_t kLeastBlockTiles = 30;
 constexpr int64_t kMostBlockTiles = 48;
 /// A layer with less arithmetic takes under 10 us, and stays on one thread.
 constexpr int64_t kFlopsWorthAThread = 1'500'000;
+/// A larger image is likely to come from memory, and is worth prefetching.
+constexpr int64_t kCachedFloats = int64_t{1024} * 1024;
 constexpr int64_t kLineFloats = 16;
 
-constexpr int64_t whole_lines(int64_t floats) {
-  return divide_up(floats, kLineFloats) * kLineFloats;
+/// The floats from one point's matrix to the next: with a line to spare for the kernels, and an odd
+/// number of lines, so that the points fall in different sets of the cache.
+constexpr int64_t point_stride(int64_t floats) {
+  return ((divide_up(floats, kLineFloats) + 1) | 1) * kLineFloats;
+}
+
+/// Asks for the lines of `pixels`, `stride` apart, to be brought into L2.
+void prefetch(const float* start, int64_t pixels, int64_t stride, int64_t channels) {
+  for (int64_t pixel = 0; pixel < pixels; ++pixel, start += stride) {
+    for (int64_t i = 0; i < channels; i += kLineFloats) __builtin_prefetch(start + i, 0, 2);
+  }
 }
 
 /// The form along h or w.
@@ -97,6 +110,7 @@ class WinogradConv final : public Step {
     tiles_ = y.extent[0] * h_.tiles * w_.tiles;
     slabs_ = divide_up(columns_, kSlabColumns);
     threads_ = flops_ < kFlopsWorthAThread ? 1 : binder.threads();
+    prefetches_ = std::max(x.elements(), y.elements()) > kCachedFloats;
     choose_blocks();
     binder.need_scratch(checked_mul(sums_start() + points_ * sums_stride_, int64_t{sizeof(float)}));
     binder.need_shared_scratch(binder.threads() * int64_t{sizeof(Held)});
@@ -112,7 +126,7 @@ class WinogradConv final : public Step {
       float* scratch = frame.scratch<float>(thread);
       if (held[thread].block != block) spread(frame, first, count, scratch);
       held[thread].block = block;
-      multiply(frame, count, task % slabs_ * kSlabColumns, scratch);
+      multiply(frame, first, count, task % slabs_ * kSlabColumns, scratch);
       gather(frame, first, count, task % slabs_ * kSlabColumns, scratch);
     };
     const int64_t tasks = divide_up(tiles_, block_tiles_) * slabs_;
@@ -133,9 +147,10 @@ class WinogradConv final : public Step {
     int64_t block = -1;
   };
 
-  // A thread's scratch holds zeros, a half-transformed tile, the spread inputs and the sums.
-  static constexpr int64_t kHalfStart = kSpreadChannels;
-  int64_t spread_start() const { return kHalfStart + points_ * kSpreadChannels; }
+  // A thread's scratch holds zeros, half-transformed tiles, the spread inputs and the sums.
+  static constexpr int64_t kHalfStart = kPassChannels;
+  static constexpr int64_t kHalfStride = kPassChannels + kLineFloats;
+  int64_t spread_start() const { return kHalfStart + points_ * kHalfStride; }
   int64_t sums_start() const { return spread_start() + points_ * spread_stride_; }
 
   void choose_blocks() {
@@ -145,10 +160,9 @@ class WinogradConv final : public Step {
     int64_t blocks = divide_up(tiles_, most);
     if (blocks > 1) blocks = divide_up(blocks, threads_) * threads_;
     block_tiles_ = divide_up(tiles_, blocks);
-    // An odd number of lines between points spreads them over the sets of the cache.
-    spread_stride_ = checked_mul(block_tiles_, whole_lines(channels_)) | kLineFloats;
-    sums_stride_ = block_tiles_ * kSlabColumns | kLineFloats;
-    checked_mul(spread_stride_, 2 * points_);
+    checked_mul(nnp_padded_columns(channels_), 2 * points_ * block_tiles_);
+    spread_stride_ = point_stride(block_tiles_ * nnp_padded_columns(channels_));
+    sums_stride_ = point_stride(block_tiles_ * kSlabColumns);
   }
 
   /// Calls `visit(i, corner)` for `count` tiles from `first` on.
@@ -195,53 +209,111 @@ class WinogradConv final : public Step {
     }
   }
 
+  bool is_interior(const Corner& at) const {
+    const ConvAxis& h = geometry_.h();
+    const ConvAxis& w = geometry_.w();
+    return h.input(at.h, 0) >= 0 && h.input(at.h, h_.inputs()) <= h.x_extent &&
+           w.input(at.w, 0) >= 0 && w.input(at.w, w_.inputs()) <= w.x_extent;
+  }
+
+  /// Where a tile's inputs start, be that inside x or not.
+  int64_t x_offset(const Corner& at) const {
+    const ConvAxis& h = geometry_.h();
+    const ConvAxis& w = geometry_.w();
+    return at.n * x_batch_stride_ + h.input(at.h, 0) * h.x_stride + w.input(at.w, 0) * w.x_stride;
+  }
+
+  static int64_t offset_in(const Tensor& image, const Corner& at) {
+    return at.n * image.stride[0] + at.h * image.stride[2] + at.w * image.stride[3];
+  }
+
   void spread(const Frame& frame, int64_t first, int64_t count, float* scratch) const {
-    std::fill_n(scratch, kSpreadChannels, 0.0F);
+    const float* x = frame.at<float>(x_);
+    const int64_t padded = nnp_padded_columns(channels_);
     float* half = scratch + kHalfStart;
-    const int64_t half_row = w_.inputs() * kSpreadChannels;
-    Pixels inputs;
+    std::fill_n(scratch, kPassChannels, 0.0F);
+    Pixels interior;
+    Pixels border;
     Pixels halves;
-    point(halves, half, h_.points(), half_row, w_.inputs(), kSpreadChannels);
+    point(interior, x, w_.inputs(), geometry_.w().x_stride, h_.inputs(), geometry_.h().x_stride);
+    point(halves, half, h_.points(), w_.inputs() * kHalfStride, w_.inputs(), kHalfStride);
     nnp_winograd_pass down{.matrix = h_.spread(),
                            .lines = w_.inputs(),
                            .results = h_.points(),
-                           .x = inputs.data(),
-                           .epilogue = {.y = half, .y_stride = half_row},
-                           .y_line_stride = kSpreadChannels};
-    nnp_winograd_pass across{.matrix = w_.spread(),
-                             .lines = h_.points(),
-                             .results = w_.points(),
-                             .x = halves.data(),
-                             .epilogue = {.y_stride = spread_stride_},
-                             .y_line_stride = w_.points() * spread_stride_};
+                           .epilogue = {.y_stride = w_.inputs() * kHalfStride},
+                           .y_line_stride = kHalfStride};
+    nnp_winograd_pass across{
+        .matrix = w_.spread(),
+        .lines = h_.points(),
+        .results = w_.points(),
+        .x = halves.data(),
+        .epilogue = {.y = scratch + spread_start(), .y_stride = spread_stride_},
+        .y_line_stride = w_.points() * spread_stride_};
     for_each_tile(first, count, [&](int64_t tile, const Corner& at) {
-      for (int64_t channel = 0; channel < channels_; channel += kSpreadChannels) {
-        point_at_inputs(inputs, frame.at<float>(x_) + channel, at, scratch);
-        down.channels = across.channels = std::min(kSpreadChannels, channels_ - channel);
-        across.epilogue.y = scratch + spread_start() + tile * whole_lines(channels_) + channel;
+      const bool inside = is_interior(at);
+      for (int64_t channel = 0; channel < channels_; channel += kPassChannels) {
+        if (!inside) point_at_inputs(border, x + channel, at, scratch);
+        down.x = inside ? interior.data() : border.data();
+        down.x_offset = inside ? x_offset(at) + channel : 0;
+        down.channels = std::min(kPassChannels, channels_ - channel);
+        down.epilogue.y = half + across.channels;
         frame.kernels->product->spread(&down);
+        across.channels += nnp_padded_columns(down.channels);
+        if (across.channels + padded <= kPassChannels && tile + 1 < count) continue;
         frame.kernels->product->spread(&across);
+        across.epilogue.y += across.channels;
+        across.channels = 0;
       }
     });
   }
 
-  void multiply(const Frame& frame, int64_t count, int64_t column, float* scratch) const {
+  /// Prefetches what a tile is about to write, and its share of what the next block will read.
+  void prefetch_for(const Frame& frame, int64_t tile, int64_t column) const {
+    const int64_t columns = std::min(kSlabColumns, columns_ - column);
+    for_each_tile(tile, 1, [&](int64_t, const Corner& at) {
+      for (const Tensor* image : {&output_.y(), &output_.residual()}) {
+        if (!*image) continue;
+        const float* start = frame.at<float>(image->address) + offset_in(*image, at) + column;
+        for (int64_t row = 0; row < h_.outputs; ++row) {
+          prefetch(start + row * image->stride[2], w_.outputs, image->stride[3], columns);
+        }
+      }
+    });
+    if (tile + block_tiles_ >= tiles_) return;
+    for_each_tile(tile + block_tiles_, 1, [&](int64_t, const Corner& at) {
+      const float* start = frame.at<float>(x_) + x_offset(at);
+      for (int64_t row = column / kSlabColumns; row < h_.inputs(); row += slabs_) {
+        prefetch(start + row * geometry_.h().x_stride, int64_t{w_.outputs} * w_.stride,
+                 geometry_.w().x_stride, channels_);
+      }
+    });
+  }
+
+  void multiply(const Frame& frame, int64_t first, int64_t count, int64_t column,
+                float* scratch) const {
     std::array<const float*, kMostBlockTiles> rows;
     for (int64_t tile = 0; tile < count; ++tile) {
-      rows[tile] = scratch + spread_start() + tile * whole_lines(channels_);
+      rows[tile] = scratch + spread_start() + tile * nnp_padded_columns(channels_);
     }
-    nnp_product product{.rows = count,
-                        .columns = nnp_padded_columns(std::min(kSlabColumns, columns_ - column)),
-                        .runs = 1,
-                        .run_length = channels_,
-                        .a = rows.data(),
-                        .b = frame.at<float>(weights_) + column * points_ * channels_,
-                        .epilogue = {.y = scratch + sums_start(), .y_stride = kSlabColumns}};
-    for (int64_t point = 0; point < points_; ++point) {
-      frame.kernels->product->multiply(&product);
-      product.a_offset += spread_stride_;
-      product.b += channels_ * product.columns;
-      product.epilogue.y += sums_stride_;
+    const int64_t columns = nnp_padded_columns(std::min(kSlabColumns, columns_ - column));
+    const float* weights = frame.at<float>(weights_) + column * points_ * channels_;
+    // Prefetches go between the products a few at a time, so that they never fill the queue.
+    const int64_t parts = prefetches_ ? count : 1;
+    for (int64_t part = 0, point = 0; part < parts; ++part) {
+      if (prefetches_) prefetch_for(frame, first + part, column);
+      const nnp_product product{
+          .rows = count,
+          .columns = columns,
+          .runs = 1,
+          .run_length = channels_,
+          .a = rows.data(),
+          .a_offset = point * spread_stride_,
+          .b = weights + point * channels_ * columns,
+          .epilogue = {.y = scratch + sums_start() + point * sums_stride_, .y_stride = columns}};
+      const nnp_product_series series{points_ * (part + 1) / parts - point, spread_stride_,
+                                      sums_stride_};
+      frame.kernels->product->multiply_series(&product, &series);
+      point += series.count;
     }
   }
 
@@ -250,36 +322,38 @@ class WinogradConv final : public Step {
     const Tensor& y = output_.y();
     const Tensor& residual = output_.residual();
     const int64_t columns = std::min(kSlabColumns, columns_ - column);
+    const int64_t padded = nnp_padded_columns(columns);
     float* half = scratch + kHalfStart;
-    const int64_t half_row = w_.points() * kSlabColumns;
     Pixels sums;
     Pixels halves;
     point(sums, scratch + sums_start(), w_.points(), sums_stride_, h_.points(),
           w_.points() * sums_stride_);
-    point(halves, half, h_.outputs, half_row, w_.points(), kSlabColumns);
+    point(halves, half, h_.outputs, w_.points() * kHalfStride, w_.points(), kHalfStride);
     nnp_winograd_pass down{.matrix = h_.gather(),
                            .lines = w_.points(),
                            .results = h_.outputs,
-                           .channels = nnp_padded_columns(columns),
                            .x = sums.data(),
-                           .epilogue = {.y = half, .y_stride = half_row},
-                           .y_line_stride = kSlabColumns};
+                           .epilogue = {.y = half, .y_stride = w_.points() * kHalfStride},
+                           .y_line_stride = kHalfStride};
     nnp_winograd_pass across{.matrix = w_.gather(),
                              .channels = columns,
                              .x = halves.data(),
                              .residual_line_stride = residual.stride[2],
                              .y_line_stride = y.stride[2]};
     for_each_tile(first, count, [&](int64_t tile, const Corner& at) {
-      const auto offset = [&](const Tensor& image) {
-        return at.n * image.stride[0] + at.h * image.stride[2] + at.w * image.stride[3];
-      };
-      down.x_offset = tile * kSlabColumns;
-      frame.kernels->product->gather(&down);
+      if (across.x_offset == down.channels) {
+        down.x_offset = tile * padded;
+        down.channels = std::min(kPassChannels / padded, count - tile) * padded;
+        frame.kernels->product->gather(&down);
+        across.x_offset = 0;
+      }
       across.lines = std::min<int64_t>(h_.outputs, y.extent[2] - at.h);
       across.results = std::min<int64_t>(w_.outputs, y.extent[3] - at.w);
       across.epilogue = output_.epilogue(
-          frame, {offset(residual), residual.stride[3], offset(y), y.stride[3]}, 0, column);
+          frame, {offset_in(residual, at), residual.stride[3], offset_in(y, at), y.stride[3]}, 0,
+          column);
       frame.kernels->product->gather(&across);
+      across.x_offset += padded;
       for (int64_t line = 0; line < across.lines; ++line, across.epilogue.y += y.stride[2]) {
         output_.finish(frame, across.epilogue, across.results, columns);
       }
@@ -302,6 +376,7 @@ class WinogradConv final : public Step {
   int64_t slabs_ = 0;
   int64_t block_tiles_ = 0;
   int threads_ = 1;
+  bool prefetches_ = false;
   /// The floats from one point's matrix to the next.
   int64_t spread_stride_ = 0;
   int64_t sums_stride_ = 0;

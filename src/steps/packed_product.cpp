@@ -2,7 +2,9 @@
 #include "src/steps/packed_product.h"
 
 #include <algorithm>
+#include <optional>
 
+#include "kernels/copy.h"
 #include "kernels/product.h"
 #include "schema/panels.h"
 
@@ -17,7 +19,6 @@ constexpr int64_t kResidentWeights = int64_t{32} * 1024;
 constexpr int64_t kSmallBlock = int64_t{12} * 1024;
 /// Larger weights stream past once for each block, which then holds as much of a as suits L2.
 constexpr int64_t kLargeBlock = int64_t{64} * 1024;
-constexpr int64_t kMostBlockRows = 10 * kRowMultiple;
 /// With fewer rows, a panel is used up before the next has arrived from memory.
 constexpr int64_t kRowsToHideMemory = 2 * kRowMultiple;
 
@@ -25,11 +26,22 @@ constexpr int64_t kRowsToHideMemory = 2 * kRowMultiple;
 constexpr double kMultiplyNs = 0.02;
 constexpr double kWeightNs = 0.1;
 
+/// A result of more floats does not stay in L2, and a shallow tile ends before its lines arrive.
+constexpr int64_t kResidentResult = int64_t{128} * 1024;
+
+/// The thin kernel pays for the tail of each run and for adding up lanes, so it needs runs of at
+/// least this length, and this many terms for each column.
+constexpr int64_t kThinRun = 16;
+constexpr int64_t kThinTerms = 32;
+
+constexpr int64_t whole_lines(int64_t bytes) { return divide_up(bytes, 64) * 64; }
+
 int64_t choose_block_rows(int64_t depth, int64_t columns, int64_t groups) {
   const bool resident = depth * columns * groups <= kResidentWeights;
   const int64_t rows = resident ? kSmallBlock / (depth + columns)
                                 : kLargeBlock / std::min<int64_t>(depth, NNP_PRODUCT_PASS_DEPTH);
-  return std::clamp(rows / kRowMultiple * kRowMultiple, kRowMultiple, kMostBlockRows);
+  return std::clamp(rows / kRowMultiple * kRowMultiple, kRowMultiple,
+                    PackedProduct::kMostBlockRows);
 }
 
 }  // namespace
@@ -61,8 +73,14 @@ void PackedProduct::bind(Binder& binder, const Operands& operands, const LayerOu
   choose_split(binder.threads());
 
   const int64_t rows = std::min(block_rows_, matrix_.extent);
-  table_bytes_ = divide_up(runs_ * rows * int64_t{sizeof(float*)}, 64) * 64;
-  binder.need_scratch(table_bytes_ + (source_ != nullptr ? source_->scratch_bytes(rows) : 0));
+  thin_ = groups_ == 1 && columns_ <= NNP_PRODUCT_THIN_COLUMNS && run_length_ >= kThinRun &&
+          depth >= kThinTerms * columns_;
+  looks_ahead_ = depth * columns_ * groups_ <= kResidentWeights && y.elements() > kResidentResult;
+  table_bytes_ = whole_lines(runs_ * rows * int64_t{sizeof(float*)});
+  source_start_ =
+      table_bytes_ + (thin_ ? whole_lines(depth * columns_ * int64_t{sizeof(float)}) : 0);
+  binder.need_scratch(
+      checked_add(source_start_, source_ != nullptr ? source_->scratch_bytes(rows) : 0));
 }
 
 void PackedProduct::choose_split(int threads) {
@@ -103,10 +121,13 @@ void PackedProduct::run_task(const Frame& frame, const LayerOutput& output, int6
     block.columns =
         std::min(panel_split_.end(task) * NNP_PANEL_WIDTH, columns_) - block.first_column;
   }
-  if (source_ != nullptr) source_->prepare(frame.scratch(thread) + table_bytes_);
+  if (source_ != nullptr) source_->prepare(frame.scratch(thread) + source_start_);
 
   int64_t matrix_start = row - row % matrix_.extent;
+  std::optional<int64_t> transposed;
   const auto run_matrix = [&](const Rows::Offsets& offsets) {
+    if (thin_ && transposed != offsets[kB]) transpose_weights(frame, offsets[kB], thread);
+    transposed = offsets[kB];
     const int64_t stop = std::min(end, matrix_start + matrix_.extent);
     // Blocks of like size, lest a last one of a few rows read all the weights for little work.
     int64_t even = stop - row;
@@ -126,12 +147,26 @@ void PackedProduct::run_task(const Frame& frame, const LayerOutput& output, int6
   matrices_.for_each(row / matrix_.extent, divide_up(end, matrix_.extent), run_matrix);
 }
 
+void PackedProduct::transpose_weights(const Frame& frame, int64_t offset, int thread) const {
+  const int64_t depth = runs_ * run_length_;
+  const nnp_copy_block block{.size = sizeof(float),
+                             .rows = columns_,
+                             .columns = depth,
+                             .x_row_stride = 1,
+                             .x_column_stride = NNP_NARROW_PANEL_WIDTH,
+                             .y_row_stride = depth,
+                             .y_column_stride = 1};
+  frame.kernels->copy->copy(&block, frame.at<float>(b_) + offset,
+                            frame.scratch(thread) + table_bytes_);
+}
+
 void PackedProduct::run_block(const Frame& frame, const LayerOutput& output, const Block& block,
                               int thread) const {
   const float** table = frame.scratch<const float*>(thread);
   const float* a = frame.at<float>(a_) + block.offsets[kA];
   if (source_ != nullptr) {
-    source_->point(a, block.first_row, block.rows, table, frame.scratch(thread) + table_bytes_);
+    source_->point(*frame.kernels, a, block.first_row, block.rows, table,
+                   frame.scratch(thread) + source_start_);
   } else if (runs_ > 0) {
     const int64_t stride = matrix_.stride[kA];
     for (int64_t row = 0; row < block.rows; ++row) table[row] = a + row * stride;
@@ -141,7 +176,7 @@ void PackedProduct::run_block(const Frame& frame, const LayerOutput& output, con
                                  block.offsets[kY], matrix_.stride[kY]};
   for (int64_t group = 0; group < groups_; ++group) {
     const int64_t columns_before = group * nnp_padded_columns(columns_) + block.first_column;
-    const nnp_product product{
+    nnp_product product{
         .rows = block.rows,
         .columns = block.columns,
         .runs = runs_,
@@ -149,8 +184,15 @@ void PackedProduct::run_block(const Frame& frame, const LayerOutput& output, con
         .a = table,
         .a_offset = group * run_length_,
         .b = frame.at<float>(b_) + block.offsets[kB] + columns_before * runs_ * run_length_,
-        .epilogue = output.epilogue(frame, place, group, block.first_column)};
-    frame.kernels->product->multiply(&product);
+        .epilogue = output.epilogue(frame, place, group, block.first_column),
+        .run_stride = source_ != nullptr ? source_->run_stride() : 0,
+        .rows_ahead = looks_ahead_ ? block.rows : 0};
+    if (thin_) {
+      product.b = reinterpret_cast<float*>(frame.scratch(thread) + table_bytes_);
+      frame.kernels->product->multiply_thin(&product);
+    } else {
+      frame.kernels->product->multiply(&product);
+    }
     output.finish(frame, product.epilogue, block.rows, block.columns);
   }
 }

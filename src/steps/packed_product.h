@@ -16,8 +16,10 @@ class RowSource {
   /// Readies a task's scratch.
   virtual void prepare(std::byte* scratch) const = 0;
   /// Fills `table` as `nnp_product.a`, for the rows of y from `first`, counted over all its axes.
-  virtual void point(const float* a, int64_t first, int64_t rows, const float** table,
-                     std::byte* scratch) const = 0;
+  virtual void point(const nnp_kernels& kernels, const float* a, int64_t first, int64_t rows,
+                     const float** table, std::byte* scratch) const = 0;
+  /// As `nnp_product.run_stride`.
+  virtual int64_t run_stride() const { return 0; }
 
  protected:
   ~RowSource() = default;
@@ -25,6 +27,9 @@ class RowSource {
 
 class PackedProduct {
  public:
+  /// No more rows are ever asked of a source at once.
+  static constexpr int64_t kMostBlockRows = 240;
+
   /// Operands that the caller has checked against each other and against y.
   struct Operands {
     /// Has y's axes before the last, unless there is a `source`.
@@ -59,6 +64,7 @@ class PackedProduct {
 
   void choose_split(int threads);
   void run_task(const Frame& frame, const LayerOutput& output, int64_t task, int thread) const;
+  void transpose_weights(const Frame& frame, int64_t offset, int thread) const;
   void run_block(const Frame& frame, const LayerOutput& output, const Block& block,
                  int thread) const;
 
@@ -75,7 +81,13 @@ class PackedProduct {
   Rows matrices_;
   Rows::Loop matrix_;
   int64_t block_rows_ = 0;
+  /// Whether the thin kernel is used, on a transposed copy of the weights.
+  bool thin_ = false;
+  /// Whether blocks prefetch the next one's part of y.
+  bool looks_ahead_ = false;
+  /// A thread's scratch holds the table of rows, then those weights, then the source's part.
   int64_t table_bytes_ = 0;
+  int64_t source_start_ = 0;
   /// A task is a range of the rows of all matrices, by a range of panels.
   Split row_split_;
   Split panel_split_;

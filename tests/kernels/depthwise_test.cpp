@@ -31,7 +31,7 @@ class Depthwise : public KernelTest {
     job.epilogue = {variant % 5 > 0 ? bias.data() : nullptr,
                     variant % 7 < 3 ? residual.data() : nullptr,
                     job.channels,
-                    kFusedActivations[variant / 2 % 3],
+                    kFusedActivations[variant / 2 % std::size(kFusedActivations)],
                     y.data(),
                     y_stride};
     kernels().depthwise->convolve(&job);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 
 #include "kernels/function.h"
@@ -11,8 +12,10 @@ namespace nnplay::test {
 /// What lies between the rows of a result, and must still be there afterwards.
 inline constexpr float kUntouched = 12345;
 
-inline constexpr nnp_activation kFusedActivations[] = {
-    {NNP_Identity, 0, 0}, {NNP_Clamp, -0.25F, 0.5F}, {NNP_HardSwish, 1 / 6.0F, 0.5F}};
+inline constexpr nnp_activation kFusedActivations[] = {{NNP_Identity, 0, 0},
+                                                       {NNP_Clamp, -0.25F, 0.5F},
+                                                       {NNP_HardSwish, 1 / 6.0F, 0.5F},
+                                                       {NNP_LeakyRelu, 0.25F, 0}};
 
 inline double activated(const nnp_activation& activation, double x) {
   const double alpha = activation.alpha;
@@ -21,6 +24,7 @@ inline double activated(const nnp_activation& activation, double x) {
     case NNP_Clamp: return std::clamp(x, alpha, beta);
     case NNP_HardSwish: return x * std::clamp(alpha * x + beta, 0.0, 1.0);
     case NNP_LeakyRelu: return x < 0 ? alpha * x : x;
+    case NNP_Elu: return x < 0 ? alpha * std::expm1(x) : x;
     default: return x;
   }
 }

@@ -72,8 +72,8 @@ TEST_P(Product, MatchesTheFormulaForEveryTileTailAndEpilogue) {
       for (const auto& [runs, length] : {std::pair{0, 0}, {1, 1}, {1, 16}, {3, 9}, {9, 6}}) {
         Problem problem(rows, columns, runs, length);
         nnp_epilogue& epilogue = problem.product.epilogue;
-        epilogue.activation = kFusedActivations[++variant % 3];
-        if (variant % 4 == 1) epilogue.bias = nullptr;
+        epilogue.activation = kFusedActivations[++variant % std::size(kFusedActivations)];
+        if (variant % 3 == 1) epilogue.bias = nullptr;
         if (variant % 7 < 3) epilogue.residual = nullptr;
         multiply(problem.product);
         ASSERT_NO_FATAL_FAILURE(problem.check());
@@ -120,6 +120,56 @@ TEST_P(Product, GivesARowTheSameBitsInAnyTile) {
     part.epilogue.y = y.data();
     multiply(part);
     EXPECT_EQ(std::memcmp(y.data(), whole.y.data(), y.size() * sizeof(float)), 0) << rows;
+  }
+}
+
+TEST_P(Product, FindsEvenlySpacedRunsFromOnePointer) {
+  for (const int64_t length : {5, NNP_PRODUCT_PASS_DEPTH / 2}) {
+    Problem problem(11, 21, 3, length);
+    const std::vector<const float*> firsts(problem.table.begin(), problem.table.begin() + 11);
+    problem.product.a = firsts.data();
+    problem.product.run_stride = 11 * length;
+    multiply(problem.product);
+    problem.check();
+  }
+}
+
+TEST_P(Product, ThinMatchesTheFormula) {
+  for (int64_t columns = 1; columns <= NNP_PRODUCT_THIN_COLUMNS; ++columns) {
+    for (const auto& [rows, runs, length] : {std::tuple{1, 1, 3}, {8, 3, 16}, {13, 2, 21}}) {
+      Problem problem(rows, columns, runs, length);
+      const int64_t depth = int64_t{runs} * length;
+      const Guarded<float> transposed(depth * columns);
+      for (int64_t i = 0; i < depth * columns; ++i) {
+        transposed[i] = problem.b[packed_index(depth, columns, i % depth, i / depth)];
+      }
+      problem.product.b = transposed.data();
+      problem.product.epilogue.activation = kFusedActivations[columns - 1];
+      kernels().product->multiply_thin(&problem.product);
+      ASSERT_NO_FATAL_FAILURE(problem.check());
+    }
+  }
+}
+
+TEST_P(Product, ASeriesIsItsProductsInTurn) {
+  constexpr int64_t kRows = 7;
+  constexpr int64_t kColumns = 21;
+  for (const int64_t depth : {9, NNP_PRODUCT_PASS_DEPTH + 1}) {
+    // Its two runs and the two halves of its weights serve as the operands of two products.
+    const Problem problem(kRows, kColumns, 2, depth);
+    const nnp_product_series series{2, kRows * depth, kRows * kColumns};
+    std::vector<float> together(2 * series.y_step);
+    std::vector<float> apart(together.size());
+    nnp_product product = problem.product;
+    product.runs = 1;
+    product.epilogue = {.y = together.data(), .y_stride = kColumns};
+    kernels().product->multiply_series(&product, &series);
+    for (int64_t i = 0; i < series.count; ++i, product.b += depth * padded(kColumns)) {
+      product.epilogue.y = apart.data() + i * series.y_step;
+      multiply(product);
+      product.a_offset += series.a_step;
+    }
+    EXPECT_EQ(together, apart);
   }
 }
 

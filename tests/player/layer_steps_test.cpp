@@ -14,7 +14,7 @@ namespace {
 using Sizes = std::vector<int64_t>;
 
 /// Not fused by the kernels, so the steps have to apply it.
-constexpr nnp_activation kLeaky = {NNP_LeakyRelu, 0.25F, 0};
+constexpr nnp_activation kUnfused = {NNP_Elu, 0.25F, 0};
 
 /// An array with `gap` unused elements after each item along `gapped_axis`.
 struct Array {
@@ -105,6 +105,10 @@ const std::vector<ConvCase>& conv_cases() {
   static const std::vector<ConvCase> cases = {
       {"first layer", {2, 1, 25, 27, 3}, {2, 1, 13, 14, 20}, {{7, 2, 1, 3}, {7, 2, 1, 3}}},
       {"run per tap", {1, 1, 3, 4, 100}, {1, 1, 3, 4, 75}, {{3, 1, 1, 1}, {3, 1, 1, 1}}},
+      {"several bands", {1, 1, 14, 700, 4}, {1, 1, 13, 699, 1}, {{2, 1, 1, 0}, {3, 1, 2, 1}}},
+      {"band of many images", {90, 1, 2, 2, 2}, {90, 1, 2, 2, 3}, {{3, 1, 1, 1}, {2, 3, 1, 1}}},
+      {"thin", {1, 1, 6, 7, 19}, {1, 1, 6, 7, 2}, {{3, 1, 1, 1}, {3, 1, 1, 1}}},
+      {"thin on a band", {1, 1, 6, 7, 8}, {1, 1, 6, 7, 1}, {{3, 1, 1, 1}, {3, 1, 1, 1}}},
       {"pointwise", {2, 1, 9, 17, 58}, {2, 1, 9, 17, 58}, {}},
       {"strided pointwise", {1, 1, 7, 7, 9}, {1, 1, 4, 4, 8}, {{1, 2, 1, 0}, {1, 2, 1, 0}}},
       {"grouped pointwise", {1, 1, 5, 5, 12}, {1, 1, 5, 5, 30}, {}, 3},
@@ -195,7 +199,7 @@ TEST_P(LayerSteps, ConvMatchesTheFormulaOnDenseImagesAndOnSlices) {
       for (auto* array : {&problem.x, &problem.weights, &problem.bias, &problem.residual}) {
         randomise(array->data);
       }
-      const nnp_activation activation = gap == 0 ? nnp_activation{NNP_Clamp, -1, 6} : kLeaky;
+      const nnp_activation activation = gap == 0 ? nnp_activation{NNP_Clamp, -1, 6} : kUnfused;
       problem.operation.activation = in_schema(activation);
       const auto compute = [&](int threads) {
         StepRig rig(problem.operation, kernels(), threads);
@@ -249,7 +253,7 @@ TEST_P(LayerSteps, WinogradMatchesTheFormulaInEveryForm) {
     const Array slabs({problem.inputs * h.points() * w.points() * padded(y[4])});
     transform_weights(problem, h, w, slabs);
 
-    const nnp_activation activation = i % 4 < 3 ? kFusedActivations[i % 4] : kLeaky;
+    const nnp_activation activation = i % 5 < 4 ? kFusedActivations[i % 5] : kUnfused;
     problem.operation.activation = in_schema(activation);
     problem.operation.algorithm = schema::ConvAlgorithm::Winograd;
     problem.operation.tile_height = h.outputs;
@@ -308,8 +312,9 @@ TEST_P(LayerSteps, ConvRejectsOperandsThatDoNotFit) {
 TEST_P(LayerSteps, MatMulOnWhatPackMatrixWroteMatchesTheFormula) {
   // The batch, how many b there are, m, k, n and the gap between the matrices of a and y.
   constexpr int64_t kCases[][6] = {
-      {1, 1, 1, 300, 601, 0}, {3, 1, 37, 70, 45, 0}, {3, 1, 37, 70, 45, 7}, {5, 5, 29, 64, 70, 0},
-      {4, 4, 1, 9, 8, 0},     {2, 1, 3, 0, 5, 0},    {2, 2, 0, 4, 5, 0},    {1, 1, 9, 800, 100, 0}};
+      {3, 3, 11, 130, 3, 0}, {1, 1, 1, 300, 601, 0}, {3, 1, 37, 70, 45, 0},
+      {3, 1, 37, 70, 45, 7}, {5, 5, 29, 64, 70, 0},  {4, 4, 1, 9, 8, 0},
+      {2, 1, 3, 0, 5, 0},    {2, 2, 0, 4, 5, 0},     {1, 1, 9, 800, 100, 0}};
   for (const auto& sizes : kCases) {
     const int64_t batch = sizes[0], bs = sizes[1], m = sizes[2], k = sizes[3], n = sizes[4];
     SCOPED_TRACE(testing::PrintToString(sizes));
@@ -317,7 +322,7 @@ TEST_P(LayerSteps, MatMulOnWhatPackMatrixWroteMatchesTheFormula) {
     const Array packed({bs, k * padded(n)}), y({batch, m, n}, sizes[5]);
     for (auto* array : {&a, &b, &bias, &residual}) randomise(array->data);
     schema::MatMulT operation;
-    operation.activation = in_schema(kLeaky);
+    operation.activation = in_schema(kUnfused);
 
     const auto compute = [&](int threads) {
       StepRig pack(schema::PackMatrixT{}, kernels(), threads);
@@ -338,7 +343,7 @@ TEST_P(LayerSteps, MatMulOnWhatPackMatrixWroteMatchesTheFormula) {
       const float* column = b.data.data() + (at[0] % bs * n + at[2]) * k;
       double sum = double{bias.data[at[2]]} + residual.data[at[2]];
       for (int64_t i = 0; i < k; ++i) sum += double{row[i]} * column[i];
-      return activated(kLeaky, sum);
+      return activated(kUnfused, sum);
     });
   }
 }
