@@ -131,7 +131,7 @@ Value attend_with(const Heads& heads, Value weights) {
 }
 
 Value rotate(Value x, Value cosines, Value sines, bool interleaved) {
-  const Dim pairs = cosines.extent(-1);
+  const Dim& pairs = cosines.extent(-1);
   require(x.graph(), less_equal(2 * pairs, x.extent(3)),
           "{} elements cannot be rotated in a head of {}", {2 * pairs, x.extent(3)});
   // Positions go before heads, as they do in memory when the heads have just been split.

@@ -138,7 +138,7 @@ Results recurrent(const Call& call, Cell cell, int64_t gates, const std::vector<
   require(call.graph(), less(0, n), "the hidden size must be positive, but is {}", {n});
 
   const Value weights = call.input(kInputWeights);
-  const Dim features = weights.extent(-1);
+  const Dim& features = weights.extent(-1);
   const Biases biases =
       split_biases(checked(call.nonempty_input(kBiases), "B", {d, 2 * width}), cell, width);
   x = matmul(x, swap_axes(merge_axes(checked(weights, "W", {d, width, features}), 0, 2), 0, 1));
