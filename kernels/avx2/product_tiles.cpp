@@ -116,7 +116,8 @@ class Tile {
         asm("" : "+r"(k));
 #pragma GCC unroll kUnroll
         for (int u = 0; u < kUnroll; ++u) {
-          if constexpr (kOnePanel) {
+          // A narrow tile is short of load ports, so it makes do with one prefetch.
+          if (kOnePanel && (kVectors > 1 || u == 0)) {
             _mm_prefetch(prefetch, _MM_HINT_T1);
             prefetch += strip.prefetch_step;
           }

@@ -33,6 +33,8 @@ constexpr int64_t kLeastBlockTiles = 30;
 constexpr int64_t kMostBlockTiles = 48;
 /// A layer with less arithmetic takes under 10 us, and stays on one thread.
 constexpr int64_t kFlopsWorthAThread = 1'500'000;
+/// Each core can afford to read all of so few weights, and then keeps to its own part of the image.
+constexpr int64_t kSharedWeights = int64_t{64} * 1024;
 /// A larger image is likely to come from memory, and is worth prefetching.
 constexpr int64_t kCachedFloats = int64_t{1024} * 1024;
 constexpr int64_t kLineFloats = 16;
@@ -158,7 +160,11 @@ class WinogradConv final : public Step {
     const int64_t most = std::clamp(kBlockFloats / (points_ * channels_) / kTileRows * kTileRows,
                                     kLeastBlockTiles, kMostBlockTiles);
     int64_t blocks = divide_up(tiles_, most);
-    if (blocks > 1) blocks = divide_up(blocks, threads_) * threads_;
+    if (blocks >= threads_ || points_ * channels_ * columns_ <= kSharedWeights) {
+      blocks = divide_up(blocks, threads_) * threads_;
+    } else {
+      blocks = std::max(blocks, divide_up(threads_, slabs_));
+    }
     block_tiles_ = divide_up(tiles_, blocks);
     checked_mul(nnp_padded_columns(channels_), 2 * points_ * block_tiles_);
     spread_stride_ = point_stride(block_tiles_ * nnp_padded_columns(channels_));
@@ -199,12 +205,13 @@ class WinogradConv final : public Step {
     const int64_t top = h.input(at.h, 0);
     const int64_t left = w.input(at.w, 0);
     const int64_t height = h_.inputs();
-    const float** next = pixels.data();
-    for (int64_t column = left; column < left + w_.inputs(); ++column) {
-      const int64_t rows = w.inside(column) ? h.x_extent : 0;
-      const int64_t offset = at.n * x_batch_stride_ + column * w.x_stride;
-      for (int64_t row = top; row < top + height; ++row) {
-        *next++ = row >= 0 && row < rows ? x + offset + row * h.x_stride : zeros;
+    const int64_t end_column = std::min<int64_t>(w_.inputs(), w.x_extent - left);
+    const int64_t end_row = std::min(height, h.x_extent - top);
+    const int64_t corner = x_offset(at);
+    pixels.fill(zeros);
+    for (int64_t column = std::max<int64_t>(-left, 0); column < end_column; ++column) {
+      for (int64_t row = std::max<int64_t>(-top, 0); row < end_row; ++row) {
+        pixels[column * height + row] = x + (corner + column * w.x_stride + row * h.x_stride);
       }
     }
   }

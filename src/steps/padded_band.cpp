@@ -70,7 +70,11 @@ void PaddedBand::point(const nnp_kernels& kernels, const float* x, int64_t first
   geometry_.for_each_stretch(first, first + rows, [&](const Stretch& stretch) {
     const int64_t line = stretch.n * height_ + stretch.h * geometry_.h().stride;
     const float* pixel = band + (line - held.begin) * pitch_ + stretch.w * step;
-    for (int64_t i = 0; i < stretch.pixels; ++i) *table++ = pixel + i * step;
+    const float** pointers = table;
+    const int64_t pixels = stretch.pixels;
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < pixels; ++i) pointers[i] = pixel + i * step;
+    table += pixels;
   });
 }
 
