@@ -66,7 +66,7 @@ View residual_of(Lowering& lowering, const Node& node) {
 /// The bias as one packed row for each of `groups`.
 View packed_bias(Lowering& lowering, const Node& node, int64_t groups) {
   const View bias = lowering.view(node.input(kBias));
-  if (!bias) return bias;
+  if (!bias) return {};
   const View rows = lowering.with_shape(bias, {groups, 1, floor_div(bias.shape[0], groups)});
   const View packed = lowering.packed(rows, 1);
   return *reshaped(packed, {element_count(packed.shape)});

@@ -178,9 +178,11 @@ class WinogradConv final : public Step {
     Corner at{row / h_.tiles, row % h_.tiles * h_.outputs, first % w_.tiles * w_.outputs};
     for (int64_t i = 0; i < count; ++i) {
       visit(i, at);
-      if ((at.w += w_.outputs) < geometry_.w().y_extent) continue;
+      at.w += w_.outputs;
+      if (at.w < geometry_.w().y_extent) continue;
       at.w = 0;
-      if ((at.h += h_.outputs) < geometry_.h().y_extent) continue;
+      at.h += h_.outputs;
+      if (at.h < geometry_.h().y_extent) continue;
       at.h = 0;
       ++at.n;
     }
