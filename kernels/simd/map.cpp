@@ -3,6 +3,7 @@
 
 #include "kernels/simd/elementary.h"
 #include "kernels/simd/partial_functions.h"
+#include "kernels/simd/silu.h"
 
 namespace nnplay::NNP_ISA {
 namespace {
@@ -104,6 +105,16 @@ Vector softplus(Vector x) {
   return if_negative(x, zero()) + (log(sum) + lost);
 }
 
+Vector silu(const Arguments& a) {
+  Vector x[] = {a.x};
+  NNP_ISA::silu(x, a.alpha);
+  return x[0];
+}
+
+void silu_block(const nnp_map_block* block) {
+  block->operand[0].step == 1 ? silu_rows(*block) : NNP_KERNEL(1, silu(a))(block);
+}
+
 nnp_map_kernel find_f32(nnp_function function) {
   switch (function) {
     NNP_CASE(Identity, a.x);
@@ -128,22 +139,23 @@ nnp_map_kernel find_f32(nnp_function function) {
     NNP_CASE(Sigmoid, sigmoid(a.x));
     NNP_CASE(HardSigmoid, hard_sigmoid(a));
     NNP_CASE(HardSwish, a.x * hard_sigmoid(a));
-    NNP_CASE(Silu, a.x / (one() + exp(-a.alpha * a.x)));
-    NNP_CASE(Gelu, gelu(a.x));
-    NNP_CASE(GeluTanh, gelu_tanh(a.x));
-    NNP_CASE(Softplus, softplus(a.x));
-    NNP_CASE(Add, a.x + a.y);
-    NNP_CASE(Sub, a.x - a.y);
-    NNP_CASE(Mul, a.x * a.y);
-    NNP_CASE(Div, a.x / a.y);
-    NNP_CASE(Pow, pow(a.x, a.y));
-    NNP_CASE(Min, xsimd::select((a.x < a.y) | xsimd::isnan(a.x), a.x, a.y));
-    NNP_CASE(Max, xsimd::select((a.x > a.y) | xsimd::isnan(a.x), a.x, a.y));
-    NNP_CASE(PRelu, if_negative(a.x, a.x * a.y));
-    NNP_CASE(Equal, truth(a.x == a.y));
-    NNP_CASE(NotEqual, truth(~(a.x == a.y)));
-    NNP_CASE(Less, truth(a.x < a.y));
-    NNP_CASE(LessEqual, truth(a.x <= a.y));
+    case NNP_Silu:
+      return silu_block;
+      NNP_CASE(Gelu, gelu(a.x));
+      NNP_CASE(GeluTanh, gelu_tanh(a.x));
+      NNP_CASE(Softplus, softplus(a.x));
+      NNP_CASE(Add, a.x + a.y);
+      NNP_CASE(Sub, a.x - a.y);
+      NNP_CASE(Mul, a.x * a.y);
+      NNP_CASE(Div, a.x / a.y);
+      NNP_CASE(Pow, pow(a.x, a.y));
+      NNP_CASE(Min, xsimd::select((a.x < a.y) | xsimd::isnan(a.x), a.x, a.y));
+      NNP_CASE(Max, xsimd::select((a.x > a.y) | xsimd::isnan(a.x), a.x, a.y));
+      NNP_CASE(PRelu, if_negative(a.x, a.x * a.y));
+      NNP_CASE(Equal, truth(a.x == a.y));
+      NNP_CASE(NotEqual, truth(~(a.x == a.y)));
+      NNP_CASE(Less, truth(a.x < a.y));
+      NNP_CASE(LessEqual, truth(a.x <= a.y));
     default: return nullptr;
   }
 }
