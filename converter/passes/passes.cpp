@@ -31,6 +31,9 @@ namespace nnplay::converter {
   X(make_affine) \
   X(fuse_activation) \
   X(merge_products) \
+  X(repeat_channels) \
+  X(fold_shuffles) \
+  X(scale_weights) \
   X(fuse_maps)
 // clang-format on
 
