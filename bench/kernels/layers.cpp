@@ -91,14 +91,14 @@ void depthwise(benchmark::State& state) {
   const auto x = floats(taps * width * channels);
   const auto weights = floats(taps * taps * nnp_padded_columns(channels));
   const auto y = floats(pixels * channels);
-  std::vector<nnp_depthwise_line> lines(taps);
-  for (int64_t line = 0; line < taps; ++line)
-    lines[line] = {&x[line * width * channels], line * taps};
+  std::vector<const float*> lines(taps);
+  for (int64_t line = 0; line < taps; ++line) lines[line] = &x[line * width * channels];
 
-  const nnp_depthwise job{.pixels = pixels,
+  const nnp_depthwise job{.rows = 1,
+                          .pixels = pixels,
                           .channels = channels,
                           .lines = lines.data(),
-                          .line_count = taps,
+                          .window_lines = taps,
                           .x_width = width,
                           .x_stride = channels,
                           .first = -taps / 2,
@@ -106,7 +106,6 @@ void depthwise(benchmark::State& state) {
                           .stride = stride,
                           .dilation = 1,
                           .weights = weights.get(),
-                          .window_taps = taps * taps,
                           .epilogue = {.activation = kRelu6, .y = y.get(), .y_stride = channels}};
   const auto convolve = best_kernels().depthwise->convolve;
   measure_rate(state, 2 * pixels * channels * taps * taps, [&] { convolve(&job); });

@@ -5,6 +5,7 @@
 #include "converter/graph/selection_primitives.h"
 #include "converter/graph/sequence_primitives.h"
 #include "converter/graph/signal_primitives.h"
+#include "converter/lower/fuse_blocks.h"
 #include "converter/lower/lowering.h"
 
 namespace nnplay::converter {
@@ -65,6 +66,7 @@ Program lower(const Graph& graph, const Target& target) {
     view.strides = dense_strides(view.shape, order);
     program.outputs.push_back(view);
   }
+  if (target.may_fuse_layers) fuse_blocks(program);
   return std::move(program);
 }
 

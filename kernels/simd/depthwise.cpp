@@ -1,8 +1,9 @@
-// Depthwise convolution, a few neighbouring pixels and one vector of channels at a time.
+// Depthwise convolution, a tile of neighbouring pixels and one vector of channels at a time.
 //
-// The sums of a tile stay in registers through all the taps. For the common windows each input
-// pixel is loaded once per line and serves every tap that falls on it. Borders take the same code:
-// a test per input pixel skips those outside, and is the same for all channels, so it is predicted.
+// The sums of a tile stay in registers through all the taps. The common windows have tiles in which
+// each input pixel is loaded once per line and serves every tap that falls on it. Those sweep the
+// whole rectangle for one panel of channels before the next, so a line that serves several rows
+// stays in L1. A general tile takes every other window, and the pixels that the others leave.
 #include "kernels/depthwise.h"
 
 #include <algorithm>
@@ -15,156 +16,269 @@ namespace {
 
 static_assert(NNP_NARROW_PANEL_WIDTH % kLanes == 0, "a vector must not straddle two panels");
 
-/// Enough sums to keep the multipliers busy, and room beside them for a line of 7 weights.
-constexpr int kTilePixels = 8;
+/// Where the first weight of a channel lies, and how far apart those of its taps are.
+struct Filter {
+  const float* weights;
+  int64_t tap_stride;
+};
 
-using Sums = Vector[kTilePixels];
+Filter filter_of(const nnp_depthwise& job, int64_t channel) {
+  const int64_t panel = channel & -int64_t{NNP_PANEL_WIDTH};
+  return {job.weights + panel * job.window_lines * job.taps + (channel - panel),
+          nnp_panel_width(job.channels, panel)};
+}
 
-/// The channels of one vector: all its lanes, or the first `count`.
+Vector bias_of(const nnp_depthwise& job, int64_t channel) {
+  return job.epilogue.bias != nullptr ? load(job.epilogue.bias + channel) : Vector(0.0F);
+}
+
+// ---- Any window, at the price of a load for each multiplication ----
+
+/// Enough sums to keep the multipliers busy.
+constexpr int kAnyTilePixels = 8;
+
+/// Computes `pixels` from `first` on, for a whole vector of channels or for all that are left.
 template <bool kWhole>
-struct Lanes {
-  int64_t count;
+[[gnu::flatten]] void convolve_any_tile(const nnp_depthwise& job, int64_t row, int64_t first,
+                                        int64_t pixels, int64_t channel) {
+  const int64_t count = job.channels - channel;
+  const auto read = [&](const float* from) {
+    return kWhole ? load(from) : load_first(from, count);
+  };
+  const Filter filter = filter_of(job, channel);
+  const int64_t start = job.first + first * job.stride;
+  const uint64_t end = std::clamp<int64_t>(
+      start + (pixels - 1) * job.stride + (job.taps - 1) * job.dilation + 1, 0, job.x_width);
 
-  Vector read(const float* from) const { return kWhole ? load(from) : load_first(from, count); }
-  void write(float* to, Vector value) const {
-    kWhole ? store(to, value) : store_first(to, value, count);
-  }
-};
-
-/// The window of one tile along a line, for a number of taps and a stride known when compiling.
-template <int kTaps, int kStride>
-class FixedWindow {
- public:
-  FixedWindow(const nnp_depthwise& job, int64_t first, int64_t pixels)
-      : x_stride_(job.x_stride), start_(first * job.x_stride) {
-    const int64_t span = (pixels - 1) * kStride + kTaps;
-    const auto below = [&](int64_t end) { return (1U << std::clamp<int64_t>(end, 0, span)) - 1; };
-    inside_ = below(job.x_width - first) & ~below(-first);
-  }
-
-  template <class Lanes>
-  [[gnu::always_inline]] void add_line(Lanes lanes, const float* x, const float* weights,
-                                       int64_t width, Sums& sums) const {
-    Vector taps[kTaps];
-    unrolled<kTaps>([&](int tap) { taps[tap] = load(weights + tap * width); });
-    // Hidden from the compiler, which would otherwise keep every test and offset on the stack.
-    uint32_t inside = inside_;
-    asm volatile("" : "+r"(inside));
-    x += start_;
-#pragma GCC unroll 32
-    for (int at = 0; at < (kTilePixels - 1) * kStride + kTaps; ++at, x += x_stride_) {
-      asm("" : "+r"(x));
-      if ((inside & (1U << at)) == 0) [[unlikely]] {
-        continue;
-      }
-      const Vector input = lanes.read(x);
-#pragma GCC unroll 8
-      for (int pixel = 0; pixel < kTilePixels; ++pixel) {
-        const int tap = at - pixel * kStride;
-        if (tap >= 0 && tap < kTaps) sums[pixel] = xsimd::fma(input, taps[tap], sums[pixel]);
-      }
-    }
-  }
-
- private:
-  int64_t x_stride_;
-  int64_t start_;
-  /// A bit for each input pixel that the tile needs and the line has.
-  uint32_t inside_;
-};
-
-/// The same for any taps, stride and dilation, at the price of a load for each multiplication.
-class AnyWindow {
- public:
-  AnyWindow(const nnp_depthwise& job, int64_t first, int64_t pixels)
-      : job_(job),
-        first_(first),
-        end_(std::clamp<int64_t>(
-            first + (pixels - 1) * job.stride + (job.taps - 1) * job.dilation + 1, 0,
-            job.x_width)) {}
-
-  template <class Lanes>
-  [[gnu::always_inline]] void add_line(Lanes lanes, const float* x, const float* weights,
-                                       int64_t width, Sums& sums) const {
-    for (int64_t tap = 0; tap < job_.taps; ++tap) {
-      const Vector weight = load(weights + tap * width);
-      unrolled<kTilePixels>([&](int pixel) {
-        const int64_t at = first_ + tap * job_.dilation + pixel * job_.stride;
-        if (static_cast<uint64_t>(at) >= end_) return;
-        sums[pixel] = xsimd::fma(lanes.read(x + at * job_.x_stride), weight, sums[pixel]);
+  Vector sums[kAnyTilePixels];
+  unrolled<kAnyTilePixels>([&](int pixel) { sums[pixel] = bias_of(job, channel); });
+  for (int64_t line = 0; line < job.window_lines; ++line) {
+    const float* x = job.lines[row * job.window_lines + line];
+    if (x == nullptr) continue;
+    for (int64_t tap = 0; tap < job.taps; ++tap) {
+      const Vector weight = load(filter.weights + (line * job.taps + tap) * filter.tap_stride);
+      unrolled<kAnyTilePixels>([&](int pixel) {
+        const int64_t at = start + tap * job.dilation + pixel * job.stride;
+        if (static_cast<uint64_t>(at) >= end) return;
+        sums[pixel] = xsimd::fma(read(x + at * job.x_stride + channel), weight, sums[pixel]);
       });
     }
   }
 
- private:
-  const nnp_depthwise& job_;
-  int64_t first_;
-  uint64_t end_;
-};
-
-template <class Window, class Lanes>
-[[gnu::always_inline]] inline void convolve_vector(const nnp_depthwise& job, const Window& window,
-                                                   const nnp_epilogue& tile, int64_t pixels,
-                                                   int64_t channel, Lanes lanes) {
-  const int64_t panel = channel & -int64_t{NNP_PANEL_WIDTH};
-  const int64_t width = nnp_panel_width(job.channels, panel);
-  const float* weights = job.weights + panel * job.window_taps + (channel - panel);
-
-  Sums sums;
-  const Vector bias = tile.bias != nullptr ? load(tile.bias + channel) : Vector(0.0F);
-  unrolled<kTilePixels>([&](int pixel) { sums[pixel] = bias; });
-  for (const auto* line = job.lines; line != job.lines + job.line_count; ++line) {
-    window.add_line(lanes, line->x + channel, weights + line->first_tap * width, width, sums);
-  }
-  if (tile.residual != nullptr) {
-    unrolled<kTilePixels>([&](int pixel) {
+  const nnp_epilogue epilogue = nnp_depthwise_row(&job, row);
+  if (epilogue.residual != nullptr) {
+    unrolled<kAnyTilePixels>([&](int pixel) {
       if (pixel >= pixels) return;
-      sums[pixel] += lanes.read(tile.residual + pixel * tile.residual_stride + channel);
+      sums[pixel] += read(epilogue.residual + (first + pixel) * epilogue.residual_stride + channel);
     });
   }
-  activate_sums(tile.activation, sums);
-  unrolled<kTilePixels>([&](int pixel) {
-    if (pixel < pixels) lanes.write(tile.y + pixel * tile.y_stride + channel, sums[pixel]);
+  activate_sums(epilogue.activation, sums);
+  unrolled<kAnyTilePixels>([&](int pixel) {
+    if (pixel >= pixels) return;
+    float* y = epilogue.y + (first + pixel) * epilogue.y_stride + channel;
+    kWhole ? store(y, sums[pixel]) : store_first(y, sums[pixel], count);
   });
 }
 
-template <class Window>
-[[gnu::flatten]] void convolve_with(const nnp_depthwise& job) {
-  for (int64_t pixel = 0; pixel < job.pixels; pixel += kTilePixels) {
-    const int64_t pixels = std::min<int64_t>(kTilePixels, job.pixels - pixel);
-    const Window window(job, job.first + pixel * job.stride, pixels);
-    nnp_epilogue tile = job.epilogue;
-    tile.y += pixel * tile.y_stride;
-    if (tile.residual != nullptr) tile.residual += pixel * tile.residual_stride;
-
-    int64_t channel = 0;
-    for (; channel + kLanes <= job.channels; channel += kLanes) {
-      convolve_vector(job, window, tile, pixels, channel, Lanes<true>{kLanes});
-    }
-    if (channel < job.channels) {
-      convolve_vector(job, window, tile, pixels, channel, Lanes<false>{job.channels - channel});
+/// Computes the pixels of each row from `begin` up to `end`.
+void convolve_any(const nnp_depthwise& job, int64_t begin, int64_t end) {
+  for (int64_t row = 0; row < job.rows; ++row) {
+    for (int64_t first = begin; first < end; first += kAnyTilePixels) {
+      const int64_t pixels = std::min<int64_t>(kAnyTilePixels, end - first);
+      int64_t channel = 0;
+      for (; channel + kLanes <= job.channels; channel += kLanes) {
+        convolve_any_tile<true>(job, row, first, pixels, channel);
+      }
+      if (channel < job.channels) convolve_any_tile<false>(job, row, first, pixels, channel);
     }
   }
 }
 
-void convolve(const nnp_depthwise* job) {
-  struct FastPath {
-    int taps;
-    int stride;
-    void (*convolve)(const nnp_depthwise&);
-  };
-  static constexpr FastPath kFastPaths[] = {{3, 1, convolve_with<FixedWindow<3, 1>>},
-                                            {3, 2, convolve_with<FixedWindow<3, 2>>},
-                                            {5, 1, convolve_with<FixedWindow<5, 1>>},
-                                            {5, 2, convolve_with<FixedWindow<5, 2>>},
-                                            {7, 1, convolve_with<FixedWindow<7, 1>>}};
-  for (const FastPath& path : kFastPaths) {
-    if (job->taps == path.taps && job->stride == path.stride && job->dilation == 1) {
-      path.convolve(*job);
-      return;
+// ---- The common windows ----
+
+/// What a sweep covers in each row. No window hangs over either end of x by more than half.
+struct Sweep {
+  int64_t begin;
+  int64_t end;
+  /// Whole vectors of channels, with their weights NNP_PANEL_WIDTH apart from tap to tap.
+  int64_t channel;
+  int64_t channels;
+  const float* weights;
+};
+
+template <int kTaps, int kStride, int kPixels>
+class Tile {
+ public:
+  /// The last tile of a row steps back over its neighbour, and writes the same bits again.
+  [[gnu::flatten]] static void sweep(const nnp_depthwise& job, const Sweep& sweep) {
+    for (int64_t row = 0; row < job.rows; ++row) {
+      const float* const* lines = job.lines + row * job.window_lines;
+      for (int64_t next = sweep.begin; next < sweep.end; next += kPixels) {
+        const int64_t pixel = std::min(next, sweep.end - kPixels);
+        const int64_t start = job.first + pixel * kStride;
+        const int64_t room = job.x_width - start;
+        for (int64_t lane = 0; lane < sweep.channels; lane += kLanes) {
+          const int64_t channel = sweep.channel + lane;
+          const int64_t offset = start * job.x_stride + channel;
+          const float* weights = sweep.weights + lane;
+          Tile tile(bias_of(job, channel));
+          const float* const* line = lines;
+          do {
+            if (*line != nullptr) [[likely]] {
+              tile.add_line(*line + offset, job.x_stride, weights, start, room);
+            }
+            weights += kTaps * NNP_PANEL_WIDTH;
+          } while (++line != lines + job.window_lines);
+          tile.finish(job, row, pixel, channel);
+        }
+      }
     }
   }
-  convolve_with<AnyWindow>(*job);
+
+ private:
+  static constexpr int kSpan = (kPixels - 1) * kStride + kTaps;
+  /// Only this many input pixels at each end of a tile can be outside.
+  static constexpr int kEdge = kTaps / 2;
+
+  explicit Tile(Vector bias) {
+    unrolled<kPixels>([&](int pixel) { sums_[pixel] = bias; });
+  }
+
+  /// x is pixel `start` of a line, which ends `room` pixels further on.
+  void add_line(const float* x, int64_t x_stride, const float* weights, int64_t start,
+                int64_t room) {
+    Vector taps[kTaps];
+    unrolled<kTaps>([&](int tap) { taps[tap] = load(weights + tap * NNP_PANEL_WIDTH); });
+    // Hidden from the compiler, which would otherwise keep every test and offset on the stack.
+    asm volatile("" : "+r"(start), "+r"(room));
+#pragma GCC unroll 32
+    for (int at = 0; at < kSpan; ++at) {
+      if (at % 2 == 0 && at > 0) {
+        x += 2 * x_stride;
+        asm("" : "+r"(x));
+      }
+      if ((at < kEdge && start < -at) || (at >= kSpan - kEdge && room <= at)) continue;
+      const Vector input = load(x + at % 2 * x_stride);
+#pragma GCC unroll 8
+      for (int pixel = 0; pixel < kPixels; ++pixel) {
+        const int tap = at - pixel * kStride;
+        if (tap >= 0 && tap < kTaps) sums_[pixel] = xsimd::fma(input, taps[tap], sums_[pixel]);
+      }
+    }
+  }
+
+  void finish(const nnp_depthwise& job, int64_t row, int64_t first, int64_t channel) {
+    const nnp_epilogue& epilogue = job.epilogue;
+    if (epilogue.residual != nullptr) [[unlikely]] {
+      const float* residual = epilogue.residual + row * job.residual_row_stride +
+                              first * epilogue.residual_stride + channel;
+      unrolled<kPixels>([&](int pixel) {
+        sums_[pixel] += load(residual);
+        residual += epilogue.residual_stride;
+        asm("" : "+r"(residual));
+      });
+    }
+    activate_sums(epilogue.activation, sums_);
+    const int64_t y_stride = epilogue.y_stride;
+    float* y = epilogue.y + row * job.y_row_stride + first * y_stride + channel;
+    unrolled<kPixels>([&](int pixel) {
+      store(y, sums_[pixel]);
+      y += y_stride;
+      asm("" : "+r"(y));
+    });
+  }
+
+  Vector sums_[kPixels];
+};
+
+using SweepKernel = void (*)(const nnp_depthwise&, const Sweep&);
+
+/// Between them these fill the usual widths. Eight sums leave room for a line of 7 weights.
+constexpr int kTileWidths[] = {5, 7, 8};
+
+struct Window {
+  int taps;
+  int stride;
+  SweepKernel kernels[std::size(kTileWidths)];
+};
+
+template <int kTaps, int kStride>
+constexpr Window kWindow = {
+    kTaps,
+    kStride,
+    {Tile<kTaps, kStride, kTileWidths[0]>::sweep, Tile<kTaps, kStride, kTileWidths[1]>::sweep,
+     Tile<kTaps, kStride, kTileWidths[2]>::sweep}};
+
+constexpr Window kWindows[] = {kWindow<3, 1>, kWindow<3, 2>, kWindow<5, 1>, kWindow<5, 2>,
+                               kWindow<7, 1>};
+/// Bounds the copy of the last channels' weights.
+constexpr int kMostWindowTaps = 7 * 7;
+
+/// Null if the row is narrower than every tile.
+SweepKernel cheapest_kernel(const Window& window, int64_t pixels) {
+  SweepKernel cheapest = nullptr;
+  int64_t least = INT64_MAX;
+#pragma GCC unroll 4
+  for (size_t i = 0; i < std::size(kTileWidths); ++i) {
+    const int64_t width = kTileWidths[i];
+    // A tile costs about one pixel more than it has.
+    const int64_t cost = (pixels + width - 1) / width * (width + 1);
+    if (width > pixels || cost >= least) continue;
+    cheapest = window.kernels[i];
+    least = cost;
+  }
+  return cheapest;
+}
+
+void sweep_channels(const nnp_depthwise& job, SweepKernel kernel, Sweep sweep) {
+  const int64_t whole = job.channels / NNP_PANEL_WIDTH * NNP_PANEL_WIDTH;
+  sweep.channels = NNP_PANEL_WIDTH;
+  for (sweep.channel = 0; sweep.channel < whole; sweep.channel += NNP_PANEL_WIDTH) {
+    sweep.weights = filter_of(job, sweep.channel).weights;
+    kernel(job, sweep);
+  }
+  // The last vector steps back over its neighbour too, so its weights may lie in two panels.
+  float weights[(kMostWindowTaps + 1) * NNP_PANEL_WIDTH];
+  sweep.channels = kLanes;
+  for (int64_t next = whole; next < job.channels; next += kLanes) {
+    sweep.channel = std::min(next, job.channels - kLanes);
+    const int64_t lane = sweep.channel % kLanes;
+    const Filter low = filter_of(job, sweep.channel - lane);
+    const Filter high = filter_of(job, next);
+    for (int64_t tap = 0; tap < job.window_lines * job.taps; ++tap) {
+      store(weights + tap * NNP_PANEL_WIDTH, load(low.weights + tap * low.tap_stride));
+      store(weights + tap * NNP_PANEL_WIDTH + kLanes, load(high.weights + tap * high.tap_stride));
+    }
+    sweep.weights = weights + lane;
+    kernel(job, sweep);
+  }
+}
+
+/// Returns whether a common window's tiles fit the job.
+bool try_window(const nnp_depthwise& job, const Window& window) {
+  // To write an element twice would spoil a residual that lies in y.
+  if (job.taps != window.taps || job.stride != window.stride || job.dilation != 1 ||
+      job.window_lines * job.taps > kMostWindowTaps || job.channels < kLanes ||
+      job.epilogue.residual == job.epilogue.y) {
+    return false;
+  }
+  const auto centre = [&](int64_t pixel) { return job.first + pixel * job.stride + job.taps / 2; };
+  Sweep sweep{.begin = 0, .end = job.pixels};
+  while (sweep.begin < sweep.end && centre(sweep.begin) < 0) ++sweep.begin;
+  while (sweep.begin < sweep.end && centre(sweep.end - 1) >= job.x_width) --sweep.end;
+  const SweepKernel kernel = cheapest_kernel(window, sweep.end - sweep.begin);
+  if (kernel == nullptr) return false;
+  sweep_channels(job, kernel, sweep);
+  if (sweep.begin > 0) convolve_any(job, 0, sweep.begin);
+  if (sweep.end < job.pixels) convolve_any(job, sweep.end, job.pixels);
+  return true;
+}
+
+void convolve(const nnp_depthwise* job) {
+  for (const Window& window : kWindows) {
+    if (try_window(*job, window)) return;
+  }
+  convolve_any(*job, 0, job->pixels);
 }
 
 }  // namespace

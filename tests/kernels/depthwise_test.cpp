@@ -11,20 +11,24 @@ class Depthwise : public KernelTest {
  protected:
   /// Completes `job`, of which the sizes along w are given, with random operands, and checks it.
   void check(nnp_depthwise job, int variant) {
-    // The window has three lines, of which the first `3 - line_count` are outside the image.
-    job.line_count = variant % 11 == 0 ? 0 : 2 + variant % 2;
-    job.window_taps = 3 * job.taps;
+    constexpr int kInputLines = 4;
+    job.rows = 2;
+    job.window_lines = 3;
     job.x_stride = job.channels + 2;
     const int64_t y_stride = job.channels + 1;
-    Guarded<float> x(span_of(3 * job.x_width, job.x_stride, job.channels));
-    Guarded<float> weights(job.window_taps * padded(job.channels));
+    job.y_row_stride = job.pixels * y_stride;
+    job.residual_row_stride = job.pixels * job.channels;
+    Guarded<float> x(span_of(kInputLines * job.x_width, job.x_stride, job.channels));
+    Guarded<float> weights(job.window_lines * job.taps * padded(job.channels));
     Guarded<float> bias(padded(job.channels));
-    Guarded<float> residual(job.pixels * job.channels);
-    Guarded<float> y(span_of(job.pixels, y_stride, job.channels), kUntouched);
+    Guarded<float> residual(job.rows * job.residual_row_stride);
+    Guarded<float> y(span_of(job.rows * job.pixels, y_stride, job.channels), kUntouched);
     for (auto* values : {&x, &weights, &bias, &residual}) randomise(*values);
-    std::vector<nnp_depthwise_line> lines;
-    for (int64_t line = 3 - job.line_count; line < 3; ++line) {
-      lines.push_back({x.data() + line * job.x_width * job.x_stride, line * job.taps});
+    // In some variants the first line of the input is outside, and in some they all are.
+    const int64_t outside = variant % 11 == 0 ? kInputLines : variant % 2;
+    std::vector<const float*> lines;
+    for (const int64_t line : {0, 1, 2, 1, 2, 3}) {
+      lines.push_back(line < outside ? nullptr : x.data() + line * job.x_width * job.x_stride);
     }
     job.lines = lines.data();
     job.weights = weights.data();
@@ -34,29 +38,39 @@ class Depthwise : public KernelTest {
                     kFusedActivations[variant / 2 % std::size(kFusedActivations)],
                     y.data(),
                     y_stride};
-    kernels().depthwise->convolve(&job);
+    nnp_depthwise run = job;
+    if (variant % 7 == 0) {
+      for (int64_t pixel = 0; pixel < job.rows * job.pixels; ++pixel) {
+        std::copy_n(&residual[pixel * job.channels], job.channels, &y[pixel * y_stride]);
+      }
+      run.epilogue.residual = y.data();
+      run.epilogue.residual_stride = y_stride;
+      run.residual_row_stride = job.y_row_stride;
+    }
+    kernels().depthwise->convolve(&run);
 
     for (int64_t i = 0; i < std::ssize(y); ++i) {
       const int64_t pixel = i / y_stride;
       const int64_t channel = i % y_stride;
       ASSERT_NEAR(y[i], channel < job.channels ? expected(job, pixel, channel) : kUntouched, 1e-5)
-          << "at pixel " << pixel << " of " << job.pixels << ", channel " << channel << " of "
+          << "at pixel " << pixel << " of 2 x " << job.pixels << ", channel " << channel << " of "
           << job.channels << ", " << job.taps << " taps by " << job.stride << " from " << job.first;
     }
   }
 
+  /// `pixel` counts through all the rows.
   static double expected(const nnp_depthwise& job, int64_t pixel, int64_t channel) {
     const nnp_epilogue& epilogue = job.epilogue;
+    const int64_t window_taps = job.window_lines * job.taps;
     double sum = epilogue.bias != nullptr ? epilogue.bias[channel] : 0;
     if (epilogue.residual != nullptr) sum += epilogue.residual[pixel * job.channels + channel];
-    for (const nnp_depthwise_line& line : std::span(job.lines, job.line_count)) {
-      for (int64_t tap = 0; tap < job.taps; ++tap) {
-        const int64_t at = job.first + pixel * job.stride + tap * job.dilation;
-        if (at < 0 || at >= job.x_width) continue;
-        sum +=
-            double{line.x[at * job.x_stride + channel]} *
-            job.weights[packed_index(job.window_taps, job.channels, line.first_tap + tap, channel)];
-      }
+    for (int64_t tap = 0; tap < window_taps; ++tap) {
+      const float* line = job.lines[pixel / job.pixels * job.window_lines + tap / job.taps];
+      const int64_t at =
+          job.first + pixel % job.pixels * job.stride + tap % job.taps * job.dilation;
+      if (line == nullptr || at < 0 || at >= job.x_width) continue;
+      sum += double{line[at * job.x_stride + channel]} *
+             job.weights[packed_index(window_taps, job.channels, tap, channel)];
     }
     return activated(epilogue.activation, sum);
   }
@@ -68,9 +82,9 @@ TEST_P(Depthwise, MatchesTheFormulaForEveryWindowBorderAndTail) {
   int variant = 0;
   for (const auto& [taps, stride, dilation] : kWindows) {
     for (const int64_t channels : {1, 8, 13, 24, 35}) {
-      for (const int64_t width : {1, 7, 20}) {
-        for (const int64_t first : {-40, -taps / 2, 0, 2}) {
-          for (const int64_t pixels : {1, 7, 8, 21}) {
+      for (const int64_t width : {1, 7, 16, 31}) {
+        for (const int64_t first : {-40, 1 - taps, -taps / 2, 0, 2}) {
+          for (const int64_t pixels : {1, 7, 10, 16}) {
             ASSERT_NO_FATAL_FAILURE(check({.pixels = pixels,
                                            .channels = channels,
                                            .x_width = width,
