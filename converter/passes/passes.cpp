@@ -15,6 +15,7 @@ namespace nnplay::converter {
   X(recognise_activations) \
   X(recognise_norms) \
   X(recognise_softmax) \
+  X(recognise_attention) \
   X(gather_one_hot) \
   X(merge_padding) \
   X(hoist_functions) \
