@@ -3,6 +3,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "converter/emit/example_sizes.h"
 #include "converter/emit/registers.h"
 #include "schema/file_header.h"
 
@@ -21,7 +22,7 @@ const std::vector<T>* unless_empty(const std::vector<T>& list) {
 class Serializer {
  public:
   Serializer(const Program& program, const Interface& interface)
-      : program_(program), interface_(interface) {}
+      : program_(program), interface_(interface), example_sizes_(example_sizes(program)) {}
 
   Serialized run() {
     Offsets<schema::Port> inputs;
@@ -164,10 +165,12 @@ class Serializer {
       const bool dynamic = !extent.is_constant();
       const bool named = dynamic && axis < std::ssize(port.axis_names);
       const int64_t least = std::max<int64_t>(extent.min(), 0);
+      const int64_t typical =
+          is_input && dynamic ? example_sizes_.at(extent.symbols()[0]->id) : extent.typical();
       shape.push_back(schema::CreateDimensionDirect(
           builder_, is_input && dynamic ? registers_.of_symbol(extent) : 0,
           named ? port.axis_names[axis].c_str() : nullptr, least, std::max(extent.max(), least),
-          std::max(extent.typical(), least)));
+          std::max(typical, least)));
     }
     const schema::Operand value = is_input ? schema::Operand() : operand(view);
     return schema::CreatePortDirect(builder_, port.name.c_str(), view.type, &shape,
@@ -177,6 +180,7 @@ class Serializer {
 
   const Program& program_;
   const Interface& interface_;
+  const std::map<int, int64_t> example_sizes_;
   flatbuffers::FlatBufferBuilder builder_;
   Registers registers_;
   std::vector<schema::Axis> axes_;

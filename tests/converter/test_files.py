@@ -189,3 +189,15 @@ def test_a_write_that_fails_leaves_the_old_file_and_nothing_else(tmp_path):
     done = run_tool("nnplay", *arguments, preexec_fn=fill_the_disk)
     assert done.returncode == 1 and "cannot write" in done.stderr
     assert os.listdir(tmp_path) == ["m.nnp"] and (tmp_path / "m.nnp").read_text() == "old"
+
+
+def test_the_typical_shapes_are_ones_that_run():
+    model = parse(
+        """g (float[?,1,?] sound, float[2,?,4] state) => (float[] y) {
+          frames = Conv<strides=[100]>(sound, k)  level = ReduceMean(frames, last)
+          moved = Transpose<perm=[2,0,1]>(level)  y = Concat<axis=0>(moved, state) }""",
+        k=rand(4, 1, 400),
+        last=[2],
+    )
+    done = run_tool("nnplay-bench", convert(model).path, "--seconds", "0.01")
+    assert done.returncode == 0, done.stderr
