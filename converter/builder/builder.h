@@ -20,6 +20,9 @@ namespace nnplay::converter {
 
 using Axes = std::vector<int64_t>;
 
+/// The axes of a tensor of `rank`, from `first` on.
+Axes axes_from(int first, int rank);
+
 // ---- Nodes, constants and sizes ----
 
 /// Adds a primitive, or the constant that it comes to. The caller vouches for the types.

@@ -7,12 +7,6 @@
 namespace nnplay::converter {
 namespace {
 
-Axes identity_permutation(int rank) {
-  Axes axes(rank);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
-
 /// For each axis of a tensor of `rank`, whether it is listed.
 std::vector<bool> listed_axes(const Axes& axes, int rank) {
   std::vector<bool> listed(rank);
@@ -37,6 +31,12 @@ void require_inside(Value x, int axis, const Dim& first, const Dim& last, const 
 }
 
 }  // namespace
+
+Axes axes_from(int first, int rank) {
+  Axes axes(std::max(rank - first, 0));
+  std::iota(axes.begin(), axes.end(), first);
+  return axes;
+}
 
 Value reshape(Value x, const Shape& shape) {
   if (x.shape() == shape) return x;
@@ -112,7 +112,7 @@ Value transpose(Value x, const Axes& permutation) {
 }
 
 Value move_axis(Value x, int64_t from, int64_t to) {
-  Axes permutation = identity_permutation(x.rank());
+  Axes permutation = axes_from(0, x.rank());
   const int moved = normalise_axis(from, x.rank());
   permutation.erase(permutation.begin() + moved);
   permutation.insert(permutation.begin() + normalise_axis(to, x.rank()), moved);
@@ -120,7 +120,7 @@ Value move_axis(Value x, int64_t from, int64_t to) {
 }
 
 Value swap_axes(Value x, int64_t first, int64_t second) {
-  Axes permutation = identity_permutation(x.rank());
+  Axes permutation = axes_from(0, x.rank());
   std::swap(permutation[normalise_axis(first, x.rank())],
             permutation[normalise_axis(second, x.rank())]);
   return transpose(x, permutation);

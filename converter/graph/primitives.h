@@ -50,6 +50,12 @@ struct Check {
   std::vector<Dim> arguments;
 };
 
+/// A vector of uniform numbers between 0 and 1, new in each run.
+struct Random {
+  NNP_PRIMITIVE(Random);
+  uint64_t seed;
+};
+
 // ---- Views, which move no data unless a consumer needs it moved ----
 
 struct Reshape {

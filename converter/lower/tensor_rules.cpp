@@ -91,6 +91,11 @@ void lower_node(Lowering& lowering, const Node& node, const Elementwise& op) {
 }
 
 template <>
+void lower_node(Lowering& lowering, const Node& node, const Random& op) {
+  lowering.emit(schema::RandomT{.seed = op.seed}, {}, {lowering.allocate(node.output(), {0})});
+}
+
+template <>
 void lower_node(Lowering& lowering, const Node& node, const Reduce& op) {
   const View x = lowering.view(node.input(0));
   schema::ReduceT reduce{.op = op.op};

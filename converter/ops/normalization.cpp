@@ -1,18 +1,10 @@
 // The normalisation layers.
 #include "converter/ops/normalization.h"
 
-#include <numeric>
-
 namespace nnplay::converter {
 namespace {
 
 float epsilon_of(const Call& call) { return call.real("epsilon", 1e-5F); }
-
-Axes axes_from(int first, int rank) {
-  Axes axes(std::max(rank - first, 0));
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
-}
 
 /// The reduced axes stay.
 struct Moments {

@@ -1,16 +1,8 @@
 // Operators that combine the elements along some axes.
-#include <numeric>
-
 #include "converter/ops/call.h"
 
 namespace nnplay::converter {
 namespace {
-
-Axes axes_from(int first, int rank) {
-  Axes axes(std::max(rank - first, 0));
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
-}
 
 /// A Reduce operator's axes, and whether they stay.
 struct Reduction {

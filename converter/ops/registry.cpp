@@ -18,6 +18,8 @@ extern const Family kRecurrentOperators;
 extern const Family kAttentionOperators;
 extern const Family kQuantizedOperators;
 extern const Family kLossOperators;
+extern const Family kRandomOperators;
+extern const Family kNgramOperators;
 extern const Family kControlFlowOperators;
 extern const Family kSequenceOperators;
 extern const Family kMicrosoftAttentionOperators;
@@ -25,15 +27,26 @@ extern const Family kMicrosoftLayerOperators;
 
 std::span<const Family* const> operator_families() {
   static constexpr const Family* kFamilies[] = {
-      &kElementwiseOperators,        &kShapeOperators,
-      &kReductionOperators,          &kLayerOperators,
-      &kNormalizationOperators,      &kIndexingOperators,
-      &kSelectionOperators,          &kAlgebraOperators,
-      &kResamplingOperators,         &kSignalOperators,
-      &kRecurrentOperators,          &kAttentionOperators,
-      &kQuantizedOperators,          &kLossOperators,
-      &kControlFlowOperators,        &kSequenceOperators,
-      &kMicrosoftAttentionOperators, &kMicrosoftLayerOperators,
+      &kElementwiseOperators,
+      &kShapeOperators,
+      &kReductionOperators,
+      &kLayerOperators,
+      &kNormalizationOperators,
+      &kIndexingOperators,
+      &kSelectionOperators,
+      &kAlgebraOperators,
+      &kResamplingOperators,
+      &kSignalOperators,
+      &kRecurrentOperators,
+      &kAttentionOperators,
+      &kQuantizedOperators,
+      &kLossOperators,
+      &kRandomOperators,
+      &kNgramOperators,
+      &kControlFlowOperators,
+      &kSequenceOperators,
+      &kMicrosoftAttentionOperators,
+      &kMicrosoftLayerOperators,
   };
   return kFamilies;
 }

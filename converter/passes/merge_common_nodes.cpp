@@ -12,9 +12,6 @@
 namespace nnplay::converter {
 namespace {
 
-/// Weights that differ nearly always do so this early, so the rest need not be read.
-constexpr size_t kHashedBytes = 256;
-
 size_t hash_of(const Node& node) {
   size_t hash = std::hash<std::string_view>()(node.op().name());
   const auto mix = [&](size_t value) { hash = hash * 1'000'003 + value; };
@@ -24,11 +21,7 @@ size_t hash_of(const Node& node) {
   if (const auto* dims = node.as<Dims>()) {
     for (const Dim& value : dims->values) mix(value.hash());
   }
-  if (const auto* constant = node.as<Constant>()) {
-    const std::span<const std::byte> bytes = constant->tensor.bytes();
-    mix(std::hash<std::string_view>()(
-        {reinterpret_cast<const char*>(bytes.data()), std::min(bytes.size(), kHashedBytes)}));
-  }
+  if (const auto* constant = node.as<Constant>()) mix(constant->tensor.hash());
   return hash;
 }
 

@@ -66,8 +66,8 @@ struct ConvertOptions {
   std::map<std::string, std::vector<SizeRange>> shapes;
   /// Fixes or bounds the inputs' axes that have these names.
   std::map<std::string, SizeRange> dims;
-  /// Freezes inputs, which then leave the model's inputs. Values are converted to the input's type
-  /// where that is exact, and a single value fills an input of fixed shape.
+  /// Freezes inputs, which then leave the model's inputs. Values are rounded to a float input's
+  /// type, and must fit any other exactly. A scalar fills the input, whose dynamic axes are then 1.
   std::map<std::string, Array> constants;
   /// Cuts the graph at these tensors. By default, the model's own outputs.
   std::vector<std::string> outputs;

@@ -32,6 +32,7 @@ constexpr StepKind kStepKinds[] = {
     kind<schema::Recurrent>("recurrent"),
     kind<schema::Attention>("attention"),
     kind<schema::ConvBlock>("conv_block"),
+    kind<schema::Random>("random"),
 };
 static_assert(std::size(kStepKinds) == static_cast<size_t>(schema::Operation::MAX),
               "every operation needs a row");

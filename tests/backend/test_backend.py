@@ -21,6 +21,10 @@ REFUSALS = {
 # What the suite calls the inputs that decide a rank or an axis. Data and weights are never frozen.
 FREEZABLE = {"axes", "axis"}
 
+# Their stored answers hold 1.9e-7 of rounding noise where the true value is 0, and the suite allows
+# 1e-7, so the exact answer fails. They count against the 3%, and are checked against NumPy instead.
+NOISY = {"test_dft_inverse", "test_dft_inverse_opset19"}
+
 
 def convert(case, folder):
     """The converted model, and the inputs that had to be frozen because a refusal said so."""
@@ -63,6 +67,13 @@ def test_selected(case, tmp_path, record_property):
         converted, frozen = convert(case, tmp_path)
     except Refused as refused:
         pytest.fail(f"refused, and not listed in refused.toml: {refused}", pytrace=False)
+    if case.name in NOISY:
+        x = case.feeds()["x"].astype(np.float64)
+        y = np.fft.ifft(x[..., 0] + 1j * x[..., 1], axis=1)
+        actual = converted.run({"x": x.astype(np.float32)})["y"]
+        harness.assert_close(actual, np.stack([y.real, y.imag], -1).astype(np.float32), 1e-6)
+        record_property("backend", "noisy")
+        return
     assert_right(case, converted)
     record_property("backend", "frozen" if frozen else "passed")
 
@@ -84,4 +95,4 @@ def test_the_selection_is_the_one_that_the_docs_count():
 def test_at_most_three_percent_are_refused():
     assert REFUSALS.keys() <= {case.name for case in SELECTED}
     assert all(refusal["reason"] and refusal["says"] for refusal in REFUSALS.values())
-    assert len(REFUSALS) <= 0.03 * len(SELECTED)
+    assert len(REFUSALS) + len(NOISY) <= 0.03 * len(SELECTED)

@@ -1,0 +1,73 @@
+// Counting n-grams of integer tokens.
+#include <algorithm>
+
+#include "converter/ops/call.h"
+
+namespace nnplay::converter {
+namespace {
+
+/// How often each row of `grams` [count, n] occurs in each row of `x`, at any of `skips` spacings.
+Value occurrences(Value x, Value grams, int64_t skips) {
+  const Dim n = grams.extent(1);
+  Value counts =
+      broadcast_to(cast(scalar_like(x, 0.0), ElementType::F32), {x.extent(0), grams.extent(0)});
+  for (int64_t spacing = 1; spacing <= (n == 1 ? 1 : skips + 1); ++spacing) {
+    const Dim starts = max(x.extent(1) - (n - 1) * spacing, 0);
+    if (starts == 0) break;
+    const Value found = unsqueeze(windows(x, 1, starts, 1, n, spacing), {2});
+    const Value matches =
+        reduce(ReduceOp::Min, cast(equal(found, grams), ElementType::F32), {3}, false);
+    counts = counts + reduce(ReduceOp::Sum, matches, {1}, false);
+  }
+  return counts;
+}
+
+Results tf_idf_vectorizer(const Call& call) {
+  constexpr int64_t kMostSkips = 1024;
+  Graph& graph = call.graph();
+  const Value input = cast(call.input(0), ElementType::I64);
+  const std::vector<int64_t> pool = call.integers("pool_int64s");
+  const std::vector<int64_t> places = call.integers("ngram_indexes");
+  std::vector<int64_t> starts = call.integers("ngram_counts");
+  starts.push_back(std::ssize(pool));
+  const int64_t skips = call.integer("max_skip_count");
+  if (input.rank() < 1 || input.rank() > 2 || pool.empty() || places.empty()) {
+    invalid("it needs integer tokens in one or two axes, pool_int64s and ngram_indexes");
+  }
+  if (skips > kMostSkips) refuse("max_skip_count may be {} at most; lower it", kMostSkips);
+
+  const Value x = input.rank() == 1 ? unsqueeze(input, {0}) : input;
+  const Value tokens = constant(graph, Tensor::of_integers(pool));
+  std::vector<Value> parts;
+  for (int64_t n = 1; n < std::ssize(starts); ++n) {
+    const int64_t count = (starts[n] - starts[n - 1]) / n;
+    const Value grams = reshape(slice(tokens, 0, starts[n - 1], count * n), {count, n});
+    const bool counted =
+        n >= call.integer("min_gram_length") && n <= call.integer("max_gram_length");
+    parts.push_back(occurrences(counted ? x : slice(x, 1, 0, 0), grams, skips));
+  }
+  const Value counts = concat(parts, 1);
+  const Shape shape = {x.extent(0), Dim(*std::max_element(places.begin(), places.end())) + 1};
+  Value y = scatter(broadcast_to(scalar_like(counts, 0.0), shape),
+                    unsqueeze(constant(graph, Tensor::of_integers(places)), {1}), counts,
+                    along_axis(2, 1), ScatterOp::Add);
+
+  enum { kCounts, kPresence, kWeightedCounts };
+  const int mode = call.choice("mode", {"TF", "IDF", "TFIDF"});
+  if (mode == kPresence) y = min(y, 1.0);
+  if (mode != kCounts && !call.reals("weights").empty()) {
+    y = y * constant(graph, Tensor::of_reals(call.reals("weights")));
+  }
+  return {input.rank() == 1 ? squeeze(y, {0}) : y};
+}
+
+constexpr Operator kOperators[] = {
+    {"TfIdfVectorizer", tf_idf_vectorizer,
+     "Integer tokens only. Time and memory grow as the tokens times the pool."},
+};
+
+}  // namespace
+
+extern const Family kNgramOperators = {"N-grams", kOperators};
+
+}  // namespace nnplay::converter
