@@ -24,6 +24,7 @@ extern const Family kControlFlowOperators;
 extern const Family kSequenceOperators;
 extern const Family kMicrosoftAttentionOperators;
 extern const Family kMicrosoftLayerOperators;
+extern const Family kPreviewAttentionOperators;
 
 std::span<const Family* const> operator_families() {
   static constexpr const Family* kFamilies[] = {
@@ -47,6 +48,7 @@ std::span<const Family* const> operator_families() {
       &kSequenceOperators,
       &kMicrosoftAttentionOperators,
       &kMicrosoftLayerOperators,
+      &kPreviewAttentionOperators,
   };
   return kFamilies;
 }
