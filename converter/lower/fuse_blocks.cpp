@@ -9,6 +9,8 @@
 
 #include <algorithm>
 
+#include "schema/panels.h"
+
 namespace nnplay::converter {
 namespace {
 
@@ -68,8 +70,9 @@ bool should_end_block(const Step& step) {
   const auto width = static_cast<double>(shape[kColumns].typical());
   const double span = (rows.taps() - 1.0) * rows.dilation() + 1;
   // An image of one row has no ring to roll, and its threads share out the columns instead.
-  return shape[kPlanes] == 1 && shape[kRows] != 1 && height * width >= kFewestPixels &&
-         std::min(span, height) * width <= kMostRingPixels;
+  // A block computes whole vectors of channels, which for very few is slower than a thin product.
+  return conv->groups >= NNP_NARROW_PANEL_WIDTH && shape[kPlanes] == 1 && shape[kRows] != 1 &&
+         height * width >= kFewestPixels && std::min(span, height) * width <= kMostRingPixels;
 }
 
 Step joined_steps(Step pointwise, Step depthwise) {

@@ -112,7 +112,9 @@ class ShuffleFolder {
 
   void visit(Node& node) {
     if (const Value shuffled = shuffle_from(node); free_.contains(shuffled)) {
-      const Channels from = channels_of(node.input(0));
+      const Value x = node.input(0);
+      const bool in_parts = x.made_by<Concat>() && !followed_.contains(x) && rearranged_by(*x.node);
+      const Channels from = in_parts ? channels_of_parts(*x.node) : channels_of(x);
       const int64_t groups = node.output().extent(1).value();
       Channels& to = followed_[shuffled];
       for (int64_t i = 0; i < std::ssize(from); ++i) {
@@ -126,11 +128,7 @@ class ShuffleFolder {
       const auto first = followed_.at(node.input(0)).begin() + part->start.value();
       followed_[node.output()] = Channels(first, first + node.output().extent(1).value());
     } else if (node.as<Concat>()) {
-      Channels all;
-      for (const Value input : node.inputs()) {
-        std::ranges::copy(channels_of(input), std::back_inserter(all));
-      }
-      followed_[node.output()] = all;
+      followed_[node.output()] = channels_of_parts(node);
     } else {
       reorder_conv(node);
     }
@@ -142,6 +140,14 @@ class ShuffleFolder {
     for (int64_t i = 0; i < std::ssize(channels); ++i) channels[i] = {std::ssize(sources_), i};
     sources_.push_back(value);
     return channels;
+  }
+
+  Channels channels_of_parts(const Node& concat) {
+    Channels all;
+    for (const Value part : concat.inputs()) {
+      std::ranges::copy(channels_of(part), std::back_inserter(all));
+    }
+    return all;
   }
 
   void reorder_conv(Node& node) {

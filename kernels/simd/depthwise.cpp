@@ -2,7 +2,7 @@
 //
 // The sums of a tile stay in registers through all the taps. The common windows have tiles in which
 // each input pixel is loaded once per line and serves every tap that falls on it. Those sweep the
-// whole rectangle for one panel of channels before the next, so a line that serves several rows
+// whole rectangle for a few panels of channels before the next, so a line that serves several rows
 // stays in L1. A general tile takes every other window, and the pixels that the others leave.
 #include "kernels/depthwise.h"
 
@@ -96,11 +96,14 @@ void convolve_any(const nnp_depthwise& job, int64_t begin, int64_t end) {
 
 // ---- The common windows ----
 
+/// Few enough for the lines under a window to stay in L1, and enough for memory to stream.
+constexpr int64_t kSweepChannels = 64;
+
 /// What a sweep covers in each row. No window hangs over either end of x by more than half.
 struct Sweep {
   int64_t begin;
   int64_t end;
-  /// Whole vectors of channels, with their weights NNP_PANEL_WIDTH apart from tap to tap.
+  /// Whole vectors of channels, with their weights in panels of the full width.
   int64_t channel;
   int64_t channels;
   const float* weights;
@@ -120,7 +123,8 @@ class Tile {
         for (int64_t lane = 0; lane < sweep.channels; lane += kLanes) {
           const int64_t channel = sweep.channel + lane;
           const int64_t offset = start * job.x_stride + channel;
-          const float* weights = sweep.weights + lane;
+          const float* weights = sweep.weights + (lane & (NNP_PANEL_WIDTH - 1)) +
+                                 (lane & -int64_t{NNP_PANEL_WIDTH}) * job.window_lines * kTaps;
           Tile tile(bias_of(job, channel));
           const float* const* line = lines;
           do {
@@ -232,8 +236,8 @@ SweepKernel cheapest_kernel(const Window& window, int64_t pixels) {
 
 void sweep_channels(const nnp_depthwise& job, SweepKernel kernel, Sweep sweep) {
   const int64_t whole = job.channels / NNP_PANEL_WIDTH * NNP_PANEL_WIDTH;
-  sweep.channels = NNP_PANEL_WIDTH;
-  for (sweep.channel = 0; sweep.channel < whole; sweep.channel += NNP_PANEL_WIDTH) {
+  for (sweep.channel = 0; sweep.channel < whole; sweep.channel += sweep.channels) {
+    sweep.channels = std::min(kSweepChannels, whole - sweep.channel);
     sweep.weights = filter_of(job, sweep.channel).weights;
     kernel(job, sweep);
   }

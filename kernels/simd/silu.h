@@ -23,10 +23,7 @@ template <int kCount>
   const auto each = [](const auto& step) { unrolled<kCount>(step); };
   each([&](int i) { r[i] = clamp(x[i] * -alpha, Vector(-87.0F), Vector(89.0F)); });
   each([&](int i) { biased[i] = xsimd::fma(r[i], Vector(1.44269504F), bias); });
-  each([&](int i) {
-    const Vector n = biased[i] - bias;
-    r[i] = xsimd::fma(n, Vector(-kLn2Low), xsimd::fma(n, Vector(-kLn2High), r[i]));
-  });
+  each([&](int i) { r[i] = xsimd::fma(biased[i] - bias, Vector(-0.693147181F), r[i]); });
   // A minimax fit of exp r up to ln 2 / 2.
   each([&](int i) { sum[i] = polynomial(r[i], 0.0418979768F, 0.00829030631F); });
   each([&](int i) { sum[i] = xsimd::fma(sum[i], r[i], Vector(0.166676366F)); });

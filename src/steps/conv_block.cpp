@@ -2,7 +2,7 @@
 //
 // The image between them exists only as a ring of rows for one slab of channels, in a thread's
 // scratch. The product adds a few rows to the ring, and the depthwise kernel uses them while they
-// are in the nearest cache. A task takes some slabs of a band of rows; the rows of the ring that
+// are in the nearest cache. A task takes some channels of a band of rows; the rows of the ring that
 // two bands share are computed by both, with the same bits.
 #include "kernels/map.h"
 #include "kernels/product.h"
@@ -25,8 +25,10 @@ constexpr int64_t kSmallImages = int64_t{256} * 1024;
 constexpr RingSize kNarrowRing = {32, int64_t{8} * 1024};
 /// Larger images stream past once, through a ring in L2.
 constexpr RingSize kWideRing = {1024, int64_t{48} * 1024};
+/// Fewer channels than this would not fill a vector, and join the slab before them.
+constexpr int64_t kLeastSlab = NNP_NARROW_PANEL_WIDTH;
 /// A band has at least this many rows of x for each that its neighbour computes too.
-constexpr int64_t kRowsPerSharedRow = 8;
+constexpr int64_t kRowsPerSharedRow = 10;
 /// One core's time for a multiply-add of the product.
 constexpr double kMultiplyNs = 0.022;
 
@@ -60,14 +62,14 @@ class ConvBlock final : public Step {
     choose_ring();
     choose_split(binder.threads());
     const int64_t ring_pixels = checked_mul(ring_rows_, width());
-    ring_bytes_ = checked_mul(checked_mul(ring_pixels, pitch_), sizeof(float));
+    ring_bytes_ = checked_mul(checked_mul(ring_pixels, slab_ + kLeastSlab), sizeof(float));
     const int64_t pointers = checked_add(ring_pixels, checked_mul(patch_rows_, h().taps));
     binder.need_scratch(checked_add(ring_bytes_, checked_mul(pointers, sizeof(float*))));
   }
 
   void run(const Frame& frame) override {
-    frame.parallel_for(row_split_.tasks * slab_split_.tasks, [&](int64_t task, int thread) {
-      run_task(frame, task / slab_split_.tasks, task % slab_split_.tasks, scratch(frame, thread));
+    frame.parallel_for(row_split_.tasks * panel_split_.tasks, [&](int64_t task, int thread) {
+      run_task(frame, task / panel_split_.tasks, task % panel_split_.tasks, scratch(frame, thread));
     });
   }
 
@@ -98,11 +100,6 @@ class ConvBlock final : public Step {
     const bool small = x_.elements() / y.extent[0] <= kSmallImages - y.elements() / y.extent[0];
     const RingSize ring = small ? kNarrowRing : kWideRing;
     slab_ = std::min(ring.slab, divide_up(channels(), NNP_PANEL_WIDTH) * NNP_PANEL_WIDTH);
-    // Channels that would not fill a vector join the last slab.
-    const int64_t slabs =
-        std::max<int64_t>((channels() + slab_ - NNP_NARROW_PANEL_WIDTH) / slab_, 1);
-    slab_split_ = Split(slabs, 0, 1);
-    pitch_ = std::max(slabs > 1 ? slab_ : 0, nnp_padded_columns(channels() - (slabs - 1) * slab_));
     const int64_t room = ring.floats / slab_ / std::max<int64_t>(width(), 1);
     patch_rows_ = std::clamp<int64_t>((room - rows_under(1)) / h().stride + 1, 1, h().y_extent);
     if (h().x_extent <= room) patch_rows_ = h().y_extent;
@@ -113,19 +110,30 @@ class ConvBlock final : public Step {
   void choose_split(int threads) {
     const int64_t images = x_.extent[0];
     const int64_t rows = images * h().y_extent;
+    const int64_t panels = std::max<int64_t>((channels() + kLeastSlab) / NNP_PANEL_WIDTH, 1);
     const double ns = kMultiplyNs * x_.elements() * channels() +
                       depthwise_.pixel_ns() * rows * depthwise_.y().extent[3];
     const int64_t shared = std::max<int64_t>(rows_under(1) - h().stride, 0);
     const int64_t bands =
         images * std::max<int64_t>(h().x_extent / (shared * kRowsPerSharedRow + 1), 1);
     row_split_ = Split(rows, 0, 1);
-    // Slabs share no work, but a band finds its rows in the cache of the thread that wrote them.
-    if (bands < threads && slab_split_.items >= threads) {
-      slab_split_ = Split(slab_split_.items, ns / slab_split_.items, threads);
+    panel_split_ = Split(panels, 0, 1);
+    // Panels share no work, but a band finds its rows in the cache of the thread that wrote them.
+    if (bands < threads && panels >= threads) {
+      panel_split_ = Split(panels, ns / panels, threads);
       return;
     }
+    // More bands than threads only even out the load, so they must waste half as much.
     row_split_ = Split(rows, ns / rows, threads);
-    row_split_.tasks = std::min(row_split_.tasks, std::max<int64_t>(bands / threads, 1) * threads);
+    const int64_t rounds = std::max<int64_t>(std::max(images, bands / 2) / threads, 1);
+    row_split_.tasks = std::min(row_split_.tasks, rounds * threads);
+  }
+
+  /// Where a part of the channels begins. Longer and shorter parts alternate, so that each thread's
+  /// run of them is about as long.
+  int64_t first_channel(int64_t part) const {
+    if (part == panel_split_.tasks) return channels();
+    return panel_split_.items * part / panel_split_.tasks * NNP_PANEL_WIDTH;
   }
 
   Scratch scratch(const Frame& frame, int thread) const {
@@ -144,9 +152,10 @@ class ConvBlock final : public Step {
       patch.top.n = row / h().y_extent;
       patch.top.h = row % h().y_extent;
       patch.rows = std::min(row_split_.end(band) - row, h().y_extent - patch.top.h);
-      for (int64_t slab = slab_split_.begin(part); slab < slab_split_.end(part); ++slab) {
-        patch.first_channel = slab * slab_;
-        patch.channels = slab + 1 < slab_split_.items ? slab_ : channels() - patch.first_channel;
+      const int64_t end = first_channel(part + 1);
+      for (int64_t first = first_channel(part); first < end; first += patch.channels) {
+        patch.first_channel = first;
+        patch.channels = end - first < slab_ + kLeastSlab ? end - first : slab_;
         run_slab(frame, patch, scratch);
       }
     }
@@ -209,16 +218,15 @@ class ConvBlock final : public Step {
   Address bias_;
   int64_t flops_ = 0;
 
-  /// The channels of each slab but the last, and the most floats that a pixel of the ring takes.
+  /// The channels of each slab but a task's last.
   int64_t slab_ = 0;
-  int64_t pitch_ = 0;
   /// The rows of y that each turn computes, and those of x that the ring holds for them.
   int64_t patch_rows_ = 0;
   int64_t ring_rows_ = 0;
   int64_t ring_bytes_ = 0;
   /// Of the rows of all images.
   Split row_split_;
-  Split slab_split_;
+  Split panel_split_;
 };
 
 }  // namespace

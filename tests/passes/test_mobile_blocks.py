@@ -44,7 +44,7 @@ def block(channels=40, between="Relu", **window):
     ("channels", "size", "between", "window"),
     [
         (40, (14, 14), "Relu", {}),
-        (5, (9, 11), "HardSwish", {}),
+        (13, (9, 11), "HardSwish", {}),
         (116, (28, 28), "LeakyRelu", {"stride": 2}),
         (58, (61, 75), "Tanh", {"taps": 5}),
         (100, (90, 64), "Relu", {"taps": 5, "stride": 2, "pads": [1, 1, 2, 2]}),

@@ -309,6 +309,90 @@ TEST_P(LayerSteps, ConvRejectsOperandsThatDoNotFit) {
   }
 }
 
+/// A depthwise case, whose x is made by a pointwise convolution.
+struct BlockProblem {
+  BlockProblem(const ConvCase& conv, int64_t gap, size_t gapped_axis)
+      : first_case{"", {conv.x[0], 1, conv.x[2], conv.x[3], 5}, conv.x, {}},
+        first(first_case, gap, gapped_axis),
+        second(conv, gap, gapped_axis) {
+    operation.depthwise = std::make_unique<schema::ConvT>(std::move(second.operation));
+  }
+
+  void attach(StepRig& rig) const {
+    second.attach(rig);
+    rig.reads[0] = first.x.in(rig);
+    rig.reads.push_back(first.weights.in(rig));
+    rig.reads.push_back(first.bias.in(rig));
+  }
+
+  ConvCase first_case;
+  ConvProblem first;
+  ConvProblem second;
+  schema::ConvBlockT operation;
+};
+
+TEST_P(LayerSteps, ConvBlockMatchesItsTwoLayers) {
+  const ConvCase cases[] = {
+      {"rolling", {2, 1, 23, 41, 36}, {2, 1, 23, 41, 36}, {{3, 1, 1, 1}, {3, 1, 1, 1}}, 36, true},
+      {"by panels",
+       {1, 1, 14, 14, 116},
+       {1, 1, 7, 7, 116},
+       {{5, 2, 1, 2}, {5, 2, 1, 2}},
+       116,
+       true},
+      {"few channels", {1, 1, 9, 4, 3}, {1, 1, 9, 2, 3}, {{2, 1, 4, 3}, {3, 1, 1, 0}}, 3, true},
+      {"all padding", {1, 1, 0, 6, 9}, {1, 1, 2, 6, 9}, {{3, 1, 1, 2}, {3, 1, 1, 1}}, 9, true}};
+  for (const ConvCase& conv : cases) {
+    for (const auto& [gap, gapped_axis] : {std::pair{0, 0}, {3, 3}, {5, 2}}) {
+      SCOPED_TRACE(std::string(conv.name) + ", gap " + std::to_string(gap));
+      BlockProblem problem(conv, gap, gapped_axis);
+      const ConvProblem& first = problem.first;
+      const ConvProblem& second = problem.second;
+      for (const Array* array : {&first.x, &first.weights, &first.bias, &second.weights,
+                                 &second.bias, &second.residual}) {
+        randomise(array->data);
+      }
+      std::ranges::fill(first.residual.data, 0.0F);
+      const nnp_activation between = gap == 0 ? nnp_activation{NNP_Clamp, -1, 6} : kUnfused;
+      problem.operation.activation = in_schema(between);
+      problem.operation.depthwise->activation = in_schema(kUnfused);
+      for_each_index(conv.x, [&](const Sizes& at) {
+        second.x.at(at) = static_cast<float>(activated(between, first.sum(at)));
+      });
+      const auto compute = [&](int threads) {
+        StepRig rig(problem.operation, kernels(), threads);
+        problem.attach(rig);
+        bind_and_run(rig);
+      };
+      check(second.y, compute,
+            [&](const Sizes& at) { return activated(kUnfused, second.sum(at)); });
+    }
+  }
+}
+
+TEST_P(LayerSteps, ConvBlockRejectsOperandsThatDoNotFit) {
+  const std::vector<void (*)(StepRig&)> faults = {
+      [](StepRig& rig) { rig.reads[0].extent[1] = 2; },
+      [](StepRig& rig) { rig.reads[0].extent[4] += 1; },
+      [](StepRig& rig) { rig.reads[1].extent[0] -= 1; },
+      [](StepRig& rig) { rig.reads[4].extent[0] -= 1; },
+      [](StepRig& rig) { rig.reads[4].type = ElementType::F16; },
+      [](StepRig& rig) { rig.reads[5].extent[0] -= 1; },
+      [](StepRig& rig) { rig.arguments[0] = 1; },
+  };
+  const ConvCase conv{"", {1, 1, 9, 9, 8}, {1, 1, 7, 7, 8}, {{3, 1, 1, 0}, {3, 1, 1, 0}}, 8, true};
+  const BlockProblem problem(conv, 0, 0);
+  for (size_t i = 0; i < faults.size(); ++i) {
+    StepRig rig(problem.operation, kernels());
+    problem.attach(rig);
+    rig.bind();
+    faults[i](rig);
+    EXPECT_THROW(rig.bind(), player::Error) << "fault " << i;
+  }
+  problem.operation.depthwise->algorithm = schema::ConvAlgorithm::Direct;
+  EXPECT_THROW(StepRig(problem.operation, kernels()), player::Error);
+}
+
 TEST_P(LayerSteps, MatMulOnWhatPackMatrixWroteMatchesTheFormula) {
   // The batch, how many b there are, m, k, n and the gap between the matrices of a and y.
   constexpr int64_t kCases[][6] = {
