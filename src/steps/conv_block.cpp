@@ -27,8 +27,14 @@ constexpr RingSize kNarrowRing = {32, int64_t{8} * 1024};
 constexpr RingSize kWideRing = {1024, int64_t{48} * 1024};
 /// Fewer channels than this would not fill a vector, and join the slab before them.
 constexpr int64_t kLeastSlab = NNP_NARROW_PANEL_WIDTH;
-/// A band has at least this many rows of x for each that its neighbour computes too.
-constexpr int64_t kRowsPerSharedRow = 10;
+/// The fewest rows of x that a band has for each that its neighbour computes too: if the threads
+/// could share the channels instead,
+constexpr int64_t kBandRows = 10;
+/// if those are so few that the threads would often write to one cache line,
+constexpr int64_t kShortBandRows = 3;
+constexpr int64_t kFewPanelsPerThread = 4;
+/// and if there are more bands than threads, which only evens out the load.
+constexpr int64_t kSpareBandRows = 20;
 /// One core's time for a multiply-add of the product.
 constexpr double kMultiplyNs = 0.022;
 
@@ -114,18 +120,20 @@ class ConvBlock final : public Step {
     const double ns = kMultiplyNs * x_.elements() * channels() +
                       depthwise_.pixel_ns() * rows * depthwise_.y().extent[3];
     const int64_t shared = std::max<int64_t>(rows_under(1) - h().stride, 0);
-    const int64_t bands =
-        images * std::max<int64_t>(h().x_extent / (shared * kRowsPerSharedRow + 1), 1);
+    const auto bands = [&](int64_t rows_per_shared_row) {
+      const int64_t least = std::max<int64_t>(shared * rows_per_shared_row, 1);
+      return images * std::max<int64_t>(h().x_extent / least, 1);
+    };
     row_split_ = Split(rows, 0, 1);
     panel_split_ = Split(panels, 0, 1);
     // Panels share no work, but a band finds its rows in the cache of the thread that wrote them.
-    if (bands < threads && panels >= threads) {
+    const bool many_panels = panels >= kFewPanelsPerThread * threads;
+    if (panels >= threads && bands(many_panels ? kBandRows : kShortBandRows) < threads) {
       panel_split_ = Split(panels, ns / panels, threads);
       return;
     }
-    // More bands than threads only even out the load, so they must waste half as much.
     row_split_ = Split(rows, ns / rows, threads);
-    const int64_t rounds = std::max<int64_t>(std::max(images, bands / 2) / threads, 1);
+    const int64_t rounds = std::max<int64_t>(bands(kSpareBandRows) / threads, 1);
     row_split_.tasks = std::min(row_split_.tasks, rounds * threads);
   }
 
