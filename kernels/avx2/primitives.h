@@ -43,6 +43,9 @@ inline void store_first(float* to, Vector value, int64_t count) {
   if ((count & 1) != 0) _mm_store_ss(to, rest);
 }
 
+/// max(x, low), keeping a NaN in x.
+inline Vector at_least(Vector x, Vector low) { return _mm256_max_ps(low, x); }
+
 /// min(max(x, low), high), keeping a NaN in x: the instructions give their second operand then.
 inline Vector clamp(Vector x, Vector low, Vector high) {
   return _mm256_min_ps(high, _mm256_max_ps(low, x));

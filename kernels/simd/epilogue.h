@@ -1,6 +1,8 @@
 // The epilogue's activation, on sums that are still in registers.
 #pragma once
 
+#include <cmath>
+
 #include "kernels/epilogue.h"
 #include "kernels/simd/vector.h"
 
@@ -20,7 +22,10 @@ template <int kCount>
   if (activation.function == NNP_Identity) return;
   const Vector alpha(activation.alpha);
   const Vector beta(activation.beta);
-  if (activation.function == NNP_Clamp) {
+  if (activation.function == NNP_Clamp && activation.beta == INFINITY) {
+    // Relu. A second comparison would cost as much as one more term of the sum.
+    unrolled<kCount>([&](int i) { sums[i] = at_least(sums[i], alpha); });
+  } else if (activation.function == NNP_Clamp) {
     unrolled<kCount>([&](int i) { sums[i] = clamp(sums[i], alpha, beta); });
   } else if (activation.function == NNP_LeakyRelu) {
     unrolled<kCount>(

@@ -32,7 +32,7 @@ class Depthwise : public KernelTest {
     }
     job.lines = lines.data();
     job.weights = weights.data();
-    job.epilogue = {variant % 5 > 0 ? bias.data() : nullptr,
+    job.epilogue = {variant % 3 > 0 ? bias.data() : nullptr,
                     variant % 7 < 3 ? residual.data() : nullptr,
                     job.channels,
                     kFusedActivations[variant / 2 % std::size(kFusedActivations)],
@@ -81,7 +81,7 @@ TEST_P(Depthwise, MatchesTheFormulaForEveryWindowBorderAndTail) {
                                  {1, 1, 1}, {2, 3, 1}, {3, 1, 2}, {31, 1, 1}};
   int variant = 0;
   for (const auto& [taps, stride, dilation] : kWindows) {
-    for (const int64_t channels : {1, 8, 13, 24, 35}) {
+    for (const int64_t channels : {1, 8, 13, 24, 83}) {
       for (const int64_t width : {1, 7, 16, 31}) {
         for (const int64_t first : {-40, 1 - taps, -taps / 2, 0, 2}) {
           for (const int64_t pixels : {1, 7, 10, 16}) {

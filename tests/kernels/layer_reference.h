@@ -15,7 +15,8 @@ inline constexpr float kUntouched = 12345;
 inline constexpr nnp_activation kFusedActivations[] = {{NNP_Identity, 0, 0},
                                                        {NNP_Clamp, -0.25F, 0.5F},
                                                        {NNP_HardSwish, 1 / 6.0F, 0.5F},
-                                                       {NNP_LeakyRelu, 0.25F, 0}};
+                                                       {NNP_LeakyRelu, 0.25F, 0},
+                                                       {NNP_Clamp, 0, INFINITY}};
 
 inline double activated(const nnp_activation& activation, double x) {
   const double alpha = activation.alpha;
