@@ -6,6 +6,7 @@
 #include "converter/boundary.h"
 #include "converter/emit/file.h"
 #include "converter/lower/lower.h"
+#include "converter/lower/narrow_weights.h"
 #include "converter/ops/expansion.h"
 #include "converter/passes/passes.h"
 #include "converter/plan/plan.h"
@@ -42,6 +43,7 @@ Compiled compile(const std::string& path, const ConvertOptions& options,
   add_outputs(graph, model, options, expansion.expand(*model.graph, graph, inputs), interface);
 
   stage(options, "optimising");
+  if (options.optimize == Optimize::Size) share_tied_tables(graph);
   if (options.optimize == Optimize::None) {
     remove_dead_nodes(graph);
   } else {
@@ -52,6 +54,7 @@ Compiled compile(const std::string& path, const ConvertOptions& options,
 
   stage(options, "planning");
   program = lower(graph, options.optimize == Optimize::Speed ? Target{} : Target::plain());
+  if (options.optimize == Optimize::Size) narrow_weights(program);
   const PlanSummary memory = plan(program);
 
   interface.metadata = options.metadata;

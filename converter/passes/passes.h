@@ -12,6 +12,9 @@ namespace nnplay::converter {
 /// Runs them all, in subgraphs too, and returns how many rewrites each made.
 std::map<std::string, int64_t> optimise(Graph& graph);
 
+/// Comes before those, where size matters more than speed.
+int64_t share_tied_tables(Graph& graph);
+
 /// The one pass that an unoptimised program needs as well.
 int64_t remove_dead_nodes(Graph& graph);
 

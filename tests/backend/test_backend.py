@@ -81,7 +81,13 @@ def test_selected(case, tmp_path, record_property):
 @pytest.mark.parametrize("case", OTHERS, ids=lambda case: case.name)
 def test_unselected(case, tmp_path):
     try:
-        assert_right(case, convert(case, tmp_path)[0])
+        converted = convert(case, tmp_path)[0]
+        if "random" in converted.kinds:
+            outputs, expected = converted.run(case.feeds()), case.expected()
+            for name, wanted in expected.items():
+                assert (outputs[name].dtype, outputs[name].shape) == (wanted.dtype, wanted.shape)
+        else:
+            assert_right(case, converted)
     except (Refused, NnplayError) as refused:
         # A clear refusal says where the obstacle is, and is not a fault of nnplay's own.
         assert re.search(r"\b(node|input|output|tensor|domain)\b", str(refused)), refused
