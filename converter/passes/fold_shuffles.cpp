@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <tuple>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -155,8 +156,9 @@ class ShuffleFolder {
     // The newest source first, and each one's channels in their own order.
     std::vector<int64_t> order(channels.size());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(
-        order, {}, [&](int64_t i) { return Channel(-channels[i].first, channels[i].second); });
+    std::ranges::sort(order, {}, [&](int64_t i) {
+      return std::tuple(-channels[i].first, channels[i].second, i);
+    });
     Channels sorted;
     for (const int64_t i : order) sorted.push_back(channels[i]);
 

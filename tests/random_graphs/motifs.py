@@ -303,6 +303,36 @@ def channel_shuffle(g, x):
     return g.reshape(g.transpose(y, [0, 2, 1, *range(3, y.rank)]), x.shape)
 
 
+def pointwise(g, x, outputs):
+    need(x.rank >= 3 and x.size(1) <= max(CHANNELS))
+    return convolved(g, x, outputs, 1, {"kernel_shape": [1] * (x.rank - 2)}, x.shape[2:])
+
+
+def depthwise(g, x):
+    return convolved(g, x, x.size(1), x.size(1), *window(g, x, dilates=True))
+
+
+@motif(1)
+def inverted_residual(g, x):
+    y = finished(g, depthwise(g, activation(g, pointwise(g, x, g.pick(*CHANNELS)))))
+    need(y.rank >= 3)
+    gate = g.map(
+        "Sigmoid", g.reduce("ReduceMean", y, list(range(nearly(g, 2, y.rank - 1), y.rank)))
+    )
+    return finished(g, pointwise(g, g.map("Mul", y, gate), g.pick(1, 2, 3)))
+
+
+@motif(1)
+def shuffle_units(g, x):
+    need(x.rank >= 3 and x.size(1) > 1)
+    for _ in range(g.pick(1, 2, 3)):
+        kept = g.rng.randrange(1, x.size(1))
+        left, right = g.split(x, 1, [kept, x.size(1) - kept])
+        right = activation(g, pointwise(g, right, right.size(1)))
+        x = channel_shuffle(g, g.concat([left, right], 1))
+    return conv(g, depthwise(g, x) if g.chance(0.5) else x)
+
+
 @motif(1)
 def depth_to_space(g, x):
     need(x.rank == 4)
