@@ -225,12 +225,16 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--startup", action="store_true", help="also load time, first run and peak memory"
     )
+    parser.add_argument("--small", action="store_true", help="convert with --optimize size")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw the ratios")
     parser.add_argument("--json", action="store_true", help="print JSON instead of tables")
     return parser.parse_args()
 
 
 def main() -> None:
     arguments = _parse_arguments()
+    if arguments.small:
+        Nnplay.flags = ("--optimize", "size")
     rows = cases.chosen_rows(arguments, every_shape=False)
     kinds: list[type[Contestant]] = [Nnplay, *(PEERS[name] for name in arguments.peers)]
     versions = {kind.package: kind.version() for kind in kinds}
@@ -246,6 +250,10 @@ def main() -> None:
         print(json.dumps(report, indent=1))
     else:
         print_report(report, kinds, arguments.startup)
+    if arguments.chart:
+        import chart  # only this needs matplotlib
+
+        chart.draw(records, arguments.chart)
     sys.exit(any("failure" in record["runtimes"]["nnplay"] for record in records))
 
 

@@ -80,6 +80,7 @@ def package_file(package: str, pattern: str) -> Path:
 
 class Nnplay(Contestant):
     title = package = "nnplay"
+    flags: tuple[str, ...] = ()
 
     @classmethod
     def version(cls) -> str:
@@ -92,7 +93,7 @@ class Nnplay(Contestant):
     @staticmethod
     def prepare(row: Row, scratch: Path, cache: Path) -> Path:
         target = scratch / f"{row.case.name}.nnp"
-        nnplay_ctypes.convert(row.case.model, target)
+        nnplay_ctypes.convert(row.case.model, target, *Nnplay.flags)
         return target
 
     def __init__(self, file: Path, threads: int) -> None:

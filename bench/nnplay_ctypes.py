@@ -151,6 +151,7 @@ def library() -> c.CDLL:
         "player_free": [None, pointer],
         "player_isa": [text, pointer],
         "player_arena_bytes": [c.c_uint64, pointer],
+        "player_prepare": [pointer, pointer, pointer, u32],
         "player_run": [pointer, pointer, pointer, u32, pointer],
         "player_output": [c.POINTER(_Tensor), pointer, u32],
     }
@@ -246,6 +247,9 @@ class Call:
 
     def __call__(self) -> None:
         _check(self.function(*self.arguments))
+
+    def prepare(self) -> None:
+        _check(library().nnp_player_prepare(*self.arguments[:3]))
 
 
 class Player:

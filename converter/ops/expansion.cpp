@@ -146,7 +146,8 @@ void Expansion::decide(const Undecided& question, size_t first, Scope& scope, Gr
     return trial;
   };
   const Trial then = attempt(true);
-  const Trial otherwise = attempt(false);
+  const bool settled = question.prefers_then && !then.fault;
+  const Trial otherwise = settled ? Trial{.fault = ""} : attempt(false);
   if (!then.fault && !otherwise.fault) throw Undecided{question.node};
   if (then.fault && otherwise.fault) invalid("{}", *then.fault);
   decisions_ = then.fault ? otherwise.decisions : then.decisions;

@@ -28,13 +28,16 @@ class Expansion {
   /// it is valid is chosen. If both are, the question goes to the graph around.
   struct Undecided {
     const Node* node;
+    /// For a Squeeze without axes, which asks the same of a dynamic batch: `then` is chosen if it
+    /// is valid, whatever the other is.
+    bool prefers_then = false;
   };
   struct Decision {
     bool then;
     /// What is wrong under the other branch.
     std::string reason;
   };
-  /// Null unless this If has been decided.
+  /// Null unless this node has been decided.
   const Decision* decision(const Node& node) const;
 
  private:

@@ -1,4 +1,5 @@
 // Sequences and optionals. They exist only at conversion, as lists of tensors, and cost nothing.
+#include <algorithm>
 #include <numeric>
 
 #include "converter/ops/expansion.h"
@@ -33,6 +34,15 @@ int64_t position_input(const Call& call, int index, int64_t size, int64_t last) 
   return position < 0 ? position + size : position;
 }
 
+Value joined_items(const Items& items, int64_t axis, bool new_axis) {
+  std::vector<Value> parts;
+  parts.reserve(items.size());
+  for (const Operand& item : items) {
+    parts.push_back(new_axis ? unsqueeze(item.value, {axis}) : item.value);
+  }
+  return concat(parts, axis);
+}
+
 Results sequence_empty(const Call& /*call*/) { return {sequence_of({})}; }
 
 Results sequence_construct(const Call& call) {
@@ -57,6 +67,12 @@ Results sequence_erase(const Call& call) {
 
 Results sequence_at(const Call& call) {
   const Items& items = sequence_input(call, 0);
+  const auto like_first = [&](const Operand& x) { return x.value.type() == items[0].value.type(); };
+  if (!is_constant(call.input(1)) && !items.empty() &&
+      std::all_of(items.begin(), items.end(), like_first)) {
+    return {Operand(take(joined_items(items, 0, true), reshape(call.input(1), {}), 0),
+                    items[0].declared)};
+  }
   return {items[position_input(call, 1, std::ssize(items), std::ssize(items) - 1)]};
 }
 
@@ -97,13 +113,7 @@ Results split_to_sequence(const Call& call) {
 
 Results concat_from_sequence(const Call& call) {
   const Items& items = sequence_input(call, 0);
-  const int64_t axis = call.integer("axis");
-  std::vector<Value> parts;
-  parts.reserve(items.size());
-  for (const Operand& item : items) {
-    parts.push_back(call.flag("new_axis") ? unsqueeze(item.value, {axis}) : item.value);
-  }
-  const Value whole = concat(parts, axis);
+  const Value whole = joined_items(items, call.integer("axis"), call.flag("new_axis"));
   return {Operand(whole, items[0].declared)};
 }
 
@@ -154,7 +164,7 @@ constexpr Operator kOperators[] = {
     {"Optional", optional_op, "Sequences and optionals cannot be a model's inputs or outputs."},
     {"OptionalGetElement", optional_get_element},
     {"OptionalHasElement", optional_has_element},
-    {"SequenceAt", sequence_at, kConstantPosition},
+    {"SequenceAt", sequence_at, "`position` must be constant if the tensors' shapes differ."},
     {"SequenceConstruct", sequence_construct},
     {"SequenceEmpty", sequence_empty},
     {"SequenceErase", sequence_erase, kConstantPosition},

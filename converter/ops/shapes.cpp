@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "converter/ops/call.h"
+#include "converter/ops/expansion.h"
 
 namespace nnplay::converter {
 namespace {
@@ -100,16 +100,20 @@ Results squeeze_op(const Call& call) {
   Axes axes = call.integers_or_input("axes", 1).value_or(Axes{});
   if (!axes.empty()) return {squeeze(x, axes)};
   // Rank is static, so a dynamic axis must be taken for 1 or not, here and now.
+  const auto drops = [&](const Dim& extent) {
+    if (extent.is_constant() || extent.from_data() || extent.typical() != 1) return extent == 1;
+    const Expansion::Decision* decision = call.expansion().decision(call.node());
+    if (decision == nullptr) throw Expansion::Undecided{&call.node(), true};
+    return decision->then;
+  };
   for (int axis = 0; axis < x.rank(); ++axis) {
-    const Dim& extent = x.extent(axis);
-    if (extent.typical() == 1 && !extent.from_data()) {
-      axes.push_back(axis);
-    } else {
-      require(call.graph(), negation(equal(extent, 1)),
-              "axis {} has extent 1, so Squeeze without axes would change the rank; give it axes, "
-              "or convert for this size with --shape",
-              {axis});
-    }
+    const Dim is_one = equal(x.extent(axis), 1);
+    const bool dropped = drops(x.extent(axis));
+    require(call.graph(), dropped ? is_one : negation(is_one),
+            "with extent {} on axis {}, Squeeze without axes gives another rank than it was "
+            "converted for; give it axes, or convert for this size with --shape or --dim",
+            {x.extent(axis), axis});
+    if (dropped) axes.push_back(axis);
   }
   return {squeeze(x, axes)};
 }
@@ -246,8 +250,9 @@ constexpr Operator kOperators[] = {
     {"Slice", slice_op, "`axes` must be constant."},
     {"Split", split},
     {"Squeeze", squeeze_op,
-     "`axes` must be constant. Without them, a dynamic batch axis must be 1 and other dynamic axes "
-     "must not."},
+     "`axes` must be constant. Without them, a dynamic batch must be 1 unless the rest of the "
+     "model "
+     "needs that axis, and other dynamic axes must not be."},
     {"Tile", tile},
     {"Transpose", transpose_op},
     {"Unsqueeze", unsqueeze_op, "`axes` must be constant."},

@@ -205,3 +205,11 @@ def test_a_recursive_function_is_refused():
         <domain: "local", opset_import: ["": 21, "local": 1]> f (x) => (y) { y = local.f(x) }"""
     )
     assert "recursion" in refusal(model)
+
+
+def test_a_sequence_is_indexed_at_run_time():
+    model = parse(
+        """g (float[5,2] x, int64 k) => (float[2] y) {
+          rows = SplitToSequence<keepdims=0>(x)  y = SequenceAt(rows, k) }"""
+    )
+    check(model, *({"x": rand(5, 2), "k": count(k)} for k in (3, 0, -1)))

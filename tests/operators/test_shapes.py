@@ -157,3 +157,15 @@ def test_an_axis_that_may_broadcast_does_not_disturb_the_layout():
           a = Add(x, mask)  y = Softmax(a) }"""
     )
     assert check(model).kinds == ["map", "softmax"]
+
+
+def test_squeeze_without_axes_keeps_a_batch_that_the_model_needs():
+    text = "g (float[n,4,1,1] x) => (float[?,?] y) { s = Squeeze(x)  y = Gemm(s, w) }"
+    check(parse(text, w=rand(4, 2)), {"x": rand(3, 4, 1, 1)})
+
+
+def test_squeeze_without_axes_otherwise_takes_the_batch_for_one():
+    model = parse("g (float[n,4,1] x) => (float[] y) { y = Squeeze(x) }")
+    with pytest.raises(NnplayError, match="another rank.*--dim"):
+        check(model, {"x": rand(1, 4, 1)}).run({"x": rand(2, 4, 1)})
+    check(model, {"x": rand(2, 4, 1)}, {"x": rand(5, 4, 1)}, flags=("--dim", "n=2.."))
