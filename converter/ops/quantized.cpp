@@ -2,6 +2,8 @@
 //
 // The products' int32 results are exact, yet they run on the float32 kernels: a float holds every
 // integer up to 2^24, so a sum is cut into parts that provably stay within that.
+#include "converter/ops/quantized.h"
+
 #include <cmath>
 
 #include "converter/ops/window.h"
@@ -16,18 +18,6 @@ constexpr double kWidestByte = 255;
 // ---- Scales and zero points ----
 
 bool is_single(Value x) { return element_count(x.shape()) == 1; }
-
-/// A scalar, or a vector that lies along `axis`, shaped to broadcast against x.
-Value along(Value parameter, Value x, int64_t axis) {
-  if (is_single(parameter)) return reshape(parameter, {});
-  if (parameter.rank() != 1) {
-    invalid("a scale or zero point must be a scalar or a vector, but is {}",
-            to_string(parameter.shape()));
-  }
-  const int trailing = x.rank() - 1 - normalise_axis(axis, x.rank());
-  return reshape(broadcast_to(parameter, {x.extent(axis)}),
-                 joined({x.extent(axis)}, Shape(trailing, 1)));
-}
 
 /// The scale or zero point of (De)QuantizeLinear, which is per tensor, per axis or per block, in
 /// `type` and shaped to broadcast against input 0. Absent if the node does not give it.
@@ -58,50 +48,6 @@ Value centred(Value x, Value zero_point) {
   return zero_point ? real - cast(zero_point, ElementType::F32) : real;
 }
 
-/// Rounds `steps`, moves it by the optional zero point, and saturates it to `type`.
-Value saturated(Value steps, Value zero_point, ElementType type) {
-  if (!is_integer(type) || size_of(type) > 2) {
-    refuse("quantising to {} is not supported; use an integer type of 8 or 16 bits", name_of(type));
-  }
-  const float count = std::ldexp(1.0F, 8 * static_cast<int>(size_of(type)));
-  const float low = type == ElementType::I8 || type == ElementType::I16 ? -count / 2 : 0;
-  Value y = apply(MapOp::Round, steps);
-  if (zero_point) y = y + cast(zero_point, y.element());
-  return cast(apply(MapOp::Clamp, y, low, low + count - 1), type);
-}
-
-Results quantize_linear(const Call& call) {
-  const Value zero_point = call.nonempty_input(2);
-  const ElementType type =
-      zero_point ? zero_point.element() : call.element_type("output_dtype", ElementType::U8);
-  ElementType precision = call.element_type("precision", call.operand(1).declared);
-  if (!is_float(precision)) precision = ElementType::F64;
-  // The precision decides which way a value near a half goes, so even float16's is kept to.
-  const auto rounded = [&](Value x) { return converted(x, precision).value; };
-  const Value x = rounded(call.input(0));
-  const Value steps = rounded(x / spread(call, rounded(call.input(1)), x.element()));
-  return {saturated(steps, spread(call, zero_point, x.element()), type)};
-}
-
-Results dequantize_linear(const Call& call) {
-  const Value steps =
-      centred(call.input(0), spread(call, call.nonempty_input(2), ElementType::F32));
-  const ElementType type = call.element_type("output_dtype", call.operand(1).declared);
-  const Value y = steps * spread(call, call.input(1), ElementType::F32);
-  return {{cast(y, computed_type(type)), type}};
-}
-
-Results dynamic_quantize_linear(const Call& call) {
-  const Value x = call.input(0);
-  Axes axes;
-  for (int axis = 0; axis < x.rank(); ++axis) axes.push_back(axis);
-  const Value low = min(reduce(ReduceOp::Min, x, axes, false), 0.0);
-  const Value high = max(reduce(ReduceOp::Max, x, axes, false), 0.0);
-  const Value scale = select(equal(low, high), scalar_like(x, 1.0), (high - low) / kWidestByte);
-  const Value zero_point = saturated(-low / scale, {}, ElementType::U8);
-  return {saturated(x / scale, zero_point, ElementType::U8), scale, zero_point};
-}
-
 // ---- Exact products of centred 8-bit values ----
 
 /// A bound on the magnitude of every partial sum of a product with b [..., k, n].
@@ -119,20 +65,6 @@ double largest_sum(Value b) {
     for (const double sum : sums) largest = std::max(largest, sum);
   }
   return largest * kWidestByte;
-}
-
-Value exact_matmul(Value a, Value b) {
-  if (b.rank() == 1) return squeeze(exact_matmul(a, unsqueeze(b, {1})), {-1});
-  const Dim depth =
-      require_equal(a.graph(), a.extent(-1), b.extent(-2), "inner extents of the matrix product");
-  if (largest_sum(b) <= kLargestExactFloat) return cast(matmul(a, b), ElementType::I32);
-  if (!depth.is_constant()) return matmul(cast(a, ElementType::I32), cast(b, ElementType::I32));
-  const auto part = [&](const Dim& start, const Dim& count) {
-    return exact_matmul(slice(a, -1, start, count), slice(b, -2, start, count));
-  };
-  const Dim half = floor_div(depth, 2);
-  const Value first = part(0, half);
-  return first + part(half, depth - half);
 }
 
 /// A product of patches and filters, since a Conv may run on an algorithm that rounds (Winograd's).
@@ -166,18 +98,6 @@ Value exact_conv(const Call& call, Value x, Value weights) {
 }
 
 // ---- The operators on them ----
-
-/// An 8-bit input less its zero point, which if it is a vector lies along `axis`.
-Value centred_input(const Call& call, int index, int zero_point_index, int64_t axis) {
-  const Value x = call.input(index);
-  const Value zero_point = call.nonempty_input(zero_point_index);
-  if (size_of(x.element()) != 1 || (zero_point && zero_point.element() != x.element())) {
-    invalid("input {} and its zero point must both be int8 or both uint8", index);
-  }
-  if (!zero_point) return centred(x, {});
-  return centred(
-      x, zero_point.rank() > 1 ? broadcast_to(zero_point, x.shape()) : along(zero_point, x, axis));
-}
 
 /// Takes int32 sums, whose unit is `scale`, to the output scale and zero point in inputs 6 and 7.
 Value requantized(const Call& call, Value sums, Value scale) {
@@ -221,6 +141,84 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+Value along(Value parameter, Value x, int64_t axis) {
+  if (is_single(parameter)) return reshape(parameter, {});
+  if (parameter.rank() != 1) {
+    invalid("a scale or zero point must be a scalar or a vector, but is {}",
+            to_string(parameter.shape()));
+  }
+  const int trailing = x.rank() - 1 - normalise_axis(axis, x.rank());
+  return reshape(broadcast_to(parameter, {x.extent(axis)}),
+                 joined({x.extent(axis)}, Shape(trailing, 1)));
+}
+
+Value centred_input(const Call& call, int index, int zero_point_index, int64_t axis) {
+  const Value x = call.input(index);
+  const Value zero_point = call.nonempty_input(zero_point_index);
+  if (size_of(x.element()) != 1 || (zero_point && zero_point.element() != x.element())) {
+    invalid("input {} and its zero point must both be int8 or both uint8", index);
+  }
+  if (!zero_point) return centred(x, {});
+  return centred(
+      x, zero_point.rank() > 1 ? broadcast_to(zero_point, x.shape()) : along(zero_point, x, axis));
+}
+
+Value saturated(Value steps, Value zero_point, ElementType type) {
+  if (!is_integer(type) || size_of(type) > 2) {
+    refuse("quantising to {} is not supported; use an integer type of 8 or 16 bits", name_of(type));
+  }
+  const float count = std::ldexp(1.0F, 8 * static_cast<int>(size_of(type)));
+  const float low = type == ElementType::I8 || type == ElementType::I16 ? -count / 2 : 0;
+  Value y = apply(MapOp::Round, steps);
+  if (zero_point) y = y + cast(zero_point, y.element());
+  return cast(apply(MapOp::Clamp, y, low, low + count - 1), type);
+}
+
+Value exact_matmul(Value a, Value b) {
+  if (b.rank() == 1) return squeeze(exact_matmul(a, unsqueeze(b, {1})), {-1});
+  const Dim depth =
+      require_equal(a.graph(), a.extent(-1), b.extent(-2), "inner extents of the matrix product");
+  if (largest_sum(b) <= kLargestExactFloat) return cast(matmul(a, b), ElementType::I32);
+  if (!depth.is_constant()) return matmul(cast(a, ElementType::I32), cast(b, ElementType::I32));
+  const auto part = [&](const Dim& start, const Dim& count) {
+    return exact_matmul(slice(a, -1, start, count), slice(b, -2, start, count));
+  };
+  const Dim half = floor_div(depth, 2);
+  const Value first = part(0, half);
+  return first + part(half, depth - half);
+}
+
+Results quantize_linear(const Call& call) {
+  const Value zero_point = call.nonempty_input(2);
+  const ElementType type =
+      zero_point ? zero_point.element() : call.element_type("output_dtype", ElementType::U8);
+  ElementType precision = call.element_type("precision", call.operand(1).declared);
+  if (!is_float(precision)) precision = ElementType::F64;
+  // The precision decides which way a value near a half goes, so even float16's is kept to.
+  const auto rounded = [&](Value x) { return converted(x, precision).value; };
+  const Value x = rounded(call.input(0));
+  const Value steps = rounded(x / spread(call, rounded(call.input(1)), x.element()));
+  return {saturated(steps, spread(call, zero_point, x.element()), type)};
+}
+
+Results dequantize_linear(const Call& call) {
+  const Value steps =
+      centred(call.input(0), spread(call, call.nonempty_input(2), ElementType::F32));
+  const ElementType type = call.element_type("output_dtype", call.operand(1).declared);
+  const Value y = steps * spread(call, call.input(1), ElementType::F32);
+  return {{cast(y, computed_type(type)), type}};
+}
+
+Results dynamic_quantize_linear(const Call& call) {
+  const Value x = call.input(0);
+  const Axes axes = axes_from(0, x.rank());
+  const Value low = min(reduce(ReduceOp::Min, x, axes, false), 0.0);
+  const Value high = max(reduce(ReduceOp::Max, x, axes, false), 0.0);
+  const Value scale = select(equal(low, high), scalar_like(x, 1.0), (high - low) / kWidestByte);
+  const Value zero_point = saturated(-low / scale, {}, ElementType::U8);
+  return {saturated(x / scale, zero_point, ElementType::U8), scale, zero_point};
+}
 
 extern const Family kQuantizedOperators = {"Quantised operators", kOperators};
 

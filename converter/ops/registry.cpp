@@ -24,6 +24,7 @@ extern const Family kControlFlowOperators;
 extern const Family kSequenceOperators;
 extern const Family kMicrosoftAttentionOperators;
 extern const Family kMicrosoftLayerOperators;
+extern const Family kMicrosoftQuantizedOperators;
 extern const Family kPreviewAttentionOperators;
 
 std::span<const Family* const> operator_families() {
@@ -48,6 +49,7 @@ std::span<const Family* const> operator_families() {
       &kSequenceOperators,
       &kMicrosoftAttentionOperators,
       &kMicrosoftLayerOperators,
+      &kMicrosoftQuantizedOperators,
       &kPreviewAttentionOperators,
   };
   return kFamilies;

@@ -1,0 +1,62 @@
+"""The operators that ONNX Runtime's quantiser writes, against ONNX Runtime."""
+
+import numpy as np
+import pytest
+
+from harness import build, check, convert, node, rand, reference
+
+SCALES = {"s": 0.1, "t": 0.173, "fine": 1 / 256, "z": np.uint8(100), "zero": np.uint8(0)}
+
+
+def u8(*shape):
+    return rand(*shape, dtype="u1", high=128)
+
+
+def model_of(op, inputs, x, dtype, attributes, **constants):
+    used = {name: value for name, value in (SCALES | constants).items() if name in inputs.split()}
+    nodes = [node(op, inputs.split(), "y", domain="com.microsoft", **attributes)]
+    return build(nodes, {"x": x}, {"y": (dtype, None)}, **used)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attributes"),
+    [
+        ("QLinearAdd", "x s z b t zero t z", {}),
+        ("QLinearMul", "x s z b fine z t z", {}),
+        ("QLinearSigmoid", "x s z fine zero", {}),
+        ("QLinearLeakyRelu", "x s z t z", {"alpha": 0.3}),
+        ("QLinearSoftmax", "x s z fine zero", {"axis": 1, "opset": 13}),
+        ("QLinearSoftmax", "x s z fine zero", {"axis": 2, "opset": 11}),
+        ("QLinearAveragePool", "x s z t z", {"kernel_shape": [2, 2], "pads": [1, 0, 0, 1]}),
+        ("QLinearGlobalAveragePool", "x s z t z", {"channels_last": 1}),
+        ("QLinearConcat", "t z x s z b t zero", {"axis": 1}),
+    ],
+)
+def test_qlinear_operators_are_within_one_step(op, inputs, attributes):
+    x = u8(2, 3, 4, 5)
+    model = model_of(op, inputs, x, np.uint8, attributes, b=u8(2, 3, 4, 5))
+    actual, expected = convert(model).run({"x": x})["y"], reference(model, {"x": x})["y"]
+    assert actual.shape == expected.shape and np.ptp(expected) > 4
+    assert np.abs(actual.astype(int) - expected).max() <= 1 and (actual == expected).mean() > 0.9
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attributes"),
+    [
+        ("QGemm", "x s z wt scales zeros sums", {"transB": 1, "alpha": 0.5}),
+        ("MatMulIntegerToFloat", "x w s scales z zeros bias", {}),
+        ("DynamicQuantizeMatMul", "x w scales zeros bias", {}),
+    ],
+)
+def test_products_with_a_float_result(op, inputs, attributes):
+    x, w = rand(3, 20) if op.startswith("Dynamic") else u8(3, 20), u8(20, 7)
+    constants = {"scales": rand(7), "zeros": u8(7), "bias": rand(7), "sums": rand(7, dtype="i4")}
+    check(model_of(op, inputs, x, np.float32, attributes, w=w, wt=w.T, **constants), {"x": x})
+
+
+@pytest.mark.parametrize("zero_points", ["", " zeros"])
+def test_four_bit_weights_in_blocks(zero_points):
+    x, sizes = rand(2, 40), {"K": 40, "N": 5, "bits": 4, "block_size": 16}
+    constants = {"w": rand(5, 3, 8, dtype="u1", high=255), "scales": rand(5, 3), "zeros": u8(5, 2)}
+    model = model_of("MatMulNBits", "x w scales" + zero_points, x, np.float32, sizes, **constants)
+    check(model, {"x": x})
