@@ -1,12 +1,16 @@
-// Undoes a Concat that is only taken apart again, and a Split that is only put together again.
+// Undoes a Concat that is only taken apart again, and a Split that is only put together again, and
+// keeps layers from computing what is only sliced away.
 //
 //   concat(a, b)[inside b]        =>   b[..]
 //   concat(x[i:j], x[j:k], y)     =>   concat(x[i:k], y)
+//   f(x w)[rows]                  =>   f(x[rows] w)
+//   pool(f(conv(x)))              =>   pool(f(conv(x, without the pixels past the last window)))
 //
-// Slices and Concat are along one axis, with a step of 1, and the positions must be provable.
+// With a Concat, slices are along its axis, with a step of 1, and the positions must be provable.
 #include <algorithm>
 #include <unordered_map>
 
+#include "converter/passes/narrowing.h"
 #include "converter/passes/rewrite.h"
 
 namespace nnplay::converter {
@@ -55,15 +59,38 @@ Value join_adjacent(const Node& node, int axis) {
   return parts.size() < node.inputs().size() ? concat(parts, axis) : Value{};
 }
 
+Value pool_less(const Node& node, Pool pool, Narrowing& narrowing) {
+  Value x = node.input(0);
+  for (int axis = 2; axis < x.rank(); ++axis) {
+    WindowAxis& window = pool.window[axis - 2];
+    const Dim reach =
+        (node.output().extent(axis) - 1) * window.stride + window.span() - window.pad_before;
+    if (!at_most(1, reach) || !at_most(reach + 1, x.extent(axis))) continue;
+    if (const Value part = narrowing.part_of(x, {axis, 0, 1}, reach)) {
+      x = part;
+      window.pad_after = 0;
+    }
+  }
+  return x == node.input(0) ? Value{} : narrowing.copy(node, pool, {x}, node.output().type());
+}
+
 }  // namespace
 
 int64_t simplify_slices(Graph& graph) {
   Starts starts;
-  return rewrite(graph, [&](Node& node) {
+  Narrowing narrowing;
+  const int64_t count = rewrite(graph, [&](Node& node) -> Value {
     if (const auto* joint = node.as<Concat>()) return join_adjacent(node, joint->axis);
-    return node.as<Slice>() && node.input(0).made_by<Concat>() ? slice_one_part(node, starts)
-                                                               : Value{};
+    const Value x = node.input(0);
+    const auto* part = node.as<Slice>();
+    if (part != nullptr && x.made_by<Concat>()) return slice_one_part(node, starts);
+    if (!x || !has_one_use(x)) return {};
+    if (part != nullptr) return narrowing.part_of(x, *part, node.output().extent(part->axis));
+    const auto* pool = node.as<Pool>();
+    return pool != nullptr ? pool_less(node, *pool, narrowing) : Value{};
   });
+  narrowing.restore_origins();
+  return count;
 }
 
 }  // namespace nnplay::converter
