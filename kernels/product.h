@@ -7,6 +7,12 @@
 #include "kernels/epilogue.h"
 #include "kernels/winograd.h"
 
+/* Memory that is worth prefetching. It need not exist, and no result depends on it. */
+typedef struct nnp_upcoming {
+  const float* start;
+  int64_t floats;
+} nnp_upcoming;
+
 /* y = epilogue(a b) for one block of rows, which the caller sizes for the cache.
  *
  * A row of a is `runs` pieces of `run_length` floats, each found through a pointer of its own. An
@@ -28,6 +34,9 @@ typedef struct nnp_product {
   int64_t run_stride;
   /* A hint: the rows of y and of the residual to prefetch lie this far beyond those in hand. */
   int64_t rows_ahead;
+  /* Hints: what the next block reads, which is fetched at an even pace during this one. */
+  nnp_upcoming next_a;
+  nnp_upcoming next_residual;
 } nnp_product;
 
 /* Products of one shape, with no bias or residual. The weights of each follow those of the one

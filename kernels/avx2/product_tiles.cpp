@@ -5,6 +5,8 @@
 // pace. Every tile adds an element's terms in the same order.
 #include "kernels/simd/product_tiles.h"
 
+#include <algorithm>
+
 #include "kernels/simd/epilogue.h"
 #include "schema/panels.h"
 
@@ -14,7 +16,7 @@ namespace {
 constexpr int kPanelVectors = NNP_PANEL_WIDTH / kLanes;
 
 /// Hides the loop's own instructions behind the multiply-adds.
-constexpr int kUnroll = 4;
+constexpr int kUnroll = kTermsPerUpcoming;
 
 /// The epilogue of a tile that hangs over the last column, shared by all since it is the rare case.
 [[gnu::noinline]] void finish_ragged(const Strip& strip, int64_t first_row, int rows,
@@ -38,18 +40,31 @@ constexpr int kUnroll = 4;
   }
 }
 
+/// Memory that is brought into L2 a little at a time.
+struct Stream {
+  const char* at;
+  int64_t step;
+
+  void advance() {
+    _mm_prefetch(at, _MM_HINT_T1);
+    at += step;
+  }
+};
+
 template <int kRows, int kVectors>
 class Tile {
  public:
   [[gnu::flatten]] static void run(Strip& strip, int64_t begin, int64_t end) {
-    const char* prefetch = strip.prefetch;
+    Stream weights{strip.prefetch, std::min(strip.prefetch_step * kTermsPerPrefetch, kCacheLine)};
+    Stream upcoming{strip.upcoming, strip.upcoming_step};
     for (int64_t row = begin; row < end; row += kRows) {
       Tile tile;
       tile.start(strip.epilogue, row + strip.rows_ahead);
-      tile.accumulate(strip, row, prefetch);
+      tile.accumulate(strip, row, weights, upcoming);
       tile.finish(strip, row);
     }
-    strip.prefetch = prefetch;
+    strip.prefetch = weights.at;
+    strip.upcoming = upcoming.at;
   }
 
  private:
@@ -57,6 +72,8 @@ class Tile {
   static constexpr int kWidth = kVectors == 1 ? NNP_NARROW_PANEL_WIDTH : NNP_PANEL_WIDTH;
   /// Several panels at once are so many streams, which the hardware prefetches by itself.
   static constexpr bool kOnePanel = kVectors <= kPanelVectors;
+  /// Tall tiles mostly share a panel with others, and a narrow one is short of load ports.
+  static constexpr int kTermsPerPrefetch = kVectors == 1 ? kUnroll : kRows > 4 ? 2 : 1;
 
   void start(const nnp_epilogue& epilogue, int64_t row) {
     unrolled<kVectors>([&](int v) {
@@ -102,25 +119,22 @@ class Tile {
     sums_[r * kVectors + v] = sum;
   }
 
-  void accumulate(const Strip& strip, int64_t row, const char*& prefetch) {
+  void accumulate(const Strip& strip, int64_t row, Stream& weights, Stream& upcoming) {
     const float* b = strip.b;
     const float* const* pointers = strip.a + row;
     int64_t end = strip.a_offset + strip.run_length;
-    for (int64_t run = strip.runs; run > 0;
-         --run, pointers += strip.pointer_stride, end += strip.run_stride) {
-      const float* a[kRows];
-      unrolled<kRows>([&](int r) { a[r] = pointers[r]; });
+    if (strip.runs == 0) return;
+    const float* a[kRows];
+    unrolled<kRows>([&](int r) { a[r] = pointers[r]; });
+    for (int64_t run = strip.runs;; end += strip.run_stride) {
       int64_t k = end - strip.run_length;
       for (; k + kUnroll <= end; k += kUnroll, b += kUnroll * kWidth) {
         // Left to itself the compiler steps each pointer apart, and runs out of registers.
         asm("" : "+r"(k));
 #pragma GCC unroll kUnroll
         for (int u = 0; u < kUnroll; ++u) {
-          // A narrow tile is short of load ports, so it makes do with one prefetch.
-          if (kOnePanel && (kVectors > 1 || u == 0)) {
-            _mm_prefetch(prefetch, _MM_HINT_T1);
-            prefetch += strip.prefetch_step;
-          }
+          if (kOnePanel && u % kTermsPerPrefetch == 0) weights.advance();
+          if (kVectors == kPanelVectors && kRows > 4 && u == 1) upcoming.advance();
           add_term(a, k + u, b + u * kWidth, strip.panel_stride);
         }
       }
@@ -129,6 +143,10 @@ class Tile {
         asm("" : "+r"(k));
         add_term(a, k, b, strip.panel_stride);
       }
+      if (--run == 0) return;
+      if (strip.pointer_stride == 0) continue;
+      pointers += strip.pointer_stride;
+      unrolled<kRows>([&](int r) { a[r] = pointers[r]; });
     }
   }
 

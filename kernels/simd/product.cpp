@@ -44,6 +44,41 @@ class Tiling {
   int64_t prefetch_step_;
 };
 
+/// Shares the next block's operands out among the panels of this one, which take turns at a and at
+/// the residual.
+class Lookahead {
+ public:
+  Lookahead(const nnp_product& product, int64_t depth)
+      : operands_{product.next_a, product.next_residual} {
+    if (product.next_a.floats == 0 && product.next_residual.floats == 0) return;
+    if (operands_[0].floats == 0) std::swap(operands_[0], operands_[1]);
+    turns_ = operands_[1].floats > 0 ? 2 : 1;
+    const int64_t panels = std::max<int64_t>(product.columns / NNP_PANEL_WIDTH / turns_, 1);
+    const int64_t tiles = product.rows / std::ssize(kProductTiles.wide);
+    const int64_t prefetches = std::max<int64_t>(tiles * (depth / kTermsPerUpcoming), 1);
+    for (int i = 0; i < turns_; ++i) {
+      shares_[i] = operands_[i].floats / panels;
+      steps_[i] = std::min(shares_[i] * int64_t{sizeof(float)} / prefetches + 1, kCacheLine);
+    }
+  }
+
+  void aim(Strip& strip) {
+    // A prefetch of nothing would walk the page tables each time.
+    strip.upcoming = reinterpret_cast<const char*>(turns_ > 0 ? operands_[turn_].start : strip.b);
+    if (turns_ == 0) return;
+    strip.upcoming_step = steps_[turn_];
+    operands_[turn_].start += shares_[turn_];
+    if (++turn_ == turns_) turn_ = 0;
+  }
+
+ private:
+  nnp_upcoming operands_[2];
+  int64_t shares_[2] = {};
+  int64_t steps_[2] = {};
+  int turns_ = 0;
+  int turn_ = 0;
+};
+
 /// A part of the sum: whole runs, or a piece of one.
 struct Pass {
   int64_t first_run;
@@ -103,8 +138,10 @@ void run_pass(const nnp_product& product, const Pass& pass) {
   }
   if (product.columns - column > NNP_NARROW_PANEL_WIDTH) {
     const Tiling tiling(kProductTiles.wide, product.rows);
+    Lookahead lookahead(product, depth);
     for (; product.columns - column > NNP_NARROW_PANEL_WIDTH; column += NNP_PANEL_WIDTH) {
       aim(column, NNP_PANEL_WIDTH);
+      lookahead.aim(strip);
       tiling.run(strip);
     }
   }
@@ -163,6 +200,7 @@ void multiply_series(const nnp_product* first, const nnp_product_series* series)
       strip.columns = std::min(width, columns - column);
       strip.epilogue.y = epilogue.y + i * series->y_step + column;
       strip.prefetch = reinterpret_cast<const char*>(next);
+      strip.upcoming = strip.prefetch;
       (width == NNP_PANEL_WIDTH ? wide : narrow).run(strip);
       strip.b = next;
     }

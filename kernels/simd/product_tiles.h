@@ -9,6 +9,9 @@
 
 namespace nnplay::NNP_ISA {
 
+inline constexpr int64_t kCacheLine = 64;
+inline constexpr int kTermsPerUpcoming = 4;
+
 /// One pass over some adjacent panels, for all the rows of a block.
 struct Strip {
   /// As in `nnp_product`. From one run to the next, `a` moves on by `pointer_stride` and `a_offset`
@@ -30,6 +33,9 @@ struct Strip {
   /// moves on by `prefetch_step` bytes.
   const char* prefetch;
   int64_t prefetch_step;
+  /// The same for a part of the next block's operands, but once in `kTermsPerUpcoming` rows of b.
+  const char* upcoming;
+  int64_t upcoming_step;
 };
 
 /// Computes the rows from `begin` up to `end`, which make a whole number of tiles.

@@ -94,7 +94,47 @@ void apply_keep(const nnp_scores& scores) {
   }
 }
 
-nnp_weighing weigh(const nnp_scores* given) {
+/// exp x for x up to 0, as 2^n 2^r. Like `silu`, it takes several vectors through each operation in
+/// turn. Its error is small next to 1, the largest weight, and it gives 0 below -88.
+template <int kCount>
+[[gnu::always_inline]] inline void decay(Vector (&x)[kCount]) {
+  const Vector log2_e(1.44269504F);
+  const Vector bias(kRounder + 127);
+  Vector biased[kCount];
+  Vector sum[kCount];
+  const auto each = [](const auto& step) { unrolled<kCount>(step); };
+  each([&](int i) { x[i] = at_least(x[i], Vector(-88.0F)); });
+  each([&](int i) { biased[i] = xsimd::fma(x[i], log2_e, bias); });
+  each([&](int i) { x[i] = xsimd::fma(x[i], log2_e, bias - biased[i]); });
+  // A minimax fit of 2^r up to 1 / 2.
+  each([&](int i) { sum[i] = polynomial(x[i], 0.00967152361F, 0.00132647137F); });
+#pragma GCC unroll 4
+  for (const float coefficient : {0.0555073388F, 0.240222419F, 0.693146977F, 1.0F}) {
+    each([&](int i) { sum[i] = xsimd::fma(sum[i], x[i], Vector(coefficient)); });
+  }
+  each([&](int i) { x[i] = sum[i] * from_bits(bits_of(biased[i]) << 23); });
+}
+
+/// Turns a row's scores into weights, and gives their sums lane by lane.
+Vector weigh_lanes(float* values, int64_t length, Vector largest) {
+  Vector total(0);
+  int64_t at = 0;
+  for (; at + kChains * kLanes <= length; at += kChains * kLanes) {
+    Vector x[kChains];
+    unrolled<kChains>([&](int i) { x[i] = load(values + at + i * kLanes) - largest; });
+    decay(x);
+    unrolled<kChains>([&](int i) { store(values + at + i * kLanes, x[i]); });
+    total += (x[0] + x[1]) + (x[2] + x[3]);
+  }
+  return total + fold_places<SumFold>(0, length - at, [=](auto place) {
+           Vector x[] = {place.read(values + at) - largest};
+           decay(x);
+           place.write(values + at, x[0]);
+           return x[0];
+         });
+}
+
+[[gnu::flatten]] nnp_weighing weigh(const nnp_scores* given) {
   const nnp_scores scores = *given;
   if (scores.keep != nullptr) apply_keep(scores);
   const Vector scale(scores.keep != nullptr ? 1 : scores.scale);
@@ -104,11 +144,7 @@ nnp_weighing weigh(const nnp_scores* given) {
     place.write(scores.values, score);
     return score;
   });
-  const Vector total = fold_row<SumFold>(scores.length, [=](auto place) {
-    const Vector weight = exp(place.read(scores.values) - largest);
-    place.write(scores.values, weight);
-    return weight;
-  });
+  const Vector total = fold_lanes(weigh_lanes(scores.values, scores.length, largest), SumFold());
   return {first_lane(largest), first_lane(total)};
 }
 

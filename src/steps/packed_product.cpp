@@ -69,6 +69,12 @@ void PackedProduct::bind(Binder& binder, const Operands& operands, const LayerOu
   const bool shares_b = matrices_.depth > 0 && matrices_.loop[matrices_.depth - 1].stride[kB] == 0;
   matrix_ = shares_b ? matrices_.pop() : Rows::Loop{};
 
+  const auto streams = [&](Operand operand, int64_t width) {
+    return groups_ == 1 && depth <= NNP_PRODUCT_PASS_DEPTH && matrix_.stride[operand] == width &&
+           matrix_.extent * width > kResidentResult;
+  };
+  streams_a_ = source_ == nullptr && streams(kA, depth);
+  streams_residual_ = streams(kResidual, columns_);
   block_rows_ = choose_block_rows(depth, columns_, groups_);
   choose_split(binder.threads());
 
@@ -137,6 +143,7 @@ void PackedProduct::run_task(const Frame& frame, const LayerOutput& output, int6
     for (; row < stop; row += block.rows) {
       block.first_row = row;
       block.rows = std::min(even, stop - row);
+      block.next_rows = std::min(even, stop - row - block.rows);
       for (int i = 0; i < kOperands; ++i) {
         block.offsets[i] = offsets[i] + (row - matrix_start) * matrix_.stride[i];
       }
@@ -187,6 +194,14 @@ void PackedProduct::run_block(const Frame& frame, const LayerOutput& output, con
         .epilogue = output.epilogue(frame, place, group, block.first_column),
         .run_stride = source_ != nullptr ? source_->run_stride() : 0,
         .rows_ahead = looks_ahead_ ? block.rows : 0};
+    const auto next = [&](const float* start, Operand operand) {
+      const int64_t stride = matrix_.stride[operand];
+      return nnp_upcoming{start + block.rows * stride, block.next_rows * stride};
+    };
+    if (streams_a_) product.next_a = next(a, kA);
+    if (streams_residual_ && block.columns == columns_) {
+      product.next_residual = next(product.epilogue.residual, kResidual);
+    }
     if (thin_) {
       product.b = reinterpret_cast<float*>(frame.scratch(thread) + table_bytes_);
       frame.kernels->product->multiply_thin(&product);

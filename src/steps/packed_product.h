@@ -60,6 +60,8 @@ class PackedProduct {
     int64_t rows;
     int64_t first_column;
     int64_t columns;
+    /// Those of the block that follows it in the same matrix and task, if any.
+    int64_t next_rows;
   };
 
   void choose_split(int threads);
@@ -85,6 +87,9 @@ class PackedProduct {
   bool thin_ = false;
   /// Whether blocks prefetch the next one's part of y.
   bool looks_ahead_ = false;
+  /// Whether they fetch all of its a, and of its residual, which then lie in one piece.
+  bool streams_a_ = false;
+  bool streams_residual_ = false;
   /// A thread's scratch holds the table of rows, then those weights, then the source's part.
   int64_t table_bytes_ = 0;
   int64_t source_start_ = 0;

@@ -97,6 +97,17 @@ TEST_P(Product, AppliesTheEpilogueOnceToASumOfSeveralPasses) {
   }
 }
 
+TEST_P(Product, NeverReadsWhatItIsToldComesNext) {
+  for (const int64_t columns : {9, 16, 72}) {
+    Problem problem(13, columns, 1, 21);
+    // Beyond each lies a guard page.
+    problem.product.next_a = {problem.a.data() + problem.a.size(), 4096};
+    problem.product.next_residual = {problem.residual.data() + problem.residual.size(), 4096};
+    multiply(problem.product);
+    ASSERT_NO_FATAL_FAILURE(problem.check());
+  }
+}
+
 TEST_P(Product, TakesItsResidualFromY) {
   Problem problem(7, 21, 1, NNP_PRODUCT_PASS_DEPTH + 1);
   nnp_epilogue& epilogue = problem.product.epilogue;
