@@ -21,7 +21,7 @@ void check_name(const char* option, const std::string& name, const char* kind,
 }
 
 /// The size to plan and tune a dynamic axis for. It never limits the sizes that can be run.
-int64_t typical_extent(std::string name, int axis, int rank) {
+int64_t guessed_extent(std::string name, int axis, int rank) {
   constexpr int64_t kPictureSide = 224;
   constexpr int64_t kSequenceLength = 128;
   std::transform(name.begin(), name.end(), name.begin(),
@@ -50,8 +50,19 @@ std::vector<SizeRange> axis_ranges(const Declaration& input, const ConvertOption
   return ranges;
 }
 
-Shape input_shape(Graph& graph, const Declaration& input, const ConvertOptions& options,
-                  Port& port) {
+/// Axes with one name get the typical size of the first, which tools then give them all.
+int64_t typical_extent(const OnnxModel& model, const std::string& name, int axis, int rank) {
+  for (const Declaration& input : model.inputs) {
+    for (int at = 0; !name.empty() && input.shape && at < std::ssize(*input.shape); ++at) {
+      if ((*input.shape)[at].name != name) continue;
+      return guessed_extent(name, at, static_cast<int>(input.shape->size()));
+    }
+  }
+  return guessed_extent(name, axis, rank);
+}
+
+Shape input_shape(Graph& graph, const OnnxModel& model, const Declaration& input,
+                  const ConvertOptions& options, Port& port) {
   const std::vector<SizeRange> ranges = axis_ranges(input, options);
   const int rank = static_cast<int>(ranges.size());
   if (rank > kMaxRank) refuse("it has rank {}, and the limit is {}", rank, kMaxRank);
@@ -60,11 +71,12 @@ Shape input_shape(Graph& graph, const Declaration& input, const ConvertOptions& 
     const auto [least, most] = ranges[axis];
     if (least < 0 || most < least) refuse("axis {} cannot be from {} to {}", axis, least, most);
     port.axis_names.push_back(input.shape ? (*input.shape)[axis].name : "");
-    shape.push_back(graph.add_symbol({.name = fmt::format("{}[{}]", input.name, axis),
-                                      .min = least,
-                                      .max = most,
-                                      .typical = typical_extent(port.axis_names[axis], axis, rank),
-                                      .from_data = false}));
+    shape.push_back(
+        graph.add_symbol({.name = fmt::format("{}[{}]", input.name, axis),
+                          .min = least,
+                          .max = most,
+                          .typical = typical_extent(model, port.axis_names[axis], axis, rank),
+                          .from_data = false}));
   }
   return shape;
 }
@@ -106,8 +118,8 @@ List channels_moved_last(List list) {
   return list;
 }
 
-Operand add_input(Graph& graph, const Declaration& input, const ConvertOptions& options,
-                  Interface& interface) {
+Operand add_input(Graph& graph, const OnnxModel& model, const Declaration& input,
+                  const ConvertOptions& options, Interface& interface) {
   if (input.kind != "tensor") {
     refuse("it is {}, and only tensors can be passed; export the model with tensor inputs",
            input.kind.empty() ? "of no type" : "a " + input.kind);
@@ -116,7 +128,8 @@ Operand add_input(Graph& graph, const Declaration& input, const ConvertOptions& 
     return frozen_input(graph, input, options.constants.at(input.name));
   }
   Port& port = interface.inputs.emplace_back(Port{input.name});
-  const TensorType type{element_type_of(input.onnx_type), input_shape(graph, input, options, port)};
+  const TensorType type{element_type_of(input.onnx_type),
+                        input_shape(graph, model, input, options, port)};
   Value value;
   if (options.images.contains(input.name)) {
     const TensorType computed{computed_type(type.element), type.shape};
@@ -162,7 +175,7 @@ std::vector<Operand> add_inputs(Graph& graph, const OnnxModel& model, const Conv
     if (!options.outputs.empty() && model.graph->source().output(i).uses().empty()) continue;
     graph.cursor.origins = {model.inputs[i].name};
     try {
-      operands[i] = add_input(graph, model.inputs[i], options, interface);
+      operands[i] = add_input(graph, model, model.inputs[i], options, interface);
     } catch (const ConvertError& error) {
       refuse("input \"{}\": {}", model.inputs[i].name, error.what());
     }

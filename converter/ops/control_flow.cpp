@@ -56,7 +56,7 @@ Results if_op(const Call& call) {
       return insist_on(call, condition, !then, error.what());
     }
   }
-  if (!are_alike(results[0], results[1])) throw Expansion::Undecided{&call.node()};
+  if (!are_alike(results[0], results[1])) throw Expansion::Undecided{&call.node(), condition};
 
   const std::array values = {tensors_in(results[0]), tensors_in(results[1])};
   std::vector<TensorType> types;
@@ -170,8 +170,8 @@ Results scan_op(const Call& call) {
 
 constexpr Operator kOperators[] = {
     {"If", if_op,
-     "If the branches differ in rank, only one may be valid for the rest of the model; taking the "
-     "other fails the run."},
+     "If the branches differ in rank, the one that suits the rest of the model and its declared "
+     "outputs is kept; taking the other fails the run."},
     {"Loop", loop_op,
      "A carried value may change its size. To change its rank, or to be a sequence that grows, it "
      "needs a constant number of iterations."},

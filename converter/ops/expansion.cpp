@@ -11,6 +11,15 @@ namespace nnplay::converter {
 namespace {
 
 constexpr size_t kDeepestCall = 64;
+/// Each open question can double the trials, of which a real model needs two or three for each.
+constexpr int64_t kMostTrials = 1000;
+
+[[noreturn]] void refuse_undecided(const Node& node) {
+  refuse(
+      "node \"{}\": its result's rank or type depends on the inputs, and the model is valid with "
+      "either; decide it with --shape, --dim or --const",
+      node.origins[0]);
+}
 
 std::string qualified_name(const OnnxOp& op) {
   return op.domain.empty() ? op.type : op.domain + "." + op.type;
@@ -85,17 +94,14 @@ Results Expansion::expand(const Graph& source, Graph& graph, const std::vector<O
     invalid("a subgraph takes {} values, but is given {}", source.source().output_count(),
             inputs.size());
   }
-  Scope scope{source.nodes()};
+  Scope scope{source, source.nodes()};
   for (const Value input : source.source().outputs()) scope.operands[input] = inputs[input.index];
   const std::vector<std::string> origins = graph.cursor.origins;
   try {
     expand_from(0, scope, graph);
   } catch (const Undecided& question) {
     if (&source != model_.graph.get()) throw;
-    refuse(
-        "node \"{}\" (If): its branches give tensors of different ranks or types, and the model is "
-        "valid with either; decide its condition with --shape, --dim or --const",
-        question.node->origins[0]);
+    refuse_undecided(*question.node);
   }
   graph.cursor.origins = origins;
   return scope.inputs_of(source.sink());
@@ -124,34 +130,59 @@ void Expansion::expand_from(size_t first, Scope& scope, Graph& graph) {
   }
 }
 
+std::optional<bool> Expansion::has_declared_ranks(const Scope& scope) const {
+  if (&scope.source != model_.graph.get()) return std::nullopt;
+  const Results results = scope.inputs_of(scope.source.sink());
+  std::optional<bool> agrees;
+  for (size_t i = 0; i < results.size(); ++i) {
+    const auto& shape = model_.outputs[i].shape;
+    if (!shape || !results[i].value) continue;
+    agrees = agrees.value_or(true) && std::ssize(*shape) == results[i].value.rank();
+  }
+  return agrees;
+}
+
 void Expansion::decide(const Undecided& question, size_t first, Scope& scope, Graph& graph) {
+  enum Verdict { kInvalid, kOtherRanks, kValid, kDeclaredRanks };
   struct Trial {
     /// With those that were made further on, so that they need not be tried again.
     std::map<const Node*, Decision> decisions;
-    std::optional<std::string> fault;
+    Verdict verdict = kInvalid;
+    std::string fault =
+        "it gives a tensor of another rank than the file was converted for; convert for these "
+        "inputs with --shape or --dim";
   };
   const auto attempt = [&](bool then) {
+    if (++trials_ > kMostTrials) refuse_undecided(*question.node);
     const Node* before = graph.sink().previous();
     Trial trial{decisions_};
     decisions_[question.node] = {then, ""};
     try {
       expand_from(first, scope, graph);
+      const std::optional<bool> declared = has_declared_ranks(scope);
+      trial.verdict = !declared ? kValid : *declared ? kDeclaredRanks : kOtherRanks;
     } catch (const InvalidModel& error) {
       trial.fault = error.what();
     } catch (const Undecided&) {
-      trial.fault.reset();  // valid so far; the question comes up again if this branch is chosen
+      trial.verdict = kOtherRanks;  // valid so far; the question returns if this branch is chosen
     }
     discard_after(graph, before);
     std::swap(trial.decisions, decisions_);
     return trial;
   };
-  const Trial then = attempt(true);
-  const bool settled = question.prefers_then && !then.fault;
-  const Trial otherwise = settled ? Trial{.fault = ""} : attempt(false);
-  if (!then.fault && !otherwise.fault) throw Undecided{question.node};
-  if (then.fault && otherwise.fault) invalid("{}", *then.fault);
-  decisions_ = then.fault ? otherwise.decisions : then.decisions;
-  decisions_[question.node].reason = then.fault ? *then.fault : *otherwise.fault;
+  const bool likely = question.condition.typical() != 0;
+  const bool breaks_ties = !question.condition.from_data();
+  Trial chosen = attempt(likely);
+  const bool settled =
+      breaks_ties && chosen.verdict >= (question.must_choose ? kValid : kDeclaredRanks);
+  Trial other = settled ? Trial{} : attempt(!likely);
+  if (other.verdict > chosen.verdict) std::swap(chosen, other);
+  if (chosen.verdict == kInvalid) invalid("{}", chosen.fault);
+  const bool wins = other.verdict == kInvalid ||
+                    (chosen.verdict == kDeclaredRanks && other.verdict != kDeclaredRanks);
+  if (!wins && !question.must_choose) throw Undecided{question};
+  decisions_ = chosen.decisions;
+  decisions_[question.node].reason = other.fault;
   expand_from(first, scope, graph);
 }
 

@@ -25,12 +25,16 @@ class Expansion {
 
   /// Thrown by an If whose branches differ in rank, as exporters write `x.squeeze(axis)`. Rank is
   /// static, so the rest of the graph is then expanded under each branch, and the one under which
-  /// it is valid is chosen. If both are, the question goes to the graph around.
+  /// it is valid is chosen. If both are, the question goes to the graph around, and in the end to
+  /// the ranks that the model declares for its outputs.
   struct Undecided {
     const Node* node;
-    /// For a Squeeze without axes, which asks the same of a dynamic batch: `then` is chosen if it
-    /// is valid, whatever the other is.
-    bool prefers_then = false;
+    /// Whether `then` is taken. Unless that depends on data, its typical value breaks a tie between
+    /// branches that both give the declared ranks.
+    Dim condition;
+    /// Whether it breaks any tie, as for a Squeeze without axes, which asks this of a dynamic
+    /// batch.
+    bool must_choose = false;
   };
   struct Decision {
     bool then;
@@ -43,6 +47,7 @@ class Expansion {
  private:
   /// A graph that is being expanded: its nodes, and what their outputs have become.
   struct Scope {
+    const Graph& source;
     std::vector<Node*> nodes;
     std::unordered_map<Value, Operand, ValueHash> operands;
 
@@ -51,6 +56,8 @@ class Expansion {
 
   void expand_from(size_t first, Scope& scope, Graph& graph);
   void decide(const Undecided& question, size_t first, Scope& scope, Graph& graph);
+  /// Nothing in a subgraph, or if the model declares no rank.
+  std::optional<bool> has_declared_ranks(const Scope& scope) const;
   Results expand_node(const Node& node, Graph& graph, std::vector<Operand> operands);
   Results call_function(const Function& function, const OnnxOp& call, Graph& graph,
                         std::vector<Operand> operands);
@@ -62,6 +69,7 @@ class Expansion {
   /// The attributes of each function call that is being expanded, the innermost last.
   std::vector<Attributes> calls_;
   std::map<const Node*, Decision> decisions_;
+  int64_t trials_ = 0;
 };
 
 }  // namespace nnplay::converter

@@ -103,7 +103,7 @@ Results squeeze_op(const Call& call) {
   const auto drops = [&](const Dim& extent) {
     if (extent.is_constant() || extent.from_data() || extent.typical() != 1) return extent == 1;
     const Expansion::Decision* decision = call.expansion().decision(call.node());
-    if (decision == nullptr) throw Expansion::Undecided{&call.node(), true};
+    if (decision == nullptr) throw Expansion::Undecided{&call.node(), equal(extent, 1), true};
     return decision->then;
   };
   for (int axis = 0; axis < x.rank(); ++axis) {
@@ -155,8 +155,10 @@ Results tile(const Call& call) {
 
 Results concat_op(const Call& call) {
   std::vector<Value> parts = call.inputs();
-  // PyTorch lets an empty vector stand beside tensors of any rank.
-  const auto is_placeholder = [](Value part) { return part.shape() == Shape{0}; };
+  // PyTorch and ONNX Runtime let an empty tensor stand beside those of any shape.
+  const auto is_placeholder = [&](Value part) {
+    return part.shape() == Shape{0} || part.extent(call.integer("axis")) == 0;
+  };
   if (!std::all_of(parts.begin(), parts.end(), is_placeholder))
     std::erase_if(parts, is_placeholder);
   return {concat(parts, call.integer("axis"))};

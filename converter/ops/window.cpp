@@ -58,6 +58,8 @@ Window read_window(const Call& call, Value x, Value weights) {
     WindowAxis& axis = window[i];
     if (padding < AutoPad::SameUpper) {
       axis.round_up = call.flag("ceil_mode");
+      // Models rely on ONNX Runtime's pooling one window that overhangs by less than a stride.
+      if (!weights && window_count(axis, x.shape()[2 + i]) == 0) axis.round_up = true;
       continue;
     }
     const Dim& extent = x.shape()[2 + i];

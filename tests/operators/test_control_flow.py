@@ -91,6 +91,7 @@ def test_of_branches_that_differ_in_rank_the_one_valid_downstream_is_kept():
 def test_branches_that_differ_in_rank_and_are_both_valid_need_a_shape():
     text = f"g (float[n,4,t] x) => (float[] y) {{ {SQUEEZE_IF_ONE}  y = Neg(z) }}"
     model, x = parse(text, one=[1], last=[2]), rand(2, 4, 1)
+    model.graph.output[0].type.tensor_type.ClearField("shape")
     assert "--shape" in refusal(model)
     check(model, {"x": x}, flags=("--dim", "t=1"), expected={"y": -x[..., 0]})
 
@@ -213,3 +214,24 @@ def test_a_sequence_is_indexed_at_run_time():
           rows = SplitToSequence<keepdims=0>(x)  y = SequenceAt(rows, k) }"""
     )
     check(model, *({"x": rand(5, 2), "k": count(k)} for k in (3, 0, -1)))
+
+
+@pytest.mark.parametrize(("declared", "length"), [("n,4", 1), ("n,4,t", 3)])
+def test_the_declared_rank_decides_between_branches_that_are_both_valid(declared, length):
+    text = f"g (float[n,4,t] x) => (float[{declared}] y) {{ {SQUEEZE_IF_ONE}  y = Neg(z) }}"
+    converted = check(parse(text, one=[1], last=[2]), {"x": rand(2, 4, length)})
+    with pytest.raises(NnplayError, match="another rank.*--shape"):
+        converted.run({"x": rand(2, 4, 4 - length)})
+
+
+def test_many_conditional_squeezes_are_not_tried_in_every_combination():
+    blocks = "".join(
+        f"""s{i} = Shape<start=-1>(x{i})  q{i} = Equal(s{i}, one)
+        t{i} = If(q{i}) <then_branch = a () => (float[] u{i}) {{ u{i} = Squeeze(x{i}, last) }},
+                         else_branch = b () => (float[] v{i}) {{ v{i} = Identity(x{i}) }}>
+        x{i + 1} = Add(t{i}, x0) """
+        for i in range(30)
+    )
+    text = f"g (float[n,c] x0) => (float[?,?] y) {{ {blocks} y = Neg(x30) }}"
+    x = rand(2, 3)
+    check(parse(text, one=[1], last=[-1]), {"x0": x}, expected={"y": -31 * x})

@@ -169,3 +169,20 @@ def test_squeeze_without_axes_otherwise_takes_the_batch_for_one():
     with pytest.raises(NnplayError, match="another rank.*--dim"):
         check(model, {"x": rand(1, 4, 1)}).run({"x": rand(2, 4, 1)})
     check(model, {"x": rand(2, 4, 1)}, {"x": rand(5, 4, 1)}, flags=("--dim", "n=2.."))
+
+
+def test_an_empty_part_of_any_shape_is_left_out_of_a_concat():
+    model = parse("g (float[n,4] x) => (float[?,?] y) { y = Concat<axis=0>(e, x) }", e=rand(0, 0))
+    check(model, expected=lambda feed: {"y": feed["x"]})
+
+
+def test_a_pooling_window_may_overhang_a_fixed_extent():
+    pool = node("AveragePool", "x", "y", kernel_shape=[3, 2], strides=[3, 2])
+    check(build([pool], {"x": [1, 2, 2, "w"]}, {"y": None}), {"x": rand(1, 2, 2, 8)})
+
+
+def test_axes_of_one_name_have_one_typical_size():
+    model = parse(
+        "g (float[n,3] x, float[n] z) => (float[n,3] a, float[n] b) { a = Neg(x)  b = Neg(z) }"
+    )
+    assert [port["typical_shape"] for port in convert(model).summary["inputs"]] == [[1, 3], [1]]

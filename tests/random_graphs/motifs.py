@@ -144,6 +144,7 @@ def concat(g, x):
     axis = g.axis(x)
     across = x.resized(axis, ONE)
     fitting = [y for y in g.tensors if y.rank == x.rank and y.resized(axis, ONE) == across]
+    need(fitting)
     parts = [x] + [
         g.pick(*fitting) if g.chance(0.5) else activation(g, g.pick(*fitting))
         for _ in range(g.pick(1, 1, 2))
