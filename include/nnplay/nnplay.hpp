@@ -99,6 +99,9 @@ class Axes {
   Axes(std::initializer_list<int64_t> values) : Axes(std::span(values)) {}
   template <std::ranges::contiguous_range Range>
   Axes(const Range& values) {
+    if (std::ranges::size(values) > kCapacity) {
+      throw Error(NNP_INVALID_ARGUMENT, "a tensor has at most 12 axes");
+    }
     assign(values);
   }
 
@@ -106,8 +109,6 @@ class Axes {
 
  private:
   void assign(std::span<const int64_t> values) {
-    if (values.size() > kCapacity)
-      throw Error(NNP_INVALID_ARGUMENT, "a tensor has at most 12 axes");
     size_ = 0;
     for (const int64_t value : values) values_[size_++] = value;
   }
