@@ -23,7 +23,9 @@ std::vector<std::string> parse_labels(std::string_view text) {
   for (std::string& label : labels) {
     if (label.ends_with('\r')) label.pop_back();
   }
-  while (!labels.empty() && labels.back().empty()) labels.pop_back();
+  while (!labels.empty() && labels.back().find_first_not_of(" \t") == std::string::npos) {
+    labels.pop_back();
+  }
   return labels;
 }
 

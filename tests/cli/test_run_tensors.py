@@ -159,7 +159,7 @@ def test_labels_come_from_a_file_or_else_the_metadata(tmp_path):
     assert succeed(*command, "--top", 2).stdout.split() == "3.0000 0 one 2.0000 2 three".split()
 
     labels = tmp_path / "labels.txt"
-    labels.write_bytes("\ufeffcafé\r\n\r\ntea, green\r\n\r\n".encode())
+    labels.write_bytes("\ufeffcafé\r\n\r\ntea, green\r\n \t\r\n\r\n".encode())
     best = report(*command, "--labels", labels)["top"][0]
     assert [each["label"] for each in best] == ["café", "tea, green", ""]
 

@@ -145,9 +145,10 @@ TEST_P(IndexingSteps, AnIndexOutOfRangeIsNamedWithItsExtent) {
 TEST_P(IndexingSteps, NoIndexFitsAnEmptyAxis) {
   const Strided indices(I32, {1});
   indices.set({0}, 0);
-  StridedStep step(schema::GatherT{}, {{Strided(F32, {0}), indices}, Strided(F32, {})}, kernels(),
-                   1);
-  EXPECT_THROW(step.run(), player::Error);
+  StepRig rig(schema::GatherT{}, kernels());
+  attach(rig, {{Strided(F32, {0}), indices}, Strided(F32, {})});
+  rig.bind();
+  EXPECT_THROW(rig.bind_and_run(), player::Error);
 }
 
 TEST_P(IndexingSteps, OperandsThatDisagreeAreRejected) {

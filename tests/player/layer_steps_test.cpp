@@ -51,12 +51,6 @@ void for_each_index(const Sizes& extents, const Visit& visit) {
   }
 }
 
-void bind_and_run(StepRig& rig) {
-  rig.bind();
-  const Guarded<std::byte> scratch(rig.scratch_bytes(), std::byte{0xFF});
-  rig.run(scratch.data());
-}
-
 std::unique_ptr<schema::Activation> in_schema(const nnp_activation& activation) {
   return std::make_unique<schema::Activation>(static_cast<schema::MapOp>(activation.function),
                                               activation.alpha, activation.beta);
@@ -157,7 +151,7 @@ struct ConvProblem {
 
   void attach(StepRig& rig) const {
     rig.reads = {x.in(rig), weights.in(rig), bias.in(rig), residual.in(rig)};
-    rig.result = y.in(rig);
+    rig.writes = {y.in(rig)};
     rig.arguments = {axis(0)[3], axis(1)[3], axis(2)[3]};
   }
 
@@ -204,7 +198,7 @@ TEST_P(LayerSteps, ConvMatchesTheFormulaOnDenseImagesAndOnSlices) {
       const auto compute = [&](int threads) {
         StepRig rig(problem.operation, kernels(), threads);
         problem.attach(rig);
-        bind_and_run(rig);
+        rig.bind_and_run();
       };
       check(problem.y, compute,
             [&](const Sizes& at) { return activated(activation, problem.sum(at)); });
@@ -263,7 +257,7 @@ TEST_P(LayerSteps, WinogradMatchesTheFormulaInEveryForm) {
       problem.attach(rig);
       EXPECT_THROW(rig.bind(), player::Error) << "weights that are not transformed";
       rig.reads[1] = slabs.in(rig);
-      bind_and_run(rig);
+      rig.bind_and_run();
     };
     check(problem.y, compute,
           [&](const Sizes& at) { return activated(activation, problem.sum(at)); });
@@ -292,7 +286,7 @@ TEST_P(LayerSteps, ConvRejectsOperandsThatDoNotFit) {
       [](StepRig& rig) { rig.reads[1].stride[0] = 0; },
       [](StepRig& rig) { rig.reads[2].extent[0] -= 1; },
       [](StepRig& rig) { rig.reads[3].extent[3] -= 1; },
-      [](StepRig& rig) { rig.result.stride[4] = 2; },
+      [](StepRig& rig) { rig.writes[0].stride[4] = 2; },
       [](StepRig& rig) { rig.arguments[2] = kHuge / 4; },
       [](StepRig& rig) { rig.arguments[0] = -kHuge - 1; },
   };
@@ -362,7 +356,7 @@ TEST_P(LayerSteps, ConvBlockMatchesItsTwoLayers) {
       const auto compute = [&](int threads) {
         StepRig rig(problem.operation, kernels(), threads);
         problem.attach(rig);
-        bind_and_run(rig);
+        rig.bind_and_run();
       };
       check(second.y, compute,
             [&](const Sizes& at) { return activated(kUnfused, second.sum(at)); });
@@ -411,16 +405,16 @@ TEST_P(LayerSteps, MatMulOnWhatPackMatrixWroteMatchesTheFormula) {
     const auto compute = [&](int threads) {
       StepRig pack(schema::PackMatrixT{}, kernels(), threads);
       pack.reads = {pack.tensor(b.data.data(), {bs, k, n}, {k * n, 1, k})};
-      pack.result = packed.in(pack);
+      pack.writes = {packed.in(pack)};
       std::ranges::fill(packed.data, kUntouched);
-      bind_and_run(pack);
+      pack.bind_and_run();
 
       StepRig rig(operation, kernels(), threads);
       const int64_t size = packed.extents[1];
       rig.reads = {a.in(rig), rig.tensor(packed.data.data(), {batch, size}, {bs > 1 ? size : 0, 1}),
                    bias.in(rig), rig.tensor(residual.data.data(), y.extents, {0, 0, 1})};
-      rig.result = y.in(rig);
-      bind_and_run(rig);
+      rig.writes = {y.in(rig)};
+      rig.bind_and_run();
     };
     check(y, compute, [&](const Sizes& at) {
       const float* row = a.data.data() + at[0] * a.strides[0] + at[1] * k;
@@ -447,8 +441,8 @@ TEST_P(LayerSteps, PlainMatMulTakesAnyStrides) {
     StepRig rig(plain_matmul(), kernels(), threads);
     rig.reads = {rig.tensor(a.data.data(), {2, 21, 33}, {33 * 21, 1, 21}),
                  rig.tensor(b.data.data(), {2, 33, 45}, {45 * 33, 1, 33})};
-    rig.result = rig.tensor(y.data.data(), {2, 21, 45}, {45 * 21, 1, 21});
-    bind_and_run(rig);
+    rig.writes = {rig.tensor(y.data.data(), {2, 21, 45}, {45 * 21, 1, 21})};
+    rig.bind_and_run();
   };
   check(y, compute, [&](const Sizes& at) {
     double sum = 0;
@@ -465,8 +459,8 @@ TEST_P(LayerSteps, PlainMatMulWrapsIntegers) {
   StepRig rig(plain_matmul(), kernels());
   rig.reads = {rig.tensor(a, {1, 2}, {2, 1}, ElementType::I32),
                rig.tensor(b, {2, 1}, {1, 1}, ElementType::I32)};
-  rig.result = rig.tensor(&y, {1, 1}, {1, 1}, ElementType::I32);
-  bind_and_run(rig);
+  rig.writes = {rig.tensor(&y, {1, 1}, {1, 1}, ElementType::I32)};
+  rig.bind_and_run();
   EXPECT_EQ(y, -2 - 15);
 }
 

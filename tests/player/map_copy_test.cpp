@@ -185,7 +185,7 @@ TEST_P(TiledSteps, MapRunsAnyProgramOnAnyLayouts) {
       step.reads.push_back(random_read(step, type, shape, random_strides(shape, true)));
     Code code;
     for (int left = 1 + below(5); left > 0; --left)
-      add_random_instruction(code, types, step.read_count());
+      add_random_instruction(code, types, static_cast<int>(step.reads.size()));
     step.writes = {step.allocate(code.back().result_type(), shape, random_strides(shape, false))};
     check_map(step, code, static_cast<int>(types.size()));
   }

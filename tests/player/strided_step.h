@@ -1,12 +1,11 @@
-// Binds and runs one step without a player, on any kernel set, over operands with random strides
-// whose memory ends at an inaccessible page.
+// Operands with random strides whose memory ends at an inaccessible page, and tests of steps on
+// them.
 #pragma once
 
 #include <cstring>
 #include <numeric>
 
-#include "src/steps/steps.h"
-#include "tests/kernels/kernel_sets.h"
+#include "tests/player/step_rig.h"
 
 namespace nnplay::test {
 
@@ -108,61 +107,17 @@ struct StepOperands {
   Extents arguments;
 };
 
-/// A step, bound on construction.
-class StridedStep final : player::Binder {
- public:
-  template <class Table>
-  StridedStep(const Table& table, StepOperands operands, const nnp_kernels& kernels, int threads)
-      : operands_(std::move(operands)), kernels_(kernels), threads_(threads) {
-    using Operation = typename Table::TableType;
-    builder_.Finish(Operation::Pack(builder_, &table));
-    const auto* kind = player::find_step_kind(schema::OperationTraits<Operation>::enum_value);
-    step_ = kind->make(flatbuffers::GetRoot<Operation>(builder_.GetBufferPointer()));
-    blocks_ = {nullptr, operands_.write.memory().data()};
-    for (const Strided& read : operands_.reads) blocks_.push_back(read.memory().data());
-    step_->bind(*this);
-  }
-
-  void run(player::ThreadPool* pool = nullptr) {
-    if (operands_.write.tensor().elements() == 0) return;
-    step_->run({.kernels = &kernels_,
-                .blocks = blocks_.data(),
-                .shared_scratch = scratch_ ? scratch_->data() : nullptr,
-                .pool = pool});
-  }
-
- private:
-  static player::Tensor in_block(const Strided& operand, int block) {
-    player::Tensor tensor = operand.tensor();
-    tensor.address.block = tensor.type == ElementType::None ? 0 : block;
-    return tensor;
-  }
-
-  int read_count() const override { return static_cast<int>(operands_.reads.size()); }
-  player::Tensor read(int index) const override {
-    return in_block(operands_.reads.at(index), 2 + index);
-  }
-  player::Tensor write(int /*index*/) const override { return in_block(operands_.write, 1); }
-  int64_t argument(int index) const override { return operands_.arguments.at(index); }
-  player::Tensor optional_read(int index) const override {
-    return index < read_count() ? read(index) : player::Tensor();
-  }
-  player::Tensor optional_write(int index) const override { return write(index); }
-  const nnp_kernels& kernels() const override { return kernels_; }
-  int threads() const override { return threads_; }
-  void need_scratch(int64_t /*bytes*/) override { FAIL() << "only shared scratch is offered"; }
-  void need_shared_scratch(int64_t bytes) override {
-    scratch_ = std::make_unique<Guarded<std::byte>>(bytes);
-  }
-
-  StepOperands operands_;
-  const nnp_kernels& kernels_;
-  int threads_;
-  flatbuffers::FlatBufferBuilder builder_;
-  std::unique_ptr<player::Step> step_;
-  std::vector<std::byte*> blocks_;
-  std::unique_ptr<Guarded<std::byte>> scratch_;
-};
+inline void attach(StepRig& rig, const StepOperands& operands) {
+  const auto on_rig = [&](const Strided& operand) {
+    const player::Tensor& x = operand.tensor();
+    if (x.type == ElementType::None) return x;
+    return rig.tensor(operand.memory().data(), operand.shape(), {x.stride.begin(), x.stride.end()},
+                      x.type, x.address.offset);
+  };
+  for (const Strided& read : operands.reads) rig.reads.push_back(on_rig(read));
+  rig.writes = {on_rig(operands.write)};
+  rig.arguments = operands.arguments;
+}
 
 class StridedStepTest : public KernelTest {
  protected:
@@ -215,7 +170,9 @@ class StridedStepTest : public KernelTest {
   void run(const Table& table, const StepOperands& operands) {
     const std::span<std::byte> memory = operands.write.memory();
     std::vector<std::byte> other(memory.begin(), memory.end());
-    StridedStep(table, operands, kernels(), 1).run();
+    StepRig rig(table, kernels());
+    attach(rig, operands);
+    rig.bind_and_run();
     std::swap_ranges(memory.begin(), memory.end(), other.begin());
     run_on_threads(table, operands);
     ASSERT_TRUE(std::equal(memory.begin(), memory.end(), other.begin())) << "threads changed bits";
@@ -223,17 +180,20 @@ class StridedStepTest : public KernelTest {
 
   template <class Table>
   void run_on_threads(const Table& table, const StepOperands& operands) {
-    StridedStep step(table, operands, kernels(), pool_.threads());
+    StepRig rig(table, kernels(), pool_.threads());
+    attach(rig, operands);
     ASSERT_TRUE(pool_.try_acquire());
     const auto release = [](player::ThreadPool* pool) { pool->release(); };
     const std::unique_ptr<player::ThreadPool, decltype(release)> held(&pool_, release);
-    step.run(&pool_);
+    rig.bind_and_run(&pool_);
   }
 
   template <class Table>
   static bool rejects(const Table& table, const StepOperands& operands) {
     try {
-      const StridedStep step(table, operands, kernels(), 1);
+      StepRig rig(table, kernels());
+      attach(rig, operands);
+      rig.bind();
     } catch (const player::Error& error) {
       return error.code == NNP_INVALID_MODEL;
     }
