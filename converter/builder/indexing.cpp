@@ -56,7 +56,7 @@ Value scatter(Value data, Value indices, Value updates, const Indexing& indexing
 
 Value take(Value data, Value indices, int64_t axis) {
   const int at = normalise_axis(axis, data.rank());
-  const Dim extent = data.extent(at);
+  const Dim& extent = data.extent(at);
   if (element_count(indices.shape()) == 1) {
     if (const auto known = known_dims(indices)) {
       const Dim& index = known->front();

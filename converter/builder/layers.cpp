@@ -40,7 +40,7 @@ Value conv_as_matmul(Value x, Value weights, const Window& window, int64_t group
   const int axes = static_cast<int>(window.size());
   const Value patches = unfold(x, window, scalar_like(x, 0.0));
   const Shape counts = part_of(patches.shape(), 2, 2 + axes);
-  const Dim channels = weights.extent(1);
+  const Dim& channels = weights.extent(1);
   const Dim taps = element_count(part_of(weights.shape(), 2, 2 + axes));
   const Dim positions = element_count(counts);
   const Value columns =
@@ -77,7 +77,7 @@ Value pool_as_reduce(PoolOp op, Value x, const Window& window) {
 Dim window_count(const WindowAxis& axis, const Dim& extent) {
   const Dim room = extent + axis.pad_before + axis.pad_after - axis.span();
   if (!axis.round_up) return floor_div(room, axis.stride) + 1;
-  const Dim count = ceil_div(room, axis.stride) + 1;
+  Dim count = ceil_div(room, axis.stride) + 1;
   // The last window starts before the padding unless the padding and the stride outreach it.
   if (at_most(axis.pad_after + axis.stride, axis.span())) return count;
   return count - less_equal(extent + axis.pad_before, (count - 1) * axis.stride);

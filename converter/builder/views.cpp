@@ -67,7 +67,7 @@ Value squeeze(Value x, const Axes& axes) {
   const std::vector<bool> removed = listed_axes(axes, x.rank());
   Shape shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    const Dim extent = x.extent(axis);
+    const Dim& extent = x.extent(axis);
     if (!removed[axis]) {
       shape.push_back(extent);
       continue;
@@ -170,7 +170,7 @@ Value pick(Value x, int64_t axis, const Dim& index) {
 }
 
 Value reverse(Value x, int64_t axis) {
-  const Dim extent = x.extent(axis);
+  const Dim& extent = x.extent(axis);
   return slice(x, axis, extent - 1, extent, -1);
 }
 

@@ -56,7 +56,8 @@ Order order_of(const View& view) {
                                         : (axis == 0 ? kUnbounded : place[axis - 1]);
   }
   Order order = row_major(view.rank());
-  std::stable_sort(order.begin(), order.end(), [&](int x, int y) { return place[x] > place[y]; });
+  std::sort(order.begin(), order.end(),
+            [&](int x, int y) { return place[x] != place[y] ? place[x] > place[y] : x < y; });
   return order;
 }
 

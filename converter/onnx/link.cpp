@@ -130,10 +130,9 @@ std::shared_ptr<Graph> link(const GraphProto& proto, const Opsets& opsets) {
 }
 
 void FunctionLibrary::add(const std::string& domain, const std::string& name,
-                          const std::string& overload, Function function) {
-  const std::string_view definition = function.definition;
-  const auto entry = functions_.try_emplace({domain, name, overload}, std::move(function)).first;
-  if (entry->second.definition != definition) {
+                          const std::string& overload, const Function& function) {
+  const auto entry = functions_.insert({{domain, name, overload}, function}).first;
+  if (entry->second.definition != function.definition) {
     invalid("the function {}.{} has two different definitions", domain, name);
   }
 }

@@ -76,7 +76,7 @@ class FunctionLibrary {
  public:
   /// Ignores an identical duplicate, and refuses a different one.
   void add(const std::string& domain, const std::string& name, const std::string& overload,
-           Function function);
+           const Function& function);
   const Function* find(const OnnxOp& op) const;
 
  private:

@@ -8,7 +8,7 @@ namespace {
 
 /// How often each row of `grams` [count, n] occurs in each row of `x`, at any of `skips` spacings.
 Value occurrences(Value x, Value grams, int64_t skips) {
-  const Dim n = grams.extent(1);
+  const Dim& n = grams.extent(1);
   Value counts =
       broadcast_to(cast(scalar_like(x, 0.0), ElementType::F32), {x.extent(0), grams.extent(0)});
   for (int64_t spacing = 1; spacing <= (n == 1 ? 1 : skips + 1); ++spacing) {

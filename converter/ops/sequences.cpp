@@ -84,7 +84,7 @@ Results split_to_sequence(const Call& call) {
   constexpr int64_t kLongestSequence = 1 << 16;
   const Value x = call.input(0);
   const int64_t axis = call.integer("axis", 0);
-  const Dim extent = x.extent(axis);
+  const Dim& extent = x.extent(axis);
   const Value split = call.optional_input(1);
   Shape sizes;
   if (split && split.rank() > 0) {

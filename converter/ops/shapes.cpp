@@ -167,7 +167,7 @@ Results concat_op(const Call& call) {
 Results split(const Call& call) {
   const Value x = call.input(0);
   const int64_t axis = call.integer("axis", 0);
-  const Dim extent = x.extent(axis);
+  const Dim& extent = x.extent(axis);
   const int parts = call.output_count();
   Shape sizes = call.dims_or_input("split", 1).value_or(Shape{});
   if (sizes.empty()) {

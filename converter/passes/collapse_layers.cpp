@@ -27,8 +27,8 @@ Value collapse(Node& node) {
   const Value first = matrix_of(*node.input(kX).node);
   const Value second = first ? matrix_of(node) : Value{};
   if (!second) return {};
-  const Dim inputs = first.extent(0);
-  const Dim outputs = second.extent(1);
+  const Dim& inputs = first.extent(0);
+  const Dim& outputs = second.extent(1);
   if (at_most((inputs + outputs) * first.extent(1), inputs * outputs)) return {};
 
   Value& weights = layer->inputs[kWeights];

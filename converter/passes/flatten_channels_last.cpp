@@ -18,7 +18,7 @@ Value reorder(Node& node) {
       !is_own_constant(weights)) {
     return {};
   }
-  const Dim channels = image.extent(1);
+  const Dim& channels = image.extent(1);
   const Dim pixels = element_count(part_of(image.shape(), 2, image.rank()));
   if (channels == 1 || pixels == 1 || channels * pixels != weights.extent(0)) return {};
 

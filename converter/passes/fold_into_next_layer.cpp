@@ -25,7 +25,7 @@ bool pads(const Conv& conv) {
 /// Each weight times the element of `vector` for the input channel that it reads.
 Value weighted(Value weights, Value vector, const Conv* conv) {
   if (conv == nullptr) return weights * unsqueeze(vector, {1});
-  const Dim channels = weights.extent(1);
+  const Dim& channels = weights.extent(1);
   const Value grouped =
       reshape(weights, {conv->groups, floor_div(weights.extent(0), conv->groups), channels,
                         element_count(part_of(weights.shape(), 2, weights.rank()))});

@@ -27,7 +27,7 @@ Value look_up(Node& node) {
   const Node* cast_node = made_by(one_hot, MapOp::Cast);
   const Node* comparison = cast_node ? made_by(cast_node->input(0), MapOp::Equal) : nullptr;
   if (comparison == nullptr || weights.rank() != 2 || !is_own_constant(weights)) return {};
-  const Dim rows = weights.extent(0);
+  const Dim& rows = weights.extent(0);
   const Shape positions = part_of(one_hot.shape(), 0, one_hot.rank() - 1);
   for (const int side : {0, 1}) {
     const Value given = comparison->input(side);

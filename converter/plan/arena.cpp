@@ -29,7 +29,8 @@ template <class Key>
 std::vector<int> sorted_by(size_t count, const Key& key) {
   std::vector<int> order(count);
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](int x, int y) { return key(x) < key(y); });
+  std::sort(order.begin(), order.end(),
+            [&](int x, int y) { return std::pair(key(x), x) < std::pair(key(y), y); });
   return order;
 }
 
