@@ -20,6 +20,8 @@ namespace {
 
 /// Lists of channels are spelled out, so a file must not be able to ask for endless ones.
 constexpr int64_t kMostChannels = 1 << 16;
+/// A Concat is looked at once for each of its parts, which for thousands would be quadratic.
+constexpr size_t kMostParts = 16;
 
 bool has_known_channels(Value value) {
   return value.rank() > 2 && value.extent(1).is_constant() && value.extent(1).value() > 0 &&
@@ -62,7 +64,7 @@ Value rearranged_by(const Node& node) {
   const auto* whole = node.as<Concat>();
   const bool keeps_apart =
       (part != nullptr && part->axis == 1 && part->step == 1 && part->start.is_constant()) ||
-      (whole != nullptr && whole->axis == 1 &&
+      (whole != nullptr && whole->axis == 1 && node.inputs().size() <= kMostParts &&
        std::ranges::all_of(node.inputs(), [](Value x) { return has_known_channels(x); })) ||
       (is_depthwise(node) && !node.input(kResidual) && is_own_constant(node.input(kWeights)) &&
        (!node.input(kBias) || is_constant(node.input(kBias))));

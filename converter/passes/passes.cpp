@@ -43,19 +43,22 @@ NNP_PASSES(NNP_DECLARE)  // NOLINT(readability-redundant-declaration)
 
 namespace {
 
-int64_t run_everywhere(int64_t (*pass)(Graph&), Graph& graph) {
-  int64_t rewrites = pass(graph);
+void collect_graphs(Graph& graph, std::vector<Graph*>& graphs) {
+  graphs.push_back(&graph);
   for (const Node* node : graph.nodes()) {
-    for (const auto& subgraph : node->subgraphs) rewrites += run_everywhere(pass, *subgraph);
+    for (const auto& subgraph : node->subgraphs) collect_graphs(*subgraph, graphs);
   }
-  return rewrites;
 }
 
 }  // namespace
 
 std::map<std::string, int64_t> optimise(Graph& graph) {
   std::map<std::string, int64_t> rewrites;
-#define NNP_RUN(pass) rewrites[#pass] += run_everywhere(pass, graph);
+  // No pass adds or removes a subgraph.
+  std::vector<Graph*> graphs;
+  collect_graphs(graph, graphs);
+#define NNP_RUN(pass) \
+  for (Graph * each : graphs) rewrites[#pass] += pass(*each);
   NNP_PASSES(NNP_RUN)
   return rewrites;
 }

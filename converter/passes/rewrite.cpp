@@ -26,7 +26,14 @@ std::vector<std::string> origins_of(const std::vector<Node*>& removed) {
 
 int64_t rewrite(Graph& graph, const Rule& rule) {
   int64_t count = 0;
-  for (Node* node : graph.nodes()) {
+  const std::vector<Node*> nodes = graph.nodes();
+  for (size_t at = 0; at < nodes.size(); ++at) {
+    // In a graph that outgrows the cache, most of a walk is spent waiting for the next node.
+    constexpr size_t kAhead = 8;
+    const auto* coming =
+        reinterpret_cast<const char*>(nodes[std::min(at + kAhead, nodes.size() - 1)]);
+    for (size_t line = 0; line < sizeof(Node); line += 64) __builtin_prefetch(coming + line);
+    Node* node = nodes[at];
     if (node->is_removed() || node->output_count() != 1) continue;
     graph.cursor = {node, node->origins};
     const Node* last_old = node->previous();
