@@ -18,26 +18,31 @@ constexpr int kPanelVectors = NNP_PANEL_WIDTH / kLanes;
 /// Hides the loop's own instructions behind the multiply-adds.
 constexpr int kUnroll = kTermsPerUpcoming;
 
-/// The epilogue of a tile that hangs over the last column, shared by all since it is the rare case.
-[[gnu::noinline]] void finish_ragged(const Strip& strip, int64_t first_row, int rows,
-                                     const Vector* sums) {
-  const int vectors = strip.columns > kLanes ? 2 : 1;
-  const nnp_epilogue epilogue = strip.epilogue;
-  const int64_t whole = (vectors - 1) * kLanes;
-  const int64_t rest = strip.columns - whole;
+/// Makes the compiler hold `value` in a register and forget how it came about. What it would derive
+/// from that knowledge ends on the stack, since a tile leaves no register free.
+template <class Value>
+void hide(Value& value) {
+  asm("" : "+r"(value));
+}
+
+/// Stores the first `count` lanes of a vector for each row. All tiles share it, as the rare case.
+[[gnu::noinline]] void store_ends(float* y, int64_t y_stride, std::span<const Vector> ends,
+                                  int64_t count) {
 #pragma GCC unroll 1
-  for (int64_t row = first_row; row < first_row + rows; ++row, sums += vectors) {
-    Vector ends[2] = {sums[0], sums[vectors - 1]};
-    if (epilogue.residual != nullptr) {
-      const float* residual = epilogue.residual + row * epilogue.residual_stride;
-      if (whole > 0) ends[0] += load(residual);
-      ends[1] += load_first(residual + whole, rest);
-    }
-    activate_sums(epilogue.activation, ends);
-    float* y = epilogue.y + row * epilogue.y_stride;
-    if (whole > 0) store(y, ends[0]);
-    store_first(y + whole, ends[1], rest);
+  for (const Vector& end : ends) {
+    store_first(y, end, count);
+    y += y_stride;
   }
+}
+
+/// Calls `visit(r, row)` for each row of a tile, with one pointer that steps down them.
+template <int kRows, class Float, class Visit>
+void for_each_row(Float* row, int64_t stride, const Visit& visit) {
+  unrolled<kRows>([&](int r) {
+    hide(row);
+    visit(r, row);
+    row += stride;
+  });
 }
 
 /// Memory that is brought into L2 a little at a time.
@@ -70,40 +75,55 @@ class Tile {
  private:
   static constexpr int kSums = kRows * kVectors;
   static constexpr int kWidth = kVectors == 1 ? NNP_NARROW_PANEL_WIDTH : NNP_PANEL_WIDTH;
-  /// Several panels at once are so many streams, which the hardware prefetches by itself.
-  static constexpr bool kOnePanel = kVectors <= kPanelVectors;
+  /// The last whole panel and the narrow one after it.
+  static constexpr bool kJoined = kVectors == kPanelVectors + 1;
+  /// Several whole panels at once are so many streams, which the hardware prefetches by itself.
+  static constexpr bool kFlat = kVectors >= 2 * kPanelVectors;
+  /// Whether the tile is wide and tall enough to have load ports to spare for the next block.
+  static constexpr bool kLooksAhead = !kFlat && kSums > 8;
   /// Tall tiles mostly share a panel with others, and a narrow one is short of load ports.
-  static constexpr int kTermsPerPrefetch = kVectors == 1 ? kUnroll : kRows > 4 ? 2 : 1;
+  static constexpr int kTermsPerPrefetch = kVectors == 1 ? kUnroll : kSums > 8 ? 2 : 1;
 
   void start(const nnp_epilogue& epilogue, int64_t row) {
     unrolled<kVectors>([&](int v) {
       const Vector bias =
           epilogue.bias != nullptr ? load(epilogue.bias + v * kLanes) : Vector(0.0F);
-      unrolled<kRows>([&](int r) { sums_[r * kVectors + v] = bias; });
+      unrolled<kRows>([&](int r) { sum(r, v) = bias; });
     });
     // The lines that `finish` needs for `row` arrive while the sums are computed.
-    const float* y = epilogue.y + row * epilogue.y_stride;
-    unrolled<kRows>([&](int r) { __builtin_prefetch(y + r * epilogue.y_stride); });
+    prefetch_rows(epilogue.y + row * epilogue.y_stride, epilogue.y_stride);
     if (epilogue.residual == nullptr) return;
-    const float* residual = epilogue.residual + row * epilogue.residual_stride;
-    unrolled<kRows>([&](int r) { __builtin_prefetch(residual + r * epilogue.residual_stride); });
+    prefetch_rows(epilogue.residual + row * epilogue.residual_stride, epilogue.residual_stride);
   }
 
-  /// Adds column k of a times the row of the panels at b.
-  void add_term(const float* const (&a)[kRows], int64_t k, const float* b, int64_t panel_stride) {
+  static void prefetch_rows(const float* first, int64_t stride) {
+    for_each_row<kRows>(first, stride, [](int, const float* row) {
+      __builtin_prefetch(row);
+      if (kJoined) __builtin_prefetch(row + NNP_PANEL_WIDTH);
+    });
+  }
+
+  /// Adds column k + u of a times the panels' row at b, whose parts are `panel_stride` apart.
+  void add_term(const float* const (&a)[kRows], int64_t& k, int u, const float* b,
+                int64_t panel_stride) {
+    const auto element_of = [&](int r) {
+      // Left to itself the compiler steps each pointer apart, or spends instructions on k + u.
+      hide(k);
+      return _mm256_broadcast_ss(a[r] + k + u);
+    };
     const auto weights = [&](int v) {
       return load(b + v / kPanelVectors * panel_stride + v % kPanelVectors * kLanes);
     };
     // Whichever operand has fewer vectors stays in registers while the other passes through one.
-    Vector held[kOnePanel ? kVectors : kRows];
-    if constexpr (kOnePanel) {
+    Vector held[kFlat ? kRows : kVectors];
+    if constexpr (!kFlat) {
       unrolled<kVectors>([&](int v) { held[v] = weights(v); });
       unrolled<kRows>([&](int r) {
-        const Vector element = _mm256_broadcast_ss(a[r] + k);
+        const Vector element = element_of(r);
         unrolled<kVectors>([&](int v) { add(r, v, element, held[v]); });
       });
     } else {
-      unrolled<kRows>([&](int r) { held[r] = _mm256_broadcast_ss(a[r] + k); });
+      unrolled<kRows>([&](int r) { held[r] = element_of(r); });
       unrolled<kVectors>([&](int v) {
         const Vector weight = weights(v);
         unrolled<kRows>([&](int r) { add(r, v, held[r], weight); });
@@ -114,77 +134,96 @@ class Tile {
   /// In assembly, since with the intrinsic GCC moves sums from register to register and spills
   /// some.
   void add(int r, int v, __m256 element, __m256 weight) {
-    __m256 sum = sums_[r * kVectors + v];
-    asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(element), "x"(weight));
-    sums_[r * kVectors + v] = sum;
+    __m256 total = sum(r, v);
+    asm volatile("vfmadd231ps %2, %1, %0" : "+x"(total) : "x"(element), "x"(weight));
+    sum(r, v) = total;
   }
 
   void accumulate(const Strip& strip, int64_t row, Stream& weights, Stream& upcoming) {
     const float* b = strip.b;
+    int64_t panel_stride = strip.panel_stride;
     const float* const* pointers = strip.a + row;
     int64_t end = strip.a_offset + strip.run_length;
     if (strip.runs == 0) return;
-    const float* a[kRows];
-    unrolled<kRows>([&](int r) { a[r] = pointers[r]; });
-    for (int64_t run = strip.runs;; end += strip.run_stride) {
+    for (int64_t run = strip.runs;; end += strip.run_stride, pointers += strip.pointer_stride) {
+      const float* a[kRows];
+      unrolled<kRows>([&](int r) {
+        const float* pointer = pointers[r];
+        hide(pointer);
+        a[r] = pointer;
+      });
       int64_t k = end - strip.run_length;
-      for (; k + kUnroll <= end; k += kUnroll, b += kUnroll * kWidth) {
-        // Left to itself the compiler steps each pointer apart, and runs out of registers.
-        asm("" : "+r"(k));
+      const auto add_next_term = [&](int u) {
+        add_term(a, k, u, b, panel_stride);
+        b += kWidth;
+        // The rows of a narrow panel are closer together.
+        if (kJoined) panel_stride -= NNP_PANEL_WIDTH - NNP_NARROW_PANEL_WIDTH;
+      };
+      for (const int64_t last = end - kUnroll; k <= last; k += kUnroll) {
 #pragma GCC unroll kUnroll
         for (int u = 0; u < kUnroll; ++u) {
-          if (kOnePanel && u % kTermsPerPrefetch == 0) weights.advance();
-          if (kVectors == kPanelVectors && kRows > 4 && u == 1) upcoming.advance();
-          add_term(a, k + u, b + u * kWidth, strip.panel_stride);
+          if (!kFlat && u % kTermsPerPrefetch == 0) weights.advance();
+          if (kLooksAhead && u == 1) upcoming.advance();
+          add_next_term(u);
         }
       }
 #pragma GCC unroll 1
-      for (; k < end; ++k, b += kWidth) {
-        asm("" : "+r"(k));
-        add_term(a, k, b, strip.panel_stride);
-      }
+      for (; k < end; ++k) add_next_term(0);
       if (--run == 0) return;
-      if (strip.pointer_stride == 0) continue;
-      pointers += strip.pointer_stride;
-      unrolled<kRows>([&](int r) { a[r] = pointers[r]; });
     }
   }
 
   void finish(const Strip& strip, int64_t row) {
-    if (kOnePanel && strip.columns < kWidth) {
-      Vector spilled[kSums];
-      unrolled<kSums>([&](int i) { spilled[i] = sums_[i]; });
-      finish_ragged(strip, row, kRows, spilled);
-      return;
-    }
     const nnp_epilogue& epilogue = strip.epilogue;
+    // Only the last vector of each row can hang over the last column.
+    constexpr int kLast = kVectors - 1;
+    const int64_t rest = kFlat ? kLanes : strip.columns - int64_t{kLast} * kLanes;
     if (epilogue.residual != nullptr) {
-      const float* residual = epilogue.residual + row * epilogue.residual_stride;
-      unrolled<kSums>([&](int i) {
-        sums_[i] +=
-            load(residual + i / kVectors * epilogue.residual_stride + i % kVectors * kLanes);
+      const int64_t stride = epilogue.residual_stride;
+      for_each_row<kRows>(epilogue.residual + row * stride, stride, [&](int r, const float* from) {
+        unrolled<kLast>([&](int v) { sum(r, v) += load(from + v * kLanes); });
+        sum(r, kLast) += load_first(from + kLast * kLanes, rest);
       });
     }
     activate_sums(epilogue.activation, sums_);
     const int64_t y_stride = epilogue.y_stride;
     float* y = epilogue.y + row * y_stride;
-    unrolled<kSums>(
-        [&](int i) { store(y + i / kVectors * y_stride + i % kVectors * kLanes, sums_[i]); });
+    if (rest == kLanes) [[likely]] {
+      store_vectors<kVectors>(y, y_stride);
+      return;
+    }
+    store_vectors<kLast>(y, y_stride);
+    Vector ends[kRows];
+    unrolled<kRows>([&](int r) { ends[r] = sum(r, kLast); });
+    store_ends(y + kLast * kLanes, y_stride, ends, rest);
   }
+
+  /// Stores the first `kCount` vectors of each row.
+  template <int kCount>
+  void store_vectors(float* y, int64_t y_stride) {
+    for_each_row<kRows>(y, y_stride, [&](int r, float* to) {
+      unrolled<kCount>([&](int v) { store(to + v * kLanes, sum(r, v)); });
+    });
+  }
+
+  Vector& sum(int r, int v) { return sums_[r * kVectors + v]; }
 
   Vector sums_[kSums];
 };
 
-constexpr TileKernel kWide[] = {Tile<1, 2>::run, Tile<2, 2>::run, Tile<3, 2>::run,
-                                Tile<4, 2>::run, Tile<5, 2>::run, Tile<6, 2>::run};
+constexpr TileKernel kWideTiles[] = {Tile<1, 2>::run, Tile<2, 2>::run, Tile<3, 2>::run,
+                                     Tile<4, 2>::run, Tile<5, 2>::run, Tile<6, 2>::run};
 // Eight sums keep two multipliers with a latency of four busy; more rows would spill pointers.
-constexpr TileKernel kNarrow[] = {Tile<1, 1>::run, Tile<2, 1>::run, Tile<3, 1>::run,
-                                  Tile<4, 1>::run, Tile<5, 1>::run, Tile<6, 1>::run,
-                                  Tile<7, 1>::run, Tile<8, 1>::run};
-constexpr FlatTile kFlat[] = {{Tile<1, 8>::run, 4}, {Tile<2, 4>::run, 2}, {Tile<3, 4>::run, 2}};
+constexpr TileKernel kNarrowTiles[] = {Tile<1, 1>::run, Tile<2, 1>::run, Tile<3, 1>::run,
+                                       Tile<4, 1>::run, Tile<5, 1>::run, Tile<6, 1>::run,
+                                       Tile<7, 1>::run, Tile<8, 1>::run};
+constexpr TileKernel kJoinedTiles[] = {Tile<1, 3>::run, Tile<2, 3>::run, Tile<3, 3>::run,
+                                       Tile<4, 3>::run};
+constexpr FlatTile kFlatTiles[] = {
+    {Tile<1, 8>::run, 4}, {Tile<2, 4>::run, 2}, {Tile<3, 4>::run, 2}};
 
 }  // namespace
 
-constinit const ProductTiles kProductTiles = {kWide, kNarrow, kFlat};
+constinit const ProductTiles kProductTiles = {kWideTiles, kNarrowTiles, kJoinedTiles, kFlatTiles};
 
 }  // namespace nnplay::avx2

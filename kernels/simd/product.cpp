@@ -136,18 +136,26 @@ void run_pass(const nnp_product& product, const Pass& pass) {
       flat.kernel(strip, 0, product.rows);
     }
   }
-  if (product.columns - column > NNP_NARROW_PANEL_WIDTH) {
-    const Tiling tiling(kProductTiles.wide, product.rows);
-    Lookahead lookahead(product, depth);
-    for (; product.columns - column > NNP_NARROW_PANEL_WIDTH; column += NNP_PANEL_WIDTH) {
-      aim(column, NNP_PANEL_WIDTH);
-      lookahead.aim(strip);
-      tiling.run(strip);
-    }
-  }
-  if (column < product.columns) {
+  if (column == product.columns) return;
+  const int64_t left = nnp_padded_columns(product.columns) - column;
+  if (left == NNP_NARROW_PANEL_WIDTH) {
     aim(column, NNP_NARROW_PANEL_WIDTH);
     Tiling(kProductTiles.narrow, product.rows).run(strip);
+    return;
+  }
+  const int64_t joined = left % NNP_PANEL_WIDTH != 0 ? NNP_PANEL_WIDTH + NNP_NARROW_PANEL_WIDTH : 0;
+  const Tiling wide(kProductTiles.wide, product.rows);
+  Lookahead lookahead(product, depth);
+  for (; column + joined < product.columns; column += NNP_PANEL_WIDTH) {
+    aim(column, NNP_PANEL_WIDTH);
+    lookahead.aim(strip);
+    wide.run(strip);
+  }
+  if (joined > 0) {
+    aim(column, joined);
+    lookahead.aim(strip);
+    strip.panel_stride = weights_at(column + NNP_PANEL_WIDTH) - strip.b;
+    Tiling(kProductTiles.joined, product.rows).run(strip);
   }
 }
 

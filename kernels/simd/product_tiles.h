@@ -23,9 +23,9 @@ struct Strip {
   int64_t runs;
   int64_t run_length;
   const float* b;
-  /// Floats from one panel to the next.
+  /// Floats from `b` to the same row of the next panel.
   int64_t panel_stride;
-  /// How many of the tile's columns exist in y. Fewer than all only within one panel.
+  /// How many of the tile's columns exist in y. Only its last vector may lack some.
   int64_t columns;
   nnp_epilogue epilogue;
   int64_t rows_ahead;
@@ -51,6 +51,8 @@ struct FlatTile {
 struct ProductTiles {
   std::span<const TileKernel> wide;
   std::span<const TileKernel> narrow;
+  /// For a whole panel and the narrow one after it, which alone would be short of load ports.
+  std::span<const TileKernel> joined;
   std::span<const FlatTile> flat;
 };
 
