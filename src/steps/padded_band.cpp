@@ -93,11 +93,13 @@ void PaddedBand::copy_lines(const nnp_kernels& kernels, const float* x, const He
                              .x_column_stride = x_.stride[4],
                              .y_row_stride = channels,
                              .y_column_stride = 1};
-  // Zeroing all at once is faster than a call for each margin.
-  std::fill_n(band, (lines.end - lines.begin) * pitch_, 0.0F);
+  // Padding is zeroed when the next pixels are reached, so two margins that abut take one call.
+  float* padding = band;
   for (int64_t line = lines.begin; line < lines.end; ++line, band += pitch_) {
     const int64_t row = line % height_ - h.padding;
     if (!h.inside(row) || begin == end) continue;
+    std::fill(padding, band + begin * channels, 0.0F);
+    padding = band + end * channels;
     const float* from =
         x + line / height_ * x_.stride[0] + row * h.x_stride + (begin - w.padding) * w.x_stride;
     if (dense) {
@@ -106,6 +108,7 @@ void PaddedBand::copy_lines(const nnp_kernels& kernels, const float* x, const He
       kernels.copy->copy(&block, from, band + begin * channels);
     }
   }
+  std::fill(padding, band, 0.0F);
 }
 
 }  // namespace nnplay::player
