@@ -107,7 +107,7 @@ class Tile {
   void add_term(const float* const (&a)[kRows], int64_t& k, int u, const float* b,
                 int64_t panel_stride) {
     const auto element_of = [&](int r) {
-      // Left to itself the compiler steps each pointer apart, or spends instructions on k + u.
+      // Otherwise each pointer is stepped apart, or k + u is worked out by an instruction.
       hide(k);
       return _mm256_broadcast_ss(a[r] + k + u);
     };
@@ -115,14 +115,17 @@ class Tile {
       return load(b + v / kPanelVectors * panel_stride + v % kPanelVectors * kLanes);
     };
     // Whichever operand has fewer vectors stays in registers while the other passes through one.
-    Vector held[kFlat ? kRows : kVectors];
     if constexpr (!kFlat) {
-      unrolled<kVectors>([&](int v) { held[v] = weights(v); });
+      constexpr int kHeld = std::min(kVectors, kPanelVectors);
+      Vector held[kHeld];
+      unrolled<kHeld>([&](int v) { held[v] = weights(v); });
       unrolled<kRows>([&](int r) {
         const Vector element = element_of(r);
-        unrolled<kVectors>([&](int v) { add(r, v, element, held[v]); });
+        unrolled<kHeld>([&](int v) { add(r, v, element, held[v]); });
+        if constexpr (kJoined) add(r, kHeld, element, b + panel_stride);
       });
     } else {
+      Vector held[kRows];
       unrolled<kRows>([&](int r) { held[r] = element_of(r); });
       unrolled<kVectors>([&](int v) {
         const Vector weight = weights(v);
@@ -136,6 +139,15 @@ class Tile {
   void add(int r, int v, __m256 element, __m256 weight) {
     __m256 total = sum(r, v);
     asm volatile("vfmadd231ps %2, %1, %0" : "+x"(total) : "x"(element), "x"(weight));
+    sum(r, v) = total;
+  }
+
+  /// With the weights left in memory: if they took the last register, GCC would move sums again.
+  void add(int r, int v, __m256 element, const float* weights) {
+    __m256 total = sum(r, v);
+    asm volatile("vfmadd231ps %2, %1, %0"
+                 : "+x"(total)
+                 : "x"(element), "m"(*reinterpret_cast<const __m256_u*>(weights)));
     sum(r, v) = total;
   }
 

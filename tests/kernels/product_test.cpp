@@ -68,7 +68,7 @@ class Product : public KernelTest {
 TEST_P(Product, MatchesTheFormulaForEveryTileTailAndEpilogue) {
   int variant = 0;
   for (const int64_t rows : {1, 2, 3, 4, 5, 6, 7, 8, 9, 13, 24, 49}) {
-    for (const int64_t columns : {1, 7, 8, 9, 15, 16, 17, 24, 31, 32, 58, 64, 72, 141}) {
+    for (const int64_t columns : {1, 7, 8, 9, 15, 16, 17, 24, 31, 32, 58, 64, 72, 116, 141}) {
       for (const auto& [runs, length] : {std::pair{0, 0}, {1, 1}, {1, 16}, {3, 9}, {9, 6}}) {
         Problem problem(rows, columns, runs, length);
         nnp_epilogue& epilogue = problem.product.epilogue;
@@ -87,7 +87,7 @@ TEST_P(Product, AppliesTheEpilogueOnceToASumOfSeveralPasses) {
   for (const auto& [runs, length] :
        {std::pair{1, 2 * kPass + 5}, {2, kPass + 1}, {25, kPass / 9}}) {
     for (const int64_t rows : {1, 11}) {
-      for (const int64_t columns : {69, 77}) {
+      for (const int64_t columns : {69, 77, 84}) {
         Problem problem(rows, columns, runs, length);
         problem.product.epilogue.activation = {NNP_Clamp, -5, 20};
         multiply(problem.product);
@@ -98,7 +98,7 @@ TEST_P(Product, AppliesTheEpilogueOnceToASumOfSeveralPasses) {
 }
 
 TEST_P(Product, NeverReadsWhatItIsToldComesNext) {
-  for (const int64_t columns : {9, 16, 72}) {
+  for (const int64_t columns : {9, 16, 20, 72}) {
     Problem problem(13, columns, 1, 21);
     // Beyond each lies a guard page.
     problem.product.next_a = {problem.a.data() + problem.a.size(), 4096};
