@@ -146,27 +146,10 @@ Results linear_attention(const Call& call) {
   return {y * scale, Operand(cast(results[0].value, like.value.element()), like.declared)};
 }
 
-Results causal_conv_with_state(const Call& call) {
-  const Value x = with_rank(call.input(0), 3, "the input");
-  const Value weights = with_rank(call.input(1), 3, "the weights");
-  if (!is_static(weights.shape())) {
-    refuse("the weights' shape {} must be fixed; set it with --shape", to_string(weights.shape()));
-  }
-  const int64_t taps = weights.extent(2).value();
-  const Value past = call.optional_input(3);
-  if (past) require_equal(call.graph(), past.extent(-1), taps - 1, "lengths of past and history");
-  const Value padded = past ? concat({past, x}, 2) : pad(x, 2, taps - 1, 0, scalar_like(x, 0.0));
-  const Value y =
-      conv(padded, weights, call.optional_input(2), {{.taps = taps}}, weights.extent(0).value());
-  const bool activates = call.choice("activation", {"none", "silu", "swish"}) != 0;
-  return {activates ? apply(MapOp::Silu, y, 1) : y, slice(padded, 2, x.extent(2), taps - 1)};
-}
-
 constexpr Operator kOperators[] = {
     {"Attention", attention,
      "A query whose keys are all masked gives zeros. The softmax has the inputs' precision, and at "
      "least float32's, whatever softmax_precision says."},
-    {"CausalConvWithState", causal_conv_with_state},
     {"LinearAttention", linear_attention},
     {"RotaryEmbedding", rotary_embedding},
 };
