@@ -32,6 +32,11 @@ def test_one_file_matches_onnx_runtime_at_every_shape(case):
         assert len(case.labels) >= 3, "list further shapes in bench/shared_cases.json"
 
 
+def test_the_arena_is_little_more_than_what_is_alive_at_once(case):
+    summary = convert(case.model).summary
+    assert summary["live_bytes"] <= summary["arena_bytes"] <= 1.1 * summary["live_bytes"]
+
+
 @pytest.mark.slow
 def test_every_kernel_set_matches_optimised_or_not(case):
     check(case.model, case.feeds(seed=1), tolerance=case.tolerance, absolute=case.absolute)
