@@ -132,6 +132,7 @@ std::vector<Dim> reuse_equal_places(const std::vector<Tenant>& tenants) {
 int64_t most_alive(const std::vector<Tenant>& tenants) {
   std::map<int, int64_t> changes;
   for (const Tenant& tenant : tenants) {
+    if (tenant.size.typical() <= 0) continue;
     changes[tenant.first] += typical_size(tenant);
     changes[tenant.last + 1] -= typical_size(tenant);
   }
