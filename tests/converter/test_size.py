@@ -47,3 +47,14 @@ def test_whole_numbers_take_as_few_bytes_as_hold_them(values, bytes_each):
     w = rand(64, 160, dtype="i8", low=values[0], high=int(values[1])).astype(np.float32)
     model = parse("g (float[n,64] x) => (float[n,160] y) { y = MatMul(x, w) }", w=w)
     assert check(model, flags=SIZE).summary["weight_bytes"] == w.size * bytes_each
+
+
+@pytest.mark.parametrize(("looked_up", "flags"), [("other", SIZE), ("table", ())])
+def test_a_table_stays_packed_if_it_is_not_tied_or_speed_matters(looked_up, flags):
+    model = parse(
+        f"""g (int64[n] ids) => (float[n,500] y) {{
+          e = Gather({looked_up}, ids)  w = Transpose(table)  y = MatMul(e, w) }}""",
+        table=rand(500, 40),
+        other=rand(500, 40),
+    )
+    assert check(model, flags=flags).kinds == ["gather", "matmul"]
