@@ -60,6 +60,15 @@ enum class Optimize {
   None
 };
 
+/// Who runs the convolutions, matrix products and poolings.
+enum class Backend {
+  /// nnplay's own kernels where they are tuned, and oneDNN where it is faster.
+  Auto,
+  Native,
+  /// oneDNN for all that it can run. Without its plug-in, the file plays on nnplay's own kernels.
+  OneDnn
+};
+
 /// Every key is the name of a tensor of the ONNX model, unless it says otherwise.
 struct ConvertOptions {
   /// Fixes or bounds the axes of inputs, in the ONNX model's own axis order.
@@ -77,6 +86,9 @@ struct ConvertOptions {
   /// Stored beside the ONNX model's own metadata, and over it.
   std::map<std::string, std::string> metadata;
   Optimize optimize = Optimize::Speed;
+  Backend backend = Backend::Auto;
+  /// Overrides `backend` for the ONNX nodes of these names.
+  std::map<std::string, Backend> placements;
   /// Leaves out the nodes' names.
   bool strip = false;
   /// Told of each stage as it advances; `fraction` goes from 0 to 1.
