@@ -2,6 +2,7 @@
 // by lane, for the others. So no lane's result depends on its neighbours.
 #pragma once
 
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -65,10 +66,9 @@ inline Doubles precise_power(Doubles mantissa, Doubles exponent, Doubles y) {
   const Doubles bias(0x1.8p52 + 1023);
   const Doubles biased = bounded + bias;
   const Doubles r = (bounded - (biased - bias)) * Doubles(0.69314718055994531);
-  const auto scale = xsimd::bitwise_cast<xsimd::batch<int64_t, Arch>>(biased) << 52;
-  return xsimd::bitwise_cast<Doubles>(scale) * polynomial(r, 1.0, 1.0, 1.0 / 2, 1.0 / 6, 1.0 / 24,
-                                                          1.0 / 120, 1.0 / 720, 1.0 / 5040,
-                                                          1.0 / 40320);
+  const auto scale = std::bit_cast<xsimd::batch<int64_t, Arch>>(biased) << 52;
+  return std::bit_cast<Doubles>(scale) * polynomial(r, 1.0, 1.0, 1.0 / 2, 1.0 / 6, 1.0 / 24,
+                                                    1.0 / 120, 1.0 / 720, 1.0 / 5040, 1.0 / 40320);
 }
 
 [[gnu::noinline]] inline Vector any_power(Vector x, Vector y, Vector known, Mask is_known) {

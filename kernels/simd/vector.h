@@ -4,6 +4,7 @@
 // about the width. What needs a special instruction is declared by the set's own primitives.h.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <cstring>
 
@@ -27,7 +28,8 @@ inline Vector broadcast(const void* from) {
   return Vector::broadcast(value);
 }
 
-inline Integers bits_of(Vector x) { return xsimd::bitwise_cast<Integers>(x); }
-inline Vector from_bits(Integers x) { return xsimd::bitwise_cast<Vector>(x); }
+// Not xsimd::bitwise_cast, whose template argument differs between versions.
+inline Integers bits_of(Vector x) { return std::bit_cast<Integers>(x); }
+inline Vector from_bits(Integers x) { return std::bit_cast<Vector>(x); }
 
 }  // namespace nnplay::NNP_ISA
