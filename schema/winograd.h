@@ -40,6 +40,10 @@ inline constexpr std::array<Form, 10> kForms = {{{1, 1, 1},
 /// No form has more points, inputs, outputs or taps.
 inline constexpr int kMostPoints = 9;
 
+/// A volume is transformed along h and w alone. Its taps along d, at most this many, add to the
+/// depth of each point's product, whose rows are ordered (tap, channel).
+inline constexpr int kMostPlanes = 7;
+
 /// Transformed weights are cut into slabs of this many output channels, the last perhaps of fewer.
 /// A slab holds, for each point, a packed matrix of input channels x its output channels. So a core
 /// reads its share of the weights as one stream, and keeps only one slab's sums.

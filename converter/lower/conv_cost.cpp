@@ -37,13 +37,14 @@ double product_ns(double rows, double depth, int64_t outputs, double matrices) {
 }
 
 double tiles_of(const ConvSizes& sizes, int height, int width) {
-  return static_cast<double>(sizes.batch) *
+  return static_cast<double>(sizes.batch) * static_cast<double>(sizes.d.extent) *
          std::ceil(static_cast<double>(sizes.h.extent) / height) *
          std::ceil(static_cast<double>(sizes.w.extent) / width);
 }
 
 double direct_ns(const ConvSizes& sizes) {
-  const auto depth = static_cast<double>(sizes.h.taps * sizes.w.taps * sizes.channels);
+  const auto depth =
+      static_cast<double>(sizes.d.taps * sizes.h.taps * sizes.w.taps * sizes.channels);
   const double ns = product_ns(tiles_of(sizes, 1, 1), depth, sizes.outputs, 1);
   if (sizes.outputs > kThinOutputs) return ns;
   return ns * kThinSlowness * static_cast<double>(sizes.outputs) / int{NNP_NARROW_PANEL_WIDTH};
@@ -55,11 +56,14 @@ double winograd_ns(const ConvSizes& sizes, const WinogradTile& tile) {
   const auto channels = static_cast<double>(nnp_padded_columns(sizes.channels));
   const auto outputs = static_cast<double>(nnp_padded_columns(sizes.outputs));
   const double slabs = std::ceil(outputs / winograd::kSlabColumns);
-  const double floats =
-      4 * points * channels + (points + h.outputs * (2 * w.points() + w.outputs)) * outputs;
-  const double lines = 2 * (h.points() + w.points()) + slabs * (w.points() + h.outputs);
+  // A plane is spread once for all the tiles that read it.
+  const auto planes = static_cast<double>(std::min(sizes.d.taps, sizes.d.stride));
+  const double floats = 4 * planes * points * channels +
+                        (points + h.outputs * (2 * w.points() + w.outputs)) * outputs;
+  const double lines = 2 * planes * (h.points() + w.points()) + slabs * (w.points() + h.outputs);
   const double tiles = tiles_of(sizes, h.outputs, w.outputs);
-  return product_ns(tiles, static_cast<double>(sizes.channels), sizes.outputs, points) +
+  return product_ns(tiles, static_cast<double>(sizes.d.taps * sizes.channels), sizes.outputs,
+                    points) +
          tiles * (kTransformNs * floats + kLineNs * lines);
 }
 

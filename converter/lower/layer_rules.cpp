@@ -87,19 +87,26 @@ View packed_filters(Lowering& lowering, const View& weights, int64_t groups) {
 std::optional<WinogradTile> winograd_tile(const Lowering& lowering, const Node& node,
                                           const Conv& op) {
   const View weights = lowering.view(node.input(kWeights));
-  if (!lowering.target().may_grow_weights || op.groups != 1 || op.window.size() == kImageAxes ||
-      lowering.constant_under(weights) == nullptr || element_count(weights.shape) == 0) {
+  if (!lowering.target().may_grow_weights || op.groups != 1 ||
+      node.backend != schema::Backend::Native || lowering.constant_under(weights) == nullptr ||
+      element_count(weights.shape) == 0) {
     return {};
   }
   const Window window = with_all_axes(op.window);
-  const WindowAxis& h = window[1];
-  const WindowAxis& w = window[2];
-  if (h.dilation != 1 || w.dilation != 1) return {};
+  if (window[0].taps > winograd::kMostPlanes ||
+      std::ranges::any_of(window, [](const WindowAxis& axis) { return axis.dilation != 1; })) {
+    return {};
+  }
   const Value y = node.output();
   const auto typical = [&](int axis) { return std::max<int64_t>(y.extent(axis).typical(), 1); };
+  const auto sizes_along = [&](int axis) {
+    const int in_y = y.rank() - kImageAxes + axis;
+    return ConvSizes::Axis{window[axis].taps, window[axis].stride, in_y >= 2 ? typical(in_y) : 1};
+  };
   return choose_winograd_tile({.batch = typical(0),
-                               .h = {h.taps, h.stride, op.window.size() == 2 ? typical(2) : 1},
-                               .w = {w.taps, w.stride, typical(y.rank() - 1)},
+                               .d = sizes_along(0),
+                               .h = sizes_along(1),
+                               .w = sizes_along(2),
                                .channels = weights.shape[1].value(),
                                .outputs = weights.shape[0].value()});
 }
@@ -163,7 +170,8 @@ void lower_node(Lowering& lowering, const Node& node, const Conv& op) {
     filters = packed_filters(lowering, filters, matrices);
   }
   const View x = lowering.view(node.input(kX));
-  const bool planar = conv.algorithm == schema::ConvAlgorithm::Direct && reads_planes(x, op);
+  const bool planar = conv.algorithm == schema::ConvAlgorithm::Direct &&
+                      node.backend == schema::Backend::Native && reads_planes(x, op);
   const std::vector<View> reads = {planar ? with_image_axes(x) : as_image(lowering, x), filters,
                                    packed_bias(lowering, node, matrices),
                                    as_image(lowering, residual_of(lowering, node))};

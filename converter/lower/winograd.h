@@ -15,7 +15,7 @@ struct WinogradTile {
   int64_t points() const { return int64_t{h.points()} * w.points(); }
 };
 
-/// A convolution of one group over a flat image, at typical sizes.
+/// A convolution of one group, at typical sizes.
 struct ConvSizes {
   struct Axis {
     int64_t taps;
@@ -25,6 +25,7 @@ struct ConvSizes {
   };
 
   int64_t batch;
+  Axis d;
   Axis h;
   Axis w;
   int64_t channels;

@@ -26,14 +26,23 @@ Lanes combined(const double* factors, int count, const Lanes* terms, int64_t str
   return sum;
 }
 
+/// The weights as [outputs, taps along d, channels, other taps...].
+View by_planes(View weights) {
+  constexpr int kVolumeRank = 5;
+  if (weights.rank() == kVolumeRank) return transposed(weights, {0, 2, 1, 3, 4});
+  weights.shape.insert(weights.shape.begin() + 1, 1);
+  weights.strides.insert(weights.strides.begin() + 1, 0);
+  return weights;
+}
+
 class FilterTransform {
  public:
   FilterTransform(Tensor tensor, const View& weights, const WinogradTile& tile)
       : tensor_(std::move(tensor)),
         tile_(tile),
         outputs_(element_offsets(weights, 0, 1)),
-        channels_(element_offsets(weights, 1, 2)),
-        taps_(element_offsets(weights, 2, weights.rank())),
+        channels_(element_offsets(by_planes(weights), 1, 3)),
+        taps_(element_offsets(by_planes(weights), 3, by_planes(weights).rank())),
         first_(weights.offset.value()),
         down_(winograd::matrices_of<double>(tile.h)),
         across_(winograd::matrices_of<double>(tile.w)) {}
@@ -85,7 +94,7 @@ class FilterTransform {
 
   Tensor tensor_;
   WinogradTile tile_;
-  /// The offsets of the weights along each axis.
+  /// The offsets of the weights along each axis. The channels come once for each tap along d.
   std::vector<int64_t> outputs_;
   std::vector<int64_t> channels_;
   std::vector<int64_t> taps_;
@@ -97,8 +106,8 @@ class FilterTransform {
 }  // namespace
 
 View winograd_filters(Lowering& lowering, const View& weights, const WinogradTile& tile) {
-  const int64_t size =
-      tile.points() * weights.shape[1].value() * nnp_padded_columns(weights.shape[0].value());
+  const int64_t depth = element_count(part_of(by_planes(weights).shape, 1, 3)).value();
+  const int64_t size = tile.points() * depth * nnp_padded_columns(weights.shape[0].value());
   Buffer buffer{.memory = Memory::Weights};
   buffer.fill = FilterTransform(*lowering.constant_under(weights), weights, tile);
   return lowering.add_buffer(std::move(buffer), {ElementType::F32, {size}}, row_major(1));

@@ -4,6 +4,9 @@
 // matrix of tiles x channels for each point. Then, one slab of output channels at a time, each
 // point's matrix is multiplied by its weights, and the sums are *gathered* into y.
 //
+// In a volume, the tiles of a block follow each other along d. So a plane's inputs are spread once
+// for all the tiles whose window holds them, and a tile's row of the product is several of those.
+//
 // A task is one slab of one block, and a thread spreads a block when it first meets it. Threads
 // take runs of tasks, so they share out a large image by blocks and a small one by slabs, each
 // reading only its own weights, and they never wait for each other.
@@ -70,9 +73,10 @@ struct TileAxis : winograd::Form {
   int64_t tiles = 0;
 };
 
-/// Where a tile starts in y.
+/// Where a tile starts in y. For its inputs, `d` is a plane of x instead.
 struct Corner {
   int64_t n;
+  int64_t d;
   int64_t h;
   int64_t w;
 };
@@ -85,8 +89,9 @@ class WinogradConv final : public Step {
         h_(operation.tile_height(), geometry_.h()),
         w_(operation.tile_width(), geometry_.w()),
         points_(int64_t{h_.points()} * w_.points()) {
-    require(operation.groups() == 1 && geometry_.d().taps == 1,
-            "a Winograd convolution must have one group and a flat window");
+    require(operation.groups() == 1 && geometry_.d().taps <= winograd::kMostPlanes &&
+                geometry_.d().dilation == 1,
+            "a Winograd convolution must have one group, and a few adjacent taps along d");
   }
 
   void bind(Binder& binder) override {
@@ -97,10 +102,10 @@ class WinogradConv final : public Step {
     geometry_.bind(binder, x, y);
     channels_ = x.extent[4];
     columns_ = y.extent[4];
-    require(channels_ > 0 && x.extent[1] == 1 && y.extent[1] == 1 && geometry_.d().padding == 0,
-            "a Winograd convolution must be of flat images with channels");
+    require(channels_ > 0, "a Winograd convolution must have channels");
+    depth_ = checked_mul(channels_, geometry_.d().taps);
     require(weights.rank == 1, "a Conv's weights must have one axis");
-    require_panels(weights, points_, channels_, columns_);
+    require_panels(weights, points_, depth_, columns_);
     flops_ = checked_mul(y.elements(), checked_mul(channels_, 2 * geometry_.taps()));
     if (y.elements() == 0) return;
 
@@ -109,7 +114,7 @@ class WinogradConv final : public Step {
     weights_ = weights.address;
     h_.tiles = divide_up(y.extent[2], h_.outputs);
     w_.tiles = divide_up(y.extent[3], w_.outputs);
-    tiles_ = y.extent[0] * h_.tiles * w_.tiles;
+    tiles_ = y.extent[0] * h_.tiles * w_.tiles * y.extent[1];
     slabs_ = divide_up(columns_, kSlabColumns);
     threads_ = flops_ < kFlopsWorthAThread ? 1 : binder.threads();
     prefetches_ = std::max(x.elements(), y.elements()) > kCachedFloats;
@@ -160,24 +165,31 @@ class WinogradConv final : public Step {
     const int64_t most = std::clamp(kBlockFloats / (points_ * channels_) / kTileRows * kTileRows,
                                     kLeastBlockTiles, kMostBlockTiles);
     int64_t blocks = divide_up(tiles_, most);
-    if (blocks >= threads_ || points_ * channels_ * columns_ <= kSharedWeights) {
+    if (blocks >= threads_ || points_ * depth_ * columns_ <= kSharedWeights) {
       blocks = divide_up(blocks, threads_) * threads_;
     } else {
       blocks = std::max(blocks, divide_up(threads_, slabs_));
     }
     block_tiles_ = divide_up(tiles_, blocks);
-    checked_mul(nnp_padded_columns(channels_), 2 * points_ * block_tiles_);
-    spread_stride_ = point_stride(block_tiles_ * nnp_padded_columns(channels_));
+    // The most inputs are those of a block that starts in the last plane.
+    const int64_t inputs = inputs_of(geometry_.d().y_extent - 1, block_tiles_);
+    checked_mul(nnp_padded_columns(channels_), 2 * points_ * inputs);
+    spread_stride_ = point_stride(inputs * nnp_padded_columns(channels_));
     sums_stride_ = point_stride(block_tiles_ * kSlabColumns);
   }
 
   /// Calls `visit(i, corner)` for `count` tiles from `first` on.
   template <class Visit>
   void for_each_tile(int64_t first, int64_t count, const Visit& visit) const {
-    const int64_t row = first / w_.tiles;
-    Corner at{row / h_.tiles, row % h_.tiles * h_.outputs, first % w_.tiles * w_.outputs};
+    const int64_t planes = geometry_.d().y_extent;
+    const int64_t stack = first / planes;
+    const int64_t row = stack / w_.tiles;
+    Corner at{row / h_.tiles, first % planes, row % h_.tiles * h_.outputs,
+              stack % w_.tiles * w_.outputs};
     for (int64_t i = 0; i < count; ++i) {
       visit(i, at);
+      if (++at.d < planes) continue;
+      at.d = 0;
       at.w += w_.outputs;
       if (at.w < geometry_.w().y_extent) continue;
       at.w = 0;
@@ -186,6 +198,31 @@ class WinogradConv final : public Step {
       at.h = 0;
       ++at.n;
     }
+  }
+
+  /// The planes of x that tile `i` of a block reads, and the one before it did not.
+  int64_t new_planes(int64_t i, const Corner& at) const {
+    const ConvAxis& d = geometry_.d();
+    return i == 0 || at.d == 0 ? d.taps : std::min(d.stride, d.taps);
+  }
+
+  /// The sum of that over a block.
+  int64_t inputs_of(int64_t first, int64_t count) const {
+    const ConvAxis& d = geometry_.d();
+    const int64_t stacks = divide_up(first % d.y_extent + count, d.y_extent);
+    return stacks * d.taps + (count - stacks) * std::min(d.stride, d.taps);
+  }
+
+  /// Calls `visit(i, corner)` for each of those.
+  template <class Visit>
+  void for_each_input(int64_t first, int64_t count, const Visit& visit) const {
+    const ConvAxis& d = geometry_.d();
+    int64_t input = 0;
+    for_each_tile(first, count, [&](int64_t i, const Corner& at) {
+      for (int64_t tap = d.taps - new_planes(i, at); tap < d.taps; ++tap) {
+        visit(input++, Corner{at.n, d.input(at.d, tap), at.h, at.w});
+      }
+    });
   }
 
   using Pixels = std::array<const float*, size_t{kMostPoints} * kMostPoints>;
@@ -211,6 +248,7 @@ class WinogradConv final : public Step {
     const int64_t end_row = std::min(height, h.x_extent - top);
     const int64_t corner = x_offset(at);
     pixels.fill(zeros);
+    if (!geometry_.d().inside(at.d)) return;
     for (int64_t column = std::max<int64_t>(-left, 0); column < end_column; ++column) {
       for (int64_t row = std::max<int64_t>(-top, 0); row < end_row; ++row) {
         pixels[column * height + row] = x + (corner + column * w.x_stride + row * h.x_stride);
@@ -221,19 +259,22 @@ class WinogradConv final : public Step {
   bool is_interior(const Corner& at) const {
     const ConvAxis& h = geometry_.h();
     const ConvAxis& w = geometry_.w();
-    return h.input(at.h, 0) >= 0 && h.input(at.h, h_.inputs()) <= h.x_extent &&
-           w.input(at.w, 0) >= 0 && w.input(at.w, w_.inputs()) <= w.x_extent;
+    return geometry_.d().inside(at.d) && h.input(at.h, 0) >= 0 &&
+           h.input(at.h, h_.inputs()) <= h.x_extent && w.input(at.w, 0) >= 0 &&
+           w.input(at.w, w_.inputs()) <= w.x_extent;
   }
 
   /// Where a tile's inputs start, be that inside x or not.
   int64_t x_offset(const Corner& at) const {
     const ConvAxis& h = geometry_.h();
     const ConvAxis& w = geometry_.w();
-    return at.n * x_batch_stride_ + h.input(at.h, 0) * h.x_stride + w.input(at.w, 0) * w.x_stride;
+    return at.n * x_batch_stride_ + at.d * geometry_.d().x_stride + h.input(at.h, 0) * h.x_stride +
+           w.input(at.w, 0) * w.x_stride;
   }
 
   static int64_t offset_in(const Tensor& image, const Corner& at) {
-    return at.n * image.stride[0] + at.h * image.stride[2] + at.w * image.stride[3];
+    return at.n * image.stride[0] + at.d * image.stride[1] + at.h * image.stride[2] +
+           at.w * image.stride[3];
   }
 
   void spread(const Frame& frame, int64_t first, int64_t count, float* scratch) const {
@@ -258,7 +299,8 @@ class WinogradConv final : public Step {
         .x = halves.data(),
         .epilogue = {.y = scratch + spread_start(), .y_stride = spread_stride_},
         .y_line_stride = w_.points() * spread_stride_};
-    for_each_tile(first, count, [&](int64_t tile, const Corner& at) {
+    const int64_t inputs = inputs_of(first, count);
+    for_each_input(first, count, [&](int64_t input, const Corner& at) {
       const bool inside = is_interior(at);
       for (int64_t channel = 0; channel < channels_; channel += kPassChannels) {
         if (!inside) point_at_inputs(border, x + channel, at, scratch);
@@ -268,7 +310,7 @@ class WinogradConv final : public Step {
         down.epilogue.y = half + across.channels;
         frame.kernels->product->spread(&down);
         across.channels += nnp_padded_columns(down.channels);
-        if (across.channels + padded <= kPassChannels && tile + 1 < count) continue;
+        if (across.channels + padded <= kPassChannels && input + 1 < inputs) continue;
         frame.kernels->product->spread(&across);
         across.epilogue.y += across.channels;
         across.channels = 0;
@@ -289,7 +331,8 @@ class WinogradConv final : public Step {
       }
     });
     if (tile + block_tiles_ >= tiles_) return;
-    for_each_tile(tile + block_tiles_, 1, [&](int64_t, const Corner& at) {
+    for_each_tile(tile + block_tiles_, 1, [&](int64_t, Corner at) {
+      at.d = geometry_.d().input(at.d, geometry_.d().taps / 2);
       const float* start = frame.at<float>(x_) + x_offset(at);
       for (int64_t row = column / kSlabColumns; row < h_.inputs(); row += slabs_) {
         prefetch(start + row * geometry_.h().x_stride, int64_t{w_.outputs} * w_.stride,
@@ -300,12 +343,19 @@ class WinogradConv final : public Step {
 
   void multiply(const Frame& frame, int64_t first, int64_t count, int64_t column,
                 float* scratch) const {
-    std::array<const float*, kMostBlockTiles> rows;
-    for (int64_t tile = 0; tile < count; ++tile) {
-      rows[tile] = scratch + spread_start() + tile * nnp_padded_columns(channels_);
-    }
+    const int64_t padded = nnp_padded_columns(channels_);
+    const int64_t taps = geometry_.d().taps;
+    // The planes under a window make one run, unless there is padding between them.
+    const int64_t runs = padded == channels_ ? 1 : taps;
+    std::array<const float*, kMostBlockTiles * winograd::kMostPlanes> rows;
+    const float* end = scratch + spread_start();
+    for_each_tile(first, count, [&](int64_t tile, const Corner& at) {
+      end += new_planes(tile, at) * padded;
+      for (int64_t run = 0; run < runs; ++run)
+        rows[run * count + tile] = end - (taps - run) * padded;
+    });
     const int64_t columns = nnp_padded_columns(std::min(kSlabColumns, columns_ - column));
-    const float* weights = frame.at<float>(weights_) + column * points_ * channels_;
+    const float* weights = frame.at<float>(weights_) + column * points_ * depth_;
     // Prefetches go between the products a few at a time, so that they never fill the queue.
     const int64_t parts = prefetches_ ? count : 1;
     for (int64_t part = 0, point = 0; part < parts; ++part) {
@@ -313,11 +363,11 @@ class WinogradConv final : public Step {
       const nnp_product product{
           .rows = count,
           .columns = columns,
-          .runs = 1,
-          .run_length = channels_,
+          .runs = runs,
+          .run_length = depth_ / runs,
           .a = rows.data(),
           .a_offset = point * spread_stride_,
-          .b = weights + point * channels_ * columns,
+          .b = weights + point * depth_ * columns,
           .epilogue = {.y = scratch + sums_start() + point * sums_stride_, .y_stride = columns}};
       const nnp_product_series series{points_ * (part + 1) / parts - point, spread_stride_,
                                       sums_stride_};
@@ -379,6 +429,8 @@ class WinogradConv final : public Step {
   Address weights_;
   int64_t x_batch_stride_ = 0;
   int64_t channels_ = 0;
+  /// Of each point's product.
+  int64_t depth_ = 0;
   int64_t columns_ = 0;
   int64_t flops_ = 0;
   int64_t tiles_ = 0;

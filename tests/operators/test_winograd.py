@@ -31,6 +31,10 @@ def uses_winograd(converted):
         ([1, 32, 24, 24], 40, [5, 5], {"pads": [2, 2, 2, 2]}),
         ([1, 48, 24, 24], 48, [3, 5], {}),
         ([1, 128, 200], 128, [5], {"pads": [4, 0]}),
+        ([1, 32, 9, 13, 14], 32, [3, 3, 3], {"pads": [1, 1, 1, 1, 1, 1]}),
+        ([2, 35, 2, 12, 12], 40, [3, 3, 3], {"pads": [2, 1, 0, 1, 1, 2]}),
+        ([1, 72, 53, 6, 6], 33, [5, 3, 3], {"pads": [0, 1, 1, 3, 1, 1], "strides": [2, 1, 1]}),
+        ([1, 48, 7, 12, 12], 48, [1, 3, 3], {"pads": [0, 1, 1, 0, 1, 1], "strides": [3, 1, 1]}),
     ],
 )
 def test_wide_layers_use_winograd_and_keep_their_digits(x, outputs, taps, attributes):
@@ -41,6 +45,12 @@ def test_a_dynamic_image_may_be_smaller_than_a_tile():
     model = layer(["n", 64, "h", "w"], 64, [3, 3], pads=[1, 1, 1, 1])
     sizes = [(1, 1, 1), (3, 2, 9), (1, 33, 18)]
     check(model, *({"x": rand(n, 64, h, w)} for n, h, w in sizes))
+
+
+def test_a_dynamic_volume_may_have_any_number_of_planes():
+    model = layer(["n", 24, "d", "h", "w"], 32, [3, 3, 3], pads=[1] * 6)
+    sizes = [(1, 1, 1, 1), (3, 1, 20, 20), (2, 2, 13, 7), (1, 50, 3, 9)]
+    check(model, *({"x": rand(n, 24, *rest)} for n, *rest in sizes))
 
 
 def test_dilated_and_narrow_layers_stay_direct():
