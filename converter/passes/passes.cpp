@@ -18,6 +18,7 @@ namespace nnplay::converter {
   X(recognise_attention) \
   X(gather_one_hot) \
   X(merge_padding) \
+  X(norm_channels_last) \
   X(hoist_functions) \
   X(fold_into_table) \
   X(fold_into_norm) \

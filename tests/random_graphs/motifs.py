@@ -235,6 +235,18 @@ def conv(g, x):
     return finished(g, convolved(g, x, outputs, groups, *window(g, x, dilates=True)))
 
 
+@motif(1)
+def conv_and_group_norm(g, x):
+    need(x.size(1) <= max(CHANNELS))
+    channels = g.pick(*CHANNELS)
+    y = convolved(g, x, channels, 1, *window(g, x, dilates=True))
+    groups = g.pick(channels, divisor(g, channels))
+    inputs = [y, g.weights([groups]), g.weights([groups])]
+    if groups == channels:
+        return g.op("InstanceNormalization", inputs, y.shape, epsilon=0.1)
+    return g.op("GroupNormalization", inputs, y.shape, epsilon=0.1, num_groups=groups)
+
+
 @motif(2)
 def conv_for_each_part(g, x):
     count = divisor(g, x.size(1))
