@@ -36,11 +36,13 @@ Compiled compile(const std::string& path, const ConvertOptions& options,
   const OnnxModel model = read_onnx(path, options.outputs);
   check_names(model, options);
   check_operators(model);
+  Placement placement(model, options);
 
   Graph graph;
   const std::vector<Operand> inputs = add_inputs(graph, model, options, interface);
-  Expansion expansion(model, stage(options, "expanding"));
+  Expansion expansion(model, placement, stage(options, "expanding"));
   add_outputs(graph, model, options, expansion.expand(*model.graph, graph, inputs), interface);
+  summary.notices = placement.notices();
 
   stage(options, "optimising");
   if (options.optimize == Optimize::Size) share_tied_tables(graph);

@@ -128,6 +128,8 @@ class Verifier {
   Model unoptimised(const AfterPasses& after_passes) const {
     ConvertOptions options = options_.conversion;
     options.optimize = Optimize::None;
+    options.backend = Backend::Native;
+    options.placements.clear();
     return converted(options, after_passes);
   }
 

@@ -73,6 +73,20 @@ std::vector<std::string> parse_channels_last(const Arguments& arguments) {
   return names;
 }
 
+constexpr Backend kBackends[] = {Backend::Auto, Backend::Native, Backend::OneDnn};
+
+std::vector<std::string> backend_names() { return {"auto", "native", "onednn"}; }
+
+std::map<std::string, Backend> parse_placements(const Arguments& arguments) {
+  std::map<std::string, Backend> placements;
+  for (const auto& [node, name] :
+       parse_assignments(arguments, "--place", "NODE=BACKEND", Cut::AtLast)) {
+    const Arguments one{{{"--place", {name}}}};
+    placements[node] = kBackends[one.choice("--place", backend_names())];
+  }
+  return placements;
+}
+
 /// Calls `convert` with the options, and returns its summary.
 template <typename Convert>
 ConvertSummary convert_with_progress(const Arguments& arguments, Convert convert) {
@@ -106,6 +120,9 @@ std::vector<Option> with_conversion_options(std::vector<Option> own) {
       {"--model-order", "rgb|bgr", "What the network was trained on (rgb)"},
       {"--meta", "KEY=VALUE|@FILE", "Store labels or anything else in the file", kRepeated},
       {"--optimize", "speed|size|none", "size: no weight layout larger than the original (speed)"},
+      {"--backend", join(backend_names(), "|"),
+       "Who runs convolutions, products and poolings; auto: the faster (auto)"},
+      {"--place", "NODE=BACKEND", "The same for one ONNX node, over --backend", kRepeated},
       {"--strip", "", "Leave out the nodes' names"}};
   own.insert(own.end(), shared.begin(), shared.end());
   return own;
@@ -120,6 +137,8 @@ ConvertOptions parse_conversion_options(const Arguments& arguments) {
       .images = parse_images(arguments),
       .metadata = parse_assignments(arguments, "--meta", "KEY=VALUE or KEY=@FILE", Cut::AtFirst),
       .optimize = kGoals[arguments.choice("--optimize", {"speed", "size", "none"})],
+      .backend = kBackends[arguments.choice("--backend", backend_names())],
+      .placements = parse_placements(arguments),
       .strip = arguments.has("--strip")};
   for (const std::string& list : arguments.all("--outputs")) {
     for (const std::string& name : split(list, ',')) options.outputs.push_back(name);

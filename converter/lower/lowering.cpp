@@ -44,7 +44,11 @@ Step& Lowering::emit(Step step) {
   }
   if (node_ != nullptr) {
     step.origins = node_->origins;
-    step.backend = node_->backend;
+    // The copies that a layer needs first are not placed with it.
+    const schema::OperationUnion& operation = step.operation;
+    if (operation.AsConv() || operation.AsMatMul() || operation.AsPool()) {
+      step.backend = node_->backend;
+    }
   }
   return segment().steps.emplace_back(std::move(step));
 }

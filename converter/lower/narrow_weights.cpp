@@ -111,6 +111,8 @@ void narrow_weights(Program& program) {
     for (Step& step : segment.steps) {
       std::optional<Step> after;
       for (View& read : step.reads) {
+        // Another back end reads its weights once, from the file.
+        if (step.backend != schema::Backend::Native) break;
         const std::optional<Narrowed> narrow = narrow_form(read);
         if (!narrow) continue;
         if (step.operation.AsGather() != nullptr) {

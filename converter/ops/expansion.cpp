@@ -201,14 +201,18 @@ Results Expansion::expand_node(const Node& node, Graph& graph, std::vector<Opera
     return fmt::format("node \"{}\" ({}, opset {}): {}", node.origins[0], qualified_name(op),
                        op.opset, error.what());
   };
+  const Placement::Scope placing(placement_, node);
   try {
     Results results;
     if (const Function* function = model_.functions.find(op)) {
       results = call_function(*function, op, graph, std::move(operands));
     } else {
       check_opset(op);
+      const Node* before = graph.sink().previous();
       results = find_operator(op.domain, op.type)->expand({*this, node, op, graph, operands});
       declare_types(results, operands);
+      // The nodes of a branch or a body have been placed already, even if they were inlined.
+      if (node.subgraphs.empty()) placing.place_after(graph, before);
     }
     for (int i = static_cast<int>(results.size()); i < node.output_count(); ++i) {
       if (!node.output(i).uses().empty())

@@ -8,6 +8,7 @@
 
 #include "converter/onnx/model.h"
 #include "converter/ops/call.h"
+#include "converter/ops/placement.h"
 
 namespace nnplay::converter {
 
@@ -17,8 +18,8 @@ void check_operators(const OnnxModel& model);
 class Expansion {
  public:
   /// `progress` is told the share of the model's nodes that is done.
-  Expansion(const OnnxModel& model, std::function<void(double)> progress)
-      : model_(model), progress_(std::move(progress)) {}
+  Expansion(const OnnxModel& model, Placement& placement, std::function<void(double)> progress)
+      : model_(model), placement_(placement), progress_(std::move(progress)) {}
 
   /// Adds what `source` computes from `inputs` to `graph`, and returns its outputs.
   Results expand(const Graph& source, Graph& graph, const std::vector<Operand>& inputs);
@@ -64,6 +65,7 @@ class Expansion {
   OnnxOp with_references_resolved(const OnnxOp& op) const;
 
   const OnnxModel& model_;
+  Placement& placement_;
   std::function<void(double)> progress_;
   int64_t nodes_done_ = 0;
   /// The attributes of each function call that is being expanded, the innermost last.

@@ -4,7 +4,8 @@
 //   conv 1x1(conv(x, v, a), w, b)    =>   conv(x, w v, w a + b)
 //
 // The first has no activation, residual or other consumer. Both have constant weights of their own,
-// and one group; the 1x1 convolution has no stride or padding. A bottleneck stays as it is.
+// one group and the same back end; the 1x1 convolution has no stride or padding. A bottleneck stays
+// as it is.
 #include "converter/passes/rewrite.h"
 
 namespace nnplay::converter {
@@ -23,7 +24,9 @@ Value collapse(Node& node) {
   const auto* conv = node.as<Conv>();
   if (conv ? conv->window != Window(conv->window.size()) : !node.as<MatMul>()) return {};
   std::optional<Layer> layer = Layer::making(node.input(kX));
-  if (!layer || layer->op.name() != node.op().name() || layer->inputs[kResidual]) return {};
+  if (!layer || layer->op.name() != node.op().name() || layer->inputs[kResidual] ||
+      node.input(kX).node->backend != node.backend)
+    return {};
   const Value first = matrix_of(*node.input(kX).node);
   const Value second = first ? matrix_of(node) : Value{};
   if (!second) return {};

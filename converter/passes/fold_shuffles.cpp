@@ -171,6 +171,7 @@ class ShuffleFolder {
     inputs[kWeights] = take(inputs[kWeights], indices, depthwise ? 0 : 1);
     if (depthwise && node.input(kBias)) inputs[kBias] = take(inputs[kBias], indices, 0);
     const Value y = add_primitive(node.op(), inputs, node.output().type());
+    y.node->backend = node.backend;
     replaced_.push_back(indices.node);
     replaced_.push_back(&node);
     if (!depthwise) {

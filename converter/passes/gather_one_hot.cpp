@@ -21,7 +21,7 @@ bool counts_columns(Value range, const Dim& columns) {
 }
 
 Value look_up(Node& node) {
-  if (!node.as<MatMul>() || node.inputs().size() > 2) return {};
+  if (!node.as<MatMul>() || !is_native(node) || node.inputs().size() > 2) return {};
   const Value one_hot = node.input(kX);
   const Value weights = node.input(kWeights);
   const Node* cast_node = made_by(one_hot, MapOp::Cast);

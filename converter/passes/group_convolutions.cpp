@@ -36,8 +36,8 @@ Value group(Node& node) {
   for (const Value part : parts) {
     const Node& conv = *part.node;
     const Value x = conv.input(kX);
-    if (conv.op() != first.op() || x.node->input(0) != whole || x.extent(1) != width ||
-        x.made_by<Slice>()->start != start + width * std::ssize(weights) ||
+    if (conv.op() != first.op() || conv.backend != first.backend || x.node->input(0) != whole ||
+        x.extent(1) != width || x.made_by<Slice>()->start != start + width * std::ssize(weights) ||
         conv.input(kWeights).shape() != first.input(kWeights).shape()) {
       return {};
     }

@@ -2,7 +2,8 @@
 //
 //   a = f(x), b = f(x)   =>   a = b = f(x)
 //
-// The op, the inputs and the outputs' types must all be equal. Nodes with subgraphs are left alone.
+// The op, the back end, the inputs and the outputs' types must all be equal. Nodes with subgraphs
+// are left alone.
 #include <algorithm>
 #include <string_view>
 #include <unordered_map>
@@ -30,7 +31,7 @@ bool are_alike(const Node& x, const Node& y) {
   for (int i = 0; i < x.output_count(); ++i) {
     if (x.output(i).type() != y.output(i).type()) return false;
   }
-  return x.op() == y.op();
+  return x.op() == y.op() && x.backend == y.backend;
 }
 
 }  // namespace

@@ -2,8 +2,8 @@
 //
 //   matmul(x, v), matmul(x, w)   =>   slices of matmul(x, concat(v, w))
 //
-// They have constant weights of their own, constant biases, the same activation and no residual.
-// None is an output of the graph, which would then have to be copied out.
+// They have constant weights of their own, constant biases, the same activation and back end, and
+// no residual. None is an output of the graph, which would then have to be copied out.
 #include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
@@ -44,8 +44,8 @@ void merge_siblings(const Node& first, Places& places) {
   std::vector<const Node*> siblings;
   for (const Use& use : x.uses()) {
     const Node& node = *use.node;
-    if (use.input == kX && node.op() == first.op() && can_merge(node) &&
-        node.input(kWeights).extent(0) == first.input(kWeights).extent(0)) {
+    if (use.input == kX && node.op() == first.op() && node.backend == first.backend &&
+        can_merge(node) && node.input(kWeights).extent(0) == first.input(kWeights).extent(0)) {
       siblings.push_back(&node);
     }
   }

@@ -99,14 +99,18 @@ Value Narrowing::part_of(Value x, const Slice& part, const Dim& count) {
 Value Narrowing::copy(const Node& original, const Op& op, const std::vector<Value>& inputs,
                       const TensorType& type) {
   const Value made = add_primitive(op, inputs, type);
-  const auto earlier = origins_.find(original.output().node);
-  origins_[made.node] = earlier != origins_.end() ? earlier->second : original.origins;
+  const auto earlier = originals_.find(original.output().node);
+  originals_[made.node] =
+      earlier != originals_.end() ? earlier->second : Original{original.origins, original.backend};
   return made;
 }
 
 void Narrowing::restore_origins() {
-  for (auto& [node, origins] : origins_) node->origins = std::move(origins);
-  origins_.clear();
+  for (auto& [node, original] : originals_) {
+    node->origins = std::move(original.origins);
+    node->backend = original.backend;
+  }
+  originals_.clear();
 }
 
 }  // namespace nnplay::converter

@@ -19,11 +19,16 @@ class Narrowing {
   Value copy(const Node& original, const Op& op, const std::vector<Value>& inputs,
              const TensorType& type);
 
-  /// Gives each copy the origins of its own original, where `rewrite` gave it those of them all.
+  /// Gives each copy the origins and the back end of its own original, where `rewrite` gave it
+  /// those of them all.
   void restore_origins();
 
  private:
-  std::unordered_map<Node*, std::vector<std::string>> origins_;
+  struct Original {
+    std::vector<std::string> origins;
+    schema::Backend backend;
+  };
+  std::unordered_map<Node*, Original> originals_;
 };
 
 }  // namespace nnplay::converter

@@ -6,8 +6,9 @@
 // replaced by a number where a condition says so. The softmax runs along the keys, and its NaNs may
 // be replaced by zero. Reshapes on the way may regroup the heads, but not the queries or keys.
 //
-// Nothing else may need the scores or the weights. Constant keys or values are left to the ordinary
-// product, which packs them at conversion. The pass runs before layers take biases and residuals.
+// Both products are native, and nothing else may need the scores or the weights. Constant keys or
+// values are left to the ordinary product, which packs them at conversion. The pass runs before
+// layers take biases and residuals.
 #include <cmath>
 
 #include "converter/graph/sequence_primitives.h"
@@ -27,8 +28,9 @@ struct Scores {
 
 bool is_plain_product(const Node& node) {
   const auto* product = node.as<MatMul>();
-  return product != nullptr && product->activation.op == MapOp::Identity && !node.input(kBias) &&
-         !node.input(kResidual) && node.output().element() == ElementType::F32;
+  return product != nullptr && is_native(node) && product->activation.op == MapOp::Identity &&
+         !node.input(kBias) && !node.input(kResidual) &&
+         node.output().element() == ElementType::F32;
 }
 
 /// If `value` is another times an ordinary number, returns that one and multiplies `scale`.

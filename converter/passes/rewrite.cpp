@@ -22,6 +22,17 @@ std::vector<std::string> origins_of(const std::vector<Node*>& removed) {
   return origins;
 }
 
+void inherit(const std::vector<Node*>& added, const std::vector<Node*>& removed) {
+  const std::vector<std::string> origins = origins_of(removed);
+  const auto placed = std::ranges::find_if(removed, [](Node* node) { return !is_native(*node); });
+  for (Node* node : added) {
+    node->origins = origins;
+    if (placed != removed.end() && (node->as<Conv>() || node->as<MatMul>() || node->as<Pool>())) {
+      node->backend = (*placed)->backend;
+    }
+  }
+}
+
 }  // namespace
 
 int64_t rewrite(Graph& graph, const Rule& rule) {
@@ -49,8 +60,7 @@ int64_t rewrite(Graph& graph, const Rule& rule) {
     }
     for (Node* each : added) graph.prune(*each);
     if (!replacement) continue;
-    const std::vector<std::string> origins = origins_of(graph.prune(*node));
-    for (Node* each : added) each->origins = origins;
+    inherit(added, graph.prune(*node));
   }
   graph.cursor = {&graph.sink(), {}};
   return count;

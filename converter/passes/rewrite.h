@@ -15,7 +15,10 @@ using Rule = std::function<Value(Node& node)>;
 
 /// Applies `rule` to each node with one output, in order, and returns how often it fired. The new
 /// nodes stand where that node stood, and take the origins of all the nodes that they leave dead.
+/// New layers take the back end of the dead ones, which a rule must see to be placed alike.
 int64_t rewrite(Graph& graph, const Rule& rule);
+
+inline bool is_native(const Node& node) { return node.backend == schema::Backend::Native; }
 
 /// Whether just one input, and no output of the graph, needs the value.
 inline bool has_one_use(Value value) { return value.uses().size() == 1; }

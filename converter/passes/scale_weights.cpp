@@ -2,9 +2,9 @@
 //
 //   conv(x * gate, w)   =>   matmul(x, w * gate), for each image of the batch
 //
-// The convolution is pointwise, has constant weights of its own, and alone needs the product. The
-// gate has one value for each channel of each image, and the image has several times as many
-// elements as the weights.
+// The convolution is native and pointwise, has constant weights of its own, and alone needs the
+// product. The gate has one value for each channel of each image, and the image has several times
+// as many elements as the weights.
 #include <algorithm>
 
 #include "converter/passes/rewrite.h"
@@ -23,7 +23,9 @@ bool is_pointwise(const Conv& conv) {
 
 Value scale(Node& node) {
   const auto* conv = node.as<Conv>();
-  if (conv == nullptr || !is_pointwise(*conv) || !is_own_constant(node.input(kWeights))) return {};
+  if (conv == nullptr || !is_native(node) || !is_pointwise(*conv) ||
+      !is_own_constant(node.input(kWeights)))
+    return {};
   const Value gated = node.input(kX);
   const Value y = node.output();
   const Node* product = made_by(gated, MapOp::Mul);

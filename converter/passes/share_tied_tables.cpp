@@ -14,7 +14,8 @@ namespace nnplay::converter {
 namespace {
 
 Value share(Node& node) {
-  if (!node.as<MatMul>() || !node.input(kWeights).made_by<Transpose>()) return {};
+  if (!node.as<MatMul>() || !is_native(node) || !node.input(kWeights).made_by<Transpose>())
+    return {};
   const Value table = node.input(kWeights).node->input(0);
   const auto looks_up = [](const Use& use) { return use.node->as<Gather>() && use.input == 0; };
   if (table.rank() != 2 || table.element() != ElementType::F32 || !is_constant(table) ||

@@ -76,11 +76,11 @@ class Case:
             for y in answer.values()
         )
 
-    def check(self, folder):
+    def check(self, folder, *flags):
         """Returns how often each pass fired. The seed chooses the kernels and the threads."""
         source, target = folder / "graph.onnx", folder / "graph.nnp"
         source.write_bytes(self.model)
-        summary = convert(source, target)
+        summary = convert(source, target, *flags)
         rng = random.Random(self.seed)
         isa = rng.choice(kernel_sets())
         player = Player(Model(target), rng.choice((1, 2)), isa)
