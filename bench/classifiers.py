@@ -64,7 +64,7 @@ def _stand_in_for_training(network: nn.Module) -> None:
         hook.remove()
 
 
-def _require_sensitivity(network: nn.Module, input_spec: dict[str, Any]) -> None:
+def require_sensitivity(network: nn.Module, input_spec: dict[str, Any]) -> None:
     first, second = (
         network.eval()(torch.from_numpy(make_input("input", input_spec, seed))) for seed in (0, 1)
     )
@@ -94,7 +94,7 @@ def _torchvision(name: str) -> Recipe:
         network.load_state_dict(load_file(hf_hub_download(repository, "model.safetensors")))
     else:
         _stand_in_for_training(network)
-        _require_sensitivity(network, _IMAGE)
+        require_sensitivity(network, _IMAGE)
     return _recipe(network, f"torchvision.models.{architecture}", repository)
 
 
@@ -128,7 +128,7 @@ def _mlp(folder: Path) -> None:
         nn.Linear(16, 32), nn.Tanh(), nn.Linear(32, 32), nn.Tanh(), nn.Linear(32, 4)
     )
     features = spec([1, 16], -1, 1)
-    _require_sensitivity(network, features)
+    require_sensitivity(network, features)
     case = {
         "weights": "random",
         "task": "a 16-32-32-4 tanh MLP, where overhead is all the cost",

@@ -4,7 +4,8 @@
 All get the same file and inputs, and nnplay converts with no flags. A runtime is timed only if its
 answers are within the model's tolerance of unoptimised ONNX Runtime's. They take short rounds in
 turn, and each one's best round counts. "ratio" is nnplay's time over that of the faster of ONNX
-Runtime and OpenVINO. The exit status is 1 if nnplay fails on a row.
+Runtime and OpenVINO. The exit status is 1 if nnplay fails on a row. The peer "onednn" is nnplay
+itself, converted with --backend onednn.
 
     bench/compare.py resnet18 'minilm@1x16' --threads 1,2 --seconds 2
 """
@@ -29,10 +30,12 @@ import cases
 import stopwatch
 from accuracy import Reference, worst_error
 from cases import Row
-from contestants import Arrays, Contestant, Nnplay, OnnxRuntime, OpenVino
+from contestants import Arrays, Contestant, Nnplay, NnplayOnOneDnn, OnnxRuntime, OpenVino
 from ncnn_contestant import Ncnn
 
-PEERS: dict[str, type[Contestant]] = {kind.package: kind for kind in (OnnxRuntime, OpenVino, Ncnn)}
+PEERS: dict[str, type[Contestant]] = {
+    kind.package: kind for kind in (NnplayOnOneDnn, OnnxRuntime, OpenVino, Ncnn)
+}
 RATIO_PEERS = ("onnxruntime", "openvino")  # those that read the ONNX file itself
 STARTUP_PROCESSES = 3
 

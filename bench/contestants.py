@@ -83,7 +83,7 @@ class Nnplay(Contestant):
     flags: tuple[str, ...] = ()
 
     @classmethod
-    def version(cls) -> str:
+    def version(cls) -> str | None:
         return cls.start().nnp_version().decode()
 
     @staticmethod
@@ -113,6 +113,21 @@ class Nnplay(Contestant):
 
     def close(self) -> None:
         self.__dict__.clear()
+
+
+class NnplayOnOneDnn(Nnplay):
+    title, package = "nnplay on oneDNN", "onednn"
+
+    @classmethod
+    def version(cls) -> str | None:
+        built = (nnplay_ctypes.build_folder() / "lib" / "libnnplay_onednn.so").exists()
+        return super().version() if built else None
+
+    @staticmethod
+    def prepare(row: Row, scratch: Path, cache: Path) -> Path:
+        target = scratch / f"{row.case.name}.onednn.nnp"
+        nnplay_ctypes.convert(row.case.model, target, *Nnplay.flags, "--backend", "onednn")
+        return target
 
 
 class _OrtApi:

@@ -17,10 +17,11 @@ from pathlib import Path
 
 import classifiers
 import hub_models
+import volumes
 from cases import MADE_MODELS
 from exporting import ExporterFailed
 
-MAKERS = classifiers.MAKERS | hub_models.MAKERS
+MAKERS = classifiers.MAKERS | hub_models.MAKERS | volumes.MAKERS
 
 
 def main() -> None:
