@@ -3,14 +3,15 @@
 find_package(Threads REQUIRED)
 
 nnplay_sources(sources .)
+list(FILTER sources EXCLUDE REGEX "/platform/sibling\\.cpp$")
 add_library(nnplay_player OBJECT ${sources})
 target_include_directories(nnplay_player PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(nnplay_player PUBLIC nnplay_schema)
 set_source_files_properties(c_api.cpp PROPERTIES
                             COMPILE_DEFINITIONS "NNP_BUILDING;NNP_VERSION=\"${PROJECT_VERSION}\"")
 
-add_library(nnplay SHARED $<TARGET_OBJECTS:nnplay_player>)
-add_library(nnplay_static STATIC $<TARGET_OBJECTS:nnplay_player>)
+add_library(nnplay SHARED $<TARGET_OBJECTS:nnplay_player> platform/sibling.cpp)
+add_library(nnplay_static STATIC $<TARGET_OBJECTS:nnplay_player> platform/sibling.cpp)
 foreach(library nnplay nnplay_static)
   add_library(nnplay::${library} ALIAS ${library})
   target_link_libraries(${library} PRIVATE $<BUILD_INTERFACE:nnplay_kernels> Threads::Threads)
@@ -18,6 +19,8 @@ foreach(library nnplay nnplay_static)
                              $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 endforeach()
 
+target_compile_definitions(nnplay PRIVATE NNP_SHARED)
+target_link_libraries(nnplay PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(nnplay PROPERTIES VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR})
 if(CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")

@@ -6,6 +6,7 @@
 #include "nnplay/nnplay.h"
 #include "src/fields.h"
 #include "src/message.h"
+#include "src/onednn/plugin.h"
 #include "src/platform/process.h"
 #include "src/player.h"
 
@@ -261,6 +262,10 @@ nnp_error* nnp_pool_create(uint32_t threads, nnp_pool** pool) {
 }
 
 void nnp_pool_free(nnp_pool* pool) { delete pool; }
+
+nnp_error* nnp_register_onednn(const nnp_onednn* plugin) {
+  return guarded([&] { onednn::register_plugin(plugin); });
+}
 
 nnp_error* nnp_player_create(const nnp_model* model, const nnp_player_options* options,
                              nnp_player** player) {

@@ -49,7 +49,7 @@ void Model::describe_steps() {
       steps_.push_back({.struct_size = sizeof(nnp_step),
                         .node_count = nodes.size(),
                         .kind = find_step_kind(step->operation_type())->name,
-                        .backend = "native"});
+                        .backend = name_of_backend(step->backend())});
     }
   }
   // Only now have the names stopped moving.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "src/fields.h"
+#include "src/onednn/placed_step.h"
 #include "src/platform/pages.h"
 #include "src/steps/steps.h"
 
@@ -65,6 +66,12 @@ class StepBinder final : public Binder {
   const OperandScope& scope_;
   Needs& needs_;
 };
+
+std::unique_ptr<Step> make_placed_step(const Model& model, const schema::Step& table) {
+  std::unique_ptr<Step> native = find_step_kind(table.operation_type())->make(table.operation());
+  if (table.backend() == schema::Backend::Native) return native;
+  return onednn::place(std::move(native), table, model.weights().data());
+}
 
 /// Brings in the mapped weights that a step is sure to read.
 void populate_weights(const schema::Step& step, const OperandScope& scope) {
@@ -132,7 +139,7 @@ Segment::Segment(const Model& model, const schema::Segment& table, uint32_t firs
   calls_.reserve(times_.size());
   try {
     for (const schema::Step* step : items(table.steps())) {
-      steps_.push_back(find_step_kind(step->operation_type())->make(step->operation()));
+      steps_.push_back(make_placed_step(model, *step));
       loads_registers_ |= step->operation_type() == schema::Operation::LoadRegisters;
     }
   } catch (const Error& error) {
@@ -232,7 +239,8 @@ nnp_step_profile Segment::profile(uint32_t step, std::string& description) const
           .flops = bound_ ? static_cast<uint64_t>(steps_[index]->flops()) : 0,
           .calls = times_[index].calls,
           .total_ns = times_[index].total_ns,
-          .min_ns = times_[index].min_ns};
+          .min_ns = times_[index].min_ns,
+          .backend = bound_ ? name_of_backend(steps_[index]->backend()) : ""};
 }
 
 }  // namespace nnplay::player

@@ -126,6 +126,8 @@ class Step {
   /// operands' shapes, and the arithmetic of one run.
   virtual std::string describe() const { return {}; }
   virtual int64_t flops() const { return 0; }
+  /// Who runs it, as it is bound.
+  virtual schema::Backend backend() const { return schema::Backend::Native; }
 };
 
 /// Each file in steps/ defines this for its own table, which outlives the step. It rejects

@@ -100,16 +100,18 @@ void print_profile(const Model& model, Player& player, int64_t runs) {
   const auto format_speed = [](double gflops) {
     return gflops > 0 ? fmt::format("{:.1f}", gflops) : "";
   };
-  Table rows = {{"step", "kind", "us", "share", "GFLOP/s", "best", "description", "nodes"}};
+  Table rows = {
+      {"step", "kind", "backend", "us", "share", "GFLOP/s", "best", "description", "nodes"}};
   for (size_t i = 0; i < model.step_count(); ++i) {
     const nnp_step_profile profile = player.step_profile(i);
     const StepSpeed speed(profile, runs);
-    rows.push_back({std::to_string(i), model.step(i).kind, fmt::format("{:.1f}", speed.time_us),
+    rows.push_back({std::to_string(i), model.step(i).kind, format_backend(model.step(i), profile),
+                    fmt::format("{:.1f}", speed.time_us),
                     fmt::format("{:.1f}%", 100 * profile.total_ns / std::max(total_ns, 1.0)),
                     format_speed(speed.gflops), format_speed(speed.best_gflops),
                     profile.description, format_nodes(model.step(i))});
   }
-  print_table(rows, "rlrrrrll");
+  print_table(rows, "rllrrrrll");
   fmt::print("\n");
 }
 

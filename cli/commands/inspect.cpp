@@ -95,8 +95,9 @@ void print_text(const Model& model, Player& player, std::optional<uint64_t> aren
   Table rows;
   for (size_t i = 0; i < model.step_count(); ++i) {
     const nnp_step& step = model.step(i);
-    rows.push_back({std::to_string(i), step.kind, step.backend, player.step_profile(i).description,
-                    format_nodes(step)});
+    const nnp_step_profile profile = player.step_profile(i);
+    rows.push_back({std::to_string(i), step.kind, format_backend(step, profile),
+                    profile.description, format_nodes(step)});
   }
   print_table(rows, "rllll");
 }

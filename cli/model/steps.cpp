@@ -3,6 +3,8 @@
 
 #include <fmt/core.h>
 
+#include <string_view>
+
 #include "cli/console/text.h"
 
 namespace nnplay::cli {
@@ -16,9 +18,16 @@ std::string format_nodes(const nnp_step& step) {
                                   : fmt::format("{} and {} more", names, step.node_count - shown);
 }
 
+std::string format_backend(const nnp_step& step, const nnp_step_profile& profile) {
+  const std::string_view actual = profile.backend;
+  if (actual.empty() || actual == step.backend) return step.backend;
+  return fmt::format("{} (runs {})", step.backend, actual);
+}
+
 Json::Object step_to_json(const nnp_step& step, const nnp_step_profile& profile) {
   return {{"kind", step.kind},
           {"backend", step.backend},
+          {"runs_on", *profile.backend != 0 ? Json(profile.backend) : Json()},
           {"nodes", Json::list_of(std::span(step.nodes, step.node_count))},
           {"description", profile.description},
           {"flops", profile.flops}};

@@ -8,7 +8,8 @@
  * other field. Strings are UTF-8. The library never prints, aborts or throws.
  *
  * Functions marked "real-time" allocate nothing, and on one thread take no lock and make no system
- * call, once the player is prepared for the shapes in use and as long as they succeed. */
+ * call, once the player is prepared for the shapes in use and as long as they succeed. That
+ * does not hold for steps that run on oneDNN. */
 #ifndef NNPLAY_NNPLAY_H
 #define NNPLAY_NNPLAY_H
 
@@ -145,7 +146,7 @@ typedef struct nnp_step {
   uint32_t node_count;
   const char* const* nodes; /* the ONNX nodes that it came from; none in a stripped file */
   const char* kind;         /* "conv", "matmul", "map", ... */
-  const char* backend;      /* "native" */
+  const char* backend;      /* where the file places it: "native" or "onednn" */
 } nnp_step;
 
 /* What these return lives as long as the model. An index out of range gives null. */
@@ -175,6 +176,19 @@ typedef struct nnp_pool nnp_pool;
 NNP_API nnp_error* nnp_pool_create(uint32_t threads, nnp_pool** pool);
 /* The pool lives on until its last player is freed. */
 NNP_API void nnp_pool_free(nnp_pool* pool);
+
+/* ---- oneDNN ---- */
+
+/* A file may place steps on oneDNN. The shared library then loads libnnplay_onednn.so from its own
+ * folder. Without that plug-in, the steps run natively. */
+typedef struct nnp_onednn nnp_onednn;
+
+/* Defined in the plug-in, not in libnnplay. Null if it cannot work in this process. */
+const nnp_onednn* nnp_onednn_plugin(void);
+
+/* Chooses the plug-in for the players that are created from now on. A static build calls
+ * nnp_register_onednn(nnp_onednn_plugin()). With null, none is used or loaded. */
+NNP_API nnp_error* nnp_register_onednn(const nnp_onednn* plugin);
 
 /* ---- Players ---- */
 
@@ -254,6 +268,7 @@ typedef struct nnp_step_profile {
   uint64_t calls;
   uint64_t total_ns;
   uint64_t min_ns;
+  const char* backend; /* where it really runs; "" if it has not been bound */
 } nnp_step_profile;
 
 /* Valid until the next call on the player. Null for an index out of range. */

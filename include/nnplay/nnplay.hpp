@@ -284,6 +284,11 @@ class Pool {
   api_detail::Handle<nnp_pool, nnp_pool_free> handle_;
 };
 
+/// For a static build: `register_onednn(nnp_onednn_plugin())`, before players are made.
+inline void register_onednn(const nnp_onednn* plugin) {
+  api_detail::check(nnp_register_onednn(plugin));
+}
+
 /// Runs a model for one caller at a time. The options' `struct_size` is filled in here, so that
 /// `Player(model, {.threads = 4})` and `run(inputs, {.timeout_us = 500})` are enough.
 class Player {

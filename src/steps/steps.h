@@ -15,4 +15,9 @@ struct StepKind {
 /// Null for an operation of a newer nnplay.
 const StepKind* find_step_kind(schema::Operation operation);
 
+/// As the C API spells it.
+inline const char* name_of_backend(schema::Backend backend) {
+  return backend == schema::Backend::OneDnn ? "onednn" : "native";
+}
+
 }  // namespace nnplay::player

@@ -1,0 +1,209 @@
+#include "src/onednn/placed_step.h"
+
+#include <algorithm>
+#include <atomic>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "kernels/map.h"
+#include "src/onednn/plugin.h"
+#include "src/onednn/staging.h"
+
+namespace nnplay::player::onednn {
+namespace {
+
+using Primitive = std::unique_ptr<nnp_onednn_primitive, void (*)(nnp_onednn_primitive*)>;
+using Weights = std::unique_ptr<nnp_onednn_weights, void (*)(nnp_onednn_weights*)>;
+using Offsets = Loops<Layer::kOperands>::Offsets;
+
+/// A piece, with what computes it.
+struct Call : Piece {
+  const nnp_onednn_primitive* primitive = nullptr;
+  const nnp_onednn_weights* weights = nullptr;
+  /// Where in a thread's scratch each dense copy goes, in floats, if one is needed. oneDNN's own
+  /// scratch comes first.
+  std::optional<int64_t> staged_x;
+  std::optional<int64_t> staged_y;
+  std::optional<int64_t> staged_weights;
+  std::optional<int64_t> staged_bias;
+};
+
+class PlacedStep final : public Step {
+ public:
+  PlacedStep(std::unique_ptr<Step> native, const schema::Step& table, const std::byte* weights,
+             const nnp_onednn& plugin)
+      : native_(std::move(native)), table_(table), file_weights_(weights), plugin_(plugin) {}
+
+  void bind(Binder& binder) override {
+    calls_.clear();
+    primitives_.clear();
+    native_->bind(binder);
+    calls_ = plan_calls(binder);
+    int64_t scratch = 0;
+    for (Call& call : calls_) scratch = std::max(scratch, lay_out_scratch(call));
+    if (!calls_.empty()) binder.need_scratch(scratch);
+  }
+
+  void run(const Frame& frame) override {
+    if (calls_.empty()) return native_->run(frame);
+    std::atomic<bool> failed = false;
+    const int64_t count = std::ssize(calls_);
+    frame.parallel_for(layer_.repeats.trips() * count, [&](int64_t task, int thread) {
+      layer_.repeats.for_each(task / count, task / count + 1, [&](const Offsets& offsets) {
+        if (!compute(frame, calls_[task % count], offsets, frame.scratch<float>(thread))) {
+          failed = true;
+        }
+      });
+    });
+    if (failed) throw Error(NNP_OUT_OF_MEMORY, "oneDNN failed, most likely for lack of memory");
+  }
+
+  schema::Backend backend() const override {
+    return calls_.empty() ? schema::Backend::Native : schema::Backend::OneDnn;
+  }
+
+  std::string describe() const override {
+    if (calls_.empty()) return native_->describe();
+    return native_->describe() + " by " + plugin_.name(calls_.front().primitive);
+  }
+
+  int64_t flops() const override { return native_->flops(); }
+
+ private:
+  /// None if oneDNN declines any piece.
+  std::vector<Call> plan_calls(const Binder& binder) {
+    const std::optional<Layer> layer = layer_of(table_, binder);
+    if (!layer) return {};
+    layer_ = *layer;
+    const std::array matrix = {layer_.weights.offset, layer_.depth(), layer_.y.extent[kChannels]};
+    if (std::exchange(reordered_matrix_, matrix) != matrix) reordered_.clear();
+
+    const bool fuses = plugin_.fuses(&layer_.activation) != 0;
+    own_activation_ = !fuses && layer_.activation.function != NNP_Identity;
+    std::vector<Call> calls;
+    for (const Piece& piece : cut_into_pieces(layer_)) {
+      Call& call = calls.emplace_back(Call{piece});
+      call.problem.has_bias = static_cast<bool>(layer_.bias);
+      call.problem.adds_to_y = static_cast<bool>(layer_.residual);
+      if (fuses) call.problem.activation = layer_.activation;
+      call.primitive = primitive_for(call.problem);
+      if (call.primitive == nullptr) return {};
+      if (layer_.kind != NNP_ONEDNN_CONV && layer_.kind != NNP_ONEDNN_PRODUCT) continue;
+      call.weights = weights_for(binder.kernels(), call);
+      if (call.weights == nullptr) return {};
+    }
+    return calls;
+  }
+
+  /// Most pieces are alike, and share one.
+  const nnp_onednn_primitive* primitive_for(const nnp_onednn_problem& problem) {
+    std::vector<int64_t> sizes = {problem.y_channels};
+    for (const nnp_onednn_axis& axis : problem.axes) {
+      sizes.insert(sizes.end(), {axis.x_extent, axis.y_extent, axis.before, axis.after});
+    }
+    Primitive& primitive =
+        primitives_.try_emplace(sizes, nullptr, plugin_.free_primitive).first->second;
+    if (!primitive) primitive.reset(plugin_.create(&problem));
+    return primitive.get();
+  }
+
+  const nnp_onednn_weights* weights_for(const nnp_kernels& kernels, const Call& call) {
+    std::vector<Weights>& layouts = reordered_[call.y.first[kChannels]];
+    for (const Weights& weights : layouts) {
+      if (plugin_.suits(weights.get(), call.primitive)) return weights.get();
+    }
+    std::vector<float> plain(layer_.depth() * call.problem.y_channels);
+    const auto* packed = reinterpret_cast<const float*>(file_weights_ + layer_.weights.offset);
+    unpack(kernels, layer_, call.y, layer_.depth(), packed, plain.data());
+    Weights weights(plugin_.reorder(call.primitive, plain.data()), plugin_.free_weights);
+    return weights ? layouts.emplace_back(std::move(weights)).get() : nullptr;
+  }
+
+  /// Returns its size in bytes.
+  int64_t lay_out_scratch(Call& call) const {
+    constexpr int64_t kLineFloats = 64 / sizeof(float);
+    int64_t used = 0;
+    const auto take = [&](int64_t floats) {
+      return std::exchange(used, used + divide_up(floats, kLineFloats) * kLineFloats);
+    };
+    take(divide_up(plugin_.scratch_bytes(call.primitive), sizeof(float)));
+    const int64_t columns = call.problem.y_channels;
+    if (!call.x.is_dense_in(layer_.x)) call.staged_x = take(call.x.elements());
+    if (!call.y.is_dense_in(layer_.y)) call.staged_y = take(call.y.elements());
+    if (layer_.kind == NNP_ONEDNN_PLAIN_PRODUCT)
+      call.staged_weights = take(layer_.depth() * columns);
+    if (layer_.bias && layer_.matrices > 1) call.staged_bias = take(columns);
+    return used * int64_t{sizeof(float)};
+  }
+
+  bool compute(const Frame& frame, const Call& call, const Offsets& offsets, float* scratch) const {
+    const nnp_kernels& kernels = *frame.kernels;
+    const auto start = [&](const Tensor& image, int operand, const Box& box) {
+      return frame.at<float>(image.address) + offsets[operand] + box.offset_in(image);
+    };
+    float* y = start(layer_.y, Layer::kY, call.y);
+    nnp_onednn_operands operands = {.x = start(layer_.x, Layer::kX, call.x),
+                                    .weights = call.weights,
+                                    .y = call.staged_y ? scratch + *call.staged_y : y,
+                                    .scratch = scratch};
+    if (call.staged_x) {
+      gather(kernels, call.x, layer_.x, operands.x, scratch + *call.staged_x);
+      operands.x = scratch + *call.staged_x;
+    }
+    if (call.staged_weights) {
+      const float* packed = frame.at<float>(layer_.weights) + offsets[Layer::kWeights];
+      unpack(kernels, layer_, call.y, layer_.depth(), packed, scratch + *call.staged_weights);
+      operands.plain_weights = scratch + *call.staged_weights;
+    }
+    if (call.staged_bias) {
+      unpack(kernels, layer_, call.y, 1, frame.at<float>(layer_.bias), scratch + *call.staged_bias);
+      operands.bias = scratch + *call.staged_bias;
+    } else if (layer_.bias) {
+      operands.bias = frame.at<float>(layer_.bias) + call.y.first[kChannels];
+    }
+    if (layer_.residual) {
+      const float* residual = start(layer_.residual, Layer::kResidual, call.y);
+      const bool in_place = residual == operands.y && call.y.is_dense_in(layer_.residual);
+      if (!in_place) gather(kernels, call.y, layer_.residual, residual, operands.y);
+    }
+
+    if (!plugin_.run(call.primitive, &operands)) return false;
+
+    if (own_activation_) {
+      const int64_t floats = call.y.elements();
+      kernels.map->activate(&layer_.activation, operands.y, operands.y, 1, floats, floats, floats);
+    }
+    if (call.staged_y) scatter(kernels, call.y, layer_.y, operands.y, y);
+    return true;
+  }
+
+  std::unique_ptr<Step> native_;
+  const schema::Step& table_;
+  const std::byte* file_weights_;
+  const nnp_onednn& plugin_;
+
+  Layer layer_;
+  /// Whether the player's kernel applies the activation, to each piece while it is in the cache.
+  bool own_activation_ = false;
+  /// Empty if the native step runs.
+  std::vector<Call> calls_;
+  std::map<std::vector<int64_t>, Primitive> primitives_;
+  /// By a slab's first column, its weights in each layout that a binding has asked for.
+  std::map<int64_t, std::vector<Weights>> reordered_;
+  /// The offset, rows and columns of the matrix that those were made from.
+  std::array<int64_t, 3> reordered_matrix_{};
+};
+
+}  // namespace
+
+std::unique_ptr<Step> place(std::unique_ptr<Step> native, const schema::Step& table,
+                            const std::byte* weights) {
+  const bool covered =
+      table.operation_as_Conv() || table.operation_as_MatMul() || table.operation_as_Pool();
+  const nnp_onednn* plugin = covered ? find_plugin() : nullptr;
+  if (plugin == nullptr) return native;
+  return std::make_unique<PlacedStep>(std::move(native), table, weights, *plugin);
+}
+
+}  // namespace nnplay::player::onednn
