@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "converter/builder/settle.h"
 #include "converter/graph/invalid_model.h"
 #include "converter/ops/registry.h"
 #include "converter/ops/subgraphs.h"
@@ -211,8 +212,11 @@ Results Expansion::expand_node(const Node& node, Graph& graph, std::vector<Opera
       const Node* before = graph.sink().previous();
       results = find_operator(op.domain, op.type)->expand({*this, node, op, graph, operands});
       declare_types(results, operands);
-      // The nodes of a branch or a body have been placed already, even if they were inlined.
-      if (node.subgraphs.empty()) placing.place_after(graph, before);
+      // The nodes of a branch or a body have been ordered and placed, even if they were inlined.
+      if (node.subgraphs.empty()) {
+        settle_order(graph, before, tensors_in(results));
+        placing.place_after(graph, before);
+      }
     }
     for (int i = static_cast<int>(results.size()); i < node.output_count(); ++i) {
       if (!node.output(i).uses().empty())

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "converter/builder/settle.h"
+
 namespace nnplay::converter {
 namespace {
 
@@ -50,6 +52,7 @@ int64_t rewrite(Graph& graph, const Rule& rule) {
     const Node* last_old = node->previous();
     Value replacement = rule(*node);
     if (replacement && replacement.type() != node->output().type()) replacement = {};
+    if (replacement) settle_order(graph, last_old, {replacement});
     std::vector<Node*> added;
     for (Node* each = node->previous(); each != last_old; each = each->previous()) {
       added.push_back(each);

@@ -1,0 +1,38 @@
+// The order of new nodes, which must not depend on the order in which they were added.
+#include "converter/builder/settle.h"
+
+#include <gtest/gtest.h>
+
+#include <vector>
+
+#include "converter/builder/builder.h"
+
+namespace nnplay::converter {
+namespace {
+
+const TensorType kType{ElementType::F32, {2}};
+
+TEST(SettleOrder, PutsTheLeftOperandFirstWhicheverWasAddedFirst) {
+  Graph graph;
+  const Value x = graph.add_input(kType);
+  const Value right = apply(MapOp::Sin, x);
+  const Value left = apply(MapOp::Cos, x);
+  const Value sum = left + right;
+  settle_order(graph, &graph.source(), {sum});
+  EXPECT_EQ(graph.nodes(), (std::vector{left.node, right.node, sum.node}));
+  EXPECT_EQ(sum.node->inputs(), (std::vector{left, right}));
+  EXPECT_EQ(x.uses().at(0).node, left.node);
+}
+
+TEST(SettleOrder, LetsNothingOvertakeANodeThatRunsForItsEffect) {
+  Graph graph;
+  const Value x = graph.add_input(kType);
+  Node& effect = graph.add_node(ReadDims{}, {x}, {});
+  graph.add_control_edge(effect, graph.sink());
+  const Value y = apply(MapOp::Sin, x);
+  settle_order(graph, &graph.source(), {y});
+  EXPECT_EQ(graph.nodes(), (std::vector{&effect, y.node}));
+}
+
+}  // namespace
+}  // namespace nnplay::converter
