@@ -18,4 +18,8 @@ endfunction()
 
 nnplay_add_tests(kernels nnplay_kernels)
 nnplay_add_tests(player nnplay_static nnplay_schema)
+if(TARGET nnplay_onednn_static)
+  target_link_libraries(test-player PRIVATE nnplay_onednn_static)
+  set_source_files_properties(player/onednn_test.cpp PROPERTIES COMPILE_DEFINITIONS NNP_TEST_ONEDNN)
+endif()
 nnplay_add_tests(converter nnplay_converter nnplay_schema)
