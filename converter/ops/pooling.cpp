@@ -137,8 +137,9 @@ Results col_to_image(const Call& call) {
   }
   const Value zeros =
       broadcast_to(scalar_like(x, 0.0), {x.extent(0), channels, element_count(padded)});
-  Value y = scatter(zeros, reshape(places, {entries, 1}),
-                    reshape(x, {x.extent(0), channels, entries}), along_axis(3, 2), ScatterOp::Add);
+  places = reshape(places, {entries, 1});
+  const Value columns = reshape(x, {x.extent(0), channels, entries});
+  Value y = scatter(zeros, places, columns, along_axis(3, 2), ScatterOp::Add);
   y = split_axis(y, 2, padded);
   for (int i = 0; i < std::ssize(image); ++i) y = slice(y, 2 + i, pads[i], image[i]);
   return {y};
