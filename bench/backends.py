@@ -62,14 +62,18 @@ class Layer:
 
 _VOLUME = (16, 32, 32)
 LAYERS = {
-    "3-D 3³, 1 to 16": Layer("Conv", 1, 16, _VOLUME, 3),
+    "3-D 3³, 1 to 16 on 32x64x64": Layer("Conv", 1, 16, (32, 64, 64), 3),
+    "3-D 3³, 1 to 64": Layer("Conv", 1, 64, _VOLUME, 3),
+    "3-D 5³, 1 to 16": Layer("Conv", 1, 16, _VOLUME, 5),
+    "3-D 7³/2, 1 to 64": Layer("Conv", 1, 64, _VOLUME, 7, 2),
     "3-D 3³, 4 to 32": Layer("Conv", 4, 32, _VOLUME, 3),
     "3-D 7³/2, 3 to 64": Layer("Conv", 3, 64, _VOLUME, 7, 2),
     "3-D 3³, 8 to 8": Layer("Conv", 8, 8, _VOLUME, 3),
     "3-D 3³, 32 to 32": Layer("Conv", 32, 32, _VOLUME, 3),
     "3-D 3³/2, 32 to 64": Layer("Conv", 32, 64, _VOLUME, 3, 2),
     "3-D 3³, 256 to 256 on 4x7x7": Layer("Conv", 256, 256, (4, 7, 7), 3),
-    "3-D 3³ dilated by 2, 32 to 32": Layer("Conv", 32, 32, (8, 32, 32), 3, dilation=2),
+    "3-D 3³ dilated by 2, 32 to 32": Layer("Conv", 32, 32, _VOLUME, 3, dilation=2),
+    "3-D 3³ dilated by 4, 16 to 16": Layer("Conv", 16, 16, _VOLUME, 3, dilation=4),
     "3-D 3³ depthwise, 64": Layer("Conv", 64, 64, _VOLUME, 3, groups=64),
     "3-D 7³ depthwise, 32": Layer("Conv", 32, 32, (16, 16, 16), 7, groups=32),
     "3-D transposed 2³/2, 64 to 32": Layer("ConvTranspose", 64, 32, (8, 16, 16), 2, 2),

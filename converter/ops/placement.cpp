@@ -67,6 +67,12 @@ size_t edits_into(std::string_view wanted, std::string_view name) {
 /// Why oneDNN cannot run a layer; empty if it can.
 std::string_view obstacle_to_onednn(const Node& layer) {
   if (layer.output().element() != ElementType::F32) return "it is not in float32";
+  if (const auto* pool = layer.as<Pool>()) {
+    const auto dilated = [](const WindowAxis& axis) { return axis.span() != axis.taps; };
+    if (pool->op == PoolOp::Sum || std::ranges::any_of(pool->window, dilated)) {
+      return "oneDNN pools only by maximum or average, and without dilation";
+    }
+  }
   if (layer.as<Conv>() && !is_constant(layer.input(kWeights))) {
     return "its weights are not constants, and would have to be reordered in every run";
   }

@@ -21,6 +21,7 @@ def case(request):
 
 def test_one_file_matches_onnx_runtime_at_every_shape(case):
     model, reference = convert(case.model).model, Reference(case.model)
+    assert {step.backend for step in model.steps} == {"native"}
     serial, parallel = Player(model), Player(model, threads=2)
     for label in case.labels:
         feeds = case.feeds(label)

@@ -20,6 +20,11 @@ def test_a_random_graph_agrees_with_onnx_runtime(rewrites_of, seed):
     assert rewrites_of(seed)
 
 
+@pytest.mark.parametrize("seed", SEEDS[::5])
+def test_a_random_graph_agrees_on_onednn(seed, tmp_path):
+    assert generate(seed).check(tmp_path, "--backend", "onednn")
+
+
 def test_every_pass_fires_on_some_graph(rewrites_of):
     idle = [name for name in rewrites_of(0) if not any(rewrites_of(seed)[name] for seed in SEEDS)]
     assert idle == []
