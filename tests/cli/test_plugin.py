@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from invoking import save_npy, small_cnn
 
-from harness import assert_close, rand, reference, save, tool
+from harness import assert_close, check, parse, rand, reference, save, tool
 from nnplay_ctypes import build_folder
 
 LIB = build_folder() / "lib"
@@ -69,6 +69,25 @@ def test_a_file_plays_whatever_lies_beside_the_library(plugin, tmp_path):
     runs_on = {step["runs_on"] for step in steps if step["backend"] == "onednn"}
     assert runs_on == {"onednn" if plugin == "present" else "native"}
     assert ("onednn (runs native)" in nnplay("inspect", path).stdout) == (plugin != "present")
+
+
+def test_one_player_follows_changing_shapes():
+    model = parse(
+        """g (float[n, 20, h, w] x) => (float[n, 24, ?, 700] y) {
+            c = Conv <pads = [1, 1, 1, 1]> (x, k)
+            p = MaxPool <kernel_shape = [2, 1], strides = [2, 1]> (c)
+            m = ReduceMean <keepdims = 1> (p, last)
+            t = Tile (m, times)
+            y = MatMul (t, b)
+        }""",
+        opset=18,
+        k=rand(24, 20, 3, 3),
+        last=[3],
+        times=[1, 1, 1, 300],
+        b=rand(300, 700),
+    )
+    shapes = [(1, 20, 2, 1), (2, 20, 40, 37), (5, 20, 4, 4), (1, 20, 2, 1)]
+    check(model, *({"x": rand(*shape)} for shape in shapes), flags=("--backend", "onednn"))
 
 
 STATIC_PROJECT = """
