@@ -169,7 +169,7 @@ def _check(error: int | None) -> None:
         raise NnplayError(code, message.decode(errors="replace"))
 
 
-def _dtype(code: int) -> np.dtype[Any]:
+def dtype_of(code: int) -> np.dtype[Any]:
     name = next(name for name, known in TYPE_CODES.items() if known == code)
     if name == "bfloat16":
         import ml_dtypes
@@ -180,6 +180,7 @@ def _dtype(code: int) -> np.dtype[Any]:
 
 class Model:
     def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
         self.handle = c.c_void_p()
         _check(library().nnp_model_load(os.fsencode(path), None, c.byref(self.handle)))
         weakref.finalize(self, library().nnp_model_free, self.handle)
@@ -219,7 +220,7 @@ class Model:
 
     def _ports(self, what: str) -> list[Port]:
         return [
-            Port(port.name.decode(), _dtype(port.type), tuple(port.shape[: port.rank]))
+            Port(port.name.decode(), dtype_of(port.type), tuple(port.shape[: port.rank]))
             for port in self._items(what)
         ]
 
@@ -281,6 +282,6 @@ class Player:
 
     def _output(self, index: int) -> Array:
         tensor = library().nnp_player_output(self.handle, index).contents
-        array = np.empty(tensor.shape[: tensor.rank], _dtype(tensor.type))
+        array = np.empty(tensor.shape[: tensor.rank], dtype_of(tensor.type))
         c.memmove(array.ctypes.data, tensor.data, array.nbytes)
         return array

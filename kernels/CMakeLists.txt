@@ -8,28 +8,41 @@ target_compile_options(nnplay_kernels_portable PRIVATE -O3 -pedantic -ffp-contra
 add_library(nnplay_kernels INTERFACE)
 target_sources(nnplay_kernels INTERFACE $<TARGET_OBJECTS:nnplay_kernels_portable>)
 
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+# Adds the table nnp_kernels_<name>, from the sources in FOLDERS compiled with OPTIONS.
+function(nnplay_add_kernel_set name)
+  cmake_parse_arguments(PARSE_ARGV 1 set "" "" "FOLDERS;OPTIONS")
+  set(objects nnplay_kernels_${name})
+  set(table nnp_kernels_${name})
   find_path(NNPLAY_XSIMD_INCLUDE xsimd/xsimd.hpp REQUIRED)
-  nnplay_sources(avx2_sources avx2 simd)
-  add_library(nnplay_kernels_avx2 OBJECT ${avx2_sources})
-  target_include_directories(nnplay_kernels_avx2 SYSTEM PRIVATE ${NNPLAY_XSIMD_INCLUDE})
-  target_compile_options(nnplay_kernels_avx2 PRIVATE -O3 -mavx2 -mfma -mf16c -ffp-contract=off
-                         -fno-exceptions -fno-math-errno)
-  target_compile_definitions(nnplay_kernels_avx2 PRIVATE NNP_ISA=avx2)
+  nnplay_sources(sources ${set_FOLDERS})
+  add_library(${objects} OBJECT ${sources})
+  target_include_directories(${objects} SYSTEM PRIVATE ${NNPLAY_XSIMD_INCLUDE})
+  target_compile_options(${objects} PRIVATE -O3 ${set_OPTIONS} -ffp-contract=off -fno-exceptions
+                         -fno-math-errno)
+  target_compile_definitions(${objects} PRIVATE NNP_ISA=${name} NNP_ISA_NAME="${name}"
+                             NNP_ISA_TABLE=${table})
 
-  # An inline function that was compiled for AVX2 must never be merged with another file's copy,
+  # An inline function that was compiled for one set must never be merged with another file's copy,
   # or an older CPU would run it. So the set becomes one object in which only its table is global.
-  set(sealed ${CMAKE_CURRENT_BINARY_DIR}/avx2${CMAKE_CXX_OUTPUT_EXTENSION})
+  set(sealed ${CMAKE_CURRENT_BINARY_DIR}/${name}${CMAKE_CXX_OUTPUT_EXTENSION})
   add_custom_command(
     OUTPUT ${sealed}
-    COMMAND ${CMAKE_LINKER} -r --force-group-allocation -o ${sealed}
-            $<TARGET_OBJECTS:nnplay_kernels_avx2>
-    COMMAND ${CMAKE_OBJCOPY} --keep-global-symbol=nnp_kernels_avx2 ${sealed}
-    DEPENDS nnplay_kernels_avx2 $<TARGET_OBJECTS:nnplay_kernels_avx2>
+    COMMAND ${CMAKE_LINKER} -r --force-group-allocation -o ${sealed} $<TARGET_OBJECTS:${objects}>
+    COMMAND ${CMAKE_OBJCOPY} --keep-global-symbol=${table} ${sealed}
+    DEPENDS ${objects} $<TARGET_OBJECTS:${objects}>
     COMMAND_EXPAND_LISTS
-    COMMENT "Sealing the AVX2 kernels")
-  add_library(nnplay_kernels_sealed STATIC ${sealed})
-  set_target_properties(nnplay_kernels_sealed PROPERTIES LINKER_LANGUAGE CXX)
+    COMMENT "Sealing the ${name} kernels")
+  add_library(${objects}_sealed STATIC ${sealed})
+  set_target_properties(${objects}_sealed PROPERTIES LINKER_LANGUAGE CXX)
   target_sources(nnplay_kernels INTERFACE ${sealed})
-  add_dependencies(nnplay_kernels nnplay_kernels_sealed)
+  add_dependencies(nnplay_kernels ${objects}_sealed)
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  nnplay_add_kernel_set(avx2 FOLDERS avx2 simd OPTIONS -mavx2 -mfma -mf16c)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64|ARM64")
+  nnplay_add_kernel_set(neon FOLDERS neon simd)
+  # GCC takes several times longer over xsimd's NEON headers than over a kernel.
+  target_precompile_headers(nnplay_kernels_neon PRIVATE
+                            "$<$<CXX_COMPILER_ID:GNU>:<xsimd/xsimd.hpp$<ANGLE-R>>")
 endif()

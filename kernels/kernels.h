@@ -25,6 +25,8 @@ typedef struct nnp_kernels {
 extern const nnp_kernels nnp_kernels_portable;
 #if defined(__x86_64__)
 extern const nnp_kernels nnp_kernels_avx2; /* needs AVX2, FMA and F16C */
+#elif defined(__aarch64__)
+extern const nnp_kernels nnp_kernels_neon; /* needs only ARMv8.0-A */
 #endif
 
 #ifdef __cplusplus

@@ -1,6 +1,15 @@
 # One GoogleTest program per folder. The tests that compare with ONNX Runtime are in Python.
 
-find_package(GTest REQUIRED)
+if(CMAKE_CROSSCOMPILING)
+  set(NNPLAY_GTEST_SOURCE /usr/src/googletest CACHE PATH "GoogleTest's sources, for a cross build")
+  set(INSTALL_GTEST OFF)
+  add_subdirectory(${NNPLAY_GTEST_SOURCE} googletest EXCLUDE_FROM_ALL)
+  foreach(library gtest gtest_main gmock)
+    target_compile_options(${library} PRIVATE -O0)
+  endforeach()
+else()
+  find_package(GTest REQUIRED)
+endif()
 
 function(nnplay_add_tests folder)
   nnplay_sources(sources ${folder})
@@ -22,4 +31,9 @@ if(TARGET nnplay_onednn_static)
   target_link_libraries(test-player PRIVATE nnplay_onednn_static)
   set_source_files_properties(player/onednn_test.cpp PROPERTIES COMPILE_DEFINITIONS NNP_TEST_ONEDNN)
 endif()
-nnplay_add_tests(converter nnplay_converter nnplay_schema)
+if(TARGET nnplay_converter)
+  nnplay_add_tests(converter nnplay_converter nnplay_schema)
+endif()
+
+add_executable(test-remote-player remote/remote_player.cpp)
+target_link_libraries(test-remote-player PRIVATE nnplay)

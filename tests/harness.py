@@ -25,10 +25,14 @@ from onnx import helper, numpy_helper
 
 import nnplay_ctypes
 from accuracy import Reference, error
-from nnplay_ctypes import Model, NnplayError, Player, Refused, tool
+from nnplay_ctypes import Model, NnplayError, Refused, tool
+from remote.remote_player import RemotePlayer
 
 TOLERANCE = 1e-4
 OPSET = 21
+
+# Tests take their Player from here, so that any of them can play on another CPU.
+Player = RemotePlayer if os.environ.get("NNPLAY_REMOTE_PLAYER") else nnplay_ctypes.Player
 
 _folder = tempfile.TemporaryDirectory(prefix="nnplay-tests-")
 _serial = itertools.count()

@@ -5,8 +5,8 @@
 
 namespace nnplay::avx2 {
 
-/// Every bit set, which is a NaN, where either is NaN; elsewhere none.
-inline Vector nan_if_either(Vector x, Vector y) { return _mm256_cmp_ps(x, y, _CMP_UNORD_Q); }
+/// What to OR into a maximum or minimum to keep its NaNs: every bit, where either is NaN.
+inline Vector lost_nans(Vector x, Vector y) { return _mm256_cmp_ps(x, y, _CMP_UNORD_Q); }
 
 /// The first `count` lanes of `x`, and the others of `rest`.
 inline Vector keep_first(Vector x, int64_t count, Vector rest) {

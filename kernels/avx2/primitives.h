@@ -16,6 +16,8 @@ using Vector = xsimd::batch<float, Arch>;
 using Integers = xsimd::batch<int32_t, Arch>;
 using Doubles = xsimd::batch<double, Arch>;
 
+inline constexpr int kRegisters = 16;
+
 inline __m256i first_lanes(int64_t count) {
   return _mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(count)),
                             _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
@@ -50,6 +52,13 @@ inline Vector at_least(Vector x, Vector low) { return _mm256_max_ps(low, x); }
 inline Vector clamp(Vector x, Vector low, Vector high) {
   return _mm256_min_ps(high, _mm256_max_ps(low, x));
 }
+
+/// z - x y, rounded once.
+inline Vector fnma(Vector x, Vector y, Vector z) { return _mm256_fnmadd_ps(x, y, z); }
+
+inline Vector round_down(Vector x) { return xsimd::floor(x); }
+inline Vector round_up(Vector x) { return xsimd::ceil(x); }
+inline Vector round_to_even(Vector x) { return xsimd::nearbyint(x); }
 
 /// Rounds towards zero, saturates, and gives 0 for NaN.
 inline Integers to_integers(Vector x) {

@@ -8,100 +8,21 @@
 #include <algorithm>
 
 #include "kernels/simd/epilogue.h"
+#include "kernels/simd/tile_frame.h"
 #include "schema/panels.h"
 
 namespace nnplay::avx2 {
 namespace {
 
-constexpr int kPanelVectors = NNP_PANEL_WIDTH / kLanes;
-
 /// Hides the loop's own instructions behind the multiply-adds.
 constexpr int kUnroll = kTermsPerUpcoming;
 
-/// Makes the compiler hold `value` in a register and forget how it came about. What it would derive
-/// from that knowledge ends on the stack, since a tile leaves no register free.
-template <class Value>
-void hide(Value& value) {
-  asm("" : "+r"(value));
-}
-
-/// Stores the first `count` lanes of a vector for each row. All tiles share it, as the rare case.
-[[gnu::noinline]] void store_ends(float* y, int64_t y_stride, std::span<const Vector> ends,
-                                  int64_t count) {
-#pragma GCC unroll 1
-  for (const Vector& end : ends) {
-    store_first(y, end, count);
-    y += y_stride;
-  }
-}
-
-/// Calls `visit(r, row)` for each row of a tile, with one pointer that steps down them.
-template <int kRows, class Float, class Visit>
-void for_each_row(Float* row, int64_t stride, const Visit& visit) {
-  unrolled<kRows>([&](int r) {
-    hide(row);
-    visit(r, row);
-    row += stride;
-  });
-}
-
-/// Memory that is brought into L2 a little at a time.
-struct Stream {
-  const char* at;
-  int64_t step;
-
-  void advance() {
-    _mm_prefetch(at, _MM_HINT_T1);
-    at += step;
-  }
-};
-
 template <int kRows, int kVectors>
-class Tile {
- public:
-  [[gnu::flatten]] static void run(Strip& strip, int64_t begin, int64_t end) {
-    Stream weights{strip.prefetch, std::min(strip.prefetch_step * kTermsPerPrefetch, kCacheLine)};
-    Stream upcoming{strip.upcoming, strip.upcoming_step};
-    for (int64_t row = begin; row < end; row += kRows) {
-      Tile tile;
-      tile.start(strip.epilogue, row + strip.rows_ahead);
-      tile.accumulate(strip, row, weights, upcoming);
-      tile.finish(strip, row);
-    }
-    strip.prefetch = weights.at;
-    strip.upcoming = upcoming.at;
-  }
-
- private:
-  static constexpr int kSums = kRows * kVectors;
-  static constexpr int kWidth = kVectors == 1 ? NNP_NARROW_PANEL_WIDTH : NNP_PANEL_WIDTH;
-  /// The last whole panel and the narrow one after it.
-  static constexpr bool kJoined = kVectors == kPanelVectors + 1;
-  /// Several whole panels at once are so many streams, which the hardware prefetches by itself.
-  static constexpr bool kFlat = kVectors >= 2 * kPanelVectors;
-  /// Whether the tile is wide and tall enough to have load ports to spare for the next block.
-  static constexpr bool kLooksAhead = !kFlat && kSums > 8;
-  /// Tall tiles mostly share a panel with others, and a narrow one is short of load ports.
-  static constexpr int kTermsPerPrefetch = kVectors == 1 ? kUnroll : kSums > 8 ? 2 : 1;
-
-  void start(const nnp_epilogue& epilogue, int64_t row) {
-    unrolled<kVectors>([&](int v) {
-      const Vector bias =
-          epilogue.bias != nullptr ? load(epilogue.bias + v * kLanes) : Vector(0.0F);
-      unrolled<kRows>([&](int r) { sum(r, v) = bias; });
-    });
-    // The lines that `finish` needs for `row` arrive while the sums are computed.
-    prefetch_rows(epilogue.y + row * epilogue.y_stride, epilogue.y_stride);
-    if (epilogue.residual == nullptr) return;
-    prefetch_rows(epilogue.residual + row * epilogue.residual_stride, epilogue.residual_stride);
-  }
-
-  static void prefetch_rows(const float* first, int64_t stride) {
-    for_each_row<kRows>(first, stride, [](int, const float* row) {
-      __builtin_prefetch(row);
-      if (kJoined) __builtin_prefetch(row + NNP_PANEL_WIDTH);
-    });
-  }
+class Tile : public TileFrame<Tile<kRows, kVectors>, kRows, kVectors> {
+  using Frame = TileFrame<Tile, kRows, kVectors>;
+  using Frame::kFlat, Frame::kJoined, Frame::kLooksAhead, Frame::kTermsPerPrefetch, Frame::kWidth;
+  using Frame::sum;
+  friend Frame;
 
   /// Adds column k + u of a times the panels' row at b, whose parts are `panel_stride` apart.
   void add_term(const float* const (&a)[kRows], int64_t& k, int u, const float* b,
@@ -184,43 +105,6 @@ class Tile {
       if (--run == 0) return;
     }
   }
-
-  void finish(const Strip& strip, int64_t row) {
-    const nnp_epilogue& epilogue = strip.epilogue;
-    // Only the last vector of each row can hang over the last column.
-    constexpr int kLast = kVectors - 1;
-    const int64_t rest = kFlat ? kLanes : strip.columns - int64_t{kLast} * kLanes;
-    if (epilogue.residual != nullptr) {
-      const int64_t stride = epilogue.residual_stride;
-      for_each_row<kRows>(epilogue.residual + row * stride, stride, [&](int r, const float* from) {
-        unrolled<kLast>([&](int v) { sum(r, v) += load(from + v * kLanes); });
-        sum(r, kLast) += load_first(from + kLast * kLanes, rest);
-      });
-    }
-    activate_sums(epilogue.activation, sums_);
-    const int64_t y_stride = epilogue.y_stride;
-    float* y = epilogue.y + row * y_stride;
-    if (rest == kLanes) [[likely]] {
-      store_vectors<kVectors>(y, y_stride);
-      return;
-    }
-    store_vectors<kLast>(y, y_stride);
-    Vector ends[kRows];
-    unrolled<kRows>([&](int r) { ends[r] = sum(r, kLast); });
-    store_ends(y + kLast * kLanes, y_stride, ends, rest);
-  }
-
-  /// Stores the first `kCount` vectors of each row.
-  template <int kCount>
-  void store_vectors(float* y, int64_t y_stride) {
-    for_each_row<kRows>(y, y_stride, [&](int r, float* to) {
-      unrolled<kCount>([&](int v) { store(to + v * kLanes, sum(r, v)); });
-    });
-  }
-
-  Vector& sum(int r, int v) { return sums_[r * kVectors + v]; }
-
-  Vector sums_[kSums];
 };
 
 constexpr TileKernel kWideTiles[] = {Tile<1, 2>::run, Tile<2, 2>::run, Tile<3, 2>::run,

@@ -7,6 +7,8 @@
 #include "kernels/depthwise.h"
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include "kernels/simd/epilogue.h"
 #include "schema/panels.h"
@@ -155,7 +157,7 @@ class Tile {
     unrolled<kTaps>([&](int tap) { taps[tap] = load(weights + tap * NNP_PANEL_WIDTH); });
     // Hidden from the compiler, which would otherwise keep every test and offset on the stack.
     asm volatile("" : "+r"(start), "+r"(room));
-#pragma GCC unroll 32
+#pragma GCC unroll 64
     for (int at = 0; at < kSpan; ++at) {
       if (at % 2 == 0 && at > 0) {
         x += 2 * x_stride;
@@ -163,7 +165,7 @@ class Tile {
       }
       if ((at < kEdge && start < -at) || (at >= kSpan - kEdge && room <= at)) continue;
       const Vector input = load(x + at % 2 * x_stride);
-#pragma GCC unroll 8
+#pragma GCC unroll 16
       for (int pixel = 0; pixel < kPixels; ++pixel) {
         const int tap = at - pixel * kStride;
         if (tap >= 0 && tap < kTaps) sums_[pixel] = xsimd::fma(input, taps[tap], sums_[pixel]);
@@ -197,8 +199,15 @@ class Tile {
 
 using SweepKernel = void (*)(const nnp_depthwise&, const Sweep&);
 
-/// Between them these fill the usual widths. Eight sums leave room for a line of 7 weights.
-constexpr int kTileWidths[] = {5, 7, 8};
+/// Between them these fill the usual widths. Half of the registers hold sums, which leaves room for
+/// a line of 7 weights.
+constexpr auto kTileWidths = [] {
+  if constexpr (kRegisters >= 32) {
+    return std::array{5, 7, 14, 16};
+  } else {
+    return std::array{5, 7, 8};
+  }
+}();
 
 struct Window {
   int taps;
@@ -207,11 +216,9 @@ struct Window {
 };
 
 template <int kTaps, int kStride>
-constexpr Window kWindow = {
-    kTaps,
-    kStride,
-    {Tile<kTaps, kStride, kTileWidths[0]>::sweep, Tile<kTaps, kStride, kTileWidths[1]>::sweep,
-     Tile<kTaps, kStride, kTileWidths[2]>::sweep}};
+constexpr Window kWindow = []<size_t... kWidth>(std::index_sequence<kWidth...>) {
+  return Window{kTaps, kStride, {Tile<kTaps, kStride, kTileWidths[kWidth]>::sweep...}};
+}(std::make_index_sequence<kTileWidths.size()>());
 
 constexpr Window kWindows[] = {kWindow<3, 1>, kWindow<3, 2>, kWindow<5, 1>, kWindow<5, 2>,
                                kWindow<7, 1>};

@@ -35,7 +35,7 @@ inline Vector exp(Vector x) {
   const Vector bias(kRounder + 126);
   const Vector biased = xsimd::fma(x, Vector(1.44269504f), bias);
   const Vector n = biased - bias;
-  const Vector r = xsimd::fnma(n, Vector(kLn2Low), xsimd::fnma(n, Vector(kLn2High), x));
+  const Vector r = fnma(n, Vector(kLn2Low), fnma(n, Vector(kLn2High), x));
   return from_bits(bits_of(biased) << 23) * polynomial(r, 2.0f, 2.0f, 0.999999868f, 0.33333041f,
                                                        0.0833367798f, 0.0167374711f,
                                                        0.00276291196f);

@@ -8,6 +8,8 @@
 
 #if defined(__AVX2__)
 #include "kernels/avx2/fold_primitives.h"
+#elif defined(__aarch64__)
+#include "kernels/neon/fold_primitives.h"
 #endif
 
 namespace nnplay::NNP_ISA {
@@ -24,12 +26,12 @@ struct ProductFold {
 
 struct MaxFold {
   static constexpr float kIdentity = -std::numeric_limits<float>::infinity();
-  Vector operator()(Vector x, Vector y) const { return xsimd::max(x, y) | nan_if_either(x, y); }
+  Vector operator()(Vector x, Vector y) const { return xsimd::max(x, y) | lost_nans(x, y); }
 };
 
 struct MinFold {
   static constexpr float kIdentity = std::numeric_limits<float>::infinity();
-  Vector operator()(Vector x, Vector y) const { return xsimd::min(x, y) | nan_if_either(x, y); }
+  Vector operator()(Vector x, Vector y) const { return xsimd::min(x, y) | lost_nans(x, y); }
 };
 
 /// Independent totals that hide the latency of a fold, which is about four cycles.

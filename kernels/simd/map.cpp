@@ -121,9 +121,9 @@ nnp_map_kernel find_f32(nnp_function function) {
     NNP_CASE(Abs, xsimd::abs(a.x));
     NNP_CASE(Neg, -a.x);
     NNP_CASE(Sign, xsimd::select(a.x > zero(), one(), if_negative(a.x, -one())));
-    NNP_CASE(Floor, xsimd::floor(a.x));
-    NNP_CASE(Ceil, xsimd::ceil(a.x));
-    NNP_CASE(Round, xsimd::nearbyint(a.x));
+    NNP_CASE(Floor, round_down(a.x));
+    NNP_CASE(Ceil, round_up(a.x));
+    NNP_CASE(Round, round_to_even(a.x));
     NNP_CASE(Sqrt, xsimd::sqrt(a.x));
     NNP_CASE(Reciprocal, one() / a.x);
     NNP_CASE(Exp, exp(a.x));

@@ -17,10 +17,10 @@ Vector fold_taps(SumFold /*fold*/, const Vector (&taps)[kTaps]) {
 template <int kTaps>
 Vector fold_taps(MaxFold /*fold*/, const Vector (&taps)[kTaps]) {
   Vector largest = xsimd::max(taps[0], taps[kTaps - 1]);
-  Vector nan = nan_if_either(taps[0], taps[kTaps - 1]);
+  Vector nan = lost_nans(taps[0], taps[kTaps - 1]);
   for (int i = 1; i + 1 < kTaps; i += 2) {
     largest = xsimd::max(largest, xsimd::max(taps[i], taps[i + 1]));
-    nan |= nan_if_either(taps[i], taps[i + 1]);
+    nan |= lost_nans(taps[i], taps[i + 1]);
   }
   return largest | nan;
 }

@@ -25,7 +25,7 @@ struct Strip {
   const float* b;
   /// Floats from `b` to the same row of the next panel.
   int64_t panel_stride;
-  /// How many of the tile's columns exist in y. Only its last vector may lack some.
+  /// How many of the tile's columns exist in y. Only the last eight may be missing.
   int64_t columns;
   nnp_epilogue epilogue;
   int64_t rows_ahead;

@@ -12,6 +12,8 @@
 
 #if defined(__AVX2__)
 #include "kernels/avx2/primitives.h"
+#elif defined(__aarch64__)
+#include "kernels/neon/primitives.h"
 #endif
 
 namespace nnplay::NNP_ISA {

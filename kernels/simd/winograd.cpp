@@ -12,6 +12,10 @@ namespace {
 
 using winograd::kForms;
 
+/// Vectors of channels that are transformed side by side. Each takes up to 9 registers for its
+/// points, and the rest of 16 for factors and results.
+constexpr int kAbreast = kRegisters / 16;
+
 template <int kCount>
 [[gnu::always_inline]] inline Vector combine(const float (&row)[winograd::kMostPoints],
                                              const Vector (&x)[kCount]) {
@@ -27,8 +31,7 @@ template <int kCount>
       sum = row[i] > 0 ? sum + x[i] : sum - x[i];
     } else {
       // A factor and its negation share a register.
-      sum = row[i] > 0 ? xsimd::fma(x[i], Vector(row[i]), sum)
-                       : xsimd::fnma(x[i], Vector(-row[i]), sum);
+      sum = row[i] > 0 ? xsimd::fma(x[i], Vector(row[i]), sum) : fnma(x[i], Vector(-row[i]), sum);
     }
   });
   return sum;
@@ -69,20 +72,25 @@ struct Transforms {
       unrolled<kPoints>([&](int i) { pixels[i] = pass.x[line * kPoints + i] + pass.x_offset; });
       float* y = pass.epilogue.y + line * pass.y_line_stride;
       const auto transform = [&](int64_t channel, const auto& load_lanes) {
-        Vector x[kPoints];
-        unrolled<kPoints>([&](int i) { x[i] = load_lanes(pixels[i] + channel); });
+        Vector x[kAbreast][kPoints];
+        unrolled<kPoints>([&](int i) {
+          unrolled<kAbreast>([&](int v) { x[v][i] = load_lanes(pixels[i] + channel, v * kLanes); });
+        });
         float* to = y + channel;
         unrolled<kPoints>([&](int i) {
-          store(to, combine(kMatrices.spread[i], x));
+          unrolled<kAbreast>(
+              [&](int v) { store(to + v * kLanes, combine(kMatrices.spread[i], x[v])); });
           to += pass.epilogue.y_stride;
         });
       };
       int64_t channel = 0;
-      for (; channel + kLanes <= pass.channels; channel += kLanes) {
-        transform(channel, [](const float* x) { return load(x); });
+      for (; channel + kAbreast * kLanes <= pass.channels; channel += kAbreast * kLanes) {
+        transform(channel, [](const float* x, int at) { return load(x + at); });
       }
       if (channel == pass.channels) continue;
-      transform(channel, [&](const float* x) { return load_first(x, pass.channels - channel); });
+      transform(channel, [&](const float* x, int at) {
+        return load_first(x + at, pass.channels - channel - at);
+      });
     }
   }
 
@@ -92,12 +100,17 @@ struct Transforms {
     for (int64_t line = 0; line < pass.lines; ++line) {
       const float* pixels[kPoints];
       unrolled<kPoints>([&](int i) { pixels[i] = pass.x[line * kPoints + i] + pass.x_offset; });
-      for (int64_t channel = 0; channel < pass.channels; channel += kLanes) {
-        Vector x[kPoints];
-        unrolled<kPoints>([&](int i) { x[i] = load(pixels[i] + channel); });
-        Vector sums[kOutputs];
-        unrolled<kOutputs>([&](int i) { sums[i] = combine(kMatrices.gather[i], x); });
-        finish(line, channel, sums);
+      for (int64_t channel = 0; channel < pass.channels; channel += kAbreast * kLanes) {
+        Vector x[kAbreast][kPoints];
+        unrolled<kPoints>([&](int i) {
+          unrolled<kAbreast>([&](int v) { x[v][i] = load(pixels[i] + channel + v * kLanes); });
+        });
+        unrolled<kAbreast>([&](int v) {
+          if (v > 0 && channel + v * kLanes >= pass.channels) return;
+          Vector sums[kOutputs];
+          unrolled<kOutputs>([&](int i) { sums[i] = combine(kMatrices.gather[i], x[v]); });
+          finish(line, channel + v * kLanes, sums);
+        });
       }
     }
   }

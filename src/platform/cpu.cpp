@@ -34,6 +34,8 @@ struct KernelSet {
 constexpr KernelSet kKernelSets[] = {
 #if defined(__x86_64__)
     {&nnp_kernels_avx2, has_avx2},
+#elif defined(__aarch64__)
+    {&nnp_kernels_neon, [] { return true; }},  // AArch64's calling convention already needs it
 #endif
     {&nnp_kernels_portable, [] { return true; }},
 };

@@ -22,6 +22,8 @@ inline std::vector<const nnp_kernels*> kernel_sets() {
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     sets.push_back(&nnp_kernels_avx2);
   }
+#elif defined(__aarch64__)
+  sets.push_back(&nnp_kernels_neon);
 #endif
   return sets;
 }

@@ -4,8 +4,7 @@ import pytest
 
 from accuracy import Reference
 from cases import Case
-from harness import assert_close, check, convert, shared_data
-from nnplay_ctypes import Player
+from harness import Player, assert_close, check, convert, shared_data
 
 MODELS = [
     "antispoof_int8", "dtln_1", "espcn_x3", "gtcrn", "magika", "mnist", "nanodet_m", "ppocr_det",

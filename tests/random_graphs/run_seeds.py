@@ -19,8 +19,8 @@ from drafting import RUNS, Draft, Unsuitable, fixed
 from motifs import CHANNELS, MOTIFS, MOVEMENTS
 
 from accuracy import Reference
-from harness import assert_close, kernel_sets
-from nnplay_ctypes import Model, NnplayError, Player, Refused, convert
+from harness import Player, assert_close, kernel_sets
+from nnplay_ctypes import Model, NnplayError, Refused, convert
 
 # Inputs and weights are of order one. An output far below that is the remains of a cancellation,
 # and has few right digits in any runtime; one far above has amplified every rounding error.

@@ -1,0 +1,149 @@
+// What surrounds the inner loop of a product's tile, and is the same on every instruction set: the
+// walk down the rows, the bias, the prefetches and the epilogue.
+#pragma once
+
+#include <algorithm>
+#include <span>
+
+#include "kernels/simd/epilogue.h"
+#include "kernels/simd/product_tiles.h"
+#include "schema/panels.h"
+
+namespace nnplay::NNP_ISA {
+
+inline constexpr int kPanelVectors = NNP_PANEL_WIDTH / kLanes;
+/// A narrow panel's vectors. So many at the end of a tile's row can hang over the last column.
+inline constexpr int kNarrowVectors = NNP_NARROW_PANEL_WIDTH / kLanes;
+
+/// Makes the compiler hold `value` in a register and forget how it came about. What it would derive
+/// from that knowledge ends on the stack, since a tile leaves no register free.
+template <class Value>
+void hide(Value& value) {
+  asm("" : "+r"(value));
+}
+
+/// Stores the first `count` lanes of each row's end. All tiles share it, as the rare case.
+[[gnu::noinline]] inline void store_ends(float* y, int64_t y_stride, std::span<const Vector> ends,
+                                         int64_t count) {
+#pragma GCC unroll 1
+  for (auto end = ends.begin(); end != ends.end(); end += kNarrowVectors) {
+    int v = 0;
+    for (; v + 1 < kNarrowVectors && (v + 1) * kLanes <= count; ++v) store(y + v * kLanes, end[v]);
+    store_first(y + v * kLanes, end[v], count - v * kLanes);
+    y += y_stride;
+  }
+}
+
+/// Calls `visit(r, row)` for each row of a tile, with one pointer that steps down them.
+template <int kRows, class Float, class Visit>
+void for_each_row(Float* row, int64_t stride, const Visit& visit) {
+  unrolled<kRows>([&](int r) {
+    hide(row);
+    visit(r, row);
+    row += stride;
+  });
+}
+
+/// Memory that is brought into L2 a little at a time.
+struct Stream {
+  const char* at;
+  int64_t step;
+
+  void advance() {
+    __builtin_prefetch(at, 0, 2);
+    at += step;
+  }
+};
+
+/// `Tile` derives from this, and adds `accumulate(strip, row, weights, upcoming)`.
+template <class Tile, int kRows, int kVectors>
+class TileFrame {
+ public:
+  [[gnu::flatten]] static void run(Strip& strip, int64_t begin, int64_t end) {
+    Stream weights{strip.prefetch, std::min(strip.prefetch_step * kTermsPerPrefetch, kCacheLine)};
+    Stream upcoming{strip.upcoming, strip.upcoming_step};
+    for (int64_t row = begin; row < end; row += kRows) {
+      Tile tile;
+      tile.start(strip.epilogue, row + strip.rows_ahead);
+      tile.accumulate(strip, row, weights, upcoming);
+      tile.finish(strip, row);
+    }
+    strip.prefetch = weights.at;
+    strip.upcoming = upcoming.at;
+  }
+
+ protected:
+  static constexpr int kSums = kRows * kVectors;
+  static constexpr bool kNarrow = kVectors == kNarrowVectors;
+  static constexpr int kWidth = kNarrow ? NNP_NARROW_PANEL_WIDTH : NNP_PANEL_WIDTH;
+  /// The last whole panel and the narrow one after it.
+  static constexpr bool kJoined = kVectors == kPanelVectors + kNarrowVectors;
+  /// Several whole panels at once are so many streams, which the hardware prefetches by itself.
+  static constexpr bool kFlat = kVectors >= 2 * kPanelVectors;
+  static constexpr bool kTall = kSums > kRegisters / 2;
+  /// Whether the tile is wide and tall enough to have load ports to spare for the next block.
+  static constexpr bool kLooksAhead = !kFlat && kTall;
+  /// Tall tiles mostly share a panel with others, and a narrow one is short of load ports.
+  static constexpr int kTermsPerPrefetch = kNarrow ? kTermsPerUpcoming : kTall ? 2 : 1;
+
+  Vector& sum(int r, int v) { return sums_[r * kVectors + v]; }
+
+ private:
+  void start(const nnp_epilogue& epilogue, int64_t row) {
+    unrolled<kVectors>([&](int v) {
+      const Vector bias =
+          epilogue.bias != nullptr ? load(epilogue.bias + v * kLanes) : Vector(0.0F);
+      unrolled<kRows>([&](int r) { sum(r, v) = bias; });
+    });
+    // The lines that `finish` needs for `row` arrive while the sums are computed.
+    prefetch_rows(epilogue.y + row * epilogue.y_stride, epilogue.y_stride);
+    if (epilogue.residual == nullptr) return;
+    prefetch_rows(epilogue.residual + row * epilogue.residual_stride, epilogue.residual_stride);
+  }
+
+  static void prefetch_rows(const float* first, int64_t stride) {
+    for_each_row<kRows>(first, stride, [](int, const float* row) {
+      __builtin_prefetch(row);
+      if (kJoined) __builtin_prefetch(row + NNP_PANEL_WIDTH);
+    });
+  }
+
+  void finish(const Strip& strip, int64_t row) {
+    const nnp_epilogue& epilogue = strip.epilogue;
+    constexpr int kWhole = kVectors - kNarrowVectors;
+    const int64_t rest = kFlat ? kNarrowVectors * kLanes : strip.columns - int64_t{kWhole} * kLanes;
+    if (epilogue.residual != nullptr) {
+      const int64_t stride = epilogue.residual_stride;
+      for_each_row<kRows>(epilogue.residual + row * stride, stride, [&](int r, const float* from) {
+        unrolled<kWhole>([&](int v) { sum(r, v) += load(from + v * kLanes); });
+        unrolled<kNarrowVectors>([&](int v) {
+          sum(r, kWhole + v) += load_first(from + (kWhole + v) * kLanes, rest - v * kLanes);
+        });
+      });
+    }
+    activate_sums(epilogue.activation, sums_);
+    const int64_t y_stride = epilogue.y_stride;
+    float* y = epilogue.y + row * y_stride;
+    if (rest == NNP_NARROW_PANEL_WIDTH) [[likely]] {
+      store_vectors<kVectors>(y, y_stride);
+      return;
+    }
+    store_vectors<kWhole>(y, y_stride);
+    Vector ends[kRows * kNarrowVectors];
+    unrolled<kRows * kNarrowVectors>(
+        [&](int i) { ends[i] = sum(i / kNarrowVectors, kWhole + i % kNarrowVectors); });
+    store_ends(y + kWhole * kLanes, y_stride, ends, rest);
+  }
+
+  /// Stores the first `kCount` vectors of each row.
+  template <int kCount>
+  void store_vectors(float* y, int64_t y_stride) {
+    for_each_row<kRows>(y, y_stride, [&](int r, float* to) {
+      unrolled<kCount>([&](int v) { store(to + v * kLanes, sum(r, v)); });
+    });
+  }
+
+  Vector sums_[kSums];
+};
+
+}  // namespace nnplay::NNP_ISA
