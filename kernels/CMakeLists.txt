@@ -27,7 +27,8 @@ function(nnplay_add_kernel_set name)
   set(sealed ${CMAKE_CURRENT_BINARY_DIR}/${name}${CMAKE_CXX_OUTPUT_EXTENSION})
   add_custom_command(
     OUTPUT ${sealed}
-    COMMAND ${CMAKE_LINKER} -r --force-group-allocation -o ${sealed} $<TARGET_OBJECTS:${objects}>
+    COMMAND ${CMAKE_LINKER} -r --force-group-allocation -o ${sealed}
+            "$<FILTER:$<TARGET_OBJECTS:${objects}>,EXCLUDE,cmake_pch>"
     COMMAND ${CMAKE_OBJCOPY} --keep-global-symbol=${table} ${sealed}
     DEPENDS ${objects} $<TARGET_OBJECTS:${objects}>
     COMMAND_EXPAND_LISTS

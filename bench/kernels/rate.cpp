@@ -50,7 +50,11 @@ double measure_peak_gflops() {
 
 #else
 
+#if defined(__aarch64__)
+const nnp_kernels& best_kernels() { return nnp_kernels_neon; }
+#else
 const nnp_kernels& best_kernels() { return nnp_kernels_portable; }
+#endif
 double measure_peak_gflops() { return 0; }
 
 #endif

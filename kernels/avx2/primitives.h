@@ -56,6 +56,7 @@ inline Vector clamp(Vector x, Vector low, Vector high) {
 /// z - x y, rounded once.
 inline Vector fnma(Vector x, Vector y, Vector z) { return _mm256_fnmadd_ps(x, y, z); }
 
+inline Vector square_root(Vector x) { return xsimd::sqrt(x); }
 inline Vector round_down(Vector x) { return xsimd::floor(x); }
 inline Vector round_up(Vector x) { return xsimd::ceil(x); }
 inline Vector round_to_even(Vector x) { return xsimd::nearbyint(x); }

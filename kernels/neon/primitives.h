@@ -9,6 +9,12 @@
 
 #include <xsimd/xsimd.hpp>
 
+/// xsimd 8 divides floats by an estimate, as 32-bit ARM must. That is off in the last place.
+template <>
+inline auto xsimd::batch<float, xsimd::neon64>::operator/=(const batch& other) noexcept -> batch& {
+  return *this = vdivq_f32(*this, other);
+}
+
 namespace nnplay::NNP_ISA {
 
 using Arch = xsimd::neon64;
@@ -55,6 +61,7 @@ inline Vector clamp(Vector x, Vector low, Vector high) {
 /// z - x y, rounded once. xsimd's rounds twice here.
 inline Vector fnma(Vector x, Vector y, Vector z) { return vfmsq_f32(z, x, y); }
 
+inline Vector square_root(Vector x) { return vsqrtq_f32(x); }
 inline Vector round_down(Vector x) { return vrndmq_f32(x); }
 inline Vector round_up(Vector x) { return vrndpq_f32(x); }
 inline Vector round_to_even(Vector x) { return vrndnq_f32(x); }

@@ -15,6 +15,12 @@ namespace {
 
 static_assert(kTermsPerUpcoming == kLanes, "the inner loop looks ahead once for each load of a");
 
+/// By value, since hiding an element of an array would keep the whole array on the stack.
+const float* hidden(const float* pointer) {
+  hide(pointer);
+  return pointer;
+}
+
 template <int kRows, int kVectors>
 class Tile : public TileFrame<Tile<kRows, kVectors>, kRows, kVectors> {
   using Frame = TileFrame<Tile, kRows, kVectors>;
@@ -37,10 +43,8 @@ class Tile : public TileFrame<Tile<kRows, kVectors>, kRows, kVectors> {
       return load(rows[panel] + term * width(panel) + v % kPanelVectors * kLanes);
     }
     void advance(int terms) {
-      unrolled<kPanels>([&](int panel) {
-        rows[panel] += terms * width(panel);
-        hide(rows[panel]);
-      });
+      unrolled<kPanels>(
+          [&](int panel) { rows[panel] = hidden(rows[panel] + terms * width(panel)); });
     }
   };
 
@@ -76,8 +80,7 @@ class Tile : public TileFrame<Tile<kRows, kVectors>, kRows, kVectors> {
     Vector elements[kRows];
     unrolled<kRows>([&](int r) {
       elements[r] = kTerms == kLanes ? load(a[r]) : broadcast(a[r]);
-      a[r] += kTerms;
-      hide(a[r]);
+      a[r] = hidden(a[r] + kTerms);
     });
     add_terms<kTerms>(elements, panels, panels.weights(0, 0));
     panels.advance(kTerms);

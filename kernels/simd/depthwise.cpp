@@ -111,6 +111,17 @@ struct Sweep {
   const float* weights;
 };
 
+Vector add_product(Vector sum, Vector x, Vector y) {
+#if defined(__aarch64__)
+  // In assembly, which keeps its place: GCC would load a whole line first, and spill sums for it.
+  Vector::register_type total = sum;
+  asm volatile("fmla %0.4s, %1.4s, %2.4s" : "+w"(total) : "w"(x.data), "w"(y.data));
+  return total;
+#else
+  return xsimd::fma(x, y, sum);
+#endif
+}
+
 template <int kTaps, int kStride, int kPixels>
 class Tile {
  public:
@@ -168,7 +179,7 @@ class Tile {
 #pragma GCC unroll 16
       for (int pixel = 0; pixel < kPixels; ++pixel) {
         const int tap = at - pixel * kStride;
-        if (tap >= 0 && tap < kTaps) sums_[pixel] = xsimd::fma(input, taps[tap], sums_[pixel]);
+        if (tap >= 0 && tap < kTaps) sums_[pixel] = add_product(sums_[pixel], input, taps[tap]);
       }
     }
   }

@@ -124,7 +124,7 @@ nnp_map_kernel find_f32(nnp_function function) {
     NNP_CASE(Floor, round_down(a.x));
     NNP_CASE(Ceil, round_up(a.x));
     NNP_CASE(Round, round_to_even(a.x));
-    NNP_CASE(Sqrt, xsimd::sqrt(a.x));
+    NNP_CASE(Sqrt, square_root(a.x));
     NNP_CASE(Reciprocal, one() / a.x);
     NNP_CASE(Exp, exp(a.x));
     NNP_CASE(Log, log(a.x));

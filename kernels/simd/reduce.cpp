@@ -164,7 +164,7 @@ void norm(const nnp_rows* rows, const nnp_norm* parameters) {
           const Vector deviation = place.read(x) - mean;
           return deviation * deviation;
         });
-        return Vector(1) / xsimd::sqrt(squares / count + Vector(norm.epsilon));
+        return Vector(1) / square_root(squares / count + Vector(norm.epsilon));
       },
       [=](const float* x, float* y, Vector mean, Vector factor) {
         for_each_place(0, length, [=](auto place) {

@@ -37,11 +37,13 @@ void hide(Value& value) {
 /// Calls `visit(r, row)` for each row of a tile, with one pointer that steps down them.
 template <int kRows, class Float, class Visit>
 void for_each_row(Float* row, int64_t stride, const Visit& visit) {
-  unrolled<kRows>([&](int r) {
+  // With one more lambda here, GCC would lose sight of the sums and keep them on the stack.
+#pragma GCC unroll 8
+  for (int r = 0; r < kRows; ++r) {
     hide(row);
     visit(r, row);
     row += stride;
-  });
+  }
 }
 
 /// Memory that is brought into L2 a little at a time.
