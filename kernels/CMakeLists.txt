@@ -19,6 +19,10 @@ function(nnplay_add_kernel_set name)
   target_include_directories(${objects} SYSTEM PRIVATE ${NNPLAY_XSIMD_INCLUDE})
   target_compile_options(${objects} PRIVATE -O3 ${set_OPTIONS} -ffp-contract=off -fno-exceptions
                          -fno-math-errno)
+  if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+    # Clang's `flatten` goes only one call deep, and a call that is left puts the sums in memory.
+    target_compile_options(${objects} PRIVATE "SHELL:-mllvm -inline-threshold=5000")
+  endif()
   target_compile_definitions(${objects} PRIVATE NNP_ISA=${name} NNP_ISA_NAME="${name}"
                              NNP_ISA_TABLE=${table})
 
@@ -27,9 +31,9 @@ function(nnplay_add_kernel_set name)
   set(sealed ${CMAKE_CURRENT_BINARY_DIR}/${name}${CMAKE_CXX_OUTPUT_EXTENSION})
   add_custom_command(
     OUTPUT ${sealed}
-    COMMAND ${CMAKE_LINKER} -r --force-group-allocation -o ${sealed}
+    COMMAND ${CMAKE_LINKER} -r -o ${sealed}
             "$<FILTER:$<TARGET_OBJECTS:${objects}>,EXCLUDE,cmake_pch>"
-    COMMAND ${CMAKE_OBJCOPY} --keep-global-symbol=${table} ${sealed}
+    COMMAND ${CMAKE_OBJCOPY} --remove-section=.group --keep-global-symbol=${table} ${sealed}
     DEPENDS ${objects} $<TARGET_OBJECTS:${objects}>
     COMMAND_EXPAND_LISTS
     COMMENT "Sealing the ${name} kernels")

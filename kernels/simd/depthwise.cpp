@@ -122,6 +122,13 @@ Vector add_product(Vector sum, Vector x, Vector y) {
 #endif
 }
 
+/// Has `sum` computed by here. Clang would otherwise load a whole line first, and spill the sums.
+void pin([[maybe_unused]] Vector& sum) {
+#if defined(__clang__) && defined(__x86_64__)
+  asm volatile("" : "+x"(sum.data) : : "memory");
+#endif
+}
+
 template <int kTaps, int kStride, int kPixels>
 class Tile {
  public:
@@ -179,7 +186,9 @@ class Tile {
 #pragma GCC unroll 16
       for (int pixel = 0; pixel < kPixels; ++pixel) {
         const int tap = at - pixel * kStride;
-        if (tap >= 0 && tap < kTaps) sums_[pixel] = add_product(sums_[pixel], input, taps[tap]);
+        if (tap < 0 || tap >= kTaps) continue;
+        sums_[pixel] = add_product(sums_[pixel], input, taps[tap]);
+        pin(sums_[pixel]);
       }
     }
   }

@@ -36,7 +36,7 @@ void hide(Value& value) {
 
 /// Calls `visit(r, row)` for each row of a tile, with one pointer that steps down them.
 template <int kRows, class Float, class Visit>
-void for_each_row(Float* row, int64_t stride, const Visit& visit) {
+[[gnu::always_inline]] inline void for_each_row(Float* row, int64_t stride, const Visit& visit) {
   // With one more lambda here, GCC would lose sight of the sums and keep them on the stack.
 #pragma GCC unroll 8
   for (int r = 0; r < kRows; ++r) {
@@ -139,7 +139,7 @@ class TileFrame {
 
   /// Stores the first `kCount` vectors of each row.
   template <int kCount>
-  void store_vectors(float* y, int64_t y_stride) {
+  [[gnu::always_inline]] void store_vectors(float* y, int64_t y_stride) {
     for_each_row<kRows>(y, y_stride, [&](int r, float* to) {
       unrolled<kCount>([&](int v) { store(to + v * kLanes, sum(r, v)); });
     });
