@@ -91,6 +91,9 @@ class TileFrame {
   Vector& sum(int r, int v) { return sums_[r * kVectors + v]; }
 
  private:
+  friend Tile;
+  TileFrame() = default;
+
   void start(const nnp_epilogue& epilogue, int64_t row) {
     unrolled<kVectors>([&](int v) {
       const Vector bias =
