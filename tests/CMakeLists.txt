@@ -19,7 +19,7 @@ function(nnplay_add_tests folder)
   add_executable(test-${folder} ${sources})
   target_link_libraries(test-${folder} PRIVATE ${ARGN} GTest::gtest_main GTest::gmock)
   # Optimising GoogleTest's macros takes far longer than it saves.
-  if(NOT folder STREQUAL "kernels")
+  if(CMAKE_CROSSCOMPILING OR NOT folder STREQUAL "kernels")
     target_compile_options(test-${folder} PRIVATE -O0)
   endif()
   add_test(NAME ${folder} COMMAND test-${folder} --gtest_brief=1)
