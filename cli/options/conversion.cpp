@@ -87,6 +87,36 @@ std::map<std::string, Backend> parse_placements(const Arguments& arguments) {
   return placements;
 }
 
+std::vector<std::string> weight_names() { return {"f32", "f16", "bf16", "int8", "int4"}; }
+
+void parse_compact_types(const Arguments& arguments, ConvertOptions& options) {
+  constexpr Weights kWeights[] = {Weights::Float32, Weights::Float16, Weights::BFloat16,
+                                  Weights::Int8, Weights::Int4};
+  constexpr Quantization kQuantizations[] = {Quantization::Int8, Quantization::Dynamic};
+  options.weights = kWeights[arguments.choice("--weights", weight_names())];
+  if (arguments.has("--quantize")) {
+    options.quantization = kQuantizations[arguments.choice("--quantize", {"int8", "dynamic"})];
+  }
+  if (arguments.has("--max-error")) {
+    const std::string text = arguments.text("--max-error");
+    options.max_error = parse_number<double>(text).value_or(-1);
+    if (!std::isfinite(*options.max_error) || *options.max_error < 0) {
+      throw UsageError("--max-error: expected a number from 0 up, as in 0.01, got " + quote(text));
+    }
+    if (!arguments.has("--quantize")) throw UsageError("--max-error needs --quantize");
+  }
+  if (arguments.has("--calibration")) {
+    if (!arguments.has("--quantize") && !arguments.has("--weights")) {
+      throw UsageError("--calibration needs --quantize or --weights");
+    }
+  } else if (options.quantization == Quantization::Int8) {
+    throw UsageError(
+        "--quantize int8 needs --calibration DIR; --quantize dynamic needs no samples");
+  } else if (options.max_error) {
+    throw UsageError("--max-error needs --calibration DIR, the samples to measure the error on");
+  }
+}
+
 /// Calls `convert` with the options, and returns its summary.
 template <typename Convert>
 ConvertSummary convert_with_progress(const Arguments& arguments, Convert convert) {
@@ -120,6 +150,11 @@ std::vector<Option> with_conversion_options(std::vector<Option> own) {
       {"--model-order", "rgb|bgr", "What the network was trained on (rgb)"},
       {"--meta", "KEY=VALUE|@FILE", "Store labels or anything else in the file", kRepeated},
       {"--optimize", "speed|size|none", "size: no weight layout larger than the original (speed)"},
+      {"--weights", join(weight_names(), "|"),
+       "Store weights narrow, and compute in float32 (f32)"},
+      {"--quantize", "int8|dynamic", "Compute in integers; int8 needs --calibration"},
+      {"--calibration", "DIR", "Samples: a .npy or picture each, or a folder each with NAME.npy"},
+      {"--max-error", "E", "Keep layers in float32 until the outputs' relative error is within E"},
       {"--backend", join(backend_names(), "|"),
        "Who runs convolutions, products and poolings; auto: the faster (auto)"},
       {"--place", "NODE=BACKEND", "The same for one ONNX node, over --backend", kRepeated},
@@ -140,6 +175,7 @@ ConvertOptions parse_conversion_options(const Arguments& arguments) {
       .backend = kBackends[arguments.choice("--backend", backend_names())],
       .placements = parse_placements(arguments),
       .strip = arguments.has("--strip")};
+  parse_compact_types(arguments, options);
   for (const std::string& list : arguments.all("--outputs")) {
     for (const std::string& name : split(list, ',')) options.outputs.push_back(name);
   }

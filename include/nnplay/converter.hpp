@@ -69,6 +69,38 @@ enum class Backend {
   OneDnn
 };
 
+/// How the weights of layers that compute in float32 are stored. They widen in registers.
+enum class Weights {
+  Float32,
+  Float16,
+  BFloat16,
+  /// With a scale for each output channel.
+  Int8,
+  /// With a scale for each block of a channel.
+  Int4
+};
+
+/// Which layers compute in integers.
+enum class Quantization {
+  None,
+  /// Tensors stay bytes from layer to layer, with ranges that are measured on the samples.
+  Int8,
+  /// Matrix products measure the range of each row as they run.
+  Dynamic
+};
+
+/// One run's inputs, like those that the model will meet.
+struct Sample {
+  /// For messages: its file, say.
+  std::string name;
+  /// In the order of the converted model's inputs, and as that takes them.
+  std::vector<Array> inputs;
+};
+
+/// Gives the sample of this number, or nothing past the last. `model` tells what the inputs are.
+/// The converter goes through the samples several times, always in order, and holds one at a time.
+using Samples = std::function<std::optional<Sample>(const Model& model, size_t index)>;
+
 /// Every key is the name of a tensor of the ONNX model, unless it says otherwise.
 struct ConvertOptions {
   /// Fixes or bounds the axes of inputs, in the ONNX model's own axis order.
@@ -86,6 +118,12 @@ struct ConvertOptions {
   /// Stored beside the ONNX model's own metadata, and over it.
   std::map<std::string, std::string> metadata;
   Optimize optimize = Optimize::Speed;
+  Weights weights = Weights::Float32;
+  Quantization quantization = Quantization::None;
+  /// Needed by Quantization::Int8 and `max_error`. Any compact type is measured on them.
+  Samples calibration;
+  /// Keeps the most sensitive layers out of `quantization` until no OutputError::error is larger.
+  std::optional<double> max_error;
   Backend backend = Backend::Auto;
   /// Overrides `backend` for the ONNX nodes of these names.
   std::map<std::string, Backend> placements;
@@ -93,6 +131,40 @@ struct ConvertOptions {
   bool strip = false;
   /// Told of each stage as it advances; `fraction` goes from 0 to 1.
   std::function<void(std::string_view stage, double fraction)> progress;
+};
+
+/// An output against that of the float32 program, over all the samples.
+struct OutputError {
+  std::string name;
+  /// The root mean square of the differences, over that of the float32 values.
+  double error = 0;
+  /// The mean, over the samples, of the cosine between the two.
+  double cosine = 1;
+};
+
+/// A convolution or matrix product.
+struct LayerReport {
+  /// The first of its ONNX nodes.
+  std::string node;
+  /// What it became: "int8", "dynamic", "f32", or the type of its weights, as in "f16 weights".
+  std::string type;
+  /// Why it does not compute in integers, if that was asked for.
+  std::string reason;
+  /// What its own rounding adds to its result, as a part of that result's root mean square.
+  double error = 0;
+};
+
+/// What compact types have saved and cost.
+struct CompactReport {
+  /// The size of the file without them.
+  uint64_t float_file_bytes = 0;
+  /// How many samples the outputs were measured on. Without `calibration` they are made from a
+  /// seed, which gives only a rough guide; or there are none, if the model refuses such inputs.
+  int64_t samples = 0;
+  bool seeded = false;
+  std::vector<OutputError> outputs;
+  /// The largest error first.
+  std::vector<LayerReport> layers;
 };
 
 struct ConvertSummary {
@@ -106,6 +178,8 @@ struct ConvertSummary {
   uint64_t live_bytes = 0;
   /// How many rewrites each pass made.
   std::map<std::string, int64_t> rewrites;
+  /// If `weights` or `quantization` asked for any.
+  std::optional<CompactReport> compact;
   /// What the user should know, though the conversion succeeded.
   std::vector<std::string> notices;
 };
