@@ -48,6 +48,7 @@ Compiled compile(const std::string& path, const ConvertOptions& options,
   if (options.optimize == Optimize::Size) share_tied_tables(graph);
   if (options.optimize == Optimize::None) {
     remove_dead_nodes(graph);
+    decode_weights(graph);
   } else {
     summary.rewrites = optimise(graph);
   }

@@ -12,7 +12,7 @@
   X(Erf, 23) X(Sin, 24) X(Cos, 25) X(Tan, 26) X(Asin, 27) X(Acos, 28) X(Atan, 29) X(Sinh, 30) \
   X(Cosh, 31) X(Tanh, 32) X(Asinh, 33) X(Acosh, 34) X(Atanh, 35) X(Affine, 36) X(Clamp, 37) \
   X(LeakyRelu, 38) X(Elu, 39) X(Sigmoid, 40) X(HardSigmoid, 41) X(HardSwish, 42) X(Silu, 43) \
-  X(Gelu, 44) X(GeluTanh, 45) X(Softplus, 46) \
+  X(Gelu, 44) X(GeluTanh, 45) X(Softplus, 46) X(Quantize, 47) X(Dequantize, 48) \
   X(Add, 64) X(Sub, 65) X(Mul, 66) X(Div, 67) X(Rem, 68) X(Mod, 69) X(Pow, 70) X(Min, 71) \
   X(Max, 72) X(PRelu, 73) \
   X(And, 96) X(Or, 97) X(Xor, 98) X(ShiftLeft, 99) X(ShiftRight, 100) \

@@ -14,6 +14,7 @@ typedef struct nnp_kernels {
   const char* name;
   const struct nnp_product_kernels* product;     /* product.h: matrix product and convolution */
   const struct nnp_depthwise_kernels* depthwise; /* depthwise.h */
+  const struct nnp_integer_kernels* integer;     /* integer.h: layers on bytes */
   const struct nnp_map_kernels* map;             /* map.h: element-wise functions */
   const struct nnp_copy_kernels* copy;           /* copy.h: transposes and strided copies */
   const struct nnp_reduce_kernels* reduce;       /* reduce.h: reductions, softmax and norm */

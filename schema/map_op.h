@@ -14,7 +14,7 @@ inline constexpr int kMaxMapInstructions = 64;
 constexpr int operand_count(MapOp op) { return op < MapOp::Add ? 1 : op < MapOp::Select ? 2 : 3; }
 
 /// Whether `op` is a floating-point function of one operand, which a layer can apply as it stores.
-constexpr bool is_activation(MapOp op) { return op >= MapOp::Floor && op <= MapOp::Softplus; }
+constexpr bool is_activation(MapOp op) { return op >= MapOp::Floor && op <= MapOp::Dequantize; }
 
 constexpr bool is_bitwise(MapOp op) { return op >= MapOp::And && op <= MapOp::ShiftRight; }
 

@@ -1,66 +1,17 @@
 // How matrix products, convolutions and pooling are lowered.
-#include "converter/lower/lowering.h"
+#include "converter/lower/layer_views.h"
 #include "converter/lower/winograd.h"
 
 namespace nnplay::converter {
 namespace {
 
-constexpr int kImageAxes = 3;
 /// Up to RGBA, which the copy kernel interleaves in registers.
 constexpr int kMostPlanes = 4;
-
-std::unique_ptr<schema::Activation> activation_of(const Elementwise& function) {
-  return std::make_unique<schema::Activation>(function.op, function.alpha, function.beta);
-}
-
-/// [n, c, spatial...] as the steps' [n, d, h, w, c].
-View with_image_axes(View view) {
-  view = transposed(view, channels_last(view.rank()));
-  const int missing = kImageAxes + 2 - view.rank();
-  view.shape.insert(view.shape.begin() + 1, missing, 1);
-  view.strides.insert(view.strides.begin() + 1, missing, 0);
-  return view;
-}
-
-/// The same, with c contiguous.
-View as_image(Lowering& lowering, const View& view) {
-  if (!view) return view;
-  return with_image_axes(view.contiguous(1) ? view
-                                            : lowering.copied(view, channels_last(view.rank())));
-}
 
 /// Whether the direct algorithm interleaves the planes of x itself, as it reads them.
 bool reads_planes(const View& x, const Conv& op) {
   return op.groups == 1 && op.window.size() == 2 && op.window[0].taps > 1 &&
          op.window[1].dilation == 1 && at_most(x.shape[1], kMostPlanes) && x.contiguous(3);
-}
-
-View allocate_image(Lowering& lowering, Value y) {
-  return as_image(lowering, lowering.allocate(y, channels_last(y.rank())));
-}
-
-Window with_all_axes(Window window) {
-  window.insert(window.begin(), kImageAxes - window.size(), WindowAxis{});
-  return window;
-}
-
-std::vector<schema::WindowAxis> step_window(const Window& window) {
-  std::vector<schema::WindowAxis> axes;
-  for (const WindowAxis& axis : with_all_axes(window)) {
-    axes.emplace_back(axis.taps, axis.stride, axis.dilation);
-  }
-  return axes;
-}
-
-std::vector<Dim> padding(const Window& window, Dim WindowAxis::* side) {
-  std::vector<Dim> amounts;
-  for (const WindowAxis& axis : with_all_axes(window)) amounts.push_back(axis.*side);
-  return amounts;
-}
-
-View residual_of(Lowering& lowering, const Node& node) {
-  const Value residual = node.input(kResidual);
-  return residual ? broadcast_to(lowering.view(residual), node.output().shape()) : View{};
 }
 
 /// The bias as one packed row for each of `groups`.
@@ -74,12 +25,7 @@ View packed_bias(Lowering& lowering, const Node& node, int64_t groups) {
 
 /// [outputs, channels, taps...] as a packed matrix [taps... x channels, outputs] for each group.
 View packed_filters(Lowering& lowering, const View& weights, int64_t groups) {
-  const Shape grouped = joined({groups, floor_div(weights.shape[0], groups)},
-                               part_of(weights.shape, 1, weights.rank()));
-  const Order rows_then_columns =
-      with_innermost(with_innermost(row_major(weights.rank() + 1), 2), 1);
-  const View packed =
-      lowering.packed(transposed(lowering.with_shape(weights, grouped), rows_then_columns), 1);
+  const View packed = lowering.packed(filter_matrices(lowering, weights, groups), 1);
   return *reshaped(packed, {element_count(packed.shape)});
 }
 
@@ -181,12 +127,7 @@ void lower_node(Lowering& lowering, const Node& node, const Conv& op) {
 
 template <>
 void lower_node(Lowering& lowering, const Node& node, const Pool& op) {
-  const View x = as_image(lowering, lowering.view(node.input(0)));
-  lowering
-      .emit(schema::PoolT{.op = op.op, .window = step_window(op.window)}, {x},
-            {allocate_image(lowering, node.output())})
-      .arguments = joined(padding(op.window, &WindowAxis::pad_before),
-                          padding(op.window, &WindowAxis::pad_after));
+  emit_pool(lowering, node, op);
 }
 
 }  // namespace nnplay::converter

@@ -2,6 +2,7 @@
 #include "converter/lower/lower.h"
 
 #include "converter/graph/control_primitives.h"
+#include "converter/graph/quantized_primitives.h"
 #include "converter/graph/selection_primitives.h"
 #include "converter/graph/sequence_primitives.h"
 #include "converter/graph/signal_primitives.h"
@@ -15,7 +16,7 @@ namespace nnplay::converter {
   X(Constant) X(Dims) X(ReadDims) X(Check) X(Random) \
   X(Reshape) X(Transpose) X(Broadcast) X(Slice) X(Windows) X(Concat) X(Reinterpret) \
   X(Elementwise) X(Chain) X(Reduce) X(Prefix) X(Softmax) X(Norm) X(Gather) X(Scatter) \
-  X(MatMul) X(Conv) X(Pool) \
+  X(MatMul) X(Conv) X(Pool) X(IntegerLayer) X(IntegerPool) \
   X(Sort) X(Compact) X(Nms) X(Fft) X(Resample) X(Recurrent) X(Attention) \
   X(If) X(Loop)
 // clang-format on

@@ -1,4 +1,5 @@
 // Choosing the order of a result's axes in memory, where its step leaves a choice.
+#include "converter/graph/quantized_primitives.h"
 #include "converter/lower/lowering.h"
 
 namespace nnplay::converter {
@@ -13,11 +14,13 @@ std::optional<Order> wanted_order(Value value, int depth);
 std::optional<Order> wanted_by(const Use& use, Value value, int depth) {
   const Node& node = *use.node;
   const int rank = value.rank();
-  if (node.as<Conv>() || node.as<Pool>()) {
+  const auto* layer = node.as<IntegerLayer>();
+  const bool slides = layer && !layer->window.empty();
+  if (slides || node.as<Conv>() || node.as<Pool>() || node.as<IntegerPool>()) {
     const bool is_image = (use.input == kX || use.input == kResidual) && rank > 2;
     return is_image ? std::optional(channels_last(rank)) : std::nullopt;
   }
-  if (node.as<Sink>() || node.as<MatMul>() || node.as<Softmax>() || node.as<Norm>()) {
+  if (layer || node.as<Sink>() || node.as<MatMul>() || node.as<Softmax>() || node.as<Norm>()) {
     return row_major(rank);
   }
   if (node.output_count() == 0) return std::nullopt;

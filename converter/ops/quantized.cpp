@@ -6,6 +6,7 @@
 
 #include <cmath>
 
+#include "converter/builder/quantized.h"
 #include "converter/ops/window.h"
 
 namespace nnplay::converter {
@@ -46,6 +47,18 @@ Value centred(Value x, Value zero_point) {
   if (!is_integer(x.element())) invalid("{} is not a quantised type", name_of(x.element()));
   const Value real = cast(x, ElementType::F32);
   return zero_point ? real - cast(zero_point, ElementType::F32) : real;
+}
+
+/// The coding that a (De)QuantizeLinear gives uint8, if it is one constant for the whole tensor.
+std::optional<Coding> constant_coding(const Call& call) {
+  const Value zero_point = call.nonempty_input(2);
+  const std::optional<double> scale = uniform_value(call.input(1));
+  const std::optional<double> zero = zero_point ? uniform_value(zero_point) : 0;
+  if (!is_single(call.input(1)) || call.operand(1).declared != ElementType::F32 || !scale ||
+      !zero || !std::isnormal(*scale) || *scale < 0) {
+    return std::nullopt;
+  }
+  return Coding{static_cast<float>(*scale), static_cast<int>(*zero)};
 }
 
 // ---- Exact products of centred 8-bit values ----
@@ -195,6 +208,10 @@ Results quantize_linear(const Call& call) {
       zero_point ? zero_point.element() : call.element_type("output_dtype", ElementType::U8);
   ElementType precision = call.element_type("precision", call.operand(1).declared);
   if (!is_float(precision)) precision = ElementType::F64;
+  const std::optional<Coding> coding = constant_coding(call);
+  if (coding && type == ElementType::U8 && precision == ElementType::F32) {
+    return {quantize(cast(call.input(0), precision), *coding)};
+  }
   // The precision decides which way a value near a half goes, so even float16's is kept to.
   const auto rounded = [&](Value x) { return converted(x, precision).value; };
   const Value x = rounded(call.input(0));
@@ -203,10 +220,20 @@ Results quantize_linear(const Call& call) {
 }
 
 Results dequantize_linear(const Call& call) {
-  const Value steps =
-      centred(call.input(0), spread(call, call.nonempty_input(2), ElementType::F32));
+  const Value x = call.input(0);
   const ElementType type = call.element_type("output_dtype", call.operand(1).declared);
-  const Value y = steps * spread(call, call.input(1), ElementType::F32);
+  const std::optional<Coding> coding = constant_coding(call);
+  const Value scale = spread(call, call.input(1), ElementType::F32);
+  const Value zero_point = spread(call, call.nonempty_input(2), ElementType::F32);
+  Value y;
+  if (x.element() == ElementType::I8 && x.rank() > 1 && call.integer("block_size", 0) == 0 &&
+      is_constant(x) && is_constant(scale) && (!zero_point || is_constant(zero_point))) {
+    y = coded_weights(x, scale, zero_point);
+  } else if (x.element() == ElementType::U8 && coding) {
+    y = dequantize(x, *coding);
+  } else {
+    y = centred(x, zero_point) * scale;
+  }
   return {{cast(y, computed_type(type)), type}};
 }
 

@@ -2,7 +2,8 @@
 //
 //   f(layer(x))   =>   layer(x, activation = f)
 //
-// f is any floating-point function of one operand. The layer has no activation or other consumer.
+// f is any floating-point function of one operand but Quantize, which stays beside its Cast. The
+// layer has no activation or other consumer.
 #include "converter/passes/rewrite.h"
 
 namespace nnplay::converter {
@@ -10,7 +11,9 @@ namespace {
 
 Value fuse(Node& node) {
   const auto* function = node.as<Elementwise>();
-  if (function == nullptr || !is_activation(function->op)) return {};
+  if (function == nullptr || !is_activation(function->op) || function->op == MapOp::Quantize) {
+    return {};
+  }
   std::optional<Layer> layer = Layer::making(node.input(0));
   if (!layer) return {};
   layer->set_activation(*function);

@@ -32,6 +32,8 @@ namespace nnplay::converter {
   X(fuse_residual) \
   X(make_affine) \
   X(fuse_activation) \
+  X(make_integer_layers) \
+  X(decode_weights) \
   X(merge_products) \
   X(repeat_channels) \
   X(fold_shuffles) \

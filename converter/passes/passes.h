@@ -15,7 +15,8 @@ std::map<std::string, int64_t> optimise(Graph& graph);
 /// Comes before those, where size matters more than speed.
 int64_t share_tied_tables(Graph& graph);
 
-/// The one pass that an unoptimised program needs as well.
+/// The passes that an unoptimised program needs as well.
+int64_t decode_weights(Graph& graph);
 int64_t remove_dead_nodes(Graph& graph);
 
 }  // namespace nnplay::converter

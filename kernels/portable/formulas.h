@@ -50,6 +50,8 @@
   X(Gelu, x / 2 * M(erfc)(x * (T)-0.70710678118654752)) \
   X(GeluTanh, x / (1 + M(exp)((T)-1.5957691216057307 * (x + (T)0.044715 * x * x * x)))) \
   X(Softplus, (x > 0 ? x : 0) + M(log1p)(M(exp)(-M(fabs)(x)))) \
+  X(Quantize, NNP_CLAMP((isnan(x / alpha) ? 0 : M(rint)(x / alpha)) + beta, (T)0, (T)255)) \
+  X(Dequantize, (x - beta) * alpha) \
   X(Add, x + y) \
   X(Sub, x - y) \
   X(Mul, x * y) \

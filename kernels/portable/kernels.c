@@ -3,6 +3,7 @@
 
 extern const struct nnp_product_kernels nnp_portable_product;
 extern const struct nnp_depthwise_kernels nnp_portable_depthwise;
+extern const struct nnp_integer_kernels nnp_portable_integer;
 extern const struct nnp_map_kernels nnp_portable_map;
 extern const struct nnp_copy_kernels nnp_portable_copy;
 extern const struct nnp_reduce_kernels nnp_portable_reduce;
@@ -14,6 +15,7 @@ const nnp_kernels nnp_kernels_portable = {
     .name = "portable",
     .product = &nnp_portable_product,
     .depthwise = &nnp_portable_depthwise,
+    .integer = &nnp_portable_integer,
     .map = &nnp_portable_map,
     .copy = &nnp_portable_copy,
     .reduce = &nnp_portable_reduce,

@@ -173,7 +173,7 @@ static nnp_map_kernel find_cast(const lane_kernels* kernels, nnp_element type) {
 static nnp_map_kernel find_map_kernel(nnp_function function, nnp_element lane,
                                       nnp_element result_type) {
   const lane_kernels* kernels = kernels_of(lane);
-  const int is_activation = function >= NNP_Floor && function <= NNP_Softplus;
+  const int is_activation = function >= NNP_Floor && function <= NNP_Dequantize;
   const int is_bitwise = function >= NNP_And && function <= NNP_ShiftRight;
   if (kernels == NULL) return NULL;
   if (function == NNP_Cast) return find_cast(kernels, result_type);

@@ -1,6 +1,8 @@
 // The table of the set being compiled: the only symbol that it exports.
 #include "kernels/kernels.h"
 
+#include "kernels/integer.h"
+
 namespace nnplay::NNP_ISA {
 
 extern const nnp_product_kernels kProductKernels;
@@ -18,6 +20,7 @@ const nnp_kernels NNP_ISA_TABLE = {
     .name = NNP_ISA_NAME,
     .product = &nnplay::NNP_ISA::kProductKernels,
     .depthwise = &nnplay::NNP_ISA::kDepthwiseKernels,
+    .integer = &nnp_portable_integer,
     .map = &nnplay::NNP_ISA::kMapKernels,
     .copy = &nnplay::NNP_ISA::kCopyKernels,
     .reduce = &nnplay::NNP_ISA::kReduceKernels,

@@ -105,6 +105,12 @@ Vector softplus(Vector x) {
   return if_negative(x, zero()) + (log(sum) + lost);
 }
 
+Vector quantize(const Arguments& a) {
+  const Vector steps = a.x / a.alpha;
+  const Vector whole = xsimd::select(xsimd::isnan(steps), zero(), xsimd::nearbyint(steps));
+  return clamp(whole + a.beta, zero(), Vector(255.0f));
+}
+
 Vector silu(const Arguments& a) {
   Vector x[] = {a.x};
   NNP_ISA::silu(x, a.alpha);
@@ -144,6 +150,8 @@ nnp_map_kernel find_f32(nnp_function function) {
       NNP_CASE(Gelu, gelu(a.x));
       NNP_CASE(GeluTanh, gelu_tanh(a.x));
       NNP_CASE(Softplus, softplus(a.x));
+      NNP_CASE(Quantize, quantize(a));
+      NNP_CASE(Dequantize, (a.x - a.beta) * a.alpha);
       NNP_CASE(Add, a.x + a.y);
       NNP_CASE(Sub, a.x - a.y);
       NNP_CASE(Mul, a.x * a.y);

@@ -31,9 +31,13 @@ void ConvGeometry::bind(const Binder& binder, const Tensor& x, const Tensor& y) 
 }
 
 void ConvGeometry::bind_planar(const Binder& binder, const Tensor& x, const Tensor& y) {
-  require(x.type == ElementType::F32 && x.rank == kImageRank && y.rank == kImageRank &&
-              x.extent[0] == y.extent[0],
-          "a Conv must read and write float32 images of one batch");
+  require(x.type == ElementType::F32, "a Conv must read float32");
+  bind_pixels(binder, x, y);
+}
+
+void ConvGeometry::bind_pixels(const Binder& binder, const Tensor& x, const Tensor& y) {
+  require(x.rank == kImageRank && y.rank == kImageRank && x.extent[0] == y.extent[0],
+          "a Conv must read and write images of one batch");
   batch_stride_ = x.stride[0];
   for (int i = 0; i < std::ssize(axes_); ++i) {
     ConvAxis& axis = axes_[i];

@@ -32,6 +32,11 @@ struct Stretch {
   int64_t h;
   int64_t w;
   int64_t pixels;
+
+  /// Where it starts in an image like y.
+  int64_t offset_in(const Tensor& image) const {
+    return n * image.stride[0] + d * image.stride[1] + h * image.stride[2] + w * image.stride[3];
+  }
 };
 
 class ConvGeometry {
@@ -39,6 +44,8 @@ class ConvGeometry {
   explicit ConvGeometry(const schema::Conv& operation);
 
   /// Checks that x and y are images of one batch, and that no position under a window overflows.
+  void bind_pixels(const Binder& binder, const Tensor& x, const Tensor& y);
+  /// Also that x is float32, with contiguous channels.
   void bind(const Binder& binder, const Tensor& x, const Tensor& y);
   /// The same, except that the channels of x need not be contiguous.
   void bind_planar(const Binder& binder, const Tensor& x, const Tensor& y);
@@ -75,8 +82,8 @@ class ConvGeometry {
 
   /// Calls `visit(line, start)` for each line of the window over a stretch. `start` is pixel 0 of
   /// that line of x, or null if it lies outside.
-  template <class Visit>
-  void for_each_line(const float* x, const Stretch& stretch, const Visit& visit) const {
+  template <class Element, class Visit>
+  void for_each_line(const Element* x, const Stretch& stretch, const Visit& visit) const {
     const auto& [d, h, w] = axes_;
     for (int64_t d_tap = 0; d_tap < d.taps; ++d_tap) {
       const int64_t plane = d.input(stretch.d, d_tap);

@@ -41,7 +41,7 @@ constexpr double kMultiplyNs = 0.022;
 class ConvBlock final : public Step {
  public:
   explicit ConvBlock(const schema::ConvBlock& operation)
-      : activation_(LayerOutput(operation.activation()).activation()),
+      : activation_(checked_activation(operation.activation())),
         depthwise_(*operation.depthwise()) {
     require(operation.depthwise()->algorithm() == schema::ConvAlgorithm::Depthwise &&
                 operation.depthwise()->layout() == schema::WeightLayout::Panels16,

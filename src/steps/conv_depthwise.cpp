@@ -16,11 +16,6 @@ constexpr int64_t kMostPatchWidth = 112;
 /// With fewer rows than this for each thread, tasks cut across rows.
 constexpr int64_t kRowsToShare = 3;
 
-int64_t offset_of(const Stretch& stretch, const Tensor& image) {
-  return stretch.n * image.stride[0] + stretch.d * image.stride[1] + stretch.h * image.stride[2] +
-         stretch.w * image.stride[3];
-}
-
 class DepthwiseConv final : public Step {
  public:
   explicit DepthwiseConv(const schema::Conv& operation) : layer_(operation) {}
@@ -110,8 +105,8 @@ void DepthwiseLayer::run(const Frame& frame, const Patch& patch, const float* co
                          int64_t x_stride) const {
   const ConvAxis& w = geometry_.w();
   const Tensor& residual = output_.residual();
-  const LayerOutput::Place place{offset_of(patch.top, residual), residual.stride[3],
-                                 offset_of(patch.top, y()), y().stride[3]};
+  const LayerOutput::Place place{patch.top.offset_in(residual), residual.stride[3],
+                                 patch.top.offset_in(y()), y().stride[3]};
   const nnp_depthwise job{
       .rows = patch.rows,
       .pixels = patch.top.pixels,

@@ -21,13 +21,13 @@ bool same_extents(const Tensor& x, const Tensor& y, int axes) {
   return std::equal(x.extent.begin(), x.extent.begin() + axes, y.extent.begin());
 }
 
-LayerOutput::LayerOutput(const schema::Activation* activation) {
-  if (activation == nullptr) return;
+nnp_activation checked_activation(const schema::Activation* activation) {
+  if (activation == nullptr) return {NNP_Identity, 0, 0};
   using enum schema::MapOp;
   const schema::MapOp op = activation->op();
-  require(op == Identity || (op >= Abs && op <= Sign) || (op >= Floor && op <= Softplus),
+  require(op == Identity || (op >= Abs && op <= Sign) || (op >= Floor && op <= Dequantize),
           "an activation must be a floating-point function of one operand");
-  activation_ = {static_cast<nnp_function>(op), activation->alpha(), activation->beta()};
+  return {static_cast<nnp_function>(op), activation->alpha(), activation->beta()};
 }
 
 void LayerOutput::bind(const Binder& binder, int64_t groups) {

@@ -12,6 +12,9 @@ void require_panels(const Tensor& packed, int64_t matrices, int64_t k, int64_t n
 /// Whether the first `axes` axes of both have the same extents.
 bool same_extents(const Tensor& x, const Tensor& y, int axes);
 
+/// A layer's activation, checked. Null stands for Identity.
+nnp_activation checked_activation(const schema::Activation* activation);
+
 /// A layer's bias (read 2), residual (read 3), activation and result.
 class LayerOutput {
  public:
@@ -23,13 +26,12 @@ class LayerOutput {
     int64_t y_stride;
   };
 
-  /// Null stands for Identity.
-  explicit LayerOutput(const schema::Activation* activation);
+  explicit LayerOutput(const schema::Activation* activation)
+      : activation_(checked_activation(activation)) {}
 
   /// The last axis of y is `groups` equal parts, each with a packed bias of its own.
   void bind(const Binder& binder, int64_t groups);
 
-  const nnp_activation& activation() const { return activation_; }
   const Tensor& y() const { return y_; }
   /// With strides of 0 if it is absent.
   const Tensor& residual() const { return residual_; }
@@ -42,7 +44,7 @@ class LayerOutput {
   void finish(const Frame& frame, const nnp_epilogue& block, int64_t rows, int64_t columns) const;
 
  private:
-  nnp_activation activation_{NNP_Identity, 0, 0};
+  nnp_activation activation_;
   Address bias_;
   Tensor residual_;
   Tensor y_;

@@ -75,6 +75,9 @@ struct Loops {
 
 constexpr int64_t divide_up(int64_t x, int64_t y) { return (x + y - 1) / y; }
 
+/// Rounded up to whole cache lines.
+constexpr int64_t whole_lines(int64_t bytes) { return divide_up(bytes, 64) * 64; }
+
 /// A count of like items, cut into tasks of nearly equal size.
 struct Split {
   /// Below this, handing work to another core costs more than it saves.

@@ -34,8 +34,6 @@ constexpr int64_t kResidentResult = int64_t{128} * 1024;
 constexpr int64_t kThinRun = 16;
 constexpr int64_t kThinTerms = 32;
 
-constexpr int64_t whole_lines(int64_t bytes) { return divide_up(bytes, 64) * 64; }
-
 int64_t choose_block_rows(int64_t depth, int64_t columns, int64_t groups) {
   const bool resident = depth * columns * groups <= kResidentWeights;
   const int64_t rows = resident ? kSmallBlock / (depth + columns)

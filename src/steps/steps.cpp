@@ -33,6 +33,7 @@ constexpr StepKind kStepKinds[] = {
     kind<schema::Attention>("attention"),
     kind<schema::ConvBlock>("conv_block"),
     kind<schema::Random>("random"),
+    kind<schema::IntegerLayer>("integer"),
 };
 static_assert(std::size(kStepKinds) == static_cast<size_t>(schema::Operation::MAX),
               "every operation needs a row");

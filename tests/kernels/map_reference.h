@@ -140,6 +140,8 @@ inline Number real_formula(nnp_function function, Number x, Number y, Number alp
               std::tanh(std::sqrt(2 / std::numbers::pi_v<Number>) * (x + 0.044715L * x * x * x))) /
              2;
     case NNP_Softplus: return x > 1000 ? x : std::log1p(std::exp(x));
+    case NNP_Quantize: return clamped((std::isnan(x) ? 0 : std::rint(x / alpha)) + beta, 0, 255);
+    case NNP_Dequantize: return (x - beta) * alpha;
     case NNP_Add: return x + y;
     case NNP_Sub: return x - y;
     case NNP_Mul: return x * y;

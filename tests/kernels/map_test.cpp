@@ -29,7 +29,7 @@ bool is_comparison(nnp_function function) {
 
 bool exists(nnp_function function, const Format& lane) {
   if (lane.fraction != 0) return function < NNP_And || function > NNP_ShiftRight;
-  return function < NNP_Floor || function > NNP_Softplus;
+  return function < NNP_Floor || function > NNP_Dequantize;
 }
 
 /// Limits, ties, the edges of each type, and values that round twice if a cast takes two steps.
@@ -93,6 +93,7 @@ Number tolerance(nnp_function function, const Format& lane, Number x, Number exp
     case NNP_Affine:
     case NNP_HardSigmoid: return epsilon * std::max<Number>(size, kBeta);
     case NNP_Silu: return 4 * epsilon * size + floor * std::max<Number>(1, std::abs(x));
+    case NNP_Dequantize:
     case NNP_Add:
     case NNP_Sub:
     case NNP_Mul:

@@ -38,6 +38,13 @@ double pooled(const schema::PoolT& pool, const Extents& padding, const Strided& 
   return sum / (pool.op == PoolOp::Average ? on_input : on_padded);
 }
 
+schema::PoolT pooling(PoolOp op, std::vector<schema::WindowAxis> window) {
+  schema::PoolT pool;
+  pool.op = op;
+  pool.window = std::move(window);
+  return pool;
+}
+
 class PoolStep : public StridedStepTest {
  protected:
   void check(const schema::PoolT& pool, const Extents& padding, const Extents& shape,
@@ -71,7 +78,7 @@ class PoolStep : public StridedStepTest {
 
 TEST_P(PoolStep, PoolsAnyWindowInOneToThreeDimensions) {
   for (int trial = 0; trial < 300; ++trial) {
-    schema::PoolT pool = {{}, static_cast<PoolOp>(trial % 4), {{1, 1, 1}, {1, 1, 1}, {1, 1, 1}}};
+    schema::PoolT pool = pooling(static_cast<PoolOp>(trial % 4), {{1, 1, 1}, {1, 1, 1}, {1, 1, 1}});
     Extents padding(6);
     Extents shape = {between(1, 2), 1, 1, 1, any_of<int64_t>({1, 1, 3, 9})};
     for (int64_t i = between(0, 2); i < 3; ++i) {
@@ -85,15 +92,15 @@ TEST_P(PoolStep, PoolsAnyWindowInOneToThreeDimensions) {
 }
 
 TEST_P(PoolStep, ThreadsMayCutRowsAnywhere) {
-  check({{}, PoolOp::Average, {{1, 1, 1}, {3, 1, 1}, {3, 1, 1}}}, {0, 1, 1, 0, 1, 1},
+  check(pooling(PoolOp::Average, {{1, 1, 1}, {3, 1, 1}, {3, 1, 1}}), {0, 1, 1, 0, 1, 1},
         {1, 1, 23, 37, 43}, false);
-  check({{}, PoolOp::Max, {{1, 1, 1}, {1, 1, 1}, {11, 1, 1}}}, {0, 0, 5, 0, 0, 5},
+  check(pooling(PoolOp::Max, {{1, 1, 1}, {1, 1, 1}, {11, 1, 1}}), {0, 0, 5, 0, 0, 5},
         {1, 1, 1, 5001, 5}, false);
 }
 
 TEST_P(PoolStep, WindowsAndOperandsThatCannotWorkAreRejected) {
   const auto pool = [](schema::WindowAxis last) {
-    return schema::PoolT{{}, PoolOp::Max, {{1, 1, 1}, {1, 1, 1}, last}};
+    return pooling(PoolOp::Max, {{1, 1, 1}, {1, 1, 1}, last});
   };
   const Strided x(F32, {1, 1, 1, 4, 3});
   const Extents none(6);
@@ -102,7 +109,7 @@ TEST_P(PoolStep, WindowsAndOperandsThatCannotWorkAreRejected) {
   EXPECT_TRUE(rejects(pool({1, 0, 1}), {{x}, x, none}));
   EXPECT_TRUE(rejects(pool({1, 1, -1}), {{x}, x, none}));
   EXPECT_TRUE(rejects(pool({INT32_MAX, 1, INT32_MAX}), {{x}, x, none}));
-  EXPECT_TRUE(rejects(schema::PoolT{{}, PoolOp::Max, {{1, 1, 1}}}, {{x}, x, none}));
+  EXPECT_TRUE(rejects(pooling(PoolOp::Max, {{1, 1, 1}}), {{x}, x, none}));
   EXPECT_TRUE(rejects(pool({1, 1, 1}), {{x}, x, {0, 0, INT64_MIN, 0, 0, 0}}));
   EXPECT_TRUE(rejects(pool({1, 1, 1}), {{x}, Strided(F32, {1, 1, 1, 4, 4}), none}));
   EXPECT_TRUE(rejects(pool({1, 1, 1}), {{Strided(F32, x.shape(), {0, 0, 0, 1, 4})}, x, none}));

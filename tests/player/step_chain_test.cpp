@@ -24,8 +24,9 @@ TestProgram classifier() {
   p.segment().arena_size = p.compute(RegisterOp::Add, pooled, p.times(width, 12));
 
   const std::vector<Register> image = {one, one, one, width, three};
-  p.add_step(schema::PoolT{{}, schema::PoolOp::Max, {{1, 1, 1}, {1, 1, 1}, {2, 1, 1}}},
-             {p.operand(Memory::Input, F32, image, zero)}, {arena(image, pooled)})
+  schema::PoolT pool;
+  pool.window = {{1, 1, 1}, {1, 1, 1}, {2, 1, 1}};
+  p.add_step(std::move(pool), {p.operand(Memory::Input, F32, image, zero)}, {arena(image, pooled)})
       .arguments = {zero, zero, zero, zero, zero, one};
   p.add_step(schema::ReduceT{{}, schema::ReduceOp::Mean, 0b01}, {arena({width, three}, pooled)},
              {arena({one, three}, zero)});

@@ -1,0 +1,189 @@
+// How the layers that compute in integers are lowered, and their weights packed.
+#include <algorithm>
+
+#include "converter/builder/builder.h"
+#include "converter/graph/quantized_primitives.h"
+#include "converter/lower/layer_views.h"
+#include "schema/integer_panels.h"
+
+namespace nnplay::converter {
+namespace {
+
+using enum ElementType;
+
+constexpr int kImageRank = 5;
+
+/// Constant int8 matrices [groups, rows..., columns], read where they lie.
+class Matrices {
+ public:
+  Matrices(const Lowering& lowering, const View& view)
+      : codes_(*lowering.constant_under(view)),
+        groups_(element_offsets(view, 0, 1)),
+        rows_(element_offsets(view, 1, view.rank() - 1)),
+        columns_(element_offsets(view, view.rank() - 1, view.rank())),
+        start_(view.offset.value()) {}
+
+  int64_t rows() const { return std::ssize(rows_); }
+  int64_t columns() const { return std::ssize(columns_); }
+  /// Of all groups, with the padding of each.
+  int64_t padded_columns() const { return std::ssize(groups_) * nnp_padded_columns(columns()); }
+
+  /// Calls `visit(group, column, codes)` for each column.
+  template <class Visit>
+  void for_each_column(const Visit& visit) const {
+    std::vector<int8_t> codes(rows_.size());
+    for (int64_t group = 0; group < std::ssize(groups_); ++group) {
+      for (int64_t column = 0; column < columns(); ++column) {
+        const int64_t first = start_ + groups_[group] + columns_[column];
+        for (int64_t row = 0; row < rows(); ++row)
+          codes[row] = codes_.at<int8_t>(first + rows_[row]);
+        visit(group, column, codes);
+      }
+    }
+  }
+
+ private:
+  Tensor codes_;
+  std::vector<int64_t> groups_;
+  std::vector<int64_t> rows_;
+  std::vector<int64_t> columns_;
+  int64_t start_;
+};
+
+bool has_headroom(const std::vector<int8_t>& column, nnp_headroom headroom) {
+  std::vector<int> positive(column.size());
+  std::vector<int> negative(column.size());
+  for (int64_t row = 0; row < std::ssize(column); ++row) {
+    int& sum = (column[row] > 0 ? positive : negative)[nnp_headroom_group(headroom, row)];
+    sum += std::abs(column[row]);
+    if (sum > NNP_HEADROOM_LIMIT) return false;
+  }
+  return true;
+}
+
+/// A constant vector with each group padded as a packed 1 x n matrix is.
+View padded_vector(Lowering& lowering, const Tensor& vector, int64_t groups) {
+  const int64_t columns = vector.count() / groups;
+  const int64_t size = size_of(vector.type());
+  const int64_t pitch = nnp_padded_columns(columns);
+  std::vector<std::byte> padded(groups * pitch * size);
+  for (int64_t group = 0; group < groups; ++group) {
+    std::ranges::copy(vector.bytes().subspan(group * columns * size, columns * size),
+                      padded.begin() + group * pitch * size);
+  }
+  return lowering.add_constant({vector.type(), {groups * pitch}, padded.data()});
+}
+
+struct PackedWeights {
+  View weights;
+  View column_sums;
+  nnp_headroom headroom = NNP_NO_HEADROOM;
+};
+
+PackedWeights pack_direct(Lowering& lowering, const Matrices& matrices, int64_t groups) {
+  const int64_t depth = nnp_padded_terms(matrices.rows());
+  const int64_t n = matrices.columns();
+  std::vector<int8_t> panels(matrices.padded_columns() * depth);
+  std::vector<int64_t> sums;
+  nnp_headroom headroom = NNP_QUAD_HEADROOM;
+  matrices.for_each_column([&](int64_t group, int64_t column, const std::vector<int8_t>& codes) {
+    const int64_t lane = column % NNP_PANEL_WIDTH;
+    const int64_t width = nnp_panel_width(n, column - lane);
+    int8_t* panel = panels.data() + (group * nnp_padded_columns(n) + column - lane) * depth;
+    sums.push_back(0);
+    for (int64_t row = 0; row < std::ssize(codes); ++row) {
+      panel[nnp_integer_position(row, lane, width)] = codes[row];
+      sums.back() += codes[row];
+    }
+    while (headroom != NNP_NO_HEADROOM && !has_headroom(codes, headroom)) {
+      headroom = headroom == NNP_QUAD_HEADROOM ? NNP_PAIR_HEADROOM : NNP_NO_HEADROOM;
+    }
+  });
+  return {lowering.add_constant({I8, {std::ssize(panels)}, panels.data()}),
+          padded_vector(lowering, Tensor::of_integers(sums, I32), groups), headroom};
+}
+
+PackedWeights pack_depthwise(Lowering& lowering, const Matrices& matrix, Value zeros) {
+  const Tensor zero_points = zeros ? *tensor_of(zeros) : Tensor{};
+  std::vector<int16_t> panels(matrix.padded_columns() * matrix.rows());
+  matrix.for_each_column([&](int64_t, int64_t column, const std::vector<int8_t>& codes) {
+    const int64_t lane = column % NNP_PANEL_WIDTH;
+    const int64_t width = nnp_panel_width(matrix.columns(), column - lane);
+    const int64_t zero = zeros ? zero_points.integer(column) : 0;
+    for (int64_t tap = 0; tap < matrix.rows(); ++tap) {
+      panels[(column - lane) * matrix.rows() + tap * width + lane] =
+          static_cast<int16_t>(codes[tap] - zero);
+    }
+  });
+  return {lowering.add_constant({I16, {std::ssize(panels)}, panels.data()})};
+}
+
+/// [..., m, c] as an image whose pixels are the rows.
+View rows_as_image(Lowering& lowering, const View& view) {
+  if (!view) return view;
+  const int merged = std::max(view.rank() - kImageRank + 1, 0);
+  Shape shape = joined({element_count(part_of(view.shape, 0, merged))},
+                       part_of(view.shape, merged, view.rank()));
+  shape.insert(shape.begin() + 1, kImageRank - shape.size(), 1);
+  return lowering.with_contiguous(lowering.with_shape(view, shape), kImageRank - 1);
+}
+
+std::unique_ptr<schema::Coding> coding_of(const Coding& coding) {
+  return std::make_unique<schema::Coding>(coding.scale, static_cast<uint8_t>(coding.zero));
+}
+
+}  // namespace
+
+template <>
+void lower_node(Lowering& lowering, const Node& node, const IntegerLayer& op) {
+  const Value y = node.output();
+  const bool is_product = op.window.empty();
+  const View codes = lowering.view(node.input(kWeights));
+  const bool depthwise = op.groups > 1 && codes.shape[1] == 1 && y.extent(1) == op.groups;
+  const int64_t groups = depthwise ? 1 : op.groups;
+  const Matrices matrices(lowering, is_product ? *reshaped(codes, joined({1}, codes.shape))
+                                               : filter_matrices(lowering, codes, groups));
+  const Value weight_zeros = node.input(IntegerLayer::kWeightZeros);
+  const PackedWeights packed = depthwise ? pack_depthwise(lowering, matrices, weight_zeros)
+                                         : pack_direct(lowering, matrices, groups);
+
+  schema::IntegerLayerT layer;
+  layer.conv = std::make_unique<schema::ConvT>();
+  layer.conv->window = step_window(op.window);
+  layer.conv->groups = static_cast<int32_t>(op.groups);
+  if (depthwise) layer.conv->algorithm = schema::ConvAlgorithm::Depthwise;
+  layer.conv->activation = activation_of(op.activation);
+  layer.headroom = static_cast<schema::Headroom>(packed.headroom);
+  layer.residual = coding_of(op.residual);
+  layer.y = coding_of(op.y);
+
+  const auto image = [&](const View& view) {
+    return is_product ? rows_as_image(lowering, view) : as_image(lowering, view);
+  };
+  const auto vector = [&](Value value) {
+    return value ? padded_vector(lowering, *tensor_of(value), groups) : View{};
+  };
+  const std::vector<View> reads = {image(lowering.view(node.input(kX))),
+                                   packed.weights,
+                                   vector(node.input(kBias)),
+                                   image(residual_of(lowering, node)),
+                                   packed.column_sums,
+                                   vector(node.input(IntegerLayer::kOffsets)),
+                                   vector(depthwise ? Value{} : weight_zeros),
+                                   vector(node.input(IntegerLayer::kScales)),
+                                   lowering.view(node.input(IntegerLayer::kXZero)),
+                                   lowering.view(node.input(IntegerLayer::kXScale))};
+  const View result =
+      image(lowering.allocate(y, is_product ? row_major(y.rank()) : channels_last(y.rank())));
+  lowering.emit(std::move(layer), reads, {result}).arguments =
+      padding(op.window, &WindowAxis::pad_before);
+}
+
+template <>
+void lower_node(Lowering& lowering, const Node& node, const IntegerPool& op) {
+  schema::PoolT& pool = *emit_pool(lowering, node, op.pool).operation.AsPool();
+  pool.x = coding_of(op.x);
+  pool.y = coding_of(op.y);
+}
+
+}  // namespace nnplay::converter

@@ -1,0 +1,152 @@
+/* The integer kernels in plain C. */
+#include "kernels/integer.h"
+
+#include <math.h>
+
+#include "kernels/portable/epilogue.h"
+#include "kernels/portable/integer_epilogue.h"
+
+/* Adds one row of a times a panel to `sums`. Callers pass a constant `width`. */
+static inline void nnp_sum_integer_panel(const nnp_integer_product* product, int64_t row,
+                                         const int8_t* panel, int width, uint32_t* sums) {
+  for (int64_t run = 0; run < product->runs; ++run) {
+    const uint8_t* a = product->a[run * product->rows + row] + product->a_offset;
+    for (int64_t k = 0; k < product->run_length; k += NNP_LANE_TERMS) {
+      for (int j = 0; j < width; ++j, panel += NNP_LANE_TERMS) {
+        sums[j] += (uint32_t)(a[k] * panel[0] + a[k + 1] * panel[1] + a[k + 2] * panel[2] +
+                              a[k + 3] * panel[3]);
+      }
+    }
+  }
+}
+
+static void nnp_multiply_integers(const nnp_integer_product* product) {
+  const int64_t depth = product->runs * product->run_length;
+  for (int64_t column = 0; column < product->columns; column += NNP_PANEL_WIDTH) {
+    const int8_t* panel = product->b + column * depth;
+    const int64_t left = product->columns - column;
+    const int64_t width = nnp_panel_width(product->columns, column);
+    for (int64_t row = 0; row < product->rows; ++row) {
+      uint32_t sums[NNP_PANEL_WIDTH];
+      for (int64_t j = 0; j < width; ++j) {
+        sums[j] = (uint32_t)-product->a_zero * (uint32_t)product->column_sums[column + j];
+      }
+      if (width == NNP_PANEL_WIDTH) {
+        nnp_sum_integer_panel(product, row, panel, NNP_PANEL_WIDTH, sums);
+      } else {
+        nnp_sum_integer_panel(product, row, panel, NNP_NARROW_PANEL_WIDTH, sums);
+      }
+      nnp_finish_integer_sums(&product->epilogue, row, column, sums, left < width ? left : width);
+    }
+  }
+}
+
+/* Computes the channels of one panel for one pixel. */
+static void nnp_convolve_integer_panel(const nnp_integer_depthwise* job,
+                                       const uint8_t* const* lines,
+                                       const nnp_integer_epilogue* epilogue, int64_t pixel,
+                                       int64_t channel) {
+  const int16_t* panel = job->weights + channel * job->window_lines * job->taps;
+  const int64_t width = nnp_panel_width(job->channels, channel);
+  const int64_t count = job->channels - channel < width ? job->channels - channel : width;
+  uint32_t sums[NNP_PANEL_WIDTH] = {0};
+  for (int64_t line = 0; line < job->window_lines; ++line) {
+    if (!lines[line]) continue;
+    for (int64_t tap = 0; tap < job->taps; ++tap) {
+      const int64_t at = job->first + pixel * job->stride + tap * job->dilation;
+      if (at < 0 || at >= job->x_width) continue;
+      const uint8_t* x = lines[line] + at * job->x_stride + channel;
+      const int16_t* weights = panel + (line * job->taps + tap) * width;
+      for (int64_t j = 0; j < count; ++j) sums[j] += (uint32_t)((x[j] - job->x_zero) * weights[j]);
+    }
+  }
+  nnp_finish_integer_sums(epilogue, pixel, channel, sums, count);
+}
+
+static void nnp_convolve_integer_depthwise(const nnp_integer_depthwise* job) {
+  const int64_t y_size = job->epilogue.scales ? 1 : (int64_t)sizeof(int32_t);
+  for (int64_t row = 0; row < job->rows; ++row) {
+    nnp_integer_epilogue epilogue = job->epilogue;
+    epilogue.y = (uint8_t*)epilogue.y + row * job->y_row_stride * y_size;
+    if (epilogue.residual) epilogue.residual += row * job->residual_row_stride;
+    for (int64_t pixel = 0; pixel < job->pixels; ++pixel) {
+      for (int64_t channel = 0; channel < job->channels; channel += NNP_PANEL_WIDTH) {
+        nnp_convolve_integer_panel(job, job->lines + row * job->window_lines, &epilogue, pixel,
+                                   channel);
+      }
+    }
+  }
+}
+
+static void nnp_sum_rows(const nnp_integer_product* product, int32_t* sums) {
+  for (int64_t row = 0; row < product->rows; ++row) {
+    uint32_t sum = 0;
+    for (int64_t run = 0; run < product->runs; ++run) {
+      const uint8_t* a = product->a[run * product->rows + row] + product->a_offset;
+      for (int64_t k = 0; k < product->run_length; ++k) sum += a[k];
+    }
+    sums[row] = (int32_t)sum;
+  }
+}
+
+static void nnp_scale_sums(const nnp_scaled_sums* job) {
+  for (int64_t row = 0; row < job->rows; ++row) {
+    for (int64_t column = 0; column < job->columns; column += NNP_PANEL_WIDTH) {
+      const int64_t left = job->columns - column;
+      const int64_t count = left < NNP_PANEL_WIDTH ? left : NNP_PANEL_WIDTH;
+      float values[NNP_PANEL_WIDTH];
+      for (int64_t j = 0; j < count; ++j) {
+        uint32_t sum = (uint32_t)job->sums[row * job->sums_stride + column + j];
+        if (job->row_terms) {
+          sum -= (uint32_t)job->row_terms[row] * (uint32_t)job->column_terms[column + j];
+        }
+        values[j] = (float)(int32_t)sum * job->scales[column + j] * job->row_scales[row];
+      }
+      nnp_finish_sums(&job->epilogue, row, column, values, count);
+    }
+  }
+}
+
+static void nnp_quantize(const nnp_rows* block, nnp_coding coding, const float* x, uint8_t* y) {
+  for (int64_t row = 0; row < block->rows; ++row) {
+    for (int64_t j = 0; j < block->columns; ++j) {
+      y[row * block->y_stride + j] =
+          nnp_to_byte(x[row * block->x_stride + j] / coding.scale, coding.zero, 0, UINT8_MAX);
+    }
+  }
+}
+
+static void nnp_dequantize(const nnp_rows* block, nnp_coding coding, const uint8_t* x, float* y) {
+  for (int64_t row = 0; row < block->rows; ++row) {
+    for (int64_t j = 0; j < block->columns; ++j) {
+      y[row * block->y_stride + j] =
+          (float)(x[row * block->x_stride + j] - coding.zero) * coding.scale;
+    }
+  }
+}
+
+static void nnp_quantize_rows(const nnp_rows* block, const float* x, uint8_t* y, float* scales,
+                              int32_t* zeros) {
+  const nnp_rows one = {1, block->columns, 0, 0};
+  for (int64_t row = 0; row < block->rows; ++row) {
+    const float* numbers = x + row * block->x_stride;
+    float lowest = 0;
+    float highest = 0;
+    int finite = 1;
+    for (int64_t j = 0; j < block->columns; ++j) {
+      lowest = numbers[j] < lowest ? numbers[j] : lowest;
+      highest = numbers[j] > highest ? numbers[j] : highest;
+      finite &= isfinite(numbers[j]) != 0;
+    }
+    const nnp_coding coding = nnp_coding_for(lowest, highest, finite);
+    nnp_quantize(&one, coding, numbers, y + row * block->y_stride);
+    scales[row] = coding.scale;
+    zeros[row] = coding.zero;
+  }
+}
+
+const nnp_integer_kernels nnp_portable_integer = {
+    nnp_multiply_integers, nnp_convolve_integer_depthwise,
+    nnp_sum_rows,          nnp_scale_sums,
+    nnp_quantize,          nnp_dequantize,
+    nnp_quantize_rows};

@@ -1,0 +1,178 @@
+// The direct IntegerLayer: a product whose rows are the pixels of y, cut into tasks and blocks.
+#include <algorithm>
+
+#include "src/steps/integer_layer.h"
+#include "src/steps/integer_output.h"
+#include "src/steps/integer_rows.h"
+#include "src/steps/loops.h"
+
+namespace nnplay::player {
+namespace {
+
+/// The bytes of a block's rows, which stay in L2 while the weights stream past.
+constexpr int64_t kBlockBytes = int64_t{128} * 1024;
+constexpr int64_t kRowMultiple = 24;
+constexpr int64_t kMostBlockRows = 240;
+/// A detour takes this many columns at a time, so that its sums stay in the cache.
+constexpr int64_t kDetourColumns = 64;
+/// One core's time for a multiply-add, and for bringing in a weight.
+constexpr double kMultiplyNs = 0.01;
+constexpr double kWeightNs = 0.03;
+
+class IntegerProduct final : public Step {
+ public:
+  explicit IntegerProduct(const schema::IntegerLayer& operation)
+      : rows_(*operation.conv()),
+        output_(operation),
+        groups_(operation.conv()->groups()),
+        headroom_(static_cast<nnp_headroom>(operation.headroom())) {}
+
+  void bind(Binder& binder) override {
+    const Tensor x = binder.read(kIntegerX);
+    const Tensor weights = binder.read(kIntegerWeights);
+    codes_rows_ = x.type == ElementType::F32;
+    output_.bind(binder, groups_, codes_rows_);
+    const Tensor& y = output_.y();
+    rows_.bind(binder, x, y);
+    depth_ = nnp_padded_terms(rows_.terms());
+    const int64_t size = checked_mul(checked_mul(depth_, nnp_padded_columns(columns())), groups_);
+    require(weights.type == ElementType::I8 && weights.rank == 1 && weights.extent[0] == size &&
+                weights.contiguous(0) && output_.has_column_sums(),
+            "an integer layer's weights must be int8 of the size that their panels take, with "
+            "their column sums");
+    weights_ = weights.address;
+    flops_ = checked_mul(y.elements(), checked_mul(rows_.terms(), 2));
+    if (y.elements() == 0) return;
+
+    lines_ = {};
+    for (int axis = 0; axis < y.rank - 1; ++axis) {
+      lines_.push(y.extent[axis], {rows_.pointwise() ? x.stride[axis] : 0,
+                                   output_.residual().stride[axis], y.stride[axis]});
+    }
+    line_ = lines_.pop();
+    const int64_t fitting = kBlockBytes / std::max<int64_t>(depth_, 1) / kRowMultiple;
+    block_rows_ =
+        std::min(std::clamp(fitting * kRowMultiple, kRowMultiple, kMostBlockRows), line_.extent);
+    choose_split(binder.threads());
+    sums_start_ = whole_lines(block_rows_ * int64_t{sizeof(float) + sizeof(int32_t)});
+    rows_start_ = sums_start_ + whole_lines(output_.scratch_bytes(block_rows_, kDetourColumns));
+    binder.need_scratch(checked_add(rows_start_, rows_.scratch_bytes(block_rows_)));
+  }
+
+  void run(const Frame& frame) override {
+    frame.parallel_for(row_split_.tasks * panel_split_.tasks,
+                       [&](int64_t task, int thread) { run_task(frame, task, thread); });
+  }
+
+  std::string describe() const override {
+    return rows_.geometry().describe() + (codes_rows_ ? " dynamic" : " direct");
+  }
+  int64_t flops() const override { return flops_; }
+
+ private:
+  enum Operand { kX, kResidual, kY, kOperands };
+  using Lines = Loops<kOperands>;
+
+  int64_t columns() const { return output_.group_columns(); }
+
+  void choose_split(int threads) {
+    const int64_t rows = lines_.trips() * line_.extent;
+    const int64_t panels = divide_up(columns(), NNP_PANEL_WIDTH);
+    const double weights = static_cast<double>(depth_ + 1) * columns() * groups_;
+    const double ns = weights * (kMultiplyNs * rows + kWeightNs);
+    // Each task reads all of the operand that is not cut, so cut the larger one.
+    const bool by_panels = columns() > rows && panels >= threads;
+    row_split_ = Split(rows, ns / rows, by_panels ? 1 : threads);
+    panel_split_ = Split(panels, ns / panels, by_panels ? threads : 1);
+  }
+
+  void run_task(const Frame& frame, int64_t task, int thread) const {
+    const int64_t part = task % panel_split_.tasks;
+    const int64_t first_column = panel_split_.begin(part) * NNP_PANEL_WIDTH;
+    const int64_t end_column = std::min(panel_split_.end(part) * NNP_PANEL_WIDTH, columns());
+    int64_t row = row_split_.begin(task / panel_split_.tasks);
+    const int64_t end = row_split_.end(task / panel_split_.tasks);
+    lines_.for_each(row / line_.extent, divide_up(end, line_.extent), [&](Lines::Offsets line) {
+      const int64_t line_start = row - row % line_.extent;
+      const int64_t stop = std::min(end, line_start + line_.extent);
+      while (row < stop) {
+        const int64_t rows = divide_up(stop - row, divide_up(stop - row, block_rows_));
+        const auto at = [&](Operand operand) {
+          return line[operand] + (row - line_start) * line_.stride[operand];
+        };
+        run_block(frame, {row, rows, at(kX), line_.stride[kX]},
+                  {at(kResidual), line_.stride[kResidual], at(kY), line_.stride[kY]}, first_column,
+                  end_column, frame.scratch(thread));
+        row += rows;
+      }
+    });
+  }
+
+  void run_block(const Frame& frame, const IntegerRows::Block& rows,
+                 const LayerOutput::Place& place, int64_t first_column, int64_t end_column,
+                 std::byte* scratch) const {
+    const nnp_integer_kernels& kernels = *frame.kernels->integer;
+    auto* row_scales = reinterpret_cast<float*>(scratch);
+    auto* row_terms = reinterpret_cast<int32_t*>(row_scales + block_rows_);
+    auto* sums = reinterpret_cast<int32_t*>(scratch + sums_start_);
+    const bool detours = output_.detours();
+    if (detours && !codes_rows_) std::fill_n(row_scales, rows.rows, output_.x_scale(frame));
+
+    nnp_integer_product product{.a_zero = output_.x_zero(frame), .headroom = headroom_};
+    for (int64_t group = 0; group < groups_; ++group) {
+      rows_.find(frame, rows, group, scratch + rows_start_, product, row_scales, row_terms);
+      if (output_.has_weight_zeros()) sum_centred_rows(kernels, product, row_terms);
+      const bool has_terms = codes_rows_ || output_.has_weight_zeros();
+      for (int64_t column = first_column; column < end_column; column += product.columns) {
+        product.columns = std::min(end_column - column, detours ? kDetourColumns : columns());
+        const IntegerOutput::Block block{place, rows.rows, group, column, product.columns};
+        product.b =
+            frame.at<int8_t>(weights_) + (group * nnp_padded_columns(columns()) + column) * depth_;
+        product.column_sums = output_.column_sums(frame, block);
+        product.epilogue = output_.epilogue(frame, block, scratch + sums_start_);
+        kernels.multiply(&product);
+        if (!detours) continue;
+        output_.finish(frame, block, {has_terms ? row_terms : nullptr, row_scales}, sums,
+                       reinterpret_cast<float*>(sums + block_rows_ * kDetourColumns));
+      }
+    }
+  }
+
+  /// The sums of (x - x_zero), of which each weight's zero is a factor.
+  void sum_centred_rows(const nnp_integer_kernels& kernels, const nnp_integer_product& product,
+                        int32_t* sums) const {
+    kernels.sum_rows(&product, sums);
+    const uint32_t zeros = static_cast<uint32_t>(depth_) * product.a_zero;
+    for (int64_t row = 0; row < product.rows; ++row) {
+      sums[row] = static_cast<int32_t>(sums[row] - zeros);
+    }
+  }
+
+  IntegerRows rows_;
+  IntegerOutput output_;
+  int64_t groups_;
+  nnp_headroom headroom_;
+  Address weights_;
+  bool codes_rows_ = false;
+  /// The terms of a sum, padded.
+  int64_t depth_ = 0;
+  int64_t flops_ = 0;
+
+  /// Pixels that are evenly spaced in every operand make a line; `lines_` finds each.
+  Lines lines_;
+  Lines::Loop line_;
+  int64_t block_rows_ = 0;
+  /// A thread's scratch holds the rows' scales and terms, a detour's sums, and then the rows.
+  int64_t sums_start_ = 0;
+  int64_t rows_start_ = 0;
+  Split row_split_;
+  Split panel_split_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> make_integer_product(const schema::IntegerLayer& operation) {
+  return std::make_unique<IntegerProduct>(operation);
+}
+
+}  // namespace nnplay::player
