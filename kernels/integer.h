@@ -32,6 +32,7 @@ typedef struct nnp_integer_epilogue {
   /* Null, or shaped like y. It may be the very memory of y. */
   const uint8_t* residual;
   int64_t residual_stride;
+  /* 255 times its scale is finite. */
   nnp_coding residual_coding;
   /* All three are from 0 to 255, and low <= high. */
   int32_t zero;
@@ -59,6 +60,8 @@ typedef struct nnp_integer_product {
   /* Of b, padded as the epilogue's scales are. */
   const int32_t* column_sums;
   nnp_integer_epilogue epilogue;
+  /* Null, or for each panel the headroom of each 8 of its rows, which may be more than all have. */
+  const uint8_t* headrooms;
 } nnp_integer_product;
 
 /* As nnp_depthwise, summing (x - x_zero) * weight. No weight is beyond -255 and 255. */

@@ -76,8 +76,9 @@ void IntegerOutput::bind(const Binder& binder, int64_t groups, bool codes_rows) 
   const bool clamps = activation_.function == NNP_Clamp && activation_.alpha <= activation_.beta;
   low_ = clamps ? nnp_to_byte(activation_.alpha, y_coding_.zero, 0, UINT8_MAX) : 0;
   high_ = clamps ? nnp_to_byte(activation_.beta, y_coding_.zero, 0, UINT8_MAX) : UINT8_MAX;
-  detours_ = detours_ || codes_rows || bias_ || x_scale_ || residual_.type == F32 ||
-             y_coding_.scale != 1 || (!clamps && activation_.function != NNP_Identity);
+  detours_ = detours_ || !std::isfinite(residual_coding_.scale * UINT8_MAX) || codes_rows ||
+             bias_ || x_scale_ || residual_.type == F32 || y_coding_.scale != 1 ||
+             (!clamps && activation_.function != NNP_Identity);
 }
 
 int64_t IntegerOutput::scratch_bytes(int64_t rows, int64_t columns) const {

@@ -1,0 +1,173 @@
+// The way between bytes, their sums and floats, and the table of the integer kernels.
+#include "kernels/integer.h"
+
+#include <algorithm>
+
+#include "kernels/portable/integer_epilogue.h"
+#include "kernels/simd/epilogue.h"
+#include "kernels/simd/fold.h"
+#include "kernels/simd/integer_epilogue.h"
+
+namespace nnplay::NNP_ISA {
+namespace {
+
+constexpr int kByteLanes = kByteVectors * kLanes;
+
+void multiply_integers(const nnp_integer_product* product) {
+  nnp_portable_integer.multiply(product);
+}
+
+void convolve_integer_depthwise(const nnp_integer_depthwise* depthwise) {
+  nnp_portable_integer.convolve_depthwise(depthwise);
+}
+
+void sum_rows(const nnp_integer_product* product, int32_t* sums) {
+  for (int64_t row = 0; row < product->rows; ++row) {
+    // Each lane adds up bytes of its own. The sum wraps, and so their order does not matter.
+    Integers lanes(0);
+    uint32_t sum = 0;
+    for (int64_t run = 0; run < product->runs; ++run) {
+      const uint8_t* a = product->a[run * product->rows + row] + product->a_offset;
+      for (int64_t k = 0; k < product->run_length; k += kLanes) lanes += load_bytes(a + k);
+    }
+    int32_t parts[kLanes];
+    store(parts, lanes);
+    for (const int32_t part : parts) sum += static_cast<uint32_t>(part);
+    sums[row] = static_cast<int32_t>(sum);
+  }
+}
+
+/// Scales `kVectors` of a row from `column` on. Of the last, only `last` lanes exist.
+template <int kVectors>
+[[gnu::always_inline]] inline void scale_vectors(const nnp_scaled_sums& job, int64_t row,
+                                                 int64_t column, int64_t last) {
+  const nnp_epilogue& epilogue = job.epilogue;
+  const auto at = [&](int v) { return column + int64_t{v} * kLanes; };
+  const auto whole = [&](int v) { return v + 1 < kVectors || last == kLanes; };
+  Integers sums[kVectors];
+  unrolled<kVectors>([&](int v) { sums[v] = load(job.sums + row * job.sums_stride + at(v)); });
+  if (job.row_terms != nullptr) {
+    const Integers term(job.row_terms[row]);
+    unrolled<kVectors>([&](int v) { sums[v] -= term * load(job.column_terms + at(v)); });
+  }
+  Vector values[kVectors];
+  const Vector scale(job.row_scales[row]);
+  unrolled<kVectors>(
+      [&](int v) { values[v] = to_floats(sums[v]) * load(job.scales + at(v)) * scale; });
+  if (epilogue.bias != nullptr) {
+    unrolled<kVectors>([&](int v) { values[v] += load(epilogue.bias + at(v)); });
+  }
+  if (epilogue.residual != nullptr) {
+    const float* residual = epilogue.residual + row * epilogue.residual_stride;
+    unrolled<kVectors>([&](int v) {
+      values[v] += whole(v) ? load(residual + at(v)) : load_first(residual + at(v), last);
+    });
+  }
+  activate_sums(epilogue.activation, values);
+  float* y = epilogue.y + row * epilogue.y_stride;
+  unrolled<kVectors>([&](int v) {
+    whole(v) ? store(y + at(v), values[v]) : store_first(y + at(v), values[v], last);
+  });
+}
+
+[[gnu::flatten]] void scale_sums(const nnp_scaled_sums* operands) {
+  // Enough to hide the tests of which operands there are.
+  constexpr int kVectors = 8;
+  constexpr int kWidth = kVectors * kLanes;
+  const nnp_scaled_sums job = *operands;
+  for (int64_t row = 0; row < job.rows; ++row) {
+    int64_t column = 0;
+    for (; column + kWidth <= job.columns; column += kWidth) {
+      scale_vectors<kVectors>(job, row, column, kLanes);
+    }
+    for (; column < job.columns; column += kLanes) {
+      scale_vectors<1>(job, row, column, std::min<int64_t>(job.columns - column, kLanes));
+    }
+  }
+}
+
+/// A block whose rows follow each other on both sides, as one row.
+nnp_rows joined(const nnp_rows& block) {
+  if (block.x_stride != block.columns || block.y_stride != block.columns) return block;
+  return {1, block.rows * block.columns, 0, 0};
+}
+
+[[gnu::flatten]] void quantize_row(const float* x, int64_t count, nnp_coding coding, uint8_t* y) {
+  const ByteRounder round(coding.zero, 0, UINT8_MAX);
+  const Vector scale(coding.scale);
+  const auto steps_of = [&](Vector numbers) {
+    const Vector steps = numbers / scale;
+    return xsimd::select(xsimd::isnan(steps), Vector(0.0F), steps);
+  };
+  int64_t j = 0;
+  for (; j + kByteLanes <= count; j += kByteLanes) {
+    const auto at = [&](int64_t v) { return steps_of(load(x + j + v * kLanes)); };
+    store_part<kByteVectors>(y + j, round(at(0), at(1), at(2), at(3)), 0);
+  }
+  for (; j + kLanes <= count; j += kLanes) {
+    const Vector steps = steps_of(load(x + j));
+    store_part<1>(y + j, round(steps, steps, steps, steps), 0);
+  }
+  for (; j < count; ++j) y[j] = nnp_to_byte(x[j] / coding.scale, coding.zero, 0, UINT8_MAX);
+}
+
+void quantize(const nnp_rows* rows, nnp_coding coding, const float* x, uint8_t* y) {
+  const nnp_rows block = joined(*rows);
+  for (int64_t row = 0; row < block.rows; ++row) {
+    quantize_row(x + row * block.x_stride, block.columns, coding, y + row * block.y_stride);
+  }
+}
+
+void dequantize(const nnp_rows* rows, nnp_coding coding, const uint8_t* x, float* y) {
+  const nnp_rows block = joined(*rows);
+  const ByteDecoder decode(coding);
+  for (int64_t row = 0; row < block.rows; ++row) {
+    const uint8_t* from = x + row * block.x_stride;
+    float* to = y + row * block.y_stride;
+    int64_t j = 0;
+    for (; j + kLanes <= block.columns; j += kLanes) store(to + j, decode(from + j));
+    for (; j < block.columns; ++j) to[j] = static_cast<float>(from[j] - coding.zero) * coding.scale;
+  }
+}
+
+nnp_coding coding_of_row(const float* x, int64_t count) {
+  Vector lowest(0.0F);
+  Vector highest(0.0F);
+  // x - x has no bit set unless x is not finite.
+  Vector flaws(0.0F);
+  const auto include = [&](Vector a, Vector b) {
+    lowest = xsimd::min(lowest, xsimd::min(a, b));
+    highest = xsimd::max(highest, xsimd::max(a, b));
+    flaws = flaws | (a - a) | (b - b);
+  };
+  int64_t j = 0;
+  for (; j + int64_t{2} * kLanes <= count; j += int64_t{2} * kLanes) {
+    include(load(x + j), load(x + j + kLanes));
+  }
+  for (; j < count; j += kLanes) {
+    include(load_first(x + j, std::min<int64_t>(count - j, kLanes)), Vector(0.0F));
+  }
+  const auto lower = [](Vector a, Vector b) { return xsimd::min(a, b); };
+  const auto higher = [](Vector a, Vector b) { return xsimd::max(a, b); };
+  return nnp_coding_for(first_lane(fold_lanes(lowest, lower)),
+                        first_lane(fold_lanes(highest, higher)), nan_lanes(flaws) == 0 ? 1 : 0);
+}
+
+void quantize_rows(const nnp_rows* block, const float* x, uint8_t* y, float* scales,
+                   int32_t* zeros) {
+  for (int64_t row = 0; row < block->rows; ++row) {
+    const float* numbers = x + row * block->x_stride;
+    const nnp_coding coding = coding_of_row(numbers, block->columns);
+    quantize_row(numbers, block->columns, coding, y + row * block->y_stride);
+    scales[row] = coding.scale;
+    zeros[row] = coding.zero;
+  }
+}
+
+}  // namespace
+
+extern const nnp_integer_kernels kIntegerKernels = {
+    multiply_integers, convolve_integer_depthwise, sum_rows, scale_sums, quantize, dequantize,
+    quantize_rows};
+
+}  // namespace nnplay::NNP_ISA
