@@ -7,12 +7,18 @@
 
 #include <stdint.h>
 
+#include "kernels/integer.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 /* Output pixel p, channel c is y[p * y_stride + c]. Its tap (d, h, w) is
  *   x[p * x_stride + d * tap_stride[0] + h * tap_stride[1] + w * tap_stride[2] + c].
- * There is at least one tap on each axis. */
+ * Floats have at least one tap on each axis, while a window of bytes may be empty. */
 typedef struct nnp_pool_run {
-  const float* x;
-  float* y;
+  const void* x;
+  void* y;
   int64_t pixels;
   int64_t channels;
   int64_t x_stride;
@@ -27,6 +33,19 @@ typedef struct nnp_pool_kernels {
   void (*max)(const nnp_pool_run* run);
   /* The sum of the taps over `divisor`. */
   void (*average)(const nnp_pool_run* run, float divisor);
+
+  /* The kernels that read bytes give the same bits in every set. */
+  void (*max_bytes)(const nnp_pool_run* run);
+  /* The exact sum of (tap - x.zero), times x.scale, over `divisor`. It is stored as a byte of the
+   * coding `y`, or as a float if that is null. */
+  void (*average_bytes)(const nnp_pool_run* run, float divisor, nnp_coding x, const nnp_coding* y);
 } nnp_pool_kernels;
+
+/* The other sets leave rare runs of bytes to this one. */
+extern const nnp_pool_kernels nnp_portable_pool;
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

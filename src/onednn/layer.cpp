@@ -78,6 +78,7 @@ std::optional<Layer> layer_of(const schema::MatMul& product, const Binder& binde
 
 std::optional<Layer> layer_of(const schema::Pool& pool, const Binder& binder) {
   Layer layer{.x = binder.read(0), .y = binder.write(0)};
+  if (layer.x.type != ElementType::F32) return std::nullopt;
   layer.groups = layer.y.extent[kChannels];
   read_window(*pool.window(), binder, layer);
   switch (pool.op()) {

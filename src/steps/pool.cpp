@@ -5,18 +5,24 @@
 #include <limits>
 
 #include "src/step.h"
+#include "src/steps/integer_output.h"
 #include "src/steps/loops.h"
 
 namespace nnplay::player {
 namespace {
 
 using schema::PoolOp;
+using enum ElementType;
 
 constexpr int kImageRank = 5;
 constexpr int kChannelAxis = 4;
 constexpr double kNsPerTap = 0.05;
+/// The maximum of bytes has four times the lanes.
+constexpr double kNsPerByteMaxTap = 0.015;
 /// A bound on extents, paddings and windows under which sums of a few of them cannot overflow.
 constexpr int64_t kLargestSpan = int64_t{1} << 60;
+/// The same for the sum of a window of bytes.
+constexpr double kMostByteTaps = 0x1p54;
 
 /// What is left of one window on one axis.
 struct Clipped {
@@ -77,7 +83,7 @@ struct Axis {
 
 class PoolStep final : public Step {
  public:
-  explicit PoolStep(const schema::Pool& operation) : op_(operation.op()) {
+  explicit PoolStep(const schema::Pool& operation) : operation_(operation), op_(operation.op()) {
     require(op_ <= PoolOp::Sum, "a pooling is of a known kind");
     require(operation.window()->size() == axes_.size(), "a window has three axes");
     for (size_t i = 0; i < axes_.size(); ++i) {
@@ -92,10 +98,10 @@ class PoolStep final : public Step {
     const Tensor x = binder.read(0);
     const Tensor y = binder.write(0);
     for (const Tensor* image : {&x, &y}) {
-      require(image->type == ElementType::F32 && image->rank == kImageRank &&
-                  image->contiguous(kChannelAxis),
-              "a pooling takes images of float32 with contiguous channels");
+      require(image->rank == kImageRank && image->contiguous(kChannelAxis),
+              "a pooling takes images with contiguous channels");
     }
+    bind_types(x.type, y.type);
     require(x.extent[0] == y.extent[0] && x.extent[kChannelAxis] == y.extent[kChannelAxis],
             "a pooling keeps the batch and the channels");
     x_ = x.address;
@@ -114,6 +120,7 @@ class PoolStep final : public Step {
       axis.find_inner_outputs();
       window_taps_ *= static_cast<double>(std::min(axis.taps, axis.inputs));
     }
+    require(x_type_ != U8 || window_taps_ <= kMostByteTaps, "sizes must fit in 64 bits");
     split_ = {};
     if (y.elements() == 0) return;
 
@@ -121,8 +128,9 @@ class PoolStep final : public Step {
     rows_.push(y.extent[0], {x.stride[0], y.stride[0], 0, 0});
     rows_.push(y.extent[1], {0, y.stride[1], 1, 0});
     rows_.push(y.extent[2], {0, y.stride[2], 0, 1});
-    split_ = Split(y.elements() / channels_,
-                   kNsPerTap * window_taps_ * static_cast<double>(channels_), binder.threads());
+    const double tap_ns = x_type_ == U8 && op_ == PoolOp::Max ? kNsPerByteMaxTap : kNsPerTap;
+    split_ = Split(y.elements() / channels_, tap_ns * window_taps_ * static_cast<double>(channels_),
+                   binder.threads());
   }
 
   void run(const Frame& frame) override {
@@ -154,19 +162,31 @@ class PoolStep final : public Step {
   using Row = Loops<4>::Offsets;
   enum { kX, kY, kDepth, kHeight };
 
+  void bind_types(ElementType x, ElementType y) {
+    const bool averages_bytes = x == U8 && op_ != PoolOp::Max;
+    require((x == F32 || x == U8) && (y == x || (averages_bytes && y == F32)),
+            "a pooling keeps float32 or bytes, or makes a float32 average of bytes");
+    x_type_ = x;
+    y_type_ = y;
+    if (averages_bytes) x_coding_ = checked_coding(operation_.x());
+    if (averages_bytes && y == U8) y_coding_ = checked_coding(operation_.y());
+  }
+
   /// Pools the pixels from `begin` up to `end` of one row.
   void pool_row(const Frame& frame, const Row& row, int64_t begin, int64_t end) const {
     const bool counts_padding = op_ == PoolOp::AverageWithPadding;
     const Clipped d = axes_[0].clip(row[kDepth], counts_padding);
     const Clipped h = axes_[1].clip(row[kHeight], counts_padding);
     const Axis& across = axes_[2];
+    const int64_t x_size = size_of(x_type_);
+    const int64_t y_size = size_of(y_type_);
     for (int64_t pixel = begin, pixels = 0; pixel < end; pixel += pixels) {
       const bool inner = pixel >= across.inner_begin && pixel < across.inner_end;
       pixels = inner ? std::min(across.inner_end, end) - pixel : 1;
       const Clipped w = across.clip(pixel, counts_padding);
       nnp_pool_run run = {
-          .x = frame.at<float>(x_) + (row[kX] + d.offset + h.offset + w.offset),
-          .y = frame.at<float>(y_) + (row[kY] + pixel * across.y_stride),
+          .x = frame.at(x_) + (row[kX] + d.offset + h.offset + w.offset) * x_size,
+          .y = frame.at(y_) + (row[kY] + pixel * across.y_stride) * y_size,
           .pixels = pixels,
           .channels = channels_,
           .x_stride = across.x_distance(across.stride),
@@ -186,10 +206,14 @@ class PoolStep final : public Step {
       run.channels *= run.pixels;
       run.pixels = 1;
     }
-    if (run.taps[0] == 0 || run.taps[1] == 0 || run.taps[2] == 0) {
+    if (x_type_ == U8 && op_ == PoolOp::Max) {
+      kernels.max_bytes(&run);
+    } else if (x_type_ == U8) {
+      kernels.average_bytes(&run, divisor, x_coding_, y_type_ == U8 ? &y_coding_ : nullptr);
+    } else if (run.taps[0] == 0 || run.taps[1] == 0 || run.taps[2] == 0) {
       const float nothing = op_ == PoolOp::Max ? -std::numeric_limits<float>::infinity() : 0;
       for (int64_t pixel = 0; pixel < run.pixels; ++pixel) {
-        std::fill_n(run.y + pixel * run.y_stride, run.channels, nothing);
+        std::fill_n(static_cast<float*>(run.y) + pixel * run.y_stride, run.channels, nothing);
       }
     } else if (op_ == PoolOp::Max) {
       kernels.max(&run);
@@ -198,10 +222,15 @@ class PoolStep final : public Step {
     }
   }
 
+  const schema::Pool& operation_;
   PoolOp op_;
   std::array<Axis, 3> axes_;
   Address x_;
   Address y_;
+  ElementType x_type_ = F32;
+  ElementType y_type_ = F32;
+  nnp_coding x_coding_{};
+  nnp_coding y_coding_{};
   int64_t channels_ = 0;
   double window_taps_ = 0;
   Loops<4> rows_;

@@ -198,6 +198,19 @@ TEST_F(OneDnn, PoolingsMatchOrAreDeclined) {
   }
 }
 
+TEST_F(OneDnn, APoolingOfBytesIsDeclined) {
+  PlacedLayer layer;
+  schema::PoolT pool;
+  pool.op = schema::PoolOp::Max;
+  pool.window = {{1, 1, 1}, {2, 2, 1}, {2, 2, 1}};
+  const auto x = layer.view(Memory::Arena, {1, 1, 8, 8, 16}, {0, 0, 128, 16, 1}, ElementType::U8);
+  const auto y = layer.view(Memory::Arena, {1, 1, 4, 4, 16}, {0, 0, 64, 16, 1}, ElementType::U8);
+  layer.set_step(std::move(pool), {x}, y, Sizes(6));
+  Player player(layer.load());
+  layer.play(player);
+  EXPECT_EQ(PlacedLayer::runs_on(player), "native");
+}
+
 TEST_F(OneDnn, DenormalsAreFlushedOnEveryThread) {
   PlacedLayer layer = volume_layer();
   std::ranges::fill(layer.weights, 1e-20F);

@@ -23,7 +23,8 @@ class PlacedLayer {
     return view(memory, extents, strides);
   }
 
-  schema::Operand view(Memory memory, const Sizes& extents, const Sizes& strides) {
+  schema::Operand view(Memory memory, const Sizes& extents, const Sizes& strides,
+                       ElementType type = ElementType::F32) {
     const size_t first_axis = p_.program.axes.size();
     int64_t floats = 1;
     for (size_t axis = 0; axis < extents.size(); ++axis) {
@@ -34,8 +35,8 @@ class PlacedLayer {
     const Register offset = p_.number(std::ssize(data) * 4);
     data.resize(data.size() + floats);
     for (float& value : std::span(data).last(floats)) value = uniform_(random_);
-    return {memory, ElementType::F32, static_cast<uint8_t>(extents.size()),
-            0,      offset,           static_cast<uint32_t>(first_axis)};
+    return {memory, type,   static_cast<uint8_t>(extents.size()),
+            0,      offset, static_cast<uint32_t>(first_axis)};
   }
 
   template <class Operation>

@@ -88,6 +88,7 @@ class Strided {
     switch (tensor_.type) {
       case ElementType::F32: return visit(at<float>(index));
       case ElementType::F64: return visit(at<double>(index));
+      case ElementType::U8: return visit(at<uint8_t>(index));
       case ElementType::I8: return visit(at<int8_t>(index));
       case ElementType::I16: return visit(at<int16_t>(index));
       case ElementType::I32: return visit(at<int32_t>(index));
