@@ -50,7 +50,8 @@ Compiled compile(const std::string& path, const ConvertOptions& options,
     remove_dead_nodes(graph);
     decode_weights(graph);
   } else {
-    summary.rewrites = optimise(graph);
+    optimise(graph, summary.rewrites);
+    run_last_passes(graph, summary.rewrites);
   }
 
   if (after_passes) after_passes(model, graph, interface);

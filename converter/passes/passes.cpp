@@ -36,34 +36,45 @@ namespace nnplay::converter {
   X(decode_weights) \
   X(merge_products) \
   X(repeat_channels) \
-  X(fold_shuffles) \
+  X(fold_shuffles)
+
+// These hide layers and functions from the others, and from the quantiser.
+#define NNP_LAST_PASSES(X) \
   X(scale_weights) \
   X(fuse_maps)
 // clang-format on
 
 #define NNP_DECLARE(pass) int64_t pass(Graph& graph);
 NNP_PASSES(NNP_DECLARE)  // NOLINT(readability-redundant-declaration)
+NNP_LAST_PASSES(NNP_DECLARE)
 
 namespace {
 
-void collect_graphs(Graph& graph, std::vector<Graph*>& graphs) {
-  graphs.push_back(&graph);
+/// No pass adds or removes a subgraph.
+std::vector<Graph*> graphs_in(Graph& graph) {
+  std::vector<Graph*> graphs = {&graph};
   for (const Node* node : graph.nodes()) {
-    for (const auto& subgraph : node->subgraphs) collect_graphs(*subgraph, graphs);
+    for (const auto& subgraph : node->subgraphs) {
+      const std::vector<Graph*> inner = graphs_in(*subgraph);
+      graphs.insert(graphs.end(), inner.begin(), inner.end());
+    }
   }
+  return graphs;
 }
 
 }  // namespace
 
-std::map<std::string, int64_t> optimise(Graph& graph) {
-  std::map<std::string, int64_t> rewrites;
-  // No pass adds or removes a subgraph.
-  std::vector<Graph*> graphs;
-  collect_graphs(graph, graphs);
 #define NNP_RUN(pass) \
   for (Graph * each : graphs) rewrites[#pass] += pass(*each);
+
+void optimise(Graph& graph, Rewrites& rewrites) {
+  const std::vector<Graph*> graphs = graphs_in(graph);
   NNP_PASSES(NNP_RUN)
-  return rewrites;
+}
+
+void run_last_passes(Graph& graph, Rewrites& rewrites) {
+  const std::vector<Graph*> graphs = graphs_in(graph);
+  NNP_LAST_PASSES(NNP_RUN)
 }
 
 }  // namespace nnplay::converter

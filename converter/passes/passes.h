@@ -9,8 +9,12 @@
 
 namespace nnplay::converter {
 
-/// Runs them all, in subgraphs too, and returns how many rewrites each made.
-std::map<std::string, int64_t> optimise(Graph& graph);
+/// How many rewrites each pass has made.
+using Rewrites = std::map<std::string, int64_t>;
+
+/// Both run in subgraphs too. The first may be repeated, and the second comes once, at the end.
+void optimise(Graph& graph, Rewrites& rewrites);
+void run_last_passes(Graph& graph, Rewrites& rewrites);
 
 /// Comes before those, where size matters more than speed.
 int64_t share_tied_tables(Graph& graph);
