@@ -1,5 +1,6 @@
 // How the layers that compute in integers are lowered, and their weights packed.
 #include <algorithm>
+#include <span>
 
 #include "converter/builder/builder.h"
 #include "converter/graph/quantized_primitives.h"
@@ -50,15 +51,29 @@ class Matrices {
   int64_t start_;
 };
 
-bool has_headroom(const std::vector<int8_t>& column, nnp_headroom headroom) {
-  std::vector<int> positive(column.size());
-  std::vector<int> negative(column.size());
-  for (int64_t row = 0; row < std::ssize(column); ++row) {
-    int& sum = (column[row] > 0 ? positive : negative)[nnp_headroom_group(headroom, row)];
-    sum += std::abs(column[row]);
+/// Of NNP_TERM_MULTIPLE weights of a column, or the fewer that end it.
+bool has_headroom(std::span<const int8_t> terms, nnp_headroom headroom) {
+  int positive[NNP_TERM_MULTIPLE] = {};
+  int negative[NNP_TERM_MULTIPLE] = {};
+  int64_t row = 0;
+  for (const int8_t term : terms) {
+    int& sum = (term > 0 ? positive : negative)[nnp_headroom_group(headroom, row++)];
+    sum += std::abs(term);
     if (sum > NNP_HEADROOM_LIMIT) return false;
   }
   return true;
+}
+
+/// Lowers each of a panel's `headrooms` to what one more of its columns has.
+void limit_headrooms(std::span<const int8_t> column, uint8_t* headrooms) {
+  for (size_t row = 0; row < column.size(); row += NNP_TERM_MULTIPLE, ++headrooms) {
+    const auto terms =
+        column.subspan(row, std::min<size_t>(NNP_TERM_MULTIPLE, column.size() - row));
+    while (*headrooms != NNP_NO_HEADROOM &&
+           !has_headroom(terms, static_cast<nnp_headroom>(*headrooms))) {
+      --*headrooms;
+    }
+  }
 }
 
 /// A constant vector with each group padded as a packed 1 x n matrix is.
@@ -78,6 +93,7 @@ struct PackedWeights {
   View weights;
   View column_sums;
   nnp_headroom headroom = NNP_NO_HEADROOM;
+  View headrooms;
 };
 
 PackedWeights pack_direct(Lowering& lowering, const Matrices& matrices, int64_t groups) {
@@ -85,7 +101,9 @@ PackedWeights pack_direct(Lowering& lowering, const Matrices& matrices, int64_t 
   const int64_t n = matrices.columns();
   std::vector<int8_t> panels(matrices.padded_columns() * depth);
   std::vector<int64_t> sums;
-  nnp_headroom headroom = NNP_QUAD_HEADROOM;
+  const int64_t group_panels = (n + NNP_PANEL_WIDTH - 1) / NNP_PANEL_WIDTH;
+  const int64_t panel_headrooms = depth / NNP_TERM_MULTIPLE;
+  std::vector<uint8_t> headrooms(groups * group_panels * panel_headrooms, NNP_QUAD_HEADROOM);
   matrices.for_each_column([&](int64_t group, int64_t column, const std::vector<int8_t>& codes) {
     const int64_t lane = column % NNP_PANEL_WIDTH;
     const int64_t width = nnp_panel_width(n, column - lane);
@@ -95,12 +113,19 @@ PackedWeights pack_direct(Lowering& lowering, const Matrices& matrices, int64_t 
       panel[nnp_integer_position(row, lane, width)] = codes[row];
       sums.back() += codes[row];
     }
-    while (headroom != NNP_NO_HEADROOM && !has_headroom(codes, headroom)) {
-      headroom = headroom == NNP_QUAD_HEADROOM ? NNP_PAIR_HEADROOM : NNP_NO_HEADROOM;
-    }
+    const int64_t number = group * group_panels + column / NNP_PANEL_WIDTH;
+    limit_headrooms(codes, headrooms.data() + number * panel_headrooms);
   });
-  return {lowering.add_constant({I8, {std::ssize(panels)}, panels.data()}),
-          padded_vector(lowering, Tensor::of_integers(sums, I32), groups), headroom};
+  PackedWeights packed{lowering.add_constant({I8, {std::ssize(panels)}, panels.data()}),
+                       padded_vector(lowering, Tensor::of_integers(sums, I32), groups)};
+  if (headrooms.empty()) return packed;
+  const auto [least, most] = std::ranges::minmax(headrooms);
+  packed.headroom = static_cast<nnp_headroom>(least);
+  // Weights that were quantised with no thought of headroom still have it in most places.
+  if (most > least) {
+    packed.headrooms = lowering.add_constant({U8, {std::ssize(headrooms)}, headrooms.data()});
+  }
+  return packed;
 }
 
 PackedWeights pack_depthwise(Lowering& lowering, const Matrices& matrix, Value zeros) {
@@ -172,7 +197,8 @@ void lower_node(Lowering& lowering, const Node& node, const IntegerLayer& op) {
                                    vector(depthwise ? Value{} : weight_zeros),
                                    vector(node.input(IntegerLayer::kScales)),
                                    lowering.view(node.input(IntegerLayer::kXZero)),
-                                   lowering.view(node.input(IntegerLayer::kXScale))};
+                                   lowering.view(node.input(IntegerLayer::kXScale)),
+                                   packed.headrooms};
   const View result =
       image(lowering.allocate(y, is_product ? row_major(y.rank()) : channels_last(y.rank())));
   lowering.emit(std::move(layer), reads, {result}).arguments =

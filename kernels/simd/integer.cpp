@@ -7,15 +7,12 @@
 #include "kernels/simd/epilogue.h"
 #include "kernels/simd/fold.h"
 #include "kernels/simd/integer_epilogue.h"
+#include "kernels/simd/integer_tiles.h"
 
 namespace nnplay::NNP_ISA {
 namespace {
 
 constexpr int kByteLanes = kByteVectors * kLanes;
-
-void multiply_integers(const nnp_integer_product* product) {
-  nnp_portable_integer.multiply(product);
-}
 
 void convolve_integer_depthwise(const nnp_integer_depthwise* depthwise) {
   nnp_portable_integer.convolve_depthwise(depthwise);

@@ -17,7 +17,8 @@ enum IntegerRead {
   kWeightZeros,
   kScales,
   kXZero,
-  kXScale
+  kXScale,
+  kHeadrooms
 };
 
 /// Rejects a Coding that is absent, or whose scale is not finite and positive.

@@ -41,6 +41,12 @@ class IntegerProduct final : public Step {
             "an integer layer's weights must be int8 of the size that their panels take, with "
             "their column sums");
     weights_ = weights.address;
+    const Tensor headrooms = binder.optional_read(kHeadrooms);
+    require(!headrooms ||
+                (headrooms.type == ElementType::U8 && headrooms.rank == 1 &&
+                 headrooms.extent[0] == headrooms_before(groups_, 0) && headrooms.contiguous(0)),
+            "an integer layer's headrooms must be a byte for each 8 rows of each panel");
+    headrooms_ = headrooms.address;
     flops_ = checked_mul(y.elements(), checked_mul(rows_.terms(), 2));
     if (y.elements() == 0) return;
 
@@ -74,16 +80,19 @@ class IntegerProduct final : public Step {
   using Lines = Loops<kOperands>;
 
   int64_t columns() const { return output_.group_columns(); }
+  int64_t panels() const { return divide_up(columns(), NNP_PANEL_WIDTH); }
+  int64_t headrooms_before(int64_t group, int64_t column) const {
+    return (group * panels() + column / NNP_PANEL_WIDTH) * (depth_ / NNP_TERM_MULTIPLE);
+  }
 
   void choose_split(int threads) {
     const int64_t rows = lines_.trips() * line_.extent;
-    const int64_t panels = divide_up(columns(), NNP_PANEL_WIDTH);
     const double weights = static_cast<double>(depth_ + 1) * columns() * groups_;
     const double ns = weights * (kMultiplyNs * rows + kWeightNs);
     // Each task reads all of the operand that is not cut, so cut the larger one.
-    const bool by_panels = columns() > rows && panels >= threads;
+    const bool by_panels = columns() > rows && panels() >= threads;
     row_split_ = Split(rows, ns / rows, by_panels ? 1 : threads);
-    panel_split_ = Split(panels, ns / panels, by_panels ? threads : 1);
+    panel_split_ = Split(panels(), ns / panels(), by_panels ? threads : 1);
   }
 
   void run_task(const Frame& frame, int64_t task, int thread) const {
@@ -128,6 +137,9 @@ class IntegerProduct final : public Step {
         const IntegerOutput::Block block{place, rows.rows, group, column, product.columns};
         product.b =
             frame.at<int8_t>(weights_) + (group * nnp_padded_columns(columns()) + column) * depth_;
+        if (headrooms_) {
+          product.headrooms = frame.at<uint8_t>(headrooms_) + headrooms_before(group, column);
+        }
         product.column_sums = output_.column_sums(frame, block);
         product.epilogue = output_.epilogue(frame, block, scratch + sums_start_);
         kernels.multiply(&product);
@@ -153,6 +165,7 @@ class IntegerProduct final : public Step {
   int64_t groups_;
   nnp_headroom headroom_;
   Address weights_;
+  Address headrooms_;
   bool codes_rows_ = false;
   /// The terms of a sum, padded.
   int64_t depth_ = 0;

@@ -1,0 +1,176 @@
+// The integer product's tiles for AVX2, which are exact whatever the bytes and weights.
+//
+// A tile takes 8 terms at a time, in the fastest way that their weights' headroom allows (see
+// schema/integer_panels.h). For a vector of sums, that is so many instructions:
+//   quads   2 vpmaddubsw, vpaddw, vpmaddwd by ones, vpaddd     3 of them multiply
+//   pairs   twice vpmaddubsw, vpmaddwd by ones, vpaddd         4
+//   none    4 times vpmaddwd, vpaddd, on widened operands      4, and the widening
+// The main tile is 4 x 16: 8 registers hold sums, 4 weights and ones, and 4 bytes and products.
+#include "kernels/simd/integer_tiles.h"
+
+namespace nnplay::avx2 {
+namespace {
+
+constexpr int kTallest = 4;
+
+alignas(Bytes) constexpr int16_t kOnes[] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+alignas(Bytes) constexpr int16_t kLowBytes[] = {255, 255, 255, 255, 255, 255, 255, 255,
+                                                255, 255, 255, 255, 255, 255, 255, 255};
+
+const __m256i_u& vector_at(const void* from) { return *static_cast<const __m256i_u*>(from); }
+
+// These are in assembly, which keeps their order and leaves in memory what should stay there. Left
+// to themselves, compilers hold too much in registers, and spill the sums.
+
+Bytes fetch(const void* from) {
+  Bytes value;
+  asm volatile("vmovdqu %1, %0" : "=x"(value) : "m"(vector_at(from)));
+  return value;
+}
+
+/// Four terms of a row, in every lane.
+Bytes spread(const uint8_t* from) {
+  using Terms = uint8_t[NNP_LANE_TERMS];
+  Bytes value;
+  asm volatile("vbroadcastss %1, %0" : "=x"(value) : "m"(*reinterpret_cast<const Terms*>(from)));
+  return value;
+}
+
+Bytes pair_sums(Bytes bytes, Bytes weights) {
+  Bytes sums;
+  asm volatile("vpmaddubsw %2, %1, %0" : "=x"(sums) : "x"(bytes), "x"(weights));
+  return sums;
+}
+
+Bytes pair_sums(Bytes bytes, const int8_t* weights) {
+  Bytes sums;
+  asm volatile("vpmaddubsw %2, %1, %0" : "=x"(sums) : "x"(bytes), "m"(vector_at(weights)));
+  return sums;
+}
+
+Bytes even_bytes(Bytes bytes) {
+  Bytes words;
+  asm volatile("vpand %2, %1, %0" : "=x"(words) : "x"(bytes), "m"(vector_at(kLowBytes)));
+  return words;
+}
+
+/// Adds to each sum the two products of 16-bit numbers in its lane.
+void add_products(Integers& sums, Bytes x, Bytes y) {
+  __m256i total = sums;
+  asm volatile("vpaddd %1, %0, %0" : "+x"(total) : "x"(_mm256_madd_epi16(x, y)));
+  sums = total;
+}
+
+/// With `kQuads` all weights have that headroom. Otherwise the tile asks, for every 8 terms.
+template <int kRows, int kVectors, bool kQuads>
+class Tile : public IntegerTileFrame<Tile<kRows, kVectors, kQuads>, kRows, kVectors> {
+  using Frame = IntegerTileFrame<Tile, kRows, kVectors>;
+  using Frame::sum;
+  using Rows = const uint8_t* [kRows];
+  friend Frame;
+
+  static constexpr int64_t kVectorBytes = sizeof(Bytes);
+  /// The weights of 4 terms.
+  static constexpr int64_t kLaneBytes = kVectors * kVectorBytes;
+
+  static Bytes terms(const uint8_t* row, int64_t& k, int64_t half) {
+    // Otherwise each pointer is stepped apart.
+    hide(k);
+    return spread(row + k + half * NNP_LANE_TERMS);
+  }
+
+  void add_quads(const Rows& a, int64_t& k, const int8_t* b) {
+    const Bytes ones = fetch(kOnes);
+    // The fourth vector of weights has no register.
+    constexpr int kHeld = std::min(2 * kVectors, 3);
+    Bytes held[kHeld];
+    unrolled<kHeld>([&](int i) { held[i] = fetch(b + i * kVectorBytes); });
+    const auto times = [&](Bytes bytes, int i) {
+      return i < kHeld ? pair_sums(bytes, held[i]) : pair_sums(bytes, b + i * kVectorBytes);
+    };
+    unrolled<kRows>([&](int r) {
+      const Bytes first = terms(a[r], k, 0);
+      const Bytes second = terms(a[r], k, 1);
+      unrolled<kVectors>([&](int v) {
+        const Bytes pairs = times(first, v);
+        add_products(sum(r, v), _mm256_add_epi16(pairs, times(second, kVectors + v)), ones);
+      });
+    });
+  }
+
+  void add_pairs(const Rows& a, int64_t& k, const int8_t* b) {
+    const Bytes ones = fetch(kOnes);
+    unrolled<2>([&](int half) {
+      Bytes held[kVectors];
+      unrolled<kVectors>([&](int v) { held[v] = fetch(b + half * kLaneBytes + v * kVectorBytes); });
+      unrolled<kRows>([&](int r) {
+        const Bytes bytes = terms(a[r], k, half);
+        unrolled<kVectors>(
+            [&](int v) { add_products(sum(r, v), pair_sums(bytes, held[v]), ones); });
+      });
+    });
+  }
+
+  void add_widened(const Rows& a, int64_t& k, const int8_t* b) {
+    unrolled<2>([&](int half) {
+      Bytes even[kVectors];
+      Bytes odd[kVectors];
+      unrolled<kVectors>([&](int v) {
+        const Bytes weights = fetch(b + half * kLaneBytes + v * kVectorBytes);
+        even[v] = _mm256_srai_epi16(_mm256_slli_epi16(weights, 8), 8);
+        odd[v] = _mm256_srai_epi16(weights, 8);
+      });
+      unrolled<kRows>([&](int r) {
+        const Bytes bytes = terms(a[r], k, half);
+        const Bytes evens = even_bytes(bytes);
+        unrolled<kVectors>([&](int v) { add_products(sum(r, v), evens, even[v]); });
+        const Bytes odds = _mm256_srli_epi16(bytes, 8);
+        unrolled<kVectors>([&](int v) { add_products(sum(r, v), odds, odd[v]); });
+      });
+    });
+  }
+
+  void accumulate(const IntegerStrip& strip, int64_t row, Stream& next) {
+    const nnp_integer_product& product = strip.product;
+    const int8_t* b = strip.b;
+    const uint8_t* headroom = strip.headrooms;
+    const uint8_t* const* pointers = product.a + row;
+    const int64_t end = product.a_offset + product.run_length;
+    for (int64_t run = product.runs; run > 0; --run, pointers += product.rows) {
+      Rows a;
+      unrolled<kRows>([&](int r) {
+        const uint8_t* pointer = pointers[r];
+        hide(pointer);
+        a[r] = pointer;
+      });
+      for (int64_t k = product.a_offset; k < end; k += NNP_TERM_MULTIPLE, b += 2 * kLaneBytes) {
+        next.advance();
+        // The tallest tiles mostly share their panel, and so leap less than a cache line.
+        kRows == kTallest ? void(next.at += next.step) : next.advance();
+        if (kQuads || *headroom == NNP_QUAD_HEADROOM) {
+          add_quads(a, k, b);
+        } else if (*headroom == NNP_PAIR_HEADROOM) {
+          add_pairs(a, k, b);
+        } else {
+          add_widened(a, k, b);
+        }
+        headroom += strip.headroom_step;
+      }
+    }
+  }
+};
+
+template <int kVectors, bool kQuads>
+constexpr IntegerTile kTiles[] = {Tile<1, kVectors, kQuads>::run, Tile<2, kVectors, kQuads>::run,
+                                  Tile<3, kVectors, kQuads>::run,
+                                  Tile<kTallest, kVectors, kQuads>::run};
+constexpr IntegerTiles kQuadTiles = {kTiles<kPanelVectors, true>, kTiles<kNarrowVectors, true>};
+constexpr IntegerTiles kAnyTiles = {kTiles<kPanelVectors, false>, kTiles<kNarrowVectors, false>};
+
+}  // namespace
+
+void multiply_integers(const nnp_integer_product* product) {
+  multiply_in_tiles(*product, product->headroom == NNP_QUAD_HEADROOM ? kQuadTiles : kAnyTiles);
+}
+
+}  // namespace nnplay::avx2

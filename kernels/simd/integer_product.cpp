@@ -1,0 +1,75 @@
+// Drives the integer product's tiles: panel by panel, and down the rows of each.
+//
+// As in product.cpp, a panel is read from memory once, and its tiles prefetch the next.
+#include <algorithm>
+
+#include "kernels/simd/integer_tiles.h"
+
+namespace nnplay::NNP_ISA {
+namespace {
+
+/// Rows shared out evenly among as few tiles as will hold them.
+class Tiling {
+ public:
+  Tiling(std::span<const IntegerTile> kernels, int64_t rows) : kernels_(kernels), rows_(rows) {
+    const int64_t tiles = (rows + std::ssize(kernels) - 1) / std::ssize(kernels);
+    height_ = rows / tiles;
+    taller_rows_ = rows % tiles * (height_ + 1);
+    prefetch_step_ = (kCacheLine + tiles - 1) / tiles;
+  }
+
+  void run(IntegerStrip& strip) const {
+    strip.next.step = prefetch_step_;
+    if (taller_rows_ > 0) kernels_[height_](strip, 0, taller_rows_);
+    kernels_[height_ - 1](strip, taller_rows_, rows_);
+  }
+
+ private:
+  std::span<const IntegerTile> kernels_;
+  int64_t rows_;
+  int64_t height_;
+  int64_t taller_rows_;
+  int64_t prefetch_step_;
+};
+
+void aim(IntegerStrip& strip, int64_t column) {
+  const nnp_integer_product& product = strip.product;
+  const int64_t depth = product.runs * product.run_length;
+  const int64_t width = nnp_panel_width(product.columns, column);
+  strip.b = product.b + column * depth;
+  strip.column = column;
+  strip.columns = std::min(width, product.columns - column);
+  // After the last panel come, most likely, the next layer's weights.
+  strip.next.at = reinterpret_cast<const char*>(strip.b + width * depth);
+  if (product.headrooms != nullptr) {
+    strip.headrooms = product.headrooms + column / NNP_PANEL_WIDTH * (depth / NNP_TERM_MULTIPLE);
+  }
+  const int32_t* offsets = product.epilogue.offsets;
+  for (int64_t j = 0; j < width; j += kLanes) {
+    const Integers offset = offsets != nullptr ? load(offsets + column + j) : Integers(0);
+    store(strip.starts + j,
+          offset - Integers(product.a_zero) * load(product.column_sums + column + j));
+  }
+}
+
+}  // namespace
+
+void multiply_in_tiles(const nnp_integer_product& product, const IntegerTiles& tiles) {
+  if (product.rows == 0) return;
+  const auto headroom = static_cast<uint8_t>(product.headroom);
+  IntegerStrip strip{.product = product,
+                     .epilogue = IntegerEpilogue(product.epilogue),
+                     .headrooms = &headroom,
+                     .headroom_step = product.headrooms != nullptr ? 1 : 0};
+  const Tiling wide(tiles.wide, product.rows);
+  int64_t column = 0;
+  for (; column + NNP_NARROW_PANEL_WIDTH < product.columns; column += NNP_PANEL_WIDTH) {
+    aim(strip, column);
+    wide.run(strip);
+  }
+  if (column >= product.columns) return;
+  aim(strip, column);
+  Tiling(tiles.narrow, product.rows).run(strip);
+}
+
+}  // namespace nnplay::NNP_ISA
