@@ -19,6 +19,25 @@ Value before_cast(Value value, ElementType from, ElementType to) {
   return matches ? value.node->input(0) : Value{};
 }
 
+/// `cast` would move it above a Broadcast, away from the function that it belongs to.
+Value cast_here(Value x, ElementType type) {
+  return add_primitive(Elementwise{MapOp::Cast}, {x}, {type, x.shape()});
+}
+
+Value flip_sign(Value bytes) {
+  return apply(MapOp::Xor, bytes, scalar_like(bytes, Dim(kSignedZero)));
+}
+
+Value decoded(Value codes, Value scales, Value zeros, const CodedWeights& blocks) {
+  const auto spread = [&](Value parameter) {
+    if (blocks.block == 1 || parameter.extent(blocks.axis) == 1) return parameter;
+    return repeat_blocks(parameter, blocks.axis, blocks.block, codes.extent(blocks.axis));
+  };
+  Value steps = cast(codes, ElementType::F32);
+  if (zeros) steps = steps - spread(zeros);
+  return steps * spread(scales);
+}
+
 Value with_rank(Value x, int rank) {
   return x ? reshape(x, joined(Shape(rank - x.rank(), 1), x.shape())) : x;
 }
@@ -37,8 +56,17 @@ Value quantize(Value x, const Coding& coding) {
 }
 
 Value dequantize(Value bytes, const Coding& coding) {
-  return apply(MapOp::Dequantize, cast(bytes, ElementType::F32), coding.scale,
+  return apply(MapOp::Dequantize, cast_here(bytes, ElementType::F32), coding.scale,
                static_cast<float>(coding.zero));
+}
+
+int byte_of(float number, const Coding& coding) {
+  const float steps = std::isnan(number) ? 0 : std::rint(number / coding.scale);
+  return static_cast<int>(std::clamp<float>(steps + static_cast<float>(coding.zero), 0, UINT8_MAX));
+}
+
+float number_of(int byte, const Coding& coding) {
+  return static_cast<float>(byte - coding.zero) * coding.scale;
 }
 
 std::optional<Coded> as_quantized(Value bytes) {
@@ -54,25 +82,57 @@ std::optional<Coded> as_dequantized(Value x) {
   return bytes ? std::optional(Coded{bytes, *coding}) : std::nullopt;
 }
 
+Value to_bytes(Value x) {
+  if (x.element() == ElementType::U8) return x;
+  const Value bytes = as_signed_bytes(x);
+  return bytes ? bytes : flip_sign(cast_here(x, ElementType::U8));
+}
+
+Value from_bytes(Value bytes, ElementType type) {
+  return type == ElementType::U8 ? bytes : cast(flip_sign(bytes), type);
+}
+
+Value as_signed_bytes(Value x) {
+  const Value flipped = before_cast(x, ElementType::U8, ElementType::I8);
+  const bool matches = coding_in(flipped, MapOp::Xor) && flipped.node->input(1).rank() == 0 &&
+                       uniform_value(flipped.node->input(1)) == kSignedZero;
+  return matches ? flipped.node->input(0) : Value{};
+}
+
+Value max_pool_bytes(Value bytes, const Window& window) {
+  const auto reaches_input = [](const WindowAxis& axis) {
+    const int64_t most = axis.dilation == 1 ? axis.taps - 1 : 0;
+    return at_most(axis.pad_before, most) && at_most(axis.pad_after, most);
+  };
+  // This also checks the window against the image.
+  const Value real = pool(PoolOp::Max, cast(bytes, ElementType::F32), window);
+  if (!real.made_by<Pool>() || !std::ranges::all_of(window, reaches_input)) return {};
+  return add_primitive(IntegerPool{{PoolOp::Max, window}}, {bytes},
+                       {ElementType::U8, real.shape()});
+}
+
+Value repeat_blocks(Value parameter, int axis, int64_t block, const Dim& extent) {
+  Shape repeated = parameter.shape();
+  repeated.insert(repeated.begin() + axis + 1, min(extent, block));
+  const Value blocks = broadcast_to(unsqueeze(parameter, {axis + 1}), repeated);
+  return slice(merge_axes(blocks, axis, axis + 2), axis, 0, extent);
+}
+
 Value coded_weights(Value codes, Value scales, Value zeros, const CodedWeights& blocks) {
   scales = with_rank(scales, codes.rank());
   zeros = with_rank(zeros, codes.rank());
+  if (!is_constant(codes) || !is_constant(scales) || (zeros && !is_constant(zeros))) {
+    return decoded(codes, scales, zeros, blocks);
+  }
   return codes.graph()
       .add_node(blocks, {codes, scales, zeros}, {{ElementType::F32, codes.shape()}})
       .output();
 }
 
 Value decoded(const Node& coded_weights) {
-  const auto& [axis, block] = *coded_weights.as<CodedWeights>();
-  const Value codes = coded_weights.input(CodedWeights::kCodes);
-  const auto spread = [&](Value parameter) {
-    if (block == 1 || parameter.extent(axis) == 1) return parameter;
-    const Value positions = iota(codes.graph(), codes.extent(axis));
-    return take(parameter, positions / Dim(block), axis);
-  };
-  Value steps = cast(codes, ElementType::F32);
-  if (const Value zeros = coded_weights.input(CodedWeights::kZeros)) steps = steps - spread(zeros);
-  return steps * spread(coded_weights.input(CodedWeights::kScales));
+  return decoded(coded_weights.input(CodedWeights::kCodes),
+                 coded_weights.input(CodedWeights::kScales),
+                 coded_weights.input(CodedWeights::kZeros), *coded_weights.as<CodedWeights>());
 }
 
 std::optional<ChannelCodes> as_channel_codes(Value weights, int channel_axis) {

@@ -10,6 +10,9 @@ namespace nnplay::converter {
 /// layer takes over fuse with their neighbours as any others do.
 Value quantize(Value x, const Coding& coding);
 Value dequantize(Value bytes, const Coding& coding);
+/// The same arithmetic on one element.
+int byte_of(float number, const Coding& coding);
+float number_of(int byte, const Coding& coding);
 
 /// The argument of one of those.
 struct Coded {
@@ -19,7 +22,22 @@ struct Coded {
 std::optional<Coded> as_quantized(Value bytes);
 std::optional<Coded> as_dequantized(Value x);
 
-/// `scales` and `zeros` may have a lower rank than the codes, and broadcast as in NumPy.
+/// Integer steps read uint8, so an int8 number is computed as the byte that lies this far above it.
+inline constexpr int kSignedZero = 128;
+/// From int8 to those bytes, and back. uint8 is bytes already.
+Value to_bytes(Value x);
+Value from_bytes(Value bytes, ElementType type);
+/// The argument of a `from_bytes` that made int8.
+Value as_signed_bytes(Value x);
+
+/// The Max pooling of bytes. Absent if a window might hold only padding, or has too many axes.
+Value max_pool_bytes(Value bytes, const Window& window);
+
+/// Each element `block` times along `axis`, up to `extent`.
+Value repeat_blocks(Value parameter, int axis, int64_t block, const Dim& extent);
+
+/// `scales` and `zeros` may have a lower rank than the codes, and broadcast as in NumPy. Unless all
+/// are constants, the result is the arithmetic itself.
 Value coded_weights(Value codes, Value scales, Value zeros = {}, const CodedWeights& blocks = {});
 /// The float32 constant that such a node stands for.
 Value decoded(const Node& coded_weights);

@@ -25,6 +25,7 @@ class Linker {
     for (size_t i = 0; i < proto.nodes.size(); ++i) add_after_producers(i);
     for (const Declaration& output : proto.outputs) graph->add_output(find(output.name));
     for (Node* node : graph->nodes()) graph->prune(*node);
+    for (const std::string& name : proto.widened) check_widened(name);
   }
 
   std::shared_ptr<Graph> graph = std::make_shared<Graph>();
@@ -61,10 +62,26 @@ class Linker {
     return values_[name];
   }
 
+  /// Only to what decodes them are 8 bits as good as the 4 that the file has.
+  void check_widened(const std::string& name) const {
+    const auto found = values_.find(name);
+    if (found == values_.end() || found->second.node->is_removed()) return;
+    for (const Use& use : found->second.uses()) {
+      const auto* op = use.node->as<OnnxOp>();
+      if (op == nullptr || (op->type != "DequantizeLinear" && op->type != "GatherBlockQuantized")) {
+        refuse(
+            "tensor \"{}\": int4 and uint4 are supported only as weights that are dequantised; "
+            "export the model with activations of 8 bits or more",
+            name);
+      }
+    }
+  }
+
   void begin_visit(size_t index) {
     const NodeProto& node = proto_.nodes[index];
     State& state = states_[index] = {State::kVisiting, node.op, node.inputs};
     state.op.input_count = static_cast<int>(node.inputs.size());
+    state.op.reads_4_bits = !node.inputs.empty() && proto_.widened.contains(node.inputs[0]);
     if (const auto opset = opsets_.find(node.op.domain); opset != opsets_.end()) {
       state.op.opset = opset->second;
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,8 @@ struct NodeProto {
 struct GraphProto {
   std::vector<NodeProto> nodes;
   std::map<std::string, Tensor> initializers;
+  /// Those that the file holds in 4 bits.
+  std::set<std::string> widened;
   std::vector<Declaration> inputs;
   std::vector<Declaration> outputs;
 };

@@ -45,6 +45,8 @@ struct OnnxOp {
   Attributes attributes;
   /// The inputs before the subgraphs' captures.
   int input_count = 0;
+  /// Whether the first was an initializer of 4 bits, which the reader has widened to 8.
+  bool reads_4_bits = false;
 
   bool operator==(const OnnxOp&) const = default;
 };

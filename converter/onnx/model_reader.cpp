@@ -209,11 +209,12 @@ class ModelReader {
     GraphProto graph;
     const auto add = [&](const NamedTensor& named) {
       graph.initializers[named.name] = named.tensor;
+      if (named.is_widened) graph.widened.insert(named.name);
     };
     while (message.next()) {
       switch (message.tag_and_type()) {
         case bytes_field(1): graph.nodes.push_back(read_node(message.get_message(), depth)); break;
-        case bytes_field(5): add(tensors_.read(message.get_message())); break;
+        case bytes_field(5): add(tensors_.read(message.get_message(), true)); break;
         case bytes_field(11):
           graph.inputs.push_back(read_declaration(message.get_message()));
           break;

@@ -76,6 +76,21 @@ Tensor assemble(const TensorFields& fields, ElementType type) {
   return tensor_in(*bytes, type, fields.shape, bytes);
 }
 
+constexpr int64_t kUint4 = 21;
+constexpr int64_t kInt4 = 22;
+
+/// Each byte holds two numbers, the first in its low half.
+Tensor widened(const Tensor& packed, bool is_signed, const std::vector<int64_t>& shape) {
+  const int64_t count = checked_count(shape);
+  const std::shared_ptr<std::byte[]> bytes = allocate_bytes(count);
+  const int sign = is_signed ? 8 : 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const int half = (packed.at<uint8_t>(i / 2) >> (i % 2 * 4)) & 15;
+    bytes[i] = static_cast<std::byte>((half ^ sign) - sign);
+  }
+  return {is_signed ? ElementType::I8 : ElementType::U8, shape, bytes.get(), bytes};
+}
+
 uint64_t parse_size(const std::string& text) {
   uint64_t value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
@@ -102,8 +117,8 @@ ElementType element_type_of(int64_t onnx_type) {
                                                         {18, "float8e4m3fnuz"},
                                                         {19, "float8e5m2"},
                                                         {20, "float8e5m2fnuz"},
-                                                        {21, "uint4"},
-                                                        {22, "int4"},
+                                                        {kUint4, "uint4"},
+                                                        {kInt4, "int4"},
                                                         {23, "float4e2m1"},
                                                         {24, "float8e8m0"},
                                                         {25, "uint2"},
@@ -131,16 +146,22 @@ std::pair<std::string, std::string> read_entry(Message message) {
 TensorReader::TensorReader(const std::string& path)
     : folder_(path.substr(0, path.rfind('/') + 1)), file_(std::make_shared<MappedFile>(path)) {}
 
-NamedTensor TensorReader::read(Message message) {
-  const TensorFields fields = read_fields(message);
-  try {
-    const ElementType type = element_type_of(fields.type);
-    if (fields.is_external)
-      return {fields.name, read_external(fields.external, type, fields.shape)};
+NamedTensor TensorReader::read(Message message, bool may_widen) {
+  TensorFields fields = read_fields(message);
+  const auto data_as = [&](ElementType type) {
+    if (fields.is_external) return read_external(fields.external, type, fields.shape);
     const bool in_one_piece =
         fields.pieces.size() == 1 && fields.integers.empty() && fields.loose_floats.empty();
-    return {fields.name, in_one_piece ? tensor_in(fields.pieces[0], type, fields.shape, file_)
-                                      : assemble(fields, type)};
+    return in_one_piece ? tensor_in(fields.pieces[0], type, fields.shape, file_)
+                        : assemble(fields, type);
+  };
+  try {
+    if (!may_widen || (fields.type != kInt4 && fields.type != kUint4)) {
+      return {fields.name, data_as(element_type_of(fields.type))};
+    }
+    const std::vector<int64_t> shape = fields.shape;
+    fields.shape = {(checked_count(shape) + 1) / 2};
+    return {fields.name, widened(data_as(ElementType::U8), fields.type == kInt4, shape), true};
   } catch (const ConvertError& error) {
     refuse("tensor \"{}\": {}", fields.name, error.what());
   }

@@ -53,6 +53,8 @@ std::pair<std::string, std::string> read_entry(Message message);
 struct NamedTensor {
   std::string name;
   Tensor tensor;
+  /// Whether it was int4 or uint4.
+  bool is_widened = false;
 };
 
 /// Reads the tensors of one file, and maps the files that their external data is in.
@@ -61,7 +63,8 @@ class TensorReader {
   explicit TensorReader(const std::string& path);
 
   const std::shared_ptr<const MappedFile>& file() const { return file_; }
-  NamedTensor read(Message message);
+  /// A tensor of 4 bits is refused, unless it may be widened to 8.
+  NamedTensor read(Message message, bool may_widen = false);
   /// A SparseTensorProto, made dense.
   NamedTensor read_sparse(Message message);
 

@@ -5,6 +5,7 @@
 
 #include "converter/builder/settle.h"
 #include "converter/graph/invalid_model.h"
+#include "converter/ops/quantized.h"
 #include "converter/ops/registry.h"
 #include "converter/ops/subgraphs.h"
 
@@ -210,6 +211,7 @@ Results Expansion::expand_node(const Node& node, Graph& graph, std::vector<Opera
     } else {
       check_opset(op);
       const Node* before = graph.sink().previous();
+      decode_operands(op, operands);
       results = find_operator(op.domain, op.type)->expand({*this, node, op, graph, operands});
       declare_types(results, operands);
       // The nodes of a branch or a body have been ordered and placed, even if they were inlined.

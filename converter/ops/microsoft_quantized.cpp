@@ -1,5 +1,8 @@
 // What ONNX Runtime's quantiser writes besides the default domain's operators.
+#include "converter/onnx/model.h"
+#include "converter/ops/integer_products.h"
 #include "converter/ops/quantized.h"
+#include "converter/ops/registry.h"
 #include "converter/ops/window.h"
 
 namespace nnplay::converter {
@@ -7,13 +10,15 @@ namespace {
 
 /// The real values of an input that its scale and zero point follow.
 Value real_input(const Call& call, int index) {
-  return centred_input(call, index, index + 2, -1) * reshape(call.input(index + 1), {});
+  const auto [x, zero_point] = read_factor(call, index, index + 2);
+  return dequantized(x, reshape(call.input(index + 1), {}),
+                     zero_point ? along(zero_point, x, -1) : Value{});
 }
 
 /// `y` at the scale in input `index` and the zero point after it, in the type of input `like`.
 Results quantised(const Call& call, Value y, int index, int like = 0) {
   const Value zero_point = call.nonempty_input(index + 1);
-  return {saturated(y / reshape(call.input(index), {}),
+  return {quantized(y, reshape(call.input(index), {}),
                     zero_point ? reshape(zero_point, {}) : Value{},
                     (zero_point ? zero_point : call.input(like)).element())};
 }
@@ -26,6 +31,10 @@ Results qlinear_binary(const Call& call) {
 template <MapOp kOp>
 Results qlinear_activation(const Call& call) {
   return quantised(call, apply(kOp, real_input(call, 0), call.real("alpha", 0.01F)), 3);
+}
+
+Results qlinear_where(const Call& call) {
+  return quantised(call, select(call.input(0), real_input(call, 1), real_input(call, 4)), 7, 1);
 }
 
 Results qlinear_softmax(const Call& call) {
@@ -61,61 +70,127 @@ Value with_bias(Value y, Value bias) { return bias ? y + bias : y; }
 
 Results qgemm(const Call& call) {
   const auto matrix = [&](int index, std::string_view transposed) {
-    const Value x = centred_input(call, index, index + 2, call.flag(transposed) ? 0 : 1);
-    return call.flag(transposed) ? swap_axes(x, 0, 1) : x;
+    Factor factor = read_factor(call, index, index + 2);
+    if (call.flag(transposed)) factor.values = swap_axes(factor.values, 0, 1);
+    return factor;
   };
-  const Value sums = exact_matmul(matrix(0, "transA"), matrix(3, "transB"));
+  const Value sums = integer_matmul(matrix(0, "transA"), matrix(3, "transB"));
   const Value y = scaled(with_bias(sums, call.nonempty_input(6)),
                          call.input(1) * call.real("alpha", 1), call.input(4));
   return call.nonempty_input(7) ? quantised(call, y, 7) : Results{y};
 }
 
 Results matmul_integer_to_float(const Call& call) {
-  const Value sums = exact_matmul(centred_input(call, 0, 4, -2), centred_input(call, 1, 5, -1));
+  const Value sums = integer_matmul(read_factor(call, 0, 4), read_factor(call, 1, 5));
   return {with_bias(scaled(sums, call.input(2), call.input(3)), call.nonempty_input(6))};
 }
 
 Results dynamic_quantize_matmul(const Call& call) {
   const Results a = dynamic_quantize_linear(call);
-  const Value steps = cast(a[0].value, ElementType::F32) - cast(a[2].value, ElementType::F32);
-  const Value sums = exact_matmul(steps, centred_input(call, 1, 3, -1));
+  const Value sums = integer_matmul({a[0].value, a[2].value}, read_factor(call, 1, 3));
   return {with_bias(scaled(sums, a[1].value, call.input(2)), call.nonempty_input(4))};
 }
 
-/// The first `count` numbers of `bits` bits in each of `rows` rows of bytes, lowest bits first.
-Value unpacked(Value bytes, int64_t bits, int64_t rows, const Dim& count) {
-  const Value columns = reshape(bytes, {rows, floor_div(element_count(bytes.shape()), rows), 1});
+/// An LSTM whose W and R are transposed, with a scale for each direction or for each of its
+/// columns.
+Results dynamic_quantize_lstm(const Call& call) {
+  constexpr int kFirstScale = 8;
+  std::vector<Operand> operands;
+  operands.reserve(kFirstScale);
+  for (int i = 0; i < kFirstScale; ++i) operands.push_back(call.operand(i));
+  for (const int i : {1, 2}) {
+    const int scale = kFirstScale + 2 * (i - 1);
+    const auto [codes, zero_point] = read_factor(call, i, scale + 1);
+    const auto aligned = [](Value x) {
+      return x ? unsqueeze(x, x.rank() == 1 ? Axes{1, 2} : Axes{1}) : x;
+    };
+    const Value weights = dequantized(codes, aligned(call.input(scale)), aligned(zero_point));
+    operands[i] = {swap_axes(weights, 1, 2), ElementType::F32};
+  }
+  OnnxOp op = *call.node().as<OnnxOp>();
+  op.input_count = kFirstScale;
+  return find_operator("", "LSTM")
+      ->expand({call.expansion(), call.node(), op, call.graph(), operands});
+}
+
+// ---- Weights in blocks ----
+
+int64_t read_bits(const Call& call) {
+  const int64_t bits = call.integer("bits", 4);
+  if (bits != 2 && bits != 4 && bits != 8) {
+    refuse("only 2, 4 or 8 bits are supported, not {}; quantise the model so", bits);
+  }
+  return bits;
+}
+
+int64_t read_block(const Call& call, std::optional<int64_t> fallback = {}) {
+  const int64_t block = call.integer("block_size", fallback);
+  if (block < 1 || block > INT32_MAX) invalid("there cannot be blocks of {}", block);
+  return block;
+}
+
+/// The numbers of `bits` bits in each byte, lowest first, along the last axis.
+Value unpacked(Value bytes, int64_t bits) {
+  if (bytes.element() != ElementType::U8) invalid("packed weights must be uint8");
   std::vector<Value> parts;
   for (int64_t shift = 0; shift < 8; shift += bits) {
-    const Value shifted = apply(MapOp::ShiftRight, columns, scalar_like(bytes, Dim(shift)));
+    const Value shifted =
+        apply(MapOp::ShiftRight, unsqueeze(bytes, {-1}), scalar_like(bytes, Dim(shift)));
     parts.push_back(apply(MapOp::And, shifted, scalar_like(bytes, Dim((1 << bits) - 1))));
   }
-  return cast(slice(merge_axes(concat(parts, 2), 1, 3), 1, 0, count), ElementType::F32);
+  return merge_axes(concat(parts, -1), bytes.rank() - 1, bytes.rank() + 1);
 }
 
 Results matmul_nbits(const Call& call) {
-  const int64_t bits = call.integer("bits", 4);
-  if ((bits != 2 && bits != 4 && bits != 8) || call.nonempty_input(4)) {
-    refuse("only 2, 4 or 8 bits are supported, without g_idx; quantise the model so");
-  }
-  const int64_t n = call.integer("N");
-  const int64_t block = call.integer("block_size");
-  const Dim blocks = ceil_div(call.integer("K"), block);
-  Value zero = call.nonempty_input(3);
-  if (zero && is_integer(zero.element())) zero = unpacked(zero, bits, n, blocks);
-  const Value steps =
-      split_axis(unpacked(call.input(1), bits, n, blocks * block), 1, {blocks, block});
-  const Value centred = zero ? steps - reshape(zero, {n, blocks, 1}) : steps - (1 << (bits - 1));
-  const Value rows = merge_axes(centred * reshape(call.input(2), {n, blocks, 1}), 1, 3);
-  const Value weights = swap_axes(slice(rows, 1, 0, call.integer("K")), 0, 1);
+  if (call.nonempty_input(4)) refuse("g_idx is not supported; quantise the model without it");
+  const int64_t bits = read_bits(call);
+  const int64_t block = read_block(call);
+  const Dim k = call.integer("K");
+  const Dim n = call.integer("N");
+  if (n.value() < 1) invalid("N must be positive, but is {}", n.value());
+  // The inputs have a row for each column of the weights.
+  const auto columns = [&](Value x, const Dim& count) {
+    Value rows = reshape(x, {n, floor_div(element_count(x.shape()), n)});
+    if (!is_float(x.element())) rows = unpacked(rows, bits);
+    return swap_axes(slice(rows, 1, 0, count), 0, 1);
+  };
+  const Value scales = columns(call.input(2), ceil_div(k, block));
+  const Value given = call.nonempty_input(3);
+  const Value zeros =
+      given ? columns(given, scales.extent(0)) : scalar_like(scales, Dim(1 << (bits - 1)));
+  const Value weights = dequantized_weights(columns(call.input(1), k), scales, zeros, {0, block});
   return {with_bias(matmul(call.input(0), weights), call.nonempty_input(5))};
+}
+
+/// The table is a tensor of 4 bits, or bytes that hold its last axis packed.
+Results gather_block_quantized(const Call& call) {
+  Value codes = call.input(0);
+  const Value scales = call.input(2);
+  Value zeros = call.nonempty_input(3);
+  if (!call.node().as<OnnxOp>()->reads_4_bits) {
+    const int64_t bits = read_bits(call);
+    codes = unpacked(codes, bits);
+    zeros = zeros ? slice(unpacked(zeros, bits), -1, 0, scales.extent(-1))
+                  : broadcast_to(scalar_like(scales, Dim(1 << (bits - 1))), scales.shape());
+  }
+  const CodedWeights blocks{normalise_axis(call.integer("quantize_axis", 1), codes.rank()),
+                            read_block(call, 128)};
+  Shape shape = codes.shape();
+  shape[blocks.axis] = ceil_div(shape[blocks.axis], blocks.block);
+  if (scales.shape() != shape || (zeros && zeros.shape() != shape)) {
+    invalid("its scales and zero points must be {}", to_string(shape));
+  }
+  const Value table = dequantized_weights(codes, scales, zeros, blocks);
+  return {{take(table, call.input(1), call.integer("gather_axis", 0)), call.operand(2).declared}};
 }
 
 constexpr Operator kOperators[] = {
     {"DequantizeLinear", dequantize_linear},
+    {"DynamicQuantizeLSTM", dynamic_quantize_lstm, "Computes in float32, on the weights' values."},
     {"DynamicQuantizeMatMul", dynamic_quantize_matmul},
+    {"GatherBlockQuantized", gather_block_quantized},
     {"MatMulIntegerToFloat", matmul_integer_to_float},
-    {"MatMulNBits", matmul_nbits, "The weights become float32 at conversion. No `g_idx`."},
+    {"MatMulNBits", matmul_nbits, "No `g_idx`."},
     {"QGemm", qgemm},
     {"QLinearAdd", qlinear_binary<MapOp::Add>},
     {"QLinearAveragePool", qlinear_average_pool<false>},
@@ -125,6 +200,7 @@ constexpr Operator kOperators[] = {
     {"QLinearMul", qlinear_binary<MapOp::Mul>},
     {"QLinearSigmoid", qlinear_activation<MapOp::Sigmoid>},
     {"QLinearSoftmax", qlinear_softmax},
+    {"QLinearWhere", qlinear_where},
     {"QuantizeLinear", quantize_linear},
 };
 

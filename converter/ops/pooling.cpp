@@ -3,6 +3,7 @@
 
 #include <numeric>
 
+#include "converter/builder/quantized.h"
 #include "converter/ops/window.h"
 
 namespace nnplay::converter {
@@ -11,6 +12,17 @@ namespace {
 /// Each element's place in row-major order.
 Value places_in(Graph& graph, const Shape& shape) {
   return reshape(iota(graph, element_count(shape)), shape);
+}
+
+Value maxima(Value x, const Window& window) {
+  const ElementType type = x.element();
+  if (size_of(type) > 2) return pool(PoolOp::Max, x, window);
+  if (type == ElementType::U8 || type == ElementType::I8) {
+    if (const Value bytes = max_pool_bytes(to_bytes(x), window)) return from_bytes(bytes, type);
+  }
+  // Float32 holds narrow integers exactly, and has the fast step.
+  const Value y = pool(PoolOp::Max, cast(x, ElementType::F32), window);
+  return cast(max(y, cast(lowest_like(x), ElementType::F32)), type);
 }
 
 /// Where in x each maximum `y` first occurs, as MaxPool numbers places.
@@ -63,14 +75,7 @@ Results lp_pool(const Call& call) {
 Results max_pool(const Call& call) {
   const Value x = call.input(0);
   const Window window = read_window(call, x);
-  Value y;
-  if (size_of(x.element()) <= 2) {
-    // Float32 holds narrow integers exactly, and has the fast step.
-    y = pool(PoolOp::Max, cast(x, ElementType::F32), window);
-    y = cast(max(y, cast(lowest_like(x), ElementType::F32)), x.element());
-  } else {
-    y = pool(PoolOp::Max, x, window);
-  }
+  const Value y = maxima(x, window);
   if (!call.wants(1)) return {y};
   return {y, places_of_maxima(call, x, y, window)};
 }

@@ -1,18 +1,24 @@
-// The arithmetic that the quantised operators of all domains are made of.
+// The way between numbers and their codes, which the quantised operators of all domains take.
 #pragma once
 
+#include "converter/graph/quantized_primitives.h"
 #include "converter/ops/call.h"
 
 namespace nnplay::converter {
 
+inline bool is_single(Value x) { return element_count(x.shape()) == 1; }
 /// A scalar, or a vector that lies along `axis`, shaped to broadcast against x.
 Value along(Value parameter, Value x, int64_t axis);
-/// An 8-bit input less its optional zero point, which if it is a vector lies along `axis`.
-Value centred_input(const Call& call, int index, int zero_point_index, int64_t axis);
-/// Rounds `steps`, moves it by the optional zero point, and saturates it to `type`.
-Value saturated(Value steps, Value zero_point, ElementType type);
-/// The int32 product of centred 8-bit values.
-Value exact_matmul(Value a, Value b);
+
+/// x / scale, rounded, moved by the optional zero point and saturated to `type`; and the reverse,
+/// in float32. The parameters broadcast against x.
+Value quantized(Value x, Value scale, Value zero_point, ElementType type);
+Value dequantized(Value x, Value scale, Value zero_point);
+
+/// The same for int8 or uint8 weights, which stay CodedWeights if they are constant.
+Value dequantized_weights(Value codes, Value scales, Value zero_points, const CodedWeights& blocks);
+/// Turns CodedWeights into the constants that they stand for, unless `op` can keep them narrow.
+void decode_operands(const OnnxOp& op, std::vector<Operand>& operands);
 
 Results quantize_linear(const Call& call);
 Results dequantize_linear(const Call& call);

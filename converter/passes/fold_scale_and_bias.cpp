@@ -6,11 +6,29 @@
 //
 // The layer has no activation and no other consumer, and c is finite. A scale also needs constant
 // weights and no residual, which it would miss. The weights are never changed in place, and ones
-// that are shared are not copied for the sake of a scale.
+// that are shared are not copied for the sake of a scale. Quantised weights keep their codes, and
+// take it into their scales.
+#include "converter/builder/quantized.h"
 #include "converter/passes/rewrite.h"
 
 namespace nnplay::converter {
 namespace {
+
+/// Absent if that would take a copy of shared weights, or cannot be done at conversion.
+Value scaled_weights(Value weights, Value factors) {
+  if (is_own_constant(weights)) return weights * factors;
+  if (!has_one_use(weights)) return {};
+  if (weights.made_by<Transpose>() && weights.rank() == 2) {
+    const Value scaled = scaled_weights(weights.node->input(0), swap_axes(factors, 0, 1));
+    return scaled ? swap_axes(scaled, 0, 1) : Value{};
+  }
+  const auto* blocks = weights.made_by<CodedWeights>();
+  if (blocks == nullptr || (blocks->block > 1 && factors.extent(blocks->axis) != 1)) return {};
+  const Node& coded = *weights.node;
+  const Value scales = coded.input(CodedWeights::kScales) * factors;
+  return coded_weights(coded.input(CodedWeights::kCodes), scales, coded.input(CodedWeights::kZeros),
+                       *blocks);
+}
 
 Value fold_into(Layer layer, const ScaleOrShift& change) {
   Value& weights = layer.inputs[kWeights];
@@ -20,9 +38,16 @@ Value fold_into(Layer layer, const ScaleOrShift& change) {
     bias = bias ? bias + vector : vector;
     return layer.build();
   }
-  if (layer.inputs[kResidual] || !is_own_constant(weights)) return {};
-  // A convolution's weights have the output channels first, and a product's last.
-  weights = weights * (layer.op.as<Conv>() ? per_channel(vector, weights.rank() + 1) : vector);
+  if (layer.inputs[kResidual]) return {};
+  if (layer.op.as<IntegerLayer>()) {
+    layer.inputs[IntegerLayer::kScales] = layer.inputs[IntegerLayer::kScales] * vector;
+  } else {
+    // A convolution's weights have the output channels first, and a product's last.
+    Shape along(weights.rank(), 1);
+    (layer.op.as<Conv>() ? along.front() : along.back()) = vector.extent(0);
+    weights = scaled_weights(weights, reshape(vector, along));
+    if (!weights) return {};
+  }
   if (bias) bias = bias * vector;
   return layer.build();
 }

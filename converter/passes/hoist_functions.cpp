@@ -114,7 +114,11 @@ Value hoist_along(const Node& node, Value viewed) {
 }
 
 Value hoist(Node& node) {
-  if (!node.as<Elementwise>() || node.output().element() != ElementType::F32) return {};
+  // Quantize stays beside its Cast, and hoist_quantize moves the two.
+  if (!node.as<Elementwise>() || node.output().element() != ElementType::F32 ||
+      made_by(node.output(), MapOp::Quantize)) {
+    return {};
+  }
   for (const Value input : node.inputs()) {
     if (input.type() != node.output().type()) continue;
     if (const Value y = hoist_along(node, input)) return y;

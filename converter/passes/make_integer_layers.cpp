@@ -1,10 +1,11 @@
-// A layer between bytes computes in integers.
+// A layer that reads bytes computes in integers.
 //
 //   layer(dequantize(x), coded weights, bias, residual)   ->   IntegerLayer(x, ...) in float32
-//   quantize(that)                                        ->   IntegerLayer(x, ...) in bytes
+//   average(dequantize(x))                                ->   IntegerPool(x) in float32
 //
 // The weights must have one scale for each output channel, and the bias must be a constant. It
 // joins the sums where it is a whole number of their units, as quantisers make it.
+// hoist_quantize then lets them write bytes.
 #include "converter/builder/quantized.h"
 #include "converter/passes/rewrite.h"
 
@@ -37,13 +38,14 @@ bool sums_fit(const ChannelCodes& weights, int channel_axis) {
   return largest_magnitude(reduce(ReduceOp::Sum, sizes, {0})) * UINT8_MAX <= kLargestOffset;
 }
 
-Value from_bytes(Node& node) {
+Value integer_layer(const Node& node) {
   const auto* conv = node.as<Conv>();
   const auto* product = node.as<MatMul>();
   if (!conv && !(product && node.input(kWeights).rank() == 2)) return {};
   const std::optional<Coded> x = as_dequantized(node.input(kX));
   const Value bias = node.input(kBias);
-  if (!x || (bias && !is_constant(bias)) || element_count(node.input(kWeights).shape()) == 0) {
+  if (!x || is_constant(x->value) || (bias && !is_constant(bias)) ||
+      element_count(node.input(kWeights).shape()) == 0) {
     return {};
   }
   const int channel_axis = conv ? 0 : 1;
@@ -72,44 +74,44 @@ Value from_bytes(Node& node) {
   return add_primitive(layer, inputs, node.output().type());
 }
 
-/// Expresses the layer in steps of y, which spares the step a division and a pass. That is possible
-/// if its activation commutes with scaling, and all that it adds up has a constant factor.
-void count_in_steps(IntegerLayer& layer, std::vector<Value>& inputs) {
-  const bool commutes =
-      layer.activation.op == MapOp::Identity || layer.activation.op == MapOp::Clamp;
-  const Value residual = inputs[kResidual];
-  if (!commutes || (residual && residual.element() != ElementType::U8)) return;
-  const float step = layer.y.scale;
-  const Value scales = inputs[IntegerLayer::kScales] / step;
-  const float residual_scale = layer.residual.scale / step;
-  if (!is_finite(scales) || !std::isnormal(residual_scale)) return;
-  inputs[IntegerLayer::kScales] = scales;
-  if (inputs[kBias]) inputs[kBias] = inputs[kBias] / step;
-  layer.residual.scale = residual_scale;
-  layer.activation.alpha /= step;
-  layer.activation.beta /= step;
-  layer.y.scale = 1;
+/// The pooling that `node` is, if it is one that adds up its windows. A mean is one if it is over
+/// all of an image's pixels.
+std::optional<Pool> as_summing_pool(const Node& node) {
+  if (const auto* pool = node.as<Pool>()) {
+    return pool->op == PoolOp::Max ? std::nullopt : std::optional(*pool);
+  }
+  const auto* mean = node.as<Reduce>();
+  if (mean == nullptr || mean->op != ReduceOp::Mean) return std::nullopt;
+  const Value x = node.input(0);
+  const bool is_image =
+      x.rank() == 4 || ((x.rank() == 3 || x.rank() == 5) && lies_channels_last(x));
+  if (!is_image || mean->axes.front() < 2) return std::nullopt;
+  Pool pool{PoolOp::Average};
+  for (int axis = 2; axis < x.rank(); ++axis) {
+    const Dim& extent = x.extent(axis);
+    if (node.output().extent(axis) != 1 || !extent.is_constant() || extent == 0)
+      return std::nullopt;
+    pool.window.push_back({.taps = extent.value()});
+  }
+  return pool;
 }
 
-Value to_bytes(Node& node) {
-  const std::optional<Coded> y = as_quantized(node.output());
-  if (!y || !y->value.made_by<IntegerLayer>() || !has_one_use(y->value) ||
-      !has_one_use(node.input(0))) {
-    return {};
-  }
-  IntegerLayer layer = *y->value.made_by<IntegerLayer>();
-  std::vector<Value> inputs = y->value.node->inputs();
-  layer.y = y->coding;
-  count_in_steps(layer, inputs);
-  return add_primitive(layer, inputs, node.output().type());
+Value integer_pool(const Node& node) {
+  const std::optional<Pool> pool = as_summing_pool(node);
+  const std::optional<Coded> x = pool ? as_dequantized(node.input(0)) : std::nullopt;
+  if (!pool || !x || !is_native(node)) return {};
+  double taps = 1;
+  for (const WindowAxis& axis : pool->window) taps *= static_cast<double>(axis.taps);
+  if (taps * UINT8_MAX > INT32_MAX) return {};
+  return add_primitive(IntegerPool{*pool, x->coding}, {x->value}, node.output().type());
 }
 
 }  // namespace
 
 int64_t make_integer_layers(Graph& graph) {
   return rewrite(graph, [](Node& node) {
-    const Value layer = from_bytes(node);
-    return layer ? layer : to_bytes(node);
+    const Value layer = integer_layer(node);
+    return layer ? layer : integer_pool(node);
   });
 }
 

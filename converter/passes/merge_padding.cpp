@@ -3,22 +3,23 @@
 //   conv(concat(zeros, x, zeros))   =>   conv(x, with more padding)
 //
 // The Concat, which is what a Pad comes to, is along a spatial axis. Poolings are left alone: their
-// padding is not zeros.
+// padding is not zeros. The Concat may also be of bytes, which are then dequantised.
 #include <utility>
 
+#include "converter/builder/quantized.h"
 #include "converter/passes/rewrite.h"
 
 namespace nnplay::converter {
 namespace {
 
 /// Takes one Concat of zeros off `x` and adds it to `window`, if x is one.
-bool take_padding(Value& x, Window& window) {
+bool take_padding(Value& x, double zero, Window& window) {
   const auto* joint = x.made_by<Concat>();
   if (joint == nullptr || joint->axis < 2 || x.node->inputs().size() > 3) return false;
   WindowAxis axis = window[joint->axis - 2];
   Value inner;
   for (const Value part : x.node->inputs()) {
-    if (uniform_value(part) == 0.0) {
+    if (uniform_value(part) == zero) {
       (inner ? axis.pad_after : axis.pad_before) += part.extent(joint->axis);
     } else if (std::exchange(inner, part)) {
       return false;
@@ -37,10 +38,15 @@ Value merge(Node& node) {
   if (!node.as<Conv>()) return {};
   Conv conv = *node.as<Conv>();
   std::vector<Value> inputs = node.inputs();
+  const std::optional<Coded> bytes = as_dequantized(inputs[kX]);
+  Value x = bytes ? bytes->value : inputs[kX];
+  const double zero = bytes ? bytes->coding.zero : 0;
   // One for each axis.
   size_t taken = 0;
-  while (taken < conv.window.size() && take_padding(inputs[kX], conv.window)) ++taken;
-  return taken == 0 ? Value{} : add_primitive(conv, inputs, node.output().type());
+  while (taken < conv.window.size() && take_padding(x, zero, conv.window)) ++taken;
+  if (taken == 0) return {};
+  inputs[kX] = bytes ? dequantize(x, bytes->coding) : x;
+  return add_primitive(conv, inputs, node.output().type());
 }
 
 }  // namespace

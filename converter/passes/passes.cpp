@@ -12,6 +12,8 @@ namespace nnplay::converter {
   X(merge_common_nodes) \
   X(simplify_slices) \
   X(simplify_arithmetic) \
+  X(delay_dequantize) \
+  X(finish_integer_sums) \
   X(recognise_activations) \
   X(recognise_norms) \
   X(recognise_softmax) \
@@ -33,6 +35,7 @@ namespace nnplay::converter {
   X(make_affine) \
   X(fuse_activation) \
   X(make_integer_layers) \
+  X(hoist_quantize) \
   X(decode_weights) \
   X(merge_products) \
   X(repeat_channels) \
@@ -41,6 +44,7 @@ namespace nnplay::converter {
 // These hide layers and functions from the others, and from the quantiser.
 #define NNP_LAST_PASSES(X) \
   X(scale_weights) \
+  X(repeat_dequantize) \
   X(fuse_maps)
 // clang-format on
 

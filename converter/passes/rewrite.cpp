@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "converter/builder/settle.h"
+#include "converter/graph/quantized_primitives.h"
 
 namespace nnplay::converter {
 namespace {
@@ -33,6 +34,14 @@ void inherit(const std::vector<Node*>& added, const std::vector<Node*>& removed)
       node->backend = (*placed)->backend;
     }
   }
+}
+
+/// Null if `node` is no layer.
+const Elementwise* activation_in(const Node& node) {
+  if (const auto* conv = node.as<Conv>()) return &conv->activation;
+  if (const auto* product = node.as<MatMul>()) return &product->activation;
+  const auto* integer = node.as<IntegerLayer>();
+  return integer != nullptr ? &integer->activation : nullptr;
 }
 
 }  // namespace
@@ -91,7 +100,9 @@ bool lies_channels_last(Value image) {
   for (int step = 0; step < kFurthest && image.made_by<Elementwise>(); ++step) {
     image = image.node->input(0);
   }
-  return image.made_by<Conv>() || image.made_by<Pool>();
+  const auto* integer = image.made_by<IntegerLayer>();
+  return image.made_by<Conv>() || image.made_by<Pool>() || image.made_by<IntegerPool>() ||
+         (integer != nullptr && !integer->window.empty());
 }
 
 const Node* made_by(Value value, MapOp op) {
@@ -138,21 +149,30 @@ std::optional<ScaleOrShift> ScaleOrShift::making(Value value, int axis) {
   return std::nullopt;
 }
 
+int channel_axis_of(const Node& layer) {
+  const auto* integer = layer.as<IntegerLayer>();
+  const bool convolves = layer.as<Conv>() || (integer != nullptr && !integer->window.empty());
+  return convolves ? 1 : layer.output().rank() - 1;
+}
+
 std::optional<Layer> Layer::making(Value value) {
-  const auto* conv = value.made_by<Conv>();
-  const auto* product = value.made_by<MatMul>();
-  if ((!conv && !product) || value.element() != ElementType::F32 || !has_one_use(value) ||
-      (conv ? conv->activation : product->activation) != Elementwise{}) {
+  const Elementwise* activation = value ? activation_in(*value.node) : nullptr;
+  if (activation == nullptr || *activation != Elementwise{} ||
+      value.element() != ElementType::F32 || !has_one_use(value)) {
     return std::nullopt;
   }
-  Layer layer{value.node->op(), value.node->inputs(), value.type(), conv ? 1 : value.rank() - 1};
-  layer.inputs.resize(kResidual + 1);
+  Layer layer{value.node->op(), value.node->inputs(), value.type(), channel_axis_of(*value.node)};
+  if (layer.inputs.size() <= kResidual) layer.inputs.resize(kResidual + 1);
   return layer;
 }
 
 void Layer::set_activation(const Elementwise& activation) {
   if (const auto* conv = op.as<Conv>()) {
     op = Conv{conv->window, conv->groups, activation};
+  } else if (const auto* integer = op.as<IntegerLayer>()) {
+    IntegerLayer changed = *integer;
+    changed.activation = activation;
+    op = changed;
   } else {
     op = MatMul{activation};
   }

@@ -54,8 +54,11 @@ struct ScaleOrShift {
   static std::optional<ScaleOrShift> making(Value value, int axis);
 };
 
-/// A float32 Conv or MatMul that can take on more work: it has no activation yet, and nothing else
-/// needs its result as it is.
+/// The axis of a layer's result along which its bias lies.
+int channel_axis_of(const Node& layer);
+
+/// A Conv, MatMul or IntegerLayer with a float32 result that can take on more work: it has no
+/// activation yet, and nothing else needs its result as it is.
 struct Layer {
   Op op;
   /// By LayerInput.

@@ -105,9 +105,10 @@ class Draft:
         return self.values.uniform(low, high, sizes).astype(np.float32)
 
     def constant(self, value):
-        """Python's floats become float32, and its integers int64."""
+        """Floats become float32, and Python's integers int64."""
         array = np.asarray(value)
-        array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
+        if array.dtype.kind == "f" or array.dtype.itemsize != 1:
+            array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
         self.constants.append(numpy_helper.from_array(array, f"c{len(self.constants)}"))
         return Tensor(self.constants[-1].name, tuple(map(fixed, array.shape)))
 

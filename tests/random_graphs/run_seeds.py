@@ -17,6 +17,7 @@ import numpy as np
 import onnx
 from drafting import RUNS, Draft, Unsuitable, fixed
 from motifs import CHANNELS, MOTIFS, MOVEMENTS
+from quantized_motifs import QUANTIZED
 
 from accuracy import Reference
 from harness import Player, assert_close, kernel_sets
@@ -43,6 +44,8 @@ def draft_graph(rng):
         ]
     )
     ends, wanted, motifs = g.ends, rng.randint(2, 12), g.pick(MOTIFS, MOTIFS, MOVEMENTS)
+    if g.chance(0.2):
+        motifs = motifs + QUANTIZED * (len(motifs) // 8)
     for _ in range(10 * wanted):
         x = ends[-1] if ends and g.chance(0.8) else g.pick(*g.tensors)
         known = len(g.tensors)

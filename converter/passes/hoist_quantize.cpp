@@ -1,0 +1,114 @@
+// Makes bytes where their numbers are made, so that what lies between moves bytes.
+//
+//   quantize(view(x))            =>   view(quantize(x))         Reshape, Transpose, Broadcast
+//   quantize(concat(x, y))       =>   concat(quantize(x), quantize(y))
+//   quantize(max_pool(x))        =>   max_pool(quantize(x))     if x cannot hold a NaN
+//   quantize(clamp(x))           =>   quantize(x)               if the bytes saturate within it
+//   quantize(dequantize(b))      =>   b                         under one coding
+//   quantize(integer layer)      =>   that layer, writing bytes; and likewise a pooling
+//
+// Nothing else may need the numbers that are no longer made.
+#include "converter/builder/quantized.h"
+#include "converter/passes/rewrite.h"
+
+namespace nnplay::converter {
+namespace {
+
+/// A longer way is not followed, or a graph could exhaust the stack.
+constexpr int kFurthest = 32;
+
+/// Expresses the layer in steps of y, which spares the step a division and a pass. That is possible
+/// if its activation commutes with scaling, and all that it adds up has a constant factor.
+void count_in_steps(IntegerLayer& layer, std::vector<Value>& inputs) {
+  const bool commutes =
+      layer.activation.op == MapOp::Identity || layer.activation.op == MapOp::Clamp;
+  const Value residual = inputs[kResidual];
+  if (!commutes || (residual && residual.element() != ElementType::U8)) return;
+  const float step = layer.y.scale;
+  const Value scales = inputs[IntegerLayer::kScales] / step;
+  const float residual_scale = layer.residual.scale / step;
+  if (!is_finite(scales) || !std::isnormal(residual_scale)) return;
+  inputs[IntegerLayer::kScales] = scales;
+  if (inputs[kBias]) inputs[kBias] = inputs[kBias] / step;
+  layer.residual.scale = residual_scale;
+  layer.activation.alpha /= step;
+  layer.activation.beta /= step;
+  layer.y.scale = 1;
+}
+
+Value layer_writing_bytes(Value x, const Coding& coding) {
+  IntegerLayer layer = *x.made_by<IntegerLayer>();
+  std::vector<Value> inputs = x.node->inputs();
+  layer.y = coding;
+  count_in_steps(layer, inputs);
+  return add_primitive(layer, inputs, {ElementType::U8, x.shape()});
+}
+
+/// Whether x is made of bytes and finite constants alone.
+bool is_never_nan(Value x) {
+  const auto* layer = x.made_by<IntegerLayer>();
+  if (layer == nullptr) return false;
+  const Node& node = *x.node;
+  const auto is_bytes = [&](int input) { return node.input(input).element() == ElementType::U8; };
+  const MapOp activation = layer->activation.op;
+  return is_bytes(kX) && (!node.input(kResidual) || is_bytes(kResidual)) &&
+         !node.input(IntegerLayer::kXScale) &&
+         (!node.input(kBias) || is_finite(node.input(kBias))) &&
+         (activation == MapOp::Identity || activation == MapOp::Clamp ||
+          activation == MapOp::LeakyRelu);
+}
+
+bool saturates_within(const Elementwise& function, const Coding& coding) {
+  return function.op == MapOp::Clamp && byte_of(function.alpha, coding) == 0 &&
+         byte_of(function.beta, coding) == UINT8_MAX;
+}
+
+Value quantize_early(Value x, const Coding& coding, int distance);
+
+/// The bytes of x, if there is a better way to them than to quantise x itself.
+Value hoisted(Value x, const Coding& coding, int distance) {
+  if (const std::optional<Coded> before = as_dequantized(x); before && before->coding == coding) {
+    return before->value;
+  }
+  const bool is_fill = x.made_by<Broadcast>() && uniform_value(x);
+  if (distance == kFurthest || !(has_one_use(x) || is_fill)) return {};
+  const Node& node = *x.node;
+  const TensorType type{ElementType::U8, x.shape()};
+  const auto bytes_of = [&](Value input) { return quantize_early(input, coding, distance + 1); };
+
+  if (node.as<Reshape>() || node.as<Transpose>() || node.as<Broadcast>() || node.as<Concat>()) {
+    std::vector<Value> inputs = node.inputs();
+    for (Value& input : inputs) input = bytes_of(input);
+    return add_primitive(node.op(), inputs, type);
+  }
+  if (const auto* function = node.as<Elementwise>()) {
+    return saturates_within(*function, coding) ? bytes_of(node.input(0)) : Value{};
+  }
+  if (const auto* pool = node.as<Pool>()) {
+    const Value image = node.input(0);
+    const bool commutes = pool->op == PoolOp::Max && is_never_nan(image);
+    return commutes && has_one_use(image) && is_native(node)
+               ? max_pool_bytes(bytes_of(image), pool->window)
+               : Value{};
+  }
+  if (const auto* pool = node.as<IntegerPool>()) {
+    return add_primitive(IntegerPool{pool->pool, pool->x, coding}, node.inputs(), type);
+  }
+  return node.as<IntegerLayer>() ? layer_writing_bytes(x, coding) : Value{};
+}
+
+Value quantize_early(Value x, const Coding& coding, int distance) {
+  const Value bytes = hoisted(x, coding, distance);
+  return bytes ? bytes : quantize(x, coding);
+}
+
+}  // namespace
+
+int64_t hoist_quantize(Graph& graph) {
+  return rewrite(graph, [](Node& node) {
+    const std::optional<Coded> y = as_quantized(node.output());
+    return y && has_one_use(node.input(0)) ? hoisted(y->value, y->coding, 0) : Value{};
+  });
+}
+
+}  // namespace nnplay::converter

@@ -1,0 +1,32 @@
+// Lets each element-wise function read bytes for itself, so that no floats are stored for it.
+//
+//   d = dequantize(b), f(d), g(d)   =>   f(dequantize(b)), g(dequantize(b))
+//
+// fuse_maps then joins each copy to its function.
+#include <algorithm>
+
+#include "converter/builder/quantized.h"
+#include "converter/passes/rewrite.h"
+
+namespace nnplay::converter {
+namespace {
+
+Value repeat(Node& node) {
+  if (!node.as<Elementwise>()) return {};
+  std::vector<Value> operands = node.inputs();
+  for (const Value input : node.inputs()) {
+    const std::optional<Coded> x = as_dequantized(input);
+    const auto is_own = [&](const Use& use) { return use.node == &node; };
+    if (x && input.shape() == node.output().shape() && !std::ranges::all_of(input.uses(), is_own)) {
+      std::ranges::replace(operands, input, dequantize(x->value, x->coding));
+    }
+  }
+  if (operands == node.inputs()) return {};
+  return add_primitive(node.op(), operands, node.output().type());
+}
+
+}  // namespace
+
+int64_t repeat_dequantize(Graph& graph) { return rewrite(graph, repeat); }
+
+}  // namespace nnplay::converter
