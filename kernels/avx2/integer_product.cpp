@@ -61,11 +61,12 @@ void add_products(Integers& sums, Bytes x, Bytes y) {
   sums = total;
 }
 
-/// With `kQuads` all weights have that headroom. Otherwise the tile asks, for every 8 terms.
-template <int kRows, int kVectors, bool kQuads>
-class Tile : public IntegerTileFrame<Tile<kRows, kVectors, kQuads>, kRows, kVectors> {
-  using Frame = IntegerTileFrame<Tile, kRows, kVectors>;
-  using Frame::sum;
+/// Each panel is `kVectors` wide. With `kQuads` all weights have that headroom. Otherwise the tile
+/// asks, for every 8 terms.
+template <int kRows, int kVectors, bool kQuads, int kPanels = 1>
+class Tile
+    : public IntegerTileFrame<Tile<kRows, kVectors, kQuads, kPanels>, kRows, kPanels * kVectors> {
+  using Frame = IntegerTileFrame<Tile, kRows, kPanels * kVectors>;
   using Rows = const uint8_t* [kRows];
   friend Frame;
 
@@ -73,13 +74,15 @@ class Tile : public IntegerTileFrame<Tile<kRows, kVectors, kQuads>, kRows, kVect
   /// The weights of 4 terms.
   static constexpr int64_t kLaneBytes = kVectors * kVectorBytes;
 
+  Integers& sum(int r, int panel, int v) { return Frame::sum(r, panel * kVectors + v); }
+
   static Bytes terms(const uint8_t* row, int64_t& k, int64_t half) {
     // Otherwise each pointer is stepped apart.
     hide(k);
     return spread(row + k + half * NNP_LANE_TERMS);
   }
 
-  void add_quads(const Rows& a, int64_t& k, const int8_t* b) {
+  void add_quads(const Rows& a, int64_t& k, const int8_t* b, int panel) {
     const Bytes ones = fetch(kOnes);
     // The fourth vector of weights has no register.
     constexpr int kHeld = std::min(2 * kVectors, 3);
@@ -93,12 +96,12 @@ class Tile : public IntegerTileFrame<Tile<kRows, kVectors, kQuads>, kRows, kVect
       const Bytes second = terms(a[r], k, 1);
       unrolled<kVectors>([&](int v) {
         const Bytes pairs = times(first, v);
-        add_products(sum(r, v), _mm256_add_epi16(pairs, times(second, kVectors + v)), ones);
+        add_products(sum(r, panel, v), _mm256_add_epi16(pairs, times(second, kVectors + v)), ones);
       });
     });
   }
 
-  void add_pairs(const Rows& a, int64_t& k, const int8_t* b) {
+  void add_pairs(const Rows& a, int64_t& k, const int8_t* b, int panel) {
     const Bytes ones = fetch(kOnes);
     unrolled<2>([&](int half) {
       Bytes held[kVectors];
@@ -106,12 +109,12 @@ class Tile : public IntegerTileFrame<Tile<kRows, kVectors, kQuads>, kRows, kVect
       unrolled<kRows>([&](int r) {
         const Bytes bytes = terms(a[r], k, half);
         unrolled<kVectors>(
-            [&](int v) { add_products(sum(r, v), pair_sums(bytes, held[v]), ones); });
+            [&](int v) { add_products(sum(r, panel, v), pair_sums(bytes, held[v]), ones); });
       });
     });
   }
 
-  void add_widened(const Rows& a, int64_t& k, const int8_t* b) {
+  void add_widened(const Rows& a, int64_t& k, const int8_t* b, int panel) {
     unrolled<2>([&](int half) {
       Bytes even[kVectors];
       Bytes odd[kVectors];
@@ -123,11 +126,18 @@ class Tile : public IntegerTileFrame<Tile<kRows, kVectors, kQuads>, kRows, kVect
       unrolled<kRows>([&](int r) {
         const Bytes bytes = terms(a[r], k, half);
         const Bytes evens = even_bytes(bytes);
-        unrolled<kVectors>([&](int v) { add_products(sum(r, v), evens, even[v]); });
         const Bytes odds = _mm256_srli_epi16(bytes, 8);
-        unrolled<kVectors>([&](int v) { add_products(sum(r, v), odds, odd[v]); });
+        unrolled<kVectors>([&](int v) { add_products(sum(r, panel, v), evens, even[v]); });
+        unrolled<kVectors>([&](int v) { add_products(sum(r, panel, v), odds, odd[v]); });
       });
     });
+  }
+
+  static void prefetch(Stream& next) {
+    next.advance();
+    if constexpr (kRows < kTallest) return next.advance();
+    // The tallest tiles mostly share their panel, and so leap less than a cache line.
+    next.at += next.step;
   }
 
   void accumulate(const IntegerStrip& strip, int64_t row, Stream& next) {
@@ -135,6 +145,8 @@ class Tile : public IntegerTileFrame<Tile<kRows, kVectors, kQuads>, kRows, kVect
     const int8_t* b = strip.b;
     const uint8_t* headroom = strip.headrooms;
     const uint8_t* const* pointers = product.a + row;
+    const int64_t depth = product.runs * product.run_length;
+    const int64_t panel_headrooms = depth / NNP_TERM_MULTIPLE * strip.headroom_step;
     const int64_t end = product.a_offset + product.run_length;
     for (int64_t run = product.runs; run > 0; --run, pointers += product.rows) {
       Rows a;
@@ -144,16 +156,14 @@ class Tile : public IntegerTileFrame<Tile<kRows, kVectors, kQuads>, kRows, kVect
         a[r] = pointer;
       });
       for (int64_t k = product.a_offset; k < end; k += NNP_TERM_MULTIPLE, b += 2 * kLaneBytes) {
-        next.advance();
-        // The tallest tiles mostly share their panel, and so leap less than a cache line.
-        kRows == kTallest ? void(next.at += next.step) : next.advance();
-        if (kQuads || *headroom == NNP_QUAD_HEADROOM) {
-          add_quads(a, k, b);
-        } else if (*headroom == NNP_PAIR_HEADROOM) {
-          add_pairs(a, k, b);
-        } else {
-          add_widened(a, k, b);
-        }
+        if (kPanels == 1) prefetch(next);
+        unrolled<kPanels>([&](int panel) {
+          const int8_t* weights = b + panel * depth * NNP_PANEL_WIDTH;
+          const int room = kQuads ? int{NNP_QUAD_HEADROOM} : headroom[panel * panel_headrooms];
+          if (room == NNP_QUAD_HEADROOM) return add_quads(a, k, weights, panel);
+          if (room == NNP_PAIR_HEADROOM) return add_pairs(a, k, weights, panel);
+          add_widened(a, k, weights, panel);
+        });
         headroom += strip.headroom_step;
       }
     }
@@ -164,13 +174,18 @@ template <int kVectors, bool kQuads>
 constexpr IntegerTile kTiles[] = {Tile<1, kVectors, kQuads>::run, Tile<2, kVectors, kQuads>::run,
                                   Tile<3, kVectors, kQuads>::run,
                                   Tile<kTallest, kVectors, kQuads>::run};
-constexpr IntegerTiles kQuadTiles = {kTiles<kPanelVectors, true>, kTiles<kNarrowVectors, true>};
-constexpr IntegerTiles kAnyTiles = {kTiles<kPanelVectors, false>, kTiles<kNarrowVectors, false>};
+template <bool kQuads>
+constexpr FlatIntegerTile kFlatTiles[] = {{Tile<1, kPanelVectors, kQuads, 4>::run, 4},
+                                          {Tile<2, kPanelVectors, kQuads, 2>::run, 2}};
+template <bool kQuads>
+constexpr IntegerTiles kAllTiles = {kTiles<kPanelVectors, kQuads>, kTiles<kNarrowVectors, kQuads>,
+                                    kFlatTiles<kQuads>};
 
 }  // namespace
 
 void multiply_integers(const nnp_integer_product* product) {
-  multiply_in_tiles(*product, product->headroom == NNP_QUAD_HEADROOM ? kQuadTiles : kAnyTiles);
+  multiply_in_tiles(*product,
+                    product->headroom == NNP_QUAD_HEADROOM ? kAllTiles<true> : kAllTiles<false>);
 }
 
 }  // namespace nnplay::avx2

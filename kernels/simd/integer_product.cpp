@@ -32,10 +32,9 @@ class Tiling {
   int64_t prefetch_step_;
 };
 
-void aim(IntegerStrip& strip, int64_t column) {
+void aim(IntegerStrip& strip, int64_t column, int64_t width) {
   const nnp_integer_product& product = strip.product;
   const int64_t depth = product.runs * product.run_length;
-  const int64_t width = nnp_panel_width(product.columns, column);
   strip.b = product.b + column * depth;
   strip.column = column;
   strip.columns = std::min(width, product.columns - column);
@@ -61,14 +60,22 @@ void multiply_in_tiles(const nnp_integer_product& product, const IntegerTiles& t
                      .epilogue = IntegerEpilogue(product.epilogue),
                      .headrooms = &headroom,
                      .headroom_step = product.headrooms != nullptr ? 1 : 0};
-  const Tiling wide(tiles.wide, product.rows);
   int64_t column = 0;
+  if (product.rows <= std::ssize(tiles.flat)) {
+    const FlatIntegerTile& flat = tiles.flat[product.rows - 1];
+    const int64_t width = flat.panels * NNP_PANEL_WIDTH;
+    for (; column + width <= product.columns; column += width) {
+      aim(strip, column, width);
+      flat.kernel(strip, 0, product.rows);
+    }
+  }
+  const Tiling wide(tiles.wide, product.rows);
   for (; column + NNP_NARROW_PANEL_WIDTH < product.columns; column += NNP_PANEL_WIDTH) {
-    aim(strip, column);
+    aim(strip, column, NNP_PANEL_WIDTH);
     wide.run(strip);
   }
   if (column >= product.columns) return;
-  aim(strip, column);
+  aim(strip, column, NNP_NARROW_PANEL_WIDTH);
   Tiling(tiles.narrow, product.rows).run(strip);
 }
 

@@ -9,7 +9,9 @@
 
 namespace nnplay::NNP_ISA {
 
-/// One panel, for all the rows of a product.
+inline constexpr int kMostFlatPanels = 4;
+
+/// One panel, or those of a flat tile, for all the rows of a product.
 struct IntegerStrip {
   nnp_integer_product product;
   IntegerEpilogue epilogue;
@@ -18,7 +20,7 @@ struct IntegerStrip {
   int64_t column;
   int64_t columns;
   /// What each column's sums start at: its offset, less the share of a's zero.
-  int32_t starts[NNP_PANEL_WIDTH];
+  int32_t starts[kMostFlatPanels * NNP_PANEL_WIDTH];
   /// The next panel. Tiles advance it twice for every NNP_TERM_MULTIPLE terms, or leap as far.
   Stream next;
   /// The headroom of the panel's first 8 terms, and how far on that of the next 8 lies: 1 or 0.
@@ -29,10 +31,18 @@ struct IntegerStrip {
 /// Computes the rows from `begin` up to `end`, which make a whole number of tiles.
 using IntegerTile = void (*)(IntegerStrip& strip, int64_t begin, int64_t end);
 
+/// For so few rows that memory sets the pace: it serves several streams faster than one.
+struct FlatIntegerTile {
+  IntegerTile kernel;
+  int64_t panels;
+};
+
 /// Element i of each is for tiles of i + 1 rows.
 struct IntegerTiles {
   std::span<const IntegerTile> wide;
   std::span<const IntegerTile> narrow;
+  /// May be empty.
+  std::span<const FlatIntegerTile> flat;
 };
 
 void multiply_in_tiles(const nnp_integer_product& product, const IntegerTiles& tiles);

@@ -10,14 +10,20 @@ namespace nnplay::player {
 namespace {
 
 /// The bytes of a block's rows, which stay in L2 while the weights stream past.
-constexpr int64_t kBlockBytes = int64_t{128} * 1024;
-constexpr int64_t kRowMultiple = 24;
+constexpr int64_t kBlockBytes = int64_t{200} * 1024;
+/// Whole tiles, on every set.
+constexpr int64_t kRowMultiple = 12;
 constexpr int64_t kMostBlockRows = 240;
-/// A detour takes this many columns at a time, so that its sums stay in the cache.
-constexpr int64_t kDetourColumns = 64;
+/// With fewer rows, a panel is used up before the next has arrived from memory.
+constexpr int64_t kRowsToHideMemory = 48;
+/// A detour takes about this many sums at a time, so that they stay in L1, and whole flat tiles.
+constexpr int64_t kDetourSums = 4096;
+constexpr int64_t kDetourColumnMultiple = 64;
 /// One core's time for a multiply-add, and for bringing in a weight.
 constexpr double kMultiplyNs = 0.01;
 constexpr double kWeightNs = 0.03;
+
+int64_t round_up(int64_t count, int64_t multiple) { return divide_up(count, multiple) * multiple; }
 
 class IntegerProduct final : public Step {
  public:
@@ -56,12 +62,14 @@ class IntegerProduct final : public Step {
                                    output_.residual().stride[axis], y.stride[axis]});
     }
     line_ = lines_.pop();
-    const int64_t fitting = kBlockBytes / std::max<int64_t>(depth_, 1) / kRowMultiple;
+    const int64_t fitting = kBlockBytes / std::max<int64_t>(rows_.row_bytes(), 1) / kRowMultiple;
     block_rows_ =
         std::min(std::clamp(fitting * kRowMultiple, kRowMultiple, kMostBlockRows), line_.extent);
+    const int64_t detour = std::min(kDetourSums / block_rows_, columns());
+    block_columns_ = output_.detours() ? round_up(detour, kDetourColumnMultiple) : columns();
     choose_split(binder.threads());
     sums_start_ = whole_lines(block_rows_ * int64_t{sizeof(float) + sizeof(int32_t)});
-    rows_start_ = sums_start_ + whole_lines(output_.scratch_bytes(block_rows_, kDetourColumns));
+    rows_start_ = sums_start_ + whole_lines(output_.scratch_bytes(block_rows_, block_columns_));
     binder.need_scratch(checked_add(rows_start_, rows_.scratch_bytes(block_rows_)));
   }
 
@@ -89,10 +97,15 @@ class IntegerProduct final : public Step {
     const int64_t rows = lines_.trips() * line_.extent;
     const double weights = static_cast<double>(depth_ + 1) * columns() * groups_;
     const double ns = weights * (kMultiplyNs * rows + kWeightNs);
-    // Each task reads all of the operand that is not cut, so cut the larger one.
-    const bool by_panels = columns() > rows && panels() >= threads;
+    // Each task reads all of the operand that is not cut, so cut the larger one. But rows that are
+    // copied or quantised would be so by every task.
+    const int64_t rounds = rows / kRowsToHideMemory / threads;
+    const bool by_panels =
+        columns() > rows && panels() >= threads && (rows_.in_place() || rounds == 0);
     row_split_ = Split(rows, ns / rows, by_panels ? 1 : threads);
+    row_split_.tasks = std::min(row_split_.tasks, std::max<int64_t>(rounds, 1) * threads);
     panel_split_ = Split(panels(), ns / panels(), by_panels ? threads : 1);
+    if (!rows_.in_place()) panel_split_.tasks = std::min<int64_t>(panel_split_.tasks, threads);
   }
 
   void run_task(const Frame& frame, int64_t task, int thread) const {
@@ -105,7 +118,9 @@ class IntegerProduct final : public Step {
       const int64_t line_start = row - row % line_.extent;
       const int64_t stop = std::min(end, line_start + line_.extent);
       while (row < stop) {
-        const int64_t rows = divide_up(stop - row, divide_up(stop - row, block_rows_));
+        // Blocks of like size, lest a last one of a few rows read all the weights for little work.
+        const int64_t even = divide_up(stop - row, divide_up(stop - row, block_rows_));
+        const int64_t rows = std::min(round_up(even, kRowMultiple), stop - row);
         const auto at = [&](Operand operand) {
           return line[operand] + (row - line_start) * line_.stride[operand];
         };
@@ -133,7 +148,7 @@ class IntegerProduct final : public Step {
       if (output_.has_weight_zeros()) sum_centred_rows(kernels, product, row_terms);
       const bool has_terms = codes_rows_ || output_.has_weight_zeros();
       for (int64_t column = first_column; column < end_column; column += product.columns) {
-        product.columns = std::min(end_column - column, detours ? kDetourColumns : columns());
+        product.columns = std::min(end_column - column, block_columns_);
         const IntegerOutput::Block block{place, rows.rows, group, column, product.columns};
         product.b =
             frame.at<int8_t>(weights_) + (group * nnp_padded_columns(columns()) + column) * depth_;
@@ -145,7 +160,7 @@ class IntegerProduct final : public Step {
         kernels.multiply(&product);
         if (!detours) continue;
         output_.finish(frame, block, {has_terms ? row_terms : nullptr, row_scales}, sums,
-                       reinterpret_cast<float*>(sums + block_rows_ * kDetourColumns));
+                       reinterpret_cast<float*>(sums + block_rows_ * block_columns_));
       }
     }
   }
@@ -175,6 +190,7 @@ class IntegerProduct final : public Step {
   Lines lines_;
   Lines::Loop line_;
   int64_t block_rows_ = 0;
+  int64_t block_columns_ = 0;
   /// A thread's scratch holds the rows' scales and terms, a detour's sums, and then the rows.
   int64_t sums_start_ = 0;
   int64_t rows_start_ = 0;

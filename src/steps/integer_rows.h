@@ -1,6 +1,8 @@
 // The rows of an integer product: for each pixel of y, the bytes under its window.
 #pragma once
 
+#include <algorithm>
+
 #include "kernels/integer.h"
 #include "src/steps/conv.h"
 
@@ -26,6 +28,9 @@ class IntegerRows {
 
   const ConvGeometry& geometry() const { return geometry_; }
   bool pointwise() const { return pointwise_; }
+  bool in_place() const { return in_place_; }
+  /// About the bytes that one more row brings into the cache. Windows read in place overlap.
+  int64_t row_bytes() const { return in_place_ ? std::min(terms(), 2 * group_channels_) : terms(); }
   /// The terms of a sum, without padding.
   int64_t terms() const { return geometry_.taps() * group_channels_; }
   int64_t scratch_bytes(int64_t rows) const;

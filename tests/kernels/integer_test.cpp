@@ -86,8 +86,8 @@ TEST_P(Integer, StaysExactWhereHeadroomChangesAlongAPanel) {
   constexpr int64_t kDepth = 96;
   constexpr int64_t kGroups = kDepth / NNP_TERM_MULTIPLE;
   for (int64_t rows = 1; rows <= 9; ++rows) {
-    Product product(rows, kDepth, 37);
-    const Guarded<uint8_t> headrooms(3 * kGroups);
+    Product product(rows, kDepth, 85);
+    const Guarded<uint8_t> headrooms(6 * kGroups);
     for (uint8_t& headroom : headrooms) headroom = between(NNP_NO_HEADROOM, NNP_QUAD_HEADROOM);
     for (uint8_t& byte : product.a) byte = between(250, UINT8_MAX);
     for (int64_t column = 0; column < product.job.columns; ++column) {
@@ -120,7 +120,7 @@ TEST_P(Integer, WrapsSumsThatPass32Bits) {
 
 TEST_P(Integer, RoundsTiesToEvenAndSaturatesInEveryTile) {
   constexpr float kScales[] = {0.5F, -0.5F, 0.25F, 700, 1e9F, kLargest, -kLargest, 0};
-  for (int64_t columns = 1; columns <= 41; ++columns) {
+  for (int64_t columns = 1; columns <= 83; ++columns) {
     const int64_t rows = 1 + columns % 9;
     Product product(rows, NNP_TERM_MULTIPLE, columns);
     const Guarded<float> scales(nnp_padded_columns(columns));
