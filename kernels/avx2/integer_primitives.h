@@ -6,7 +6,10 @@
 namespace nnplay::avx2 {
 
 /// One byte for each lane of four Vectors.
-using Bytes = __m256i;
+struct Bytes {
+  __m128i low;
+  __m128i high;
+};
 
 inline Vector to_floats(Integers x) { return _mm256_cvtepi32_ps(x); }
 
@@ -20,8 +23,10 @@ class ByteRounder {
 
   Bytes operator()(Vector a, Vector b, Vector c, Vector d) const {
     const __m256i bytes = _mm256_max_epu8(_mm256_packus_epi16(words(a, b), words(c, d)), low_);
-    // Packing works on each half of a register apart.
-    return _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+    // Packing works on each half of a register apart. On Zen this undoes it faster than vpermd.
+    const __m128i low = _mm256_castsi256_si128(bytes);
+    const __m128i high = _mm256_extracti128_si256(bytes, 1);
+    return {_mm_unpacklo_epi32(low, high), _mm_unpackhi_epi32(low, high)};
   }
 
  private:
@@ -39,16 +44,13 @@ class ByteRounder {
 /// Stores the bytes of `kCount` Vectors (1, 2 or 4) from the `first`, which is a multiple of that.
 template <int kCount>
 [[gnu::always_inline]] inline void store_part(uint8_t* to, Bytes bytes, int first) {
-  if constexpr (kCount == 4) {
-    _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), bytes);
+  const __m128i half = first < 2 ? bytes.low : bytes.high;
+  auto* halves = reinterpret_cast<__m128i*>(to);
+  if constexpr (kCount == 1) {
+    _mm_storeu_si64(to, first % 2 == 0 ? half : _mm_unpackhi_epi64(half, half));
   } else {
-    const __m128i half =
-        first < 2 ? _mm256_castsi256_si128(bytes) : _mm256_extracti128_si256(bytes, 1);
-    if constexpr (kCount == 2) {
-      _mm_storeu_si128(reinterpret_cast<__m128i*>(to), half);
-    } else {
-      _mm_storeu_si64(to, first % 2 == 0 ? half : _mm_unpackhi_epi64(half, half));
-    }
+    _mm_storeu_si128(halves, half);
+    if constexpr (kCount == 4) _mm_storeu_si128(halves + 1, bytes.high);
   }
 }
 

@@ -11,51 +11,53 @@
 namespace nnplay::avx2 {
 namespace {
 
+using Register = __m256i;
+
 constexpr int kTallest = 4;
 
-alignas(Bytes) constexpr int16_t kOnes[] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
-alignas(Bytes) constexpr int16_t kLowBytes[] = {255, 255, 255, 255, 255, 255, 255, 255,
-                                                255, 255, 255, 255, 255, 255, 255, 255};
+alignas(Register) constexpr int16_t kOnes[] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+alignas(Register) constexpr int16_t kLowBytes[] = {255, 255, 255, 255, 255, 255, 255, 255,
+                                                   255, 255, 255, 255, 255, 255, 255, 255};
 
 const __m256i_u& vector_at(const void* from) { return *static_cast<const __m256i_u*>(from); }
 
 // These are in assembly, which keeps their order and leaves in memory what should stay there. Left
 // to themselves, compilers hold too much in registers, and spill the sums.
 
-Bytes fetch(const void* from) {
-  Bytes value;
+Register fetch(const void* from) {
+  Register value;
   asm volatile("vmovdqu %1, %0" : "=x"(value) : "m"(vector_at(from)));
   return value;
 }
 
 /// Four terms of a row, in every lane.
-Bytes spread(const uint8_t* from) {
+Register spread(const uint8_t* from) {
   using Terms = uint8_t[NNP_LANE_TERMS];
-  Bytes value;
+  Register value;
   asm volatile("vbroadcastss %1, %0" : "=x"(value) : "m"(*reinterpret_cast<const Terms*>(from)));
   return value;
 }
 
-Bytes pair_sums(Bytes bytes, Bytes weights) {
-  Bytes sums;
+Register pair_sums(Register bytes, Register weights) {
+  Register sums;
   asm volatile("vpmaddubsw %2, %1, %0" : "=x"(sums) : "x"(bytes), "x"(weights));
   return sums;
 }
 
-Bytes pair_sums(Bytes bytes, const int8_t* weights) {
-  Bytes sums;
+Register pair_sums(Register bytes, const int8_t* weights) {
+  Register sums;
   asm volatile("vpmaddubsw %2, %1, %0" : "=x"(sums) : "x"(bytes), "m"(vector_at(weights)));
   return sums;
 }
 
-Bytes even_bytes(Bytes bytes) {
-  Bytes words;
+Register even_bytes(Register bytes) {
+  Register words;
   asm volatile("vpand %2, %1, %0" : "=x"(words) : "x"(bytes), "m"(vector_at(kLowBytes)));
   return words;
 }
 
 /// Adds to each sum the two products of 16-bit numbers in its lane.
-void add_products(Integers& sums, Bytes x, Bytes y) {
+void add_products(Integers& sums, Register x, Register y) {
   __m256i total = sums;
   asm volatile("vpaddd %1, %0, %0" : "+x"(total) : "x"(_mm256_madd_epi16(x, y)));
   sums = total;
@@ -70,44 +72,44 @@ class Tile
   using Rows = const uint8_t* [kRows];
   friend Frame;
 
-  static constexpr int64_t kVectorBytes = sizeof(Bytes);
+  static constexpr int64_t kVectorBytes = sizeof(Register);
   /// The weights of 4 terms.
   static constexpr int64_t kLaneBytes = kVectors * kVectorBytes;
 
   Integers& sum(int r, int panel, int v) { return Frame::sum(r, panel * kVectors + v); }
 
-  static Bytes terms(const uint8_t* row, int64_t& k, int64_t half) {
+  static Register terms(const uint8_t* row, int64_t& k, int64_t half) {
     // Otherwise each pointer is stepped apart.
     hide(k);
     return spread(row + k + half * NNP_LANE_TERMS);
   }
 
   void add_quads(const Rows& a, int64_t& k, const int8_t* b, int panel) {
-    const Bytes ones = fetch(kOnes);
+    const Register ones = fetch(kOnes);
     // The fourth vector of weights has no register.
     constexpr int kHeld = std::min(2 * kVectors, 3);
-    Bytes held[kHeld];
+    Register held[kHeld];
     unrolled<kHeld>([&](int i) { held[i] = fetch(b + i * kVectorBytes); });
-    const auto times = [&](Bytes bytes, int i) {
+    const auto times = [&](Register bytes, int i) {
       return i < kHeld ? pair_sums(bytes, held[i]) : pair_sums(bytes, b + i * kVectorBytes);
     };
     unrolled<kRows>([&](int r) {
-      const Bytes first = terms(a[r], k, 0);
-      const Bytes second = terms(a[r], k, 1);
+      const Register first = terms(a[r], k, 0);
+      const Register second = terms(a[r], k, 1);
       unrolled<kVectors>([&](int v) {
-        const Bytes pairs = times(first, v);
+        const Register pairs = times(first, v);
         add_products(sum(r, panel, v), _mm256_add_epi16(pairs, times(second, kVectors + v)), ones);
       });
     });
   }
 
   void add_pairs(const Rows& a, int64_t& k, const int8_t* b, int panel) {
-    const Bytes ones = fetch(kOnes);
+    const Register ones = fetch(kOnes);
     unrolled<2>([&](int half) {
-      Bytes held[kVectors];
+      Register held[kVectors];
       unrolled<kVectors>([&](int v) { held[v] = fetch(b + half * kLaneBytes + v * kVectorBytes); });
       unrolled<kRows>([&](int r) {
-        const Bytes bytes = terms(a[r], k, half);
+        const Register bytes = terms(a[r], k, half);
         unrolled<kVectors>(
             [&](int v) { add_products(sum(r, panel, v), pair_sums(bytes, held[v]), ones); });
       });
@@ -116,17 +118,17 @@ class Tile
 
   void add_widened(const Rows& a, int64_t& k, const int8_t* b, int panel) {
     unrolled<2>([&](int half) {
-      Bytes even[kVectors];
-      Bytes odd[kVectors];
+      Register even[kVectors];
+      Register odd[kVectors];
       unrolled<kVectors>([&](int v) {
-        const Bytes weights = fetch(b + half * kLaneBytes + v * kVectorBytes);
+        const Register weights = fetch(b + half * kLaneBytes + v * kVectorBytes);
         even[v] = _mm256_srai_epi16(_mm256_slli_epi16(weights, 8), 8);
         odd[v] = _mm256_srai_epi16(weights, 8);
       });
       unrolled<kRows>([&](int r) {
-        const Bytes bytes = terms(a[r], k, half);
-        const Bytes evens = even_bytes(bytes);
-        const Bytes odds = _mm256_srli_epi16(bytes, 8);
+        const Register bytes = terms(a[r], k, half);
+        const Register evens = even_bytes(bytes);
+        const Register odds = _mm256_srli_epi16(bytes, 8);
         unrolled<kVectors>([&](int v) { add_products(sum(r, panel, v), evens, even[v]); });
         unrolled<kVectors>([&](int v) { add_products(sum(r, panel, v), odds, odd[v]); });
       });

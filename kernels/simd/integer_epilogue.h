@@ -16,7 +16,7 @@
 
 namespace nnplay::NNP_ISA {
 
-/// The Vectors that make one register of Bytes.
+/// The Vectors that are turned into Bytes at once.
 inline constexpr int kByteVectors = 4;
 
 inline Integers load(const int32_t* from) { return Integers::load_unaligned(from); }
