@@ -6,6 +6,7 @@
 #include "kernels/portable/integer_epilogue.h"
 #include "kernels/simd/epilogue.h"
 #include "kernels/simd/fold.h"
+#include "kernels/simd/integer_depthwise.h"
 #include "kernels/simd/integer_epilogue.h"
 #include "kernels/simd/integer_tiles.h"
 
@@ -13,10 +14,6 @@ namespace nnplay::NNP_ISA {
 namespace {
 
 constexpr int kByteLanes = kByteVectors * kLanes;
-
-void convolve_integer_depthwise(const nnp_integer_depthwise* depthwise) {
-  nnp_portable_integer.convolve_depthwise(depthwise);
-}
 
 void sum_rows(const nnp_integer_product* product, int32_t* sums) {
   for (int64_t row = 0; row < product->rows; ++row) {

@@ -2,7 +2,6 @@
 #include "src/steps/conv_depthwise.h"
 
 #include "kernels/depthwise.h"
-#include "src/steps/loops.h"
 
 namespace nnplay::player {
 namespace {
@@ -11,10 +10,6 @@ namespace {
 constexpr double kMultiplyNs = 0.035;
 /// The kernel passes over a patch once for each panel of channels, so it must stay in the cache.
 constexpr int64_t kPatchFloats = int64_t{8} * 1024;
-/// So that one panel of the lines under a window fits in L1.
-constexpr int64_t kMostPatchWidth = 112;
-/// With fewer rows than this for each thread, tasks cut across rows.
-constexpr int64_t kRowsToShare = 3;
 
 class DepthwiseConv final : public Step {
  public:
@@ -25,23 +20,21 @@ class DepthwiseConv final : public Step {
     layer_.bind(binder, x);
     const int64_t channels = layer_.channels();
     require(x.extent[4] == channels, "a depthwise Conv must keep the number of channels");
+    patches_ = {};
     if (layer_.y().elements() == 0) return;
 
     x_ = x.address;
-    const int64_t pixels = layer_.y().elements() / channels;
-    const int64_t width = layer_.geometry().w().y_extent;
-    item_pixels_ = pixels / width >= kRowsToShare * binder.threads() ? width : 1;
-    split_ = Split(pixels / item_pixels_, layer_.pixel_ns() * item_pixels_, binder.threads());
-    patch_width_ = divide_up(width, divide_up(width, kMostPatchWidth));
-    patch_rows_ =
-        std::clamp<int64_t>(kPatchFloats / channels / patch_width_, 1, layer_.y().extent[2]);
-    binder.need_scratch(
-        checked_mul(layer_.geometry().lines(), patch_rows_ * int64_t{sizeof(float*)}));
+    patches_ = Patches(layer_.geometry(), layer_.y(), kPatchFloats / channels, layer_.pixel_ns(),
+                       binder.threads());
+    binder.need_scratch(patches_.lines_bytes());
   }
 
   void run(const Frame& frame) override {
-    frame.parallel_for(split_.tasks, [&](int64_t task, int thread) {
-      run_task(frame, task, frame.scratch<const float*>(thread));
+    frame.parallel_for(patches_.tasks(), [&](int64_t task, int thread) {
+      const float** lines = frame.scratch<const float*>(thread);
+      patches_.for_each<float>(task, frame.at<float>(x_), lines, [&](const Patch& patch) {
+        layer_.run(frame, patch, lines, layer_.geometry().w().x_stride);
+      });
     });
   }
 
@@ -49,42 +42,9 @@ class DepthwiseConv final : public Step {
   int64_t flops() const override { return layer_.flops(); }
 
  private:
-  /// Stacks like stretches into patches.
-  void run_task(const Frame& frame, int64_t task, const float** lines) const {
-    const ConvGeometry& geometry = layer_.geometry();
-    Patch patch{.channels = layer_.channels()};
-    const auto add = [&](const Stretch& stretch) {
-      const bool stacks = patch.rows < patch_rows_ && stretch.h == patch.top.h + patch.rows &&
-                          stretch.w == patch.top.w && stretch.pixels == patch.top.pixels;
-      if (!stacks) flush(frame, patch, lines);
-      if (patch.rows == 0) patch.top = stretch;
-      const float** row = lines + patch.rows++ * geometry.lines();
-      geometry.for_each_line(frame.at<float>(x_), stretch,
-                             [&](int64_t line, const float* start) { row[line] = start; });
-    };
-    geometry.for_each_stretch(split_.begin(task) * item_pixels_, split_.end(task) * item_pixels_,
-                              add);
-    flush(frame, patch, lines);
-  }
-
-  /// Computes the patch, and leaves it empty.
-  void flush(const Frame& frame, Patch& patch, const float* const* lines) const {
-    if (patch.rows == 0) return;
-    const int64_t end = patch.top.w + patch.top.pixels;
-    for (Patch part = patch; part.top.w < end; part.top.w += patch_width_) {
-      part.top.pixels = std::min(patch_width_, end - part.top.w);
-      layer_.run(frame, part, lines, layer_.geometry().w().x_stride);
-    }
-    patch.rows = 0;
-  }
-
   DepthwiseLayer layer_;
   Address x_;
-  /// Tasks are made of whole rows, or of single pixels.
-  int64_t item_pixels_ = 1;
-  Split split_;
-  int64_t patch_width_ = 0;
-  int64_t patch_rows_ = 0;
+  Patches patches_;
 };
 
 }  // namespace

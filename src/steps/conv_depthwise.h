@@ -3,17 +3,9 @@
 
 #include "src/steps/conv.h"
 #include "src/steps/layer_output.h"
+#include "src/steps/patches.h"
 
 namespace nnplay::player {
-
-/// Some channels of a rectangle of y: a stretch, and the same in the rows below it.
-struct Patch {
-  Stretch top;
-  int64_t rows;
-  /// A multiple of the panels' width.
-  int64_t first_channel;
-  int64_t channels;
-};
 
 class DepthwiseLayer {
  public:

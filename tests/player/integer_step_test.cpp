@@ -347,6 +347,23 @@ TEST_P(IntegerStep, FiltersEachChannelAlone) {
   }
 }
 
+TEST_P(IntegerStep, SplitsALargeDepthwiseLayerIntoPatches) {
+  for (int trial = 0; trial < 4; ++trial) {
+    check({.height = trial < 2 ? 19 : 2,
+           .width = trial < 2 ? 12 : 115,
+           .channels = 1,
+           .outputs = 1,
+           .groups = 75,
+           .depthwise = true,
+           .window = {3, 1, 1},
+           .padding = 1,
+           .y = trial % 2 == 0 ? U8 : F32,
+           .residual = U8,
+           .threads = 1 + trial / 2},
+          trial);
+  }
+}
+
 TEST_P(IntegerStep, GivesEachRowOfFloatsItsOwnCoding) {
   for (int trial = 0; trial < 40 && !HasFailure(); ++trial) {
     Layer layer = any_layer();
