@@ -27,6 +27,8 @@ struct Layer {
   /// Unused elements after each pixel, in every image.
   int64_t gap = 0;
   Headroom headroom = Headroom::None;
+  /// Whether parts of each panel have more headroom than that, and an operand says which.
+  bool uneven = false;
   ElementType x = U8;
   ElementType y = U8;
   ElementType residual = None;
@@ -57,7 +59,8 @@ class Trial {
     y_ = image(layer.y, fit(layer.height), fit(layer.width), columns());
     if (layer.residual != None)
       residual_ = image(layer.residual, y_.extent[2], y_.extent[3], columns());
-    for (int64_t column = 0; column < columns(); ++column) add_column();
+    draw_headrooms();
+    for (int64_t column = 0; column < columns(); ++column) add_column(column);
     bench_.reads = operands();
     bench_.writes = {y_};
     bench_.arguments = {0, layer.padding, layer.padding};
@@ -105,14 +108,28 @@ class Trial {
     return x;
   }
 
-  void add_column() {
-    // In an extreme trial, whole groups of weights are at the limit of their headroom.
-    const int most = layer_.headroom == Headroom::None    ? 128
-                     : layer_.headroom == Headroom::Pairs ? 64
-                                                          : 32;
+  int64_t panels() const { return (layer_.outputs + NNP_PANEL_WIDTH - 1) / NNP_PANEL_WIDTH; }
+  int64_t panel_headrooms() const { return nnp_padded_terms(terms()) / NNP_TERM_MULTIPLE; }
+
+  void draw_headrooms() {
+    const int least = static_cast<int>(layer_.headroom);
+    headrooms_ = bench_.allocate(U8, {layer_.groups * panels() * panel_headrooms()}, {1});
+    for (int64_t i = 0; i < headrooms_.elements(); ++i)
+      at<uint8_t>(headrooms_, i) = layer_.uneven ? between(least, NNP_QUAD_HEADROOM) : least;
+  }
+
+  void add_column(int64_t number) {
+    const int64_t panel =
+        number / layer_.outputs * panels() + number % layer_.outputs / NNP_PANEL_WIDTH;
     const int sign = between(0, 1) * 2 - 1;
     std::vector<int>& column = weights_.emplace_back(terms());
-    for (int& weight : column) weight = std::min(sign * pick(-most, most), 127);
+    for (int64_t k = 0; k < terms(); ++k) {
+      // In an extreme trial, whole groups of weights are at the limit of their headroom.
+      const int limit = NNP_HEADROOM_LIMIT >>
+                        at<uint8_t>(headrooms_, panel * panel_headrooms() + k / NNP_TERM_MULTIPLE);
+      column[k] = std::min(sign * pick(-limit, limit), 127);
+    }
+    const int most = NNP_HEADROOM_LIMIT >> static_cast<int>(layer_.headroom);
     weight_zeros_.push_back(layer_.weight_zeros ? between(-128, 127) : 0);
     offsets_.push_back(between(-20000, 20000));
     // Most results fall inside the bytes' range, and some far outside.
@@ -170,7 +187,8 @@ class Trial {
             takes_zeros ? per_column<int32_t>(I32, weight_zeros_) : Tensor{},
             layer_.y != I32 ? per_column<float>(F32, scales_) : Tensor{},
             layer_.x == U8 ? zero : Tensor{},
-            layer_.x_scale ? scale : Tensor{}};
+            layer_.x_scale ? scale : Tensor{},
+            layer_.uneven && !layer_.depthwise ? headrooms_ : Tensor{}};
   }
 
   schema::IntegerLayerT operation() const {
@@ -254,6 +272,7 @@ class Trial {
   Tensor x_;
   Tensor y_;
   Tensor residual_;
+  Tensor headrooms_;
   std::vector<std::vector<int>> weights_;
   std::vector<int> weight_zeros_;
   std::vector<int> offsets_;
@@ -274,6 +293,7 @@ class IntegerStep : public KernelTest {
     Layer layer{.images = any_of({1, 1, 2}),
                 .gap = any_of({0, 0, 3}),
                 .headroom = any_of({Headroom::None, Headroom::Pairs, Headroom::Quads}),
+                .uneven = one_in(2),
                 .y = any_of({U8, U8, U8, F32, I32}),
                 .weight_zeros = one_in(5),
                 .extreme = one_in(3),
@@ -301,7 +321,7 @@ TEST_P(IntegerStep, MultipliesRowsOfEveryCountAndWidth) {
   for (int trial = 0; trial < 150 && !HasFailure(); ++trial) {
     Layer layer = any_layer();
     layer.width = 1 + trial % 27;
-    layer.channels = any_of({1, 5, 8, 16, 24, 43, 72});
+    layer.channels = any_of({1, 5, 8, 16, 24, 43, 72, 75});
     layer.outputs = any_of({1, 7, 8, 9, 16, 24, 30, 32, 40, 77});
     check(layer, trial);
   }
