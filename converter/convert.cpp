@@ -1,7 +1,9 @@
 // The pipeline, from an ONNX file to a .nnp file.
 #include "converter/convert.h"
 
+#include <memory>
 #include <new>
+#include <optional>
 
 #include "converter/boundary.h"
 #include "converter/emit/file.h"
@@ -10,6 +12,8 @@
 #include "converter/ops/expansion.h"
 #include "converter/passes/passes.h"
 #include "converter/plan/plan.h"
+#include "converter/quantize/compact.h"
+#include "converter/quantize/quantize.h"
 
 namespace nnplay {
 namespace converter {
@@ -32,42 +36,44 @@ Compiled compile(const std::string& path, const ConvertOptions& options,
   Compiled compiled;
   auto& [program, interface, summary] = compiled;
 
+  check_compact_options(options);
   stage(options, "reading");
   const OnnxModel model = read_onnx(path, options.outputs);
   check_names(model, options);
   check_operators(model);
   Placement placement(model, options);
 
-  Graph graph;
-  const std::vector<Operand> inputs = add_inputs(graph, model, options, interface);
+  auto graph = std::make_shared<Graph>();
+  const std::vector<Operand> inputs = add_inputs(*graph, model, options, interface);
   Expansion expansion(model, placement, stage(options, "expanding"));
-  add_outputs(graph, model, options, expansion.expand(*model.graph, graph, inputs), interface);
+  add_outputs(*graph, model, options, expansion.expand(*model.graph, *graph, inputs), interface);
   summary.notices = placement.notices();
 
   stage(options, "optimising");
-  if (options.optimize == Optimize::Size) share_tied_tables(graph);
-  if (options.optimize == Optimize::None) {
-    remove_dead_nodes(graph);
-    decode_weights(graph);
-  } else {
-    optimise(graph, summary.rewrites);
-    run_last_passes(graph, summary.rewrites);
+  if (options.optimize == Optimize::Size) share_tied_tables(*graph);
+  if (options.optimize != Optimize::None) optimise(*graph, summary.rewrites);
+
+  std::optional<Trials> trials;
+  if (const std::string flags = compact_flags(options); !flags.empty()) {
+    interface.metadata[kCompactKey] = flags;
+    summary.compact.emplace();
+    trials.emplace(*graph, interface, options);
+  }
+  if (options.quantization != Quantization::None) {
+    graph = quantize_layers(*graph, *trials, options, summary);
+    optimise(*graph, summary.rewrites);
   }
 
-  if (after_passes) after_passes(model, graph, interface);
+  program = finish(*graph, options, summary, [&] {
+    if (after_passes) after_passes(model, *graph, interface);
+    stage(options, "planning");
+  });
+  if (trials) complete_report(program, *trials, summary);
 
-  stage(options, "planning");
-  program = lower(graph, options.optimize == Optimize::Speed ? Target{} : Target::plain());
-  if (options.optimize == Optimize::Size) narrow_weights(program);
-  const PlanSummary memory = plan(program);
-
-  interface.metadata = options.metadata;
+  interface.metadata.insert(options.metadata.begin(), options.metadata.end());
   interface.metadata.insert(model.metadata.begin(), model.metadata.end());
   interface.node_names = !options.strip;
   summary.onnx_nodes = model.node_count;
-  summary.arena_bytes = memory.arena_bytes;
-  summary.live_bytes = memory.live_bytes;
-  for (const Segment& segment : program.segments) summary.steps += std::ssize(segment.steps);
   return compiled;
 }
 
@@ -87,6 +93,25 @@ ConvertSummary convert_with(const std::string& path, const ConvertOptions& optio
 }
 
 }  // namespace
+
+Program finish(Graph& graph, const ConvertOptions& options, ConvertSummary& summary,
+               const std::function<void()>& before_lowering) {
+  if (options.optimize == Optimize::None) {
+    remove_dead_nodes(graph);
+    decode_weights(graph);
+  } else {
+    run_last_passes(graph, summary.rewrites);
+  }
+  if (before_lowering) before_lowering();
+
+  Program program = lower(graph, options.optimize == Optimize::Speed ? Target{} : Target::plain());
+  if (options.optimize == Optimize::Size) narrow_weights(program);
+  const PlanSummary memory = plan(program);
+  summary.arena_bytes = memory.arena_bytes;
+  summary.live_bytes = memory.live_bytes;
+  for (const Segment& segment : program.segments) summary.steps += std::ssize(segment.steps);
+  return program;
+}
 
 std::vector<std::byte> convert_to_memory(const std::string& path, const ConvertOptions& options,
                                          ConvertSummary* summary, const AfterPasses& after_passes) {

@@ -9,8 +9,15 @@
 
 namespace nnplay::converter {
 
+struct Program;
+
 /// May add outputs, to the graph and the interface alike. The fusions have been decided by then.
 using AfterPasses = std::function<void(const OnnxModel& model, Graph& graph, Interface& interface)>;
+
+/// The end of the pipeline: from a graph that is optimised, if the options want that, to a planned
+/// program.
+Program finish(Graph& graph, const ConvertOptions& options, ConvertSummary& summary,
+               const std::function<void()>& before_lowering = {});
 
 /// convert_to_memory, which calls `after_passes` if there is one.
 std::vector<std::byte> convert_to_memory(const std::string& path, const ConvertOptions& options,

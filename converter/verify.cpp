@@ -3,12 +3,17 @@
 // Values keep their ONNX names through the passes. Those that are left afterwards become extra
 // outputs, so what is looked at is the program with all its fusions. Extra outputs do change the
 // layouts and the memory plan, so the program itself is compared too, at its own outputs.
+//
+// Compact types are judged only there, since they round every tensor. Inside, a conversion in
+// float32 shows whether anything else is wrong.
 #include <algorithm>
 #include <cmath>
 #include <unordered_map>
 
 #include "converter/builder/builder.h"
 #include "converter/convert.h"
+#include "converter/quantize/compact.h"
+#include "converter/quantize/output_error.h"
 #include "nnplay/nnplay.hpp"
 
 namespace nnplay {
@@ -18,17 +23,6 @@ namespace {
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // ---- The error of one tensor ----
-
-/// Borrows the data, unless it has to widen 16-bit floats.
-Tensor readable(const TensorView& view) {
-  Tensor tensor(element_type_of(view.type()), {view.shape().begin(), view.shape().end()},
-                static_cast<const std::byte*>(view.data()), nullptr);
-  if (tensor.bytes().size() != view.bytes().size())
-    refuse("a tensor's data does not fit its shape");
-  if (!is_float(tensor.type()) || size_of(tensor.type()) > 2) return tensor;
-  Graph graph;
-  return tensor_of(cast(constant(graph, tensor), ElementType::F32)).value_or(tensor);
-}
 
 /// `result` with its measurements filled in.
 Comparison compared(Comparison result, const TensorView& actual_view,
@@ -126,19 +120,24 @@ class Verifier {
   }
 
   Model unoptimised(const AfterPasses& after_passes) const {
-    ConvertOptions options = options_.conversion;
+    ConvertOptions options = in_float32(options_.conversion);
     options.optimize = Optimize::None;
     options.backend = Backend::Native;
     options.placements.clear();
     return converted(options, after_passes);
   }
 
-  Comparison compare(const std::string& name, const TensorView& actual,
-                     const TensorView& expected) const {
+  Comparison compare(const std::string& name, const TensorView& actual, const TensorView& expected,
+                     double tolerance) const {
     const auto position = positions_.find(name);
     const Comparison blank =
         position == positions_.end() ? Comparison{name} : tensors_[position->second];
-    return compared(blank, actual, expected, options_.tolerance);
+    return compared(blank, actual, expected, tolerance);
+  }
+
+  double inner_tolerance() const {
+    if (!program_.metadata(kCompactKey)) return options_.tolerance;
+    return std::min(options_.tolerance, VerifyOptions{}.tolerance);
   }
 
   void list_tensors(const OnnxModel& model) {
@@ -163,14 +162,15 @@ class Verifier {
     }
     const Player plain = played(reference, "portable");
     for (size_t i = 0; i < program_.output_count(); ++i) {
-      found.outputs.push_back(compare(program_.output(i).name, real.output(i), plain.output(i)));
+      found.outputs.push_back(
+          compare(program_.output(i).name, real.output(i), plain.output(i), options_.tolerance));
     }
   }
 
   /// The caller's tensors may be any of the model's, so those inside it take a program of their
   /// own.
   void compare_expected(const Player& real, Verification& found) const {
-    ConvertOptions options = options_.conversion;
+    ConvertOptions options = in_float32(options_.conversion);
     options.outputs.clear();
     for (const Comparison& output : found.outputs) options.outputs.push_back(output.tensor);
     const auto index_of = [&](const std::string& name) -> size_t {
@@ -188,7 +188,7 @@ class Verifier {
       const size_t index = index_of(name);
       const Player& player = inner && index >= found.outputs.size() ? *inner : real;
       const TensorView expected(array.type, array.data.data(), array.data.size(), array.shape);
-      found.expected.push_back(compare(name, player.output(index), expected));
+      found.expected.push_back(compare(name, player.output(index), expected, options_.tolerance));
     }
     const auto position = [&](const Comparison& each) {
       return positions_.contains(each.tensor) ? positions_.at(each.tensor) : 0;
@@ -242,10 +242,11 @@ class Verifier {
         expose(values.at(each.name), each.name, interface);
       }
     };
-    const Player fast = played(converted(options_.conversion, choose), nullptr);
+    const Player fast = played(converted(in_float32(options_.conversion), choose), nullptr);
     const Player plain = played(unoptimised(follow), "portable");
     for (const auto& [name, output, reference_output] : exposed) {
-      const Comparison result = compare(name, fast.output(output), plain.output(reference_output));
+      const Comparison result =
+          compare(name, fast.output(output), plain.output(reference_output), inner_tolerance());
       ++found.tensors_compared;
       if (result.diverges) {
         found.first_divergence = result;

@@ -5,6 +5,7 @@
 
 #include "cli/commands/commands.h"
 #include "cli/console/text.h"
+#include "cli/model/compact_report.h"
 #include "cli/model/ports.h"
 #include "cli/model/timing.h"
 #include "cli/options/conversion.h"
@@ -24,6 +25,7 @@ void print_json(const std::string& path, const ConvertSummary& summary, double e
                  {"arena_bytes", summary.arena_bytes},
                  {"live_bytes", summary.live_bytes},
                  {"rewrites", Json::Object(summary.rewrites.begin(), summary.rewrites.end())},
+                 {"compact", compact_report_to_json(summary)},
                  {"notices", Json::list_of(summary.notices)},
                  {"convert_us", elapsed_us}});
   Json(report).print();
@@ -35,6 +37,7 @@ void print_text(const std::string& path, const ConvertSummary& summary, double e
   print_ports(Model(path));
   fmt::print("  nodes {} -> steps {}, weights {}, arena {}\n", summary.onnx_nodes, summary.steps,
              format_bytes(summary.weight_bytes), format_bytes(summary.arena_bytes));
+  print_compact_report(summary);
 }
 
 void convert_model(const Arguments& arguments) {

@@ -18,6 +18,8 @@ namespace nnplay::cli {
 namespace {
 
 constexpr int64_t kMebibyte = 1 << 20;
+/// Under this key, a file has the flags that gave it compact types.
+constexpr const char* kCompactKey = "nnplay.compact";
 
 VerifyOptions parse_verify_options(const Arguments& arguments) {
   VerifyOptions options{.conversion = parse_conversion_options(arguments),
@@ -32,6 +34,20 @@ VerifyOptions parse_verify_options(const Arguments& arguments) {
     }
   }
   return options;
+}
+
+/// Several times the usual error of the coarsest type among the flags that the file records.
+void allow_for_compact_types(const Model& program, VerifyOptions& options) {
+  const std::optional<std::string_view> flags = program.metadata(kCompactKey);
+  if (!flags) return;
+  const auto has = [&](const char* word) { return flags->find(word) != flags->npos; };
+  options.tolerance = has("int4")                     ? 0.5
+                      : has("int8") || has("dynamic") ? 0.15
+                      : has("bf16")                   ? 0.05
+                                                      : 0.01;
+  print_notice(fmt::format(
+      "the program has {}, so its outputs' tolerance is {:g}; its insides are checked in float32",
+      printable(*flags), options.tolerance));
 }
 
 /// Each NAME=FILE, or a bare FILE if the model has one output.
@@ -149,6 +165,7 @@ void verify_model(const Arguments& arguments) {
   VerifyOptions options = parse_verify_options(arguments);
   const Model program = arguments.has("program") ? load_model(arguments, "program")
                                                  : Model(convert_to_bytes(arguments));
+  if (!arguments.has("--tolerance")) allow_for_compact_types(program, options);
   options.expected = read_expected(arguments, program);
   const Inputs inputs = gather_inputs(arguments, program);
 
@@ -162,12 +179,16 @@ void verify_model(const Arguments& arguments) {
   (arguments.has("--json") ? print_json : print_text)(found, options.tolerance);
   if (found.passed()) return;
 
-  const bool file_differs = arguments.has("program") && !found.first_divergence &&
-                            std::ranges::any_of(found.outputs, &Comparison::diverges);
-  throw std::runtime_error(fmt::format(
-      "the results diverge, first at {}{}", format_divergence(*first_divergence(found)),
-      file_differs ? "\na new conversion does not, so the file may come from other weights or flags"
-                   : ""));
+  const char* hint = "";
+  if (!found.first_divergence && std::ranges::any_of(found.outputs, &Comparison::diverges)) {
+    if (program.metadata(kCompactKey)) {
+      hint = "\na conversion in float32 does not; try --input with real data, or a wider type";
+    } else if (arguments.has("program")) {
+      hint = "\na new conversion does not, so the file may come from other weights or flags";
+    }
+  }
+  throw std::runtime_error(fmt::format("the results diverge, first at {}{}",
+                                       format_divergence(*first_divergence(found)), hint));
 }
 
 }  // namespace

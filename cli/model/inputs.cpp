@@ -63,7 +63,8 @@ std::vector<int64_t> choose_picture_shape(const nnp_port& port, const Picture& p
           nearest_size(port, kWidth, scale * width), port.shape[kChannels]};
 }
 
-Array fit_picture(const nnp_port& port, const Picture& picture, const std::string& path) {
+Array fit_picture(const nnp_port& port, const Picture& picture, const std::string& path,
+                  bool quietly) {
   if (port.pixels == NNP_PIXELS_NONE || port.rank != 4) {
     refuse(port, fmt::format("expected {}, got the picture {}; to take pictures, convert the model "
                              "with --image {} and its --mean and --std",
@@ -73,14 +74,14 @@ Array fit_picture(const nnp_port& port, const Picture& picture, const std::strin
   const Picture resized = resize(picture, array.shape[kWidth], array.shape[kHeight]);
   array.data.reserve(dense_bytes(array.type, array.shape));
   for (int64_t i = 0; i < array.shape[kBatch]; ++i) append_pixels(resized, port.pixels, array.data);
-  if (array.shape[kBatch] > 1) {
+  if (array.shape[kBatch] > 1 && !quietly) {
     print_notice(fmt::format("input {} takes a batch of {}, so the picture is repeated",
                              quote(port.name), array.shape[kBatch]));
   }
   return array;
 }
 
-Array fit_array(const nnp_port& port, Array array, const std::string& path) {
+Array fit_array(const nnp_port& port, Array array, const std::string& path, bool quietly) {
   const std::string mismatch =
       fmt::format("expected {}, got {} {} from {}", format_type_and_shape(port),
                   nnp_type_name(array.type), format_shape(array.shape), quote(path));
@@ -89,8 +90,10 @@ Array fit_array(const nnp_port& port, Array array, const std::string& path) {
   if (array.type == port.type) return array;
   try {
     Array converted = convert_elements(array, port.type);
-    print_notice(fmt::format("input {}: converted {} from {} to {}", quote(port.name), quote(path),
-                             nnp_type_name(array.type), nnp_type_name(port.type)));
+    if (!quietly) {
+      print_notice(fmt::format("input {}: converted {} from {} to {}", quote(port.name),
+                               quote(path), nnp_type_name(array.type), nnp_type_name(port.type)));
+    }
     return converted;
   } catch (const std::runtime_error& error) {
     refuse(port, mismatch + ", and " + error.what());
@@ -99,6 +102,13 @@ Array fit_array(const nnp_port& port, Array array, const std::string& path) {
 
 }  // namespace
 
+Array read_input(const nnp_port& port, const std::string& path, bool quietly) {
+  auto contents = read_tensor_or_picture(path);
+  Array* array = std::get_if<Array>(&contents);
+  return array ? fit_array(port, std::move(*array), path, quietly)
+               : fit_picture(port, std::get<Picture>(contents), path, quietly);
+}
+
 Inputs read_inputs(const Model& model, const std::vector<std::string>& assignments) {
   Inputs inputs(model.input_count());
   for (const std::string& text : assignments) {
@@ -106,10 +116,7 @@ Inputs read_inputs(const Model& model, const std::vector<std::string>& assignmen
     const nnp_port& port = model.input(index);
     if (inputs[index])
       throw UsageError(fmt::format("--input: {} is given twice", quote(port.name)));
-    auto contents = read_tensor_or_picture(path);
-    Array* array = std::get_if<Array>(&contents);
-    inputs[index] = array ? fit_array(port, std::move(*array), path)
-                          : fit_picture(port, std::get<Picture>(contents), path);
+    inputs[index] = read_input(port, path);
   }
   return inputs;
 }

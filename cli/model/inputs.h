@@ -14,8 +14,11 @@ namespace nnplay::cli {
 /// One entry for each of the model's inputs, in its order; empty if no file was given for it.
 using Inputs = std::vector<std::optional<Array>>;
 
-/// Reads each NAME=FILE, or a bare FILE if the model has one input. Pictures are resized to fit.
-/// Throws, with expected and actual, on a wrong name, type or shape.
+/// Pictures are resized to fit, and numbers converted, with a notice unless `quietly`. Throws, with
+/// expected and actual, on a wrong type or shape.
+Array read_input(const nnp_port& port, const std::string& path, bool quietly = false);
+
+/// Reads each NAME=FILE so, or a bare FILE if the model has one input. Throws on a wrong name too.
 Inputs read_inputs(const Model& model, const std::vector<std::string>& assignments);
 
 /// Throws, with expected and actual, unless the port takes this shape. `source` says whose it is.

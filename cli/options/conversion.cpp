@@ -11,6 +11,7 @@
 #include "cli/data/files.h"
 #include "cli/data/tensor_file.h"
 #include "cli/model/ports.h"
+#include "cli/options/calibration.h"
 #include "cli/options/values.h"
 
 namespace nnplay::cli {
@@ -109,6 +110,7 @@ void parse_compact_types(const Arguments& arguments, ConvertOptions& options) {
     if (!arguments.has("--quantize") && !arguments.has("--weights")) {
       throw UsageError("--calibration needs --quantize or --weights");
     }
+    options.calibration = samples_in_folder(arguments.text("--calibration"));
   } else if (options.quantization == Quantization::Int8) {
     throw UsageError(
         "--quantize int8 needs --calibration DIR; --quantize dynamic needs no samples");

@@ -12,6 +12,12 @@ namespace {
 
 using Bytes = std::span<const std::byte>;
 
+int64_t weight_bytes(const Serialized& serialized) {
+  int64_t total = 0;
+  for (const Buffer* buffer : serialized.weights) total += aligned_size(buffer->bytes.value());
+  return total;
+}
+
 /// Gives `append` all that follows the header, and returns the header.
 FileHeader write_sections(const Program& program, const Interface& interface,
                           const std::function<void(Bytes)>& append, const WriteProgress& progress) {
@@ -21,8 +27,7 @@ FileHeader write_sections(const Program& program, const Interface& interface,
   header.weights.offset = header.program.offset + header.program.size;
   append(serialized.program);
 
-  int64_t total = 0;
-  for (const Buffer* buffer : serialized.weights) total += aligned_size(buffer->bytes.value());
+  const int64_t total = weight_bytes(serialized);
   Checksum checksum;
   const auto append_weights = [&](Bytes bytes) {
     checksum.add(bytes);
@@ -67,6 +72,11 @@ FileSizes write_file(const Program& program, const Interface& interface, const s
   file.write(0, std::as_bytes(std::span(&header, 1)));
   file.commit();
   return sizes_of(header);
+}
+
+uint64_t file_size(const Program& program, const Interface& interface) {
+  const Serialized serialized = serialize(program, interface);
+  return sizeof(FileHeader) + serialized.program.size() + weight_bytes(serialized);
 }
 
 std::vector<std::byte> file_bytes(const Program& program, const Interface& interface,

@@ -23,6 +23,9 @@ using WriteProgress = std::function<void(double)>;
 FileSizes write_file(const Program& program, const Interface& interface, const std::string& path,
                      const WriteProgress& progress);
 
+/// Without packing any weight.
+uint64_t file_size(const Program& program, const Interface& interface);
+
 std::vector<std::byte> file_bytes(const Program& program, const Interface& interface,
                                   FileSizes* sizes = nullptr);
 

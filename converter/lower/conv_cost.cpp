@@ -89,4 +89,9 @@ std::optional<WinogradTile> choose_winograd_tile(const ConvSizes& sizes) {
   return best;
 }
 
+double conv_ns(const ConvSizes& sizes) {
+  const std::optional<WinogradTile> tile = choose_winograd_tile(sizes);
+  return tile ? winograd_ns(sizes, *tile) : direct_ns(sizes);
+}
+
 }  // namespace nnplay::converter

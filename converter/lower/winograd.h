@@ -35,6 +35,9 @@ struct ConvSizes {
 /// The fastest tile, unless the direct algorithm is about as fast.
 std::optional<WinogradTile> choose_winograd_tile(const ConvSizes& sizes);
 
+/// The estimated time of the algorithm that this chooses.
+double conv_ns(const ConvSizes& sizes);
+
 /// Transforms constant weights [outputs, channels, taps...] into the slabs of schema/winograd.h.
 View winograd_filters(Lowering& lowering, const View& weights, const WinogradTile& tile);
 

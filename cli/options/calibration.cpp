@@ -1,0 +1,170 @@
+// --calibration DIR: a folder of samples.
+#include "cli/options/calibration.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <filesystem>
+#include <memory>
+
+#include "cli/console/text.h"
+#include "cli/data/elements.h"
+#include "cli/data/files.h"
+#include "cli/model/inputs.h"
+
+namespace nnplay::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A folder of something else should not bury the error that follows.
+constexpr size_t kMostNotices = 5;
+
+/// Puts "frame9" before "frame10": each run of digits is preceded by its length.
+std::string sorting_key(const std::string& name) {
+  std::string key;
+  for (size_t at = 0; at < name.size();) {
+    const size_t end = std::min(name.find_first_not_of("0123456789", at), name.size());
+    if (end == at) {
+      key += name[at++];
+      continue;
+    }
+    const size_t first = std::min(name.find_first_not_of('0', at), end - 1);
+    key += fmt::format("{:03}{}", end - first, name.substr(first, end - first));
+    at = end;
+  }
+  return key + '\0' + name;
+}
+
+std::vector<fs::path> entries_of(const fs::path& folder) {
+  std::error_code error;
+  std::vector<fs::path> entries;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    entries.push_back(entry->path());
+  }
+  if (error) {
+    throw std::runtime_error(fmt::format("--calibration: cannot read the folder {}: {}",
+                                         quote(folder.string()), error.message()));
+  }
+  std::ranges::sort(entries, {}, [](const fs::path& path) { return sorting_key(path.filename()); });
+  return entries;
+}
+
+/// Such as the "._photo.jpg" that macOS leaves beside a picture.
+bool is_hidden(const fs::path& path) { return path.filename().string().starts_with('.'); }
+
+bool is_sample_file(const fs::path& path) {
+  const auto has = [&](const char* extension) { return has_extension(path.string(), extension); };
+  return fs::is_regular_file(path) && !is_hidden(path) &&
+         std::ranges::any_of(std::array{".npy", ".pb", ".png", ".jpg", ".jpeg"}, has);
+}
+
+/// An input's name as a file can have it.
+std::string file_stem(std::string name) {
+  std::ranges::replace(name, '/', '_');
+  return name;
+}
+
+void check_finite(const Array& array, const std::string& path) {
+  const std::vector<double> values = to_doubles(view_of(array));
+  const auto bad = std::ranges::find_if(values, [](double x) { return !std::isfinite(x); });
+  if (bad == values.end()) return;
+  throw std::runtime_error(fmt::format("--calibration: element {} of {} is {}; mend or remove it",
+                                       bad - values.begin(), quote(path),
+                                       std::isnan(*bad) ? "NaN" : "infinite"));
+}
+
+class Folder {
+ public:
+  explicit Folder(const std::string& path) : path_(path), entries_(entries_of(path)) {}
+
+  std::optional<Sample> read(const Model& model, size_t index) {
+    if (samples_.empty()) find_samples(model);
+    if (index >= samples_.size()) return std::nullopt;
+    const auto& [name, files] = samples_[index];
+    Sample sample{name, {}};
+    for (size_t i = 0; i < files.size(); ++i) {
+      // Samples are read many times, and are alike, so once is enough to say how one was fitted.
+      sample.inputs.push_back(read_input(model.input(i), files[i], /*quietly=*/has_read_));
+      check_finite(sample.inputs.back(), files[i]);
+    }
+    has_read_ = true;
+    return sample;
+  }
+
+ private:
+  struct SampleFiles {
+    std::string name;
+    /// For each input.
+    std::vector<std::string> files;
+  };
+
+  void find_samples(const Model& model) {
+    std::vector<std::string> wanted(model.input_count());
+    for (size_t i = 0; i < wanted.size(); ++i) wanted[i] = file_stem(model.input(i).name);
+    for (const fs::path& entry : entries_) {
+      if (wanted.size() == 1 && is_sample_file(entry)) {
+        samples_.push_back({entry, {entry}});
+      } else if (fs::is_directory(entry) && !is_hidden(entry)) {
+        add_folder(entry, wanted);
+      } else {
+        strays_.push_back(entry);
+      }
+    }
+    for (size_t i = 0; i < std::min(strays_.size(), kMostNotices); ++i) {
+      print_notice(fmt::format("--calibration: skipped {}, which is no sample", quote(strays_[i])));
+    }
+    if (strays_.size() > kMostNotices) {
+      print_notice(fmt::format("--calibration: skipped {} more", strays_.size() - kMostNotices));
+    }
+    if (!samples_.empty()) return;
+    for (std::string& stem : wanted) stem = quote(stem + ".npy");
+    throw std::runtime_error(fmt::format(
+        "--calibration: there are no samples in {}; give it {} for each", quote(path_),
+        wanted.size() == 1 ? "a .npy file or a picture" : "a folder with " + join(wanted, ", ")));
+  }
+
+  void add_folder(const fs::path& folder, const std::vector<std::string>& stems) {
+    std::vector<std::string> files(stems.size());
+    std::vector<std::string> others;
+    for (const fs::path& entry : entries_of(folder)) {
+      const size_t input = std::ranges::find(stems, entry.stem().string()) - stems.begin();
+      if (is_sample_file(entry) && input < files.size() && files[input].empty()) {
+        files[input] = entry;
+      } else {
+        others.push_back(entry);
+      }
+    }
+    if (std::ranges::all_of(files, &std::string::empty)) {
+      strays_.push_back(folder);
+      return;
+    }
+    if (const auto missing = std::ranges::find(files, ""); missing != files.end()) {
+      const fs::path file = folder / (stems[missing - files.begin()] + ".npy");
+      throw std::runtime_error(
+          fmt::format("--calibration: {} is missing; a sample has a file for each input",
+                      quote(file.string())));
+    }
+    strays_.insert(strays_.end(), others.begin(), others.end());
+    samples_.push_back({folder, files});
+  }
+
+  std::string path_;
+  std::vector<fs::path> entries_;
+  std::vector<SampleFiles> samples_;
+  std::vector<std::string> strays_;
+  bool has_read_ = false;
+};
+
+}  // namespace
+
+Samples samples_in_folder(const std::string& folder) {
+  return [shared = std::make_shared<Folder>(folder)](const Model& model, size_t index) {
+    return shared->read(model, index);
+  };
+}
+
+}  // namespace nnplay::cli

@@ -1,0 +1,72 @@
+#include "converter/quantize/output_error.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "converter/builder/builder.h"
+#include "converter/onnx/model.h"
+#include "nnplay/nnplay.hpp"
+
+namespace nnplay::converter {
+
+Tensor readable(const TensorView& view) {
+  Tensor tensor(element_type_of(view.type()), {view.shape().begin(), view.shape().end()},
+                static_cast<const std::byte*>(view.data()), nullptr);
+  if (tensor.bytes().size() != view.bytes().size()) {
+    refuse("a tensor's data does not fit its shape");
+  }
+  if (!is_float(tensor.type()) || size_of(tensor.type()) > 2) return tensor;
+  Graph graph;
+  return tensor_of(cast(constant(graph, tensor), ElementType::F32)).value_or(tensor);
+}
+
+void ErrorMeter::add(const TensorView& actual_view, const TensorView& expected_view) {
+  const Tensor actual = readable(actual_view);
+  const Tensor expected = readable(expected_view);
+  counts_mismatches_ = !is_float(expected.type()) && size_of(expected.type()) > 2;
+  const bool same_shape = actual.shape() == expected.shape();
+  double product = 0;
+  double actual_square = 0;
+  double expected_square = 0;
+  for (int64_t i = 0; i < expected.count(); ++i) {
+    const double wanted = expected.real(i);
+    const double got = same_shape ? actual.real(i) : 0;
+    // A NaN or an infinity that both have, as from a mask, says nothing.
+    if (!std::isfinite(wanted) && (got == wanted || (std::isnan(got) && std::isnan(wanted)))) {
+      continue;
+    }
+    difference_ +=
+        counts_mismatches_ ? !same_shape || got != wanted : (got - wanted) * (got - wanted);
+    magnitude_ += counts_mismatches_ ? 1 : wanted * wanted;
+    product += got * wanted;
+    actual_square += got * got;
+    expected_square += wanted * wanted;
+  }
+  // Where nothing is expected, what came in its place is the measure.
+  for (int64_t i = 0; expected.count() == 0 && i < actual.count(); ++i) {
+    const double square = counts_mismatches_ ? 1 : actual.real(i) * actual.real(i);
+    difference_ += square;
+    magnitude_ += square;
+  }
+  const double cosine = product / std::sqrt(actual_square * expected_square);
+  cosines_ += std::isfinite(cosine) ? cosine : static_cast<double>(actual == expected);
+  ++samples_;
+}
+
+double ErrorMeter::error() const {
+  if (difference_ == 0) return 0;
+  const double ratio = difference_ / magnitude_;
+  return std::isnan(ratio) ? HUGE_VAL : counts_mismatches_ ? ratio : std::sqrt(ratio);
+}
+
+double ErrorMeter::cosine() const {
+  return samples_ == 0 ? 1 : cosines_ / static_cast<double>(samples_);
+}
+
+double largest_error(const std::vector<OutputError>& outputs) {
+  double largest = 0;
+  for (const OutputError& output : outputs) largest = std::max(largest, output.error);
+  return largest;
+}
+
+}  // namespace nnplay::converter

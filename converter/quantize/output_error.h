@@ -1,0 +1,35 @@
+// How far a compact program's output is from the float32 program's.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "converter/graph/tensor.h"
+#include "nnplay/converter.hpp"
+
+namespace nnplay::converter {
+
+/// Borrows the data, unless it has to widen 16-bit floats.
+Tensor readable(const TensorView& view);
+
+/// Adds up one output's error over the samples.
+///
+/// Integers of 32 bits or more are positions, counts and names, so their error is the share of them
+/// that differ. A result of another shape, as from a detector, is wholly wrong.
+class ErrorMeter {
+ public:
+  void add(const TensorView& actual, const TensorView& expected);
+  double error() const;
+  double cosine() const;
+
+ private:
+  bool counts_mismatches_ = false;
+  double difference_ = 0;
+  double magnitude_ = 0;
+  double cosines_ = 0;
+  int64_t samples_ = 0;
+};
+
+double largest_error(const std::vector<OutputError>& outputs);
+
+}  // namespace nnplay::converter

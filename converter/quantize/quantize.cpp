@@ -1,0 +1,218 @@
+#include "converter/quantize/quantize.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numeric>
+
+#include "converter/passes/rewrite.h"
+#include "converter/quantize/output_error.h"
+#include "converter/quantize/scheme.h"
+
+namespace nnplay::converter {
+namespace {
+
+/// Where one coding loses more than this part of a product's x, as it does among the outlying
+/// channels of a transformer, each row gets its own.
+constexpr double kMostStaticError = 0.05;
+
+class Quantizer {
+ public:
+  Quantizer(const Graph& graph, const Trials& trials, const ConvertOptions& options,
+            ConvertSummary& summary)
+      : graph_(graph), trials_(trials), options_(options), summary_(summary) {}
+
+  std::shared_ptr<Graph> run() {
+    scheme_ = find_layers(graph_);
+    for (LayerChoice& layer : scheme_) choose_arithmetic(layer);
+    drop_slow_layers(scheme_);
+    if (options_.calibration) calibrate();
+    round_weights();
+    if (options_.max_error) meet_error_limit(*options_.max_error);
+    report();
+    return quantized_graph(graph_, scheme_, codings_);
+  }
+
+ private:
+  void choose_arithmetic(LayerChoice& layer) const {
+    if (!layer.reason.empty()) return;
+    const bool placed = options_.backend == Backend::OneDnn || !options_.placements.empty();
+    if (placed && !is_native(*layer.node)) {
+      layer.keep_float("it is placed on oneDNN");
+    } else if (options_.quantization == Quantization::Int8 && !layer.nested) {
+      layer.arithmetic = Arithmetic::Static;
+    } else if (is_pointwise(*layer.node)) {
+      layer.arithmetic = Arithmetic::Dynamic;
+    } else {
+      layer.keep_float(options_.quantization == Quantization::Int8
+                           ? "it is inside an If or a Loop"
+                           : "it is not pointwise, so it needs --quantize int8");
+    }
+  }
+
+  void drop_slow_layers(Scheme& scheme) const {
+    if (options_.optimize != Optimize::Size) keep_slow_layers_float(graph_, scheme);
+  }
+
+  void calibrate() {
+    observe();
+    for (LayerChoice& layer : scheme_) {
+      const Distribution* x = input_of(layer);
+      if (x == nullptr) continue;
+      if (!x->finite) layer.keep_float("its input is not finite on the samples");
+      if (layer.arithmetic != Arithmetic::Static) continue;
+      if (x->mean_square == 0) {
+        layer.keep_float("its input is zero on all the samples");
+      } else if (layer.node->as<MatMul>() &&
+                 squared_error(*x, choose_coding({x})) >
+                     kMostStaticError * kMostStaticError * x->mean_square) {
+        layer.arithmetic = Arithmetic::Dynamic;
+      }
+    }
+    drop_slow_layers(scheme_);
+    // These serve any scheme with fewer layers too, whose sets are parts of these.
+    for (const std::vector<Value>& values : coded_values(graph_, scheme_)) {
+      std::vector<const Distribution*> tensors(values.size());
+      std::ranges::transform(values, tensors.begin(), [&](Value value) {
+        return &distributions_[observed_.at(value).front()];
+      });
+      const Coding coding = choose_coding(tensors);
+      for (const Value value : values) codings_[value] = coding;
+    }
+  }
+
+  void observe() {
+    const auto add = [&](Value value, std::optional<int> axis) {
+      std::vector<size_t>& places = observed_[value];
+      const auto serves = [&](size_t at) {
+        return !axis || observations_[at].channel_axis == axis;
+      };
+      if (std::ranges::any_of(places, serves)) return;
+      places.push_back(observations_.size());
+      observations_.push_back({value, axis});
+    };
+    for (const LayerChoice& layer : scheme_) {
+      if (layer.arithmetic == Arithmetic::Float || layer.nested) continue;
+      add(layer.node->input(kX), channel_axis(*layer.node));
+    }
+    for (const std::vector<Value>& values : coded_values(graph_, scheme_)) {
+      for (const Value value : values) add(value, std::nullopt);
+    }
+    distributions_ = trials_.observe(graph_, observations_);
+
+    std::map<size_t, size_t> outlying_tensors;
+    for (const Distribution& distribution : distributions_) {
+      for (const size_t sample : distribution.outliers) ++outlying_tensors[sample];
+    }
+    for (const auto& [sample, count] : outlying_tensors) {
+      summary_.notices.push_back(fmt::format(
+          "sample \"{}\" is far larger than the others in {} of {} tensors, whose ranges ignore it",
+          trials_.sample_names()[sample], count, distributions_.size()));
+    }
+  }
+
+  /// Null if it was not observed.
+  const Distribution* input_of(const LayerChoice& layer) const {
+    const auto places = observed_.find(layer.node->input(kX));
+    if (layer.arithmetic == Arithmetic::Float || places == observed_.end()) return nullptr;
+    for (const size_t at : places->second) {
+      if (observations_[at].channel_axis == channel_axis(*layer.node)) return &distributions_[at];
+    }
+    return nullptr;
+  }
+
+  void round_weights() {
+    for (size_t i = 0; i < scheme_.size(); ++i) {
+      LayerChoice& layer = scheme_[i];
+      if (options_.progress) {
+        options_.progress("rounding", static_cast<double>(i) / static_cast<double>(scheme_.size()));
+      }
+      if (layer.arithmetic == Arithmetic::Float) continue;
+      const bool is_static = layer.arithmetic == Arithmetic::Static;
+      round_layer(layer, input_of(layer),
+                  is_static ? &codings_.at(layer.node->input(kX)) : nullptr);
+    }
+  }
+
+  double error_of(const Scheme& scheme) const {
+    return largest_error(
+        trials_.errors_of(trials_.converted(*quantized_graph(graph_, scheme, codings_))));
+  }
+
+  /// The integer layers' numbers, the most sensitive first. Nested ones cannot be probed, and are
+  /// taken to pass on the whole of their own error.
+  std::vector<size_t> by_sensitivity() const {
+    std::vector<int64_t> probed;
+    std::vector<std::pair<double, size_t>> ranked;
+    for (size_t i = 0; i < scheme_.size(); ++i) {
+      if (scheme_[i].arithmetic == Arithmetic::Float) continue;
+      if (scheme_[i].nested) {
+        ranked.emplace_back(scheme_[i].error, i);
+      } else {
+        probed.push_back(static_cast<int64_t>(i));
+      }
+    }
+    const std::vector<double> errors =
+        trials_.sensitivities(trials_.converted(*probing_graph(graph_, scheme_, codings_)), probed);
+    for (size_t i = 0; i < probed.size(); ++i) ranked.emplace_back(errors[i], probed[i]);
+    std::ranges::sort(ranked, std::greater{});
+    std::vector<size_t> numbers(ranked.size());
+    std::ranges::transform(ranked, numbers.begin(), [](const auto& each) { return each.second; });
+    return numbers;
+  }
+
+  /// Bisects on how many of the most sensitive layers stay Float. What it settles on was measured.
+  void meet_error_limit(double limit) {
+    if (error_of(scheme_) <= limit) return;
+    const std::vector<size_t> order = by_sensitivity();
+    const auto without = [&](size_t count) {
+      Scheme scheme = scheme_;
+      for (size_t i = 0; i < count; ++i) scheme[order[i]].keep_float("--max-error needs it so");
+      drop_slow_layers(scheme);
+      return scheme;
+    };
+    size_t enough = order.size();
+    for (size_t too_few = 0; too_few + 1 < enough;) {
+      const size_t middle = std::midpoint(too_few, enough);
+      (error_of(without(middle)) <= limit ? enough : too_few) = middle;
+    }
+    scheme_ = without(enough);
+  }
+
+  void report() {
+    for (const LayerChoice& layer : scheme_) {
+      const bool is_float = layer.arithmetic == Arithmetic::Float;
+      summary_.compact->layers.push_back(
+          {.node = layer.node->origins.empty() ? "" : layer.node->origins.front(),
+           .type = is_float                                 ? "f32"
+                   : layer.arithmetic == Arithmetic::Static ? "int8"
+                                                            : "dynamic",
+           .reason = layer.reason,
+           .error = is_float ? 0 : layer.error});
+    }
+    if (std::ranges::count(scheme_, Arithmetic::Float, &LayerChoice::arithmetic) ==
+        std::ssize(scheme_)) {
+      summary_.notices.emplace_back("--quantize has changed no layer");
+    }
+  }
+
+  const Graph& graph_;
+  const Trials& trials_;
+  const ConvertOptions& options_;
+  ConvertSummary& summary_;
+  Scheme scheme_;
+  std::vector<Observation> observations_;
+  std::vector<Distribution> distributions_;
+  /// Where in those two a value stands: once for each axis that is taken for its channels.
+  ValueMap<std::vector<size_t>> observed_;
+  ValueMap<Coding> codings_;
+};
+
+}  // namespace
+
+std::shared_ptr<Graph> quantize_layers(const Graph& graph, const Trials& trials,
+                                       const ConvertOptions& options, ConvertSummary& summary) {
+  return Quantizer(graph, trials, options, summary).run();
+}
+
+}  // namespace nnplay::converter

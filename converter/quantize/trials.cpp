@@ -1,0 +1,235 @@
+#include "converter/quantize/trials.h"
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "converter/builder/builder.h"
+#include "converter/convert.h"
+#include "converter/emit/file.h"
+#include "converter/graph/copy.h"
+#include "converter/passes/passes.h"
+#include "converter/quantize/compact.h"
+#include "converter/quantize/output_error.h"
+
+namespace nnplay::converter {
+namespace {
+
+/// About how much one round spends on the tensors that it observes.
+constexpr double kObservedBytes = 256 << 20;
+/// A larger reference is not worth its memory for the sake of made-up samples.
+constexpr uint64_t kMostSeededFileBytes = uint64_t{1} << 30;
+constexpr size_t kSeededSamples = 2;
+/// Each costs a run for every layer, and only the order of the layers has to be right.
+constexpr size_t kProbedSamples = 3;
+
+Program trial_program(Graph& graph, const ConvertOptions& options) {
+  ConvertSummary unread;
+  return finish(graph, options, unread);
+}
+
+/// Inputs and outputs past those of the interface have no names.
+Model model_of(const Program& program, Interface interface) {
+  interface.inputs.resize(program.inputs.size());
+  interface.outputs.resize(program.outputs.size());
+  return Model(file_bytes(program, interface));
+}
+
+TensorView view_of(const Array& array) {
+  return {array.type, array.data.data(), array.data.size(), array.shape};
+}
+
+void play(Player& player, const Sample& sample) {
+  std::vector<TensorView> inputs(sample.inputs.size());
+  std::ranges::transform(sample.inputs, inputs.begin(), view_of);
+  try {
+    player.run(inputs);
+  } catch (const Error& error) {
+    refuse("sample \"{}\": {}", sample.name, error.what());
+  }
+}
+
+Array array_of(const Tensor& tensor) {
+  return {static_cast<nnp_type>(tensor.type()),
+          tensor.shape(),
+          {tensor.bytes().begin(), tensor.bytes().end()}};
+}
+
+/// Floats lie between -1 and 1, and bytes anywhere. Wider integers and bools are 1, which is valid
+/// as a token, a mask and a count.
+Array seeded_input(const nnp_port& port, std::mt19937& random) {
+  const ElementType type = element_type_of(port.type);
+  const std::vector<int64_t> shape(port.typical_shape, port.typical_shape + port.rank);
+  std::vector<double> values(checked_count(shape), 1);
+  for (double& value : values) {
+    const auto bits = static_cast<int32_t>(random());
+    if (is_float(type)) value = bits * 0x1p-31;
+    if (type == ElementType::U8) value = bits & UINT8_MAX;
+    if (type == ElementType::I8) value = bits >> 24;
+  }
+  if (values.empty()) return {port.type, shape, {}};
+  Graph graph;
+  return array_of(
+      *tensor_of(cast(constant(graph, Tensor::of_reals(values).reshaped(shape)), type)));
+}
+
+void check_finite(const Sample& sample, const char* input, const Array& array) {
+  const Tensor tensor = readable(view_of(array));
+  for (int64_t i = 0; is_float(tensor.type()) && i < tensor.count(); ++i) {
+    if (std::isfinite(tensor.real(i))) continue;
+    refuse("sample \"{}\": element {} of input \"{}\" is {}; mend or remove the sample",
+           sample.name, i, input, tensor.real(i));
+  }
+}
+
+}  // namespace
+
+Trials::Trials(const Graph& graph, Interface interface, const ConvertOptions& options)
+    : interface_(std::move(interface)), options_(options), samples_(options.calibration) {
+  const Program program = trial_program(*copy_graph(graph).graph, in_float32(options));
+  reference_file_bytes_ = file_size(program, interface_);
+  if (!samples_ && reference_file_bytes_ > kMostSeededFileBytes) return;
+  reference_ = model_of(program, interface_);
+  if (samples_) {
+    check_samples();
+  } else {
+    try_seeded_samples();
+  }
+}
+
+void Trials::check_samples() {
+  while (const std::optional<Sample> sample = samples_(*reference_, sample_names_.size())) {
+    sample_names_.push_back(sample->name);
+    if (sample->inputs.size() != reference_->input_count()) {
+      refuse("sample \"{}\" has {} inputs, but the model takes {}", sample->name,
+             sample->inputs.size(), reference_->input_count());
+    }
+    for (size_t i = 0; i < sample->inputs.size(); ++i) {
+      const nnp_port& port = reference_->input(i);
+      check_finite(*sample, port.name, sample->inputs[i]);
+      const int64_t typical = checked_count({port.typical_shape, port.typical_shape + port.rank});
+      growth_ = std::max(growth_, static_cast<double>(checked_count(sample->inputs[i].shape)) /
+                                      static_cast<double>(std::max<int64_t>(typical, 1)));
+    }
+  }
+  if (sample_names_.empty()) refuse("there are no samples to calibrate on");
+}
+
+void Trials::try_seeded_samples() {
+  samples_ = [](const Model& model, size_t index) {
+    std::mt19937 random(index);
+    Sample sample{"seeded", {}};
+    for (size_t i = 0; i < model.input_count(); ++i) {
+      sample.inputs.push_back(seeded_input(model.input(i), random));
+    }
+    return sample;
+  };
+  try {
+    Player player(*reference_);
+    for (size_t i = 0; i < kSeededSamples; ++i) play(player, sample(i));
+    sample_names_.assign(kSeededSamples, "seeded");
+  } catch (const ConvertError&) {
+    // Many models take only inputs whose sizes and values fit together.
+    reference_.reset();
+  }
+}
+
+Sample Trials::sample(size_t index) const {
+  std::optional<Sample> found = samples_(*reference_, index);
+  if (!found) refuse("sample \"{}\" is no longer there", sample_names_[index]);
+  return std::move(*found);
+}
+
+void Trials::report_progress(const char* stage, size_t done, size_t total) const {
+  if (!options_.progress) return;
+  options_.progress(stage, static_cast<double>(done) / static_cast<double>(total));
+}
+
+Program Trials::converted(Graph& graph) const {
+  Rewrites unread;
+  optimise(graph, unread);
+  return trial_program(graph, options_);
+}
+
+std::vector<Distribution> Trials::observe(const Graph& graph,
+                                          const std::vector<Observation>& wanted) const {
+  ConvertOptions options = in_float32(options_);
+  // The direct algorithms convert quickest.
+  options.optimize = Optimize::None;
+  std::vector<Distribution> distributions;
+  while (distributions.size() < wanted.size()) {
+    const GraphCopy copy = copy_graph(graph);
+    std::vector<Tally> tallies;
+    double bytes = 0;
+    for (size_t i = distributions.size(); i < wanted.size() && bytes < kObservedBytes; ++i) {
+      const Value value = copy.values.at(wanted[i].value);
+      const std::optional<int> axis = wanted[i].channel_axis;
+      // Images lie channels-last, so this is also the order that takes no copy.
+      const bool is_image = value.made_by<Conv>() || value.made_by<Pool>();
+      copy.graph->add_output(axis || is_image ? move_axis(value, axis.value_or(1), -1) : value);
+      const bool counted = axis && value.extent(*axis).is_constant();
+      tallies.emplace_back(counted ? value.extent(*axis).value() : 0);
+      const Dim count = element_count(value.shape());
+      bytes += static_cast<double>(count.typical()) * (count.is_constant() ? 1 : growth_) *
+               sizeof(float);
+    }
+    Player player(model_of(trial_program(*copy.graph, options), interface_));
+    for (size_t index = 0; index < sample_names_.size(); ++index) {
+      report_progress("calibrating", index, sample_names_.size());
+      play(player, sample(index));
+      for (size_t i = 0; i < tallies.size(); ++i) {
+        tallies[i].add(player.output(interface_.outputs.size() + i).values<float>(), index);
+      }
+    }
+    for (const Tally& tally : tallies) distributions.push_back(tally.distribution());
+  }
+  return distributions;
+}
+
+std::vector<OutputError> Trials::errors_of(const Program& program) const {
+  Player player(model_of(program, interface_));
+  Player reference(*reference_);
+  std::vector<ErrorMeter> meters(interface_.outputs.size());
+  for (size_t index = 0; index < sample_names_.size(); ++index) {
+    report_progress("measuring", index, sample_names_.size());
+    const Sample inputs = sample(index);
+    play(reference, inputs);
+    play(player, inputs);
+    for (size_t i = 0; i < meters.size(); ++i) meters[i].add(player.output(i), reference.output(i));
+  }
+  std::vector<OutputError> errors(meters.size());
+  for (size_t i = 0; i < meters.size(); ++i) {
+    errors[i] = {interface_.outputs[i].name, meters[i].error(), meters[i].cosine()};
+  }
+  return errors;
+}
+
+std::vector<double> Trials::sensitivities(const Program& probe,
+                                          const std::vector<int64_t>& layers) const {
+  Player player(model_of(probe, interface_));
+  Player reference(*reference_);
+  std::vector meters(layers.size(), std::vector<ErrorMeter>(interface_.outputs.size()));
+  const size_t count = std::min(kProbedSamples, sample_names_.size());
+  for (size_t probed = 0; probed < count; ++probed) {
+    Sample inputs = sample(probed * sample_names_.size() / count);
+    play(reference, inputs);
+    inputs.inputs.emplace_back();
+    for (size_t layer = 0; layer < layers.size(); ++layer) {
+      report_progress("probing layers", probed * layers.size() + layer, count * layers.size());
+      inputs.inputs.back() = array_of(Tensor::of_integers({layers[layer]}).reshaped({}));
+      play(player, inputs);
+      for (size_t i = 0; i < meters[layer].size(); ++i) {
+        meters[layer][i].add(player.output(i), reference.output(i));
+      }
+    }
+  }
+  std::vector<double> largest(layers.size());
+  for (size_t layer = 0; layer < layers.size(); ++layer) {
+    for (const ErrorMeter& meter : meters[layer]) {
+      largest[layer] = std::max(largest[layer], meter.error());
+    }
+  }
+  return largest;
+}
+
+}  // namespace nnplay::converter

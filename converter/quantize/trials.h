@@ -1,0 +1,63 @@
+// Trials: copies of a graph, converted and played on the samples.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "converter/emit/interface.h"
+#include "converter/lower/program.h"
+#include "converter/quantize/distribution.h"
+#include "nnplay/converter.hpp"
+#include "nnplay/nnplay.hpp"
+
+namespace nnplay::converter {
+
+/// A tensor to gather the Distribution of, and the axis of its channels if they matter.
+struct Observation {
+  Value value;
+  std::optional<int> channel_axis;
+  bool operator==(const Observation&) const = default;
+};
+
+class Trials {
+ public:
+  /// Converts a copy of `graph` as it is, the reference, and checks the samples against that.
+  /// Without samples in the options, it makes some.
+  Trials(const Graph& graph, Interface interface, const ConvertOptions& options);
+
+  uint64_t reference_file_bytes() const { return reference_file_bytes_; }
+  bool is_seeded() const { return !options_.calibration; }
+  const std::vector<std::string>& sample_names() const { return sample_names_; }
+
+  /// Runs the passes on `graph`, and converts it as the options say.
+  Program converted(Graph& graph) const;
+
+  /// In as many rounds as it takes to bound the memory.
+  std::vector<Distribution> observe(const Graph& graph,
+                                    const std::vector<Observation>& wanted) const;
+
+  /// A program's outputs against those of the reference, on all the samples.
+  std::vector<OutputError> errors_of(const Program& program) const;
+
+  /// For a program made of a probing_graph, the largest OutputError::error that each of these
+  /// layers causes alone, on a few of the samples.
+  std::vector<double> sensitivities(const Program& probe, const std::vector<int64_t>& layers) const;
+
+ private:
+  void check_samples();
+  void try_seeded_samples();
+  Sample sample(size_t index) const;
+  void report_progress(const char* stage, size_t done, size_t total) const;
+
+  Interface interface_;
+  const ConvertOptions& options_;
+  Samples samples_;
+  std::vector<std::string> sample_names_;
+  /// How many times its typical size the largest input is.
+  double growth_ = 1;
+  uint64_t reference_file_bytes_ = 0;
+  std::optional<Model> reference_;
+};
+
+}  // namespace nnplay::converter
