@@ -3,14 +3,17 @@
 //   conv(x, groups = c)   =>   conv(x with each channel m times, groups = c * m)
 //
 // Each group takes one channel to m, and m is too few to fill the panel of a product.
+#include "converter/graph/quantized_primitives.h"
 #include "converter/passes/rewrite.h"
 #include "schema/panels.h"
 
 namespace nnplay::converter {
 namespace {
 
+/// For a Conv or an IntegerLayer.
+template <class Kind>
 Value repeat(Node& node) {
-  const auto* conv = node.as<Conv>();
+  const auto* conv = node.as<Kind>();
   if (conv == nullptr || conv->groups == 1) return {};
   const Value x = node.input(kX);
   const Dim& outputs = node.output().extent(1);
@@ -24,12 +27,17 @@ Value repeat(Node& node) {
   repeated[2] = multiplier;
   std::vector<Value> inputs = node.inputs();
   inputs[kX] = merge_axes(broadcast_to(single, repeated), 1, 3);
-  return add_primitive(Conv{conv->window, outputs.value(), conv->activation}, inputs,
-                       node.output().type());
+  Kind depthwise = *conv;
+  depthwise.groups = outputs.value();
+  return add_primitive(depthwise, inputs, node.output().type());
 }
 
 }  // namespace
 
-int64_t repeat_channels(Graph& graph) { return rewrite(graph, repeat); }
+int64_t repeat_channels(Graph& graph) {
+  return rewrite(graph, [](Node& node) {
+    return node.as<Conv>() ? repeat<Conv>(node) : repeat<IntegerLayer>(node);
+  });
+}
 
 }  // namespace nnplay::converter

@@ -29,12 +29,15 @@ def model_of(op, inputs, x, dtype, attributes, **constants):
         ("QLinearSoftmax", "x s z fine zero", {"axis": 2, "opset": 11}),
         ("QLinearAveragePool", "x s z t z", {"kernel_shape": [2, 2], "pads": [1, 0, 0, 1]}),
         ("QLinearGlobalAveragePool", "x s z t z", {"channels_last": 1}),
+        ("QLinearWhere", "mask x s z b t zero t z", {}),
         ("QLinearConcat", "t z x s z b t zero", {"axis": 1}),
     ],
 )
 def test_qlinear_operators_are_within_one_step(op, inputs, attributes):
     x = u8(2, 3, 4, 5)
-    model = model_of(op, inputs, x, np.uint8, attributes, b=u8(2, 3, 4, 5))
+    model = model_of(
+        op, inputs, x, np.uint8, attributes, b=u8(2, 3, 4, 5), mask=rand(4, 5, dtype=bool)
+    )
     actual, expected = convert(model).run({"x": x})["y"], reference(model, {"x": x})["y"]
     assert actual.shape == expected.shape and np.ptp(expected) > 4
     assert np.abs(actual.astype(int) - expected).max() <= 1 and (actual == expected).mean() > 0.9
@@ -51,12 +54,31 @@ def test_qlinear_operators_are_within_one_step(op, inputs, attributes):
 def test_products_with_a_float_result(op, inputs, attributes):
     x, w = rand(3, 20) if op.startswith("Dynamic") else u8(3, 20), u8(20, 7)
     constants = {"scales": rand(7), "zeros": u8(7), "bias": rand(7), "sums": rand(7, dtype="i4")}
-    check(model_of(op, inputs, x, np.float32, attributes, w=w, wt=w.T, **constants), {"x": x})
+    model = model_of(op, inputs, x, np.float32, attributes, w=w, wt=w.T, **constants)
+    assert check(model, {"x": x}).kinds[-1] == "integer"
 
 
-@pytest.mark.parametrize("zero_points", ["", " zeros"])
-def test_four_bit_weights_in_blocks(zero_points):
-    x, sizes = rand(2, 40), {"K": 40, "N": 5, "bits": 4, "block_size": 16}
-    constants = {"w": rand(5, 3, 8, dtype="u1", high=255), "scales": rand(5, 3), "zeros": u8(5, 2)}
+@pytest.mark.parametrize(
+    ("bits", "zero_points"),
+    [(4, ""), (4, " zeros"), (4, " fractions"), (2, ""), (2, " zeros"), (8, ""), (8, " zeros")],
+)
+def test_weights_of_few_bits_in_blocks(bits, zero_points):
+    x, sizes = rand(2, 40), {"K": 40, "N": 5, "bits": bits, "block_size": 16}
+    constants = {
+        "w": rand(5, 3, 2 * bits, dtype="u1", high=255),
+        "scales": rand(5, 3),
+        "zeros": u8(5, -(-3 * bits // 8)),
+        "fractions": rand(5, 3, low=6, high=9),
+    }
     model = model_of("MatMulNBits", "x w scales" + zero_points, x, np.float32, sizes, **constants)
-    check(model, {"x": x})
+    assert check(model, {"x": x}).kinds == ["matmul"]
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("zero_points", ["", " zeros"])
+def test_a_table_packed_in_bytes(zero_points, bits):
+    x, sizes = np.int64([[6, 0, 3]]), {"bits": bits, "block_size": 16}
+    table = rand(7, 8 * bits, dtype="u1", high=255)
+    constants = {"table": table, "scales": rand(7, 4), "zeros": u8(7, bits // 2)}
+    inputs = "table x scales" + zero_points
+    check(model_of("GatherBlockQuantized", inputs, x, np.float32, sizes, **constants), {"x": x})

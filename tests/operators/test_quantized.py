@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
 
 from harness import build, check, node, rand, refusal
@@ -66,7 +67,28 @@ def test_integer_products_are_exact_beyond_24_bits(weights):
     if weights != "constant":
         inputs["b"], feed["b"] = (np.uint8, [depth, 5]), constants.pop("b")
     model = build([node("MatMulInteger", "a b", "y")], inputs, "y", **constants)
-    check(model, feed, expected={"y": a.astype(np.int32) @ b.astype(np.int32)})
+    result = check(model, feed, expected={"y": a.astype(np.int32) @ b.astype(np.int32)})
+    assert (result.kinds == ["integer"]) == (weights == "constant")
+
+
+@pytest.mark.parametrize("shape", [(9,), (0, 9), (2, 1, 3, 2, 2, 9)])
+@pytest.mark.parametrize("zero_points", ["", " az bz"])
+@pytest.mark.parametrize("b_type", [np.uint8, np.int8])
+@pytest.mark.parametrize("a_type", [np.uint8, np.int8])
+def test_integer_products_of_either_sign_and_any_rank(a_type, b_type, zero_points, shape):
+    a, b = octets(*shape, dtype=a_type), octets(9, 5, dtype=b_type)
+    zeros = {"az": octets(dtype=a_type), "bz": octets(5, dtype=b_type)} if zero_points else {}
+    model = build([node("MatMulInteger", "a b" + zero_points, "y")], {"a": a}, "y", b=b, **zeros)
+    y = (a.astype(np.int32) - zeros.get("az", 0)) @ (b.astype(np.int32) - zeros.get("bz", 0))
+    result = check(model, {"a": a}, expected={"y": y})
+    assert "integer" in result.kinds or a.size == 0
+
+
+def test_an_integer_product_of_constants_is_folded():
+    a, b = octets(3, 9), octets(9, 5)
+    nodes = [node("MatMulInteger", "a b", "t"), node("Add", "t x", "y")]
+    model = build(nodes, {"x": (np.int32, [5])}, "y", a=a, b=b)
+    assert check_exactly(model, {"x": rand(5, dtype=np.int32)}).kinds == ["map"]
 
 
 def test_zero_points_for_each_row_and_column():
@@ -88,6 +110,7 @@ def test_zero_points_for_each_row_and_column():
         (200, (3, 200, 3, 3), {"pads": [0, 1, 2, 0], "strides": [2, 1]}),
         (6, (6, 1, 3, 3), {"group": 6, "pads": [1, 1, 1, 1]}),
         (6, (4, 3, 2, 3), {"group": 2, "dilations": [2, 1]}),
+        (6, (12, 1, 3, 3), {"group": 6, "pads": [1, 1, 1, 1]}),
         (5, (7, 5, 1, 1), {}),
         (3, (4, 3, 3), {"auto_pad": "SAME_UPPER", "strides": [2]}),
     ],
@@ -98,7 +121,8 @@ def test_integer_convolutions_are_exact_and_pad_with_the_zero_point(channels, fi
     constants = {"f": octets(*filters), "xz": np.uint8(3), "wz": np.uint8(9)}
     model = build([node("ConvInteger", "x f xz wz", "y", **attributes)], inputs, "y", **constants)
     sizes = [(2, channels, 5, 6), (1, channels, 8, 3)]
-    check(model, *({"x": octets(*size[: 2 + axes])} for size in sizes))
+    result = check(model, *({"x": octets(*size[: 2 + axes])} for size in sizes))
+    assert [kind for kind in result.kinds if kind != "copy"] == ["integer"]
 
 
 def test_quantised_convolution_with_bias_and_scales_for_each_channel():
@@ -110,7 +134,8 @@ def test_quantised_convolution_with_bias_and_scales_for_each_channel():
     }  # fmt: skip
     layer = node("QLinearConv", ["x", *constants], "y", pads=[1, 1, 1, 1])
     model = build([layer], {"x": (np.uint8, ["n", 4, "h", "w"])}, "y", **constants)
-    check_exactly(model, {"x": octets(1, 4, 6, 5)}, {"x": octets(2, 4, 2, 3)})
+    result = check_exactly(model, {"x": octets(1, 4, 6, 5)}, {"x": octets(2, 4, 2, 3)})
+    assert [kind for kind in result.kinds if kind != "copy"] == ["integer"]
 
 
 def test_quantised_product_with_scales_for_each_column():
@@ -122,3 +147,56 @@ def test_quantised_product_with_scales_for_each_column():
     layer = node("QLinearMatMul", ["a", *constants], "y")
     model = build([layer], {"a": (np.int8, ["n", "m", 20])}, "y", **constants)
     check_exactly(model, {"a": octets(2, 3, 20, dtype=np.int8)})
+
+
+@pytest.mark.parametrize("zero", [np.int8(0), np.int8(-7), np.uint8(128), np.uint8(31)])
+def test_weights_that_are_quantised_in_the_model_run_in_integers(zero):
+    nodes = [
+        node("QuantizeLinear", "w ws wz", "codes", axis=0),
+        node("DequantizeLinear", "codes ws wz", "rounded", axis=0),
+        node("DequantizeLinear", "x xs", "real"),
+        node("DequantizeLinear", "b bs", "bias", axis=0),
+        node("Gemm", "real rounded bias", "y", transB=1, alpha=0.7),
+    ]
+    ws, b = rand(5, low=0.01, high=0.02), rand(5, dtype=np.int32, low=-9000, high=9000)
+    constants = {"w": rand(5, 20), "ws": ws, "wz": np.full(5, zero), "b": b, "bs": ws / 64}
+    model = build(nodes, {"x": (np.uint8, ["n", 20])}, "y", xs=1 / 64, **constants)
+    assert check(model, {"x": octets(3, 20)}).kinds == ["integer"]
+
+
+def with_four_bits(nodes, inputs, signed, shapes, **constants):
+    """A model whose initializers of these `shapes` are int4 or uint4."""
+    model = build(nodes, inputs, {"y": (np.float32, None)}, **constants)
+    for name, shape in shapes.items():
+        values = rand(*shape, dtype=np.int8, high=16) - 8 * signed
+        element = TensorProto.INT4 if signed else TensorProto.UINT4
+        model.graph.initializer.append(helper.make_tensor(name, element, shape, values.ravel()))
+    return model
+
+
+@pytest.mark.parametrize("signed", [False, True])
+@pytest.mark.parametrize("zeros", [{}, {"z": (3, 5)}])
+def test_four_bit_weights_in_blocks(zeros, signed):
+    nodes = [
+        node("DequantizeLinear", ["codes", "s", *zeros], "w", axis=0, block_size=16),
+        node("MatMul", "x w", "y"),
+    ]
+    model = with_four_bits(
+        nodes, {"x": ["n", 41]}, signed, {"codes": (41, 5)} | zeros, s=rand(3, 5)
+    )
+    assert check(model).kinds == ["matmul"]
+
+
+@pytest.mark.parametrize("signed", [False, True])
+@pytest.mark.parametrize("zeros", [{}, {"z": (7, 3)}])
+def test_a_four_bit_table(zeros, signed):
+    inputs = ["table", "x", "s", *zeros]
+    nodes = [node("GatherBlockQuantized", inputs, "y", block_size=16, domain="com.microsoft")]
+    x = np.int64([[6, 0, -2]])
+    model = with_four_bits(nodes, {"x": x}, signed, {"table": (7, 48)} | zeros, s=rand(7, 3))
+    check(model, {"x": x})
+
+
+def test_quantising_to_four_bits_is_refused():
+    nodes = [node("QuantizeLinear", "x s z", "q"), node("DequantizeLinear", "q s z", "y")]
+    assert "int4" in refusal(with_four_bits(nodes, {"x": [3]}, True, {"z": ()}, s=0.1))

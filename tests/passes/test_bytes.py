@@ -219,3 +219,9 @@ def test_a_dynamically_quantised_layer_ends_in_one_step():
 )
 def test_other_factors_stay_outside_the_layer(tail):
     assert dynamic(tail).kinds[-1] == "map"
+
+
+def test_a_channel_multiplier_becomes_a_depthwise_layer():
+    body = "f = DequantizeLinear(codes, s1)  a = Round1(x)  y = Conv<group=8>(a, f)"
+    result = converted(body, codes=rand(16, 1, 3, 3, dtype=np.int8, low=-128, high=128))
+    assert fired(result, "repeat_channels") == 1 and work(result) == ["integer"]
