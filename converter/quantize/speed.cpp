@@ -10,9 +10,9 @@ namespace nnplay::converter {
 namespace {
 
 /// One product of bytes, with quads.
-constexpr double kMultiplyNs = 0.0077;
+constexpr double kMultiplyNs = 0.0084;
 /// Starting, scaling and storing a sum costs as much as this many of its terms.
-constexpr double kTermsPerSum = 24;
+constexpr double kTermsPerSum = 16;
 /// To read a weight from memory.
 constexpr double kWeightNs = 0.05;
 /// What a step takes however small it is.
@@ -23,7 +23,7 @@ constexpr double kWideStoreNs = 0.05;
 /// A Dynamic layer's finding the range of a row, besides that pass.
 constexpr double kRowNs = 20;
 /// Float32 weights are four times the size or more, so they must save more than a little.
-constexpr double kWorthFloat = 0.8;
+constexpr double kWorthFloat = 0.9;
 
 double typical_count(Value value) {
   return static_cast<double>(std::max<int64_t>(element_count(value.shape()).typical(), 1));
