@@ -65,6 +65,9 @@ typedef struct nnp_map_kernels {
   /* The kernel for blocks with these three fields, or null if the lane has no such function.
    * Only Cast wraps or rounds its result to a type that is narrower than the lane. */
   nnp_map_kernel (*find)(nnp_function function, nnp_element lane, nnp_element result_type);
+
+  /* y = table[x] on `count` contiguous bytes, with a table of 256. x may be y. */
+  void (*look_up)(const uint8_t* table, const uint8_t* x, uint8_t* y, int64_t count);
 } nnp_map_kernels;
 
 /* The block that does the work of `activate`: one long row where the rows run straight on. */

@@ -243,4 +243,9 @@ static void narrow_run(nnp_element type, const void* lanes, void* y, int64_t y_s
 
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-const nnp_map_kernels nnp_portable_map = {activate_rows, widen_run, narrow_run, find_map_kernel};
+static void look_up_run(const uint8_t* table, const uint8_t* x, uint8_t* y, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) y[i] = table[x[i]];
+}
+
+const nnp_map_kernels nnp_portable_map = {activate_rows, widen_run, narrow_run, find_map_kernel,
+                                          look_up_run};

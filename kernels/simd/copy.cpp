@@ -1,9 +1,10 @@
-// Vector copies into contiguous rows: of 4-byte elements, and of the bytes of a picture's planes.
+// Vector copies of 4-byte elements into contiguous rows, and the way to transposes of bytes.
 // All else is left to the portable set.
 #include "kernels/copy.h"
 
 #include <algorithm>
 
+#include "kernels/simd/byte_transpose.h"
 #include "kernels/simd/vector.h"
 
 namespace nnplay::NNP_ISA {
@@ -13,7 +14,6 @@ namespace {
 constexpr int64_t kLongRow = 256;
 /// The side of a transposed tile. Its lines in x and in y take 8 KiB, and so stay in L1.
 constexpr int64_t kTile = 32;
-constexpr int64_t kColours = 3;
 
 /// Calls `visit(at)` for vectors that cover `begin` up to `end`, which is at least kLanes. The
 /// last one steps back over its neighbour: copying twice is cheaper than a mask.
@@ -126,26 +126,13 @@ bool try_copy(const nnp_copy_block& block, const float* x, float* y) {
   return true;
 }
 
-/// Three planes of bytes become pixels, as a quantised network's input does. Compilers vectorise
-/// it.
-void pack_colours(const uint8_t* __restrict x, int64_t plane_stride, uint8_t* __restrict y,
-                  int64_t pixels) {
-  for (int64_t pixel = 0; pixel < pixels; ++pixel) {
-    for (int64_t plane = 0; plane < kColours; ++plane) {
-      y[pixel * kColours + plane] = x[plane * plane_stride + pixel];
-    }
-  }
-}
-
 void copy(const nnp_copy_block* block, const void* x, void* y) {
   if (block->size == sizeof(float) && block->y_column_stride == 1 &&
       try_copy(*block, static_cast<const float*>(x), static_cast<float*>(y))) {
     return;
   }
-  if (block->size == 1 && block->columns == kColours && block->x_row_stride == 1 &&
-      block->y_row_stride == kColours && block->y_column_stride == 1) {
-    pack_colours(static_cast<const uint8_t*>(x), block->x_column_stride, static_cast<uint8_t*>(y),
-                 block->rows);
+  if (block->size == 1 && block->x_row_stride == 1 && block->y_column_stride == 1 &&
+      try_byte_transpose(*block, static_cast<const uint8_t*>(x), static_cast<uint8_t*>(y))) {
     return;
   }
   nnp_portable_copy.copy(block, x, y);

@@ -2,6 +2,7 @@
 #include "kernels/map.h"
 
 #include "kernels/simd/elementary.h"
+#include "kernels/simd/look_up.h"
 #include "kernels/simd/partial_functions.h"
 #include "kernels/simd/silu.h"
 
@@ -296,6 +297,6 @@ void narrow(nnp_element type, const void* lanes, void* y, int64_t y_stride, int6
 }  // namespace
 
 extern const nnp_map_kernels kMapKernels = {
-    .activate = activate, .widen = widen, .narrow = narrow, .find = find};
+    .activate = activate, .widen = widen, .narrow = narrow, .find = find, .look_up = look_up};
 
 }  // namespace nnplay::NNP_ISA

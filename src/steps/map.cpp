@@ -1,7 +1,8 @@
 // The `map` step: runs a short element-wise program on one L1-sized tile after another.
 //
 // Each instruction is one call of a kernel over the tile. Reads are used where they lie and the
-// last instruction stores straight to y, unless map_slot.h has to stage them.
+// last instruction stores straight to y, unless map_slot.h has to stage them. Programs on
+// quantised tensors may take one of the short ways of map_bytes.h.
 #include "kernels/map.h"
 
 #include <vector>
@@ -9,6 +10,8 @@
 #include "schema/map_op.h"
 #include "src/step.h"
 #include "src/steps/loops.h"
+#include "src/steps/map_bytes.h"
+#include "src/steps/map_call.h"
 #include "src/steps/map_slot.h"
 #include "src/steps/tiling.h"
 
@@ -35,6 +38,7 @@ constexpr int64_t kDirectTileArea = 8192;
 constexpr double kNsPerAccess = 0.08;
 constexpr double kNsPerArithmetic = 0.05;
 constexpr double kNsPerCurve = 0.4;
+constexpr double kNsPerLookUp = 0.15;
 
 bool is_curve(MapOp op) {
   return (op >= MapOp::Sqrt && op <= MapOp::Atanh) || op == MapOp::Elu || op == MapOp::Sigmoid ||
@@ -50,39 +54,10 @@ bool needs_wrap(const Instruction& instruction) {
   return !stays_in_type && lane_of(instruction.result_type()) != instruction.result_type();
 }
 
-/// The slots of the operands, with x in place of those that the instruction lacks.
-std::array<uint8_t, 3> operands_of(const Instruction& instruction) {
-  const int count = operand_count(instruction.op());
-  return {instruction.x(), count > 1 ? instruction.y() : instruction.x(),
-          count > 2 ? instruction.z() : instruction.x()};
+Instruction with_result(const Instruction& old, uint8_t result) {
+  return {old.op(), old.type(), old.result_type(), result,    old.x(),
+          old.y(),  old.z(),    old.alpha(),       old.beta()};
 }
-
-nnp_element element(ElementType type) { return static_cast<nnp_element>(type); }
-
-/// Where each slot's part of the tile starts, and after them y's.
-using Pointers = std::array<std::byte*, kMaxMapSlots + 1>;
-
-/// One call of a kernel. Threads run copies of it.
-struct Call {
-  nnp_map_kernel kernel;
-  nnp_map_block block;
-  uint8_t result;
-  std::array<uint8_t, 3> operands;
-  /// Whether a tile of whole rows can be run as one row.
-  bool flat;
-
-  void set_size(int64_t rows, int64_t columns, bool whole_rows) {
-    const bool one_row = flat && whole_rows;
-    block.rows = one_row ? 1 : rows;
-    block.columns = one_row ? rows * columns : columns;
-  }
-
-  void run(const Pointers& pointers) {
-    block.result.data = pointers[result];
-    for (int i = 0; i < 3; ++i) block.operand[i].data = pointers[operands[i]];
-    kernel(&block);
-  }
-};
 
 class MapStep final : public Step {
  public:
@@ -95,6 +70,7 @@ class MapStep final : public Step {
       check_instruction(*instruction);
       calls += needs_wrap(*instruction) ? 2 : 1;
     }
+    code_.reserve(calls);
     calls_.reserve(calls);
     reads_.reserve(map.slots());
     slots_.resize(map.slots() + 1);
@@ -108,17 +84,30 @@ class MapStep final : public Step {
     check_types();
     arrange_axes(y_, reads_);
 
-    const bool direct = map_.code()->size() == 1 && !MapSlot::stages_write(y_) &&
-                        std::ranges::none_of(reads_, MapSlot::stages_read) &&
-                        std::ranges::none_of(reads_, MapSlot::may_repeat);
-    tiling_ = Tiling(y_, direct ? kDirectTileArea : kTileArea,
-                     std::ranges::any_of(reads_, is_transposed));
-    place_slots(binder, direct);
-    compile(*binder.kernels().map);
+    spell_out_code();
+    looks_up_ = suits_a_table(code_, reads_, y_);
+    if (looks_up_) {
+      if (!has_table_) table_ = tabulate(binder.kernels(), code_, reads_[0].type, y_.type);
+      has_table_ = true;
+      tiling_ = Tiling(y_, kDirectTileArea, false);
+    } else {
+      join_byte_casts(code_, reads_, y_);
+      const bool direct = is_direct();
+      tiling_ = Tiling(y_, direct ? kDirectTileArea : kTileArea,
+                       std::ranges::any_of(reads_, is_transposed));
+      place_slots(binder, direct);
+      compile(binder.kernels());
+    }
     split_ = Split(tiling_.count(), ns_per_tile(), binder.threads());
   }
 
   void run(const Frame& frame) override {
+    if (looks_up_) {
+      frame.parallel_for(split_.tasks, [&](int64_t task, int) {
+        look_up_tiles(frame, split_.begin(task), split_.end(task));
+      });
+      return;
+    }
     if (tiling_.count() == 1 && !stages_) {
       run_whole(frame);
       return;
@@ -178,6 +167,41 @@ class MapStep final : public Step {
     require(last == y_.type, "a map's last result must have y's type");
   }
 
+  /// Adds what wraps each result to its type. The last needs none, since narrowing it to y does
+  /// that.
+  void spell_out_code() {
+    code_.clear();
+    size_t left = map_.code()->size();
+    for (const Instruction* instruction : *map_.code()) {
+      if (--left == 0) {
+        code_.push_back(with_result(*instruction, output_));
+        break;
+      }
+      code_.push_back(*instruction);
+      if (!needs_wrap(*instruction)) continue;
+      const ElementType type = instruction->result_type();
+      code_.emplace_back(MapOp::Cast, type, type, instruction->result(), instruction->result(), 0,
+                         0, 0, 0);
+    }
+  }
+
+  bool stays_in_bytes(size_t slot) const {
+    if (slot == output_) return writes_bytes(code_.back());
+    return std::ranges::any_of(code_, [&](const Instruction& instruction) {
+      return reads_bytes(instruction) && instruction.x() == slot;
+    });
+  }
+
+  /// Whether the code is one instruction on tensors in place.
+  bool is_direct() const {
+    bool direct = code_.size() == 1 && (stays_in_bytes(output_) || !MapSlot::stages_write(y_));
+    for (size_t i = 0; direct && i < reads_.size(); ++i) {
+      direct = stays_in_bytes(i) ||
+               (!MapSlot::stages_read(reads_[i]) && !MapSlot::may_repeat(reads_[i]));
+    }
+    return direct;
+  }
+
   /// Scratch holds the stager's spare buffer and then those of the slots.
   void place_slots(Binder& binder, bool direct) {
     // Room for the widest lane, and a line more, so that the buffers do not share cache sets.
@@ -187,7 +211,8 @@ class MapStep final : public Step {
     stages_ = false;
     for (int i = 0; i <= output_; ++i) {
       MapSlot& slot = slots_[i];
-      slot = i == output_        ? MapSlot::for_write(y_, tiling_)
+      slot = stays_in_bytes(i)   ? MapSlot::for_bytes(i == output_ ? y_ : reads_[i])
+             : i == output_      ? MapSlot::for_write(y_, tiling_)
              : i < reads_.size() ? MapSlot::for_read(reads_[i], tiling_)
                                  : MapSlot::temporary(tiling_);
       if (slot.access == Access::kInPlace) continue;
@@ -198,42 +223,18 @@ class MapStep final : public Step {
     binder.need_scratch(end);
   }
 
-  void compile(const nnp_map_kernels& kernels) {
+  void compile(const nnp_kernels& kernels) {
     calls_.clear();
-    size_t left = map_.code()->size();
-    for (const Instruction* instruction : *map_.code()) {
-      // The last result needs no wrapping, since narrowing it to y does that.
-      if (--left == 0) {
-        add_call(kernels, *instruction, output_);
-        break;
-      }
-      const uint8_t result = instruction->result();
-      add_call(kernels, *instruction, result);
-      if (!needs_wrap(*instruction)) continue;
-      const ElementType type = instruction->result_type();
-      add_call(kernels, {MapOp::Cast, type, type, result, result, 0, 0, 0, 0}, result);
+    for (const Instruction& instruction : code_) {
+      MapCall& call = calls_.emplace_back(kernels, instruction);
+      const auto view = [&](int index) {
+        call.flat = call.flat && slots_[index].is_flat(tiling_);
+        return nnp_map_operand{nullptr, slots_[index].row_stride, slots_[index].step};
+      };
+      call.block.result = view(call.result);
+      for (int i = 0; i < 3; ++i) call.block.operand[i] = view(call.operands[i]);
+      call.set_size(tiling_.rows(), tiling_.columns(), true);
     }
-  }
-
-  void add_call(const nnp_map_kernels& kernels, const Instruction& instruction, uint8_t result) {
-    Call call = {.block = {.function = static_cast<nnp_function>(instruction.op()),
-                           .lane = element(lane_of(instruction.type())),
-                           .result_type = element(instruction.result_type()),
-                           .alpha = instruction.alpha(),
-                           .beta = instruction.beta()},
-                 .result = result,
-                 .operands = operands_of(instruction),
-                 .flat = true};
-    call.kernel = kernels.find(call.block.function, call.block.lane, call.block.result_type);
-    require(call.kernel != nullptr, "a map's function must exist for its type");
-    const auto view = [&](int index) {
-      call.flat = call.flat && slots_[index].is_flat(tiling_);
-      return nnp_map_operand{nullptr, slots_[index].row_stride, slots_[index].step};
-    };
-    call.block.result = view(result);
-    for (int i = 0; i < 3; ++i) call.block.operand[i] = view(call.operands[i]);
-    call.set_size(tiling_.rows(), tiling_.columns(), true);
-    calls_.push_back(call);
   }
 
   double ns_per_tile() const {
@@ -241,23 +242,36 @@ class MapStep final : public Step {
     for (const Instruction* instruction : *map_.code()) {
       ns += is_curve(instruction->op()) ? kNsPerCurve : kNsPerArithmetic;
     }
-    return ns * static_cast<double>(tiling_.rows() * tiling_.columns());
+    return (looks_up_ ? kNsPerLookUp : ns) *
+           static_cast<double>(tiling_.rows() * tiling_.columns());
+  }
+
+  void look_up_tiles(const Frame& frame, int64_t begin, int64_t end) const {
+    const Tensor& x = reads_[0];
+    tiling_.for_each(begin, end, [&](const Tile& tile) {
+      const auto* from = reinterpret_cast<const uint8_t*>(tile.in(frame, x, 1));
+      auto* to = reinterpret_cast<uint8_t*>(tile.in(frame, y_, 1));
+      for (int64_t row = 0; row < tile.rows; ++row) {
+        frame.kernels->map->look_up(table_.data(), from + row * row_stride(x),
+                                    to + row * row_stride(y_), tile.columns);
+      }
+    });
   }
 
   /// The short way for tiny tensors, where the bookkeeping of tiles would be most of the work.
   void run_whole(const Frame& frame) {
-    Pointers pointers;
+    MapPointers pointers;
     int i = 0;
     for (const Tensor& x : reads_) pointers[i++] = frame.at(x.address);
     for (; i < output_; ++i) pointers[i] = frame.scratch(0) + slots_[i].buffer;
     pointers[output_] = frame.at(y_.address);
-    for (Call& call : calls_) call.run(pointers);
+    for (MapCall& call : calls_) call.run(pointers);
   }
 
   void run_tiles(const Frame& frame, int64_t begin, int64_t end, std::byte* scratch) const {
     const MapStager stager{*frame.kernels, tiling_, scratch};
-    Pointers pointers;
-    Pointers staged_from;
+    MapPointers pointers;
+    MapPointers staged_from;
     for (int i = 0; i <= output_; ++i) {
       pointers[i] = scratch + slots_[i].buffer;
       staged_from[i] = nullptr;
@@ -278,7 +292,7 @@ class MapStep final : public Step {
       const MapSlot& output = slots_[output_];
       std::byte* to = tile.in(frame, y_, output.size);
       if (output.access == Access::kInPlace) pointers[output_] = to;
-      for (Call call : calls_) {
+      for (MapCall call : calls_) {
         call.set_size(tile.rows, tile.columns, tile.columns == tiling_.columns());
         call.run(pointers);
       }
@@ -291,7 +305,13 @@ class MapStep final : public Step {
   const uint8_t output_;
   /// Whether any tensor goes through a buffer.
   bool stages_ = false;
-  std::vector<Call> calls_;
+  /// Whether y comes from `table_`, and no call is made.
+  bool looks_up_ = false;
+  bool has_table_ = false;
+  ByteTable table_{};
+  /// What is run, whose last result is y's slot.
+  std::vector<Instruction> code_;
+  std::vector<MapCall> calls_;
   std::vector<MapSlot> slots_;
   std::vector<Tensor> reads_;
   Tensor y_;

@@ -43,6 +43,10 @@ MapSlot MapSlot::for_write(const Tensor& y, const Tiling& tiling) {
   return {Access::kInPlace, size_of(y.type), player::row_stride(y), 1};
 }
 
+MapSlot MapSlot::for_bytes(const Tensor& x) {
+  return {Access::kInPlace, 1, player::row_stride(x), 1};
+}
+
 MapSlot MapSlot::temporary(const Tiling& tiling) {
   return {Access::kTemporary, 0, tiling.columns(), 1};
 }

@@ -27,6 +27,8 @@ struct MapSlot {
   /// For an arranged tensor.
   static MapSlot for_read(const Tensor& x, const Tiling& tiling);
   static MapSlot for_write(const Tensor& y, const Tiling& tiling);
+  /// For one whose bytes a kernel takes where they lie.
+  static MapSlot for_bytes(const Tensor& x);
   static MapSlot temporary(const Tiling& tiling);
 
   /// Whether a read or write has to be staged, whatever the tiles.

@@ -29,7 +29,7 @@ class CopyKernels : public KernelTest {
   /// `layout(rows, columns)` gives x's row and column strides, and then y's.
   void check(std::array<int64_t, 4> (*layout)(int64_t, int64_t)) {
     for (const int64_t size : {1, 2, 4, 8}) {
-      for (const int64_t rows : {1, 2, 3, 4, 7, 8, 19, 35}) {
+      for (const int64_t rows : {1, 2, 3, 4, 7, 8, 19, 35, 70}) {
         for (const int64_t columns : {1, 2, 3, 4, 5, 8, 17, 33, 259}) {
           const auto [x_down, x_along, y_down, y_along] = layout(rows, columns);
           const nnp_copy_block block = {size, rows, columns, x_down, x_along, y_down, y_along};

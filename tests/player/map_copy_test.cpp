@@ -191,6 +191,59 @@ TEST_P(TiledSteps, MapRunsAnyProgramOnAnyLayouts) {
   }
 }
 
+/// The codings are powers of two, so that the reference rounds as the kernels do.
+Instruction coding(MapOp op, int result, int x, float scale, float zero) {
+  return Instruction(op, F32, F32, result, x, 0, 0, scale, zero);
+}
+
+TEST_P(TiledSteps, MapTakesBytesToFloatsAndBackOnAnyLayouts) {
+  using enum MapOp;
+  const auto to_floats = [](int result, int x) { return instruction(Cast, U8, F32, result, x); };
+  const auto to_bytes = [](int result, int x) { return instruction(Cast, F32, U8, result, x); };
+  const struct {
+    std::vector<ElementType> reads;
+    Code code;
+  } programs[] = {
+      {{F32}, {coding(Quantize, 1, 0, 0.5F, 77), to_bytes(2, 1)}},
+      {{U8}, {to_floats(1, 0), coding(Dequantize, 1, 1, 0.25F, 131)}},
+      {{U8},
+       {to_floats(1, 0), coding(Dequantize, 1, 1, 0.25F, 131), instruction(Mul, F32, F32, 2, 1, 1),
+        coding(Quantize, 2, 2, 4, 3), to_bytes(1, 2)}},
+      {{I8}, {instruction(Mul, I8, I8, 1, 0, 0), instruction(Less, I8, Bool, 2, 1, 0)}},
+      {{U8, U8},
+       {to_floats(2, 0), to_floats(3, 1), coding(Dequantize, 2, 2, 0.5F, 9),
+        coding(Dequantize, 4, 3, 2, 255), instruction(Add, F32, F32, 2, 2, 4),
+        coding(Quantize, 2, 2, 1, 200), to_bytes(2, 2)}},
+      // In these a cast or a read has a second use, or a zero is no byte.
+      {{U8},
+       {to_floats(1, 0), coding(Dequantize, 2, 1, 0.5F, 9), instruction(Add, F32, F32, 2, 2, 1)}},
+      {{U8},
+       {to_floats(1, 0), coding(Dequantize, 1, 1, 0.5F, 9), to_floats(2, 0),
+        instruction(Add, F32, F32, 2, 2, 1)}},
+      {{U8}, {to_floats(1, 0), coding(Dequantize, 1, 1, 0.5F, 9.5F)}},
+  };
+  for (size_t trial = 0; trial < 20 * std::size(programs) && !HasFailure(); ++trial) {
+    SCOPED_TRACE(trial);
+    const auto& [types, code] = programs[trial % std::size(programs)];
+    LoneStep step(kernels(), 1 + below(4));
+    const Sizes shape = random_shape(trial % 19 == 0 ? 50000 : 4000);
+    for (const ElementType type : types)
+      step.reads.push_back(random_read(step, type, shape, random_strides(shape, true)));
+    step.writes = {step.allocate(code.back().result_type(), shape, random_strides(shape, false))};
+    check_map(step, code, 5);
+  }
+}
+
+TEST_P(TiledSteps, MapTurnsEveryByteIntoAnotherInPlace) {
+  LoneStep step(kernels(), 1);
+  step.reads = step.writes = {step.allocate(U8, {5, 263}, {270, 1})};
+  uint8_t next = 0;
+  for (std::byte& byte : step.memory(step.reads[0])) byte = std::byte{next++};
+  check_map(step,
+            {instruction(MapOp::Mul, U8, U8, 1, 0, 0), instruction(MapOp::Xor, U8, U8, 1, 1, 0)},
+            2);
+}
+
 TEST_P(TiledSteps, MapScalesChannelsInPlaceWithANewRowForEachImage) {
   for (const ElementType type : {F32, F16}) {
     for (const int64_t channels : {3, 24}) {

@@ -1,0 +1,11 @@
+// Transposes of bytes, for copy.cpp.
+#pragma once
+
+#include "kernels/copy.h"
+
+namespace nnplay::NNP_ISA {
+
+/// Returns whether a vector kernel fits a block whose columns are contiguous in x, and rows in y.
+bool try_byte_transpose(const nnp_copy_block& block, const uint8_t* x, uint8_t* y);
+
+}  // namespace nnplay::NNP_ISA
