@@ -8,12 +8,12 @@
 #include "converter/boundary.h"
 #include "converter/emit/file.h"
 #include "converter/lower/lower.h"
-#include "converter/lower/narrow_weights.h"
 #include "converter/ops/expansion.h"
 #include "converter/passes/passes.h"
 #include "converter/plan/plan.h"
 #include "converter/quantize/compact.h"
 #include "converter/quantize/quantize.h"
+#include "converter/quantize/weights.h"
 
 namespace nnplay {
 namespace converter {
@@ -50,7 +50,10 @@ Compiled compile(const std::string& path, const ConvertOptions& options,
   summary.notices = placement.notices();
 
   stage(options, "optimising");
-  if (options.optimize == Optimize::Size) share_tied_tables(*graph);
+  // Narrow panels serve a lookup and a product alike, so such a table is stored once anyway.
+  if (options.optimize == Optimize::Size && options.weights == Weights::Float32) {
+    share_tied_tables(*graph);
+  }
   if (options.optimize != Optimize::None) optimise(*graph, summary.rewrites);
 
   std::optional<Trials> trials;
@@ -104,8 +107,8 @@ Program finish(Graph& graph, const ConvertOptions& options, ConvertSummary& summ
   }
   if (before_lowering) before_lowering();
 
+  narrow_weights(graph, options, summary);
   Program program = lower(graph, options.optimize == Optimize::Speed ? Target{} : Target::plain());
-  if (options.optimize == Optimize::Size) narrow_weights(program);
   const PlanSummary memory = plan(program);
   summary.arena_bytes = memory.arena_bytes;
   summary.live_bytes = memory.live_bytes;

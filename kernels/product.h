@@ -6,6 +6,7 @@
 
 #include "kernels/epilogue.h"
 #include "kernels/winograd.h"
+#include "schema/narrow_panels.h"
 
 /* Memory that is worth prefetching. It need not exist, and no result depends on it. */
 typedef struct nnp_upcoming {
@@ -47,6 +48,12 @@ typedef struct nnp_product_series {
   int64_t y_step;
 } nnp_product_series;
 
+/* Weights in the layout of schema/narrow_panels.h, which take the place of a product's b. */
+typedef struct nnp_narrow_weights {
+  nnp_narrow_format format;
+  const uint8_t* panels;
+} nnp_narrow_weights;
+
 enum {
   /* Every set's tiles fill a block whose rows are a multiple of this. */
   NNP_PRODUCT_ROW_MULTIPLE = 24,
@@ -54,7 +61,11 @@ enum {
    * the part of a that is in use stays in L2. */
   NNP_PRODUCT_PASS_DEPTH = 768,
   /* The most columns of a thin product. */
-  NNP_PRODUCT_THIN_COLUMNS = 4
+  NNP_PRODUCT_THIN_COLUMNS = 4,
+  /* Up to so many rows, `multiply_few` is faster than `multiply_narrow`. */
+  NNP_PRODUCT_FEW_ROWS = 4,
+  /* The floats of scratch that `multiply_narrow` needs: one pass over one panel. */
+  NNP_PRODUCT_NARROW_SCRATCH = NNP_PRODUCT_PASS_DEPTH * NNP_PANEL_WIDTH
 };
 
 typedef struct nnp_product_kernels {
@@ -77,6 +88,16 @@ typedef struct nnp_product_kernels {
 
   /* Winograd's output transform. It may read x on to the next multiple of 16 channels. */
   void (*gather)(const nnp_winograd_pass* pass);
+
+  /* Gives the bits that `multiply` gives on the widened weights. */
+  void (*multiply_narrow)(const nnp_product* product, const nnp_narrow_weights* b, float* scratch);
+
+  /* Widens in registers. The terms are added in an order of its own, which a cut between rows or
+   * panels does not change either. */
+  void (*multiply_few)(const nnp_product* product, const nnp_narrow_weights* b);
+
+  /* Writes `count` rows of the first panel, from row `first`, as 16 floats each. */
+  void (*widen)(const nnp_narrow_weights* b, int64_t first, int64_t count, float* rows);
 } nnp_product_kernels;
 
 #endif

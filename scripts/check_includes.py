@@ -8,7 +8,14 @@ from pathlib import Path
 PUBLIC = ("nnplay/",)
 PLAYER_API = ("nnplay/nnplay.h",)
 # What the kernels share with the file format. None of it needs FlatBuffers.
-LAYOUTS = ("schema/panels.h", "schema/winograd.h", "schema/map_op.h", "schema/element_type.h")
+LAYOUTS = (
+    "schema/panels.h",
+    "schema/narrow_panels.h",
+    "schema/integer_panels.h",
+    "schema/winograd.h",
+    "schema/map_op.h",
+    "schema/element_type.h",
+)
 FLATBUFFERS = ("flatbuffers/",)
 
 # Beside its own headers and the system's, a folder may include those that begin like this.

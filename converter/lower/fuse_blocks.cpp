@@ -83,6 +83,10 @@ Step joined_steps(Step pointwise, Step depthwise) {
   depthwise.reads[kX] = pointwise.reads[kX];
   depthwise.reads.push_back(pointwise.reads[kWeights]);
   depthwise.reads.push_back(pointwise.reads[kBias]);
+  // What follows the paddings is the format of the weights.
+  depthwise.arguments.insert(depthwise.arguments.end(),
+                             pointwise.arguments.begin() + (kChannels - kPlanes),
+                             pointwise.arguments.end());
   depthwise.origins.insert(depthwise.origins.begin(), pointwise.origins.begin(),
                            pointwise.origins.end());
   return depthwise;

@@ -8,6 +8,10 @@ namespace {
 /// Up to RGBA, which the copy kernel interleaves in registers.
 constexpr int kMostPlanes = 4;
 
+/// Winograd's filters are float32, and up to 32 times the bytes of narrow ones. Those give way only
+/// where each serves so many pixels that the layer has few of a network's weights, and gains most.
+constexpr int64_t kPixelsWorthWidening = 400;
+
 /// Whether the direct algorithm interleaves the planes of x itself, as it reads them.
 bool reads_planes(const View& x, const Conv& op) {
   return op.groups == 1 && op.window.size() == 2 && op.window[0].taps > 1 &&
@@ -24,9 +28,12 @@ View packed_bias(Lowering& lowering, const Node& node, int64_t groups) {
 }
 
 /// [outputs, channels, taps...] as a packed matrix [taps... x channels, outputs] for each group.
-View packed_filters(Lowering& lowering, const View& weights, int64_t groups) {
-  const View packed = lowering.packed(filter_matrices(lowering, weights, groups), 1);
-  return *reshaped(packed, {element_count(packed.shape)});
+Lowering::PackedWeights packed_filters(Lowering& lowering, const View& weights, int64_t groups,
+                                       bool depthwise) {
+  const View matrices = filter_matrices(lowering, weights, groups);
+  const auto [packed, format] = depthwise ? Lowering::PackedWeights{lowering.packed(matrices, 1)}
+                                          : lowering.packed_weights(matrices, 1);
+  return {*reshaped(packed, {element_count(packed.shape)}), format};
 }
 
 /// The tile for a convolution that Winograd's algorithm can do, and does faster.
@@ -34,8 +41,12 @@ std::optional<WinogradTile> winograd_tile(const Lowering& lowering, const Node& 
                                           const Conv& op) {
   const View weights = lowering.view(node.input(kWeights));
   if (!lowering.target().may_grow_weights || op.groups != 1 ||
-      node.backend != schema::Backend::Native || lowering.constant_under(weights) == nullptr ||
-      element_count(weights.shape) == 0) {
+      node.backend != schema::Backend::Native || element_count(weights.shape) == 0) {
+    return {};
+  }
+  const Value y = node.output();
+  if (lowering.is_narrow(weights) &&
+      element_count(part_of(y.shape(), 2, y.rank())).typical() < kPixelsWorthWidening) {
     return {};
   }
   const Window window = with_all_axes(op.window);
@@ -43,18 +54,20 @@ std::optional<WinogradTile> winograd_tile(const Lowering& lowering, const Node& 
       std::ranges::any_of(window, [](const WindowAxis& axis) { return axis.dilation != 1; })) {
     return {};
   }
-  const Value y = node.output();
+  if (!is_static(weights.shape)) return {};
   const auto typical = [&](int axis) { return std::max<int64_t>(y.extent(axis).typical(), 1); };
   const auto sizes_along = [&](int axis) {
     const int in_y = y.rank() - kImageAxes + axis;
     return ConvSizes::Axis{window[axis].taps, window[axis].stride, in_y >= 2 ? typical(in_y) : 1};
   };
-  return choose_winograd_tile({.batch = typical(0),
-                               .d = sizes_along(0),
-                               .h = sizes_along(1),
-                               .w = sizes_along(2),
-                               .channels = weights.shape[1].value(),
-                               .outputs = weights.shape[0].value()});
+  const std::optional<WinogradTile> tile =
+      choose_winograd_tile({.batch = typical(0),
+                            .d = sizes_along(0),
+                            .h = sizes_along(1),
+                            .w = sizes_along(2),
+                            .channels = weights.shape[1].value(),
+                            .outputs = weights.shape[0].value()});
+  return tile && lowering.constant_under(weights) != nullptr ? tile : std::nullopt;
 }
 
 View with_batch(const View& view, const Shape& batch, int own_axes) {
@@ -83,14 +96,16 @@ void lower_node(Lowering& lowering, const Node& node, const MatMul& op) {
   for (int axis = 0; axis < b.rank() - 2; ++axis) {
     if (b.strides[axis] == 0) b.shape[axis] = min(b.shape[axis], 1);
   }
-  b = with_batch(lowering.packed(b, b.rank() - 2), batch, 1);
+  const auto [packed, format] = lowering.packed_weights(b, b.rank() - 2);
+  b = with_batch(packed, batch, 1);
   const View bias = packed_bias(lowering, node, 1);
   const View residual = lowering.with_contiguous(residual_of(lowering, node), last);
   const std::optional<Order> wish = wanted_order(y);
   const Order order = wish && wish->back() == last ? *wish : with_innermost(order_of(a), last);
   product.layout = lowering.target().layout;
   product.activation = activation_of(op.activation);
-  lowering.emit(std::move(product), {a, b, bias, residual}, {lowering.allocate(y, order)});
+  lowering.emit(std::move(product), {a, b, bias, residual}, {lowering.allocate(y, order)})
+      .arguments = format;
 }
 
 template <>
@@ -106,23 +121,23 @@ void lower_node(Lowering& lowering, const Node& node, const Conv& op) {
   conv.algorithm = depthwise ? schema::ConvAlgorithm::Depthwise : schema::ConvAlgorithm::Direct;
   conv.layout = lowering.target().layout;
   conv.activation = activation_of(op.activation);
-  View filters = lowering.view(weights);
+  Lowering::PackedWeights filters;
   if (const std::optional<WinogradTile> tile = winograd_tile(lowering, node, op)) {
     conv.algorithm = schema::ConvAlgorithm::Winograd;
     conv.tile_height = static_cast<uint8_t>(tile->h.outputs);
     conv.tile_width = static_cast<uint8_t>(tile->w.outputs);
-    filters = winograd_filters(lowering, filters, *tile);
+    filters.view = winograd_filters(lowering, lowering.view(weights), *tile);
   } else {
-    filters = packed_filters(lowering, filters, matrices);
+    filters = packed_filters(lowering, lowering.view(weights), matrices, depthwise);
   }
   const View x = lowering.view(node.input(kX));
   const bool planar = conv.algorithm == schema::ConvAlgorithm::Direct &&
                       node.backend == schema::Backend::Native && reads_planes(x, op);
-  const std::vector<View> reads = {planar ? with_image_axes(x) : as_image(lowering, x), filters,
-                                   packed_bias(lowering, node, matrices),
+  const std::vector<View> reads = {planar ? with_image_axes(x) : as_image(lowering, x),
+                                   filters.view, packed_bias(lowering, node, matrices),
                                    as_image(lowering, residual_of(lowering, node))};
   lowering.emit(std::move(conv), reads, {allocate_image(lowering, y)}).arguments =
-      padding(op.window, &WindowAxis::pad_before);
+      joined(padding(op.window, &WindowAxis::pad_before), filters.format);
 }
 
 template <>

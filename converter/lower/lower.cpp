@@ -13,7 +13,7 @@ namespace nnplay::converter {
 
 // clang-format off
 #define NNP_PRIMITIVES(X) \
-  X(Constant) X(Dims) X(ReadDims) X(Check) X(Random) \
+  X(Constant) X(CodedWeights) X(Dims) X(ReadDims) X(Check) X(Random) \
   X(Reshape) X(Transpose) X(Broadcast) X(Slice) X(Windows) X(Concat) X(Reinterpret) \
   X(Elementwise) X(Chain) X(Reduce) X(Prefix) X(Softmax) X(Norm) X(Gather) X(Scatter) \
   X(MatMul) X(Conv) X(Pool) X(IntegerLayer) X(IntegerPool) \

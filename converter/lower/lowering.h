@@ -6,12 +6,14 @@
 // is copied only where a step needs a contiguous axis that its input lacks.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
 #include <vector>
 
+#include "converter/builder/narrow_tensor.h"
 #include "converter/graph/error.h"
 #include "converter/lower/lower.h"
 
@@ -37,6 +39,9 @@ class Lowering {
   View allocate(Value value, const Order& order);
   View add_buffer(Buffer buffer, const TensorType& type, const Order& order);
   View add_constant(const Tensor& tensor);
+  /// A float32 constant whose codes `packed_weights` can find again.
+  View add_narrow(const NarrowTensor& tensor);
+  bool is_narrow(const View& view) const { return narrow_.contains(view.buffer); }
 
   template <class Operation>
   Step& emit(Operation operation, std::vector<View> reads, std::vector<View> writes) {
@@ -59,6 +64,16 @@ class Lowering {
   /// view's axes are [batch..., rows..., columns], and the result's [batch..., packed size].
   View packed(const View& matrices, int batch_axes);
 
+  struct PackedWeights {
+    View view;
+    /// The arguments that tell the step their format.
+    std::vector<Dim> format;
+  };
+  /// As `packed`, but in narrow panels. The view is absent unless the weights can lie in those.
+  PackedWeights narrow_panels(const View& matrices, int batch_axes);
+  /// In narrow panels if possible, and else in float32 ones.
+  PackedWeights packed_weights(const View& matrices, int batch_axes);
+
   Segment& segment() { return program_.segments.back(); }
   int segment_index() const { return static_cast<int>(program_.segments.size()) - 1; }
   /// Starts a segment, into which the current one runs unless it is told otherwise.
@@ -67,6 +82,8 @@ class Lowering {
 
  private:
   Step& emit(Step step);
+  /// Whether the view is static, and not much larger than the weights that it lies in.
+  bool is_stored(const View& view) const;
 
   Target target_;
   Program program_;
@@ -83,6 +100,16 @@ class Lowering {
   };
   /// By buffer, so that a weight which several layers use is stored once.
   std::unordered_map<int, std::vector<Packing>> packings_;
+
+  struct Narrow {
+    NarrowTensor tensor;
+    View view;
+    std::vector<std::pair<Packing, std::vector<Dim>>> packings;
+    /// Made when a rule first asks for it.
+    mutable std::optional<Tensor> wide;
+  };
+  /// By buffer.
+  std::map<int, Narrow> narrow_;
 };
 
 /// The order that the consumers of a value would like it in, if they care.
@@ -92,6 +119,9 @@ Order order_for(Value result, const std::vector<View>& sources);
 
 /// Where each element of a static view lies, in row-major order of the axes from `begin` to `end`.
 std::vector<int64_t> element_offsets(const View& view, int begin, int end);
+
+/// Lowers a Gather of rows from narrow panels, if it is one.
+bool lower_narrow_lookup(Lowering& lowering, const Node& node);
 
 /// The rule for one primitive. lower.cpp lists them.
 template <class Primitive>

@@ -32,9 +32,12 @@ void lower_node(Lowering& lowering, const Node& node, const Recurrent& op) {
   }
   View bias = lowering.view(node.input(Recurrent::kBias));
   if (bias) bias = lowering.with_shape(bias, {bias.shape[0], 1, bias.shape[1]});
+  // Both are columns of one tensor, so if both are narrow they have one format.
+  const auto [packed, format] = lowering.packed_weights(weights, 1);
+  const auto [reset_packed, reset_format] = lowering.packed_weights(reset_weights, 1);
   const std::vector<View> reads = {rows_of(lowering, node.input(Recurrent::kX)),
-                                   lowering.packed(weights, 1),
-                                   lowering.packed(reset_weights, 1),
+                                   packed,
+                                   reset_packed,
                                    lowering.packed(bias, 1),
                                    rows_of(lowering, node.input(Recurrent::kPeepholes)),
                                    rows_of(lowering, node.input(Recurrent::kLengths)),
@@ -50,7 +53,7 @@ void lower_node(Lowering& lowering, const Node& node, const Recurrent& op) {
 
   schema::RecurrentT step{.cell = op.cell, .clip = op.clip};
   for (const auto& direction : op.directions) step.directions.push_back(step_direction(direction));
-  lowering.emit(std::move(step), reads, writes);
+  lowering.emit(std::move(step), reads, writes).arguments = format.empty() ? reset_format : format;
 }
 
 template <>

@@ -126,6 +126,7 @@ void lower_node(Lowering& lowering, const Node& node, const Norm& op) {
 
 template <>
 void lower_node(Lowering& lowering, const Node& node, const Gather& op) {
+  if (lower_narrow_lookup(lowering, node)) return;
   const Value y = node.output();
   const View data = lowering.view(node.input(0));
   // The result lies as the data does, with the indices' axes where the indexed axis was.

@@ -64,14 +64,23 @@ std::vector<int64_t> element_offsets(const View& view, int begin, int end) {
   return offsets;
 }
 
-const Tensor* Lowering::constant_under(const View& view) const {
+bool Lowering::is_stored(const View& view) const {
   const Buffer& buffer = program_.buffers[view.buffer];
-  const bool known = buffer.memory == Memory::Weights && !buffer.fill &&
-                     view.offset.is_constant() && is_static(view.shape) && is_static(view.strides);
-  if (!known || element_count(view.shape).value() > buffer.tensor.count() + kMostAddedElements) {
-    return nullptr;
+  return buffer.memory == Memory::Weights && view.offset.is_constant() && is_static(view.shape) &&
+         is_static(view.strides) &&
+         element_count(view.shape).value() <=
+             buffer.bytes.value() / size_of(view.type) + kMostAddedElements;
+}
+
+const Tensor* Lowering::constant_under(const View& view) const {
+  if (!is_stored(view)) return nullptr;
+  if (is_narrow(view)) {
+    const Narrow& narrow = narrow_.at(view.buffer);
+    if (!narrow.wide) narrow.wide = narrow.tensor.widened();
+    return &*narrow.wide;
   }
-  return &buffer.tensor;
+  const Buffer& buffer = program_.buffers[view.buffer];
+  return buffer.fill ? nullptr : &buffer.tensor;
 }
 
 View Lowering::copied(const View& view, const Order& order) {

@@ -2,6 +2,7 @@
 #include "kernels/product.h"
 
 #include "kernels/portable/epilogue.h"
+#include "kernels/portable/narrow_weights.h"
 #include "schema/panels.h"
 
 static inline const float* nnp_run_of(const nnp_product* product, int64_t row, int64_t run) {
@@ -63,6 +64,46 @@ static void nnp_multiply_thin(const nnp_product* product) {
   }
 }
 
+/* A few rows share each widened row of weights, which is all that is ever wide. */
+static void nnp_multiply_few(const nnp_product* product, const nnp_narrow_weights* b) {
+  const int64_t bytes = nnp_narrow_panel_bytes(&b->format, product->runs * product->run_length);
+  for (int64_t column = 0; column < product->columns; column += NNP_PANEL_WIDTH) {
+    const uint8_t* panel = b->panels + column / NNP_PANEL_WIDTH * bytes;
+    const int64_t left = product->columns - column;
+    for (int64_t row = 0; row < product->rows; row += NNP_PRODUCT_FEW_ROWS) {
+      const int64_t rest = product->rows - row;
+      const int64_t rows = rest < NNP_PRODUCT_FEW_ROWS ? rest : NNP_PRODUCT_FEW_ROWS;
+      float sums[NNP_PRODUCT_FEW_ROWS][NNP_PANEL_WIDTH] = {{0}};
+      nnp_narrow_reader reader = nnp_narrow_reader_at(&b->format, panel, 0);
+      for (int64_t run = 0; run < product->runs; ++run) {
+        for (int64_t k = 0; k < product->run_length; ++k) {
+          float weights[NNP_PANEL_WIDTH];
+          nnp_read_narrow_row(&reader, weights);
+          for (int64_t i = 0; i < rows; ++i) {
+            const float a = nnp_run_of(product, row + i, run)[k];
+            for (int j = 0; j < NNP_PANEL_WIDTH; ++j) sums[i][j] += a * weights[j];
+          }
+        }
+      }
+      for (int64_t i = 0; i < rows; ++i) {
+        nnp_finish_sums(&product->epilogue, row + i, column, sums[i],
+                        left < NNP_PANEL_WIDTH ? left : NNP_PANEL_WIDTH);
+      }
+    }
+  }
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): other sets write to the scratch. */
+static void nnp_multiply_narrow(const nnp_product* product, const nnp_narrow_weights* b, float* s) {
+  (void)s;
+  nnp_multiply_few(product, b);
+}
+
+static void nnp_widen(const nnp_narrow_weights* b, int64_t first, int64_t count, float* rows) {
+  nnp_narrow_reader reader = nnp_narrow_reader_at(&b->format, b->panels, first);
+  for (int64_t i = 0; i < count; ++i) nnp_read_narrow_row(&reader, rows + i * NNP_PANEL_WIDTH);
+}
+
 static void nnp_pack(const float* b, int64_t k, int64_t n, int64_t k_stride, int64_t n_stride,
                      float* packed) {
   for (int64_t column = 0; column < n; column += NNP_PANEL_WIDTH) {
@@ -101,4 +142,5 @@ static void nnp_transform(const nnp_winograd_pass* pass) {
 
 extern const nnp_product_kernels nnp_portable_product;
 const nnp_product_kernels nnp_portable_product = {
-    nnp_multiply, nnp_multiply_series, nnp_multiply_thin, nnp_pack, nnp_transform, nnp_transform};
+    nnp_multiply,  nnp_multiply_series, nnp_multiply_thin, nnp_pack, nnp_transform,
+    nnp_transform, nnp_multiply_narrow, nnp_multiply_few,  nnp_widen};

@@ -6,6 +6,8 @@
 
 #include <algorithm>
 
+#include "kernels/simd/narrow_product.h"
+#include "kernels/simd/product_passes.h"
 #include "kernels/simd/product_tiles.h"
 #include "kernels/simd/thin_product.h"
 #include "kernels/simd/vector.h"
@@ -79,28 +81,11 @@ class Lookahead {
   int turn_ = 0;
 };
 
-/// A part of the sum: whole runs, or a piece of one.
-struct Pass {
-  int64_t first_run;
-  int64_t runs;
-  int64_t offset;
-  int64_t length;
-};
-
 void run_pass(const nnp_product& product, const Pass& pass) {
   const int64_t depth = product.runs * product.run_length;
-  const int64_t begin = pass.first_run * product.run_length + pass.offset;
-  const int64_t end = begin + pass.runs * pass.length;
-
-  // A later pass takes what the earlier ones left in y as its residual.
-  nnp_epilogue epilogue = product.epilogue;
-  if (begin > 0) {
-    epilogue.bias = nullptr;
-    epilogue.residual = epilogue.y;
-    epilogue.residual_stride = epilogue.y_stride;
-  }
-  if (end < depth) epilogue.activation.function = NNP_Identity;
-
+  const int64_t begin = pass.begin(product);
+  const int64_t end = begin + pass.terms();
+  const nnp_epilogue epilogue = pass.epilogue(product);
   const int64_t pointer_stride = product.run_stride != 0 ? 0 : product.rows;
   Strip strip{.a = product.a + pass.first_run * pointer_stride,
               .a_offset = product.a_offset + pass.first_run * product.run_stride + pass.offset,
@@ -159,28 +144,8 @@ void run_pass(const nnp_product& product, const Pass& pass) {
   }
 }
 
-/// The size of the fewest equal parts of `total` that are no larger than `most`.
-int64_t even_part(int64_t total, int64_t most) {
-  const int64_t parts = (total + most - 1) / most;
-  return (total + parts - 1) / parts;
-}
-
 void multiply(const nnp_product* product) {
-  const int64_t runs = product->runs;
-  const int64_t length = product->run_length;
-  if (product->rows == 0) return;
-  if (runs * length <= NNP_PRODUCT_PASS_DEPTH) {
-    run_pass(*product, {0, runs, 0, length});
-    return;
-  }
-  const int64_t group = even_part(runs, std::max<int64_t>(NNP_PRODUCT_PASS_DEPTH / length, 1));
-  const int64_t piece = even_part(length, NNP_PRODUCT_PASS_DEPTH);
-  for (int64_t run = 0; run < runs; run += group) {
-    for (int64_t offset = 0; offset < length; offset += piece) {
-      run_pass(*product,
-               {run, std::min(group, runs - run), offset, std::min(piece, length - offset)});
-    }
-  }
+  for_each_pass(*product, [&](const Pass& pass) { run_pass(*product, pass); });
 }
 
 void multiply_series(const nnp_product* first, const nnp_product_series* series) {
@@ -246,7 +211,8 @@ void pack(const float* b, int64_t k, int64_t n, int64_t k_stride, int64_t n_stri
 
 }  // namespace
 
-extern const nnp_product_kernels kProductKernels = {multiply, multiply_series, multiply_thin,
-                                                    pack,     winograd_spread, winograd_gather};
+extern const nnp_product_kernels kProductKernels = {
+    multiply,        multiply_series, multiply_thin, pack, winograd_spread,
+    winograd_gather, multiply_narrow, multiply_few,  widen};
 
 }  // namespace nnplay::NNP_ISA

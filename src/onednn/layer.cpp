@@ -32,6 +32,7 @@ std::optional<Layer> layer_of(const schema::Conv& conv, const Binder& binder) {
   Layer layer{.x = binder.read(0), .y = binder.write(0), .weights = binder.read(1).address};
   if (conv.algorithm() == schema::ConvAlgorithm::Winograd) return std::nullopt;
   if (layer.weights.block != Memories::kWeights) return std::nullopt;
+  if (binder.read(1).type != ElementType::F32) return std::nullopt;
   const bool depthwise = conv.algorithm() == schema::ConvAlgorithm::Depthwise;
   layer.groups = depthwise ? layer.y.extent[kChannels] : conv.groups();
   layer.matrices = depthwise ? 1 : layer.groups;
@@ -45,6 +46,7 @@ std::optional<Layer> layer_of(const schema::MatMul& product, const Binder& binde
   const Tensor a = binder.read(0);
   const Tensor b = binder.read(1);
   const Tensor y = binder.write(0);
+  if (b.type != ElementType::F32) return std::nullopt;
   Layer layer{.weights = b.address};
   read_epilogue(product.activation(), binder, layer);
 

@@ -8,6 +8,9 @@
 
 namespace nnplay::player {
 
+/// The arguments that every Conv has: its paddings.
+inline constexpr int kConvArguments = 3;
+
 /// One of d, h and w.
 struct ConvAxis {
   int64_t taps = 1;

@@ -9,6 +9,7 @@
 #include "schema/panels.h"
 #include "src/steps/conv_depthwise.h"
 #include "src/steps/loops.h"
+#include "src/steps/packed_weights.h"
 
 namespace nnplay::player {
 namespace {
@@ -57,9 +58,8 @@ class ConvBlock final : public Step {
     const Tensor weights = binder.read(kPointwiseWeights);
     const Tensor bias = binder.optional_read(kPointwiseBias);
     require(weights.rank == 1 && (!bias || bias.rank == 1), "packed weights must have one axis");
-    require_panels(weights, 1, depth(), channels());
+    weights_.bind(binder, weights, kConvArguments, 1, depth(), channels());
     if (bias) require_panels(bias, 1, 1, channels());
-    weights_ = weights.address;
     bias_ = bias.address;
     flops_ =
         checked_add(depthwise_.flops(), checked_mul(x_.elements(), checked_mul(channels(), 2)));
@@ -70,7 +70,8 @@ class ConvBlock final : public Step {
     const int64_t ring_pixels = checked_mul(ring_rows_, width());
     ring_bytes_ = checked_mul(checked_mul(ring_pixels, slab_ + kLeastSlab), sizeof(float));
     const int64_t pointers = checked_add(ring_pixels, checked_mul(patch_rows_, h().taps));
-    binder.need_scratch(checked_add(ring_bytes_, checked_mul(pointers, sizeof(float*))));
+    binder.need_scratch(checked_add(checked_add(weights_.scratch_bytes(), ring_bytes_),
+                                    checked_mul(pointers, sizeof(float*))));
   }
 
   void run(const Frame& frame) override {
@@ -80,12 +81,13 @@ class ConvBlock final : public Step {
   }
 
   std::string describe() const override {
-    return "1x1, " + depthwise_.geometry().describe() + " depthwise";
+    return "1x1, " + depthwise_.geometry().describe() + " depthwise" + weights_.describe();
   }
   int64_t flops() const override { return flops_; }
 
  private:
   struct Scratch {
+    float* widened;
     float* ring;
     /// The pixels of the first rows of x, as `nnp_product.a`.
     const float** pixels;
@@ -145,8 +147,10 @@ class ConvBlock final : public Step {
   }
 
   Scratch scratch(const Frame& frame, int thread) const {
-    auto* pixels = reinterpret_cast<const float**>(frame.scratch(thread) + ring_bytes_);
-    return {frame.scratch<float>(thread), pixels, pixels + ring_rows_ * width()};
+    std::byte* ring = frame.scratch(thread) + weights_.scratch_bytes();
+    auto* pixels = reinterpret_cast<const float**>(ring + ring_bytes_);
+    return {frame.scratch<float>(thread), reinterpret_cast<float*>(ring), pixels,
+            pixels + ring_rows_ * width()};
   }
 
   void run_task(const Frame& frame, int64_t band, int64_t part, const Scratch& scratch) const {
@@ -183,7 +187,7 @@ class ConvBlock final : public Step {
       const int64_t end = std::min(first + rows_under(patch.rows), h().x_extent);
       for (next = std::max(next, first); next < end;) {
         const int64_t rows = std::min(end - next, ring_rows_ - next % ring_rows_);
-        expand(frame, slab, next, rows, scratch.pixels, place(next));
+        expand(frame, slab, next, rows, scratch, place(next));
         next += rows;
       }
       const float** line = scratch.lines;
@@ -200,29 +204,28 @@ class ConvBlock final : public Step {
   /// The pointwise convolution of some rows. It computes the padding of the last panel too, which
   /// is faster than to leave it out.
   void expand(const Frame& frame, const Patch& slab, int64_t first_row, int64_t rows,
-              const float* const* pixels, float* y) const {
+              const Scratch& scratch, float* y) const {
     const int64_t columns = nnp_padded_columns(slab.channels);
     const bool fused = nnp_is_fused(activation_.function);
-    const nnp_product product{
+    nnp_product product{
         .rows = rows * width(),
         .columns = columns,
         .runs = depth() > 0 ? 1 : 0,
         .run_length = depth(),
-        .a = pixels,
+        .a = scratch.pixels,
         .a_offset = slab.top.n * x_.stride[0] + first_row * x_.stride[2],
-        .b = frame.at<float>(weights_) + slab.first_channel * depth(),
         .epilogue = {.bias = bias_ ? frame.at<float>(bias_) + slab.first_channel : nullptr,
                      .activation = fused ? activation_ : nnp_activation{NNP_Identity},
                      .y = y,
                      .y_stride = columns}};
-    frame.kernels->product->multiply(&product);
+    weights_.multiply(frame, product, {.column = slab.first_channel}, scratch.widened);
     if (!fused) frame.kernels->map->activate(&activation_, y, y, 1, product.rows * columns, 0, 0);
   }
 
   nnp_activation activation_;
   DepthwiseLayer depthwise_;
   Tensor x_;
-  Address weights_;
+  PackedWeights weights_;
   Address bias_;
   int64_t flops_ = 0;
 

@@ -31,8 +31,6 @@ class DirectConv final : public Step, RowSource {
     require(channels_ % groups_ == 0, "the groups must divide the channels");
     require(weights.rank == 1, "a Conv's weights must have one axis");
     const int64_t group_channels = channels_ / groups_;
-    require_panels(weights, groups_, checked_mul(geometry_.taps(), group_channels),
-                   output_.group_columns());
 
     const ConvAxis& w = geometry_.w();
     const bool dense = groups_ == 1 && w.dilation == 1 && w.x_stride == channels_;
@@ -46,6 +44,7 @@ class DirectConv final : public Step, RowSource {
     product_.bind(binder,
                   {.a = x,
                    .b = weights,
+                   .format_argument = kConvArguments,
                    .runs = geometry_.taps() / run_taps_,
                    .run_length = run_taps_ * group_channels,
                    .groups = groups_,
@@ -54,7 +53,9 @@ class DirectConv final : public Step, RowSource {
   }
 
   void run(const Frame& frame) override { product_.run(frame, output_); }
-  std::string describe() const override { return geometry_.describe() + " direct"; }
+  std::string describe() const override {
+    return geometry_.describe() + " direct" + product_.weights().describe();
+  }
   int64_t flops() const override { return product_.flops(); }
 
  private:

@@ -1,5 +1,6 @@
 // The Gather step.
 #include "src/steps/indexing.h"
+#include "src/steps/narrow_lookup.h"
 
 namespace nnplay::player {
 namespace {
@@ -7,16 +8,23 @@ namespace {
 class GatherStep final : public Step {
  public:
   void bind(Binder& binder) override {
+    widens_ = binder.write(0).type == ElementType::F32 && binder.read(0).type != ElementType::F32;
+    if (widens_) return lookup_.bind(binder);
     indexing_.bind(Indexing::Direction::Gather, binder.write(0), binder.read(1), binder.read(0),
                    binder.threads());
   }
 
-  void run(const Frame& frame) override { indexing_.run(frame); }
+  void run(const Frame& frame) override { widens_ ? lookup_.run(frame) : indexing_.run(frame); }
 
-  std::string describe() const override { return indexing_.moves_rows() ? "rows" : "elements"; }
+  std::string describe() const override {
+    if (widens_) return lookup_.describe();
+    return indexing_.moves_rows() ? "rows" : "elements";
+  }
 
  private:
+  bool widens_ = false;
   Indexing indexing_;
+  NarrowLookup lookup_;
 };
 
 }  // namespace

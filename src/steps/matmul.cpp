@@ -15,7 +15,7 @@ void require_batches(const Tensor& a, const Tensor& b, int b_axes, const Tensor&
   require(batch_axes >= 0 && a.rank == y.rank && b.rank == batch_axes + b_axes &&
               same_extents(a, y, batch_axes + 1) && same_extents(b, y, batch_axes),
           "the operands of a MatMul must agree on the batch and the rows");
-  require(a.type == y.type && b.type == y.type, "the operands of a MatMul must have one type");
+  require(a.type == y.type, "the operands of a MatMul must have one type");
 }
 
 class PackedMatMul final : public Step {
@@ -29,12 +29,11 @@ class PackedMatMul final : public Step {
     require_batches(a, b, 1, output_.y());
     require(a.contiguous(a.rank - 1), "the rows of a packed MatMul must be contiguous");
     const int64_t k = a.extent[a.rank - 1];
-    require_panels(b, 1, k, output_.group_columns());
     product_.bind(binder, {.a = a, .b = b, .run_length = k}, output_);
   }
 
   void run(const Frame& frame) override { product_.run(frame, output_); }
-  std::string describe() const override { return "packed"; }
+  std::string describe() const override { return "packed" + product_.weights().describe(); }
   int64_t flops() const override { return product_.flops(); }
 
  private:
@@ -49,6 +48,7 @@ class PlainMatMul final : public Step {
     const Tensor b = binder.read(1);
     const Tensor y = binder.write(0);
     require_batches(a, b, 2, y);
+    require(b.type == y.type, "the operands of a MatMul must have one type");
     const int last = y.rank - 1;
     k_ = a.extent[last];
     n_ = y.extent[last];

@@ -34,6 +34,9 @@ constexpr int64_t kResidentResult = int64_t{128} * 1024;
 constexpr int64_t kThinRun = 16;
 constexpr int64_t kThinTerms = 32;
 
+/// Narrow weights are widened for each block, which costs about as much as three of its rows.
+constexpr int64_t kRowsToHideWidening = 4 * kRowMultiple;
+
 int64_t choose_block_rows(int64_t depth, int64_t columns, int64_t groups) {
   const bool resident = depth * columns * groups <= kResidentWeights;
   const int64_t rows = resident ? kSmallBlock / (depth + columns)
@@ -46,10 +49,11 @@ int64_t choose_block_rows(int64_t depth, int64_t columns, int64_t groups) {
 
 void PackedProduct::bind(Binder& binder, const Operands& operands, const LayerOutput& output) {
   const Tensor& y = output.y();
+  b_.bind(binder, operands.b, operands.format_argument, operands.groups,
+          checked_mul(operands.runs, operands.run_length), output.group_columns());
   flops_ = 0;
   if (y.elements() == 0) return;
   a_ = operands.a.address;
-  b_ = operands.b.address;
   source_ = operands.source;
   run_length_ = operands.run_length;
   runs_ = run_length_ > 0 ? operands.runs : 0;
@@ -74,15 +78,17 @@ void PackedProduct::bind(Binder& binder, const Operands& operands, const LayerOu
   streams_a_ = source_ == nullptr && streams(kA, depth);
   streams_residual_ = streams(kResidual, columns_);
   block_rows_ = choose_block_rows(depth, columns_, groups_);
+  if (b_.narrow()) block_rows_ = std::max(block_rows_, kRowsToHideWidening);
+  b_.choose_kernel(matrix_.extent);
   choose_split(binder.threads());
 
   const int64_t rows = std::min(block_rows_, matrix_.extent);
-  thin_ = groups_ == 1 && columns_ <= NNP_PRODUCT_THIN_COLUMNS && run_length_ >= kThinRun &&
-          depth >= kThinTerms * columns_;
+  thin_ = !b_.narrow() && groups_ == 1 && columns_ <= NNP_PRODUCT_THIN_COLUMNS &&
+          run_length_ >= kThinRun && depth >= kThinTerms * columns_;
   looks_ahead_ = depth * columns_ * groups_ <= kResidentWeights && y.elements() > kResidentResult;
   table_bytes_ = whole_lines(runs_ * rows * int64_t{sizeof(float*)});
-  source_start_ =
-      table_bytes_ + (thin_ ? whole_lines(depth * columns_ * int64_t{sizeof(float)}) : 0);
+  source_start_ = table_bytes_ + (thin_ ? whole_lines(depth * columns_ * int64_t{sizeof(float)})
+                                        : b_.scratch_bytes());
   binder.need_scratch(
       checked_add(source_start_, source_ != nullptr ? source_->scratch_bytes(rows) : 0));
 }
@@ -161,7 +167,7 @@ void PackedProduct::transpose_weights(const Frame& frame, int64_t offset, int th
                              .x_column_stride = NNP_NARROW_PANEL_WIDTH,
                              .y_row_stride = depth,
                              .y_column_stride = 1};
-  frame.kernels->copy->copy(&block, frame.at<float>(b_) + offset,
+  frame.kernels->copy->copy(&block, frame.at<float>(b_.address()) + offset,
                             frame.scratch(thread) + table_bytes_);
 }
 
@@ -180,18 +186,15 @@ void PackedProduct::run_block(const Frame& frame, const LayerOutput& output, con
   const LayerOutput::Place place{block.offsets[kResidual], matrix_.stride[kResidual],
                                  block.offsets[kY], matrix_.stride[kY]};
   for (int64_t group = 0; group < groups_; ++group) {
-    const int64_t columns_before = group * nnp_padded_columns(columns_) + block.first_column;
-    nnp_product product{
-        .rows = block.rows,
-        .columns = block.columns,
-        .runs = runs_,
-        .run_length = run_length_,
-        .a = table,
-        .a_offset = group * run_length_,
-        .b = frame.at<float>(b_) + block.offsets[kB] + columns_before * runs_ * run_length_,
-        .epilogue = output.epilogue(frame, place, group, block.first_column),
-        .run_stride = source_ != nullptr ? source_->run_stride() : 0,
-        .rows_ahead = looks_ahead_ ? block.rows : 0};
+    nnp_product product{.rows = block.rows,
+                        .columns = block.columns,
+                        .runs = runs_,
+                        .run_length = run_length_,
+                        .a = table,
+                        .a_offset = group * run_length_,
+                        .epilogue = output.epilogue(frame, place, group, block.first_column),
+                        .run_stride = source_ != nullptr ? source_->run_stride() : 0,
+                        .rows_ahead = looks_ahead_ ? block.rows : 0};
     const auto next = [&](const float* start, Operand operand) {
       const int64_t stride = matrix_.stride[operand];
       return nnp_upcoming{start + block.rows * stride, block.next_rows * stride};
@@ -200,11 +203,12 @@ void PackedProduct::run_block(const Frame& frame, const LayerOutput& output, con
     if (streams_residual_ && block.columns == columns_) {
       product.next_residual = next(product.epilogue.residual, kResidual);
     }
+    auto* scratch = reinterpret_cast<float*>(frame.scratch(thread) + table_bytes_);
     if (thin_) {
-      product.b = reinterpret_cast<float*>(frame.scratch(thread) + table_bytes_);
+      product.b = scratch;
       frame.kernels->product->multiply_thin(&product);
     } else {
-      frame.kernels->product->multiply(&product);
+      b_.multiply(frame, product, {block.offsets[kB], group, block.first_column}, scratch);
     }
     output.finish(frame, product.epilogue, block.rows, block.columns);
   }

@@ -5,6 +5,7 @@
 #include "src/step.h"
 #include "src/steps/layer_output.h"
 #include "src/steps/loops.h"
+#include "src/steps/packed_weights.h"
 
 namespace nnplay::player {
 
@@ -30,12 +31,14 @@ class PackedProduct {
   /// No more rows are ever asked of a source at once.
   static constexpr int64_t kMostBlockRows = 240;
 
-  /// Operands that the caller has checked against each other and against y.
+  /// Operands that the caller has checked against each other and against y, but for b's last axis.
   struct Operands {
     /// Has y's axes before the last, unless there is a `source`.
     const Tensor& a;
     /// Its axes before the last, if any, are y's first.
     const Tensor& b;
+    /// The first of the step's arguments that give the format of b.
+    int format_argument = 0;
     int64_t runs = 1;
     int64_t run_length = 0;
     /// Group g reads each run g * run_length further on, and has weights and columns of its own.
@@ -47,6 +50,7 @@ class PackedProduct {
   void bind(Binder& binder, const Operands& operands, const LayerOutput& output);
   void run(const Frame& frame, const LayerOutput& output) const;
 
+  const PackedWeights& weights() const { return b_; }
   int64_t flops() const { return flops_; }
 
  private:
@@ -71,7 +75,7 @@ class PackedProduct {
                  int thread) const;
 
   Address a_;
-  Address b_;
+  PackedWeights b_;
   const RowSource* source_ = nullptr;
   int64_t runs_ = 0;
   int64_t run_length_ = 0;
@@ -90,7 +94,8 @@ class PackedProduct {
   /// Whether they fetch all of its a, and of its residual, which then lie in one piece.
   bool streams_a_ = false;
   bool streams_residual_ = false;
-  /// A thread's scratch holds the table of rows, then those weights, then the source's part.
+  /// A thread's scratch holds the table of rows, then those weights or widened ones, then the
+  /// source's part.
   int64_t table_bytes_ = 0;
   int64_t source_start_ = 0;
   /// A task is a range of the rows of all matrices, by a range of panels.

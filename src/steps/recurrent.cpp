@@ -10,6 +10,7 @@
 #include "src/step.h"
 #include "src/steps/layer_output.h"
 #include "src/steps/loops.h"
+#include "src/steps/packed_weights.h"
 
 namespace nnplay::player {
 namespace {
@@ -50,6 +51,16 @@ struct Operand {
   }
 };
 
+/// A packed matrix for each direction.
+struct Matrices {
+  PackedWeights packed;
+  int64_t stride = 0;
+
+  void multiply(const Frame& frame, nnp_product& product, int direction, float* scratch) const {
+    packed.multiply(frame, product, {.offset = direction * stride}, scratch);
+  }
+};
+
 nnp_gate_function checked_function(const schema::GateFunction& function) {
   require(function.op() <= schema::GateOp::MAX, "a gate's function must be a known one");
   return {static_cast<nnp_gate_op>(function.op()), function.alpha(), function.beta()};
@@ -87,7 +98,10 @@ class RecurrentStep final : public Step {
     // Each task reads all the weights at every time step, so there is no more than one a thread.
     split_.tasks = std::min<int64_t>(split_.tasks, binder.threads());
     const int64_t rows = std::min(batch_, kBlockRows);
-    binder.need_scratch(checked_mul(checked_add(width_, units_), rows * int64_t{sizeof(float)}));
+    widened_bytes_ =
+        std::max(weights_.packed.scratch_bytes(), reset_weights_.packed.scratch_bytes());
+    binder.need_scratch(checked_add(
+        widened_bytes_, checked_mul(checked_add(width_, units_), rows * int64_t{sizeof(float)})));
   }
 
   void run(const Frame& frame) override {
@@ -106,7 +120,7 @@ class RecurrentStep final : public Step {
   }
 
   std::string describe() const override {
-    return has_c() ? "lstm" : cell_ == Cell::Simple ? "rnn" : "gru";
+    return (has_c() ? "lstm" : cell_ == Cell::Simple ? "rnn" : "gru") + weights_.packed.describe();
   }
   int64_t flops() const override { return flops_; }
 
@@ -118,6 +132,7 @@ class RecurrentStep final : public Step {
   };
 
   bool has_c() const { return cell_ >= Cell::Lstm; }
+  bool resets_first() const { return cell_ == Cell::GruResetFirst; }
 
   void bind_operands(const Binder& binder) {
     const Tensor x = binder.read(0);
@@ -133,15 +148,19 @@ class RecurrentStep final : public Step {
     y_ = {binder.optional_write(2), {d, times_, batch_, units_}};
     flops_ = checked_mul(x.elements(), checked_mul(units_, 2));
 
-    const auto packed = [&](const Tensor& tensor, int64_t k, int64_t n) {
-      if (tensor) require_panels(tensor, 1, k, n);
-      return Operand(tensor, {d, tensor.extent[1]});
+    const auto bind_matrices = [&](Matrices& matrices, const Tensor& tensor, int64_t columns) {
+      require(tensor.rank == 2 && tensor.extent[0] == d,
+              "a Recurrent must have weights for each direction");
+      matrices.packed.bind(binder, tensor, 0, 1, units_, columns);
+      matrices.packed.choose_kernel(batch_);
+      matrices.stride = tensor.stride[0];
     };
-    const bool resets_first = cell_ == Cell::GruResetFirst;
-    columns_ = resets_first ? width_ - units_ : width_;
-    weights_ = packed(binder.read(1), units_, columns_);
-    reset_weights_ = packed(resets_first ? binder.read(2) : Tensor{}, units_, units_);
-    bias_ = packed(binder.optional_read(3), 1, columns_);
+    columns_ = resets_first() ? width_ - units_ : width_;
+    bind_matrices(weights_, binder.read(1), columns_);
+    if (resets_first()) bind_matrices(reset_weights_, binder.read(2), units_);
+    const Tensor bias = binder.optional_read(3);
+    if (bias) require_panels(bias, 1, 1, columns_);
+    bias_ = {bias, {d, bias.extent[1]}};
     peepholes_ = {has_c() ? binder.optional_read(4) : Tensor{}, {d, width_ - units_}};
     first_h_ = {binder.optional_read(6), {d, batch_, units_}};
     first_c_ = {binder.optional_read(7), {d, batch_, units_}};
@@ -183,8 +202,10 @@ class RecurrentStep final : public Step {
     }
   }
 
-  /// Takes `rows` sequences through time. `sums` has room for their gates, then their reset states.
-  void run_block(const Frame& frame, int index, int64_t first, int64_t rows, float* sums) const {
+  /// Takes `rows` sequences through time. The scratch has room for widened weights, then the
+  /// sequences' gates, then their reset states.
+  void run_block(const Frame& frame, int index, int64_t first, int64_t rows, float* scratch) const {
+    float* sums = scratch + widened_bytes_ / sizeof(float);
     const Direction& direction = directions_[index];
     nnp_cell cell = direction.cell;
     cell.peepholes = peepholes_.at(frame, index);
@@ -195,21 +216,19 @@ class RecurrentStep final : public Step {
       states[row] = h_.at(frame, index, first + row);
       reset_states[row] = sums + rows * width_ + row * units_;
     }
-    const nnp_product product{
+    nnp_product product{
         .rows = rows,
         .columns = columns_,
         .runs = 1,
         .run_length = units_,
         .a = states.data(),
-        .b = weights_.at(frame, index),
         .epilogue = {.bias = bias_.at(frame, index), .y = sums, .y_stride = width_}};
-    const nnp_product reset_product{.rows = rows,
-                                    .columns = units_,
-                                    .runs = 1,
-                                    .run_length = units_,
-                                    .a = reset_states.data(),
-                                    .b = reset_weights_.at(frame, index),
-                                    .epilogue = {.y = sums + columns_, .y_stride = width_}};
+    nnp_product reset_product{.rows = rows,
+                              .columns = units_,
+                              .runs = 1,
+                              .run_length = units_,
+                              .a = reset_states.data(),
+                              .epilogue = {.y = sums + columns_, .y_stride = width_}};
 
     for (int64_t step = 0; step < times_; ++step) {
       const int64_t time = direction.backwards ? times_ - 1 - step : step;
@@ -218,12 +237,12 @@ class RecurrentStep final : public Step {
                                    states[row], c_.at(frame, index, first + row), y};
         kernel(&cell, &state);
       };
-      frame.kernels->product->multiply(&product);
-      if (reset_weights_) {
+      weights_.multiply(frame, product, index, scratch);
+      if (resets_first()) {
         for (int64_t row = 0; row < rows; ++row) {
           apply(direction.kernels.reset, row, reset_states[row]);
         }
-        frame.kernels->product->multiply(&reset_product);
+        reset_weights_.multiply(frame, reset_product, index, scratch);
       }
       for (int64_t row = 0; row < rows; ++row) {
         float* y = y_ ? y_.at(frame, index, time, first + row) : states[row];
@@ -240,7 +259,8 @@ class RecurrentStep final : public Step {
   int64_t direction_count_;
   std::array<Direction, kMostDirections> directions_;
 
-  Operand x_, weights_, reset_weights_, bias_, peepholes_, first_h_, first_c_;
+  Matrices weights_, reset_weights_;
+  Operand x_, bias_, peepholes_, first_h_, first_c_;
   Operand h_, c_, y_;
   Address lengths_;
   int64_t times_ = 0;
@@ -249,6 +269,7 @@ class RecurrentStep final : public Step {
   /// The floats in all of a cell's gates, and in those that `weights_` gives.
   int64_t width_ = 0;
   int64_t columns_ = 0;
+  int64_t widened_bytes_ = 0;
   int64_t flops_ = 0;
   /// Over the sequences of the first direction, then those of the second.
   Split split_;

@@ -46,7 +46,9 @@ def test_half_precision_weights_stay_narrow_and_exact(dtype):
 def test_whole_numbers_take_as_few_bytes_as_hold_them(values, bytes_each):
     w = rand(64, 160, dtype="i8", low=values[0], high=int(values[1])).astype(np.float32)
     model = parse("g (float[n,64] x) => (float[n,160] y) { y = MatMul(x, w) }", w=w)
-    assert check(model, flags=SIZE).summary["weight_bytes"] == w.size * bytes_each
+    # Bytes have a scale and a zero for each column.
+    parameters = 160 * 8 if bytes_each == 1 else 0
+    assert check(model, flags=SIZE).summary["weight_bytes"] == w.size * bytes_each + parameters
 
 
 @pytest.mark.parametrize(("looked_up", "flags"), [("other", SIZE), ("table", ())])

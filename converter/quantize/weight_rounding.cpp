@@ -1,0 +1,187 @@
+#include "converter/quantize/weight_rounding.h"
+
+#include <algorithm>
+#include <cfloat>
+#include <cmath>
+#include <cstring>
+
+#include "converter/builder/builder.h"
+
+namespace nnplay::converter {
+namespace {
+
+/// With its float32 scale, a block of int4 takes five bits a weight.
+constexpr int64_t kInt4Block = 32;
+/// The steps that a block's largest weight is tried at. Past 8 it is clipped, for finer steps.
+constexpr float kInt4Reaches[] = {-8, -8.4F, -8.8F, -9.3F, -7.6F, -7.2F, -6.8F, 7, 7.4F};
+/// A channel is ruined if rounding changes its other weights by this part of their root mean
+/// square. In int8 that takes an outlier of about 150 times theirs.
+constexpr double kRuinousError = 1.0 / 3;
+
+constexpr float kLargestFloat16 = 65504;
+constexpr float kLeastNormalFloat16 = 0x1p-14F;
+constexpr float kLargestBFloat16 = 0x1.fep127F;
+
+/// Sums of squares.
+struct Energy {
+  double weights = 0;
+  double errors = 0;
+
+  void add(double weight, double rounded) {
+    weights += weight * weight;
+    errors += (rounded - weight) * (rounded - weight);
+  }
+  double relative_error() const { return weights > 0 ? std::sqrt(errors / weights) : 0; }
+};
+
+/// A channel at a time, since the tensor need not be aligned.
+class Channels {
+ public:
+  explicit Channels(const Tensor& tensor) : tensor_(tensor), weights_(tensor.shape()[1]) {}
+
+  int64_t count() const { return tensor_.shape()[0]; }
+  int64_t terms() const { return tensor_.shape()[1]; }
+  const float* operator[](int64_t channel) {
+    const size_t bytes = weights_.size() * sizeof(float);
+    std::memcpy(weights_.data(), tensor_.bytes().data() + channel * bytes, bytes);
+    return weights_.data();
+  }
+
+ private:
+  const Tensor& tensor_;
+  std::vector<float> weights_;
+};
+
+/// The position of the largest magnitude, or of a NaN.
+int64_t extreme_of(const float* weights, int64_t count) {
+  int64_t extreme = 0;
+  float largest = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const float size = std::abs(weights[i]);
+    if (size <= largest) continue;
+    if (std::isnan(size)) return i;
+    largest = size;
+    extreme = i;
+  }
+  return extreme;
+}
+
+/// The nearest code, with ties to even: the sum has no bits left for a fraction.
+float nearest_code(float steps, float lowest, float highest) {
+  constexpr float kWhole = 0x1.8p23F;
+  return ((steps < lowest ? lowest : steps > highest ? highest : steps) + kWhole) - kWhole;
+}
+
+/// Each candidate's codes get the scale that fits them best, and the least squared error wins.
+float int4_scale(const float* weights, int64_t count, float extreme) {
+  double best_scale = 0;
+  double best_explained = 0;
+  for (const float reach : kInt4Reaches) {
+    const float per_weight = reach / extreme;
+    double correlation = 0;
+    double norm = 0;
+    for (int64_t i = 0; i < count; ++i) {
+      const double code = nearest_code(weights[i] * per_weight, -8, 7);
+      correlation += code * weights[i];
+      norm += code * code;
+    }
+    const double explained = correlation * correlation / norm;
+    if (explained <= best_explained) continue;
+    best_explained = explained;
+    best_scale = correlation / norm;
+  }
+  return static_cast<float>(best_scale);
+}
+
+/// Returns the block's scale.
+float code_block(const float* weights, int64_t count, Weights type, int8_t* codes) {
+  const float extreme = weights[extreme_of(weights, count)];
+  // The player would flush a scale that is not a normal number.
+  if (std::abs(extreme) < FLT_MIN * 2 * INT8_MAX) {
+    std::fill_n(codes, count, 0);
+    return 0;
+  }
+  const bool int4 = type == Weights::Int4;
+  const float scale = int4 ? int4_scale(weights, count, extreme) : std::abs(extreme) / INT8_MAX;
+  const float highest = int4 ? 7 : INT8_MAX;
+  for (int64_t i = 0; i < count; ++i) {
+    codes[i] = static_cast<int8_t>(nearest_code(weights[i] / scale, -highest - 1, highest));
+  }
+  return scale;
+}
+
+RoundedWeights round_to_codes(const Tensor& tensor, Weights type) {
+  Channels channels(tensor);
+  const int64_t terms = channels.terms();
+  const int64_t block = type == Weights::Int4 ? std::min(kInt4Block, terms) : terms;
+  const auto data = allocate_bytes(tensor.count());
+  std::vector<float> scales;
+  Energy total;
+  for (int64_t channel = 0; channel < channels.count(); ++channel) {
+    const float* weights = channels[channel];
+    int8_t* codes = reinterpret_cast<int8_t*>(data.get()) + channel * terms;
+    const int64_t extreme = extreme_of(weights, terms);
+    Energy others;
+    bool alive = false;
+    for (int64_t begin = 0; begin < terms; begin += block) {
+      const int64_t end = std::min(begin + block, terms);
+      const float scale = code_block(weights + begin, end - begin, type, codes + begin);
+      scales.push_back(scale);
+      alive = alive || scale != 0;
+      for (int64_t i = begin; i < end; ++i) {
+        (i == extreme ? total : others).add(weights[i], static_cast<float>(codes[i]) * scale);
+      }
+    }
+    if (alive && others.relative_error() > kRuinousError) {
+      return {.misfit = "an outlier would ruin the rest of its channel"};
+    }
+    total.weights += others.weights;
+    total.errors += others.errors;
+  }
+  const int64_t blocks = std::ssize(scales) / channels.count();
+  return {{.codes = {ElementType::I8, tensor.shape(), data.get(), data},
+           .scales = {ElementType::F32, {channels.count(), blocks}, scales.data()},
+           .blocks = type == Weights::Int4 ? CodedWeights{1, block} : CodedWeights{}},
+          total.relative_error()};
+}
+
+RoundedWeights round_to_halves(const Tensor& tensor, ElementType type) {
+  Graph graph;
+  RoundedWeights rounded{{.codes = *tensor_of(cast(constant(graph, tensor), type))}};
+  const Tensor widened = rounded.tensor.widened();
+  const auto* after = reinterpret_cast<const float*>(widened.bytes().data());
+  Energy energy;
+  for (int64_t i = 0; i < tensor.count(); ++i) energy.add(tensor.at<float>(i), after[i]);
+  rounded.error = energy.relative_error();
+  return rounded;
+}
+
+/// Infinite if any weight is not finite.
+float largest_weight(const Tensor& tensor) {
+  Channels channels(tensor);
+  float largest = 0;
+  for (int64_t channel = 0; channel < channels.count(); ++channel) {
+    const float* weights = channels[channel];
+    const float size = std::abs(weights[extreme_of(weights, channels.terms())]);
+    largest = std::isnan(size) ? INFINITY : std::max(largest, size);
+  }
+  return largest;
+}
+
+}  // namespace
+
+RoundedWeights round_weights(const Tensor& channels, Weights type) {
+  const float largest = largest_weight(channels);
+  if (std::isinf(largest)) return {.misfit = "some are not finite"};
+  // A code may stand for a little more than the largest weight.
+  const float limit = type == Weights::Float16    ? kLargestFloat16
+                      : type == Weights::BFloat16 ? kLargestBFloat16
+                                                  : FLT_MAX / 2;
+  if (largest > limit) return {.misfit = "some are too large"};
+  if (type == Weights::BFloat16) return round_to_halves(channels, ElementType::BF16);
+  if (type != Weights::Float16) return round_to_codes(channels, type);
+  if (largest > 0 && largest < kLeastNormalFloat16) return {.misfit = "all are too small"};
+  return round_to_halves(channels, ElementType::F16);
+}
+
+}  // namespace nnplay::converter

@@ -1,0 +1,164 @@
+// --weights: gives each layer CodedWeights in place of its float32 constant.
+//
+// Whatever the layer, its weights are rounded as a matrix [outputs, terms] with the terms in the
+// order of the packed rows, and views lead from that back to the layer's shape. So blocks lie along
+// the sum, and a table and the product that is tied to it come to one node.
+#include "converter/quantize/weights.h"
+
+#include <array>
+#include <map>
+
+#include "converter/builder/builder.h"
+#include "converter/graph/sequence_primitives.h"
+#include "converter/passes/passes.h"
+#include "converter/quantize/weight_rounding.h"
+
+namespace nnplay::converter {
+namespace {
+
+/// Fewer weights than this save next to nothing.
+constexpr int64_t kFewestWeights = 256;
+/// With fewer terms than this, a scale takes much of what its codes save.
+constexpr int64_t kFewestTermsToScale = 16;
+
+const char* name_of(Weights type) {
+  static constexpr std::array kNames = {"f32", "f16", "bf16", "int8", "int4"};
+  return kNames[static_cast<int>(type)];
+}
+
+Weights next_wider(Weights type) {
+  if (type == Weights::Int4) return Weights::Int8;
+  return type == Weights::Int8 ? Weights::Float16 : Weights::Float32;
+}
+
+std::string name_of(const Node& node) { return node.origins.empty() ? "" : node.origins.front(); }
+
+class Coder {
+ public:
+  Coder(Graph& graph, Weights type, std::vector<std::string>& notices)
+      : graph_(graph), type_(type), notices_(notices) {}
+
+  LayerReport code(const Use& use) {
+    Node& node = *use.node;
+    const Value weights = node.input(use.input);
+    const int term_axis = node.as<Conv>() || node.as<Gather>() ? 1 : weights.rank() - 2;
+    graph_.cursor = {&node, node.origins};
+    const auto [known, is_new] = coded_.try_emplace({weights.node, term_axis});
+    if (is_new) known->second = code(node, weights, term_axis);
+    const auto& [value, type, error] = known->second;
+    if (value) {
+      graph_.update_edge(use, value);
+      graph_.prune(*weights.node);
+    }
+    graph_.cursor = {&graph_.sink(), {}};
+    return {.node = name_of(node),
+            .type = value ? fmt::format("{} weights", name_of(type)) : name_of(type),
+            .error = error};
+  }
+
+ private:
+  struct Coded {
+    /// Absent if the weights stay float32.
+    Value value;
+    Weights type = Weights::Float32;
+    double error = 0;
+  };
+
+  Coded code(const Node& node, Value weights, int term_axis) {
+    const Value arranged = move_axis(weights, term_axis, -1);
+    const Shape shape = arranged.shape();
+    const int64_t count = element_count(shape).value();
+    const int64_t terms = node.as<Conv>() ? count / shape[0].value() : shape.back().value();
+    const Tensor channels = tensor_of(arranged)->reshaped({count / terms, terms});
+    graph_.prune(*arranged.node);
+
+    const bool scaled = type_ == Weights::Int8 || type_ == Weights::Int4;
+    const Weights wanted = scaled && terms < kFewestTermsToScale ? Weights::Float16 : type_;
+    Coded coded{.type = wanted};
+    std::string_view misfit;
+    for (; coded.type != Weights::Float32; coded.type = next_wider(coded.type)) {
+      const RoundedWeights rounded = round_weights(channels, coded.type);
+      if (misfit.empty()) misfit = rounded.misfit;
+      if (!rounded.misfit.empty()) continue;
+      coded.value = move_axis(reshape(node_for(rounded.tensor), shape), -1, term_axis);
+      coded.error = rounded.error;
+      break;
+    }
+    if (!misfit.empty()) {
+      notices_.push_back(fmt::format("the weights of node \"{}\" are {}, not {}: {}", name_of(node),
+                                     name_of(coded.type), name_of(wanted), misfit));
+    }
+    return coded;
+  }
+
+  /// Exporters often write a tied table twice, once transposed.
+  Value node_for(const NarrowTensor& tensor) {
+    for (const auto& [known, value] : nodes_) {
+      if (known == tensor) return value;
+    }
+    return nodes_.emplace_back(tensor, tensor.add_to(graph_)).second;
+  }
+
+  Graph& graph_;
+  Weights type_;
+  std::vector<std::string>& notices_;
+  /// By the float32 weights and the axis of their terms.
+  std::map<std::pair<const Node*, int>, Coded> coded_;
+  std::vector<std::pair<NarrowTensor, Value>> nodes_;
+};
+
+bool is_worth_coding(Value weights) {
+  if (!is_constant(weights)) return false;
+  const int64_t count = element_count(weights.shape()).value();
+  // A broadcast is smaller as it is.
+  return count >= kFewestWeights && count <= element_count(under_views(weights).shape()).value();
+}
+
+void code_graph(Graph& graph, Weights type, const std::function<bool(const Node&)>& chosen,
+                std::vector<std::string>& notices, std::vector<LayerReport>& reports) {
+  Coder coder(graph, type, notices);
+  for (Node* node : graph.nodes()) {
+    if (node->is_removed()) continue;
+    for (const auto& subgraph : node->subgraphs) {
+      code_graph(*subgraph, type, chosen, notices, reports);
+    }
+    const Use use{node, node->as<Gather>() ? 0 : int{kWeights}};
+    if (!is_worth_coding(node->input(use.input)) || (chosen && !chosen(*node))) continue;
+    if (takes_narrow(use)) {
+      reports.push_back(coder.code(use));
+    } else if (node->backend != schema::Backend::Native) {
+      notices.push_back(
+          fmt::format("the weights of node \"{}\" are f32, not {}: it is placed on oneDNN; use "
+                      "--backend native",
+                      name_of(*node), name_of(type)));
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<LayerReport> code_weights(Graph& graph, Weights type, std::vector<std::string>& notices,
+                                      const std::function<bool(const Node&)>& chosen) {
+  std::vector<LayerReport> reports;
+  if (type == Weights::Float32) return reports;
+  code_graph(graph, type, chosen, notices, reports);
+  decode_weights(graph);
+  return reports;
+}
+
+void narrow_weights(Graph& graph, const ConvertOptions& options, ConvertSummary& summary) {
+  std::vector<LayerReport> reports;
+  if (options.weights != Weights::Float32) {
+    reports = code_weights(graph, options.weights, summary.notices);
+  } else if (options.quantization != Quantization::None && !options.max_error) {
+    // No integer step has recurrent weights, and --max-error could not take their rounding back.
+    reports = code_weights(graph, Weights::Int8, summary.notices,
+                           [](const Node& node) { return node.as<Recurrent>() != nullptr; });
+  }
+  if (summary.compact) {
+    summary.compact->layers.insert(summary.compact->layers.end(), reports.begin(), reports.end());
+  }
+  if (options.optimize == Optimize::Size) narrow_exactly(graph);
+}
+
+}  // namespace nnplay::converter

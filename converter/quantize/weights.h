@@ -1,0 +1,27 @@
+// Narrow weights for layers that compute in float32. These functions come after all the passes,
+// and work in subgraphs too.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "converter/graph/graph.h"
+#include "nnplay/converter.hpp"
+
+namespace nnplay::converter {
+
+/// Does what the options ask of those below, and adds the notices and reports to the summary.
+void narrow_weights(Graph& graph, const ConvertOptions& options, ConvertSummary& summary);
+
+/// Rounds the float32 constant weights of MatMul, Conv, Recurrent and table lookups to `type`: of
+/// all such nodes, or of those that are `chosen`. Weights that do not fit stay wider, with a
+/// notice. Each layer's report has the error of its weights, as a part of their root mean square.
+std::vector<LayerReport> code_weights(Graph& graph, Weights type, std::vector<std::string>& notices,
+                                      const std::function<bool(const Node&)>& chosen = nullptr);
+
+/// For --optimize size: stores float32 constants as bytes or as 16-bit floats wherever that changes
+/// no value. What is not the weights of a layer is widened by a step before each use.
+void narrow_exactly(Graph& graph);
+
+}  // namespace nnplay::converter

@@ -1,0 +1,61 @@
+// How a product's sum is cut into passes, each short enough for its part of a to stay in L2.
+#pragma once
+
+#include <algorithm>
+
+#include "kernels/product.h"
+
+namespace nnplay::NNP_ISA {
+
+/// A part of the sum: whole runs, or a piece of one.
+struct Pass {
+  int64_t first_run;
+  int64_t runs;
+  int64_t offset;
+  int64_t length;
+
+  int64_t begin(const nnp_product& product) const {
+    return first_run * product.run_length + offset;
+  }
+  int64_t terms() const { return runs * length; }
+
+  /// A later pass takes what the earlier ones left in y as its residual.
+  nnp_epilogue epilogue(const nnp_product& product) const {
+    nnp_epilogue own = product.epilogue;
+    if (begin(product) > 0) {
+      own.bias = nullptr;
+      own.residual = own.y;
+      own.residual_stride = own.y_stride;
+    }
+    if (begin(product) + terms() < product.runs * product.run_length) {
+      own.activation.function = NNP_Identity;
+    }
+    return own;
+  }
+};
+
+/// The size of the fewest equal parts of `total` that are no larger than `most`.
+inline int64_t even_part(int64_t total, int64_t most) {
+  const int64_t parts = (total + most - 1) / most;
+  return (total + parts - 1) / parts;
+}
+
+template <class Visit>
+void for_each_pass(const nnp_product& product, const Visit& visit) {
+  const int64_t runs = product.runs;
+  const int64_t length = product.run_length;
+  if (product.rows == 0) return;
+  if (runs * length <= NNP_PRODUCT_PASS_DEPTH) {
+    visit(Pass{0, runs, 0, length});
+    return;
+  }
+  const int64_t group = even_part(runs, std::max<int64_t>(NNP_PRODUCT_PASS_DEPTH / length, 1));
+  const int64_t piece = even_part(length, NNP_PRODUCT_PASS_DEPTH);
+  for (int64_t run = 0; run < runs; run += group) {
+    for (int64_t offset = 0; offset < length; offset += piece) {
+      visit(Pass{run, std::min(group, runs - run), offset, std::min(piece, length - offset)});
+    }
+  }
+}
+
+}  // namespace nnplay::NNP_ISA
