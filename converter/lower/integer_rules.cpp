@@ -128,6 +128,28 @@ PackedWeights pack_direct(Lowering& lowering, const Matrices& matrices, int64_t 
   return packed;
 }
 
+/// Where the file must not outgrow the model, it holds a byte for each, and a step widens them.
+View add_wide_codes(Lowering& lowering, const std::vector<int16_t>& codes) {
+  // Below this, that step takes much of what is saved.
+  constexpr int64_t kFewestNarrowed = 1024;
+  const int64_t count = std::ssize(codes);
+  const auto [lowest, highest] = std::ranges::minmax(codes);
+  if (lowering.target().may_grow_weights || count < kFewestNarrowed ||
+      highest - lowest > UINT8_MAX) {
+    return lowering.add_constant({I16, {count}, codes.data()});
+  }
+  std::vector<uint8_t> bytes(codes.size());
+  for (int64_t i = 0; i < count; ++i) bytes[i] = static_cast<uint8_t>(codes[i] - lowest);
+  schema::MapT widen{.slots = 2};
+  widen.code.emplace_back(MapOp::Cast, U8, F32, 1, 0, 0, 0, 0.0F, 0.0F);
+  widen.code.emplace_back(MapOp::Affine, F32, F32, 1, 1, 0, 0, 1.0F, static_cast<float>(lowest));
+  widen.code.emplace_back(MapOp::Cast, F32, I16, 1, 1, 0, 0, 0.0F, 0.0F);
+  const View stored = lowering.add_constant({U8, {count}, bytes.data()});
+  View wide = lowering.allocate({I16, {count}}, row_major(1));
+  lowering.emit(std::move(widen), {stored}, {wide});
+  return wide;
+}
+
 PackedWeights pack_depthwise(Lowering& lowering, const Matrices& matrix, Value zeros) {
   const Tensor zero_points = zeros ? *tensor_of(zeros) : Tensor{};
   std::vector<int16_t> panels(matrix.padded_columns() * matrix.rows());
@@ -140,7 +162,7 @@ PackedWeights pack_depthwise(Lowering& lowering, const Matrices& matrix, Value z
           static_cast<int16_t>(codes[tap] - zero);
     }
   });
-  return {lowering.add_constant({I16, {std::ssize(panels)}, panels.data()})};
+  return {add_wide_codes(lowering, panels)};
 }
 
 /// [..., m, c] as an image whose pixels are the rows.

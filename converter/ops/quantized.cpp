@@ -220,11 +220,12 @@ Results dequantize_linear(const Call& call) {
 Results dynamic_quantize_linear(const Call& call) {
   const Value x = call.input(0);
   const Axes axes = axes_from(0, x.rank());
-  const Value low = min(reduce(ReduceOp::Min, x, axes, false), 0.0);
-  const Value high = max(reduce(ReduceOp::Max, x, axes, false), 0.0);
-  const Value scale =
-      select(equal(low, high), scalar_like(x, 1.0), (high - low) / double{UINT8_MAX});
-  const Value zero_point = saturated(-low / scale, {}, U8);
+  const Value lowest = reduce(ReduceOp::Min, x, axes, false);
+  const Value low = min(lowest, 0.0);
+  const Value range = max(reduce(ReduceOp::Max, x, axes, false), 0.0) - low;
+  const Value scale = select(equal(range, 0.0), scalar_like(x, 1.0), range / double{UINT8_MAX});
+  // Saturation does here what the minimum does for `low`, which can then stay inside one step.
+  const Value zero_point = quantized(-lowest / scale, scalar_like(x, 1.0), {}, U8);
   return {saturated(x / scale, zero_point, U8), scale, zero_point};
 }
 

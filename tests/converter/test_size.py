@@ -51,6 +51,13 @@ def test_whole_numbers_take_as_few_bytes_as_hold_them(values, bytes_each):
     assert check(model, flags=SIZE).summary["weight_bytes"] == w.size * bytes_each + parameters
 
 
+def test_depthwise_integer_weights_take_a_byte_each():
+    w, x = (rand(*shape, dtype="u1", high=255) for shape in [(320, 1, 5, 5), (1, 320, 6, 5)])
+    layer = node("ConvInteger", "x w zero zero", "y", group=320)
+    model = build([layer], {"x": x}, "y", w=w, zero=np.uint8(77))
+    assert check(model, {"x": x}, flags=SIZE).summary["weight_bytes"] < 1.1 * w.size
+
+
 @pytest.mark.parametrize(("looked_up", "flags"), [("other", SIZE), ("table", ())])
 def test_a_table_stays_packed_if_it_is_not_tied_or_speed_matters(looked_up, flags):
     model = parse(
