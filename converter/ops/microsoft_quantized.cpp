@@ -131,7 +131,9 @@ int64_t read_block(const Call& call, std::optional<int64_t> fallback = {}) {
 
 /// The numbers of `bits` bits in each byte, lowest first, along the last axis.
 Value unpacked(Value bytes, int64_t bits) {
-  if (bytes.element() != ElementType::U8) invalid("packed weights must be uint8");
+  if (bytes.element() != ElementType::U8 || bytes.rank() == 0) {
+    invalid("packed weights must be rows of uint8, but are {}", to_string(bytes.type()));
+  }
   std::vector<Value> parts;
   for (int64_t shift = 0; shift < 8; shift += bits) {
     const Value shifted =
@@ -171,15 +173,10 @@ Results gather_block_quantized(const Call& call) {
     const int64_t bits = read_bits(call);
     codes = unpacked(codes, bits);
     zeros = zeros ? slice(unpacked(zeros, bits), -1, 0, scales.extent(-1))
-                  : broadcast_to(scalar_like(scales, Dim(1 << (bits - 1))), scales.shape());
+                  : scalar_like(scales, Dim(1 << (bits - 1)));
   }
   const CodedWeights blocks{normalise_axis(call.integer("quantize_axis", 1), codes.rank()),
                             read_block(call, 128)};
-  Shape shape = codes.shape();
-  shape[blocks.axis] = ceil_div(shape[blocks.axis], blocks.block);
-  if (scales.shape() != shape || (zeros && zeros.shape() != shape)) {
-    invalid("its scales and zero points must be {}", to_string(shape));
-  }
   const Value table = dequantized_weights(codes, scales, zeros, blocks);
   return {{take(table, call.input(1), call.integer("gather_axis", 0)), call.operand(2).declared}};
 }

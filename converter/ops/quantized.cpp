@@ -174,6 +174,16 @@ Value dequantized(Value x, Value scale, Value zero_point) {
 
 Value dequantized_weights(Value codes, Value scales, Value zero_points,
                           const CodedWeights& blocks) {
+  if (!is_8_bit(codes.element()) || scales.element() != F32) {
+    invalid("{} with scales of {} are not quantised weights", name_of(codes.element()),
+            name_of(scales.element()));
+  }
+  // This checks that there is one of each for each block, or for all.
+  Shape shape = codes.shape();
+  shape[blocks.axis] = ceil_div(shape[blocks.axis], blocks.block);
+  broadcast_to(scales, shape);
+  if (zero_points) broadcast_to(zero_points, shape);
+
   Value zeros = zero_points ? cast(zero_points, F32) : scalar_like(scales, 0.0);
   if (codes.element() == U8) {
     const Dim middle = middle_of(codes);

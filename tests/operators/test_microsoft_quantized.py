@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import build, check, convert, node, rand, reference
+from harness import build, check, convert, node, rand, reference, refusal
 
 SCALES = {"s": 0.1, "t": 0.173, "fine": 1 / 256, "z": np.uint8(100), "zero": np.uint8(0)}
 
@@ -82,3 +82,17 @@ def test_a_table_packed_in_bytes(zero_points, bits):
     constants = {"table": table, "scales": rand(7, 4), "zeros": u8(7, bits // 2)}
     inputs = "table x scales" + zero_points
     check(model_of("GatherBlockQuantized", inputs, x, np.float32, sizes, **constants), {"x": x})
+
+
+def test_four_bit_weights_stay_as_small_as_they_came():
+    x, sizes = rand(2, 256), {"K": 256, "N": 64, "bits": 4, "block_size": 32}
+    w, scales = rand(64, 8, 16, dtype="u1", high=255), rand(64, 8)
+    model = model_of("MatMulNBits", "x w scales", x, np.float32, sizes, w=w, scales=scales)
+    assert check(model, {"x": x}).summary["weight_bytes"] <= 1.25 * (w.nbytes + scales.nbytes)
+
+
+def test_a_table_with_too_few_scales_is_refused():
+    x, constants = np.int64([1]), {"table": u8(7, 32), "scales": rand(7, 3)}
+    sizes = {"block_size": 16}
+    model = model_of("GatherBlockQuantized", "table x scales", x, np.float32, sizes, **constants)
+    assert "3 does not broadcast to 4" in refusal(model)

@@ -54,6 +54,12 @@ def test_scales_that_do_not_cover_the_blocks_are_refused():
     assert "blocks" in refusal(build([layer], {"x": octets(2, 7)}, "y", s=rand(2, 3)))
 
 
+def test_zero_points_in_blocks_beside_one_scale_are_refused():
+    nodes = [node("DequantizeLinear", "w s z", "t", block_size=4), node("MatMul", "x t", "y")]
+    model = build(nodes, {"x": [2, 3]}, "y", w=octets(3, 8), s=0.1, z=octets(3, 2))
+    assert "DequantizeLinear" in refusal(model)
+
+
 def test_dynamic_quantisation_of_any_range():
     model = build([node("DynamicQuantizeLinear", "x", "y s z")], {"x": ["n", "c"]}, "y s z")
     check(model, *({"x": x} for x in (rand(3, 9), rand(2, 2) + 2, rand(4, 1) - 2, 0 * rand(2, 2))))
