@@ -8,9 +8,12 @@ The pictures are crops of NNPLAY_TEST_DATA/images, and Debian's dataset-fashion-
 
 import argparse
 import gzip
+import json
 import logging
+import re
 import tempfile
-from collections.abc import Callable, Sequence
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -65,15 +68,29 @@ def classifier(folder: Path) -> Task:
     return Task(folder / "model.onnx", crops(CALIBRATION_SAMPLES, seed=1), tests, tests[0])
 
 
+def word_pieces(sentence: str, vocabulary: Mapping[str, int]) -> list[int]:
+    """BERT's tokens: of each word, the longest known piece and then again of what is left."""
+    plain = unicodedata.normalize("NFD", sentence.lower()).encode("ascii", "ignore").decode()
+    pieces = ["[CLS]"]
+    for word in re.findall(r"[a-z0-9]+|\S", plain):
+        start = 0
+        while start < len(word):
+            prefix = "##" if start else ""
+            ends = range(start + 1, len(word) + 1)
+            end = max(end for end in ends if prefix + word[start:end] in vocabulary)
+            pieces.append(prefix + word[start:end])
+            start = end
+    return [vocabulary[piece] for piece in [*pieces, "[SEP]"]]
+
+
 def minilm(folder: Path) -> Task:
     from huggingface_hub import hf_hub_download
-    from tokenizers import Tokenizer
 
-    tokenizer = Tokenizer.from_file(hf_hub_download("Xenova/all-MiniLM-L6-v2", "tokenizer.json"))
+    tokenizer = Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "tokenizer.json"))
+    vocabulary = json.loads(tokenizer.read_bytes())["model"]["vocab"]
     tests = list[Arrays]()
     for sentence in (HERE / "sentences.txt").read_text(encoding="utf-8").splitlines():
-        padded = tokenizer.encode(sentence)
-        ids = np.array([padded.ids[: sum(padded.attention_mask)]], np.int64)
+        ids = np.array([word_pieces(sentence, vocabulary)], np.int64)
         mask, types = np.ones_like(ids), np.zeros_like(ids)
         tests.append({"input_ids": ids, "attention_mask": mask, "token_type_ids": types})
     return Task(folder / "model.onnx", [], tests, Case.load(folder).feeds())

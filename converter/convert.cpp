@@ -48,6 +48,10 @@ Compiled compile(const std::string& path, const ConvertOptions& options,
   Expansion expansion(model, placement, stage(options, "expanding"));
   add_outputs(*graph, model, options, expansion.expand(*model.graph, *graph, inputs), interface);
   summary.notices = placement.notices();
+  interface.metadata = options.metadata;
+  interface.metadata.insert(model.metadata.begin(), model.metadata.end());
+  interface.node_names = !options.strip;
+  summary.onnx_nodes = model.node_count;
 
   stage(options, "optimising");
   // Narrow panels serve a lookup and a product alike, so such a table is stored once anyway.
@@ -58,9 +62,10 @@ Compiled compile(const std::string& path, const ConvertOptions& options,
 
   std::optional<Trials> trials;
   if (const std::string flags = compact_flags(options); !flags.empty()) {
+    trials.emplace(*graph, interface, options);
+    name_layers(*graph, model);
     interface.metadata[kCompactKey] = flags;
     summary.compact.emplace();
-    trials.emplace(*graph, interface, options);
   }
   if (options.quantization != Quantization::None) {
     graph = quantize_layers(*graph, *trials, options, summary);
@@ -71,12 +76,7 @@ Compiled compile(const std::string& path, const ConvertOptions& options,
     if (after_passes) after_passes(model, *graph, interface);
     stage(options, "planning");
   });
-  if (trials) complete_report(program, *trials, summary);
-
-  interface.metadata.insert(options.metadata.begin(), options.metadata.end());
-  interface.metadata.insert(model.metadata.begin(), model.metadata.end());
-  interface.node_names = !options.strip;
-  summary.onnx_nodes = model.node_count;
+  if (trials) complete_report(program, *trials, options, *summary.compact);
   return compiled;
 }
 

@@ -3,6 +3,7 @@
 // made from the sums without rounding.
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "converter/passes/rewrite.h"
 #include "converter/quantize/scheme.h"

@@ -2,10 +2,62 @@
 
 #include <algorithm>
 #include <numeric>
+#include <unordered_set>
 
 #include "converter/graph/error.h"
+#include "converter/quantize/output_error.h"
 
 namespace nnplay::converter {
+namespace {
+
+void collect_layer_names(const Graph& onnx_graph, std::unordered_set<std::string>& names) {
+  constexpr std::string_view kLayers[] = {"Conv",   "ConvTranspose", "Gemm", "MatMul",
+                                          "Einsum", "LSTM",          "GRU",  "RNN"};
+  for (const Node* node : onnx_graph.nodes()) {
+    for (const auto& subgraph : node->subgraphs) collect_layer_names(*subgraph, names);
+    const auto* op = node->as<OnnxOp>();
+    if (op != nullptr && std::ranges::count(kLayers, op->type) > 0) names.insert(node->origins[0]);
+  }
+}
+
+void put_names_first(Graph& graph, const std::unordered_set<std::string>& names) {
+  for (Node* node : graph.nodes()) {
+    for (const auto& subgraph : node->subgraphs) put_names_first(*subgraph, names);
+    std::vector<std::string>& origins = node->origins;
+    const auto name =
+        std::ranges::find_if(origins, [&](const auto& x) { return names.contains(x); });
+    if (name != origins.end()) std::rotate(origins.begin(), name, name + 1);
+  }
+}
+
+/// A layer that the quantiser left in float32 is reported again if its weights are then narrowed.
+void merge_twice_reported(std::vector<LayerReport>& layers) {
+  std::vector<LayerReport> merged;
+  for (const LayerReport& layer : layers) {
+    const auto first = std::ranges::find_if(merged, [&](const LayerReport& each) {
+      return each.node == layer.node && each.type == "f32" && !each.reason.empty();
+    });
+    if (first == merged.end() || !layer.type.ends_with("weights")) {
+      merged.push_back(layer);
+    } else {
+      first->type = layer.type;
+      first->error = layer.error;
+    }
+  }
+  layers = std::move(merged);
+}
+
+/// Ties keep their order.
+std::vector<LayerReport> worst_first(const std::vector<LayerReport>& layers) {
+  std::vector<size_t> order(layers.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](size_t i) { return std::pair(-layers[i].error, i); });
+  std::vector<LayerReport> sorted(order.size());
+  std::ranges::transform(order, sorted.begin(), [&](size_t i) { return layers[i]; });
+  return sorted;
+}
+
+}  // namespace
 
 std::string compact_flags(const ConvertOptions& options) {
   constexpr const char* kQuantizations[] = {"", " --quantize int8", " --quantize dynamic"};
@@ -37,20 +89,26 @@ ConvertOptions in_float32(ConvertOptions options) {
   return options;
 }
 
-void complete_report(const Program& program, const Trials& trials, ConvertSummary& summary) {
-  CompactReport& report = *summary.compact;
+void name_layers(Graph& graph, const OnnxModel& model) {
+  std::unordered_set<std::string> names;
+  collect_layer_names(*model.graph, names);
+  put_names_first(graph, names);
+}
+
+void complete_report(const Program& program, const Trials& trials, const ConvertOptions& options,
+                     CompactReport& report) {
   report.float_file_bytes = trials.reference_file_bytes();
   report.samples = std::ssize(trials.sample_names());
   report.seeded = trials.is_seeded();
   if (report.samples > 0) report.outputs = trials.errors_of(program);
-
-  // Ties keep the order of the graph.
-  std::vector<size_t> order(report.layers.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](size_t i) { return std::pair(-report.layers[i].error, i); });
-  std::vector<LayerReport> layers(order.size());
-  std::ranges::transform(order, layers.begin(), [&](size_t i) { return report.layers[i]; });
-  report.layers = std::move(layers);
+  if (options.max_error && largest_error(report.outputs) > *options.max_error) {
+    refuse(
+        "--max-error {} cannot be met: with no layer in integers the error is still {:.3g}; choose "
+        "a wider type for --weights",
+        *options.max_error, largest_error(report.outputs));
+  }
+  merge_twice_reported(report.layers);
+  report.layers = worst_first(report.layers);
 }
 
 }  // namespace nnplay::converter

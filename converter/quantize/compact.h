@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "converter/onnx/model.h"
 #include "converter/quantize/trials.h"
 
 namespace nnplay::converter {
@@ -19,7 +20,12 @@ void check_compact_options(const ConvertOptions& options);
 /// The same options without any compact type.
 ConvertOptions in_float32(ConvertOptions options);
 
-/// Completes `summary.compact`, which has its layers, with the errors of the finished program.
-void complete_report(const Program& program, const Trials& trials, ConvertSummary& summary);
+/// A layer may have taken over nodes before it. This puts its own ONNX node first among its
+/// origins, where the report looks for its name.
+void name_layers(Graph& graph, const OnnxModel& model);
+
+/// Adds the errors of the finished program to a report that has its layers.
+void complete_report(const Program& program, const Trials& trials, const ConvertOptions& options,
+                     CompactReport& report);
 
 }  // namespace nnplay::converter

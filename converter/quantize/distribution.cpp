@@ -61,9 +61,11 @@ void Tally::add_moments(std::span<const float> values, Octave& octave) const {
   octave.sums.resize(channels_);
   octave.squares.resize(channels_);
   octave.neighbour_products.resize(channels_);
+  octave.peak_squares.resize(channels_);
   double* const sums = octave.sums.data();
   double* const squares = octave.squares.data();
   double* const products = octave.neighbour_products.data();
+  double* const peaks = octave.peak_squares.data();
   const float* previous = &values[values.size() - channels_];
   for (size_t at = 0; at < values.size(); at += channels_) {
     const float* pixel = &values[at];
@@ -72,6 +74,7 @@ void Tally::add_moments(std::span<const float> values, Octave& octave) const {
       sums[channel] += x;
       squares[channel] += x * x;
       products[channel] += x * previous[channel];
+      peaks[channel] = x * x > peaks[channel] ? x * x : peaks[channel];
     }
     previous = pixel;
   }
@@ -120,8 +123,15 @@ Distribution Tally::distribution() const {
     const double mean = mean_of(&Octave::sums);
     const double variance = std::max(mean_of(&Octave::squares) - mean * mean, 0.0);
     const double covariance = mean_of(&Octave::neighbour_products) - mean * mean;
-    result.channels.push_back({static_cast<float>(mean), static_cast<float>(variance),
-                               variance > 0 ? static_cast<float>(covariance / variance) : 0});
+    double peak_square = 0;
+    for (const auto& [exponent, octave] : ordinary) {
+      peak_square = std::max(peak_square, octave.peak_squares[channel]);
+    }
+    result.channels.push_back(
+        {.mean = static_cast<float>(mean),
+         .variance = static_cast<float>(variance),
+         .correlation = variance > 0 ? static_cast<float>(covariance / variance) : 0,
+         .peak = static_cast<float>(std::sqrt(peak_square))});
   }
   return result;
 }

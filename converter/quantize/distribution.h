@@ -21,6 +21,8 @@ struct Distribution {
     float variance = 1;
     /// With the same channel of the next pixel.
     float correlation = 0;
+    /// The largest magnitude.
+    float peak = 0;
   };
 
   /// Whether there was no NaN or infinity. Samples with one are not counted.
@@ -56,6 +58,7 @@ class Tally {
     std::vector<double> sums;
     std::vector<double> squares;
     std::vector<double> neighbour_products;
+    std::vector<double> peak_squares;
   };
 
   void add_moments(std::span<const float> values, Octave& octave) const;

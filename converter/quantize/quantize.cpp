@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "converter/passes/rewrite.h"
+#include "converter/quantize/equalize.h"
 #include "converter/quantize/output_error.h"
 #include "converter/quantize/scheme.h"
 
@@ -212,7 +213,10 @@ class Quantizer {
 
 std::shared_ptr<Graph> quantize_layers(const Graph& graph, const Trials& trials,
                                        const ConvertOptions& options, ConvertSummary& summary) {
-  return Quantizer(graph, trials, options, summary).run();
+  if (options.quantization == Quantization::Dynamic) {
+    return Quantizer(graph, trials, options, summary).run();
+  }
+  return Quantizer(*equalize_channels(graph, trials), trials, options, summary).run();
 }
 
 }  // namespace nnplay::converter

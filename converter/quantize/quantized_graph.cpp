@@ -4,6 +4,7 @@
 //   Dynamic:   layer(x, w)  ->  IntegerLayer(x, codes)
 //   bytes:     y            ->  dequantize(quantize(y))
 #include <cmath>
+#include <utility>
 
 #include "converter/builder/quantized.h"
 #include "converter/quantize/scheme.h"
@@ -20,7 +21,15 @@ std::unordered_map<const Node*, size_t> integer_layers(const Scheme& scheme) {
   return numbers;
 }
 
-Value rounded(Value x, const Coding& coding) { return dequantize(quantize(x, coding), coding); }
+Value rounded(Value x, const Coding& coding) {
+  const Value bytes = quantize(x, coding);
+  // Its readers take over the way back, but should not take these origins with it.
+  std::vector<std::string>& origins = x.graph().cursor.origins;
+  const std::vector<std::string> kept = std::exchange(origins, {});
+  const Value floats = dequantize(bytes, coding);
+  origins = kept;
+  return floats;
+}
 
 /// The bias less what the rounded weights add to each mean. For a Static layer it is a whole number
 /// of the sums' units, so that it joins them.

@@ -184,6 +184,26 @@ def test_taps_make_up_for_each_other_on_smooth_images(int8):
     assert error(smooth=True) < 0.75 * error(smooth=False)
 
 
+@pytest.mark.parametrize(("groups", "ceiling"), [(1, np.inf), (4, 1.0), (64, np.inf), (64, 1.0)])
+def test_channels_of_very_different_sizes_are_evened_out(int8, groups, ceiling):
+    sizes = np.logspace(0, -2, 64, dtype=np.float32)
+    first = weights(64, 16, 1, 1) * sizes.reshape(64, 1, 1, 1)
+    second = weights(64, 64 // groups, 3, 3).reshape(groups, -1, 64 // groups, 9)
+    second = (second / sizes.reshape(groups, 1, -1, 1)).reshape(64, -1, 3, 3)
+    nodes = [
+        node("Conv", "x first bias", "a"),
+        node("Clip", "a zero ceiling", "b"),
+        node("Conv", "b second", "y", group=groups),
+    ]
+    constants = {"first": first, "bias": rand(64) * sizes, "second": second}
+    model = build(nodes, {"x": list(IMAGE)}, "y", zero=0.0, ceiling=ceiling, **constants)
+    flags = (*int8(images()), "--optimize", "size")
+    converted = convert(model, *flags)
+    assert converted.kinds.count("integer") == 2
+    assert error_on(converted, model, images()) < 0.025
+    assert convert(model, *flags, "--max-error", "0").summary["compact"]["outputs"][0]["error"] == 0
+
+
 def test_a_channel_without_weights_keeps_its_bias(int8):
     w = weights(32, 16, 3, 3)
     w[0], w[1] = 0, w[1] * 1e-30
@@ -219,7 +239,7 @@ def with_one_sensitive_layer():
     first[0], second[:, 0] = first[0] * 100, 0
     nodes = [
         node("Conv", "x first", "a", name="before"),
-        node("LeakyRelu", "a", "b"),
+        node("Elu", "a", "b"),
         node("Conv", "b second", "c", name="delicate"),
         node("Relu", "c", "d"),
         node("Conv", "d third", "y", name="after"),
@@ -293,14 +313,14 @@ def test_dynamic_codes_both_products_of_a_recurrent_layer():
 def test_a_product_inside_a_loop_is_quantised_dynamically(int8):
     model = parse(
         """g (float[16,128] x) => (float[16,128] y) {
-             y = Loop(three, yes, x) <body = b (int64 i, bool c, float[16,128] h)
+             y = Loop(count, yes, x) <body = b (int64 i, bool c, float[16,128] h)
                                                => (bool more, float[16,128] next) {
-               more = Identity(c)  t = MatMul(h, w)  next = Tanh(t)
+               more = Identity(c)  t = MatMul(h, w)  u = Add(t, x)  next = Tanh(u)
              }>
            }""",
-        three=3,
+        count=40,
         yes=True,
-        w=weights(128, 128),
+        w=weights(128, 128) / 2,
     )
     samples = [rand(16, 128) for _ in range(3)]
     converted = convert(model, *int8(samples))
