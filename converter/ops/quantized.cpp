@@ -73,6 +73,8 @@ Value saturated(Value steps, Value zero_point, ElementType type) {
   const float low = type == I8 || type == I16 ? -count / 2 : 0;
   Value y = apply(MapOp::Round, steps);
   if (zero_point) y = y + cast(zero_point, y.element());
+  // A map clamps and stores these in one pass.
+  if (type == U8 && y.element() == F32) return quantize(y, {});
   return cast(apply(MapOp::Clamp, y, low, low + count - 1), type);
 }
 
