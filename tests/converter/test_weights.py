@@ -232,3 +232,50 @@ def test_weights_that_no_step_takes_narrow_are_folded_at_any_size():
         node("MatMul", "x w", "y"),
     ]
     assert check(build(nodes, {"x": [1, 140000]}, "y", q=q, s=s)).kinds == ["matmul"]
+
+
+@pytest.mark.parametrize("zeros", ["", "z"])
+def test_matmul_nbits_keeps_its_four_bits(zeros):
+    attributes = {"K": 150, "N": 48, "bits": 4, "block_size": 32, "domain": "com.microsoft"}
+    constants = {"q": rand(48, 5, 16, dtype="u1", high=256), "s": rand(48, 5, low=0.01)}
+    if zeros:
+        constants["z"] = rand(48, 3, dtype="u1", high=256)
+    layer = node("MatMulNBits", f"x q s {zeros}", "y", **attributes)
+    model = build([layer], {"x": ["m", 150]}, {"y": ["m", 48]}, **constants)
+    converted = check(model, {"x": rand(1, 150)}, {"x": rand(9, 150)})
+    assert converted.kinds == ["matmul"] and converted.summary["weight_bytes"] < 0.8 * 150 * 48
+
+
+@every_type
+def test_weights_inside_a_branch(kind):
+    def make(w):
+        return parse(
+            """g (float[2,64] x, bool c) => (float[2,64] y) { y = If(c) <
+              then_branch = a () => (float[2,64] p) { p = MatMul(x, w) },
+              else_branch = b () => (float[2,64] q) { t = MatMul(x, w)  q = Neg(t) }> }""",
+            w=w.T.copy(),
+        )
+
+    check_rounded(
+        kind, make, 64, 64, *({"x": rand(2, 64), "c": np.array(c)} for c in (True, False))
+    )
+
+
+def test_a_layer_on_onednn_stays_float32():
+    w = rand(32, 64)
+    summary = check(product(w), flags=("--weights", "int8", "--backend", "onednn")).summary
+    assert summary["weight_bytes"] == w.nbytes
+    assert any("placed on oneDNN" in notice for notice in summary["notices"])
+
+
+def test_size_widens_other_exact_constants_in_each_run():
+    half = rand(40, 50).astype(np.float16).astype(np.float32)
+    whole = rand(50, 40, dtype="i8", low=1000, high=1256).astype(np.float32)
+    model = parse(
+        """g (float[40,50] x) => (float[40,50] y) {
+          t = Transpose(whole)  u = Mul(x, t)  y = Max(u, half) }""",
+        half=half,
+        whole=whole,
+    )
+    converted = check(model, flags=("--optimize", "size"), tolerance=0)
+    assert converted.summary["weight_bytes"] < 3.1 * half.size
