@@ -37,16 +37,10 @@ Lowering::PackedWeights packed_filters(Lowering& lowering, const View& weights, 
 }
 
 /// The tile for a convolution that Winograd's algorithm can do, and does faster.
-std::optional<WinogradTile> winograd_tile(const Lowering& lowering, const Node& node,
-                                          const Conv& op) {
-  const View weights = lowering.view(node.input(kWeights));
-  if (!lowering.target().may_grow_weights || op.groups != 1 ||
-      node.backend != schema::Backend::Native || element_count(weights.shape) == 0) {
-    return {};
-  }
-  const Value y = node.output();
-  if (lowering.is_narrow(weights) &&
-      element_count(part_of(y.shape(), 2, y.rank())).typical() < kPixelsWorthWidening) {
+std::optional<WinogradTile> faster_tile(const Node& node, const Conv& op) {
+  const Shape& weights = node.input(kWeights).shape();
+  if (op.groups != 1 || node.backend != schema::Backend::Native || !is_static(weights) ||
+      element_count(weights) == 0) {
     return {};
   }
   const Window window = with_all_axes(op.window);
@@ -54,20 +48,26 @@ std::optional<WinogradTile> winograd_tile(const Lowering& lowering, const Node& 
       std::ranges::any_of(window, [](const WindowAxis& axis) { return axis.dilation != 1; })) {
     return {};
   }
-  if (!is_static(weights.shape)) return {};
+  const Value y = node.output();
   const auto typical = [&](int axis) { return std::max<int64_t>(y.extent(axis).typical(), 1); };
   const auto sizes_along = [&](int axis) {
     const int in_y = y.rank() - kImageAxes + axis;
     return ConvSizes::Axis{window[axis].taps, window[axis].stride, in_y >= 2 ? typical(in_y) : 1};
   };
-  const std::optional<WinogradTile> tile =
-      choose_winograd_tile({.batch = typical(0),
-                            .d = sizes_along(0),
-                            .h = sizes_along(1),
-                            .w = sizes_along(2),
-                            .channels = weights.shape[1].value(),
-                            .outputs = weights.shape[0].value()});
-  return tile && lowering.constant_under(weights) != nullptr ? tile : std::nullopt;
+  return choose_winograd_tile({.batch = typical(0),
+                               .d = sizes_along(0),
+                               .h = sizes_along(1),
+                               .w = sizes_along(2),
+                               .channels = weights[1].value(),
+                               .outputs = weights[0].value()});
+}
+
+std::optional<WinogradTile> winograd_tile(const Lowering& lowering, const Node& node,
+                                          const Conv& op) {
+  const View weights = lowering.view(node.input(kWeights));
+  const bool allowed = lowering.target().may_grow_weights &&
+                       (!lowering.is_narrow(weights) || prefers_winograd_to_narrow(node));
+  return allowed && lowering.constant_under(weights) ? faster_tile(node, op) : std::nullopt;
 }
 
 View with_batch(const View& view, const Shape& batch, int own_axes) {
@@ -76,6 +76,14 @@ View with_batch(const View& view, const Shape& batch, int own_axes) {
 }
 
 }  // namespace
+
+bool prefers_winograd_to_narrow(const Node& node) {
+  const auto* conv = node.as<Conv>();
+  if (conv == nullptr) return false;
+  const Value y = node.output();
+  return element_count(part_of(y.shape(), 2, y.rank())).typical() >= kPixelsWorthWidening &&
+         faster_tile(node, *conv);
+}
 
 template <>
 void lower_node(Lowering& lowering, const Node& node, const MatMul& op) {

@@ -38,6 +38,10 @@ std::optional<WinogradTile> choose_winograd_tile(const ConvSizes& sizes);
 /// The estimated time of the algorithm that this chooses.
 double conv_ns(const ConvSizes& sizes);
 
+/// Whether the node is a convolution that gains so much by the algorithm, whose filters are
+/// float32, that it gives up narrow weights for it.
+bool prefers_winograd_to_narrow(const Node& node);
+
 /// Transforms constant weights [outputs, channels, taps...] into the slabs of schema/winograd.h.
 View winograd_filters(Lowering& lowering, const View& weights, const WinogradTile& tile);
 

@@ -10,6 +10,7 @@
 
 #include "converter/builder/builder.h"
 #include "converter/graph/sequence_primitives.h"
+#include "converter/lower/winograd.h"
 #include "converter/passes/passes.h"
 #include "converter/quantize/weight_rounding.h"
 
@@ -149,7 +150,18 @@ std::vector<LayerReport> code_weights(Graph& graph, Weights type, std::vector<st
 void narrow_weights(Graph& graph, const ConvertOptions& options, ConvertSummary& summary) {
   std::vector<LayerReport> reports;
   if (options.weights != Weights::Float32) {
-    reports = code_weights(graph, options.weights, summary.notices);
+    int64_t spared = 0;
+    reports = code_weights(graph, options.weights, summary.notices, [&](const Node& node) {
+      const bool wide = options.optimize == Optimize::Speed && prefers_winograd_to_narrow(node);
+      spared += wide ? 1 : 0;
+      return !wide;
+    });
+    if (spared > 0) {
+      summary.notices.push_back(fmt::format(
+          "{} f32 weights for Winograd's algorithm, which is faster; --optimize size makes them {}",
+          spared == 1 ? "1 convolution keeps" : fmt::format("{} convolutions keep", spared),
+          name_of(options.weights)));
+    }
   } else if (options.quantization != Quantization::None && !options.max_error) {
     // No integer step has recurrent weights, and --max-error could not take their rounding back.
     reports = code_weights(graph, Weights::Int8, summary.notices,

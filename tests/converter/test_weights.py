@@ -106,12 +106,19 @@ def test_a_block_is_still_fused(kind):
     assert "conv_block" in check_rounded(kind, make, 88, 160).kinds
 
 
-@pytest.mark.parametrize(("size", "widened"), [(14, False), (28, True)])
-def test_only_large_images_keep_winograd(size, widened):
-    w = rand(64, 64, 3, 3).astype(np.float16).astype(np.float32)
-    model = build([node("Conv", "x w", "y", pads=[1] * 4)], {"x": [1, 64, size, size]}, "y", w=w)
-    size = check(model, flags=("--weights", "f16")).summary["weight_bytes"]
-    assert size > w.nbytes if widened else size == w.nbytes // 2
+@pytest.mark.parametrize("size", [14, 28])
+def test_only_large_images_keep_winograd_and_lose_no_digits(size):
+    def make(w):
+        conv = node("Conv", "x w", "y", pads=[1] * 4)
+        return build([conv], {"x": [1, 64, size, size]}, "y", w=w.reshape(64, 64, 3, 3))
+
+    if size == 14:
+        assert not check_rounded("f16", make, 64, 576).summary["notices"]
+        return
+    model = make(rand(64, 576))
+    converted, feeds = convert(model, "--weights", "f16"), {"x": rand(1, 64, size, size)}
+    assert "Winograd" in converted.summary["notices"][0]
+    assert np.array_equal(converted.run(feeds)["y"], convert(model).run(feeds)["y"])
 
 
 @every_type
