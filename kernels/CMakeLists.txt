@@ -33,7 +33,8 @@ function(nnplay_add_kernel_set name)
     OUTPUT ${sealed}
     COMMAND ${CMAKE_LINKER} -r -o ${sealed}
             "$<FILTER:$<TARGET_OBJECTS:${objects}>,EXCLUDE,cmake_pch>"
-    COMMAND ${CMAKE_OBJCOPY} --remove-section=.group --keep-global-symbol=${table} ${sealed}
+    COMMAND ${CMAKE_OBJCOPY} --remove-section=.group --keep-global-symbol=${table}
+            --keep-global-symbol=${table}_dot ${sealed}
     DEPENDS ${objects} $<TARGET_OBJECTS:${objects}>
     COMMAND_EXPAND_LISTS
     COMMENT "Sealing the ${name} kernels")

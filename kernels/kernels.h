@@ -28,6 +28,8 @@ extern const nnp_kernels nnp_kernels_portable;
 extern const nnp_kernels nnp_kernels_avx2; /* needs AVX2, FMA and F16C */
 #elif defined(__aarch64__)
 extern const nnp_kernels nnp_kernels_neon; /* needs only ARMv8.0-A */
+/* The same set by name and results, whose integer product needs sdot. */
+extern const nnp_kernels nnp_kernels_neon_dot;
 #endif
 
 #ifdef __cplusplus

@@ -177,6 +177,12 @@ def run_tool(name, *arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, **options)
 
 
+def preferring_libraries_in(folder):
+    """An environment in which the tools look there first for their libraries."""
+    folders = [str(folder), os.environ.get("LD_LIBRARY_PATH")]
+    return {**os.environ, "LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders))}
+
+
 @dataclass
 class Converted:
     path: Path

@@ -158,10 +158,16 @@ void quantize_rows(const nnp_rows* block, const float* x, uint8_t* y, float* sca
   }
 }
 
+constexpr nnp_integer_kernels table_with(void (*multiply)(const nnp_integer_product*)) {
+  return {multiply,     convolve_integer_depthwise, sum_rows, scale_sums, quantize, dequantize,
+          quantize_rows};
+}
+
 }  // namespace
 
-extern const nnp_integer_kernels kIntegerKernels = {
-    multiply_integers, convolve_integer_depthwise, sum_rows, scale_sums, quantize, dequantize,
-    quantize_rows};
+extern const nnp_integer_kernels kIntegerKernels = table_with(multiply_integers);
+#if defined(__aarch64__)
+extern const nnp_integer_kernels kDotIntegerKernels = table_with(multiply_integers_by_dots);
+#endif
 
 }  // namespace nnplay::NNP_ISA

@@ -49,6 +49,8 @@ void multiply_in_tiles(const nnp_integer_product& product, const IntegerTiles& t
 
 /// Each set defines this, choosing its tiles.
 void multiply_integers(const nnp_integer_product* product);
+/// NEON alone also defines this, for CPUs with its dot product instruction.
+void multiply_integers_by_dots(const nnp_integer_product* product);
 
 /// `Tile` derives from this, and adds `accumulate(strip, row, next)`.
 template <class Tile, int kRows, int kVectors>

@@ -4,6 +4,8 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
 #endif
 
 #include "src/message.h"
@@ -23,6 +25,10 @@ bool has_avx2() {
   static const bool result = detect_avx2();  // CPUID takes microseconds in a virtual machine
   return result;
 }
+#elif defined(__aarch64__) && defined(__linux__)
+bool has_dot_product() { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
+#elif defined(__aarch64__)
+bool has_dot_product() { return false; }
 #endif
 
 struct KernelSet {
@@ -35,7 +41,9 @@ constexpr KernelSet kKernelSets[] = {
 #if defined(__x86_64__)
     {&nnp_kernels_avx2, has_avx2},
 #elif defined(__aarch64__)
-    {&nnp_kernels_neon, [] { return true; }},  // AArch64's calling convention already needs it
+    {&nnp_kernels_neon_dot, has_dot_product},
+    // AArch64's calling convention already needs NEON.
+    {&nnp_kernels_neon, [] { return !has_dot_product(); }},
 #endif
     {&nnp_kernels_portable, [] { return true; }},
 };

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from invoking import save_npy, small_cnn
 
-from harness import assert_close, check, parse, rand, reference, save, tool
+from harness import assert_close, check, parse, preferring_libraries_in, rand, reference, save, tool
 from nnplay_ctypes import build_folder
 
 LIB = build_folder() / "lib"
@@ -58,7 +58,7 @@ def test_a_file_plays_whatever_lies_beside_the_library(plugin, tmp_path):
         call("cc", "-shared", "-fPIC", "-xc", "-", "-o", lib / PLUGIN, input=source)
 
     def nnplay(*words):
-        environment = {**os.environ, "LD_LIBRARY_PATH": "lib"}
+        environment = preferring_libraries_in("lib")
         return call(tool("nnplay"), *words, cwd=tmp_path, env=environment)
 
     path, x = converted(tmp_path, "onednn"), rand(*SHAPE)

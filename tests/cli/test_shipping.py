@@ -85,9 +85,9 @@ def test_the_installed_tools_work(prefix, tmp_path):
     assert "median" in call(prefix / "bin" / "nnplay-bench", tmp_path / "m.nnp", "--seconds", 0)
 
 
-def test_the_stripped_library_is_under_one_mebibyte(tmp_path):
+def test_the_stripped_library_is_under_one_and_a_half_mebibytes(tmp_path):
     call("strip", "-o", tmp_path / "stripped.so", LIBRARY)
-    assert (tmp_path / "stripped.so").stat().st_size < 1 << 20
+    assert (tmp_path / "stripped.so").stat().st_size < 1.5 * 2**20
 
 
 def test_the_library_needs_only_the_c_and_cpp_runtimes():

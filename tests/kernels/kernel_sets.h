@@ -3,6 +3,7 @@
 #pragma once
 
 #include <gtest/gtest.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -23,7 +24,8 @@ inline std::vector<const nnp_kernels*> kernel_sets() {
     sets.push_back(&nnp_kernels_avx2);
   }
 #elif defined(__aarch64__)
-  sets.push_back(&nnp_kernels_neon);
+  const bool has_dot_product = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  sets.push_back(has_dot_product ? &nnp_kernels_neon_dot : &nnp_kernels_neon);
 #endif
   return sets;
 }

@@ -9,7 +9,17 @@ import pytest
 
 from accuracy import Reference
 from cases import Case
-from harness import assert_close, build, check, convert, node, rand, reference, shared_data
+from harness import (
+    assert_close,
+    build,
+    check,
+    convert,
+    node,
+    preferring_libraries_in,
+    rand,
+    reference,
+    shared_data,
+)
 from nnplay_ctypes import Player, build_folder
 
 ONEDNN = ("--backend", "onednn")
@@ -98,7 +108,7 @@ def test_a_u_net_plays_with_the_plugin_and_without(backend, with_plugin, tmp_pat
         (tmp_path / "lib" / PLUGIN).unlink(missing_ok=True)
 
     def output_of(*words):
-        environment = {"LD_LIBRARY_PATH": str(tmp_path / "lib")}
+        environment = preferring_libraries_in(tmp_path / "lib")
         return subprocess.check_output([tool, *words], cwd=tmp_path, env=environment)
 
     model, x = u_net(), rand(1, 1, 32, 36, 36)

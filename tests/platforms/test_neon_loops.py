@@ -44,22 +44,22 @@ def tiles(pattern):
     }
 
 
-def count_fmas(instructions):
-    return sum(each.startswith("fmla") for each in instructions)
+def count_fmas(instructions, mnemonic="fmla"):
+    return sum(each.startswith(mnemonic) for each in instructions)
 
 
-def inner_loop(code, fmas):
+def inner_loop(code, fmas, mnemonic="fmla"):
     """The shortest loop that has so many multiply-adds, up to the branch that closes it."""
     loops = [
         [code[at] for at in range(target, end + 4, 4)]
         for end, instruction in code.items()
         if (match := BRANCH.match(instruction)) and (target := int(match[1], 16)) <= end
     ]
-    return min((loop for loop in loops if count_fmas(loop) == fmas), key=len)
+    return min((loop for loop in loops if count_fmas(loop, mnemonic) == fmas), key=len)
 
 
 def product_loops():
-    found = tiles(r"TileFrame<.*Tile<(\d+), (\d+)>.*::run\(")
+    found = tiles(r"::TileFrame<.*Tile<(\d+), (\d+)>.*::run\(")
     return {
         (rows, vectors): inner_loop(code, 4 * rows * vectors)
         for (rows, vectors), code in found.items()
@@ -82,6 +82,16 @@ def test_no_depthwise_tile_spills():
     assert len(found) == 20
     loops = {tile: inner_loop(code, tile[0] * tile[2]) for tile, code in found.items()}
     assert {tile: spills(loop) for tile, loop in loops.items() if spills(loop)} == {}
+
+
+@pytest.mark.parametrize(
+    ("kind", "mnemonic", "each", "count"), [("Dot", "sdot", 2, 8), ("Widening", "smull", 4, 5)]
+)
+def test_no_integer_tile_spills(kind, mnemonic, each, count):
+    found = tiles(rf"IntegerTileFrame<.*{kind}Tile<(\d+), (\d+)>.*::run\(")
+    assert len(found) == count
+    loops = [inner_loop(code, each * r * v, mnemonic) for (r, v), code in found.items()]
+    assert [spills(loop) for loop in loops if spills(loop)] == []
 
 
 @pytest.mark.parametrize("cpu", FMAS_PER_CYCLE)
