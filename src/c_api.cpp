@@ -206,6 +206,10 @@ uint32_t nnp_model_output_count(const nnp_model* model) {
   return list_of(model, &Model::outputs).size();
 }
 
+uint32_t nnp_model_state_count(const nnp_model* model) {
+  return list_of(model, &Model::states).size();
+}
+
 uint32_t nnp_model_step_count(const nnp_model* model) {
   return list_of(model, &Model::steps).size();
 }
@@ -216,6 +220,10 @@ const nnp_port* nnp_model_input(const nnp_model* model, uint32_t index) {
 
 const nnp_port* nnp_model_output(const nnp_model* model, uint32_t index) {
   return entry(list_of(model, &Model::outputs), index);
+}
+
+const nnp_port* nnp_model_state(const nnp_model* model, uint32_t index) {
+  return entry(list_of(model, &Model::states), index);
 }
 
 const nnp_step* nnp_model_step(const nnp_model* model, uint32_t index) {

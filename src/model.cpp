@@ -10,9 +10,12 @@ Model::Model(FileBytes file, std::string_view name, bool verify_weights)
     : file_(std::move(file)),
       sections_(find_sections(file_.bytes(), name, verify_weights)),
       program_(verify_program(sections_.program)) {
-  port_axes_.reserve(program_.inputs()->size() + program_.outputs()->size());  // so none moves
+  const auto& states = items(program_.states());
+  // So that none moves.
+  port_axes_.reserve(program_.inputs()->size() + program_.outputs()->size() + states.size());
   for (const schema::Port* port : *program_.inputs()) inputs_.push_back(describe_port(*port));
   for (const schema::Port* port : *program_.outputs()) outputs_.push_back(describe_port(*port));
+  for (const schema::State* state : states) states_.push_back(describe_port(*state->port()));
   describe_steps();
 }
 

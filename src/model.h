@@ -28,6 +28,7 @@ class Model {
 
   std::span<const nnp_port> inputs() const { return inputs_; }
   std::span<const nnp_port> outputs() const { return outputs_; }
+  std::span<const nnp_port> states() const { return states_; }
   /// Those of all the segments, in the file's order.
   std::span<const nnp_step> steps() const { return steps_; }
 
@@ -47,6 +48,7 @@ class Model {
   std::vector<PortAxes> port_axes_;
   std::vector<nnp_port> inputs_;
   std::vector<nnp_port> outputs_;
+  std::vector<nnp_port> states_;
   std::vector<const char*> node_names_;
   std::vector<nnp_step> steps_;
 };

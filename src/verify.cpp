@@ -1,5 +1,7 @@
 #include "src/verify.h"
 
+#include <algorithm>
+
 #include "schema/element_type.h"
 #include "src/fields.h"
 #include "src/message.h"
@@ -22,6 +24,7 @@ class IndexChecker {
     }
     for (const schema::Port* input : list(program_.inputs())) check_input(*input);
     for (const schema::Port* output : list(program_.outputs())) check_output(*output);
+    for (const schema::State* state : list(program_.states())) check_state(*state);
     for (const schema::Segment* segment : list(program_.segments())) check_segment(*segment);
   }
 
@@ -98,6 +101,17 @@ class IndexChecker {
     check_operand(*value);
     require(value->type() == port.type() && value->rank() == port.shape()->size(),
             "an output must have its port's type and rank");
+  }
+
+  void check_state(const schema::State& state) {
+    check_input(*state.port());
+    check_variable(state.variable());
+    require(state.outer_axis() < std::max(state.port()->shape()->size(), 1U),
+            "a state's outer axis must exist");
+    if (const schema::Operand* first = state.first()) {
+      require(first->memory() == Memory::Weights, "a state must start from the weights");
+      check_operand(*first);
+    }
   }
 
   [[noreturn]] void refuse_unknown(const char* what, int number) const {

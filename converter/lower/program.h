@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -65,11 +66,26 @@ struct Segment {
   Dim arena_bytes;
 };
 
+/// A tensor that outlives runs. Steps read and write it like any other.
+struct State {
+  std::string name;
+  /// Empty, or one for each axis.
+  std::vector<std::string> axis_names;
+  /// As it lies between runs: all of a variable that nothing else uses. Each extent is a constant,
+  /// or a symbol that the last segment's moves set.
+  View value;
+  /// What a state of fixed shape starts from: row-major weights of that shape. If absent, zeros.
+  View first;
+  /// If runs only append along an axis, which is then outermost in memory. Else it is row-major.
+  std::optional<int> appended_axis;
+};
+
 struct Program {
   std::vector<Buffer> buffers;
   std::vector<View> inputs;
-  /// Dense, and never in an input or the weights.
+  /// Dense, and never in an input, a state or the weights.
   std::vector<View> outputs;
+  std::vector<State> states;
   std::vector<Segment> segments;
   int variables = 0;
 

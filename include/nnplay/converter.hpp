@@ -101,6 +101,12 @@ struct Sample {
 /// The converter goes through the samples several times, always in order, and holds one at a time.
 using Samples = std::function<std::optional<Sample>(const Model& model, size_t index)>;
 
+/// An output that is kept as the next run's input. Both leave the model's interface.
+struct StatePair {
+  std::string input;
+  std::string output;
+};
+
 /// Every key is the name of a tensor of the ONNX model, unless it says otherwise.
 struct ConvertOptions {
   /// Fixes or bounds the axes of inputs, in the ONNX model's own axis order.
@@ -115,6 +121,12 @@ struct ConvertOptions {
   /// Inputs and outputs that the caller passes or gets channels-last.
   std::vector<std::string> channels_last;
   std::map<std::string, ImageOptions> images;
+  /// Each starts from zeros.
+  std::vector<StatePair> states;
+  /// Keeps the state of each recurrent layer that starts from a constant, so that feeding a
+  /// sequence in pieces equals feeding it whole. Refuses a model that looks across time in another
+  /// way.
+  bool stream = false;
   /// Stored beside the ONNX model's own metadata, and over it.
   std::map<std::string, std::string> metadata;
   Optimize optimize = Optimize::Speed;

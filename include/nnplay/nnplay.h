@@ -126,7 +126,7 @@ enum {
   NNP_PIXELS_GRAY = 5
 };
 
-/* An input or output of a model. Each array has `rank` entries. */
+/* An input, output or state of a model. Each array has `rank` entries. */
 typedef struct nnp_port {
   uint32_t struct_size;
   nnp_type type;
@@ -154,6 +154,8 @@ NNP_API uint32_t nnp_model_input_count(const nnp_model* model);
 NNP_API uint32_t nnp_model_output_count(const nnp_model* model);
 NNP_API const nnp_port* nnp_model_input(const nnp_model* model, uint32_t index);
 NNP_API const nnp_port* nnp_model_output(const nnp_model* model, uint32_t index);
+NNP_API uint32_t nnp_model_state_count(const nnp_model* model);
+NNP_API const nnp_port* nnp_model_state(const nnp_model* model, uint32_t index);
 NNP_API uint32_t nnp_model_step_count(const nnp_model* model);
 NNP_API const nnp_step* nnp_model_step(const nnp_model* model, uint32_t index);
 NNP_API uint32_t nnp_model_metadata_count(const nnp_model* model);
@@ -222,7 +224,8 @@ NNP_API uint32_t nnp_player_threads(const nnp_player* player);
 /* Gets ready for inputs like these, given in the model's order: binds their shapes, allocates, and
  * touches every page. Their data may be null. Afterwards the outputs' shapes and the memory's size
  * can be queried. Whatever depends on the inputs' values (a branch, a count of detections) is left
- * to the run that gets there. Preparing is optional: a run does what it must. */
+ * to the run that gets there. The states stay as they are. Preparing is optional: a run does what
+ * it must. */
 NNP_API nnp_error* nnp_player_prepare(nnp_player* player, const nnp_tensor* const* inputs,
                                       uint32_t input_count);
 
@@ -257,8 +260,33 @@ NNP_API const nnp_tensor* nnp_player_output(const nnp_player* player, uint32_t i
 NNP_API uint64_t nnp_player_arena_bytes(const nnp_player* player);
 NNP_API uint64_t nnp_player_memory_bytes(const nnp_player* player);
 
-/* Gives that memory back. The next run allocates what it needs. */
+/* Gives that memory back, but for the states. The next run allocates what it needs. */
 NNP_API void nnp_player_trim(nnp_player* player);
+
+/* ---- State ---- */
+
+/* A model that was converted with --state or --stream keeps tensors in each player between runs.
+ *
+ * A run that fails leaves them as they were, unless it had begun to overwrite them. Those states
+ * are then lost: running and reading fail until they are reset or restored. A state that is only
+ * appended to is never lost. NNP_BUFFER_TOO_SMALL comes after the run, which counts. */
+
+/* Puts every state back to how it starts, and keeps its memory. Real-time. */
+NNP_API void nnp_player_reset_states(nnp_player* player);
+
+/* The state's shape now, valid as long as the player. Null for an index out of range. Real-time. */
+NNP_API const int64_t* nnp_player_state_shape(const nnp_player* player, uint32_t index);
+
+/* Copies a state to `data`, dense and row-major. Real-time. */
+NNP_API nnp_error* nnp_player_read_state(nnp_player* player, uint32_t index, void* data,
+                                         uint64_t byte_size);
+
+/* Replaces a state with a copy of `value`, which may have any shape that its port allows.
+ * Real-time, if the state has been that large before. */
+NNP_API nnp_error* nnp_player_restore_state(nnp_player* player, uint32_t index,
+                                            const nnp_tensor* value);
+
+/* ---- Profiles ---- */
 
 /* What is known of a step from its last binding, and its totals over the profiled runs. */
 typedef struct nnp_step_profile {

@@ -215,6 +215,7 @@ class Model {
 
   size_t input_count() const { return nnp_model_input_count(get()); }
   size_t output_count() const { return nnp_model_output_count(get()); }
+  size_t state_count() const { return nnp_model_state_count(get()); }
   size_t step_count() const { return nnp_model_step_count(get()); }
 
   const nnp_port& input(size_t index) const {
@@ -223,15 +224,19 @@ class Model {
   const nnp_port& output(size_t index) const {
     return api_detail::found(nnp_model_output(get(), api_detail::narrow(index)), "output ", index);
   }
+  const nnp_port& state(size_t index) const {
+    return api_detail::found(nnp_model_state(get(), api_detail::narrow(index)), "state ", index);
+  }
   const nnp_step& step(size_t index) const {
     return api_detail::found(nnp_model_step(get(), api_detail::narrow(index)), "step ", index);
   }
 
-  /// The position of the input or output with this name. The error lists the names that there are.
+  /// The position of the port with this name. The error lists the names that there are.
   size_t input_index(std::string_view name) const { return find(name, "input", nnp_model_input); }
   size_t output_index(std::string_view name) const {
     return find(name, "output", nnp_model_output);
   }
+  size_t state_index(std::string_view name) const { return find(name, "state", nnp_model_state); }
 
   std::vector<std::string> metadata_keys() const {
     std::vector<std::string> keys(nnp_model_metadata_count(get()));
@@ -289,6 +294,15 @@ inline void register_onednn(const nnp_onednn* plugin) {
   api_detail::check(nnp_register_onednn(plugin));
 }
 
+/// A copy of a state, dense and row-major.
+struct SavedState {
+  nnp_type type = 0;
+  std::vector<int64_t> shape;
+  std::vector<std::byte> data;
+
+  TensorView view() const { return {type, data.data(), data.size(), shape}; }
+};
+
 /// Runs a model for one caller at a time. The options' `struct_size` is filled in here, so that
 /// `Player(model, {.threads = 4})` and `run(inputs, {.timeout_us = 500})` are enough.
 class Player {
@@ -296,6 +310,7 @@ class Player {
   explicit Player(const Model& model, nnp_player_options options = {})
       : tensors_(model.input_count()), pointers_(model.input_count()) {
     options.struct_size = sizeof options;
+    for (size_t i = 0; i < model.state_count(); ++i) states_.push_back(&model.state(i));
     nnp_player* player = nullptr;
     api_detail::check(nnp_player_create(model.get(), &options, &player));
     handle_.reset(player);
@@ -320,6 +335,27 @@ class Player {
   TensorView output(size_t index) const {
     const nnp_tensor* tensor = nnp_player_output(get(), api_detail::narrow(index));
     return TensorView(api_detail::found(tensor, "result yet for output ", index));
+  }
+
+  void reset_states() { nnp_player_reset_states(get()); }
+
+  std::span<const int64_t> state_shape(size_t index) const {
+    const int64_t* shape = nnp_player_state_shape(get(), api_detail::narrow(index));
+    return {&api_detail::found(shape, "state ", index), states_[index]->rank};
+  }
+
+  SavedState read_state(size_t index) {
+    const std::span<const int64_t> shape = state_shape(index);
+    SavedState saved{states_[index]->type, {shape.begin(), shape.end()}, {}};
+    saved.data.resize(saved.view().elements() * nnp_type_size(saved.type));
+    api_detail::check(nnp_player_read_state(get(), api_detail::narrow(index), saved.data.data(),
+                                            saved.data.size()));
+    return saved;
+  }
+
+  void restore_state(size_t index, const TensorView& value) {
+    const nnp_tensor tensor = value.c_tensor();
+    api_detail::check(nnp_player_restore_state(get(), api_detail::narrow(index), &tensor));
   }
 
   /// Its description is valid until the next call on the player.
@@ -350,6 +386,7 @@ class Player {
   api_detail::Handle<nnp_player, nnp_player_free> handle_;
   std::vector<nnp_tensor> tensors_;
   std::vector<const nnp_tensor*> pointers_;
+  std::vector<const nnp_port*> states_;
 };
 
 }  // namespace nnplay
