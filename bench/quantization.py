@@ -123,7 +123,8 @@ TASKS: dict[str, Callable[[Path], Task]] = {
 def quantize_with_nnplay(task: Task, target: Path) -> None:
     with tempfile.TemporaryDirectory() as samples:
         for index, feeds in enumerate(task.calibration):
-            np.save(Path(samples, str(index)), *feeds.values())
+            [array] = feeds.values()
+            np.save(Path(samples, str(index)), array)
         flags = ["int8", "--calibration", samples] if task.calibration else ["dynamic"]
         nnplay_ctypes.convert(task.model, target, "--quantize", *flags)
 
@@ -177,7 +178,7 @@ def cosine(x: Array, y: Array) -> float:
 def accuracy(task: Task, file: Path, expected: Sequence[Arrays]) -> str:
     """The first output's mean and least cosine to float32, and the share of right classes."""
     contestant, name = load(file, 1), next(iter(expected[0]))
-    outputs, cosines = [], []
+    outputs, cosines = list[Array](), list[float]()
     for feeds, wanted in zip(task.tests, expected, strict=True):
         contestant.bind(feeds, wanted)
         contestant.run()

@@ -100,7 +100,13 @@ void complete_report(const Program& program, const Trials& trials, const Convert
   report.float_file_bytes = trials.reference_file_bytes();
   report.samples = std::ssize(trials.sample_names());
   report.seeded = trials.is_seeded();
-  if (report.samples > 0) report.outputs = trials.errors_of(program);
+  try {
+    if (report.samples > 0) report.outputs = trials.errors_of(program);
+  } catch (const ConvertError&) {
+    // That the program refuses a made-up input is no reason not to write it.
+    if (!report.seeded) throw;
+    report.samples = 0;
+  }
   if (options.max_error && largest_error(report.outputs) > *options.max_error) {
     refuse(
         "--max-error {} cannot be met: with no layer in integers the error is still {:.3g}; choose "

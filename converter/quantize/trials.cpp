@@ -20,6 +20,8 @@ constexpr double kObservedBytes = 256 << 20;
 /// A larger reference is not worth its memory for the sake of made-up samples.
 constexpr uint64_t kMostSeededFileBytes = uint64_t{1} << 30;
 constexpr size_t kSeededSamples = 2;
+/// A loop that waits for its data to settle may never end on them.
+constexpr uint64_t kSeededTimeoutUs = 20'000'000;
 /// Each costs a run for every layer, and only the order of the layers has to be right.
 constexpr size_t kProbedSamples = 3;
 
@@ -39,11 +41,11 @@ TensorView view_of(const Array& array) {
   return {array.type, array.data.data(), array.data.size(), array.shape};
 }
 
-void play(Player& player, const Sample& sample) {
+void play(Player& player, const Sample& sample, const nnp_run_options& options = {}) {
   std::vector<TensorView> inputs(sample.inputs.size());
   std::ranges::transform(sample.inputs, inputs.begin(), view_of);
   try {
-    player.run(inputs);
+    player.run(inputs, options);
   } catch (const Error& error) {
     refuse("sample \"{}\": {}", sample.name, error.what());
   }
@@ -126,7 +128,8 @@ void Trials::try_seeded_samples() {
   };
   try {
     Player player(*reference_);
-    for (size_t i = 0; i < kSeededSamples; ++i) play(player, sample(i));
+    for (size_t i = 0; i < kSeededSamples; ++i)
+      play(player, sample(i), {.timeout_us = kSeededTimeoutUs});
     sample_names_.assign(kSeededSamples, "seeded");
   } catch (const ConvertError&) {
     // Many models take only inputs whose sizes and values fit together.

@@ -289,6 +289,23 @@ def test_dynamic_gives_each_row_its_own_scale():
     assert max(map(relative_error, actual.reshape(-1, 64), expected.reshape(-1, 64))) < 0.02
 
 
+def test_no_error_is_reported_if_the_model_refuses_made_up_inputs():
+    nodes = [node("MatMul", "x w", "t"), node("Reshape", "t shape", "y")]
+    model = build(nodes, {"x": ["n", 256]}, "y", w=weights(256, 256), shape=[7, 256])
+    converted = convert(model, "--quantize", "dynamic")
+    assert (converted.summary["compact"]["samples"], converted.summary["compact"]["outputs"]) == (
+        0,
+        [],
+    )
+    assert error_on(converted, model, [rand(7, 256)]) < 0.02
+
+
+def test_a_layer_is_reported_once_if_it_gets_narrow_weights_instead():
+    converted = convert(one_conv(), "--quantize", "dynamic", "--weights", "f16")
+    [layer] = converted.summary["compact"]["layers"]
+    assert layer["type"] == "f16 weights" and "pointwise" in layer["reason"]
+
+
 def test_dynamic_takes_pointwise_convolutions_only():
     nodes = [
         node("Conv", "x a", "t", name="spatial"),
