@@ -100,7 +100,8 @@ void round_layer(LayerChoice& layer, const Distribution* x, const Coding* coding
   const RoundedFilters& rounded = *layer.filters;
   const double input_noise = x != nullptr && coding != nullptr ? squared_error(*x, *coding) : 0;
   const double noise = rounded.noise + rounded.gain * input_noise;
-  layer.error = rounded.signal > 0 ? std::sqrt(noise / rounded.signal) : 0;
+  const double ratio = noise / rounded.signal;
+  layer.error = std::isfinite(ratio) ? std::sqrt(ratio) : 0;
 }
 
 }  // namespace nnplay::converter
