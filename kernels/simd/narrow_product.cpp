@@ -24,6 +24,13 @@ constexpr int64_t kPrefetchDistance = 1024;
 /// Small panels are widened several at a time, up to these floats, which is half of L1.
 constexpr int64_t kSlabFloats = 4096;
 
+/// The low four bits, signed. Plus 8, they become the fraction of 2^23: two more shifts would wait
+/// for the few ports that also widen the bytes.
+Vector low_nibbles(Integers bytes) {
+  const Vector biased(0x1p23F + 8);
+  return from_bits((bytes & Integers(15)) ^ bits_of(biased)) - biased;
+}
+
 /// A format, with all that an inner loop must know of it as constants.
 template <nnp_narrow_type kType, bool kHasZeros = false>
 struct Format {
@@ -46,9 +53,10 @@ struct Format {
       return from_bits(high ? pairs & Integers(-0x10000) : pairs << 16);
     } else {
       const auto* bytes = reinterpret_cast<const int8_t*>(row);
-      Integers codes = load_bytes(bytes + (kType == NNP_NARROW_INT8 ? v * kLanes : pair));
-      if constexpr (kType == NNP_NARROW_INT4) codes = high ? codes >> 4 : (codes << 28) >> 28;
-      const Vector steps = xsimd::to_float(codes);
+      const Vector steps = kType == NNP_NARROW_INT8
+                               ? xsimd::to_float(load_bytes(bytes + v * kLanes))
+                           : high ? xsimd::to_float(load_bytes(bytes + pair) >> 4)
+                                  : low_nibbles(load_bytes(bytes + pair));
       return kHasZeros ? steps - scales(header + NNP_NARROW_SCALE_BYTES, v) : steps;
     }
   }
