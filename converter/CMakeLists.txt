@@ -12,3 +12,18 @@ target_compile_features(nnplay_converter PUBLIC cxx_std_20)
 target_compile_options(nnplay_converter PRIVATE -ffp-contract=off)
 set_target_properties(nnplay_converter PROPERTIES EXPORT_NAME converter)
 add_library(nnplay::converter ALIAS nnplay_converter)
+
+# Generated C is given copies of the portable kernels, so the converter carries their text.
+file(GLOB kernel_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ../kernels/portable/*.[ch]
+     ../kernels/*.h ../schema/*panels.h)
+list(TRANSFORM kernel_files PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE kernel_paths)
+set(embedded ${CMAKE_CURRENT_BINARY_DIR}/portable_kernels.inc)
+add_custom_command(
+  OUTPUT ${embedded}
+  COMMAND ${CMAKE_COMMAND} "-DFILES=${kernel_files}" -DOUTPUT=${embedded} -P cmake/Embed.cmake
+  DEPENDS ${kernel_paths} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+  COMMENT "Embedding the portable kernels"
+  VERBATIM)
+set_source_files_properties(codegen/library.cpp PROPERTIES OBJECT_DEPENDS ${embedded}
+                            INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})

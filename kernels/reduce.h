@@ -20,14 +20,14 @@ typedef struct nnp_reduction {
 } nnp_reduction;
 
 /* `count` contiguous rows of `length` values (at least one). y may be x, with the same stride. */
-typedef struct nnp_rows {
+typedef struct nnp_float_rows {
   const float* x;
   float* y;
   int64_t count;
   int64_t length;
   int64_t x_stride;
   int64_t y_stride;
-} nnp_rows;
+} nnp_float_rows;
 
 /* `scale` and `bias` are as long as a row, or null. `rms` takes the mean as zero. */
 typedef struct nnp_norm {
@@ -50,11 +50,11 @@ typedef struct nnp_reduce_kernels {
 
   /* y = exp(x - max) / sum(exp(x - max)), or its logarithm. So a row that holds NaN or +inf, or
    * nothing but -inf, becomes NaN. */
-  void (*softmax)(const nnp_rows* rows, int logarithm);
+  void (*softmax)(const nnp_float_rows* rows, int logarithm);
 
   /* y = (x - mean) / sqrt(variance + epsilon) * scale + bias. The variance is summed around the
    * mean, in a second pass, so a large mean does not swamp it. */
-  void (*norm)(const nnp_rows* rows, const nnp_norm* norm);
+  void (*norm)(const nnp_float_rows* rows, const nnp_norm* norm);
 } nnp_reduce_kernels;
 
 #endif

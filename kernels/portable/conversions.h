@@ -18,6 +18,13 @@ static inline float nnp_from_bits(uint32_t bits) {
   return x;
 }
 
+/* `condition ? x : y`, in a form that compilers do not turn into a branch, which would keep them
+ * from vectorising the arithmetic around it. */
+static inline float nnp_choose(int condition, float x, float y) {
+  const uint32_t mask = 0 - (uint32_t)condition;
+  return nnp_from_bits((nnp_bits_of(x) & mask) | (nnp_bits_of(y) & ~mask));
+}
+
 /* Drops the low `count` bits, rounding to nearest and ties to even. */
 static inline uint32_t nnp_round_off(uint32_t bits, int count) {
   return (bits + ((uint32_t)1 << (count - 1)) - 1 + ((bits >> count) & 1)) >> count;
@@ -26,10 +33,11 @@ static inline uint32_t nnp_round_off(uint32_t bits, int count) {
 /* The F16 conversions give the bits that hardware gives, down to a NaN's payload. */
 static inline float nnp_from_f16(uint16_t half) {
   const uint32_t sign = (uint32_t)(half & 0x8000) << 16;
-  const uint32_t rest = half & 0x7fff;
-  if (rest < 0x400) return nnp_from_bits(sign | nnp_bits_of((float)rest / 16777216.0f));
-  if (rest < 0x7c00) return nnp_from_bits(sign | ((rest << 13) + 0x38000000));
-  return nnp_from_bits(sign | rest << 13 | (rest == 0x7c00 ? 0x7f800000 : 0x7fc00000));
+  const int32_t rest = half & 0x7fff;
+  const uint32_t moved = ((uint32_t)rest << 13) + (rest < 0x7c00 ? 0x38000000 : 0x70000000);
+  const float normal = nnp_from_bits(moved | (uint32_t)(rest > 0x7c00) << 22);
+  const float size = nnp_choose(rest < 0x400, (float)rest / 16777216.0f, normal);
+  return nnp_from_bits(sign | nnp_bits_of(size));
 }
 
 static inline uint16_t nnp_to_f16(float x) {

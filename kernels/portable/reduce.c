@@ -88,14 +88,14 @@ static void nnp_softmax_row(const float* x, float* y, int64_t length, int logari
   }
 }
 
-static void nnp_softmax_rows(const nnp_rows* rows, int logarithm) {
+static void nnp_softmax_rows(const nnp_float_rows* rows, int logarithm) {
   for (int64_t row = 0; row < rows->count; ++row) {
     nnp_softmax_row(rows->x + row * rows->x_stride, rows->y + row * rows->y_stride, rows->length,
                     logarithm);
   }
 }
 
-static void nnp_norm_rows(const nnp_rows* rows, const nnp_norm* norm) {
+static void nnp_norm_rows(const nnp_float_rows* rows, const nnp_norm* norm) {
   const int64_t length = rows->length;
   for (int64_t row = 0; row < rows->count; ++row) {
     const float* x = rows->x + row * rows->x_stride;

@@ -27,28 +27,33 @@ static int nnp_blend_pixels(const nnp_blend* run, int maximum) {
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `Real` is a type. */
-#define NNP_FFT_PASS(name, Real)                                                        \
-  void name(const nnp_fft_pass* pass, const Real* roots, const Real* x, Real* y) {      \
-    const int64_t run = pass->run;                                                      \
-    const int64_t imaginary = pass->imaginary;                                          \
-    const int64_t span = pass->radix * pass->groups;                                    \
-    for (int64_t output = 0; output < span; ++output) {                                 \
-      const int64_t k = output % pass->radix;                                           \
-      Real* sum = y + output * run;                                                     \
-      for (int64_t i = 0; i < run; ++i) sum[i] = sum[imaginary + i] = 0;                \
-      for (int64_t input = output / pass->radix; input < span; input += pass->groups) { \
-        const Real* root = roots + 2 * pass->done * (k * input % span);                 \
-        const Real* term = x + input * run;                                             \
-        for (int64_t i = 0; i < run; ++i) {                                             \
-          sum[i] += term[i] * root[0] - term[imaginary + i] * root[1];                  \
-          sum[imaginary + i] += term[i] * root[1] + term[imaginary + i] * root[0];      \
-        }                                                                               \
-      }                                                                                 \
-    }                                                                                   \
+#define NNP_FFT_PASS(Real)                                                            \
+  const int64_t run = pass->run;                                                      \
+  const int64_t imaginary = pass->imaginary;                                          \
+  const int64_t span = pass->radix * pass->groups;                                    \
+  for (int64_t output = 0; output < span; ++output) {                                 \
+    const int64_t k = output % pass->radix;                                           \
+    Real* sum = y + output * run;                                                     \
+    for (int64_t i = 0; i < run; ++i) sum[i] = sum[imaginary + i] = 0;                \
+    for (int64_t input = output / pass->radix; input < span; input += pass->groups) { \
+      const Real* root = roots + 2 * pass->done * (k * input % span);                 \
+      const Real* term = x + input * run;                                             \
+      for (int64_t i = 0; i < run; ++i) {                                             \
+        sum[i] += term[i] * root[0] - term[imaginary + i] * root[1];                  \
+        sum[imaginary + i] += term[i] * root[1] + term[imaginary + i] * root[0];      \
+      }                                                                               \
+    }                                                                                 \
   }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-static NNP_FFT_PASS(nnp_fft_pass_f32, float) NNP_FFT_PASS(nnp_fft_pass_f64, double)
+static void nnp_fft_pass_f32(const nnp_fft_pass* pass, const float* roots, const float* x,
+                             float* y) {
+  NNP_FFT_PASS(float)
+}
 
-    extern const nnp_signal_kernels nnp_portable_signal;
+void nnp_fft_pass_f64(const nnp_fft_pass* pass, const double* roots, const double* x, double* y) {
+  NNP_FFT_PASS(double)
+}
+
+extern const nnp_signal_kernels nnp_portable_signal;
 const nnp_signal_kernels nnp_portable_signal = {nnp_blend_pixels, nnp_fft_pass_f32};

@@ -62,7 +62,7 @@ int64_t find_extreme(nnp_fold fold, int last, const float* x, int64_t length) {
 /// Takes each row through three passes, each of which gets what those before returned. A pass
 /// ends in a long chain of latencies, so short rows go through it in groups, whose chains overlap.
 template <class First, class Second, class Third>
-void in_three_passes(const nnp_rows rows, First first, Second second, Third third) {
+void in_three_passes(const nnp_float_rows rows, First first, Second second, Third third) {
   constexpr int64_t kGroup = 8;
   constexpr int64_t kLongestGrouped = 256;  // a group's x and y fill half of a 32 KB cache
   const int64_t group = rows.length <= kLongestGrouped ? kGroup : 1;
@@ -84,7 +84,7 @@ struct AnyMaxFold : MaxFold {
 };
 
 template <bool kLogarithm>
-void softmax_long_rows(const nnp_rows& rows) {
+void softmax_long_rows(const nnp_float_rows& rows) {
   const int64_t length = rows.length;
   in_three_passes(
       rows, [=](const float* x) { return fold_values<AnyMaxFold>(x, length); },
@@ -125,7 +125,7 @@ void softmax_lanes(float* columns, int64_t length, bool logarithm) {
   }
 }
 
-void softmax_short_rows(const nnp_rows rows, bool logarithm) {
+void softmax_short_rows(const nnp_float_rows rows, bool logarithm) {
   alignas(Vector) float columns[kLanes][kShortRows];
   for (int64_t first = 0; first < rows.count; first += kShortRows) {
     const int64_t count = std::min<int64_t>(rows.count - first, kShortRows);
@@ -144,13 +144,13 @@ void softmax_short_rows(const nnp_rows rows, bool logarithm) {
   }
 }
 
-void softmax(const nnp_rows* rows, int logarithm) {
+void softmax(const nnp_float_rows* rows, int logarithm) {
   if (rows->length < kLanes) return softmax_short_rows(*rows, logarithm != 0);
   if (logarithm != 0) return softmax_long_rows<true>(*rows);
   softmax_long_rows<false>(*rows);
 }
 
-void norm(const nnp_rows* rows, const nnp_norm* parameters) {
+void norm(const nnp_float_rows* rows, const nnp_norm* parameters) {
   const nnp_norm norm = *parameters;
   const int64_t length = rows->length;
   const Vector count(static_cast<float>(length));

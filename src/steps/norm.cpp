@@ -31,7 +31,8 @@ class NormStep final : public Step {
                            .bias = frame.at<float>(bias_),
                            .epsilon = epsilon_,
                            .rms = rms_};
-    rows_.for_each(frame, [&](const nnp_rows& rows) { frame.kernels->reduce->norm(&rows, &norm); });
+    rows_.for_each(frame,
+                   [&](const nnp_float_rows& rows) { frame.kernels->reduce->norm(&rows, &norm); });
   }
 
   std::string describe() const override { return rms_ ? "rms" : ""; }

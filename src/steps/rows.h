@@ -82,12 +82,12 @@ class FloatRows {
   template <class Visit>
   void for_each(const Frame& frame, const Visit& visit) const {
     rows_.for_each(frame, [&](const Rows::Batch& batch) {
-      visit(nnp_rows{.x = frame.at<float>(x_) + batch.x_offset,
-                     .y = frame.at<float>(y_) + batch.y_offset,
-                     .count = batch.count,
-                     .length = rows_.length(),
-                     .x_stride = batch.x_stride,
-                     .y_stride = batch.y_stride});
+      visit(nnp_float_rows{.x = frame.at<float>(x_) + batch.x_offset,
+                           .y = frame.at<float>(y_) + batch.y_offset,
+                           .count = batch.count,
+                           .length = rows_.length(),
+                           .x_stride = batch.x_stride,
+                           .y_stride = batch.y_stride});
     });
   }
 

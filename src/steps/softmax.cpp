@@ -15,8 +15,9 @@ class SoftmaxStep final : public Step {
   }
 
   void run(const Frame& frame) override {
-    rows_.for_each(
-        frame, [&](const nnp_rows& rows) { frame.kernels->reduce->softmax(&rows, logarithm_); });
+    rows_.for_each(frame, [&](const nnp_float_rows& rows) {
+      frame.kernels->reduce->softmax(&rows, logarithm_);
+    });
   }
 
   std::string describe() const override { return logarithm_ ? "logarithm" : ""; }

@@ -33,7 +33,7 @@ class ReduceKernel : public KernelTest {
     Guarded<float> x((count - 1) * x_stride + length);
     Guarded<float> y((count - 1) * y_stride + length, kUntouched);
     randomise(x, centre - 5, centre + 5);
-    transform(nnp_rows{x.data(), y.data(), count, length, x_stride, y_stride});
+    transform(nnp_float_rows{x.data(), y.data(), count, length, x_stride, y_stride});
     for (int64_t row = 0; row < count; ++row) {
       const float* values = &x[row * x_stride];
       const std::vector<double> expected = formula(std::vector<double>(values, values + length));
@@ -124,7 +124,7 @@ TEST_P(ReduceKernel, FindsTheFirstAndTheLastOfTiedExtremes) {
 
 TEST_P(ReduceKernel, SoftmaxIsStableFarFromZero) {
   for (const int logarithm : {0, 1}) {
-    const auto kernel = [&](const nnp_rows& rows) { reduce().softmax(&rows, logarithm); };
+    const auto kernel = [&](const nnp_float_rows& rows) { reduce().softmax(&rows, logarithm); };
     const auto formula = [&](std::vector<double> row) {
       const double largest = *std::max_element(row.begin(), row.end());
       double total = 0;
@@ -153,7 +153,7 @@ TEST_P(ReduceKernel, SoftmaxOfInfinitiesAndNanFollowsTheFormula) {
     x[2 * length] = kNan;
     x[2 * length + 1] = 3;
     x[3 * length] = kInfinity;
-    const nnp_rows in_place = {x.data(), x.data(), 4, length, length, length};
+    const nnp_float_rows in_place = {x.data(), x.data(), 4, length, length, length};
     reduce().softmax(&in_place, 0);
     for (int64_t i = 0; i < length; ++i) {
       EXPECT_EQ(x[length + i], i == 1 ? 1 : 0);
@@ -171,7 +171,7 @@ TEST_P(ReduceKernel, NormTakesEachOptionAndSurvivesALargeMean) {
       randomise(bias);
       const nnp_norm norm = {(options & 1) != 0 ? scale.data() : nullptr,
                              (options & 2) != 0 ? bias.data() : nullptr, 0.01F, options / 4};
-      const auto kernel = [&](const nnp_rows& rows) { reduce().norm(&rows, &norm); };
+      const auto kernel = [&](const nnp_float_rows& rows) { reduce().norm(&rows, &norm); };
       const auto formula = [&](std::vector<double> row) {
         double mean = 0;
         double variance = 0;
