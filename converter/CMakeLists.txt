@@ -25,5 +25,5 @@ add_custom_command(
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
   COMMENT "Embedding the portable kernels"
   VERBATIM)
-set_source_files_properties(codegen/kernel_library.cpp PROPERTIES OBJECT_DEPENDS ${embedded}
+set_source_files_properties(codegen/library.cpp PROPERTIES OBJECT_DEPENDS ${embedded}
                             INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})

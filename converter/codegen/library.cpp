@@ -2,13 +2,12 @@
 //
 // This needs no parser. The source is formatted, every name at file scope begins with nnp_ or NNP_,
 // and C declares before it uses: so a name belongs to the first definition that mentions it.
-#include "converter/codegen/kernel_library.h"
+#include "converter/codegen/library.h"
 
 #include <algorithm>
 #include <cctype>
 #include <map>
-#include <optional>
-#include <set>
+#include <stdexcept>
 #include <vector>
 
 namespace nnplay::converter::codegen {
@@ -30,14 +29,11 @@ std::vector<std::string_view> names_in(std::string_view code) {
   return names;
 }
 
-std::string uncommented(std::string_view code) {
-  std::string kept;
-  for (size_t begin = code.find("/*"); begin != kNowhere; begin = code.find("/*")) {
-    kept.append(code.substr(0, begin)).push_back(' ');
-    const size_t end = code.find("*/", begin + 2);
-    code.remove_prefix(end == kNowhere ? code.size() : end + 2);
+std::string without_comments(std::string code) {
+  for (size_t begin = code.find("/*"); begin != kNowhere; begin = code.find("/*", begin)) {
+    code.erase(begin, code.find("*/", begin) + 2 - begin);
   }
-  return kept.append(code);
+  return code;
 }
 
 /// The members of nnp_function, such as NNP_Add, are made by a macro and so stand for that type.
@@ -78,16 +74,12 @@ class Catalogue {
     while (!unread_.empty()) read(unread_.begin()->first);
   }
 
-  const std::string& text(size_t definition) const { return definitions_[definition].text; }
+  const Definition& operator[](size_t index) const { return definitions_[index]; }
 
-  std::optional<size_t> find(std::string_view name) const {
+  size_t find(std::string_view name) const {
     const auto found = owners_.find(key_of(name));
-    return found == owners_.end() ? std::nullopt : std::optional(found->second);
-  }
-
-  void add_with_needs(size_t definition, std::set<size_t>& used) const {
-    if (!used.insert(definition).second) return;
-    for (const size_t need : definitions_[definition].needs) add_with_needs(need, used);
+    if (found == owners_.end()) throw std::logic_error("no kernel defines " + std::string(name));
+    return found->second;
   }
 
  private:
@@ -113,7 +105,7 @@ class Catalogue {
 
   void define(const std::string& comment, const std::string& item) {
     Definition definition{comment + item, {}};
-    const std::string code = uncommented(item);
+    const std::string code = without_comments(item);
     for (const std::string_view name : names_in(code)) {
       definition.needs.push_back(owners_.emplace(key_of(name), definitions_.size()).first->second);
     }
@@ -134,26 +126,29 @@ const Catalogue& catalogue() {
 
 }  // namespace
 
-std::string kernel_definitions(std::string_view code) {
-  const std::string bare = uncommented(code);
-  std::set<size_t> used;
-  for (const std::string_view name : names_in(bare)) {
-    if (const auto definition = catalogue().find(name))
-      catalogue().add_with_needs(*definition, used);
-  }
+std::string Library::use(std::string_view code) {
+  for (const std::string_view name : names_in(code)) add(catalogue().find(name));
+  return renamed(code);
+}
+
+void Library::add(size_t definition) {
+  if (!used_.insert(definition).second) return;
+  for (const size_t need : catalogue()[definition].needs) add(need);
+}
+
+std::string Library::text() const {
   std::string text;
-  for (const size_t definition : used) text += catalogue().text(definition) + "\n";
+  for (const size_t definition : used_) text += renamed(catalogue()[definition].text) + "\n";
   return text;
 }
 
-std::string with_prefix(std::string_view code, std::string_view prefix) {
-  std::string capitals(prefix);
+std::string Library::renamed(std::string_view code) const {
+  std::string capitals = prefix_;
   for (char& c : capitals) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
   std::string result;
   const char* rest = code.data();
   for (const std::string_view name : names_in(code)) {
-    if (!catalogue().find(name)) continue;
-    result.append(rest, name.data()).append(name.starts_with('N') ? capitals : prefix);
+    result.append(rest, name.data()).append(name.starts_with('N') ? capitals : prefix_);
     rest = name.data() + kStemSize;
   }
   return result.append(rest, code.data() + code.size());
