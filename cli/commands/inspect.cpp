@@ -8,6 +8,7 @@
 #include "cli/model/steps.h"
 #include "cli/options/conversion.h"
 #include "cli/options/values.h"
+#include "nnplay/formula.hpp"
 
 namespace nnplay::cli {
 namespace {
@@ -102,7 +103,34 @@ void print_text(const Model& model, Player& player, std::optional<uint64_t> aren
   print_table(rows, "rllll");
 }
 
+std::string derive_formula(Arguments arguments, Notation notation) {
+  const std::string path = arguments.text("model");
+  if (has_extension(path, ".onnx")) {
+    // The layouts that are chosen for speed can hide the weights.
+    arguments.given.try_emplace("--optimize", std::vector<std::string>{"size"});
+    return formula(convert_to_bytes(arguments), notation);
+  }
+  open_model(arguments);  // for its messages, which name the file
+  const std::string bytes = read_file(path);
+  return formula(std::as_bytes(std::span(bytes)), notation);
+}
+
+void print_formula(const Arguments& arguments) {
+  if (arguments.has("--json")) throw UsageError("a formula is text or LaTeX; leave out --json");
+  // A switch that is given no value has "true".
+  const std::string value = arguments.text("--formula", "true");
+  if (value != "true" && value != "text" && value != "latex") {
+    throw UsageError("--formula: expected text or latex, got " + quote(value));
+  }
+  const bool latex = value == "latex" || arguments.has("--latex");
+  const std::string page = derive_formula(arguments, latex ? Notation::Latex : Notation::Text);
+  std::vector<std::string> lines = split(page, '\n');
+  for (std::string& line : lines) line = printable(line);
+  fmt::print("{}", join(lines, "\n"));
+}
+
 void inspect_model(const Arguments& arguments) {
+  if (arguments.has("--formula") || arguments.has("--latex")) return print_formula(arguments);
   const Model model = open_model(arguments);
   Player player(model);
   const std::optional<uint64_t> arena = prepare_typical(model, player);
@@ -119,7 +147,9 @@ Command inspect_command() {
               {{"model", "MODEL",
                 "A .nnp file, or an .onnx file to convert in memory with the options below",
                 Occurs::Required},
-               json_option()}),
+               json_option(),
+               {"--formula", "", "Print a small network as simplified equations"},
+               {"--latex", "", "The same in LaTeX; also --formula=latex"}}),
           .run = inspect_model};
 }
 
