@@ -9,7 +9,7 @@ Command describe() {
           .summary = "Compiles ONNX models into .nnp files, and runs them on the CPU.",
           .example = "nnplay convert model.onnx -o model.nnp\n  nnplay run model.nnp --input x.npy",
           .subcommands = {convert_command(), run_command(), verify_command(), inspect_command(),
-                          operators_command()}};
+                          codegen_command(), operators_command()}};
 }
 
 }  // namespace

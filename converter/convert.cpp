@@ -19,20 +19,16 @@ namespace nnplay {
 namespace converter {
 namespace {
 
-struct Compiled {
-  Program program;
-  Interface interface;
-  ConvertSummary summary;
-};
-
 std::function<void(double)> stage(const ConvertOptions& options, const char* name) {
   if (!options.progress) return nullptr;
   options.progress(name, 0);
   return [&options, name](double fraction) { options.progress(name, fraction); };
 }
 
+}  // namespace
+
 Compiled compile(const std::string& path, const ConvertOptions& options,
-                 const AfterPasses& after_passes) {
+                 const AfterPasses& after_passes, const std::optional<Target>& target) {
   Compiled compiled;
   auto& [program, interface, summary] = compiled;
 
@@ -72,13 +68,15 @@ Compiled compile(const std::string& path, const ConvertOptions& options,
     optimise(*graph, summary.rewrites);
   }
 
-  program = finish(*graph, options, summary, [&] {
+  program = finish(*graph, options, summary, target, [&] {
     if (after_passes) after_passes(model, *graph, interface);
     stage(options, "planning");
   });
   if (trials) complete_report(program, *trials, options, *summary.compact);
   return compiled;
 }
+
+namespace {
 
 /// Compiles, and lets `write` make the file.
 template <class Write>
@@ -98,7 +96,7 @@ ConvertSummary convert_with(const std::string& path, const ConvertOptions& optio
 }  // namespace
 
 Program finish(Graph& graph, const ConvertOptions& options, ConvertSummary& summary,
-               const std::function<void()>& before_lowering) {
+               const std::optional<Target>& target, const std::function<void()>& before_lowering) {
   if (options.optimize == Optimize::None) {
     remove_dead_nodes(graph);
     decode_weights(graph);
@@ -108,7 +106,8 @@ Program finish(Graph& graph, const ConvertOptions& options, ConvertSummary& summ
   if (before_lowering) before_lowering();
 
   narrow_weights(graph, options, summary);
-  Program program = lower(graph, options.optimize == Optimize::Speed ? Target{} : Target::plain());
+  Program program = lower(
+      graph, target.value_or(options.optimize == Optimize::Speed ? Target{} : Target::plain()));
   const PlanSummary memory = plan(program);
   summary.arena_bytes = memory.arena_bytes;
   summary.live_bytes = memory.live_bytes;

@@ -2,21 +2,32 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "converter/emit/interface.h"
+#include "converter/lower/lower.h"
 #include "converter/onnx/model.h"
 #include "nnplay/converter.hpp"
 
 namespace nnplay::converter {
 
-struct Program;
+struct Compiled {
+  Program program;
+  Interface interface;
+  ConvertSummary summary;
+};
 
 /// May add outputs, to the graph and the interface alike. The fusions have been decided by then.
 using AfterPasses = std::function<void(const OnnxModel& model, Graph& graph, Interface& interface)>;
 
+/// From an ONNX file to a planned program. By default the target is the player.
+Compiled compile(const std::string& path, const ConvertOptions& options,
+                 const AfterPasses& after_passes, const std::optional<Target>& target = {});
+
 /// The end of the pipeline: from a graph that is optimised, if the options want that, to a planned
 /// program.
 Program finish(Graph& graph, const ConvertOptions& options, ConvertSummary& summary,
+               const std::optional<Target>& target = {},
                const std::function<void()>& before_lowering = {});
 
 /// convert_to_memory, which calls `after_passes` if there is one.

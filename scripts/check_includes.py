@@ -16,6 +16,8 @@ LAYOUTS = (
     "schema/map_op.h",
     "schema/element_type.h",
 )
+# Generated C spells each element-wise function as the kernels do.
+FORMULAS = "kernels/portable/formulas.h"
 FLATBUFFERS = ("flatbuffers/",)
 
 # Beside its own headers and the system's, a folder may include those that begin like this.
@@ -24,7 +26,7 @@ MAY_USE: dict[str, tuple[str, ...]] = {
     "schema": FLATBUFFERS,
     "kernels": (*LAYOUTS, "xsimd/"),
     "src": (*PLAYER_API, *FLATBUFFERS, "schema/", "kernels/"),
-    "converter": (*PUBLIC, *FLATBUFFERS, "schema/", "fmt/", "nlohmann/", "protozero/"),
+    "converter": (*PUBLIC, *FLATBUFFERS, "schema/", "fmt/", "nlohmann/", "protozero/", FORMULAS),
     "cli": (*PUBLIC, "CLI/", "fmt/", "nlohmann/", "libexif/"),
     "examples": PUBLIC,
     "bench": (*PUBLIC, *LAYOUTS, "kernels/", "tests/kernels/", "benchmark/"),

@@ -6,6 +6,7 @@
 namespace nnplay::cli {
 
 Command convert_command();
+Command codegen_command();
 Command run_command();
 Command verify_command();
 Command inspect_command();

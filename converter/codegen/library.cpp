@@ -76,6 +76,8 @@ class Catalogue {
 
   const Definition& operator[](size_t index) const { return definitions_[index]; }
 
+  bool has(std::string_view name) const { return owners_.contains(key_of(name)); }
+
   size_t find(std::string_view name) const {
     const auto found = owners_.find(key_of(name));
     if (found == owners_.end()) throw std::logic_error("no kernel defines " + std::string(name));
@@ -130,6 +132,8 @@ std::string Library::use(std::string_view code) {
   for (const std::string_view name : names_in(code)) add(catalogue().find(name));
   return renamed(code);
 }
+
+bool Library::defines(std::string_view name) { return catalogue().has(name); }
 
 void Library::add(size_t definition) {
   if (!used_.insert(definition).second) return;

@@ -86,6 +86,15 @@ void check_finite(const Sample& sample, const char* input, const Array& array) {
 
 }  // namespace
 
+Sample seeded_sample(const Model& model, size_t index) {
+  std::mt19937 random(index);
+  Sample sample{"seeded", {}};
+  for (size_t i = 0; i < model.input_count(); ++i) {
+    sample.inputs.push_back(seeded_input(model.input(i), random));
+  }
+  return sample;
+}
+
 Trials::Trials(const Graph& graph, Interface interface, const ConvertOptions& options)
     : interface_(std::move(interface)), options_(options), samples_(options.calibration) {
   const Program program = trial_program(*copy_graph(graph).graph, in_float32(options));
@@ -118,14 +127,7 @@ void Trials::check_samples() {
 }
 
 void Trials::try_seeded_samples() {
-  samples_ = [](const Model& model, size_t index) {
-    std::mt19937 random(index);
-    Sample sample{"seeded", {}};
-    for (size_t i = 0; i < model.input_count(); ++i) {
-      sample.inputs.push_back(seeded_input(model.input(i), random));
-    }
-    return sample;
-  };
+  samples_ = seeded_sample;
   try {
     Player player(*reference_);
     for (size_t i = 0; i < kSeededSamples; ++i)

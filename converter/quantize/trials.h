@@ -20,6 +20,9 @@ struct Observation {
   bool operator==(const Observation&) const = default;
 };
 
+/// Made-up inputs, at their typical sizes.
+Sample seeded_sample(const Model& model, size_t index);
+
 class Trials {
  public:
   /// Converts a copy of `graph` as it is, the reference, and checks the samples against that.

@@ -1,0 +1,127 @@
+#include "converter/codegen/bounds.h"
+
+#include <algorithm>
+
+#include "converter/graph/polynomial.h"
+
+namespace nnplay::converter::codegen {
+namespace {
+
+/// No context has room for more, so a higher bound is as good as none.
+constexpr int64_t kHighestBound = INT32_MAX;
+/// A bound may rest on that of a symbol which is set later, as around a loop.
+constexpr int kRounds = 3;
+
+Dim applied(Atom::Kind kind, const std::vector<Dim>& operands) {
+  using enum Atom::Kind;
+  if (kind == Div) return floor_div(operands[0], operands[1]);
+  if (kind == Negative) return less(operands[0], 0);
+  if (kind == Zero) return equal(operands[0], 0);
+  if (kind == Max) return max(operands);
+  Dim result = operands[0];
+  for (size_t i = 1; i < operands.size(); ++i) {
+    result = kind == Min ? min(result, operands[i]) : broadcast(result, operands[i]);
+  }
+  return result;
+}
+
+}  // namespace
+
+const Symbol& symbol_of(const Dim& dim) { return atom_of(dim, Atom::Kind::Symbol)->symbol; }
+
+Bounds::Bounds(const Program& program) {
+  for (int round = 0; round < kRounds; ++round) {
+    for (const Segment& segment : program.segments) {
+      for (const Step& step : segment.steps) {
+        for (const Dim& symbol : step.defines) {
+          if (symbol.is_constant() || segment.next == Segment::kEnd) continue;
+          bound_by_checks(symbol, program.segments[segment.next].checks);
+        }
+      }
+      for (const Segment::Move& move : segment.moves) bound_by_moves(move.symbol, program);
+    }
+  }
+}
+
+Dim Bounds::tightened(const Dim& dim) const {
+  if (dim.is_constant() || symbols_.empty()) return dim;
+  if (const auto known = tightened_.find(dim); known != tightened_.end()) return known->second;
+  Dim sum;
+  for (const Term& term : dim.polynomial()->terms) {
+    Dim product = term.coefficient;
+    for (const auto& atom : term.factors) {
+      if (atom->kind == Atom::Kind::Symbol) {
+        const auto narrower = symbols_.find(atom->symbol.id);
+        product *= narrower == symbols_.end() ? Dim(atom->symbol) : narrower->second;
+        continue;
+      }
+      std::vector<Dim> operands = atom->operands;
+      for (Dim& operand : operands) operand = tightened(operand);
+      product *= applied(atom->kind, operands);
+    }
+    sum += product;
+  }
+  return tightened_[dim] = sum;
+}
+
+void Bounds::assume(const Dim& symbol, int64_t min, int64_t max) {
+  Symbol narrower = symbol_of(symbol);
+  narrower.min = min;
+  narrower.max = max;
+  narrower.typical = std::clamp(narrower.typical, min, max);
+  symbols_[narrower.id] = Dim(narrower);
+  tightened_.clear();
+}
+
+bool Bounds::is_false_within(const Dim& condition, const Dim& symbol, int64_t min, int64_t max) {
+  const Dim before = tightened(symbol);
+  assume(symbol, min, max);
+  const bool is_false = tightened(condition) == 0;
+  assume(symbol, before.min(), before.max());
+  return is_false;
+}
+
+std::optional<int64_t> Bounds::last_allowed(const Dim& condition, const Dim& symbol) {
+  if (!is_false_within(condition, symbol, kHighestBound, kUnbounded)) return {};
+  int64_t allowed = std::max<int64_t>(min(symbol), 0);
+  for (int64_t refused = kHighestBound; refused - allowed > 1;) {
+    const int64_t middle = allowed + (refused - allowed) / 2;
+    (is_false_within(condition, symbol, middle, kUnbounded) ? refused : allowed) = middle;
+  }
+  return allowed;
+}
+
+void Bounds::bound_by_checks(const Dim& symbol, const std::vector<Check>& checks) {
+  for (const Check& check : checks) {
+    if (min(symbol) < 0 && max(symbol) >= 0 &&
+        is_false_within(check.condition, symbol, min(symbol), -1)) {
+      assume(symbol, 0, max(symbol));
+    }
+    if (max(symbol) != kUnbounded) continue;
+    if (const auto last = last_allowed(check.condition, symbol)) assume(symbol, min(symbol), *last);
+  }
+}
+
+void Bounds::bound_by_moves(const Dim& symbol, const Program& program) {
+  if (max(symbol) != kUnbounded) return;
+  const int64_t least = min(symbol);
+  int64_t most = std::max<int64_t>(least, 0);
+  std::vector<Dim> values;
+  for (const Segment& segment : program.segments) {
+    for (const auto& [target, value] : segment.moves) {
+      if (target != symbol) continue;
+      // A counter goes one past the last value with which its loop repeats, and one more to leave.
+      const auto last =
+          value == symbol + 1 ? last_allowed(segment.condition, symbol) : std::nullopt;
+      values.push_back(last ? Dim(*last + 2) : value);
+      if (max(values.back()) != kUnbounded) most = std::max(most, max(values.back()));
+    }
+  }
+  // It holds by induction if no move leads out of it.
+  assume(symbol, least, most);
+  if (std::ranges::any_of(values, [&](const Dim& value) { return max(value) > most; })) {
+    assume(symbol, least, kUnbounded);
+  }
+}
+
+}  // namespace nnplay::converter::codegen

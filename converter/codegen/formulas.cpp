@@ -1,0 +1,53 @@
+// The element-wise formulas as C expressions. Their text is that which the portable kernels
+// compile.
+#include "kernels/portable/formulas.h"
+
+#include <map>
+
+#include "converter/codegen/library.h"
+#include "converter/codegen/step_writer.h"
+#include "converter/graph/error.h"
+
+namespace nnplay::converter::codegen {
+namespace {
+
+/// The formula as it is spelt, with T for the type and M(exp) for the function exp.
+std::string formula_text(schema::MapOp op) {
+#define NNP_CASE(name, formula) \
+  case schema::MapOp::name: return #formula;
+  switch (op) {
+    NNP_FLOAT_FORMULAS(NNP_CASE, T, M)
+    default: refuse("internal error: {} is not a function of floats", schema::EnumNameMapOp(op));
+  }
+}
+
+std::string math_function(const std::string& name, ElementType type) {
+  if (type == ElementType::F64) return name;
+  // The portable versions have no branches, so loops over them become vector code.
+  const std::string portable = "nnp_" + name;
+  return Library::defines(portable) ? portable : name + "f";
+}
+
+std::string operand(float value) {
+  const std::string text = literal(value);
+  return text.starts_with('-') ? "(" + text + ")" : text;
+}
+
+}  // namespace
+
+std::string float_formula(Library& library, schema::MapOp op, ElementType type, float alpha,
+                          float beta, const std::string& x, const std::string& y) {
+  const std::map<std::string, std::string> words = {
+      {"x", x}, {"y", y}, {"alpha", operand(alpha)}, {"beta", operand(beta)}, {"T", c_type(type)}};
+  std::string text = formula_text(op);
+  for (size_t at = text.find("M("); at != std::string::npos; at = text.find("M(", at)) {
+    const size_t end = text.find(')', at);
+    text.replace(at, end + 1 - at, math_function(text.substr(at + 2, end - at - 2), type));
+  }
+  return library.use(with_identifiers(text, [&](const std::string& word) {
+    const auto known = words.find(word);
+    return known == words.end() ? word : known->second;
+  }));
+}
+
+}  // namespace nnplay::converter::codegen

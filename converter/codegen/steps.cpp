@@ -1,0 +1,30 @@
+// The kinds of step that have a rule.
+#include "converter/codegen/layer_steps.h"
+#include "converter/codegen/step_writer.h"
+#include "converter/graph/error.h"
+
+namespace nnplay::converter::codegen {
+
+// LoadRegisters has no function of its own, since it sets variables of `run`.
+// clang-format off
+#define NNP_STEPS(X) \
+  X(Copy) X(Map) X(Random) X(StoreRegisters) X(Reduce) X(Prefix) X(Gather) X(Scatter) \
+  X(Sort) X(Compact) X(Nms) NNP_LAYER_STEPS(X)
+// clang-format on
+
+#define NNP_DECLARE(Kind) \
+  template <>             \
+  void write_step(StepWriter&, const schema::Kind##T&);
+NNP_STEPS(NNP_DECLARE)
+
+void write_any_step(StepWriter& writer) {
+  const Step& step = writer.step();
+#define NNP_DISPATCH(Kind) \
+  if (const auto* operation = step.operation.As##Kind()) return write_step(writer, *operation);
+  NNP_STEPS(NNP_DISPATCH)
+  refuse("node \"{}\": generated C has no {} step; use the player",
+         step.origins.empty() ? "" : step.origins[0],
+         schema::EnumNameOperation(step.operation.type));
+}
+
+}  // namespace nnplay::converter::codegen

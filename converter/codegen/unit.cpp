@@ -1,0 +1,158 @@
+#include "converter/codegen/unit.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <set>
+
+#include "converter/graph/error.h"
+
+namespace nnplay::converter::codegen {
+namespace {
+
+/// With the prefixes and suffixes around it, about the 63 characters that C99 tells apart.
+constexpr size_t kLongestStem = 32;
+/// Far beyond any context, and far from overflow.
+constexpr int64_t kHighestBound = int64_t{1} << 40;
+
+/// `role` keeps a name apart from keywords and from the macros of the C library.
+std::string identifier_for(const char* role, const std::string& name,
+                           std::set<std::string>& taken) {
+  std::string stem = std::string(role) + "_";
+  for (const char c : name) {
+    const bool fits = (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+    if (stem.size() < kLongestStem && (fits || stem.back() != '_')) stem += fits ? c : '_';
+  }
+  if (stem.back() == '_') stem.pop_back();
+  if (stem == role) stem += "_tensor";
+  std::string identifier = stem;
+  for (int number = 2; !taken.insert(upper_case(identifier)).second; ++number) {
+    identifier = fmt::format("{}_{}", stem, number);
+  }
+  return identifier;
+}
+
+void check_fixed(const Port& port, const Shape& shape) {
+  if (is_static(shape)) return;
+  std::vector<int64_t> example;
+  std::string named;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    example.push_back(shape[axis].typical());
+    if (shape[axis].is_constant() || axis >= port.axis_names.size()) continue;
+    if (port.axis_names[axis].empty() || !named.empty()) continue;
+    named = fmt::format(" or --dim {}={}", port.axis_names[axis], example.back());
+  }
+  refuse(
+      "input \"{0}\" has the shape {1}, and generated C needs every size fixed; give it, as in "
+      "--shape {0}={2}{3}",
+      port.name, to_string(shape), fmt::join(example, "x"), named);
+}
+
+}  // namespace
+
+Unit::Unit(const Program& lowered, const Interface& interface, const std::string& name)
+    : program(lowered),
+      prefix(name),
+      node_names(interface.node_names),
+      library(name),
+      bounds(lowered),
+      storage(lowered, name),
+      sizes(bounds, library, run, fail(Failure::Size)) {
+  std::set<std::string> taken;
+  const auto named = [&](const char* role, const std::string& tensor, const View& view) {
+    return NamedTensor{tensor, identifier_for(role, tensor, taken), view,
+                       bound(element_count(view.shape))};
+  };
+  for (size_t i = 0; i < program.inputs.size(); ++i) {
+    check_fixed(interface.inputs[i], program.inputs[i].shape);
+    subject = fmt::format("input \"{}\"", interface.inputs[i].name);
+    inputs.push_back(named("in", interface.inputs[i].name, program.inputs[i]));
+  }
+  for (const State& state : program.states) {
+    if (bounds.max(element_count(state.value.shape)) == kUnbounded) {
+      refuse(
+          "state \"{0}\" can grow without end, and generated C has no heap; bound its axis with "
+          "--dim NAME=0..512, or with a range in --shape {0}=...",
+          state.name);
+    }
+    subject = fmt::format("state \"{}\"", state.name);
+    states.push_back(named("state", state.name, state.value));
+  }
+  for (size_t i = 0; i < program.outputs.size(); ++i) {
+    subject = fmt::format("output \"{}\"", interface.outputs[i].name);
+    outputs.push_back(named("out", interface.outputs[i].name, program.outputs[i]));
+  }
+}
+
+std::string Unit::macro(std::string_view suffix) const {
+  return upper_case(fmt::format("{}_{}", prefix, suffix));
+}
+
+std::string Unit::title(const Step& of) const {
+  const char* kind = schema::EnumNameOperation(of.operation.type);
+  if (!node_names || of.origins.empty()) return kind;
+  return comment_text(fmt::format("{}: {}", kind, fmt::join(of.origins, ", ")));
+}
+
+std::string Unit::fail(Failure failure) const {
+  constexpr const char* kNames[] = {"OK", "ERROR_CHECK", "ERROR_INDEX", "ERROR_SIZE"};
+  return fmt::format("return {};", macro(kNames[static_cast<int>(failure)]));
+}
+
+int64_t Unit::bound(const Dim& size) const {
+  const int64_t most = bounds.max(size);
+  if (most <= kHighestBound) return std::max<int64_t>(most, 0);
+  std::set<std::string> causes;
+  for (const Symbol* symbol : size.symbols()) {
+    if (bounds.max(Dim(*symbol)) == kUnbounded || bounds.min(Dim(*symbol)) == -kUnbounded) {
+      causes.insert(symbol->name.empty() ? "a computed size" : symbol->name);
+    }
+  }
+  if (causes.empty()) refuse("{} is too large for generated C; use the player", subject);
+  refuse(
+      "{}: its size depends on {}, which has no bound, and generated C has no heap; freeze the "
+      "input that decides it with --const, or cut the model before it with --outputs",
+      subject, fmt::join(causes, " and "));
+}
+
+int64_t Unit::capacity(int buffer) const {
+  const Buffer& memory = program.buffers[buffer];
+  int64_t most = bound(memory.bytes);
+  if (memory.memory != Memory::Variable) return most;
+  // One that has no bound is checked as the program runs.
+  for (const Segment& segment : program.segments) {
+    for (const auto& [variable, bytes] : segment.reservations) {
+      if (variable == memory.block && bounds.max(bytes) <= kHighestBound) {
+        most = std::max(most, bounds.max(bytes));
+      }
+    }
+  }
+  return most;
+}
+
+std::string Unit::address(const View& view) {
+  const Buffer& buffer = program.buffers[view.buffer];
+  const auto state = std::ranges::find(states, view.buffer,
+                                       [](const NamedTensor& each) { return each.view.buffer; });
+  std::string start;
+  const auto cast_from = [&](ElementType type, const char* qualifier) {
+    if (std::string_view(c_type(type)) == c_type(view.type)) return;
+    start = fmt::format("({}{} *){}", qualifier, c_type(view.type), start);
+  };
+  if (buffer.memory == Memory::Weights) {
+    start = storage.weights(view.buffer, view.type);
+  } else if (buffer.memory == Memory::Input) {
+    start = fmt::format("input{}", buffer.block);
+    cast_from(inputs[buffer.block].view.type, "const ");
+  } else if (state != states.end()) {
+    start = "context->" + state->identifier;
+    cast_from(state->view.type, "");
+  } else {
+    start = storage.buffer(view.buffer, view.type, capacity(view.buffer));
+  }
+  // A view of nothing may begin anywhere, and C allows no pointer outside an array.
+  if (view.offset == 0 || element_count(view.shape) == 0) return start;
+  return fmt::format("{} + {}", start, sizes.of(view.offset));
+}
+
+}  // namespace nnplay::converter::codegen
