@@ -324,6 +324,23 @@ void nnp_player_trim(nnp_player* player) {
   if (player != nullptr) player->trim();
 }
 
+void nnp_player_reset_states(nnp_player* player) {
+  if (player != nullptr) player->reset_states();
+}
+
+const int64_t* nnp_player_state_shape(const nnp_player* player, uint32_t index) {
+  return player ? player->state_shape(index) : nullptr;
+}
+
+nnp_error* nnp_player_read_state(nnp_player* player, uint32_t index, void* data,
+                                 uint64_t byte_size) {
+  return guarded([&] { not_null(player, "player")->read_state(index, data, byte_size); });
+}
+
+nnp_error* nnp_player_restore_state(nnp_player* player, uint32_t index, const nnp_tensor* value) {
+  return guarded([&] { not_null(player, "player")->restore_state(index, value); });
+}
+
 const nnp_step_profile* nnp_player_step_profile(nnp_player* player, uint32_t index) {
   if (player == nullptr) return nullptr;
   return guarded_or<const nnp_step_profile*>(nullptr, [&] { return player->step_profile(index); });

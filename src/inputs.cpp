@@ -135,7 +135,10 @@ void copy_pieces(std::byte* to, const std::byte* from, int64_t count, int64_t st
   }
 }
 
-void copy_strided(std::byte* to, const nnp_tensor& tensor, int element_size) {
+}  // namespace
+
+void copy_strided(std::byte* to, const nnp_tensor& tensor) {
+  const int64_t element_size = nnp_type_size(tensor.type);
   Loops<1> loops;
   for (uint32_t i = 0; i < tensor.rank; ++i) loops.push(tensor.shape[i], {tensor.byte_strides[i]});
   int64_t piece = element_size;
@@ -151,7 +154,12 @@ void copy_strided(std::byte* to, const nnp_tensor& tensor, int element_size) {
   });
 }
 
-}  // namespace
+int64_t check_tensor(const nnp_port& port, const nnp_tensor* tensor) {
+  const auto element_size = static_cast<int>(nnp_type_size(port.type));
+  const int64_t bytes = check_shape(port, tensor, element_size);
+  if (bytes > 0) check_data(port, *tensor, element_size, bytes);
+  return bytes;
+}
 
 Inputs::Inputs(const Model& model)
     : ports_(model.inputs()), first_size_register_(input_size_register(model.program(), 0)) {
@@ -229,7 +237,7 @@ void Inputs::stage(InputList tensors, Memories& memories) const {
     const Slot& slot = slots_[i];
     if (!slot.staged) continue;
     if (tensors[i]->byte_strides != nullptr) {
-      copy_strided(next, *tensors[i], slot.element_size);
+      copy_strided(next, *tensors[i]);
     } else {
       std::memcpy(next, tensors[i]->data, slot.bytes);
     }

@@ -11,6 +11,12 @@ namespace nnplay::player {
 
 using InputList = std::span<const nnp_tensor* const>;
 
+/// Throws unless the tensor and its data suit the port. Returns its size in bytes when dense.
+int64_t check_tensor(const nnp_port& port, const nnp_tensor* tensor);
+
+/// Makes a dense copy of a tensor that has strides and is not empty.
+void copy_strided(std::byte* to, const nnp_tensor& tensor);
+
 class Inputs {
  public:
   explicit Inputs(const Model& model);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "schema/file_header.h"
+#include "src/fields.h"
 #include "src/message.h"
 #include "src/platform/pages.h"
 
@@ -31,8 +32,12 @@ Memories::Memories(const Model& model, const nnp_player_options& options)
     : options_(options),
       first_input_(variable_block(model.program().variables())),
       data_(first_input_ + model.inputs().size(), nowhere()),
-      blocks_(data_.size()) {
+      blocks_(data_.size()),
+      holds_state_(data_.size()) {
   check_options(options);
+  for (const schema::State* state : items(model.program().states())) {
+    holds_state_[variable_block(state->variable())] = true;
+  }
   data_[0] = nullptr;
   data_[kWeights] = const_cast<std::byte*>(model.weights().data());
   blocks_[kWeights].size = std::ssize(model.weights());
@@ -40,6 +45,10 @@ Memories::Memories(const Model& model, const nnp_player_options& options)
     data_[kArena] = static_cast<std::byte*>(options.arena);
     blocks_[kArena].capacity = std::min<uint64_t>(options.arena_size, INT64_MAX);
   }
+}
+
+Memories::~Memories() {
+  for (uint32_t block = kScratch; block < first_input_; ++block) release(block);
 }
 
 uint32_t Memories::block_of(const schema::Operand& operand) const {
@@ -125,7 +134,9 @@ void Memories::touch_pages() {
 }
 
 void Memories::trim() {
-  for (uint32_t block = kScratch; block < first_input_; ++block) release(block);
+  for (uint32_t block = kScratch; block < first_input_; ++block) {
+    if (!holds_state_[block]) release(block);
+  }
 }
 
 }  // namespace nnplay::player

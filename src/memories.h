@@ -24,7 +24,7 @@ class Memories {
 
   Memories(const Model& model, const nnp_player_options& options);
   Memories(const Memories&) = delete;
-  ~Memories() { trim(); }
+  ~Memories();
 
   static uint32_t variable_block(uint32_t variable) { return kArena + 1 + variable; }
   uint32_t input_block(uint32_t input) const { return first_input_ + input; }
@@ -58,6 +58,7 @@ class Memories {
   /// Including the caller's arena.
   uint64_t held_bytes() const;
   void touch_pages();
+  /// Releases all but the states.
   void trim();
 
  private:
@@ -81,6 +82,7 @@ class Memories {
   uint32_t first_input_;
   std::vector<std::byte*> data_;
   std::vector<Block> blocks_;
+  std::vector<bool> holds_state_;
   uint64_t allocated_ = 0;
 };
 

@@ -75,6 +75,7 @@ Player::Player(std::shared_ptr<const Model> model, std::shared_ptr<ThreadPool> p
       run_symbols_(symbols_set_by_runs(model_->program())),
       inputs_(*model_),
       outputs_(*model_),
+      states_(*model_),
       frame_{.kernels = &machine_.kernels,
              .blocks = memories_.table(),
              .registers = registers_.data()} {
@@ -105,6 +106,8 @@ void Player::run(InputList inputs, const nnp_run_options& options) {
   const auto buffers = output_buffers(options, model_->outputs().size());
   const RunMonitor monitor(options);
   inputs_.accept(inputs, registers_, memories_);
+  states_.check_intact();
+  states_.enter(registers_, memories_);
 
   const FloatMode mode;
   const PoolLease lease(pool_.get());
@@ -112,9 +115,15 @@ void Player::run(InputList inputs, const nnp_run_options& options) {
   Contents arena = Contents::Discard;
   for (uint32_t next = 0; next < segments_.size(); arena = Contents::Keep) {
     Segment& segment = enter(next, arena);
-    segment.run(frame_, monitor);
+    try {
+      segment.run(frame_, monitor);
+    } catch (...) {
+      if (&segment == &segments_.back()) states_.lose_those_written_by(segment);
+      throw;
+    }
     next = segment.leave(registers_);
   }
+  states_.leave(registers_, memories_);
 
   outputs_.publish(registers_, memories_, /*with_data=*/true);
   if (!buffers.empty()) outputs_.copy_to(buffers);
@@ -123,21 +132,42 @@ void Player::run(InputList inputs, const nnp_run_options& options) {
 void Player::prepare(InputList inputs) {
   start();
   inputs_.accept_shapes(inputs, registers_, memories_);
+  states_.enter(registers_, memories_);
 
   const FloatMode mode;
+  const bool ends = rehearse();
+  if (ends) rehearse_last_run();
+  memories_.touch_pages();
+
+  if (ends) {
+    outputs_.publish(registers_, memories_, /*with_data=*/false);
+  } else {
+    outputs_.publish_fixed_shapes();
+  }
+}
+
+bool Player::rehearse() {
   uint32_t next = 0;
   for (int count = 0; next < segments_.size() && count < kMaxPreparedSegments; ++count) {
     Segment& segment = enter(next, Contents::Discard);
     if (segment.loads_registers()) break;
     next = segment.leave(registers_);
   }
-  memories_.touch_pages();
+  return next >= segments_.size();
+}
 
-  if (next < segments_.size()) {
-    outputs_.publish_fixed_shapes();
-  } else {
-    outputs_.publish(registers_, memories_, /*with_data=*/false);
+void Player::rehearse_last_run() {
+  if (!states_.skip_to_last_run(registers_)) return;
+  try {
+    rehearse();
+  } catch (const Error& error) {
+    // An input, such as a mask, may have to grow with the state. Its shape is then not prepared
+    // for.
+    if (error.code != NNP_INVALID_INPUT) throw;
   }
+  run_symbols_.restore(registers_);
+  states_.enter(registers_, memories_);
+  rehearse();
 }
 
 void Player::bind(Segment& segment, Contents arena) {

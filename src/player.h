@@ -11,6 +11,7 @@
 #include "src/model.h"
 #include "src/outputs.h"
 #include "src/segment.h"
+#include "src/states.h"
 
 namespace nnplay::player {
 
@@ -27,6 +28,15 @@ class Player {
   void run(InputList inputs, const nnp_run_options& options);
   const nnp_tensor* output(uint32_t index) const { return outputs_.get(index); }
 
+  void reset_states() { states_.reset(); }
+  const int64_t* state_shape(uint32_t index) const { return states_.shape(index); }
+  void read_state(uint32_t index, void* data, uint64_t byte_size) {
+    states_.read(index, data, byte_size, memories_);
+  }
+  void restore_state(uint32_t index, const nnp_tensor* value) {
+    states_.restore(index, value, memories_);
+  }
+
   uint64_t arena_bytes() const { return arena_bytes_; }
   uint64_t memory_bytes() const { return memories_.held_bytes(); }
   void trim();
@@ -35,6 +45,10 @@ class Player {
 
  private:
   void start();
+  /// Binds the segments that a run would enter. False if the way to the end depends on data.
+  bool rehearse();
+  /// After a rehearsal, reserves what the runs will need until a growing state reaches its bound.
+  void rehearse_last_run();
   /// `arena` says whether earlier segments of this run have left anything there.
   Segment& enter(uint32_t index, Memories::Contents arena);
   void bind(Segment& segment, Memories::Contents arena);
@@ -50,6 +64,7 @@ class Player {
   Snapshot run_symbols_;
   Inputs inputs_;
   Outputs outputs_;
+  States states_;
   std::vector<Segment> segments_;
   Frame frame_;
   /// The most that any binding has asked for. The scratch is this, then each thread's own.

@@ -48,6 +48,13 @@ std::vector<int64_t> initial_registers(const schema::Program& program) {
   return registers;
 }
 
+int64_t first_value(const schema::Program& program, uint32_t index) {
+  int64_t value = 0;
+  std::copy_n(program.registers()->Data() + index * sizeof value, sizeof value,
+              reinterpret_cast<uint8_t*>(&value));
+  return value;
+}
+
 bool evaluate(const schema::Segment& segment, std::span<int64_t> registers) {
   bool overflowed = false;
   for (const schema::RegisterInstruction* instruction : items(segment.code())) {

@@ -183,18 +183,31 @@ void Segment::bind_steps(const Machine& machine, const OperandScope& scope) {
 
 void Segment::run(const Frame& frame, const RunMonitor& monitor) {
   if (monitor.active()) return run_monitored(frame, monitor);
+  begun_ = steps_.size();
   auto call = calls_.cbegin();
   try {
     for (const auto end = calls_.cend(); call != end; ++call) call->step->run(frame);
   } catch (const Error& error) {
+    begun_ = call->index + 1;
     blame(call->index, error);
   }
 }
 
+bool Segment::has_written(uint32_t variable) const {
+  for (uint32_t index = 0; index < begun_; ++index) {
+    for (const schema::Operand* write : items(table_.steps()->Get(index)->writes())) {
+      if (write->memory() == schema::Memory::Variable && write->block() == variable) return true;
+    }
+  }
+  return false;
+}
+
 void Segment::run_monitored(const Frame& frame, const RunMonitor& monitor) {
+  begun_ = 0;
   if (calls_.empty()) monitor.stop_if_asked();  // a loop may have no steps
   for (const auto& [step, index] : calls_) {
     monitor.stop_if_asked();
+    begun_ = index + 1;
     const uint64_t start = monitor.profiling() ? RunMonitor::now_ns() : 0;
     try {
       step->run(frame);

@@ -45,6 +45,8 @@ class Segment {
   const Needs& needs() const { return needs_; }
 
   void run(const Frame& frame, const RunMonitor& monitor);
+  /// After a run that failed, whether a step that writes to this variable had begun.
+  bool has_written(uint32_t variable) const;
 
   /// Makes the moves, and returns the number of the next segment.
   uint32_t leave(std::span<int64_t> registers) {
@@ -96,6 +98,8 @@ class Segment {
   Needs needs_;
   /// The steps that have something to write.
   std::vector<Call> calls_;
+  /// How many steps the last run may have begun.
+  uint32_t begun_ = 0;
 };
 
 }  // namespace nnplay::player

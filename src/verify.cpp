@@ -1,6 +1,7 @@
 #include "src/verify.h"
 
 #include <algorithm>
+#include <vector>
 
 #include "schema/element_type.h"
 #include "src/fields.h"
@@ -23,8 +24,9 @@ class IndexChecker {
       check_registers({axis->extent(), axis->stride()});
     }
     for (const schema::Port* input : list(program_.inputs())) check_input(*input);
-    for (const schema::Port* output : list(program_.outputs())) check_output(*output);
+    holds_state_.resize(program_.variables());
     for (const schema::State* state : list(program_.states())) check_state(*state);
+    for (const schema::Port* output : list(program_.outputs())) check_output(*output);
     for (const schema::Segment* segment : list(program_.segments())) check_segment(*segment);
   }
 
@@ -99,6 +101,8 @@ class IndexChecker {
     require(value != nullptr && writable(value->memory()),
             "an output must be in the arena or a variable");
     check_operand(*value);
+    require(value->memory() != Memory::Variable || !holds_state_[value->block()],
+            "an output cannot lie in a state");
     require(value->type() == port.type() && value->rank() == port.shape()->size(),
             "an output must have its port's type and rank");
   }
@@ -106,6 +110,8 @@ class IndexChecker {
   void check_state(const schema::State& state) {
     check_input(*state.port());
     check_variable(state.variable());
+    require(!holds_state_[state.variable()], "states cannot share a variable");
+    holds_state_[state.variable()] = true;
     require(state.outer_axis() < std::max(state.port()->shape()->size(), 1U),
             "a state's outer axis must exist");
     if (const schema::Operand* first = state.first()) {
@@ -171,6 +177,7 @@ class IndexChecker {
 
   const schema::Program& program_;
   int64_t items_left_;
+  std::vector<bool> holds_state_;
 };
 
 }  // namespace
