@@ -140,10 +140,12 @@ def library() -> c.CDLL:
         "model_free": [None, pointer],
         "model_input_count": [u32, pointer],
         "model_output_count": [u32, pointer],
+        "model_state_count": [u32, pointer],
         "model_step_count": [u32, pointer],
         "model_metadata_count": [u32, pointer],
         "model_input": [c.POINTER(_Port), pointer, u32],
         "model_output": [c.POINTER(_Port), pointer, u32],
+        "model_state": [c.POINTER(_Port), pointer, u32],
         "model_step": [c.POINTER(_Step), pointer, u32],
         "model_metadata_key": [text, pointer, u32],
         "model_metadata": [pointer, pointer, text, pointer],
@@ -151,9 +153,15 @@ def library() -> c.CDLL:
         "player_free": [None, pointer],
         "player_isa": [text, pointer],
         "player_arena_bytes": [c.c_uint64, pointer],
+        "player_memory_bytes": [c.c_uint64, pointer],
+        "player_trim": [None, pointer],
         "player_prepare": [pointer, pointer, pointer, u32],
         "player_run": [pointer, pointer, pointer, u32, pointer],
         "player_output": [c.POINTER(_Tensor), pointer, u32],
+        "player_reset_states": [None, pointer],
+        "player_state_shape": [c.POINTER(c.c_int64), pointer, u32],
+        "player_read_state": [pointer, pointer, u32, pointer, c.c_uint64],
+        "player_restore_state": [pointer, pointer, u32, pointer],
     }
     for name, (result, *arguments) in signatures.items():
         function = getattr(lib, f"nnp_{name}")
@@ -178,6 +186,18 @@ def dtype_of(code: int) -> np.dtype[Any]:
     return np.dtype(name)
 
 
+def _tensor_of(array: Array) -> _Tensor:
+    """A view of a dense array, which must outlive it."""
+    return _Tensor(
+        struct_size=c.sizeof(_Tensor),
+        type=TYPE_CODES[array.dtype.name],
+        data=array.ctypes.data,
+        byte_size=array.nbytes,
+        rank=array.ndim,
+        shape=(c.c_int64 * array.ndim)(*array.shape),
+    )
+
+
 class Model:
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
@@ -192,6 +212,10 @@ class Model:
     @functools.cached_property
     def outputs(self) -> list[Port]:
         return self._ports("output")
+
+    @functools.cached_property
+    def states(self) -> list[Port]:
+        return self._ports("state")
 
     @property
     def steps(self) -> list[Step]:
@@ -231,17 +255,7 @@ class Call:
     def __init__(self, player: "Player", feeds: Mapping[str, Array]) -> None:
         self._player = player  # these attributes keep alive what the arguments point to
         self._arrays = [np.asarray(feeds[port.name], order="C") for port in player.model.inputs]
-        self._tensors = [
-            _Tensor(
-                struct_size=c.sizeof(_Tensor),
-                type=TYPE_CODES[array.dtype.name],
-                data=array.ctypes.data,
-                byte_size=array.nbytes,
-                rank=array.ndim,
-                shape=(c.c_int64 * array.ndim)(*array.shape),
-            )
-            for array in self._arrays
-        ]
+        self._tensors = [_tensor_of(array) for array in self._arrays]
         inputs = (c.c_void_p * len(self._tensors))(*map(c.addressof, self._tensors))
         self.function: Callable[..., int | None] = library().nnp_player_run
         self.arguments = (player.handle, inputs, len(inputs), None)
@@ -268,6 +282,31 @@ class Player:
     @property
     def arena_bytes(self) -> int:
         return library().nnp_player_arena_bytes(self.handle)
+
+    @property
+    def memory_bytes(self) -> int:
+        return library().nnp_player_memory_bytes(self.handle)
+
+    def trim(self) -> None:
+        library().nnp_player_trim(self.handle)
+
+    def reset_states(self) -> None:
+        library().nnp_player_reset_states(self.handle)
+
+    def read_states(self) -> dict[str, Array]:
+        lib, states = library(), {}
+        for index, port in enumerate(self.model.states):
+            shape = lib.nnp_player_state_shape(self.handle, index)[: len(port.shape)]
+            array = states[port.name] = np.empty(shape, port.dtype)
+            _check(lib.nnp_player_read_state(self.handle, index, array.ctypes.data, array.nbytes))
+        return states
+
+    def restore_states(self, states: Mapping[str, Array]) -> None:
+        names = [port.name for port in self.model.states]
+        for name, value in states.items():
+            array = np.asarray(value, order="C")
+            tensor = c.byref(_tensor_of(array))
+            _check(library().nnp_player_restore_state(self.handle, names.index(name), tensor))
 
     def bind(self, feeds: Mapping[str, Array]) -> Call:
         return Call(self, feeds)

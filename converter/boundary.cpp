@@ -119,7 +119,7 @@ List channels_moved_last(List list) {
 }
 
 Operand add_input(Graph& graph, const OnnxModel& model, const Declaration& input,
-                  const ConvertOptions& options, Interface& interface) {
+                  const ConvertOptions& options, const Ties& ties, Interface& interface) {
   if (input.kind != "tensor") {
     refuse("it is {}, and only tensors can be passed; export the model with tensor inputs",
            input.kind.empty() ? "of no type" : "a " + input.kind);
@@ -127,9 +127,13 @@ Operand add_input(Graph& graph, const OnnxModel& model, const Declaration& input
   if (options.constants.contains(input.name)) {
     return frozen_input(graph, input, options.constants.at(input.name));
   }
-  Port& port = interface.inputs.emplace_back(Port{input.name});
+  Port described{input.name};
   const TensorType type{element_type_of(input.onnx_type),
-                        input_shape(graph, model, input, options, port)};
+                        input_shape(graph, model, input, options, described)};
+  if (is_state(options, input.name)) {
+    return {widened(add_state_input(graph, described, type, options, ties)).value, type.element};
+  }
+  Port& port = interface.inputs.emplace_back(described);
   Value value;
   if (options.images.contains(input.name)) {
     const TensorType computed{computed_type(type.element), type.shape};
@@ -155,8 +159,10 @@ void check_names(const OnnxModel& model, const ConvertOptions& options) {
       if (!name.empty() && !contains(dims, name)) dims.push_back(name);
     }
   }
+  std::vector<std::string> outputs;
+  for (const Declaration& output : model.outputs) outputs.push_back(output.name);
   std::vector<std::string> ports = inputs;
-  for (const Declaration& output : model.outputs) ports.push_back(output.name);
+  ports.insert(ports.end(), outputs.begin(), outputs.end());
 
   for (const auto& entry : options.shapes) check_name("--shape", entry.first, "inputs", inputs);
   for (const auto& entry : options.constants) check_name("--const", entry.first, "inputs", inputs);
@@ -165,17 +171,29 @@ void check_names(const OnnxModel& model, const ConvertOptions& options) {
   for (const std::string& name : options.channels_last) {
     check_name("--layout", name, "inputs and outputs", ports);
   }
+  for (const auto& [input, output] : options.states) {
+    check_name("--state", input, "inputs", inputs);
+    check_name("--state", output, "outputs", outputs);
+    if (std::ranges::count(options.states, input, &StatePair::input) > 1) {
+      refuse("--state names \"{}\" twice; an input can follow only one output", input);
+    }
+    if (options.constants.contains(input) || options.images.contains(input) ||
+        contains(options.channels_last, input)) {
+      refuse("\"{}\" is a state, so --const, --image and --layout cannot apply to it", input);
+    }
+  }
 }
 
 std::vector<Operand> add_inputs(Graph& graph, const OnnxModel& model, const ConvertOptions& options,
-                                Interface& interface) {
+                                const Ties& ties, Interface& interface) {
   std::vector<Operand> operands(model.inputs.size());
   for (int i = 0; i < std::ssize(operands); ++i) {
     // An input that only the part cut away by --outputs needed goes with it.
-    if (!options.outputs.empty() && model.graph->source().output(i).uses().empty()) continue;
+    const bool unused = model.graph->source().output(i).uses().empty();
+    if (!options.outputs.empty() && unused && !is_state(options, model.inputs[i].name)) continue;
     graph.cursor.origins = {model.inputs[i].name};
     try {
-      operands[i] = add_input(graph, model, model.inputs[i], options, interface);
+      operands[i] = add_input(graph, model, model.inputs[i], options, ties, interface);
     } catch (const ConvertError& error) {
       refuse("input \"{}\": {}", model.inputs[i].name, error.what());
     }
@@ -195,6 +213,10 @@ void add_outputs(Graph& graph, const OnnxModel& model, const ConvertOptions& opt
                results[i].sequence ? "a sequence" : "an empty optional");
       }
       Value value = cast(results[i].value, results[i].declared);
+      if (add_state_output(value, output.name, options) &&
+          !contains(options.outputs, output.name)) {
+        continue;
+      }
       Port port{output.name};
       // The declared shape is only a hint, and serves for nothing but the axes' names.
       if (output.shape && std::ssize(*output.shape) == value.rank()) {

@@ -6,6 +6,7 @@
 #include "converter/emit/interface.h"
 #include "converter/onnx/model.h"
 #include "converter/ops/call.h"
+#include "converter/state/pairs.h"
 #include "nnplay/converter.hpp"
 
 namespace nnplay::converter {
@@ -15,7 +16,7 @@ void check_names(const OnnxModel& model, const ConvertOptions& options);
 
 /// Gives `graph` the caller's inputs, and returns what the ONNX model's inputs are made of them.
 std::vector<Operand> add_inputs(Graph& graph, const OnnxModel& model, const ConvertOptions& options,
-                                Interface& interface);
+                                const Ties& ties, Interface& interface);
 
 void add_outputs(Graph& graph, const OnnxModel& model, const ConvertOptions& options,
                  const Results& results, Interface& interface);

@@ -5,10 +5,10 @@
 #include <new>
 #include <optional>
 
-#include "converter/boundary.h"
 #include "converter/emit/file.h"
+#include "converter/expand_model.h"
+#include "converter/graph/error.h"
 #include "converter/lower/lower.h"
-#include "converter/ops/expansion.h"
 #include "converter/passes/passes.h"
 #include "converter/plan/plan.h"
 #include "converter/quantize/compact.h"
@@ -34,16 +34,11 @@ Compiled compile(const std::string& path, const ConvertOptions& options,
 
   check_compact_options(options);
   stage(options, "reading");
-  const OnnxModel model = read_onnx(path, options.outputs);
-  check_names(model, options);
-  check_operators(model);
-  Placement placement(model, options);
-
-  auto graph = std::make_shared<Graph>();
-  const std::vector<Operand> inputs = add_inputs(*graph, model, options, interface);
-  Expansion expansion(model, placement, stage(options, "expanding"));
-  add_outputs(*graph, model, options, expansion.expand(*model.graph, *graph, inputs), interface);
-  summary.notices = placement.notices();
+  const OnnxModel model = read_model(path, options);
+  ExpandedModel expanded = expand_model(model, options, stage(options, "expanding"));
+  std::shared_ptr<Graph> graph = std::move(expanded.graph);
+  interface = std::move(expanded.interface);
+  summary.notices = std::move(expanded.notices);
   interface.metadata = options.metadata;
   interface.metadata.insert(model.metadata.begin(), model.metadata.end());
   interface.node_names = !options.strip;

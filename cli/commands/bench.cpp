@@ -5,6 +5,7 @@
 
 #include "cli/commands/commands.h"
 #include "cli/console/text.h"
+#include "cli/model/held_states.h"
 #include "cli/model/seeded_inputs.h"
 #include "cli/model/steps.h"
 #include "cli/model/timing.h"
@@ -160,15 +161,19 @@ void bench_model(const Arguments& arguments) {
     }
   };
 
+  const HeldStates states(model, report.inputs, sizes.dims);
+  const auto set_up = [&] { states.restore(player); };
+
+  set_up();
   const Stopwatch first_run;
   run();
   report.first_run_us = first_run.microseconds();
-  report.latency = measure_latency(seconds, run);
+  report.latency = measure_latency(seconds, run, set_up);
   report.peak_rss_bytes = peak_rss_bytes();
   // Profiled apart, so that reading the clock at each step does not count in the latency.
   if (arguments.has("--profile")) {
-    report.profiled_runs =
-        measure_latency(seconds, [&] { player.run(report.inputs, {.profile = 1}); }).runs;
+    const auto profile = [&] { player.run(report.inputs, {.profile = 1}); };
+    report.profiled_runs = measure_latency(seconds, profile, set_up).runs;
   }
   (arguments.has("--json") ? print_json : print_text)(model, player, report);
 }
@@ -176,17 +181,17 @@ void bench_model(const Arguments& arguments) {
 }  // namespace
 
 Command bench_command() {
-  return {
-      .name = "nnplay-bench",
-      .summary = "Times a .nnp file. Inputs that are not given are made from a fixed seed.",
-      .example = "nnplay-bench resnet18.nnp --dim batch=4 --threads 1 --profile",
-      .options = with_playing_options(
-          {{"--dim", "NAME=128", "A named dimension's size in the seeded inputs", Occurs::Repeated},
-           {"--shape", "NAME=1x3x224x224", "A seeded input's shape", Occurs::Repeated},
-           {"--seconds", "S", "How long to time (1)"},
-           {"--profile", "", "Time each step too, for as long again"},
-           json_option()}),
-      .run = bench_model};
+  return {.name = "nnplay-bench",
+          .summary = "Times a .nnp file. Inputs that are not given are made from a fixed seed.",
+          .example = "nnplay-bench resnet18.nnp --dim batch=4 --threads 1 --profile",
+          .options = with_playing_options(
+              {{"--dim", "NAME=128", "A named dimension's size in seeded inputs and states",
+                Occurs::Repeated},
+               {"--shape", "NAME=1x3x224x224", "A seeded input's shape", Occurs::Repeated},
+               {"--seconds", "S", "How long to time (1)"},
+               {"--profile", "", "Time each step too, for as long again"},
+               json_option()}),
+          .run = bench_model};
 }
 
 }  // namespace nnplay::cli

@@ -1,4 +1,4 @@
-// A model's inputs and outputs, spelt for people and for JSON.
+// A model's inputs, outputs and states, spelt for people and for JSON.
 #include "cli/model/ports.h"
 
 #include <fmt/core.h>
@@ -60,6 +60,8 @@ void print_ports(const Model& model) {
     rows.push_back(table_row("input", model.input(i)));
   for (size_t i = 0; i < model.output_count(); ++i)
     rows.push_back(table_row("output", model.output(i)));
+  for (size_t i = 0; i < model.state_count(); ++i)
+    rows.push_back(table_row("state", model.state(i)));
   print_table(rows, "lllll");
 }
 
@@ -68,7 +70,9 @@ Json::Object ports_to_json(const Model& model) {
   Json::List outputs(model.output_count());
   for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = to_json(model.input(i));
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = to_json(model.output(i));
-  return {{"inputs", inputs}, {"outputs", outputs}};
+  Json::List states(model.state_count());
+  for (size_t i = 0; i < states.size(); ++i) states[i] = to_json(model.state(i));
+  return {{"inputs", inputs}, {"outputs", outputs}, {"states", states}};
 }
 
 }  // namespace nnplay::cli

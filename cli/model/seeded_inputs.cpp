@@ -43,12 +43,13 @@ Array make_array(nnp_type type, const std::vector<int64_t>& shape, uint32_t seed
 
 void check_dims_exist(const Model& model, const Dims& dims) {
   std::set<std::string> names;
-  for (size_t i = 0; i < model.input_count(); ++i) {
-    const nnp_port& port = model.input(i);
+  const auto add_names = [&](const nnp_port& port) {
     for (const char* name : std::span(port.axis_names, port.rank)) {
       if (*name) names.insert(quote(name));
     }
-  }
+  };
+  for (size_t i = 0; i < model.input_count(); ++i) add_names(model.input(i));
+  for (size_t i = 0; i < model.state_count(); ++i) add_names(model.state(i));
   for (const auto& [name, size] : dims) {
     if (names.contains(quote(name))) continue;
     throw std::runtime_error(

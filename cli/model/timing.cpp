@@ -24,11 +24,13 @@ double quantile(const std::vector<double>& sorted, double share) {
 
 }  // namespace
 
-Latency measure_latency(double seconds, const std::function<void()>& run) {
+Latency measure_latency(double seconds, const std::function<void()>& run,
+                        const std::function<void()>& set_up) {
   Latency latency{.min_us = INFINITY};
   std::vector<double> samples;
   std::mt19937_64 random;
   for (const Stopwatch total; latency.runs < kMinRuns || total.microseconds() < seconds * 1e6;) {
+    if (set_up) set_up();
     const Stopwatch watch;
     run();
     const double time = watch.microseconds();

@@ -25,8 +25,10 @@ struct Latency {
   double p99_us = 0;
 };
 
-/// Calls `run` again and again for about `seconds`, and at least three times.
-Latency measure_latency(double seconds, const std::function<void()>& run);
+/// Calls `run` again and again for about `seconds`, and at least three times. `set_up` comes
+/// before each, and is not timed.
+Latency measure_latency(double seconds, const std::function<void()>& run,
+                        const std::function<void()>& set_up = {});
 
 /// The most memory that this program has had resident.
 uint64_t peak_rss_bytes();

@@ -74,6 +74,18 @@ std::vector<std::string> parse_channels_last(const Arguments& arguments) {
   return names;
 }
 
+/// In the order given, which numbers the states.
+std::vector<StatePair> parse_states(const Arguments& arguments) {
+  std::vector<StatePair> pairs;
+  for (const std::string& text : arguments.all("--state")) {
+    const Arguments one{{{"--state", {text}}}};
+    for (const auto& [input, output] : parse_assignments(one, "--state", "IN=OUT", Cut::AtFirst)) {
+      pairs.push_back({input, output});
+    }
+  }
+  return pairs;
+}
+
 constexpr Backend kBackends[] = {Backend::Auto, Backend::Native, Backend::OneDnn};
 
 std::vector<std::string> backend_names() { return {"auto", "native", "onednn"}; }
@@ -151,6 +163,9 @@ std::vector<Option> with_conversion_options(std::vector<Option> own) {
        "What the caller passes (rgb, or gray for one channel)"},
       {"--model-order", "rgb|bgr", "What the network was trained on (rgb)"},
       {"--meta", "KEY=VALUE|@FILE", "Store labels or anything else in the file", kRepeated},
+      {"--state", "IN=OUT", "Keep OUT as the next run's IN, from zeros; both leave the interface",
+       kRepeated},
+      {"--stream", "", "Keep every recurrent layer's state between runs"},
       {"--optimize", "speed|size|none", "size: no weight layout larger than the original (speed)"},
       {"--weights", join(weight_names(), "|"),
        "Store weights narrow, and compute in float32 (f32)"},
@@ -172,6 +187,8 @@ ConvertOptions parse_conversion_options(const Arguments& arguments) {
       .dims = parse_dims(arguments),
       .channels_last = parse_channels_last(arguments),
       .images = parse_images(arguments),
+      .states = parse_states(arguments),
+      .stream = arguments.has("--stream"),
       .metadata = parse_assignments(arguments, "--meta", "KEY=VALUE or KEY=@FILE", Cut::AtFirst),
       .optimize = kGoals[arguments.choice("--optimize", {"speed", "size", "none"})],
       .backend = kBackends[arguments.choice("--backend", backend_names())],

@@ -29,17 +29,19 @@ class Serializer {
     Offsets<schema::Port> outputs;
     Offsets<schema::Segment> segments;
     for (size_t i = 0; i < program_.inputs.size(); ++i) {
-      inputs.push_back(port(interface_.inputs[i], program_.inputs[i], true));
+      inputs.push_back(port(interface_.inputs[i], program_.inputs[i], Role::Input));
     }
     for (const Segment& each : program_.segments) {
       registers_.begin_segment();
       const Offsets<schema::Step> steps = steps_of(each);
       // The outputs' registers belong to the segment that ends the run.
       for (size_t i = 0; &each == &program_.segments.back() && i < program_.outputs.size(); ++i) {
-        outputs.push_back(port(interface_.outputs[i], program_.outputs[i], false));
+        outputs.push_back(port(interface_.outputs[i], program_.outputs[i], Role::Output));
       }
       segments.push_back(segment(each, steps));
     }
+    Offsets<schema::State> states;
+    for (const State& each : program_.states) states.push_back(state(each));
     Offsets<schema::Metadata> metadata;
     for (const auto& [key, value] : interface_.metadata) {
       const auto key_string = builder_.CreateString(key);
@@ -47,10 +49,10 @@ class Serializer {
           schema::CreateMetadata(builder_, key_string, builder_.CreateString(value)));
     }
     const std::string producer = std::string("nnplay ") + nnp_version();
-    builder_.Finish(
-        schema::CreateProgramDirect(builder_, producer.c_str(), &inputs, &outputs,
-                                    unless_empty(metadata), &registers_.initial_values(), &axes_,
-                                    program_.variables, &segments, unless_empty(node_names_)));
+    builder_.Finish(schema::CreateProgramDirect(
+        builder_, producer.c_str(), &inputs, &outputs, unless_empty(metadata),
+        &registers_.initial_values(), &axes_, program_.variables, &segments,
+        unless_empty(node_names_), unless_empty(states)));
 
     const auto* bytes = reinterpret_cast<const std::byte*>(builder_.GetBufferPointer());
     result_.program.assign(bytes, bytes + builder_.GetSize());
@@ -59,6 +61,8 @@ class Serializer {
   }
 
  private:
+  enum class Role { Input, Output, State };
+
   Dim start_of(int index) {
     const Buffer& buffer = program_.buffers[index];
     if (buffer.memory != Memory::Weights) return buffer.offset;
@@ -158,24 +162,34 @@ class Serializer {
         segment.next, segment.otherwise);
   }
 
-  flatbuffers::Offset<schema::Port> port(const Port& port, const View& view, bool is_input) {
+  flatbuffers::Offset<schema::Port> port(const Port& port, const View& view, Role role) {
+    const bool is_output = role == Role::Output;
     Offsets<schema::Dimension> shape;
     for (int axis = 0; axis < view.rank(); ++axis) {
       const Dim& extent = view.shape[axis];
       const bool dynamic = !extent.is_constant();
       const bool named = dynamic && axis < std::ssize(port.axis_names);
       const int64_t least = std::max<int64_t>(extent.min(), 0);
-      const int64_t typical =
-          is_input && dynamic ? example_sizes_.at(extent.symbols()[0]->id) : extent.typical();
+      const int64_t typical = role == Role::Input && dynamic
+                                  ? example_sizes_.at(extent.symbols()[0]->id)
+                                  : extent.typical();
       shape.push_back(schema::CreateDimensionDirect(
-          builder_, is_input && dynamic ? registers_.of_symbol(extent) : 0,
+          builder_, !is_output && dynamic ? registers_.of_symbol(extent) : 0,
           named ? port.axis_names[axis].c_str() : nullptr, least, std::max(extent.max(), least),
           std::max(typical, least)));
     }
-    const schema::Operand value = is_input ? schema::Operand() : operand(view);
+    const schema::Operand value = is_output ? operand(view) : schema::Operand();
     return schema::CreatePortDirect(builder_, port.name.c_str(), view.type, &shape,
                                     static_cast<schema::Pixels>(port.pixels),
-                                    is_input ? nullptr : &value);
+                                    is_output ? &value : nullptr);
+  }
+
+  flatbuffers::Offset<schema::State> state(const State& state) {
+    const auto description = port({state.name, state.axis_names}, state.value, Role::State);
+    const schema::Operand first = operand(state.first);
+    return schema::CreateState(builder_, description, program_.buffers[state.value.buffer].block,
+                               state.appended_axis.value_or(0), state.appended_axis.has_value(),
+                               state.first ? &first : nullptr);
   }
 
   const Program& program_;

@@ -1,11 +1,14 @@
 // Walks a graph and applies each primitive's rule.
 #include "converter/lower/lower.h"
 
+#include <algorithm>
+
 #include "converter/graph/control_primitives.h"
 #include "converter/graph/quantized_primitives.h"
 #include "converter/graph/selection_primitives.h"
 #include "converter/graph/sequence_primitives.h"
 #include "converter/graph/signal_primitives.h"
+#include "converter/graph/state_primitives.h"
 #include "converter/lower/fuse_blocks.h"
 #include "converter/lower/lowering.h"
 
@@ -18,7 +21,7 @@ namespace nnplay::converter {
   X(Elementwise) X(Chain) X(Reduce) X(Prefix) X(Softmax) X(Norm) X(Gather) X(Scatter) \
   X(MatMul) X(Conv) X(Pool) X(IntegerLayer) X(IntegerPool) \
   X(Sort) X(Compact) X(Nms) X(Fft) X(Resample) X(Recurrent) X(Attention) \
-  X(If) X(Loop)
+  X(If) X(Loop) X(ReadState) X(WriteState)
 // clang-format on
 
 #define NNP_DECLARE(Primitive) \
@@ -54,12 +57,16 @@ Program lower(const Graph& graph, const Target& target) {
                                                  input.type(), row_major(input.rank())));
     lowering.define(input, program.inputs.back());
   }
+  lower_state_reads(lowering, graph);
   lowering.lower_nodes(graph);
   for (const Value output : graph.sink().inputs()) {
     View view = lowering.view(output);
     const Memory memory = program.buffers[view.buffer].memory;
     const Order order = row_major(view.rank());
-    if (memory == Memory::Input || memory == Memory::Weights || !is_dense(view, order)) {
+    const bool in_state = std::ranges::any_of(
+        program.states, [&](const State& state) { return state.value.buffer == view.buffer; });
+    if (memory == Memory::Input || memory == Memory::Weights || in_state ||
+        !is_dense(view, order)) {
       const View dense = lowering.allocate(output.type(), order);
       lowering.copy(view, dense).origins = output.node->origins;
       view = dense;
@@ -67,6 +74,7 @@ Program lower(const Graph& graph, const Target& target) {
     view.strides = dense_strides(view.shape, order);
     program.outputs.push_back(view);
   }
+  lower_state_writes(lowering, graph);
   if (target.may_fuse_layers) fuse_blocks(program);
   return std::move(program);
 }

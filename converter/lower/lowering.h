@@ -123,6 +123,13 @@ std::vector<int64_t> element_offsets(const View& view, int begin, int end);
 /// Lowers a Gather of rows from narrow panels, if it is one.
 bool lower_narrow_lookup(Lowering& lowering, const Node& node);
 
+/// Gives each state its variable, before any node is lowered.
+void lower_state_reads(Lowering& lowering, const Graph& graph);
+/// Lowers a Concat that lengthens a state in place, if it is one.
+bool lower_state_append(Lowering& lowering, const Node& node);
+/// Stores the states' new values, after everything else.
+void lower_state_writes(Lowering& lowering, const Graph& graph);
+
 /// The rule for one primitive. lower.cpp lists them.
 template <class Primitive>
 void lower_node(Lowering& lowering, const Node& node, const Primitive& op);

@@ -1,5 +1,6 @@
 // Choosing the order of a result's axes in memory, where its step leaves a choice.
 #include "converter/graph/quantized_primitives.h"
+#include "converter/graph/state_primitives.h"
 #include "converter/lower/lowering.h"
 
 namespace nnplay::converter {
@@ -20,7 +21,8 @@ std::optional<Order> wanted_by(const Use& use, Value value, int depth) {
     const bool is_image = (use.input == kX || use.input == kResidual) && rank > 2;
     return is_image ? std::optional(channels_last(rank)) : std::nullopt;
   }
-  if (layer || node.as<Sink>() || node.as<MatMul>() || node.as<Softmax>() || node.as<Norm>()) {
+  if (layer || node.as<Sink>() || node.as<WriteState>() || node.as<MatMul>() ||
+      node.as<Softmax>() || node.as<Norm>()) {
     return row_major(rank);
   }
   if (node.output_count() == 0) return std::nullopt;

@@ -69,6 +69,7 @@ void lower_node(Lowering& lowering, const Node& node, const Windows& op) {
 
 template <>
 void lower_node(Lowering& lowering, const Node& node, const Concat& op) {
+  if (lower_state_append(lowering, node)) return;
   std::vector<View> parts;
   for (const Value part : node.inputs()) parts.push_back(lowering.view(part));
   const View y = lowering.allocate(node.output(), order_for(node.output(), parts));

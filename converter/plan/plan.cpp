@@ -54,6 +54,7 @@ std::vector<Lifetime> lifetimes_of(const Program& program) {
 
 PlanSummary plan(Program& program) {
   place_parts(program);
+  update_states_in_place(program);
   overwrite_dead_inputs(program);
 
   const std::vector<Lifetime> lifetimes = lifetimes_of(program);

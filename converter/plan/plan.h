@@ -29,6 +29,9 @@ std::vector<Lifetime> lifetimes_of(const Program& program);
 /// Drops the copies of a Concat whose sources can be written straight into their places.
 void place_parts(Program& program);
 
+/// Drops the copy into a state whose new value is first written after its old one is last read.
+void update_states_in_place(Program& program);
+
 /// Lets an element-wise step write over an input that nothing needs afterwards.
 void overwrite_dead_inputs(Program& program);
 

@@ -1,6 +1,7 @@
 // Merging buffers, so that copies vanish and the working set stays small.
 #include <algorithm>
 #include <optional>
+#include <span>
 
 #include "converter/plan/plan.h"
 
@@ -129,6 +130,47 @@ void place_parts(Program& program) {
       is_output[to.buffer] = is_output[to.buffer] || is_output[source];
       step.reads[0] = to;
     }
+  }
+  drop_idle_copies(program);
+}
+
+void update_states_in_place(Program& program) {
+  if (program.states.empty()) return;
+  const std::vector<std::vector<View*>> views = views_by_buffer(program);
+  const std::vector<Lifetime> lifetimes = lifetimes_of(program);
+  // The last segment runs once, and is the only one that may overwrite a state.
+  const int segment = static_cast<int>(program.segments.size()) - 1;
+  const std::span<Step> steps = program.segments.back().steps;
+  const auto is_in = [](int buffer) {
+    return [buffer](const View& view) { return view.buffer == buffer; };
+  };
+  const auto first_writer = [&](int buffer) {
+    return std::ranges::find_if(
+        steps, [&](const Step& step) { return std::ranges::any_of(step.writes, is_in(buffer)); });
+  };
+
+  for (const State& state : program.states) {
+    const int place = state.value.buffer;
+    const auto store = first_writer(place);
+    if (state.appended_axis || store == steps.end()) continue;
+    const View value = store->reads[0];
+    if (program.buffers[value.buffer].memory != Memory::Arena ||
+        lifetimes[value.buffer].segment != segment || !program.covers_buffer(value) ||
+        !lie_alike(value, store->writes[0]) ||
+        std::ranges::any_of(program.outputs, is_in(value.buffer))) {
+      continue;
+    }
+    const auto producer = first_writer(value.buffer);
+    const auto needs_old_value = [&](const Step& step) {
+      const bool by_element = &step == &*producer && step.writes[0].buffer == value.buffer &&
+                              (step.operation.AsMap() || step.operation.AsCopy());
+      return std::ranges::any_of(step.reads, [&](const View& read) {
+        return read.buffer == place && !(by_element && lie_alike(read, step.writes[0]));
+      });
+    };
+    if (std::any_of(producer, steps.end(), needs_old_value)) continue;
+    for (View* view : views[value.buffer]) view->buffer = place;
+    store->reads[0] = store->writes[0];
   }
   drop_idle_copies(program);
 }

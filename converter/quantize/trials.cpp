@@ -24,6 +24,8 @@ constexpr size_t kSeededSamples = 2;
 constexpr uint64_t kSeededTimeoutUs = 20'000'000;
 /// Each costs a run for every layer, and only the order of the layers has to be right.
 constexpr size_t kProbedSamples = 3;
+/// Enough for an error that reaches the outputs only through a state.
+constexpr size_t kProbedFrames = 8;
 
 Program trial_program(Graph& graph, const ConvertOptions& options) {
   ConvertSummary unread;
@@ -49,6 +51,12 @@ void play(Player& player, const Sample& sample, const nnp_run_options& options =
   } catch (const Error& error) {
     refuse("sample \"{}\": {}", sample.name, error.what());
   }
+}
+
+std::vector<SavedState> states_of(Player& player, const Model& model) {
+  std::vector<SavedState> states(model.state_count());
+  for (size_t i = 0; i < states.size(); ++i) states[i] = player.read_state(i);
+  return states;
 }
 
 Array array_of(const Tensor& tensor) {
@@ -214,15 +222,26 @@ std::vector<double> Trials::sensitivities(const Program& probe,
   Player player(model_of(probe, interface_));
   Player reference(*reference_);
   std::vector meters(layers.size(), std::vector<ErrorMeter>(interface_.outputs.size()));
-  const size_t count = std::min(kProbedSamples, sample_names_.size());
+  const size_t total = sample_names_.size();
+  const bool streams = reference_->state_count() > 0;
+  const size_t count = std::min(streams ? kProbedFrames : kProbedSamples, total);
+  // A stream is probed in its middle, where each layer carries on from states of its own.
+  const size_t first_frame = (total - count) / 2;
+  for (size_t index = 0; streams && index < first_frame; ++index) play(reference, sample(index));
+  std::vector states(layers.size(), states_of(reference, *reference_));
+
   for (size_t probed = 0; probed < count; ++probed) {
-    Sample inputs = sample(probed * sample_names_.size() / count);
+    Sample inputs = sample(streams ? first_frame + probed : probed * total / count);
     play(reference, inputs);
     inputs.inputs.emplace_back();
     for (size_t layer = 0; layer < layers.size(); ++layer) {
       report_progress("probing layers", probed * layers.size() + layer, count * layers.size());
       inputs.inputs.back() = array_of(Tensor::of_integers({layers[layer]}).reshaped({}));
+      for (size_t i = 0; i < states[layer].size(); ++i) {
+        player.restore_state(i, states[layer][i].view());
+      }
       play(player, inputs);
+      states[layer] = states_of(player, *reference_);
       for (size_t i = 0; i < meters[layer].size(); ++i) {
         meters[layer][i].add(player.output(i), reference.output(i));
       }

@@ -1,0 +1,99 @@
+#include "converter/expand_model.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "converter/boundary.h"
+#include "converter/ops/expansion.h"
+#include "converter/state/pairs.h"
+#include "converter/state/stream.h"
+
+namespace nnplay::converter {
+namespace {
+
+using Progress = std::function<void(double)>;
+
+ExpandedModel expand(const OnnxModel& model, const ConvertOptions& options, const Ties& ties,
+                     const Progress& progress) {
+  ExpandedModel expanded{std::make_shared<Graph>()};
+  Graph& graph = *expanded.graph;
+  Placement placement(model, options);
+  const std::vector<Operand> inputs = add_inputs(graph, model, options, ties, expanded.interface);
+  Expansion expansion(model, placement, progress);
+  add_outputs(graph, model, options, expansion.expand(*model.graph, graph, inputs),
+              expanded.interface);
+  expanded.notices = placement.notices();
+  return expanded;
+}
+
+/// Which axes of the states follow the inputs shows only in the graph, which is then made again.
+ExpandedModel expand_with_ties(const OnnxModel& model, const ConvertOptions& options,
+                               const Progress& progress) {
+  ExpandedModel expanded = expand(model, options, {}, progress);
+  const Ties ties = find_ties(*expanded.graph, expanded.interface, options);
+  if (!ties.empty()) expanded = expand(model, options, ties, progress);
+  return expanded;
+}
+
+/// The graph with the axes that the options fix at 1 as the model declares them. Null if there are
+/// none, or if the model needs them fixed.
+std::shared_ptr<Graph> with_declared_lengths(const OnnxModel& model, ConvertOptions options) {
+  const auto is_one = [](const SizeRange& range) { return range.min == 1 && range.max == 1; };
+  bool differs =
+      std::erase_if(options.dims, [&](const auto& dim) { return is_one(dim.second); }) > 0;
+  for (const Declaration& input : model.inputs) {
+    const auto given = options.shapes.find(input.name);
+    if (given == options.shapes.end() || !input.shape) continue;
+    for (size_t axis = 0; axis < std::min(given->second.size(), input.shape->size()); ++axis) {
+      const int64_t declared = (*input.shape)[axis].extent;
+      if (!is_one(given->second[axis]) || declared == 1) continue;
+      given->second[axis] = declared < 0 ? SizeRange{} : SizeRange{declared, declared};
+      differs = true;
+    }
+  }
+  try {
+    return differs ? expand_with_ties(model, options, nullptr).graph : nullptr;
+  } catch (const ConvertError&) {
+    return nullptr;
+  }
+}
+
+std::optional<std::string> state_suggestion(const OnnxModel& model, const ConvertOptions& options) {
+  std::string flags;
+  for (const auto& [input, output] : likely_states(model)) {
+    if (is_state(options, input) || options.constants.contains(input)) continue;
+    flags += fmt::format(" --state {}={}", input, output);
+  }
+  if (flags.empty()) return std::nullopt;
+  return "some outputs look like the next run's inputs; to keep them in the player, add" + flags;
+}
+
+}  // namespace
+
+OnnxModel read_model(const std::string& path, const ConvertOptions& options) {
+  std::vector<std::string> outputs = options.outputs;
+  for (const StatePair& pair : options.states) {
+    if (!outputs.empty() && std::ranges::count(outputs, pair.output) == 0) {
+      outputs.push_back(pair.output);
+    }
+  }
+  OnnxModel model = read_onnx(path, outputs);
+  check_names(model, options);
+  check_operators(model);
+  return model;
+}
+
+ExpandedModel expand_model(const OnnxModel& model, const ConvertOptions& options,
+                           const Progress& progress) {
+  ExpandedModel expanded = expand_with_ties(model, options, progress);
+  if (options.stream) {
+    const std::shared_ptr<Graph> whole = with_declared_lengths(model, options);
+    keep_recurrent_states(*expanded.graph, whole ? *whole : *expanded.graph);
+  }
+  if (const auto suggestion = state_suggestion(model, options)) {
+    expanded.notices.push_back(*suggestion);
+  }
+  return expanded;
+}
+
+}  // namespace nnplay::converter

@@ -1,0 +1,27 @@
+// The first half of the pipeline: from an ONNX model to primitives between the caller's ports.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "converter/emit/interface.h"
+#include "converter/onnx/model.h"
+#include "nnplay/converter.hpp"
+
+namespace nnplay::converter {
+
+/// Reads the model with the outputs that the options need, and checks their names against it.
+OnnxModel read_model(const std::string& path, const ConvertOptions& options);
+
+struct ExpandedModel {
+  std::shared_ptr<Graph> graph;
+  Interface interface;
+  std::vector<std::string> notices;
+};
+
+ExpandedModel expand_model(const OnnxModel& model, const ConvertOptions& options,
+                           const std::function<void(double)>& progress);
+
+}  // namespace nnplay::converter

@@ -1,0 +1,270 @@
+#include "converter/state/time_flow.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "converter/builder/builder.h"
+#include "converter/graph/quantized_primitives.h"
+#include "converter/graph/selection_primitives.h"
+#include "converter/graph/sequence_primitives.h"
+#include "converter/graph/state_primitives.h"
+
+namespace nnplay::converter {
+namespace {
+
+/// Of a Recurrent's x and y. Its first and last states lack it.
+constexpr int kStepAxis = 1;
+/// How far back a tensor is followed to show that it is the same at each moment.
+constexpr int kLongestProof = 16;
+
+const Window* window_of(const Node& node) {
+  if (const auto* conv = node.as<Conv>()) return &conv->window;
+  if (const auto* pool = node.as<Pool>()) return &pool->window;
+  if (const auto* pool = node.as<IntegerPool>()) return &pool->pool.window;
+  const auto* layer = node.as<IntegerLayer>();
+  return layer && !layer->window.empty() ? &layer->window : nullptr;
+}
+
+std::optional<int> only_if(bool condition, int axis) {
+  return condition ? std::optional(axis) : std::nullopt;
+}
+
+std::optional<int> position_of(const std::vector<int>& axes, int axis) {
+  const auto found = std::ranges::find(axes, axis);
+  return only_if(found != axes.end(), static_cast<int>(found - axes.begin()));
+}
+
+std::optional<int> axis_after_window(const Node& node, const Window& window, int input, int axis) {
+  const bool pools = node.as<Pool>() || node.as<IntegerPool>();
+  if (input == kResidual) return axis + node.output().rank() - node.input(input).rank();
+  if (input != kX) return std::nullopt;
+  if (axis < 2) return only_if(axis == 0 || pools, axis);
+  const WindowAxis& along = window[axis - 2];
+  return only_if(
+      along.taps == 1 && along.stride == 1 && along.pad_before == 0 && along.pad_after == 0, axis);
+}
+
+std::optional<int> axis_after_recurrence(int input, int axis) {
+  constexpr int kBatchAxis = 2;
+  if (input == Recurrent::kX) return only_if(axis == kStepAxis || axis == kBatchAxis, axis);
+  if (input == Recurrent::kLengths) return kBatchAxis;
+  return only_if(input >= Recurrent::kFirstH && axis == 1, kBatchAxis);
+}
+
+/// The axis of the first output whose each index is computed from the same index, and no other,
+/// along this axis of an input.
+std::optional<int> axis_after(const Node& node, int input, int axis) {
+  const int from_end = node.input(input).rank() - axis;
+  const int aligned = node.output().rank() - from_end;
+  if (node.as<Elementwise>() || node.as<Chain>() || node.as<Broadcast>() ||
+      node.as<Reinterpret>()) {
+    return aligned;
+  }
+  if (const auto* op = node.as<Transpose>()) return position_of(op->permutation, axis);
+  if (const auto* op = node.as<Slice>()) return only_if(op->axis != axis, axis);
+  if (const auto* op = node.as<Windows>()) return only_if(op->axis != axis, axis);
+  if (const auto* op = node.as<Concat>()) return only_if(op->axis != axis, axis);
+  if (const auto* op = node.as<Reduce>()) return only_if(!position_of(op->axes, axis), axis);
+  if (node.as<Prefix>() || node.as<Softmax>() || node.as<Norm>() || node.as<Sort>()) {
+    return only_if(from_end > 1, aligned);
+  }
+  if (const auto* op = node.as<Gather>()) {
+    return input == 0 ? position_of(op->indexing.walked, axis) : only_if(from_end > 1, aligned + 1);
+  }
+  if (const Window* window = window_of(node)) return axis_after_window(node, *window, input, axis);
+  if (node.as<MatMul>() || node.as<IntegerLayer>()) {
+    return only_if(from_end != (input == kX ? 1 : input == kWeights ? 2 : 0), aligned);
+  }
+  if (const auto* op = node.as<Attention>()) {
+    const bool is_memory = input == Attention::kKeys || input == Attention::kValues;
+    return only_if(from_end > (is_memory || op->first_position ? 2 : 1), aligned);
+  }
+  if (node.as<Recurrent>()) return axis_after_recurrence(input, axis);
+  return std::nullopt;
+}
+
+std::optional<TimeAxis> place_after_reshape(const Node& node, const TimeAxis& time) {
+  const Shape& from = node.input(0).shape();
+  const Shape& to = node.output().shape();
+  const Dim stride = time.inner * element_count(part_of(from, time.axis + 1, from.size()));
+  for (size_t axis = 0; axis < to.size(); ++axis) {
+    const std::optional<Dim> inner =
+        exact_div(stride, element_count(part_of(to, axis + 1, to.size())));
+    if (inner && exact_div(to[axis], *inner * time.length)) {
+      return TimeAxis{static_cast<int>(axis), time.length, *inner};
+    }
+  }
+  return std::nullopt;
+}
+
+/// Whether a tensor that time does not reach is the same all along this axis.
+bool is_same_along(Value x, int axis, int depth = kLongestProof) {
+  if (x.extent(axis) == 1 || uniform_value(x)) return true;
+  const Node& node = *x.node;
+  if (depth == 0) return false;
+  if (node.as<Reshape>()) {
+    const Value before = node.input(0);
+    const auto inner = [](Value value, int at) {
+      return element_count(part_of(value.shape(), at + 1, value.rank()));
+    };
+    for (int at = 0; at < before.rank(); ++at) {
+      if (before.extent(at) == x.extent(axis) && inner(before, at) == inner(x, axis)) {
+        return is_same_along(before, at, depth - 1);
+      }
+    }
+    return false;
+  }
+  if (!node.as<Broadcast>() && !node.as<Transpose>() && !node.as<Elementwise>()) return false;
+  for (int input = 0; input < std::ssize(node.inputs()); ++input) {
+    for (int at = 0; at < node.input(input).rank(); ++at) {
+      if (axis_after(node, input, at) != axis) continue;
+      if (!is_same_along(node.input(input), at, depth - 1)) return false;
+    }
+  }
+  return true;
+}
+
+const char* crossing_of(const Node& node) {
+  if (node.as<Reshape>()) return "it reshapes time into other axes";
+  if (node.as<Slice>() || node.as<Gather>()) return "it picks moments by their position";
+  if (node.as<Concat>()) return "it joins or pads along time";
+  if (node.as<Pool>() || node.as<IntegerPool>()) return "it pools along time";
+  if (window_of(node) || node.as<Windows>()) return "its windows span time";
+  if (node.as<Reduce>() || node.as<Prefix>()) return "it reduces along time";
+  if (node.as<Softmax>() || node.as<Norm>()) return "it normalises along time";
+  if (node.as<MatMul>() || node.as<IntegerLayer>()) return "it sums over time";
+  if (node.as<Attention>()) return "it attends over time";
+  return "it cannot be shown to keep the moments apart";
+}
+
+class Follower {
+ public:
+  explicit Follower(const std::vector<InputAxis>& time) : time_(time) {
+    for (const InputAxis& each : time) flow_.places[each.input] = {each.axis, each.extent()};
+  }
+
+  TimeFlow follow(const Graph& graph) {
+    for (const Node* node : graph.nodes()) {
+      if (node->as<WriteState>() == nullptr) visit(*node);
+    }
+    return std::move(flow_);
+  }
+
+ private:
+  void blame(const Node& node, std::string fault) {
+    if (flow_.culprit != nullptr) return;
+    flow_.culprit = &node;
+    flow_.fault = std::move(fault);
+  }
+
+  bool uses_length(const Dim& dim) const {
+    return std::ranges::any_of(time_, [&](const InputAxis& axis) { return depends_on(dim, axis); });
+  }
+
+  void visit(const Node& node) {
+    const auto is_timed = [&](Value x) { return flow_.places.contains(x); };
+    const auto is_whole = [&](Value x) { return of_whole_sequence_.contains(x); };
+    const bool takes_whole = std::ranges::any_of(node.inputs(), is_whole);
+    const auto timed = std::ranges::find_if(node.inputs(), is_timed);
+    if (timed == node.inputs().end()) {
+      const auto* sizes = node.as<Dims>();
+      if (sizes &&
+          std::ranges::any_of(sizes->values, [&](const Dim& x) { return uses_length(x); })) {
+        blame(node, "it computes with the sequence's length");
+      }
+      if (node.as<Recurrent>() && uses_length(node.output().extent(kStepAxis))) {
+        blame(node, "it steps through time, but does not read the sequence");
+      }
+      for (int i = 0; takes_whole && i < node.output_count(); ++i) {
+        of_whole_sequence_.insert(node.output(i));
+      }
+      return;
+    }
+    if (takes_whole) blame(node, "it applies the state at the sequence's end to each moment");
+    if (node.output_count() == 0) return blame(node, crossing_of(node));
+
+    const int input = static_cast<int>(timed - node.inputs().begin());
+    const TimeAxis before = flow_.places.at(*timed);
+    if (const std::optional<TimeAxis> after = place_after(node, input, before)) {
+      check_other_inputs(node, *after);
+      define_outputs(node, *after);
+      return;
+    }
+    blame(node, crossing_of(node));
+    // The guess lets a recurrence further on still tell which axis is time.
+    const Value y = node.output();
+    if (y.rank() == timed->rank() && !node.as<Reshape>()) {
+      flow_.places[y] = {before.axis, y.extent(before.axis)};
+    }
+  }
+
+  static std::optional<TimeAxis> place_after(const Node& node, int input, const TimeAxis& before) {
+    if (node.as<Reshape>()) return place_after_reshape(node, before);
+    const std::optional<int> axis = axis_after(node, input, before.axis);
+    if (!axis) return std::nullopt;
+    return TimeAxis{*axis, before.length, before.inner};
+  }
+
+  void check_other_inputs(const Node& node, const TimeAxis& time) {
+    for (int input = 0; input < std::ssize(node.inputs()); ++input) {
+      const Value x = node.input(input);
+      if (const std::optional<TimeAxis> place = flow_.place_in(x)) {
+        const std::optional<TimeAxis> after = place_after(node, input, *place);
+        if (!after) blame(node, crossing_of(node));
+        if (after && (after->axis != time.axis || after->inner != time.inner)) {
+          blame(node, "it pairs each moment with the others");
+        }
+        continue;
+      }
+      for (int axis = 0; x && axis < x.rank(); ++axis) {
+        if (axis_after(node, input, axis) != time.axis || is_same_along(x, axis)) continue;
+        blame(node, "it treats moments differently by their position");
+      }
+    }
+  }
+
+  void define_outputs(const Node& node, const TimeAxis& time) {
+    const auto* recurrent = node.as<Recurrent>();
+    flow_.places[node.output()] = time;
+    for (int i = 1; i < node.output_count(); ++i) {
+      if (recurrent && time.axis == kStepAxis) {
+        of_whole_sequence_.insert(node.output(i));
+      } else {
+        flow_.places[node.output(i)] = {time.axis - (recurrent ? 1 : 0), time.length, time.inner};
+      }
+    }
+    if (recurrent && time.axis == kStepAxis &&
+        (time.inner != 1 ||
+         exact_div(node.output().extent(kStepAxis), time.length).value_or(1) != 1)) {
+      blame(node, "its steps are time merged with another axis");
+    }
+  }
+
+  const std::vector<InputAxis>& time_;
+  TimeFlow flow_;
+  /// The layers' last states, and what is computed from them.
+  std::unordered_set<Value, ValueHash> of_whole_sequence_;
+};
+
+}  // namespace
+
+std::optional<TimeAxis> TimeFlow::place_in(Value value) const {
+  const auto found = places.find(value);
+  return found == places.end() ? std::nullopt : std::optional(found->second);
+}
+
+bool TimeFlow::drives(const Node& node) const {
+  const std::optional<TimeAxis> place = place_in(node.input(Recurrent::kX));
+  return node.as<Recurrent>() && place && place->axis == kStepAxis;
+}
+
+TimeFlow follow_time(const Graph& graph, const std::vector<InputAxis>& time) {
+  return Follower(time).follow(graph);
+}
+
+bool depends_on(const Dim& dim, const InputAxis& axis) {
+  if (axis.extent().is_constant()) return false;
+  return std::ranges::count(dim.symbols(), axis.extent().symbols()[0]->id, &Symbol::id) > 0;
+}
+
+}  // namespace nnplay::converter

@@ -1,0 +1,49 @@
+// Following one axis of the inputs, time, through a graph of primitives.
+//
+// Feeding a sequence in pieces equals feeding it whole if each node treats every moment alike and
+// apart from the others. A forward recurrence is the one exception, since its state can be kept.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "converter/graph/graph.h"
+
+namespace nnplay::converter {
+
+/// Where time lies in a tensor: moment t of `length` has the indices (i * length + t) * inner + j
+/// along `axis`. A reshape that merges it with other axes leaves an i or a j.
+struct TimeAxis {
+  int axis = 0;
+  Dim length;
+  Dim inner = 1;
+  bool operator==(const TimeAxis&) const = default;
+};
+
+struct InputAxis {
+  Value input;
+  int axis = 0;
+
+  const Dim& extent() const { return input.extent(axis); }
+};
+
+struct TimeFlow {
+  std::unordered_map<Value, TimeAxis, ValueHash> places;
+  /// The first node that looks across time, and what it does. `places` is only a guess beyond it.
+  const Node* culprit = nullptr;
+  std::string fault;
+
+  std::optional<TimeAxis> place_in(Value value) const;
+  /// Whether this is a Recurrent node that steps through time.
+  bool drives(const Node& node) const;
+};
+
+/// The graph must have no dead nodes.
+TimeFlow follow_time(const Graph& graph, const std::vector<InputAxis>& time);
+
+/// Whether `dim` depends on the length of this axis.
+bool depends_on(const Dim& dim, const InputAxis& axis);
+
+}  // namespace nnplay::converter
