@@ -37,3 +37,9 @@ endif()
 
 add_executable(test-remote-player remote/remote_player.cpp)
 target_link_libraries(test-remote-player PRIVATE nnplay)
+
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  add_executable(test-real-time state/real_time.cpp)
+  target_link_libraries(test-real-time PRIVATE nnplay ${CMAKE_DL_LIBS})
+  set_target_properties(test-real-time PROPERTIES ENABLE_EXPORTS ON)
+endif()
