@@ -27,6 +27,13 @@ typedef struct nnp_pool_run {
   int64_t tap_stride[3];
 } nnp_pool_run;
 
+/* How many taps of the window at `start` lie below `limit`. */
+static inline int64_t nnp_taps_below(int64_t start, int64_t limit, int64_t taps, int64_t dilation) {
+  const int64_t room = limit > start ? limit - start : 0;
+  const int64_t fitting = dilation == 1 ? room : (room + dilation - 1) / dilation;
+  return fitting < taps ? fitting : taps;
+}
+
 /* A result's bits depend only on its own window, and not on how a row is cut into runs. */
 typedef struct nnp_pool_kernels {
   /* NaN if any tap is NaN. */

@@ -41,6 +41,17 @@ typedef struct nnp_fft_pass {
   int64_t imaginary;
 } nnp_fft_pass;
 
+/* The radix of the next pass, when `rest` is left of the length. Odd factors go first. Then a real
+ * signal's middle bin meets no root but 1 and -1, and is real. */
+static inline int64_t nnp_next_radix(int64_t rest) {
+  int64_t odd = rest;
+  while (odd % 2 == 0) odd /= 2;
+  for (int64_t factor = 3; factor * factor <= odd; factor += 2) {
+    if (odd % factor == 0) return factor;
+  }
+  return odd > 1 ? odd : rest < 4 ? rest : 4;
+}
+
 /* A result's bits do not depend on how pixels or signals are shared among calls. */
 typedef struct nnp_signal_kernels {
   /* The sum of the terms, or the largest (NaN if any is). Returns 0 at an index that is not valid,

@@ -25,6 +25,9 @@ static inline float nnp_choose(int condition, float x, float y) {
   return nnp_from_bits((nnp_bits_of(x) & mask) | (nnp_bits_of(y) & ~mask));
 }
 
+/* The lesser of a count and a small bound. */
+static inline int nnp_at_most(int64_t count, int most) { return count < most ? (int)count : most; }
+
 /* Drops the low `count` bits, rounding to nearest and ties to even. */
 static inline uint32_t nnp_round_off(uint32_t bits, int count) {
   return (bits + ((uint32_t)1 << (count - 1)) - 1 + ((bits >> count) & 1)) >> count;

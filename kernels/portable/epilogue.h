@@ -1,4 +1,4 @@
-/* The epilogue of the portable product and depthwise convolution. */
+/* The epilogue of a few sums at a time; tile.h has that of a whole tile. */
 #ifndef NNPLAY_KERNELS_PORTABLE_EPILOGUE_H
 #define NNPLAY_KERNELS_PORTABLE_EPILOGUE_H
 

@@ -1,10 +1,12 @@
-/* Reads a panel of schema/narrow_panels.h as floats, a row at a time. */
+/* Reads a panel of schema/narrow_panels.h as floats, some rows at a time. */
 #ifndef NNPLAY_KERNELS_PORTABLE_NARROW_WEIGHTS_H
 #define NNPLAY_KERNELS_PORTABLE_NARROW_WEIGHTS_H
 
+#include <stddef.h>
 #include <string.h>
 
 #include "kernels/portable/conversions.h"
+#include "kernels/portable/lanes.h"
 #include "schema/narrow_panels.h"
 
 typedef struct nnp_narrow_reader {
@@ -21,48 +23,72 @@ static inline nnp_narrow_reader nnp_narrow_reader_at(const nnp_narrow_format* fo
   return reader;
 }
 
-static inline void nnp_widen_halves(nnp_narrow_type type, const uint8_t* row, float* weights) {
-  uint16_t halves[NNP_PANEL_WIDTH];
-  memcpy(halves, row, sizeof halves);
-  for (int j = 0; j < NNP_PANEL_WIDTH; ++j) {
-    if (type == NNP_NARROW_F16) {
-      weights[j] = nnp_from_f16(halves[j]);
-    } else {
-      weights[j / 2 + j % 2 * NNP_NARROW_PAIRS] = nnp_from_bf16(halves[j]);
-    }
-  }
+static inline uint16_t nnp_half_at(const uint8_t* halves, ptrdiff_t index) {
+  uint16_t half;
+  memcpy(&half, halves + 2 * index, sizeof half);
+  return half;
 }
 
-static inline void nnp_widen_codes(const nnp_narrow_format* format, const uint8_t* header,
-                                   const uint8_t* row, float* weights) {
-  float scales[NNP_PANEL_WIDTH];
-  float zeros[NNP_PANEL_WIDTH] = {0};
-  memcpy(scales, header, sizeof scales);
-  if (format->has_zeros) memcpy(zeros, header + sizeof scales, sizeof zeros);
-  if (format->type == NNP_NARROW_INT8) {
-    for (int j = 0; j < NNP_PANEL_WIDTH; ++j) weights[j] = (float)((row[j] ^ 128) - 128);
+/* Widens `count` rows of one block, to the numbers that they hold. */
+static inline void nnp_widen_rows(nnp_narrow_type type, const uint8_t* NNP_UNALIASED rows,
+                                  ptrdiff_t count, float* NNP_UNALIASED weights) {
+  const ptrdiff_t size = count * NNP_PANEL_WIDTH;
+  if (type == NNP_NARROW_F16) {
+    for (ptrdiff_t i = 0; i < size; ++i) weights[i] = nnp_from_f16(nnp_half_at(rows, i));
+  } else if (type == NNP_NARROW_INT8) {
+    for (ptrdiff_t i = 0; i < size; ++i) weights[i] = (float)((rows[i] ^ 128) - 128);
+  } else if (type == NNP_NARROW_BF16) {
+    for (ptrdiff_t i = 0; i < size; i += NNP_PANEL_WIDTH) {
+      for (ptrdiff_t j = 0; j < NNP_NARROW_PAIRS; ++j) {
+        weights[i + j] = nnp_from_bf16(nnp_half_at(rows, i + 2 * j));
+        weights[i + j + NNP_NARROW_PAIRS] = nnp_from_bf16(nnp_half_at(rows, i + 2 * j + 1));
+      }
+    }
   } else {
-    for (int j = 0; j < NNP_NARROW_PAIRS; ++j) {
-      weights[j] = (float)(((row[j] & 15) ^ 8) - 8);
-      weights[j + NNP_NARROW_PAIRS] = (float)(((row[j] >> 4) ^ 8) - 8);
+    for (ptrdiff_t i = 0; i < size; i += NNP_PANEL_WIDTH, rows += NNP_NARROW_PAIRS) {
+      for (ptrdiff_t j = 0; j < NNP_NARROW_PAIRS; ++j) {
+        weights[i + j] = (float)(((rows[j] & 15) ^ 8) - 8);
+        weights[i + j + NNP_NARROW_PAIRS] = (float)(((rows[j] >> 4) ^ 8) - 8);
+      }
     }
   }
-  for (int j = 0; j < NNP_PANEL_WIDTH; ++j) weights[j] = (weights[j] - zeros[j]) * scales[j];
 }
 
-/* Gives the 16 weights of a row, and moves on to the next. */
-static inline void nnp_read_narrow_row(nnp_narrow_reader* reader, float* weights) {
+/* Turns `count` rows of codes into what they stand for. */
+static inline void nnp_scale_codes(const uint8_t* header, int has_zeros, ptrdiff_t count,
+                                   float* weights) {
+  for (size_t j = 0; j < NNP_PANEL_WIDTH; j += NNP_LANES) {
+    nnp_lanes scales;
+    nnp_lanes zeros = {0};
+    memcpy(&scales, header + j * sizeof(float), sizeof scales);
+    if (has_zeros)
+      memcpy(&zeros, header + NNP_NARROW_SCALE_BYTES + j * sizeof(float), sizeof zeros);
+    for (ptrdiff_t i = 0; i < count; ++i) {
+      float* codes = weights + i * NNP_PANEL_WIDTH + j;
+      nnp_store(codes, (nnp_load(codes) - zeros) * scales);
+    }
+  }
+}
+
+/* Gives the 16 weights of each of the next `count` rows. */
+static inline void nnp_read_narrow_rows(nnp_narrow_reader* reader, int64_t count, float* weights) {
   const nnp_narrow_format* format = reader->format;
-  const uint8_t* row = reader->block + nnp_narrow_header_bytes(format) +
-                       reader->row * nnp_narrow_row_bytes(format->type);
-  if (format->type < NNP_NARROW_INT8) {
-    nnp_widen_halves(format->type, row, weights);
-  } else {
-    nnp_widen_codes(format, reader->block, row, weights);
+  while (count > 0) {
+    const int64_t left = format->block - reader->row;
+    const ptrdiff_t rows = (ptrdiff_t)(count < left ? count : left);
+    const uint8_t* first = reader->block + nnp_narrow_header_bytes(format) +
+                           reader->row * nnp_narrow_row_bytes(format->type);
+    nnp_widen_rows(format->type, first, rows, weights);
+    if (format->type >= NNP_NARROW_INT8) {
+      nnp_scale_codes(reader->block, format->has_zeros, rows, weights);
+    }
+    weights += rows * NNP_PANEL_WIDTH;
+    count -= rows;
+    reader->row += rows;
+    if (reader->row < format->block) continue;
+    reader->block += nnp_narrow_block_bytes(format);
+    reader->row = 0;
   }
-  if (++reader->row < format->block) return;
-  reader->block += nnp_narrow_block_bytes(format);
-  reader->row = 0;
 }
 
 #endif

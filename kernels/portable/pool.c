@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "kernels/portable/conversions.h"
 #include "kernels/portable/integer_epilogue.h"
 
 /* The channels of bytes that are folded at a time. */
@@ -19,7 +20,7 @@ static void nnp_pool_window(const nnp_pool_run* run, int is_max, const float* x,
             x + d * run->tap_stride[0] + h * run->tap_stride[1] + w * run->tap_stride[2];
         if (is_max) {
           for (int64_t c = 0; c < channels; ++c) {
-            y[c] = tap[c] > y[c] || isnan(tap[c]) ? tap[c] : y[c];
+            y[c] = nnp_choose((tap[c] > y[c]) | (tap[c] != tap[c]), tap[c], y[c]);
           }
         } else {
           for (int64_t c = 0; c < channels; ++c) y[c] += tap[c];

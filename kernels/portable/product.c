@@ -1,8 +1,11 @@
 /* The matrix product, the packing of its weights and the Winograd transforms, in plain C. */
 #include "kernels/product.h"
 
+#include <stddef.h>
+
 #include "kernels/portable/epilogue.h"
 #include "kernels/portable/narrow_weights.h"
+#include "kernels/portable/tile.h"
 #include "schema/panels.h"
 
 static inline const float* nnp_run_of(const nnp_product* product, int64_t row, int64_t run) {
@@ -10,32 +13,92 @@ static inline const float* nnp_run_of(const nnp_product* product, int64_t row, i
   return product->a[pointer] + product->a_offset + run * product->run_stride;
 }
 
-/* Adds one row of a times a panel to `sums`. Callers pass a constant `width`, which lets a compiler
- * keep the sums in vector registers. */
-static inline void nnp_sum_panel(const nnp_product* product, int64_t row, const float* panel,
-                                 int width, float* sums) {
-  for (int64_t run = 0; run < product->runs; ++run) {
-    const float* a = nnp_run_of(product, row, run);
-    for (int64_t k = 0; k < product->run_length; ++k, panel += width) {
-      for (int j = 0; j < width; ++j) sums[j] += a[k] * panel[j];
+/* Adds `length` terms of four rows to two vectors of columns: the first, and the one at `high`. The
+ * eight sums stay in registers. */
+static inline void nnp_add_four_rows(const float* const* a, ptrdiff_t length, const float* b,
+                                     int width, int high, float* sums) {
+  float* sums1 = sums + NNP_PANEL_WIDTH;
+  float* sums2 = sums1 + NNP_PANEL_WIDTH;
+  float* sums3 = sums2 + NNP_PANEL_WIDTH;
+  nnp_lanes low0 = nnp_load(sums), high0 = nnp_load(sums + high);
+  nnp_lanes low1 = nnp_load(sums1), high1 = nnp_load(sums1 + high);
+  nnp_lanes low2 = nnp_load(sums2), high2 = nnp_load(sums2 + high);
+  nnp_lanes low3 = nnp_load(sums3), high3 = nnp_load(sums3 + high);
+  for (ptrdiff_t k = 0; k < length; ++k, b += width) {
+    const nnp_lanes low_weights = nnp_load(b);
+    const nnp_lanes high_weights = nnp_load(b + high);
+    low0 += a[0][k] * low_weights;
+    high0 += a[0][k] * high_weights;
+    low1 += a[1][k] * low_weights;
+    high1 += a[1][k] * high_weights;
+    low2 += a[2][k] * low_weights;
+    high2 += a[2][k] * high_weights;
+    low3 += a[3][k] * low_weights;
+    high3 += a[3][k] * high_weights;
+  }
+  nnp_store_rows(sums, low0, low1, low2, low3);
+  nnp_store_rows(sums + high, high0, high1, high2, high3);
+}
+
+static inline void nnp_add_one_row(const float* a, ptrdiff_t length, const float* b, int width,
+                                   int high, float* sums) {
+  nnp_lanes low_sums = nnp_load(sums), high_sums = nnp_load(sums + high);
+  for (ptrdiff_t k = 0; k < length; ++k, b += width) {
+    low_sums += a[k] * nnp_load(b);
+    high_sums += a[k] * nnp_load(b + high);
+  }
+  nnp_store(sums, low_sums);
+  nnp_store(sums + high, high_sums);
+}
+
+/* A part of one run of a product's sum, and the rows of a panel that it is multiplied by. */
+typedef struct nnp_terms {
+  int64_t run;
+  int64_t first;
+  int64_t length;
+  const float* b;
+  int width;
+} nnp_terms;
+
+/* Adds the terms to the tile that starts at `row`. A short tile repeats its last row. */
+static inline void nnp_add_terms(const nnp_product* product, int64_t row, int rows,
+                                 const nnp_terms* terms, float* sums) {
+  const float* a[NNP_TILE_ROWS];
+  for (int i = 0; i < NNP_TILE_ROWS; ++i) {
+    a[i] = nnp_run_of(product, row + (i < rows ? i : rows - 1), terms->run) + terms->first;
+  }
+  const ptrdiff_t length = (ptrdiff_t)terms->length;
+  const int width = terms->width;
+  const int high = width > NNP_LANES ? NNP_LANES : 0;
+  for (int j = 0; j < width; j += 2 * NNP_LANES) {
+    if (rows == 1) {
+      nnp_add_one_row(a[0], length, terms->b + j, width, high, sums + j);
+    } else {
+      nnp_add_four_rows(a, length, terms->b + j, width, high, sums + j);
     }
   }
 }
 
+static inline void nnp_clear_tile(float* sums) {
+  const nnp_lanes zero = {0};
+  for (int j = 0; j < NNP_PANEL_WIDTH; j += NNP_LANES)
+    nnp_store_rows(sums + j, zero, zero, zero, zero);
+}
+
 static void nnp_multiply(const nnp_product* product) {
-  const int64_t depth = product->runs * product->run_length;
+  const int64_t length = product->run_length;
   for (int64_t column = 0; column < product->columns; column += NNP_PANEL_WIDTH) {
-    const float* panel = product->b + column * depth;
-    const int64_t left = product->columns - column;
-    const int64_t width = nnp_panel_width(product->columns, column);
-    for (int64_t row = 0; row < product->rows; ++row) {
-      float sums[NNP_PANEL_WIDTH] = {0};
-      if (width == NNP_PANEL_WIDTH) {
-        nnp_sum_panel(product, row, panel, NNP_PANEL_WIDTH, sums);
-      } else {
-        nnp_sum_panel(product, row, panel, NNP_NARROW_PANEL_WIDTH, sums);
+    const float* panel = product->b + column * product->runs * length;
+    const int width = (int)nnp_panel_width(product->columns, column);
+    for (int64_t row = 0; row < product->rows; row += NNP_TILE_ROWS) {
+      const int rows = nnp_at_most(product->rows - row, NNP_TILE_ROWS);
+      float sums[NNP_TILE_SIZE];
+      nnp_clear_tile(sums);
+      for (int64_t run = 0; run < product->runs; ++run) {
+        const nnp_terms terms = {run, 0, length, panel + run * length * width, width};
+        nnp_add_terms(product, row, rows, &terms, sums);
       }
-      nnp_finish_sums(&product->epilogue, row, column, sums, left < width ? left : width);
+      nnp_finish_rows(&product->epilogue, row, column, sums, rows, product->columns - column);
     }
   }
 }
@@ -64,44 +127,54 @@ static void nnp_multiply_thin(const nnp_product* product) {
   }
 }
 
-/* A few rows share each widened row of weights, which is all that is ever wide. */
-static void nnp_multiply_few(const nnp_product* product, const nnp_narrow_weights* b) {
+/* Takes `block` rows at a time through `depth` widened rows of weights at a time. The scratch has a
+ * panel's width of floats for each of both. */
+static void nnp_multiply_widened(const nnp_product* product, const nnp_narrow_weights* b, int block,
+                                 int depth, float* scratch) {
   const int64_t bytes = nnp_narrow_panel_bytes(&b->format, product->runs * product->run_length);
+  float* weights = scratch + (ptrdiff_t)block * NNP_PANEL_WIDTH;
   for (int64_t column = 0; column < product->columns; column += NNP_PANEL_WIDTH) {
     const uint8_t* panel = b->panels + column / NNP_PANEL_WIDTH * bytes;
-    const int64_t left = product->columns - column;
-    for (int64_t row = 0; row < product->rows; row += NNP_PRODUCT_FEW_ROWS) {
-      const int64_t rest = product->rows - row;
-      const int64_t rows = rest < NNP_PRODUCT_FEW_ROWS ? rest : NNP_PRODUCT_FEW_ROWS;
-      float sums[NNP_PRODUCT_FEW_ROWS][NNP_PANEL_WIDTH] = {{0}};
-      nnp_narrow_reader reader = nnp_narrow_reader_at(&b->format, panel, 0);
-      for (int64_t run = 0; run < product->runs; ++run) {
-        for (int64_t k = 0; k < product->run_length; ++k) {
-          float weights[NNP_PANEL_WIDTH];
-          nnp_read_narrow_row(&reader, weights);
-          for (int64_t i = 0; i < rows; ++i) {
-            const float a = nnp_run_of(product, row + i, run)[k];
-            for (int j = 0; j < NNP_PANEL_WIDTH; ++j) sums[i][j] += a * weights[j];
+    for (int64_t row = 0; row < product->rows; row += block) {
+      const ptrdiff_t rows = nnp_at_most(product->rows - row, block);
+      nnp_narrow_reader reader = {&b->format, panel, 0};
+      nnp_terms terms = {0, 0, 0, weights, NNP_PANEL_WIDTH};
+      memset(scratch, 0, (size_t)block * NNP_PANEL_WIDTH * sizeof *scratch);
+      for (; terms.run < product->runs; ++terms.run) {
+        for (terms.first = 0; terms.first < product->run_length; terms.first += depth) {
+          terms.length = nnp_at_most(product->run_length - terms.first, depth);
+          nnp_read_narrow_rows(&reader, terms.length, weights);
+          for (ptrdiff_t i = 0; i < rows; i += NNP_TILE_ROWS) {
+            nnp_add_terms(product, row + i, nnp_at_most(rows - i, NNP_TILE_ROWS), &terms,
+                          scratch + i * NNP_PANEL_WIDTH);
           }
         }
       }
-      for (int64_t i = 0; i < rows; ++i) {
-        nnp_finish_sums(&product->epilogue, row + i, column, sums[i],
-                        left < NNP_PANEL_WIDTH ? left : NNP_PANEL_WIDTH);
+      for (ptrdiff_t i = 0; i < rows; i += NNP_TILE_ROWS) {
+        nnp_finish_rows(&product->epilogue, row + i, column, scratch + i * NNP_PANEL_WIDTH,
+                        nnp_at_most(rows - i, NNP_TILE_ROWS), product->columns - column);
       }
     }
   }
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): other sets write to the scratch. */
-static void nnp_multiply_narrow(const nnp_product* product, const nnp_narrow_weights* b, float* s) {
-  (void)s;
-  nnp_multiply_few(product, b);
+static void nnp_multiply_few(const nnp_product* product, const nnp_narrow_weights* b) {
+  float scratch[3 * NNP_TILE_SIZE];
+  nnp_multiply_widened(product, b, NNP_TILE_ROWS, 2 * NNP_TILE_ROWS, scratch);
+}
+
+/* Generated C gives it scratch for no more than these rows: see
+ * converter/codegen/packed_product.cpp. */
+enum { NNP_WIDENING_BLOCK = 24, NNP_WIDENING_DEPTH = 32 };
+
+static void nnp_multiply_narrow(const nnp_product* product, const nnp_narrow_weights* b,
+                                float* scratch) {
+  nnp_multiply_widened(product, b, NNP_WIDENING_BLOCK, NNP_WIDENING_DEPTH, scratch);
 }
 
 static void nnp_widen(const nnp_narrow_weights* b, int64_t first, int64_t count, float* rows) {
   nnp_narrow_reader reader = nnp_narrow_reader_at(&b->format, b->panels, first);
-  for (int64_t i = 0; i < count; ++i) nnp_read_narrow_row(&reader, rows + i * NNP_PANEL_WIDTH);
+  nnp_read_narrow_rows(&reader, count, rows);
 }
 
 static void nnp_pack(const float* b, int64_t k, int64_t n, int64_t k_stride, int64_t n_stride,

@@ -3,24 +3,8 @@
 
 #include <math.h>
 
-/* A long sum is a sum of sums of this many terms, which keeps its rounding error small without
- * doubles, which a microcontroller may lack. */
-enum { NNP_SUM_BLOCK = 256 };
-
-/* The sum of x - centre, or of its squares. */
-static float nnp_sum_around(const float* x, int64_t length, float centre, int squares) {
-  float total = 0;
-  for (int64_t begin = 0; begin < length; begin += NNP_SUM_BLOCK) {
-    const int64_t end = length - begin < NNP_SUM_BLOCK ? length : begin + NNP_SUM_BLOCK;
-    float sum = 0;
-    for (int64_t i = begin; i < end; ++i) {
-      const float term = x[i] - centre;
-      sum += squares ? term * term : term;
-    }
-    total += sum;
-  }
-  return total;
-}
+#include "kernels/portable/elementary.h"
+#include "kernels/portable/sums.h"
 
 static float nnp_fold_pair(nnp_fold fold, float total, float x) {
   switch (fold) {
@@ -66,24 +50,22 @@ static int64_t nnp_find_extreme(nnp_fold fold, int last, const float* x, int64_t
 }
 
 static void nnp_softmax_row(const float* x, float* y, int64_t length, int logarithm) {
-  const float largest = nnp_fold_row(NNP_FOLD_MAX, x, length);
-  float total = 0;
-  for (int64_t begin = 0; begin < length; begin += NNP_SUM_BLOCK) {
-    const int64_t end = length - begin < NNP_SUM_BLOCK ? length : begin + NNP_SUM_BLOCK;
-    float sum = 0;
-    for (int64_t i = begin; i < end; ++i) {
-      const float shifted = x[i] - largest;
-      const float power = expf(shifted);
-      y[i] = logarithm ? shifted : power;
-      sum += power;
-    }
-    total += sum;
-  }
+  /* A NaN need not win here, since it spreads through the total. */
+  float largest = x[0];
+  for (int64_t i = 1; i < length; ++i) largest = x[i] > largest ? x[i] : largest;
   if (logarithm) {
+    float total = 0;
+    for (int64_t begin = 0; begin < length; begin += NNP_SUM_BLOCK) {
+      const int count = nnp_at_most(length - begin, NNP_SUM_BLOCK);
+      float sum = 0;
+      for (int i = 0; i < count; ++i) sum += nnp_exp(x[begin + i] - largest);
+      total += sum;
+    }
     const float log_total = logf(total);
-    for (int64_t i = 0; i < length; ++i) y[i] -= log_total;
+    for (int64_t i = 0; i < length; ++i) y[i] = x[i] - largest - log_total;
   } else {
-    const float reciprocal = 1 / total;
+    for (int64_t i = 0; i < length; ++i) y[i] = nnp_exp(x[i] - largest);
+    const float reciprocal = 1 / nnp_sum_around(y, length, 0, 0);
     for (int64_t i = 0; i < length; ++i) y[i] *= reciprocal;
   }
 }

@@ -2,6 +2,11 @@
 #include "kernels/sequence.h"
 
 #include <math.h>
+#include <stddef.h>
+
+#include "kernels/portable/elementary.h"
+#include "kernels/portable/lanes.h"
+#include "kernels/portable/sums.h"
 
 static float nnp_bound(float x, float low, float high) {
   return x < low ? low : x > high ? high : x;
@@ -11,13 +16,13 @@ static float nnp_gate_value(const nnp_gate_function* function, float x) {
   const float alpha = function->alpha;
   const float beta = function->beta;
   switch (function->op) {
-    case NNP_GATE_SIGMOID: return 1 / (1 + expf(-x));
-    case NNP_GATE_TANH: return tanhf(x);
+    case NNP_GATE_SIGMOID: return nnp_sigmoid(x);
+    case NNP_GATE_TANH: return nnp_tanh(x);
     case NNP_GATE_RELU: return x < 0 ? 0 : x;
     case NNP_GATE_AFFINE: return alpha * x + beta;
     case NNP_GATE_LEAKY_RELU: return x < 0 ? alpha * x : x;
     case NNP_GATE_THRESHOLDED_RELU: return x < alpha ? 0 : x;
-    case NNP_GATE_SCALED_TANH: return alpha * tanhf(beta * x);
+    case NNP_GATE_SCALED_TANH: return alpha * nnp_tanh(beta * x);
     case NNP_GATE_HARD_SIGMOID: return nnp_bound(alpha * x + beta, 0, 1);
     case NNP_GATE_ELU: return x < 0 ? alpha * expm1f(x) : x;
     case NNP_GATE_SOFTSIGN: return x / (1 + fabsf(x));
@@ -70,9 +75,44 @@ static void nnp_reset_cell(const nnp_cell* cell, const nnp_cell_state* state) {
   }
 }
 
+/* The usual cells, of sigmoids and tanh with no clip or peepholes, as loops that vectorise. */
+static inline void nnp_step_gru(ptrdiff_t n, const float* NNP_UNALIASED x,
+                                const float* NNP_UNALIASED s, float* NNP_UNALIASED h) {
+  for (ptrdiff_t j = 0; j < n; ++j) {
+    const float z = nnp_sigmoid(x[j] + s[j]);
+    const float r = nnp_sigmoid(x[n + j] + s[n + j]);
+    h[j] = (1 - z) * nnp_tanh(x[2 * n + j] + r * s[2 * n + j]) + z * h[j];
+  }
+}
+
+static inline void nnp_step_lstm(ptrdiff_t n, const float* NNP_UNALIASED x,
+                                 const float* NNP_UNALIASED s, float* NNP_UNALIASED h,
+                                 float* NNP_UNALIASED c) {
+  for (ptrdiff_t j = 0; j < n; ++j) {
+    const float i = nnp_sigmoid(x[j] + s[j]);
+    const float o = nnp_sigmoid(x[n + j] + s[n + j]);
+    const float e = nnp_sigmoid(x[2 * n + j] + s[2 * n + j]);
+    c[j] = e * c[j] + i * nnp_tanh(x[3 * n + j] + s[3 * n + j]);
+    h[j] = o * nnp_tanh(c[j]);
+  }
+}
+
+static void nnp_update_usual_cell(const nnp_cell* cell, const nnp_cell_state* state) {
+  if (cell->kind == NNP_CELL_GRU) {
+    nnp_step_gru(cell->units, state->x, state->s, state->h);
+  } else {
+    nnp_step_lstm(cell->units, state->x, state->s, state->h, state->c);
+  }
+  for (int64_t j = 0; j < cell->units; ++j) state->y[j] = state->h[j];
+}
+
 nnp_cell_kernels nnp_portable_find_cell(const nnp_cell* cell) {
-  const nnp_cell_kernels kernels = {nnp_update_cell, nnp_reset_cell};
-  (void)cell;
+  const int is_usual_lstm = cell->kind == NNP_CELL_LSTM && cell->k.op == NNP_GATE_TANH;
+  const int is_usual = (cell->kind == NNP_CELL_GRU || is_usual_lstm) &&
+                       cell->f.op == NNP_GATE_SIGMOID && cell->g.op == NNP_GATE_TANH &&
+                       !(cell->clip > 0) && !cell->peepholes;
+  const nnp_cell_kernels kernels = {is_usual ? nnp_update_usual_cell : nnp_update_cell,
+                                    nnp_reset_cell};
   return kernels;
 }
 
@@ -85,19 +125,23 @@ static nnp_weighing nnp_weigh(const nnp_scores* scores) {
     if (score > weighing.largest || isnan(score)) weighing.largest = score;
     values[j] = score;
   }
-  for (int64_t j = 0; j < scores->length; ++j) {
-    values[j] = expf(values[j] - weighing.largest);
-    weighing.total += values[j];
-  }
+  for (int64_t j = 0; j < scores->length; ++j) values[j] = nnp_exp(values[j] - weighing.largest);
+  weighing.total = nnp_sum_around(values, scores->length, 0, 0);
   return weighing;
 }
 
 static void nnp_times_matrix(const float* x, const nnp_matrix* matrix, float* y) {
-  for (int64_t j = 0; j < matrix->columns; ++j) {
-    const float* column = matrix->values + j * matrix->column_stride;
-    float sum = 0;
-    for (int64_t i = 0; i < matrix->rows; ++i) sum += x[i] * column[i * matrix->row_stride];
-    y[j] = sum;
+  if (matrix->row_stride == 1) {
+    for (int64_t j = 0; j < matrix->columns; ++j) {
+      y[j] = nnp_dot(x, matrix->values + j * matrix->column_stride, matrix->rows);
+    }
+    return;
+  }
+  for (int64_t j = 0; j < matrix->columns; ++j) y[j] = 0;
+  for (int64_t i = 0; i < matrix->rows; ++i) {
+    const float* row = matrix->values + i * matrix->row_stride;
+    const float factor = x[i];
+    for (int64_t j = 0; j < matrix->columns; ++j) y[j] += factor * row[j * matrix->column_stride];
   }
 }
 

@@ -13,16 +13,6 @@ constexpr int64_t kSignalsAtOnce = 8;
 constexpr int64_t kPlaneGap = 48;
 constexpr double kNsPerElement = 2;
 
-/// Odd factors go first. Then a real signal's middle bin meets no root but 1 and -1, and is real.
-int64_t next_radix(int64_t rest) {
-  int64_t odd = rest;
-  while (odd % 2 == 0) odd /= 2;
-  for (int64_t factor = 3; factor * factor <= odd; factor += 2) {
-    if (odd % factor == 0) return factor;
-  }
-  return odd > 1 ? odd : std::min<int64_t>(rest, 4);
-}
-
 /// The last two axes of an operand.
 struct Signal {
   Address address;
@@ -116,7 +106,7 @@ class FftStep final : public Step {
       std::fill(plane + given * width, plane + length_ * width, T{0});
     }
     for (int64_t done = 1; done < length_; std::swap(from, to)) {
-      const int64_t radix = next_radix(length_ / done);
+      const int64_t radix = nnp_next_radix(length_ / done);
       const nnp_fft_pass pass = {radix, length_ / done / radix, done, done * width, plane_};
       kernel(&pass, frame.at<T>(roots_), from, to);
       done *= radix;

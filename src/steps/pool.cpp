@@ -65,10 +65,8 @@ struct Axis {
   /// How far a move of `pixels` goes in x; 0 if it would leave x, in which case it is never made.
   int64_t x_distance(int64_t pixels) const { return pixels < inputs ? pixels * x_stride : 0; }
 
-  /// How many taps of the window at `start` lie below `limit`.
   int64_t taps_below(int64_t start, int64_t limit) const {
-    const int64_t room = std::max<int64_t>(limit - start, 0);
-    return std::min(taps, dilation == 1 ? room : divide_up(room, dilation));
+    return nnp_taps_below(start, limit, taps, dilation);
   }
 
   Clipped clip(int64_t output, bool counts_padding) const {

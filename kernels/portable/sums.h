@@ -1,0 +1,53 @@
+/* Sums of many floats, added in eight chains so that they fill a vector on any CPU. */
+#ifndef NNPLAY_KERNELS_PORTABLE_SUMS_H
+#define NNPLAY_KERNELS_PORTABLE_SUMS_H
+
+#include <stdint.h>
+
+#include "kernels/portable/lanes.h"
+
+/* A long sum is a sum of sums of NNP_SUM_BLOCK terms, which keeps its rounding error small without
+ * doubles, which a microcontroller may lack. */
+enum { NNP_SUM_BLOCK = 256, NNP_CHAINS = 8 };
+
+static inline float nnp_join_chains(const nnp_lanes* chains) {
+  float sums[NNP_CHAINS];
+  memcpy(sums, chains, sizeof sums);
+  return ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]));
+}
+
+/* The sum of x - centre, or of its squares. */
+static inline float nnp_sum_around(const float* x, int64_t length, float centre, int squares) {
+  float total = 0;
+  int64_t i = 0;
+  while (i + NNP_CHAINS <= length) {
+    const int64_t end = length - i < NNP_SUM_BLOCK ? length : i + NNP_SUM_BLOCK;
+    nnp_lanes chains[NNP_CHAINS / NNP_LANES];
+    memset(chains, 0, sizeof chains);
+    for (; i + NNP_CHAINS <= end; i += NNP_CHAINS) {
+      for (int j = 0; j < NNP_CHAINS; j += NNP_LANES) {
+        const nnp_lanes terms = nnp_load(x + i + j) - centre;
+        chains[j / NNP_LANES] += squares ? terms * terms : terms;
+      }
+    }
+    total += nnp_join_chains(chains);
+  }
+  for (; i < length; ++i) total += squares ? (x[i] - centre) * (x[i] - centre) : x[i] - centre;
+  return total;
+}
+
+static inline float nnp_dot(const float* x, const float* y, int64_t length) {
+  nnp_lanes chains[NNP_CHAINS / NNP_LANES];
+  memset(chains, 0, sizeof chains);
+  int64_t i = 0;
+  for (; i + NNP_CHAINS <= length; i += NNP_CHAINS) {
+    for (int j = 0; j < NNP_CHAINS; j += NNP_LANES) {
+      chains[j / NNP_LANES] += nnp_load(x + i + j) * nnp_load(y + i + j);
+    }
+  }
+  float total = nnp_join_chains(chains);
+  for (; i < length; ++i) total += x[i] * y[i];
+  return total;
+}
+
+#endif
