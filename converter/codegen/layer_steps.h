@@ -1,20 +1,23 @@
-// The layers that generated C can run, and what lowering may choose for them.
+// The steps whose C is built around the portable kernels, and what lowering may choose for them.
 #pragma once
 
-#include "converter/codegen/step_writer.h"
-#include "converter/graph/error.h"
 #include "converter/lower/lower.h"
 #include "nnplay/converter.hpp"
 
+// clang-format off
+#define NNP_LAYER_STEPS(X) \
+  X(PackMatrix) X(MatMul) X(Conv) X(Pool) X(IntegerLayer) X(Softmax) X(Norm) X(Recurrent) \
+  X(Attention) X(Fft) X(Resample)
+// clang-format on
+
 namespace nnplay::converter::codegen {
 
-#define NNP_LAYER_STEPS(X)
+/// Winograd's filters would swell the flash and a fused block the code, whatever is optimised for.
+inline Target generated_target(Optimize /*optimize*/) { return Target::plain(); }
 
-inline Target generated_target(Optimize /*goal*/) { return Target::plain(); }
+class StepWriter;
 
-/// A Gather from narrow panels.
-inline void write_narrow_lookup(StepWriter& /*writer*/) {
-  refuse("generated C cannot look up narrow weights; leave out --weights");
-}
+/// A Gather from a table that is packed as narrow weights: see src/steps/narrow_lookup.h.
+void write_narrow_lookup(StepWriter& writer);
 
 }  // namespace nnplay::converter::codegen
