@@ -1,6 +1,8 @@
 // nnplay inspect: shows a model's interface, memory, metadata and steps.
 #include <fmt/core.h>
 
+#include <filesystem>
+
 #include "cli/commands/commands.h"
 #include "cli/console/text.h"
 #include "cli/data/files.h"
@@ -103,7 +105,21 @@ void print_text(const Model& model, Player& player, std::optional<uint64_t> aren
   print_table(rows, "rllll");
 }
 
+/// Spares a large model its conversion, unless the options may leave only a small part of it.
+void decline_large_file(const Arguments& arguments) {
+  constexpr uint64_t kLargestFile = uint64_t{16} << 20;
+  if (arguments.has("--outputs") || arguments.has("--const")) return;
+  std::error_code unreadable;
+  const uint64_t bytes = std::filesystem::file_size(arguments.text("model"), unreadable);
+  if (unreadable || bytes <= kLargestFile) return;
+  throw std::runtime_error(fmt::format(
+      "a model of {} is too large to read as equations; take a part of the ONNX model with "
+      "--outputs, or list its steps with plain `nnplay inspect`",
+      format_bytes(bytes)));
+}
+
 std::string derive_formula(Arguments arguments, Notation notation) {
+  decline_large_file(arguments);
   const std::string path = arguments.text("model");
   if (has_extension(path, ".onnx")) {
     // The layouts that are chosen for speed can hide the weights.

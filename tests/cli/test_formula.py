@@ -99,6 +99,30 @@ def test_a_cell_is_unrolled_over_time(steps):
     assert y.ravel() == pytest.approx(CELL_AFTER[steps], abs=1e-6)
 
 
+def test_a_state_has_its_first_and_next_values():
+    step = node("RNN", ["x", "wi", "wh", "b", "", "h"], ["y", "next"], hidden_size=3)
+    model = build([step], {"x": [1, 1, 2], "h": [1, 1, 3]}, "y next", **CELL)
+    text = formula(model, "--state", "h=next")
+    assert "# State h [1, 1, 3], which starts at 0;" in text
+    h = np.reshape([2, 3, 4], (1, 1, 3))
+    for steps in range(1, 5):
+        h = evaluate(text, {"x": [[[0, 1]]], "h": h})["h"]
+        if steps in CELL_AFTER:
+            assert h.ravel() == pytest.approx(CELL_AFTER[steps], abs=1e-6)
+    assert "h'_{2} &= " in formula(model, "--state", "h=next", "--latex")
+
+
+def test_a_streamed_cell_says_what_it_starts_from():
+    text = formula(cell(1, h=[[[2.0, 3.0, 4.0]]]), "--stream")
+    assert ", which starts at [2, 3, 4];" in text
+
+
+def test_a_state_that_grows_is_declined():
+    nodes = [node("Concat", "past x", "present", axis=0), node("ReduceSum", "present", "y")]
+    model = build(nodes, {"x": [1, 2], "past": ["t", 2]}, "y present")
+    assert "changes its shape" in declined(model, "--state", "past=present")
+
+
 def test_a_dynamic_axis_counts_as_one_and_says_so():
     model = parse("g (float[n,2] x) => (float[n,2] y) { y = Neg(x) }")
     assert "# Input x [1, 2]; axis 0 is dynamic, and taken as 1\n" in formula(model)
@@ -349,6 +373,13 @@ def test_latex_compiles(tmp_path):
 def test_a_large_network_is_declined(width):
     model = build([node("MatMul", "x w", "y")], {"x": [1, width]}, "y", w=rand(width, width))
     assert re.search("too large to read.*--outputs", declined(model))
+
+
+def test_a_large_file_is_declined_unconverted_but_a_part_of_it_is_not():
+    nodes = [node("Relu", "x", "t"), node("Mul", "t w", "y")]
+    path = save(build(nodes, {"x": [1]}, "y", w=np.ones(5 << 20, np.float32)))
+    assert re.search("a model of 20.* MiB is too large to read.*--outputs", declined(path))
+    assert equations(formula(path, "--outputs", "t")) == ["t = relu(x)"]
 
 
 def test_a_picture_network_is_declined():
