@@ -11,6 +11,8 @@ namespace {
 constexpr int64_t kHighestBound = INT32_MAX;
 /// A bound may rest on that of a symbol which is set later, as around a loop.
 constexpr int kRounds = 3;
+/// A size that grows in a loop is followed through each iteration, up to this many.
+constexpr int64_t kMostIterations = 1 << 16;
 
 Dim applied(Atom::Kind kind, const std::vector<Dim>& operands) {
   using enum Atom::Kind;
@@ -23,6 +25,13 @@ Dim applied(Atom::Kind kind, const std::vector<Dim>& operands) {
     result = kind == Min ? min(result, operands[i]) : broadcast(result, operands[i]);
   }
   return result;
+}
+
+/// The symbol that counts iterations, if the segment ends a loop.
+const Dim* counter_of(const Segment& segment) {
+  const bool counts = !segment.moves.empty() && !segment.condition.is_constant() &&
+                      segment.moves.back().value == segment.moves.back().symbol + 1;
+  return counts ? &segment.moves.back().symbol : nullptr;
 }
 
 }  // namespace
@@ -107,6 +116,7 @@ void Bounds::bound_by_moves(const Dim& symbol, const Program& program) {
   const int64_t least = min(symbol);
   int64_t most = std::max<int64_t>(least, 0);
   std::vector<Dim> values;
+  int64_t iterations = kUnbounded;
   for (const Segment& segment : program.segments) {
     for (const auto& [target, value] : segment.moves) {
       if (target != symbol) continue;
@@ -115,13 +125,20 @@ void Bounds::bound_by_moves(const Dim& symbol, const Program& program) {
           value == symbol + 1 ? last_allowed(segment.condition, symbol) : std::nullopt;
       values.push_back(last ? Dim(*last + 2) : value);
       if (max(values.back()) != kUnbounded) most = std::max(most, max(values.back()));
+      if (const Dim* counter = counter_of(segment); counter && *counter != symbol) {
+        iterations = max(*counter);
+      }
     }
   }
-  // It holds by induction if no move leads out of it.
-  assume(symbol, least, most);
-  if (std::ranges::any_of(values, [&](const Dim& value) { return max(value) > most; })) {
-    assume(symbol, least, kUnbounded);
+  // It holds by induction once no move leads out of it, or once it has grown in every iteration.
+  for (int64_t iteration = 0; most <= kHighestBound; ++iteration) {
+    assume(symbol, least, most);
+    int64_t next = most;
+    for (const Dim& value : values) next = std::max(next, max(value));
+    if (next == most || iteration == iterations) return;
+    most = iterations <= kMostIterations ? next : kUnbounded;
   }
+  assume(symbol, least, kUnbounded);
 }
 
 }  // namespace nnplay::converter::codegen

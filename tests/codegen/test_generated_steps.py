@@ -1,0 +1,156 @@
+"""The light steps, control flow and sizes that depend on data, against ONNX Runtime."""
+
+import numpy as np
+import pytest
+from generated import SANITIZED, RunFailed, build, check, generate, self_test
+
+import harness
+from harness import assert_close, parse, rand
+from nnplay_ctypes import Refused
+
+MIXED_TYPES = """g (float[6,7] x, int64[6,7] n, uint8[6,7] b, float16[6,7] h)
+    => (float[7] y, int32[7,6] m, float16[6,7] g, bool[6,7] less, double[6] d, uint8[6,7] c) {
+    sum = CumSum(x, zero)  whole = Cast<to=7>(sum)  product = Mul(whole, n)
+    run = CumSum(product, one)  rest = Mod(run, seven)  narrow = Cast<to=6>(rest)
+    m = Transpose(narrow)
+    real = Cast<to=1>(run)  y = ReduceMean<keepdims=0>(real, axis0)
+    g = Abs(h)  less = Less(x, real)  c = Add(b, b)
+    wide = Cast<to=11>(x)  root = Exp(wide)  d = ReduceMax<keepdims=0>(root, axis1) }"""
+
+
+def mixed_types():
+    return parse(MIXED_TYPES, zero=0, one=1, seven=-7, axis0=[0], axis1=[1])
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang-19"])
+def test_an_arena_of_several_types_survives_the_optimiser(tmp_path, compiler):
+    feeds = harness.random_feeds(mixed_types()) | {"x": 9 * rand(6, 7)}
+    feeds["b"] = rand(6, 7, dtype=np.uint8, high=256)
+    network = check(
+        mixed_types(), tmp_path, feeds, compiler=compiler, options=("-O2", "-fstrict-aliasing")
+    )
+    assert "int64_t arena_int64[" in network.header and "float arena_float32[" in network.header
+
+
+def test_an_arena_of_several_types_is_aligned_and_large_enough(tmp_path):
+    generate(mixed_types(), tmp_path, "--main")
+    assert "passed" in self_test(tmp_path, "-O1", *SANITIZED)
+
+
+def test_a_chain_of_functions_is_one_loop(tmp_path):
+    model = parse("""g (float[4,5] x, float[4,5] z) => (float[4,5] y) {
+        a = Sigmoid(x)  b = Mul(a, z)  c = Elu(b)  d = Sub(c, x)  y = Softplus(d) }""")
+    source = check(model, tmp_path).source
+    assert source.count("for (") == 1 and "< 20;" in source
+
+
+def test_reductions_along_and_across_rows(tmp_path):
+    model = parse(
+        """g (float[3,1500,4] x) => (float[3,1,4] a, float[1,1500,1] b, int64[3,1500,1] c,
+                                     int64[3,1,4] d, float[3,1500,1] e, float[3,1500,4] f) {
+        a = ReduceSum(x, middle)  b = ReduceMin(x, outer)  r = Round(x)
+        c = ArgMax<axis=2>(r)  d = ArgMin<axis=1, select_last_index=1>(r)  e = ReduceProd(x, last)
+        f = CumSum<exclusive=1, reverse=1>(x, one) }""",
+        middle=[1], outer=[0, 2], last=[2], one=1,
+    )  # fmt: skip
+    check(model, tmp_path)
+
+
+def test_an_index_out_of_range_fails_the_run(tmp_path):
+    model = parse(
+        """g (float[5,3] x, int64[2] i, float[2,3] u) => (float[2,3] y, float[5,3] z) {
+        y = Gather(x, i)  column = Unsqueeze(i, one)
+        z = ScatterND<reduction="add">(x, column, u) }""",
+        one=[1],
+    )
+    feeds = {"x": rand(5, 3), "i": np.array([-5, 4]), "u": rand(2, 3)}
+    network = check(model, tmp_path, feeds)
+    for index in (5, -6, 2**32, -(2**63)):
+        with pytest.raises(RunFailed, match="2"):
+            network.run(feeds | {"i": np.array([0, index])})
+
+
+def test_sizes_that_depend_on_data_are_reported(tmp_path):
+    model = parse("""g (float[4,6] x, int64[1] k)
+        => (int64[2,n] at, float[4,m] top, int64[4,m] where) {
+        r = Round(x)  at = NonZero(r)  top, where = TopK(r, k) }""")
+    feeds = [{"x": rand(4, 6) * scale, "k": np.array([k])} for scale, k in [(1, 2), (0, 6), (9, 1)]]
+    network = check(model, tmp_path, *feeds, flags=["--main"])
+    assert "#define NET_OUT_AT_SIZE 48" in network.header
+    assert "passed" in self_test(tmp_path, *SANITIZED)
+    for k in (7, -1, 2**62):
+        with pytest.raises(RunFailed, match="1"):
+            network.run(feeds[0] | {"k": np.array([k])})
+
+
+def test_suppression(tmp_path):
+    model = parse(
+        """g (float[2,40,4] boxes, float[2,3,40] scores) => (int64[n,3] y) {
+        y = NonMaxSuppression(boxes, scores, most, overlap, floor) }""",
+        most=[9], overlap=[0.1], floor=[0.2],
+    )  # fmt: skip
+    check(model, tmp_path)
+
+
+def test_a_size_with_no_bound_is_refused_by_name(tmp_path):
+    model = parse("g (int64[1] size) => (float[n] y) { y = ConstantOfShape(size) }")
+    with pytest.raises(Refused, match=r'output "y".*no bound.*--const'):
+        generate(model, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_branches_of_different_sizes(tmp_path):
+    model = parse("""g (bool c, float[3] x) => (float[n] y) {
+        z = If(c) <then_branch = a () => (float[6] t) { t = Concat<axis=0>(x, x) },
+                   else_branch = b () => (float[3] e) { e = Neg(x) }>
+        y = Relu(z) }""")
+    check(model, tmp_path, *({"c": np.array(c), "x": rand(3)} for c in (True, False, True)))
+
+
+def test_a_loop_that_stops_early_has_room_for_all_its_iterations(tmp_path):
+    model = parse(
+        """g (float[2] x) => (float[2] last, float[n,2] all) {
+        last, all = Loop(most, go, x) <body = b (int64 i, bool c, float[2] v)
+                                                => (bool on, float[2] w, float[2] seen) {
+            w = Add(v, one)  seen = Mul(v, v)
+            top = ReduceMax<keepdims=0>(w)  on = Less(top, limit) }> }""",
+        most=300, go=True, one=1.0, limit=10.0,
+    )  # fmt: skip
+    starts = [np.array([start, -2000], np.float32) for start in (0, 20, -1000)]
+    check(model, tmp_path, *({"x": x} for x in starts), flags=["--main"])
+    assert "passed" in self_test(tmp_path, *SANITIZED)
+
+
+def test_a_value_that_grows_in_a_loop_has_room_for_every_iteration(tmp_path):
+    model = parse(
+        """g (float[2] x) => (float[n] y) {
+        y = Loop(most, go, x) <body = b (int64 i, bool c, float[m] v) => (bool on, float[k] w) {
+            up = Add(x, one)  w = Concat<axis=0>(v, up)
+            sum = ReduceSum<keepdims=0>(w)  on = Less(sum, limit) }> }""",
+        most=200, go=True, one=1.0, limit=50.0,
+    )  # fmt: skip
+    starts = [np.full(2, start, np.float32) for start in (1, -1, 90)]
+    network = check(model, tmp_path, *({"x": x} for x in starts))
+    assert network.report["ram_bytes"] < 8000
+
+
+def test_random_numbers_are_the_players_and_restart_with_init(tmp_path):
+    model = parse("g (float[50] x) => (float[50] y) { y = RandomUniformLike<seed=3.0>(x) }")
+    network, feeds = build(model, tmp_path), {"x": rand(50)}
+    player = harness.Player(harness.convert(model).model)
+    first = network.run(feeds)
+    assert_close(first, player.run(feeds), 0)
+    assert_close(network.run(feeds), player.run(feeds), 0)
+    network.reset()
+    assert_close(network.run(feeds), first, 0)
+
+
+def test_a_state_is_kept_and_reset(tmp_path):
+    model = parse("""g (float[3] x, float[3] total) => (float[3] y, float[3] next) {
+        y = Mul(total, x)  next = Add(total, x) }""")
+    network, x = build(model, tmp_path, "--state", "total=next", "--main"), rand(3)
+    for _ in range(2):
+        for frame in range(3):
+            assert_close(network.run({"x": x})["y"], frame * x * x)
+        network.reset()
+    assert "frame 3" in self_test(tmp_path)
