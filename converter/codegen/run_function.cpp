@@ -1,6 +1,8 @@
 // The bodies of `init` and `run`. Each segment is a block, and jumps between them are gotos.
 #include <algorithm>
+#include <optional>
 #include <set>
+#include <utility>
 
 #include "converter/codegen/step_writer.h"
 #include "converter/codegen/unit.h"
@@ -115,14 +117,19 @@ void write_outputs(Unit& unit) {
 /// Makes the moves all at once, and returns the condition as it was before them.
 std::string write_moves(Unit& unit, const Segment& segment) {
   std::string condition = unit.sizes.of(segment.condition);
-  if (!segment.moves.empty() && !segment.condition.is_constant()) {
+  if (std::ranges::count(segment.moves, segment.condition, &Segment::Move::symbol) > 0) {
     unit.run.line("const int64_t condition = {};", std::exchange(condition, "condition"));
   }
-  for (size_t i = 0; i < segment.moves.size(); ++i) {
-    unit.run.line("const int64_t next{} = {};", i, unit.sizes.of(segment.moves[i].value));
+  std::vector<std::string> values;
+  for (const Segment::Move& move : segment.moves) {
+    values.push_back(unit.sizes.of(move.value));
+    // Any other value is a constant of the segment already.
+    if (std::ranges::count(segment.moves, move.value, &Segment::Move::symbol) == 0) continue;
+    const std::string before = fmt::format("before{}", values.size());
+    unit.run.line("const int64_t {} = {};", before, std::exchange(values.back(), before));
   }
-  for (size_t i = 0; i < segment.moves.size(); ++i) {
-    unit.run.line("{} = next{};", unit.sizes.of(segment.moves[i].symbol), i);
+  for (size_t i = 0; i < values.size(); ++i) {
+    unit.run.line("{} = {};", unit.sizes.of(segment.moves[i].symbol), values[i]);
   }
   return condition;
 }

@@ -18,6 +18,8 @@ std::string Sizes::of(const Dim& dim) {
       all = next;
     } else if (checked) {
       all = fmt::format("nnp_size_{}({}, {}, &overflow)", adds ? "add" : "multiply", all, next);
+    } else if (adds && next.starts_with('-')) {
+      all += " - " + next.substr(1);
     } else {
       all += (adds ? " + " : " * ") + next;
     }

@@ -102,3 +102,14 @@ def test_a_public_model_is_strict_c_that_matches_onnx_runtime(tmp_path, name):
     # The player is itself only that close.
     tolerance = f"-DNET_TEST_TOLERANCE={case.tolerance}"
     assert "passed" in self_test(tmp_path, "-O1", tolerance, *SANITIZED, compiler="clang-19")
+
+
+def test_voice_activity_follows_onnx_runtimes_explicit_loop(tmp_path):
+    model = shared_data("models", "silero_vad", "model.onnx")
+    flags = ["--shape", "input=1x576", "--const", "sr=16000", "--state", "state=stateN"]
+    network, reference = build(model, tmp_path, *flags), Reference(model)
+    fixed, state = {"sr": np.array(16000)}, np.zeros((2, 1, 128), np.float32)
+    for frame in range(40):
+        x = np.sin(np.arange(576, dtype=np.float32) * (frame % 7 + 1) / 20) * rand(1, 576, low=0)
+        speech, state = reference.run(fixed | {"input": x, "state": state}).values()
+        assert_close(network.run({"input": x})["output"], speech, 1e-3, absolute=True)
