@@ -59,9 +59,9 @@ std::string header_text(const Unit& unit) {
 
 /* What {0}_run returns. After a failure the outputs are untouched, and the state needs a reset. */
 #define {1}_OK 0
-#define {1}_ERROR_CHECK {2} /* the values of the inputs give a size that the model does not allow */
+#define {1}_ERROR_CHECK {2} /* the model does not allow a size, or a growing state is full */
 #define {1}_ERROR_INDEX {3} /* an index is out of range */
-#define {1}_ERROR_SIZE {4}  /* a state or a result has outgrown its room */
+#define {1}_ERROR_SIZE {4}  /* a size overflows, or outgrows its room */
 
 #define {1}_WEIGHT_BYTES {5})",
             unit.prefix, upper_case(unit.prefix), static_cast<int>(Failure::Check),

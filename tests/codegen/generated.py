@@ -63,7 +63,7 @@ class Network:
         self.header = (self.folder / "net.h").read_text()
         self.source_path = self.folder / "net.c"
         # The loader keeps a library by its path, so each gets a new one.
-        path = self.folder / f"net{len(list(self.folder.glob('*.so')))}.so"
+        path = self.path = self.folder / f"net{len(list(self.folder.glob('*.so')))}.so"
         execute(
             compiler, *STRICT, *options, "-shared", "-fPIC", self.source_path, "-o", path, "-lm"
         )
@@ -138,14 +138,15 @@ def check(model, folder, *feeds, flags=(), tolerance=harness.TOLERANCE, **how):
     return network
 
 
-def deepest_stack(folder):
-    """The most stack below net_run, from net.o and the net.su of -fstack-usage."""
+def deepest_stack(binary):
+    """The most stack below net_run, in what was compiled with -fstack-usage."""
     frames, calls = {}, {}
-    for line in Path(folder, "net.su").read_text().splitlines():
+    (usage,) = binary.parent.glob("*.su")
+    for line in usage.read_text().splitlines():
         place, size, _ = line.split("\t")
         name = place.rsplit(":", 1)[1].split(".")[0]
         frames[name] = max(frames.get(name, 0), int(size))
-    listing = execute("objdump", "-dr", Path(folder, "net.o"))
+    listing = execute("objdump", "-dr", binary)
     for name, body in re.findall(r"<(\w+)[^>\n]*>:\n(.*?)(?:\n\n|\Z)", listing, re.S):
         calls.setdefault(name, set()).update(
             set(re.findall(r"net_\w+", body)) & frames.keys() - {name}

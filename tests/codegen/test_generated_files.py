@@ -70,7 +70,7 @@ def test_two_networks_link_together_and_share_a_unit(tmp_path, ending):
 def test_the_stack_estimate_covers_what_compilers_use(tmp_path, compiler, level):
     report = generate(small_network(), tmp_path)
     execute(compiler, "-std=c99", level, "-fstack-usage", "-c", "net.c", cwd=tmp_path)
-    assert deepest_stack(tmp_path) <= report["stack_bytes"] < 8192
+    assert deepest_stack(tmp_path / "net.o") <= report["stack_bytes"] < 8192
 
 
 def test_any_names_give_distinct_identifiers_and_harmless_comments(tmp_path):

@@ -2,15 +2,15 @@
 
 import numpy as np
 import pytest
-from generated import SANITIZED, build, self_test, shape_flags
+from generated import SANITIZED, build, deepest_stack, self_test, shape_flags
+from run_seeds import generate as random_graph
 
 from accuracy import Reference
 from cases import Case
 from harness import assert_close, parse, rand, shared_data
 from models.test_shared_models import MODELS
-from random_graphs.run_seeds import generate as random_graph
 
-SMALL_MODELS = ["mnist", "espcn_x3", "unitree_g1", "dtln_1", "swift_f0"]
+SMALL_MODELS = ["mnist", "silero_vad", "unitree_g1", "dtln_1", "swift_f0"]
 
 
 def floats(values):
@@ -97,7 +97,8 @@ def test_a_public_model_is_strict_c_that_matches_onnx_runtime(tmp_path, name):
         np.save(sample / f"{key}.npy", value)
     flags = [*shape_flags(feeds), "--main", "--samples", sample.parent]
 
-    network = build(case.model, tmp_path, *flags, options=["-O2"])
+    network = build(case.model, tmp_path, *flags, options=["-O2", "-fstack-usage"])
+    assert deepest_stack(network.path) <= network.report["stack_bytes"]
     assert_close(network.run(feeds), reference.run(feeds), case.tolerance, case.absolute)
     # The player is itself only that close.
     tolerance = f"-DNET_TEST_TOLERANCE={case.tolerance}"

@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 import pytest
-from backend.backend_cases import cases
 from generated import build, shape_flags
 
+from backend.backend_cases import cases
 from harness import assert_close
 from nnplay_ctypes import Refused
 
@@ -43,6 +43,8 @@ def test_a_case_is_right_or_refused(case, tmp_path):
     try:
         network, feeds = built_with_frozen_sizes(case, tmp_path)
     except Refused as refused:
-        assert re.search(r"\b(node|input|output)\b", str(refused)) and "internal" not in str(refused)
+        assert re.search(r"\b(node|input|output)\b", str(refused)) and "internal" not in str(
+            refused
+        )
         pytest.skip(str(refused))
     assert_close(network.run(feeds), case.expected(), case.rtol)

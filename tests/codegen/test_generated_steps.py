@@ -157,16 +157,19 @@ def test_a_state_is_kept_and_reset(tmp_path):
 
 
 def test_a_state_grows_up_to_its_bound(tmp_path):
-    model = parse("""g (float[2,1] x, float[2,n] past) => (float[2] y, float[2,m] present) {
-        present = Concat<axis=1>(past, x)  y = ReduceSum<keepdims=0>(present, one) }""", one=[1])
+    model = parse(
+        """g (float[2,1] x, float[2,n] past) => (float[2] y, float[2,m] present) {
+        present = Concat<axis=1>(past, x)  y = ReduceSum<keepdims=0>(present, one) }""",
+        one=[1],
+    )
     with pytest.raises(Refused, match=r'state "past".*--dim'):
         generate(model, tmp_path, "--state", "past=present")
     network = build(model, tmp_path, "--state", "past=present", "--dim", "n=0..5", "--main")
-    frames = rand(6, 2, 1)
+    frames = rand(5, 2, 1)
     for _ in range(2):
         for x, total in zip(frames, frames.cumsum(0), strict=True):
             assert_close(network.run({"x": x})["y"], total[:, 0])
-        with pytest.raises(RunFailed, match="3"):
+        with pytest.raises(RunFailed, match="1"):
             network.run({"x": frames[0]})
         network.reset()
     assert "passed" in self_test(tmp_path, *SANITIZED)
