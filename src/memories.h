@@ -55,6 +55,7 @@ class Memories {
     return false;
   }
 
+  bool is_limited() const { return options_.memory_limit > 0; }
   /// Including the caller's arena.
   uint64_t held_bytes() const;
   void touch_pages();

@@ -1,6 +1,7 @@
 #include "src/player.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "schema/file_header.h"
 #include "src/fields.h"
@@ -13,6 +14,8 @@ using Contents = Memories::Contents;
 
 /// Preparing follows a loop that does not depend on data for this many segments, and no further.
 constexpr int kMaxPreparedSegments = 1 << 16;
+/// It follows this many ways out of branches that do.
+constexpr int kMaxGuesses = 16;
 
 /// Holds the pool for one run, if there is one and it is free.
 class PoolLease {
@@ -41,6 +44,21 @@ std::vector<uint32_t> symbols_set_by_runs(const schema::Program& program) {
     }
   }
   return symbols;
+}
+
+/// If this segment ends by reading one number, and the next one forks, that number's register.
+std::optional<uint32_t> flag_of_branch(const schema::Program& program, uint32_t index) {
+  const auto& segments = *program.segments();
+  if (index >= segments.size()) return std::nullopt;
+  const auto& steps = items(segments[index]->steps());
+  const uint32_t next = segments[index]->next();
+  if (steps.size() == 0 || next >= segments.size()) return std::nullopt;
+  const schema::LoadRegisters* load = steps[steps.size() - 1]->operation_as_LoadRegisters();
+  const schema::Segment& fork = *segments[next];
+  const bool forks =
+      fork.next() > next && fork.otherwise() > next && fork.otherwise() < segments.size();
+  if (load == nullptr || load->registers()->size() != 1 || !forks) return std::nullopt;
+  return load->registers()->Get(0);
 }
 
 std::span<const nnp_buffer* const> output_buffers(const nnp_run_options& options, size_t count) {
@@ -135,8 +153,15 @@ void Player::prepare(InputList inputs) {
   states_.enter(registers_, memories_);
 
   const FloatMode mode;
-  const bool ends = rehearse();
-  if (ends) rehearse_last_run();
+  const uint32_t stopped = rehearse(0);
+  const bool ends = stopped >= segments_.size();
+  if (ends) {
+    rehearse_last_run();
+  } else {
+    int guesses_left = kMaxGuesses;
+    rehearse_branches(stopped, guesses_left);
+    if (guesses_left < kMaxGuesses) rehearse_again();
+  }
   memories_.touch_pages();
 
   if (ends) {
@@ -146,28 +171,47 @@ void Player::prepare(InputList inputs) {
   }
 }
 
-bool Player::rehearse() {
-  uint32_t next = 0;
+uint32_t Player::rehearse(uint32_t next) {
   for (int count = 0; next < segments_.size() && count < kMaxPreparedSegments; ++count) {
     Segment& segment = enter(next, Contents::Discard);
     if (segment.loads_registers()) break;
     next = segment.leave(registers_);
   }
-  return next >= segments_.size();
+  return next;
+}
+
+void Player::rehearse_branches(uint32_t stopped, int& guesses_left) {
+  const std::optional<uint32_t> flag = flag_of_branch(model_->program(), stopped);
+  // Under a limit, a branch that is never taken could use up what the other one needs.
+  if (!flag || memories_.is_limited()) return;
+  const std::vector<int64_t> before = registers_;
+  for (int64_t guess = 0; guess < 2 && guesses_left > 0; ++guess) {
+    --guesses_left;
+    std::ranges::copy(before, registers_.begin());
+    registers_[*flag] = guess;
+    try {
+      rehearse_branches(rehearse(segments_[stopped].leave(registers_)), guesses_left);
+    } catch (const Error&) {
+      continue;  // only a run that goes this way may fail
+    }
+  }
 }
 
 void Player::rehearse_last_run() {
   if (!states_.skip_to_last_run(registers_)) return;
   try {
-    rehearse();
+    rehearse(0);
   } catch (const Error& error) {
-    // An input, such as a mask, may have to grow with the state. Its shape is then not prepared
-    // for.
+    // An input, such as a mask, may have to grow with the state. That shape is not prepared for.
     if (error.code != NNP_INVALID_INPUT) throw;
   }
+  rehearse_again();
+}
+
+void Player::rehearse_again() {
   run_symbols_.restore(registers_);
   states_.enter(registers_, memories_);
-  rehearse();
+  rehearse(0);
 }
 
 void Player::bind(Segment& segment, Contents arena) {

@@ -45,8 +45,13 @@ class Player {
 
  private:
   void start();
-  /// Binds the segments that a run would enter. False if the way to the end depends on data.
-  bool rehearse();
+  /// Binds the segments that a run would enter from this one on, and returns where it stopped: past
+  /// the last, unless the way depends on data.
+  uint32_t rehearse(uint32_t next);
+  /// Where a rehearsal stopped at a branch on data, reserves what either way will need.
+  void rehearse_branches(uint32_t stopped, int& guesses_left);
+  /// Puts back the bindings of the next run, after a rehearsal of others.
+  void rehearse_again();
   /// After a rehearsal, reserves what the runs will need until a growing state reaches its bound.
   void rehearse_last_run();
   /// `arena` says whether earlier segments of this run have left anything there.

@@ -1,6 +1,8 @@
 // Prepares a model, and then runs it where any allocation, lock or system call ends the process.
 //
-//   test-real-time MODEL.nnp RUNS SHAPE...     as in 1x576, one for each input, which is all zeros
+//   test-real-time MODEL.nnp RUNS INPUT...
+//
+// An input is a shape of zeros, as in 1x576, or an int64 scalar, as in =16000.
 //
 // The exit status is a Verdict, and a system call brings SIGSYS.
 #include <dlfcn.h>
@@ -12,6 +14,7 @@
 
 #include <cstddef>
 #include <cstdio>
+#include <span>
 #include <sstream>
 #include <string>
 #include <vector>
@@ -44,9 +47,15 @@ void forbid_system_calls() {
   }
 }
 
-nnplay::SavedState zeros(nnp_type type, const std::string& shape) {
+nnplay::SavedState parse_input(nnp_type type, const std::string& text) {
   nnplay::SavedState tensor{type, {}, {}};
-  std::istringstream axes(shape);
+  if (text.starts_with('=')) {
+    const int64_t value = std::stoll(text.substr(1));
+    const auto bytes = std::as_bytes(std::span(&value, 1));
+    tensor.data.assign(bytes.begin(), bytes.end());
+    return tensor;
+  }
+  std::istringstream axes(text);
   for (std::string axis; std::getline(axes, axis, 'x');) tensor.shape.push_back(std::stoll(axis));
   tensor.data.resize(tensor.view().elements() * nnp_type_size(type));
   return tensor;
@@ -58,7 +67,7 @@ nnplay::SavedState zeros(nnp_type type, const std::string& shape) {
   std::vector<nnplay::SavedState> tensors(model.input_count());
   std::vector<nnplay::TensorView> inputs(model.input_count());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    tensors[i] = zeros(model.input(i).type, arguments.at(3 + i));
+    tensors[i] = parse_input(model.input(i).type, arguments.at(3 + i));
     inputs[i] = tensors[i].view();
   }
   nnplay::Player player(model);

@@ -81,16 +81,18 @@ def test_the_player_follows_the_explicit_loop(name, speech):
 
 
 @pytest.mark.parametrize(
-    ("name", "flags", "shape"),
+    ("name", "flags", "shapes"),
     [
-        ("silero_vad", ["--const", f"sr={RATE}"], "1x576"),
-        ("dtln_1", [], "1x1x257"),
-        ("gtcrn", [], "1x257x1x2"),
+        ("silero_vad", ["--const", f"sr={RATE}"], ["1x576"]),
+        ("silero_vad", [], ["1x576", f"={RATE}"]),
+        ("silero_vad", [], ["3x288", "=8000"]),
+        ("dtln_1", [], ["1x1x257"]),
+        ("gtcrn", [], ["1x257x1x2"]),
     ],
 )
-def test_a_prepared_player_neither_allocates_nor_locks_nor_calls_the_system(name, flags, shape):
+def test_a_prepared_player_neither_allocates_nor_locks_nor_calls_the_system(name, flags, shapes):
     converted = convert(source(name), *state_flags(pairs_of(name)), *flags)
-    assert real_time_verdict(converted, FRAMES // 2, shape) == "real-time"
+    assert real_time_verdict(converted, FRAMES // 2, *shapes) == "real-time"
 
 
 @pytest.mark.parametrize("name", STATES)
