@@ -202,7 +202,9 @@ class Follower {
     if (node.as<Reshape>()) return place_after_reshape(node, before);
     const std::optional<int> axis = axis_after(node, input, before.axis);
     if (!axis) return std::nullopt;
-    return TimeAxis{*axis, before.length, before.inner};
+    // Broadcasting against another sequence spells the same length in another way.
+    const bool unmerged = node.input(input).extent(before.axis) == before.length;
+    return TimeAxis{*axis, unmerged ? node.output().extent(*axis) : before.length, before.inner};
   }
 
   void check_other_inputs(const Node& node, const TimeAxis& time) {
