@@ -181,7 +181,7 @@ void write_self_test(const Unit& unit, const Interface& interface, const Samples
 #include <stdio.h>
 #include <string.h>
 
-#include "{0}.h"
+#include {3}
 
 /* The largest difference in an output, as a part of its largest magnitude. */
 #ifndef {1}
@@ -190,7 +190,8 @@ void write_self_test(const Unit& unit, const Interface& interface, const Samples
 
 )",
       unit.prefix, unit.macro("TEST_TOLERANCE"),
-      literal(rounds_coarsely(unit.program) ? kRoundedTolerance : kTolerance)));
+      literal(rounds_coarsely(unit.program) ? kRoundedTolerance : kTolerance),
+      unit.quoted_header()));
   for (const ConstantArray& input : recording.inputs) input.define(sink, {});
   Code code;
   std::vector<ElementType> measured;

@@ -33,6 +33,7 @@ struct Unit {
 
   /// "NET_suffix"
   std::string macro(std::string_view suffix) const;
+  std::string quoted_header() const { return '"' + prefix + ".h\""; }
   /// For a comment: "Conv: conv1, relu1".
   std::string title(const Step& of) const;
   /// The statement that ends a run.
