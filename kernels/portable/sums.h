@@ -18,13 +18,13 @@ static inline float nnp_join_chains(const nnp_lanes* chains) {
 
 /* The sum of x - centre, or of its squares. */
 static inline float nnp_sum_around(const float* x, int64_t length, float centre, int squares) {
+  const int64_t whole = length - length % NNP_CHAINS;
   float total = 0;
-  int64_t i = 0;
-  while (i + NNP_CHAINS <= length) {
-    const int64_t end = length - i < NNP_SUM_BLOCK ? length : i + NNP_SUM_BLOCK;
+  for (int64_t i = 0; i < whole;) {
+    const int64_t end = whole - i < NNP_SUM_BLOCK ? whole : i + NNP_SUM_BLOCK;
     nnp_lanes chains[NNP_CHAINS / NNP_LANES];
     memset(chains, 0, sizeof chains);
-    for (; i + NNP_CHAINS <= end; i += NNP_CHAINS) {
+    for (; i < end; i += NNP_CHAINS) {
       for (int j = 0; j < NNP_CHAINS; j += NNP_LANES) {
         const nnp_lanes terms = nnp_load(x + i + j) - centre;
         chains[j / NNP_LANES] += squares ? terms * terms : terms;
@@ -32,21 +32,24 @@ static inline float nnp_sum_around(const float* x, int64_t length, float centre,
     }
     total += nnp_join_chains(chains);
   }
-  for (; i < length; ++i) total += squares ? (x[i] - centre) * (x[i] - centre) : x[i] - centre;
+  for (int64_t i = whole; i < length; ++i) {
+    total += squares ? (x[i] - centre) * (x[i] - centre) : x[i] - centre;
+  }
   return total;
 }
 
 static inline float nnp_dot(const float* x, const float* y, int64_t length) {
   nnp_lanes chains[NNP_CHAINS / NNP_LANES];
   memset(chains, 0, sizeof chains);
-  int64_t i = 0;
-  for (; i + NNP_CHAINS <= length; i += NNP_CHAINS) {
+  /* GCC warns of a last loop that goes on from the first one's counter and has nothing to do. */
+  const int64_t whole = length - length % NNP_CHAINS;
+  for (int64_t i = 0; i < whole; i += NNP_CHAINS) {
     for (int j = 0; j < NNP_CHAINS; j += NNP_LANES) {
       chains[j / NNP_LANES] += nnp_load(x + i + j) * nnp_load(y + i + j);
     }
   }
   float total = nnp_join_chains(chains);
-  for (; i < length; ++i) total += x[i] * y[i];
+  for (int64_t i = whole; i < length; ++i) total += x[i] * y[i];
   return total;
 }
 

@@ -39,11 +39,11 @@ static inline void nnp_add_to_tile(float* sums, int rows, int count, const float
                                    int64_t stride) {
   for (int i = 0; i < rows; ++i, sums += NNP_PANEL_WIDTH) {
     const float* row = terms + i * stride;
-    int j = 0;
-    for (; j + NNP_LANES <= count; j += NNP_LANES) {
+    const int whole = count - count % NNP_LANES;
+    for (int j = 0; j < whole; j += NNP_LANES) {
       nnp_store(sums + j, nnp_load(sums + j) + nnp_load(row + j));
     }
-    for (; j < count; ++j) sums[j] += row[j];
+    for (int j = whole; j < count; ++j) sums[j] += row[j];
   }
 }
 
