@@ -4,10 +4,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <filesystem>
+#include <initializer_list>
 #include <memory>
+#include <span>
 
 #include "cli/console/text.h"
 #include "cli/data/elements.h"
@@ -56,10 +57,21 @@ std::vector<fs::path> entries_of(const fs::path& folder) {
 /// Such as the "._photo.jpg" that macOS leaves beside a picture.
 bool is_hidden(const fs::path& path) { return path.filename().string().starts_with('.'); }
 
-bool is_sample_file(const fs::path& path) {
+bool is_file_of(const fs::path& path, std::initializer_list<const char*> extensions) {
   const auto has = [&](const char* extension) { return has_extension(path.string(), extension); };
-  return fs::is_regular_file(path) && !is_hidden(path) &&
-         std::ranges::any_of(std::array{".npy", ".pb", ".png", ".jpg", ".jpeg"}, has);
+  std::error_code unreadable;
+  return fs::is_regular_file(path, unreadable) && !is_hidden(path) &&
+         std::ranges::any_of(extensions, has);
+}
+
+bool is_tensor_file(const fs::path& path) { return is_file_of(path, {".npy", ".pb"}); }
+bool is_picture(const fs::path& path) { return is_file_of(path, {".png", ".jpg", ".jpeg"}); }
+
+/// For an input that takes no pictures, one that lies among tensors is a stray. Where there are
+/// only pictures, reading the first tells the user of --image.
+bool is_sample_file(const fs::path& path, const nnp_port& port, std::span<const fs::path> folder) {
+  if (!is_picture(path)) return is_tensor_file(path);
+  return port.pixels != NNP_PIXELS_NONE || std::ranges::none_of(folder, is_tensor_file);
 }
 
 /// An input's name as a file can have it.
@@ -106,10 +118,11 @@ class Folder {
     std::vector<std::string> wanted(model.input_count());
     for (size_t i = 0; i < wanted.size(); ++i) wanted[i] = file_stem(model.input(i).name);
     for (const fs::path& entry : entries_) {
-      if (wanted.size() == 1 && is_sample_file(entry)) {
+      if (wanted.size() == 1 && is_sample_file(entry, model.input(0), entries_)) {
         samples_.push_back({entry, {entry}});
-      } else if (fs::is_directory(entry) && !is_hidden(entry)) {
-        add_folder(entry, wanted);
+      } else if (std::error_code unreadable;
+                 fs::is_directory(entry, unreadable) && !is_hidden(entry)) {
+        add_folder(entry, model, wanted);
       } else {
         strays_.push_back(entry);
       }
@@ -127,12 +140,15 @@ class Folder {
         wanted.size() == 1 ? "a .npy file or a picture" : "a folder with " + join(wanted, ", ")));
   }
 
-  void add_folder(const fs::path& folder, const std::vector<std::string>& stems) {
+  void add_folder(const fs::path& folder, const Model& model,
+                  const std::vector<std::string>& stems) {
     std::vector<std::string> files(stems.size());
     std::vector<std::string> others;
-    for (const fs::path& entry : entries_of(folder)) {
+    const std::vector<fs::path> entries = entries_of(folder);
+    for (const fs::path& entry : entries) {
       const size_t input = std::ranges::find(stems, entry.stem().string()) - stems.begin();
-      if (is_sample_file(entry) && input < files.size() && files[input].empty()) {
+      if (input < files.size() && files[input].empty() &&
+          is_sample_file(entry, model.input(input), entries)) {
         files[input] = entry;
       } else {
         others.push_back(entry);

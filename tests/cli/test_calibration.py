@@ -58,6 +58,17 @@ def test_a_bad_sample_is_named(folder, bad, words):
     assert "odd.npy" in message and words in message
 
 
+def test_a_picture_among_tensors_and_a_broken_link_are_strays(folder):
+    (folder / "0.png").write_bytes((DEMO / "bag.png").read_bytes())
+    assert "--image" in failure(*int8(small_cnn(), folder))
+    np.save(folder / "0.npy", rand(1, 3, 8, 8))
+    (folder / "loop.npy").symlink_to("loop.npy")
+    done = succeed(*int8(small_cnn(), folder))
+    assert "on 1 sample:" in done.stdout
+    for stray in ("0.png", "loop.npy"):
+        assert f'skipped "{folder / stray}"' in done.stderr
+
+
 def test_a_damaged_sample_is_named(folder):
     (folder / "cut.npy").write_bytes(b"\x93NUMPY")
     assert "cut.npy" in failure(*int8(small_cnn(), folder))
