@@ -150,6 +150,7 @@ std::vector<LayerReport> code_weights(Graph& graph, Weights type, std::vector<st
 void narrow_weights(Graph& graph, const ConvertOptions& options, ConvertSummary& summary) {
   std::vector<LayerReport> reports;
   if (options.weights != Weights::Float32) {
+    const int64_t earlier_notices = std::ssize(summary.notices);
     int64_t spared = 0;
     reports = code_weights(graph, options.weights, summary.notices, [&](const Node& node) {
       const bool wide = options.optimize == Optimize::Speed && prefers_winograd_to_narrow(node);
@@ -161,6 +162,11 @@ void narrow_weights(Graph& graph, const ConvertOptions& options, ConvertSummary&
           "{} f32 weights for Winograd's algorithm, which is faster; --optimize size makes them {}",
           spared == 1 ? "1 convolution keeps" : fmt::format("{} convolutions keep", spared),
           name_of(options.weights)));
+    }
+    const bool unexplained = std::ssize(summary.notices) == earlier_notices;
+    if (reports.empty() && unexplained && options.quantization == Quantization::None) {
+      summary.notices.emplace_back(
+          "--weights has changed no layer: none has float32 weights that are worth narrowing");
     }
   } else if (options.quantization != Quantization::None && !options.max_error) {
     // No integer step has recurrent weights, and --max-error could not take their rounding back.

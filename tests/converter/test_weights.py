@@ -286,3 +286,8 @@ def test_size_widens_other_exact_constants_in_each_run():
     )
     converted = check(model, flags=("--optimize", "size"), tolerance=0)
     assert converted.summary["weight_bytes"] < 3.1 * half.size
+
+
+def test_a_model_with_nothing_to_narrow_gets_a_notice():
+    _, [notice] = stored(rand(4, 8), "int8")
+    assert "--weights has changed no layer" in notice
