@@ -8,17 +8,18 @@
 // the unevenness equally between its x and its weights. Each s is a power of two, which is exact.
 //
 // f may also be a Relu with a ceiling. Channels are then only raised, and not as far as the
-// largest, so the ceiling cuts off nothing that the range of the bytes would not.
+// largest, so the ceiling cuts off nothing that the range of the bytes would not. Where the
+// result then stays in float32, nothing would, so the ceiling is put back where it was.
 #include "converter/quantize/equalize.h"
 
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "converter/passes/passes.h"
 #include "converter/passes/rewrite.h"
-#include "converter/quantize/scheme.h"
 
 namespace nnplay::converter {
 namespace {
@@ -58,10 +59,10 @@ std::vector<Observation> scalable_values(const Graph& graph) {
     if (!layers.contains(node) || !commutes_with_scaling(*node)) continue;
     const auto undoes = [&](const Use& use) {
       return layers.contains(use.node) && use.input == kX &&
-             channel_axis(*use.node) == channel_axis(*node);
+             channel_axis_of(*use.node) == channel_axis_of(*node);
     };
     if (std::ranges::all_of(node->output().uses(), undoes)) {
-      values.push_back({node->output(), channel_axis(*node)});
+      values.push_back({node->output(), channel_axis_of(*node)});
     }
   }
   return values;
@@ -131,7 +132,7 @@ Factors factors_for(Value value, const Distribution& distribution) {
 
 }  // namespace
 
-std::shared_ptr<Graph> equalize_channels(const Graph& graph, const Trials& trials) {
+Equalized equalize_channels(const Graph& graph, const Trials& trials) {
   const std::vector<Observation> values = scalable_values(graph);
   const std::vector<Distribution> distributions = trials.observe(graph, values);
   ValueMap<Tensor> factors;
@@ -158,9 +159,38 @@ std::shared_ptr<Graph> equalize_channels(const Graph& graph, const Trials& trial
     inputs[kWeights] = ungrouped(node, weights);
     return copy.copy_node(node, inputs).output();
   };
-  const std::shared_ptr<Graph> copy = copy_graph(graph, translate).graph;
-  remove_dead_nodes(*copy);
-  return copy;
+  const GraphCopy copy = copy_graph(graph, translate);
+  Equalized equalized{copy.graph, {}};
+  for (const auto& [value, scales] : factors) {
+    if (has_ceiling(*value.node)) equalized.capped[copy.values.at(value)] = scales;
+  }
+  remove_dead_nodes(*copy.graph);
+  return equalized;
+}
+
+void restore_ceilings(const CappedValues& capped, const Scheme& scheme,
+                      const GraphCopy& quantized) {
+  // By the copy of the layer that makes each.
+  std::unordered_map<const Node*, Value> exposed;
+  for (const LayerChoice& reader : scheme) {
+    const Value x = reader.node->input(kX);
+    if (reader.arithmetic != Arithmetic::Static && capped.contains(x)) {
+      exposed.emplace(quantized.values.at(x).node, x);
+    }
+  }
+  // The passes fold both scalings into the layers.
+  rewrite(*quantized.graph, [&](Node& node) -> Value {
+    const auto found = exposed.find(&node);
+    if (found == exposed.end()) return {};
+    const Value original = found->second;
+    Layer layer{node.op(), node.inputs(), node.output().type(), channel_axis_of(node)};
+    layer.set_activation({});
+    Shape along(original.rank(), 1);
+    along[layer.channel_axis] = original.extent(layer.channel_axis);
+    const Value scales = reshape(constant(*quantized.graph, capped.at(original)), along);
+    const float ceiling = activation_in(*original.node).beta;
+    return apply(MapOp::Clamp, layer.build() / scales, 0, ceiling) * scales;
+  });
 }
 
 }  // namespace nnplay::converter

@@ -35,7 +35,7 @@ std::string obstacle(const Node& layer) {
   if (layer.as<MatMul>() && weights.rank() != 2) return "its weights are several matrices";
   if (bias && !is_constant(bias)) return "its bias is not constant";
   if (!has_finite_floats(weights) || (bias && !is_finite(bias))) return "a weight is not finite";
-  const int64_t outputs = layer.output().extent(channel_axis(layer)).value();
+  const int64_t outputs = layer.output().extent(channel_axis_of(layer)).value();
   if (element_count(weights.shape()).value() > kMostTerms * outputs) return "its sums are too long";
   return "";
 }
@@ -72,8 +72,6 @@ Scheme find_layers(const Graph& graph) {
   collect_layers(graph, false, scheme);
   return scheme;
 }
-
-int channel_axis(const Node& layer) { return layer.as<Conv>() ? 1 : layer.output().rank() - 1; }
 
 bool is_depthwise(const Node& layer) {
   const auto* conv = layer.as<Conv>();

@@ -19,9 +19,9 @@ constexpr double kMostStaticError = 0.05;
 
 class Quantizer {
  public:
-  Quantizer(const Graph& graph, const Trials& trials, const ConvertOptions& options,
-            ConvertSummary& summary)
-      : graph_(graph), trials_(trials), options_(options), summary_(summary) {}
+  Quantizer(const Graph& graph, const CappedValues& capped, const Trials& trials,
+            const ConvertOptions& options, ConvertSummary& summary)
+      : graph_(graph), capped_(capped), trials_(trials), options_(options), summary_(summary) {}
 
   std::shared_ptr<Graph> run() {
     scheme_ = find_layers(graph_);
@@ -31,10 +31,16 @@ class Quantizer {
     round_weights();
     if (options_.max_error) meet_error_limit(*options_.max_error);
     report();
-    return quantized_graph(graph_, scheme_, codings_);
+    return graph_for(scheme_);
   }
 
  private:
+  std::shared_ptr<Graph> graph_for(const Scheme& scheme) const {
+    const GraphCopy copy = quantized_graph(graph_, scheme, codings_);
+    restore_ceilings(capped_, scheme, copy);
+    return copy.graph;
+  }
+
   void choose_arithmetic(LayerChoice& layer) const {
     if (!layer.reason.empty()) return;
     const bool placed = options_.backend == Backend::OneDnn || !options_.placements.empty();
@@ -94,7 +100,7 @@ class Quantizer {
     };
     for (const LayerChoice& layer : scheme_) {
       if (layer.arithmetic == Arithmetic::Float || layer.nested) continue;
-      add(layer.node->input(kX), channel_axis(*layer.node));
+      add(layer.node->input(kX), channel_axis_of(*layer.node));
     }
     for (const std::vector<Value>& values : coded_values(graph_, scheme_)) {
       for (const Value value : values) add(value, std::nullopt);
@@ -117,7 +123,8 @@ class Quantizer {
     const auto places = observed_.find(layer.node->input(kX));
     if (layer.arithmetic == Arithmetic::Float || places == observed_.end()) return nullptr;
     for (const size_t at : places->second) {
-      if (observations_[at].channel_axis == channel_axis(*layer.node)) return &distributions_[at];
+      if (observations_[at].channel_axis == channel_axis_of(*layer.node))
+        return &distributions_[at];
     }
     return nullptr;
   }
@@ -136,8 +143,7 @@ class Quantizer {
   }
 
   double error_of(const Scheme& scheme) const {
-    return largest_error(
-        trials_.errors_of(trials_.converted(*quantized_graph(graph_, scheme, codings_))));
+    return largest_error(trials_.errors_of(trials_.converted(*graph_for(scheme))));
   }
 
   /// The integer layers' numbers, the most sensitive first. Nested ones cannot be probed, and are
@@ -198,6 +204,7 @@ class Quantizer {
   }
 
   const Graph& graph_;
+  const CappedValues& capped_;
   const Trials& trials_;
   const ConvertOptions& options_;
   ConvertSummary& summary_;
@@ -214,9 +221,10 @@ class Quantizer {
 std::shared_ptr<Graph> quantize_layers(const Graph& graph, const Trials& trials,
                                        const ConvertOptions& options, ConvertSummary& summary) {
   if (options.quantization == Quantization::Dynamic) {
-    return Quantizer(graph, trials, options, summary).run();
+    return Quantizer(graph, {}, trials, options, summary).run();
   }
-  return Quantizer(*equalize_channels(graph, trials), trials, options, summary).run();
+  const Equalized equalized = equalize_channels(graph, trials);
+  return Quantizer(*equalized.graph, equalized.capped, trials, options, summary).run();
 }
 
 }  // namespace nnplay::converter

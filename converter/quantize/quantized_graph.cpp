@@ -79,8 +79,8 @@ const Coding* input_coding(const LayerChoice& layer, const ValueMap<Coding>& cod
 
 }  // namespace
 
-std::shared_ptr<Graph> quantized_graph(const Graph& graph, const Scheme& scheme,
-                                       const ValueMap<Coding>& codings) {
+GraphCopy quantized_graph(const Graph& graph, const Scheme& scheme,
+                          const ValueMap<Coding>& codings) {
   const auto layers = integer_layers(scheme);
   const ValueSet bytes = byte_values(graph, scheme);
   // Readers that round one value alike are merged by the passes.
@@ -101,7 +101,7 @@ std::shared_ptr<Graph> quantized_graph(const Graph& graph, const Scheme& scheme,
     }
     return makes_bytes ? rounded(y, codings.at(node.output())) : y;
   };
-  return copy_graph(graph, translate).graph;
+  return copy_graph(graph, translate);
 }
 
 std::shared_ptr<Graph> probing_graph(const Graph& graph, const Scheme& scheme,

@@ -47,7 +47,6 @@ using ValueSet = std::unordered_set<Value, ValueHash>;
 /// All of them, as Float. Those that cannot be anything else have their reason.
 Scheme find_layers(const Graph& graph);
 
-int channel_axis(const Node& layer);
 bool is_depthwise(const Node& layer);
 /// Whether each pixel of y comes from one of x, as Arithmetic::Dynamic needs.
 bool is_pointwise(const Node& layer);
@@ -69,8 +68,8 @@ std::vector<std::vector<Value>> coded_values(const Graph& graph, const Scheme& s
 // ---- The graphs that follow ----
 
 /// A copy in the form that a quantised ONNX model has, which the passes make integer steps of.
-std::shared_ptr<Graph> quantized_graph(const Graph& graph, const Scheme& scheme,
-                                       const ValueMap<Coding>& codings);
+GraphCopy quantized_graph(const Graph& graph, const Scheme& scheme,
+                          const ValueMap<Coding>& codings);
 
 /// A copy with one more input, an int64 scalar. Only the layer of that number computes in integers.
 std::shared_ptr<Graph> probing_graph(const Graph& graph, const Scheme& scheme,

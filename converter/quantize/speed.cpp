@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "converter/lower/winograd.h"
+#include "converter/passes/rewrite.h"
 #include "converter/quantize/scheme.h"
 
 namespace nnplay::converter {
@@ -33,7 +34,7 @@ double typical_count(Value value) {
 ConvSizes sizes_of(const Node& layer, int64_t groups) {
   const Value y = layer.output();
   const auto* conv = layer.as<Conv>();
-  const int64_t outputs = y.extent(channel_axis(layer)).value();
+  const int64_t outputs = y.extent(channel_axis_of(layer)).value();
   ConvSizes sizes{.batch = std::max<int64_t>(element_count(y.shape()).typical() / outputs, 1),
                   .d = {1, 1, 1},
                   .h = {1, 1, 1},

@@ -204,6 +204,30 @@ def test_channels_of_very_different_sizes_are_evened_out(int8, groups, ceiling):
     assert convert(model, *flags, "--max-error", "0").summary["compact"]["outputs"][0]["error"] == 0
 
 
+@pytest.mark.parametrize(
+    ("flags", "producer", "limit"),
+    [("--max-error 0", "f32", 1e-6), ("--place second=onednn", "int8", 0.02)],
+)
+def test_evening_out_keeps_the_ceiling_of_a_tensor_in_float32(int8, flags, producer, limit):
+    # Channel 0 is faint on the samples, and afterwards as large as the others.
+    samples = images(low=0, high=4)
+    for sample in samples:
+        sample[:, 0] /= 100
+    nodes = [
+        node("Conv", "x first", "a", name="first"),
+        node("Clip", "a zero six", "b"),
+        node("Conv", "b second", "y", name="second", group=64),
+    ]
+    first = np.tile(np.eye(16, dtype=np.float32), (4, 1)).reshape(64, 16, 1, 1)
+    constants = {"first": first, "second": weights(64, 1, 3, 3), "zero": 0.0, "six": 6.0}
+    model = build(nodes, {"x": list(IMAGE)}, "y", **constants)
+    converted = convert(model, *int8(samples), "--optimize", "size", *flags.split())
+    assert types_of(converted) == {"first": producer, "second": "f32"}
+    # No map is left but the one that quantises the input.
+    assert converted.kinds.count("map") == (producer == "int8")
+    assert error_on(converted, model, images(low=0, high=4)) < limit
+
+
 def test_a_channel_without_weights_keeps_its_bias(int8):
     w = weights(32, 16, 3, 3)
     w[0], w[1] = 0, w[1] * 1e-30
