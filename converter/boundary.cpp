@@ -160,6 +160,7 @@ void check_names(const OnnxModel& model, const ConvertOptions& options) {
     }
   }
   std::vector<std::string> outputs;
+  outputs.reserve(model.outputs.size());
   for (const Declaration& output : model.outputs) outputs.push_back(output.name);
   std::vector<std::string> ports = inputs;
   ports.insert(ports.end(), outputs.begin(), outputs.end());

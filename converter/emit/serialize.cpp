@@ -41,6 +41,7 @@ class Serializer {
       segments.push_back(segment(each, steps));
     }
     Offsets<schema::State> states;
+    states.reserve(program_.states.size());
     for (const State& each : program_.states) states.push_back(state(each));
     Offsets<schema::Metadata> metadata;
     for (const auto& [key, value] : interface_.metadata) {

@@ -184,7 +184,7 @@ class Follower {
     if (node.output_count() == 0) return blame(node, crossing_of(node));
 
     const int input = static_cast<int>(timed - node.inputs().begin());
-    const TimeAxis before = flow_.places.at(*timed);
+    const TimeAxis& before = flow_.places.at(*timed);
     if (const std::optional<TimeAxis> after = place_after(node, input, before)) {
       check_other_inputs(node, *after);
       define_outputs(node, *after);

@@ -84,6 +84,12 @@ def test_what_stays_within_a_moment_is_allowed():
     check_pieces(model, {"x": rand(2, 12, N), "gain": rand(2, 12, 1)}, axis=1)
 
 
+def test_tokens_stream_through_an_embedding():
+    nodes = [node("Gather", "table x", "rows"), *layer("LSTM", "rows", "y")]
+    model = model_of(nodes, "LSTM", {"x": (np.int64, ["time", "batch"])}, table=rand(10, N))
+    check_pieces(model, {"x": rand(12, 2, dtype=np.int64)})
+
+
 def dual_path(time):
     """One layer along the 5 bands of each frame, and one through time for each band."""
     nodes = [
