@@ -17,7 +17,7 @@ add_library(nnplay::converter ALIAS nnplay_converter)
 file(GLOB kernel_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ../kernels/portable/*.[ch]
      ../kernels/*.h ../schema/*panels.h)
 list(TRANSFORM kernel_files PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE kernel_paths)
-set(embedded ${CMAKE_CURRENT_BINARY_DIR}/portable_kernels.inc)
+set(embedded ${CMAKE_CURRENT_BINARY_DIR}/codegen/portable_kernels.inc)
 add_custom_command(
   OUTPUT ${embedded}
   COMMAND ${CMAKE_COMMAND} "-DFILES=${kernel_files}" -DOUTPUT=${embedded} -P cmake/Embed.cmake
@@ -26,4 +26,4 @@ add_custom_command(
   COMMENT "Embedding the portable kernels"
   VERBATIM)
 set_source_files_properties(codegen/library.cpp PROPERTIES OBJECT_DEPENDS ${embedded}
-                            INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+                            INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR})

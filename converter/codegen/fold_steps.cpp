@@ -101,7 +101,26 @@ void write_extreme(StepWriter& writer, const Reduction& reduction, ReduceOp op) 
   writer.close_loops(at);
 }
 
+/// Gives a long, contiguous row of floats to the kernel, which vectorises. Returns whether it did.
+bool write_row_fold(StepWriter& writer, const Reduction& reduction, ReduceOp op) {
+  constexpr int64_t kShortestRow = 16;
+  const auto& [x, y, reduced] = reduction;
+  if (x.view.type != F32 || op == ReduceOp::Product || reduced.size() != 1 ||
+      x.view.strides.back() != 1 || !at_most(kShortestRow, reduced[0])) {
+    return false;
+  }
+  const char* fold = op == ReduceOp::Max ? "MAX" : op == ReduceOp::Min ? "MIN" : "SUM";
+  const std::string length = writer.size(reduced[0]);
+  const Indices at = writer.loops(y.view.shape);
+  const std::string row = writer.address(x, at);
+  writer.line("{} = nnp_fold_row(NNP_FOLD_{}, {}, {}){};", writer.at(y, at), fold, row, length,
+              op == ReduceOp::Mean ? " / (float)" + length : "");
+  writer.close_loops(at);
+  return true;
+}
+
 void write_fold(StepWriter& writer, const Reduction& reduction, ReduceOp op) {
+  if (write_row_fold(writer, reduction, op)) return;
   const auto& [x, y, reduced] = reduction;
   const Dim count = element_count(reduced);
   const ElementType type = total_type(op, x.view.type, count.max());

@@ -21,6 +21,21 @@ std::string formula_text(schema::MapOp op) {
   }
 }
 
+/// For float32, the same with no branch in it, where the formula has one that stops vectorising.
+const char* branchless_text(schema::MapOp op) {
+  using enum schema::MapOp;
+  switch (op) {
+    case Clamp: return "nnp_limit(x, alpha, beta)";
+    case LeakyRelu: return "nnp_choose(x < 0, alpha * x, x)";
+    case PRelu: return "nnp_choose(x < 0, x * y, x)";
+    case HardSigmoid: return "nnp_limit(alpha * x + beta, 0, 1)";
+    case HardSwish: return "x * nnp_limit(alpha * x + beta, 0, 1)";
+    case Gelu: return "x / 2 * (1 + nnp_erf(x * 0.707106781f))";
+    case Quantize: return "nnp_nearest_byte(x / alpha, beta)";
+    default: return nullptr;
+  }
+}
+
 std::string math_function(const std::string& name, ElementType type) {
   if (type == ElementType::F64) return name;
   // The portable versions have no branches, so loops over them become vector code.
@@ -39,7 +54,8 @@ std::string float_formula(Library& library, schema::MapOp op, ElementType type, 
                           float beta, const std::string& x, const std::string& y) {
   const std::map<std::string, std::string> words = {
       {"x", x}, {"y", y}, {"alpha", operand(alpha)}, {"beta", operand(beta)}, {"T", c_type(type)}};
-  std::string text = formula_text(op);
+  const char* branchless = type == ElementType::F32 ? branchless_text(op) : nullptr;
+  std::string text = branchless != nullptr ? branchless : formula_text(op);
   for (size_t at = text.find("M("); at != std::string::npos; at = text.find("M(", at)) {
     const size_t end = text.find(')', at);
     text.replace(at, end + 1 - at, math_function(text.substr(at + 2, end - at - 2), type));

@@ -51,7 +51,6 @@ class IntegerStep {
   }
 
   Fields with_epilogue(const Block& block, Fields fields) {
-    fields.emplace_back("epilogue.offsets", address_of(writer_, offsets_, per_column(block, "0")));
     fields.emplace_back("epilogue.y", writer_.scratch(I32, columns_ * block.most_rows, "sums"));
     fields.emplace_back("epilogue.y_stride", columns_);
     return fields;
@@ -101,21 +100,22 @@ class IntegerStep {
       put(writer_, "const float factor = {};", x_scale_ ? "*x_scale" : "row_scales[i]");
     }
     writer_.loop("j", columns_);
-    std::string sum = spell(writer_, "sums[i * {} + j]", columns_);
+    const Indices column = per_column(block, "j");
+    put(writer_, "uint32_t sum = (uint32_t)sums[i * {} + j];", columns_);
+    if (offsets_) writer_.line("sum += (uint32_t){};", writer_.at(offsets_, column));
     if (codes_rows() || weight_zeros_) {
-      sum = fmt::format(
-          "(int32_t)((uint32_t){} - term * (uint32_t){})", sum,
-          writer_.at(codes_rows() ? column_sums_ : weight_zeros_, per_column(block, "j")));
+      writer_.line("sum -= term * (uint32_t){};",
+                   writer_.at(codes_rows() ? column_sums_ : weight_zeros_, column));
     }
-    const std::string result = block.y.view.type == I32 ? sum : scaled(block, sum);
+    const std::string result = block.y.view.type == I32 ? "(int32_t)sum" : scaled(block);
     writer_.line("{} = {};", writer_.at(block.y, block.indices("i", "j")), result);
     writer_.close(2);
   }
 
   /// Each operation is a statement, so that standard C may not fuse it with the next.
-  std::string scaled(const Block& block, const std::string& sum) {
+  std::string scaled(const Block& block) {
     const Indices column = per_column(block, "j");
-    writer_.line("float value = (float){} * {};", sum, writer_.at(scales_, column));
+    writer_.line("float value = (float)(int32_t)sum * {};", writer_.at(scales_, column));
     if (codes_rows() || x_scale_) writer_.line("value *= factor;");
     if (bias_) writer_.line("value += {};", writer_.at(bias_, column));
     if (block.residual) {

@@ -14,10 +14,10 @@ constexpr std::array kAxisNames = {"d", "h", "w"};
 
 /// The rows of the portable product's tile, and enough to share each panel of weights well.
 constexpr int64_t kTileRows = 4;
-constexpr int64_t kMostBlockRows = 24;
+constexpr int64_t kMostBlockRows = 48;
 /// Beyond one tile, a block's scratch is at most this fraction of x and y, and stays in L2.
 constexpr int64_t kScratchShare = 8;
-constexpr int64_t kMostScratchBytes = int64_t{96} * 1024;
+constexpr int64_t kMostScratchBytes = int64_t{128} * 1024;
 constexpr int64_t kPointerBytes = 8;
 /// A tile of sums, and the frames of the kernels that fill it.
 constexpr int64_t kTileStackBytes = 512;

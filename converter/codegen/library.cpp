@@ -115,7 +115,7 @@ class Catalogue {
   }
 
   std::map<std::string_view, std::string_view> unread_ = {
-#include "portable_kernels.inc"
+#include "converter/codegen/portable_kernels.inc"
   };
   std::vector<Definition> definitions_;
   std::map<std::string, size_t> owners_;

@@ -40,6 +40,7 @@ std::string cast(ElementType from, ElementType to, const std::string& x) {
   }
   if (!is_float(from) || is_float(to)) return fmt::format("({}){}", c_type(to), x);
   const ElementType lane = lane_of(to);
+  if (lane_of(from) == F32 && lane == I32) return fitted(to, "nnp_float_to_i32(" + x + ")");
   return fitted(to, fmt::format("nnp_to_{}({})",
                                 lane == I32   ? "i32"
                                 : lane == I64 ? "i64"

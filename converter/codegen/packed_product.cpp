@@ -8,8 +8,8 @@ namespace {
 /// NNP_PRODUCT_FEW_ROWS, and the arrays that nnp_multiply_few has on the stack.
 constexpr int64_t kFewRows = 4;
 constexpr int64_t kFewStackBytes = 1024;
-/// What the portable nnp_multiply_widened takes: 24 rows of sums and 32 of weights.
-constexpr int64_t kWideningFloats = int64_t{24 + 32} * 16;
+/// What the portable nnp_multiply_widened takes: 48 rows of sums and 64 of weights.
+constexpr int64_t kWideningFloats = int64_t{48 + 64} * 16;
 
 const char* narrow_type(ElementType type) {
   switch (type) {

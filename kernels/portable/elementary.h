@@ -1,12 +1,31 @@
 /* Elementary functions with no branch and no call, so that compilers vectorise the loops that use
- * them. They are the approximations of simd/elementary.h, and keep a NaN. */
+ * them. The approximations are those of simd/elementary.h, and keep a NaN. */
 #ifndef NNPLAY_KERNELS_PORTABLE_ELEMENTARY_H
 #define NNPLAY_KERNELS_PORTABLE_ELEMENTARY_H
 
 #include "kernels/portable/conversions.h"
 
 static inline float nnp_limit(float x, float low, float high) {
-  return nnp_choose(x < low, low, nnp_choose(x > high, high, x));
+  const float raised = nnp_choose(x < low, low, x);
+  return nnp_choose(raised > high, high, raised);
+}
+
+/* To the nearest integer, with ties to even. From 2^23 on, every float is one. */
+static inline float nnp_rint(float x) {
+  const float size = fabsf(x);
+  const float rounded = nnp_from_bits(nnp_bits_of(size + 8388608.0f)) - 8388608.0f;
+  return copysignf(nnp_choose(size < 8388608.0f, rounded, size), x);
+}
+
+/* As nnp_to_i32. */
+static inline int32_t nnp_float_to_i32(float x) {
+  const float bounded = nnp_limit(nnp_choose(x == x, x, 0), -2147483648.0f, 2147483520.0f);
+  return (int32_t)bounded + (x >= 2147483648.0f ? 127 : 0);
+}
+
+/* The byte of zero `zero` that is nearest to `steps`, as a float. NaN counts as 0. */
+static inline float nnp_nearest_byte(float steps, float zero) {
+  return nnp_limit(nnp_rint(nnp_choose(steps == steps, steps, 0)) + zero, 0, 255);
 }
 
 /* Gives 0 below -87, where the result is about to become denormal. */

@@ -5,40 +5,42 @@
 
 #include "kernels/portable/epilogue.h"
 #include "kernels/portable/integer_epilogue.h"
+#include "kernels/portable/integer_tile.h"
 
-/* Adds one row of a times a panel to `sums`. Callers pass a constant `width`. */
-static inline void nnp_sum_integer_panel(const nnp_integer_product* product, int64_t row,
-                                         const int8_t* panel, int width, uint32_t* sums) {
-  for (int64_t run = 0; run < product->runs; ++run) {
-    const uint8_t* a = product->a[run * product->rows + row] + product->a_offset;
-    for (int64_t k = 0; k < product->run_length; k += NNP_LANE_TERMS) {
-      for (int j = 0; j < width; ++j, panel += NNP_LANE_TERMS) {
-        sums[j] += (uint32_t)(a[k] * panel[0] + a[k + 1] * panel[1] + a[k + 2] * panel[2] +
-                              a[k + 3] * panel[3]);
+static void nnp_multiply_integers(const nnp_integer_product* product) {
+  const int64_t length = product->run_length;
+  for (int64_t column = 0; column < product->columns; column += NNP_PANEL_WIDTH) {
+    const int8_t* panel = product->b + column * product->runs * length;
+    const int width = (int)nnp_panel_width(product->columns, column);
+    const int count = nnp_at_most(product->columns - column, width);
+    uint32_t starts[NNP_PANEL_WIDTH] = {0};
+    for (int j = 0; j < width; ++j) {
+      starts[j] = (uint32_t)(128 - product->a_zero) * (uint32_t)product->column_sums[column + j];
+    }
+    for (int64_t row = 0; row < product->rows; row += NNP_TILE_ROWS) {
+      const int rows = nnp_at_most(product->rows - row, NNP_TILE_ROWS);
+      uint32_t sums[NNP_TILE_SIZE];
+      for (int i = 0; i < NNP_TILE_SIZE; i += NNP_PANEL_WIDTH)
+        memcpy(sums + i, starts, sizeof starts);
+      for (int64_t run = 0; run < product->runs; ++run) {
+        const uint8_t* a[NNP_TILE_ROWS] = {0};
+        for (int i = 0; i < rows; ++i)
+          a[i] = product->a[run * product->rows + row + i] + product->a_offset;
+        nnp_subtract_bytes(a, rows, (ptrdiff_t)length, panel + run * length * width, width, sums);
+      }
+      for (ptrdiff_t i = 0; i < rows; ++i) {
+        nnp_finish_integer_sums(&product->epilogue, row + i, column, sums + i * NNP_PANEL_WIDTH,
+                                count);
       }
     }
   }
 }
 
-static void nnp_multiply_integers(const nnp_integer_product* product) {
-  const int64_t depth = product->runs * product->run_length;
-  for (int64_t column = 0; column < product->columns; column += NNP_PANEL_WIDTH) {
-    const int8_t* panel = product->b + column * depth;
-    const int64_t left = product->columns - column;
-    const int64_t width = nnp_panel_width(product->columns, column);
-    for (int64_t row = 0; row < product->rows; ++row) {
-      uint32_t sums[NNP_PANEL_WIDTH];
-      for (int64_t j = 0; j < width; ++j) {
-        sums[j] = (uint32_t)-product->a_zero * (uint32_t)product->column_sums[column + j];
-      }
-      if (width == NNP_PANEL_WIDTH) {
-        nnp_sum_integer_panel(product, row, panel, NNP_PANEL_WIDTH, sums);
-      } else {
-        nnp_sum_integer_panel(product, row, panel, NNP_NARROW_PANEL_WIDTH, sums);
-      }
-      nnp_finish_integer_sums(&product->epilogue, row, column, sums, left < width ? left : width);
-    }
-  }
+/* The factors are 16 bits wide, which vectors multiply fastest. */
+static inline void nnp_add_byte_tap(const uint8_t* NNP_UNALIASED x, int32_t zero,
+                                    const int16_t* NNP_UNALIASED weights, int64_t count,
+                                    uint32_t* NNP_UNALIASED sums) {
+  for (int64_t j = 0; j < count; ++j) sums[j] += (uint32_t)((int16_t)(x[j] - zero) * weights[j]);
 }
 
 /* Computes the channels of one panel for one pixel. */
@@ -57,7 +59,11 @@ static void nnp_convolve_integer_panel(const nnp_integer_depthwise* job,
       if (at < 0 || at >= job->x_width) continue;
       const uint8_t* x = lines[line] + at * job->x_stride + channel;
       const int16_t* weights = panel + (line * job->taps + tap) * width;
-      for (int64_t j = 0; j < count; ++j) sums[j] += (uint32_t)((x[j] - job->x_zero) * weights[j]);
+      if (count == NNP_PANEL_WIDTH) {
+        nnp_add_byte_tap(x, job->x_zero, weights, NNP_PANEL_WIDTH, sums);
+      } else {
+        nnp_add_byte_tap(x, job->x_zero, weights, count, sums);
+      }
     }
   }
   nnp_finish_integer_sums(epilogue, pixel, channel, sums, count);

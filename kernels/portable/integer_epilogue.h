@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "kernels/integer.h"
+#include "kernels/portable/conversions.h"
 
 /* clamp(round(steps) + zero, low, high), with ties to even. NaN counts as 0. */
 static inline uint8_t nnp_to_byte(float steps, int32_t zero, int32_t low, int32_t high) {
@@ -12,9 +13,9 @@ static inline uint8_t nnp_to_byte(float steps, int32_t zero, int32_t low, int32_
   const float rounder = 12582912.0f;
   const float least = (float)(low - zero);
   const float most = (float)(high - zero);
-  const float number = steps == steps ? steps : 0.0f;
-  const float raised = number < least ? least : number;
-  const float shifted = (raised > most ? most : raised) + rounder;
+  const float number = nnp_choose(steps == steps, steps, 0.0f);
+  const float raised = nnp_choose(number < least, least, number);
+  const float shifted = nnp_choose(raised > most, most, raised) + rounder;
   return (uint8_t)((int32_t)shifted - (int32_t)rounder + zero);
 }
 
@@ -34,6 +35,10 @@ static inline nnp_coding nnp_coding_for(float lowest, float highest, int finite)
 static inline void nnp_finish_integer_sums(const nnp_integer_epilogue* epilogue, int64_t row,
                                            int64_t column, const uint32_t* sums, int64_t count) {
   const int64_t at = row * epilogue->y_stride + column;
+  if (!epilogue->scales && !epilogue->offsets && count == NNP_PANEL_WIDTH) {
+    memcpy((int32_t*)epilogue->y + at, sums, NNP_PANEL_WIDTH * sizeof *sums);
+    return;
+  }
   for (int64_t j = 0; j < count; ++j) {
     const int32_t offset = epilogue->offsets ? epilogue->offsets[column + j] : 0;
     const int32_t sum = (int32_t)(sums[j] + (uint32_t)offset);

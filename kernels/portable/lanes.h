@@ -25,6 +25,13 @@ enum { NNP_LANES = sizeof(nnp_lanes) / 4 };
 #define NNP_UNALIASED
 #endif
 
+/* Keeps a vector in a register. GCC would load it again for each multiplication. */
+#if defined(__GNUC__) && defined(__AVX__)
+#define NNP_KEEP(lanes) __asm__("" : "+x"(lanes))
+#else
+#define NNP_KEEP(lanes) (void)(lanes)
+#endif
+
 static inline nnp_lanes nnp_load(const float* x) {
   nnp_lanes lanes;
   memcpy(&lanes, x, sizeof lanes);

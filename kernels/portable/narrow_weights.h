@@ -29,12 +29,32 @@ static inline uint16_t nnp_half_at(const uint8_t* halves, ptrdiff_t index) {
   return half;
 }
 
+/* Widens a multiple of 8 numbers, with the CPU's own instruction if the compiler may use it. */
+#if defined(__GNUC__) && defined(__F16C__)
+static inline void nnp_widen_f16(const uint8_t* halves, ptrdiff_t count, float* y) {
+  for (ptrdiff_t i = 0; i < count; i += NNP_LANES) {
+    short eight __attribute__((vector_size(16)));
+    memcpy(&eight, halves + 2 * i, sizeof eight);
+    nnp_store(y + i, __builtin_ia32_vcvtph2ps256(eight));
+  }
+}
+#else
+static inline void nnp_widen_f16(const uint8_t* NNP_UNALIASED halves, ptrdiff_t count,
+                                 float* NNP_UNALIASED y) {
+  for (ptrdiff_t i = 0; i < count; ++i) {
+    uint16_t half;
+    memcpy(&half, halves + 2 * i, sizeof half);
+    y[i] = nnp_from_f16(half);
+  }
+}
+#endif
+
 /* Widens `count` rows of one block, to the numbers that they hold. */
 static inline void nnp_widen_rows(nnp_narrow_type type, const uint8_t* NNP_UNALIASED rows,
                                   ptrdiff_t count, float* NNP_UNALIASED weights) {
   const ptrdiff_t size = count * NNP_PANEL_WIDTH;
   if (type == NNP_NARROW_F16) {
-    for (ptrdiff_t i = 0; i < size; ++i) weights[i] = nnp_from_f16(nnp_half_at(rows, i));
+    nnp_widen_f16(rows, size, weights);
   } else if (type == NNP_NARROW_INT8) {
     for (ptrdiff_t i = 0; i < size; ++i) weights[i] = (float)((rows[i] ^ 128) - 128);
   } else if (type == NNP_NARROW_BF16) {

@@ -25,8 +25,9 @@ static inline void nnp_add_four_rows(const float* const* a, ptrdiff_t length, co
   nnp_lanes low2 = nnp_load(sums2), high2 = nnp_load(sums2 + high);
   nnp_lanes low3 = nnp_load(sums3), high3 = nnp_load(sums3 + high);
   for (ptrdiff_t k = 0; k < length; ++k, b += width) {
-    const nnp_lanes low_weights = nnp_load(b);
-    const nnp_lanes high_weights = nnp_load(b + high);
+    nnp_lanes low_weights = nnp_load(b), high_weights = nnp_load(b + high);
+    NNP_KEEP(low_weights);
+    NNP_KEEP(high_weights);
     low0 += a[0][k] * low_weights;
     high0 += a[0][k] * high_weights;
     low1 += a[1][k] * low_weights;
@@ -165,7 +166,7 @@ static void nnp_multiply_few(const nnp_product* product, const nnp_narrow_weight
 
 /* Generated C gives it scratch for no more than these rows: see
  * converter/codegen/packed_product.cpp. */
-enum { NNP_WIDENING_BLOCK = 24, NNP_WIDENING_DEPTH = 32 };
+enum { NNP_WIDENING_BLOCK = 48, NNP_WIDENING_DEPTH = 64 };
 
 static void nnp_multiply_narrow(const nnp_product* product, const nnp_narrow_weights* b,
                                 float* scratch) {

@@ -15,10 +15,30 @@ static float nnp_fold_pair(nnp_fold fold, float total, float x) {
   }
 }
 
+/* Maps the bits of floats to integers in the same order, and back. */
+static inline int32_t nnp_ordered(uint32_t bits) {
+  return (int32_t)(bits ^ (bits >> 31 ? 0x7fffffffu : 0));
+}
+
+/* Compilers vectorise the extremes of integers, among which a NaN lies beyond an infinity. */
+static inline float nnp_extreme(nnp_fold fold, const float* x, int64_t length) {
+  int32_t lowest = INT32_MAX;
+  int32_t highest = INT32_MIN;
+  for (int64_t i = 0; i < length; ++i) {
+    const int32_t place = nnp_ordered(nnp_bits_of(x[i]));
+    lowest = place < lowest ? place : lowest;
+    highest = place > highest ? place : highest;
+  }
+  const float least = nnp_from_bits((uint32_t)nnp_ordered((uint32_t)lowest));
+  const float most = nnp_from_bits((uint32_t)nnp_ordered((uint32_t)highest));
+  return nnp_fold_pair(fold, least, isnan(least) ? least : most);
+}
+
 static float nnp_fold_row(nnp_fold fold, const float* x, int64_t length) {
   if (fold == NNP_FOLD_SUM) return nnp_sum_around(x, length, 0, 0);
+  if (fold != NNP_FOLD_PRODUCT) return nnp_extreme(fold, x, length);
   float total = x[0];
-  for (int64_t i = 1; i < length; ++i) total = nnp_fold_pair(fold, total, x[i]);
+  for (int64_t i = 1; i < length; ++i) total *= x[i];
   return total;
 }
 
@@ -50,9 +70,7 @@ static int64_t nnp_find_extreme(nnp_fold fold, int last, const float* x, int64_t
 }
 
 static void nnp_softmax_row(const float* x, float* y, int64_t length, int logarithm) {
-  /* A NaN need not win here, since it spreads through the total. */
-  float largest = x[0];
-  for (int64_t i = 1; i < length; ++i) largest = x[i] > largest ? x[i] : largest;
+  const float largest = nnp_extreme(NNP_FOLD_MAX, x, length);
   if (logarithm) {
     float total = 0;
     for (int64_t begin = 0; begin < length; begin += NNP_SUM_BLOCK) {

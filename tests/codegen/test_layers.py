@@ -48,12 +48,12 @@ class Layers:
         assert [name for name in kernels if f"net_{name}(" not in network.source] == []
         return network
 
-    def check_against_player(self, folder, *flags, tolerance=harness.TOLERANCE):
+    def check_against_player(self, folder, *flags, **how):
         """For flags that change the answer. The player's own tests hold it to the truth."""
         flags = [*flags, *shape_flags(self.feeds)]
-        network = build(self.model, folder, *flags)
+        network = build(self.model, folder, *flags, **how)
         player = harness.convert(self.model, *flags, "--optimize", "size")
-        harness.assert_close(network.run(self.feeds), player.run(self.feeds), tolerance)
+        harness.assert_close(network.run(self.feeds), player.run(self.feeds))
         return network
 
 
@@ -105,15 +105,18 @@ def test_convolutions(layers, tmp_path, kind):
     layers.check(tmp_path, "multiply", "convolve_depthwise", options=BUILDS[kind])
 
 
+@pytest.mark.parametrize("kind", BUILDS)
 @pytest.mark.parametrize("weights", ["f16", "bf16", "int8", "int4"])
-def test_narrow_weights(layers, tmp_path, weights):
-    for rows in (1, 3, 30):
+def test_narrow_weights(layers, tmp_path, weights, kind):
+    for rows in (1, 3, 53):
         layers.add("MatMul", layers.input(rows, 200), rand(200, 40))
     layers.add("Conv", layers.input(1, 32, 5, 5), rand(40, 16, 3, 3), pads=[1, 1, 1, 1], group=2)
     gates = [rand(2, 192, 64) / 8, rand(2, 192, 64) / 8]
     layers.add("GRU", layers.input(3, 1, 64), *gates, hidden_size=64, direction="bidirectional")
     layers.add("Gather", rand(100, 64), layers.input(5, dtype=np.int64, low=-100, high=100))
-    source = layers.check_against_player(tmp_path, "--weights", weights).source
+    source = layers.check_against_player(
+        tmp_path, "--weights", weights, options=BUILDS[kind]
+    ).source
     assert "net_multiply_few(" in source
     assert "net_multiply_narrow(" in source
 
@@ -177,6 +180,34 @@ def test_softmax_and_norm(layers, tmp_path):
         layers.add("LogSoftmax", layers.input(length, 2), axis=0)
         layers.add("LayerNormalization", layers.input(3, length + 1), *rand(2, length + 1))
     layers.check(tmp_path, "softmax_rows", "norm_rows")
+
+
+def test_long_rows_are_folded_and_keep_a_nan(layers, tmp_path):
+    for kind in ("ReduceMax", "ReduceMin", "ReduceMean"):
+        layers.add(kind, layers.input(3, 300, low=-9, high=-1 if kind == "ReduceMax" else 9), [1])
+    network = layers.check(tmp_path, "fold_row", options=("-O3",))
+    for x in layers.feeds.values():
+        x[0, 7], x[1, 299] = np.nan, -np.nan
+    for y in network.run(layers.feeds).values():
+        assert np.isnan(y).ravel().tolist() == [True, True, False]
+
+
+def test_branchless_functions_at_their_edges(layers, tmp_path):
+    edges = [0, 1e-30, 0.5, 1.5, 2.5, 9, 87, 100, 2**23 - 0.5, 2**23 + 1, 2e9, 3e38, np.inf, np.nan]
+    x = np.float32([*edges, *np.negative(edges)])
+    name = layers.input(x.size)
+    for kind in ("Exp", "Sigmoid", "Tanh", "Round"):
+        layers.add(kind, name)
+    layers.add("Cast", name, to=6)
+    network = build(layers.model, tmp_path, options=("-O3", "-march=native"))
+    *results, rounded, integers = network.run({name: x}).values()
+    wide = x.astype(np.float64)
+    with np.errstate(over="ignore"):
+        truths = np.float32([np.exp(wide), 1 / (1 + np.exp(-wide)), np.tanh(wide)])
+    np.testing.assert_allclose(results, truths, rtol=1e-6, atol=1e-37)
+    np.testing.assert_array_equal(rounded, np.rint(x))
+    saturated = np.clip(np.nan_to_num(wide), -(2**31), 2**31 - 1)
+    np.testing.assert_array_equal(integers, saturated.astype(np.int32))
 
 
 def test_recurrent_layers(layers, tmp_path):
