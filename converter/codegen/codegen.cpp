@@ -20,8 +20,8 @@ namespace {
 constexpr size_t kLongestName = 24;
 /// The frame of `run`, besides its parameters and sizes.
 constexpr int64_t kRunFrameBytes = 256;
-/// Thumb-2 at -Os, over the length of the source.
-constexpr double kCodeBytesPerCharacter = 0.25;
+/// Thumb-2 at -Os, over the length of the source. Trained models give from 0.14 to 0.18.
+constexpr double kCodeBytesPerCharacter = 0.19;
 
 /// Files that appear together, once all of them are written.
 class Files {
