@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "converter/emit/file.h"
 #include "converter/graph/error.h"
@@ -14,6 +15,7 @@ namespace {
 
 /// Enough to show that state is carried, in little flash.
 constexpr size_t kFramesWithState = 4;
+constexpr size_t kMostGuesses = 8;
 /// Of the largest magnitude in an output. Where numbers are rounded to bytes or to 16 bits, a
 /// difference in the last place of one can become a whole step.
 constexpr double kTolerance = 1e-3;
@@ -34,7 +36,11 @@ void append(ConstantArray& array, std::span<const std::byte> bytes, int64_t coun
   array.bytes.resize(end);
 }
 
-Recording record(const Unit& unit, const Interface& interface, const Samples& samples) {
+bool is_fixed(const std::vector<NamedTensor>& tensors) {
+  return std::ranges::all_of(tensors, [](const NamedTensor& x) { return is_static(x.view.shape); });
+}
+
+Recording record(const Unit& unit, const Model& model, const Samples& samples) {
   Recording recording;
   for (const NamedTensor& input : unit.inputs) {
     recording.inputs.push_back({fmt::format("input{}", recording.inputs.size()), input.view.type});
@@ -43,12 +49,10 @@ Recording record(const Unit& unit, const Interface& interface, const Samples& sa
     recording.outputs.push_back({fmt::format("expected{}", i), unit.outputs[i].view.type});
     recording.shapes.push_back({fmt::format("shape{}", i), ElementType::I64});
   }
-  const Model model(file_bytes(unit.program, interface));
   Player player(model);
   for (size_t& frame = recording.frames; frame < (unit.states.empty() ? 1 : kFramesWithState);
        ++frame) {
-    const std::optional<Sample> sample =
-        samples ? samples(model, frame) : seeded_sample(model, frame);
+    const std::optional<Sample> sample = samples(model, frame);
     if (!sample) break;
     std::vector<TensorView> inputs;
     for (const Array& x : sample->inputs) {
@@ -58,7 +62,7 @@ Recording record(const Unit& unit, const Interface& interface, const Samples& sa
       player.run(inputs);
     } catch (const Error& error) {
       // A state that grows may have room for only a few frames.
-      if (frame > 0 && !samples) break;
+      if (frame > 0 && !is_fixed(unit.states)) break;
       refuse(
           "--main: the model fails on sample \"{}\": {}; give inputs that it takes with --samples "
           "DIR",
@@ -75,6 +79,49 @@ Recording record(const Unit& unit, const Interface& interface, const Samples& sa
   }
   if (recording.frames == 0) refuse("--main: there are no samples to test on");
   return recording;
+}
+
+bool is_wide_integer(ElementType type) { return is_integer(type) && size_of(type) >= 4; }
+
+/// Values to try for inputs such as a sample rate or an index: 1, the single integers that
+/// element-wise steps read, as when they compare, and 0.
+std::vector<int64_t> likely_integers(const Program& program) {
+  std::vector<int64_t> values = {1};
+  for (const Segment& segment : program.segments) {
+    for (const Step& step : segment.steps) {
+      for (const View& view : step.reads) {
+        if (step.operation.AsMap() == nullptr) continue;
+        const Tensor& tensor = program.buffers[view.buffer].tensor;
+        if (is_wide_integer(tensor.type()) && tensor.count() == 1)
+          values.push_back(tensor.integer(0));
+      }
+    }
+  }
+  values.resize(std::min(values.size(), kMostGuesses));
+  values.push_back(0);
+  return values;
+}
+
+Sample seeded_with(int64_t integer, const Model& model, size_t index) {
+  Sample sample = seeded_sample(model, index);
+  for (Array& x : sample.inputs) {
+    const auto type = static_cast<ElementType>(x.type);
+    if (!is_wide_integer(type)) continue;
+    const Tensor same = Tensor::of_integers(std::vector(checked_count(x.shape), integer), type);
+    x.data.assign(same.bytes().begin(), same.bytes().end());
+  }
+  return sample;
+}
+
+Recording record_seeded(const Unit& unit, const Model& model) {
+  const std::vector<int64_t> integers = likely_integers(unit.program);
+  for (size_t i = 0;; ++i) {
+    try {
+      return record(unit, model, std::bind_front(seeded_with, integers[i]));
+    } catch (const ConvertError&) {
+      if (i + 1 == integers.size()) throw;
+    }
+  }
 }
 
 bool rounds_coarsely(const Program& program) {
@@ -94,7 +141,7 @@ bool rounds_coarsely(const Program& program) {
 void define_measure(Code& code, ElementType type) {
   code.open("\nstatic double error_of_{0}(const {1} *actual, const {1} *expected, long count)",
             name_of(type), c_type(type));
-  if (type == ElementType::Bool || (is_integer(type) && size_of(type) >= 4)) {
+  if (type == ElementType::Bool || is_wide_integer(type)) {
     code.line(
         "return memcmp(actual, expected, (size_t)count * sizeof *actual) == 0 ? 0 : HUGE_VAL;");
   } else {
@@ -174,7 +221,8 @@ if (status != {2}) {{
 
 void write_self_test(const Unit& unit, const Interface& interface, const Samples& samples,
                      const Sink& sink) {
-  const Recording recording = record(unit, interface, samples);
+  const Model model(file_bytes(unit.program, interface));
+  const Recording recording = samples ? record(unit, model, samples) : record_seeded(unit, model);
   sink(fmt::format(
       R"(/* Checks "{0}" against the answers of nnplay's player, and exits with 0 if they agree. */
 #include <math.h>

@@ -32,20 +32,32 @@ std::string identifier_for(const char* role, const std::string& name,
   return identifier;
 }
 
-void check_fixed(const Port& port, const Shape& shape) {
-  if (is_static(shape)) return;
+/// "--shape x=1x3 or --dim batch=1"
+std::string flags_that_fix(const Port& port, const Shape& shape) {
   std::vector<int64_t> example;
-  std::string named;
+  std::string dims;
+  bool all_named = port.axis_names.size() == shape.size();
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     example.push_back(shape[axis].typical());
-    if (shape[axis].is_constant() || axis >= port.axis_names.size()) continue;
-    if (port.axis_names[axis].empty() || !named.empty()) continue;
-    named = fmt::format(" or --dim {}={}", port.axis_names[axis], example.back());
+    if (shape[axis].is_constant()) continue;
+    all_named = all_named && !port.axis_names[axis].empty();
+    if (all_named) dims += fmt::format(" --dim {}={}", port.axis_names[axis], example.back());
   }
-  refuse(
-      "input \"{0}\" has the shape {1}, and generated C needs every size fixed; give it, as in "
-      "--shape {0}={2}{3}",
-      port.name, to_string(shape), fmt::join(example, "x"), named);
+  return fmt::format("--shape {}={}{}", port.name, fmt::join(example, "x"),
+                     all_named ? " or" + dims : "");
+}
+
+void check_inputs_are_fixed(const Program& program, const Interface& interface) {
+  std::string list;
+  for (size_t i = 0; i < program.inputs.size(); ++i) {
+    const Shape& shape = program.inputs[i].shape;
+    if (is_static(shape)) continue;
+    list +=
+        fmt::format("\n  input \"{}\" is {}: give its sizes, as in {}", interface.inputs[i].name,
+                    to_string(shape), flags_that_fix(interface.inputs[i], shape));
+  }
+  if (!list.empty())
+    refuse("generated C needs every dimension fixed, with --shape or --dim:{}", list);
 }
 
 }  // namespace
@@ -58,13 +70,13 @@ Unit::Unit(const Program& lowered, const Interface& interface, const std::string
       bounds(lowered),
       storage(lowered, name),
       sizes(bounds, library, run, fail(Failure::Size)) {
+  check_inputs_are_fixed(program, interface);
   std::set<std::string> taken;
   const auto named = [&](const char* role, const std::string& tensor, const View& view) {
     return NamedTensor{tensor, identifier_for(role, tensor, taken), view,
                        bound(element_count(view.shape))};
   };
   for (size_t i = 0; i < program.inputs.size(); ++i) {
-    check_fixed(interface.inputs[i], program.inputs[i].shape);
     subject = fmt::format("input \"{}\"", interface.inputs[i].name);
     inputs.push_back(named("in", interface.inputs[i].name, program.inputs[i]));
   }

@@ -121,8 +121,9 @@ def test_a_dynamic_input_is_refused_with_the_flags_that_fix_it(tmp_path):
 def test_a_failure_leaves_the_old_files(tmp_path):
     generate(parse("g (float[3] x) => (float[3] y) { y = Relu(x) }"), tmp_path)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    # The self-test's made-up index is 1.
-    model = parse("g (float[1] x, int64[1] i) => (float[1] y) { y = Gather(x, i) }")
+    # No index that the self-test makes up will do.
+    text = "g (float[1] x, int64[1] i) => (float[1] y) { j = Add(i, far)  y = Gather(x, j) }"
+    model = parse(text, far=[77])
     with pytest.raises(Refused, match="--samples"):
         generate(model, tmp_path, "--main")
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
@@ -130,9 +131,19 @@ def test_a_failure_leaves_the_old_files(tmp_path):
     sample = tmp_path / "samples" / "0"
     sample.mkdir(parents=True)
     np.save(sample / "x.npy", rand(1))
-    np.save(sample / "i.npy", np.array([0]))
+    np.save(sample / "i.npy", np.array([-77]))
     generate(model, tmp_path, "--main", "--samples", sample.parent)
     assert "passed" in self_test(tmp_path)
+
+
+def test_the_self_test_finds_an_integer_that_the_model_takes(tmp_path):
+    model = parse(
+        """g (float[1] x, int64[1] rate) => (float[1] y) {
+        known = Equal(rate, wanted)  no = Not(known)  i = Cast<to=7>(no)  y = Gather(x, i) }""",
+        wanted=[16000],
+    )
+    generate(model, tmp_path, "--main")
+    assert "16000" in (tmp_path / "net_main.c").read_text() and "passed" in self_test(tmp_path)
 
 
 def test_the_self_test_notices_a_wrong_answer(tmp_path):
