@@ -11,7 +11,17 @@ CONVERT = ("convert", "m.onnx", "-o", "m.nnp")
 
 
 @pytest.mark.parametrize(
-    "command", [(), ("convert",), ("run",), ("verify",), ("inspect",), ("operators",), ("bench",)]
+    "command",
+    [
+        (),
+        ("convert",),
+        ("run",),
+        ("verify",),
+        ("inspect",),
+        ("codegen",),
+        ("operators",),
+        ("bench",),
+    ],
 )
 def test_help_has_an_example(command):
     assert "Example:\n  nnplay" in succeed(*command, "--help").stdout
