@@ -11,6 +11,12 @@
 #define NNP_CLAMP(x, low, high) \
   ((x) < (low) ? ((low) > (high) ? (high) : (low)) : (x) > (high) ? (high) : (x))
 
+static inline double nnp_float_mod(double x, double y) {
+  const double rest = fmod(x, y);
+  if (rest == 0) return copysign(0, y);
+  return (rest < 0) != (y < 0) ? rest + y : rest;
+}
+
 /* X(name, formula in x, y, alpha and beta) for the floating-point type T, whose functions in
  * <math.h> are named M(sin) and so on. */
 /* clang-format off */
@@ -69,12 +75,6 @@
    : (function) == NNP_NotEqual ? (x) != (y) \
    : (function) == NNP_Less     ? (x) < (y)  \
                                 : (x) <= (y))
-
-static inline double nnp_float_mod(double x, double y) {
-  const double rest = fmod(x, y);
-  if (rest == 0) return copysign(0, y);
-  return (rest < 0) != (y < 0) ? rest + y : rest;
-}
 
 static inline uint64_t nnp_integer_power(uint64_t x, uint64_t y) {
   uint64_t power = 1;

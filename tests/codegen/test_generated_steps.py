@@ -173,3 +173,10 @@ def test_a_state_grows_up_to_its_bound(tmp_path):
             network.run({"x": frames[0]})
         network.reset()
     assert "passed" in self_test(tmp_path, *SANITIZED)
+
+
+def test_a_formula_brings_the_function_that_it_calls(tmp_path):
+    model = parse("""g (float[1,1,3,4] x, float[1,2,5,2] grid) => (float[1,1,2,5] y) {
+        y = GridSample<padding_mode="reflection">(x, grid) }""")
+    feeds = {"x": rand(1, 1, 3, 4), "grid": 3 * rand(1, 2, 5, 2)}
+    assert "net_float_mod(" in check(model, tmp_path, feeds).source
