@@ -29,24 +29,16 @@ static inline uint16_t nnp_half_at(const uint8_t* halves, ptrdiff_t index) {
   return half;
 }
 
-/* Widens a multiple of 8 numbers, with the CPU's own instruction if the compiler may use it. */
+/* The CPU's own widening of 8 float16, which is 0 unless the compiler may use it. */
 #if defined(__GNUC__) && defined(__F16C__)
-static inline void nnp_widen_f16(const uint8_t* halves, ptrdiff_t count, float* y) {
-  for (ptrdiff_t i = 0; i < count; i += NNP_LANES) {
-    short eight __attribute__((vector_size(16)));
-    memcpy(&eight, halves + 2 * i, sizeof eight);
-    nnp_store(y + i, __builtin_ia32_vcvtph2ps256(eight));
-  }
+static inline void nnp_widen_eight(const uint8_t* halves, float* y) {
+  short eight __attribute__((vector_size(16)));
+  memcpy(&eight, halves, sizeof eight);
+  nnp_store(y, __builtin_ia32_vcvtph2ps256(eight));
 }
+#define NNP_WIDEN_EIGHT(halves, y) (nnp_widen_eight(halves, y), 1)
 #else
-static inline void nnp_widen_f16(const uint8_t* NNP_UNALIASED halves, ptrdiff_t count,
-                                 float* NNP_UNALIASED y) {
-  for (ptrdiff_t i = 0; i < count; ++i) {
-    uint16_t half;
-    memcpy(&half, halves + 2 * i, sizeof half);
-    y[i] = nnp_from_f16(half);
-  }
-}
+#define NNP_WIDEN_EIGHT(halves, y) 0
 #endif
 
 /* Widens `count` rows of one block, to the numbers that they hold. */
@@ -54,7 +46,9 @@ static inline void nnp_widen_rows(nnp_narrow_type type, const uint8_t* NNP_UNALI
                                   ptrdiff_t count, float* NNP_UNALIASED weights) {
   const ptrdiff_t size = count * NNP_PANEL_WIDTH;
   if (type == NNP_NARROW_F16) {
-    nnp_widen_f16(rows, size, weights);
+    ptrdiff_t i = 0;
+    while (i < size && NNP_WIDEN_EIGHT(rows + 2 * i, weights + i)) i += 8;
+    for (; i < size; ++i) weights[i] = nnp_from_f16(nnp_half_at(rows, i));
   } else if (type == NNP_NARROW_INT8) {
     for (ptrdiff_t i = 0; i < size; ++i) weights[i] = (float)((rows[i] ^ 128) - 128);
   } else if (type == NNP_NARROW_BF16) {

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from generated import RunFailed, build, check, shape_flags
+from generated import STRICT, RunFailed, build, check, execute, shape_flags
 
 import harness
 from harness import node, rand
@@ -117,6 +117,8 @@ def test_narrow_weights(layers, tmp_path, weights, kind):
     source = layers.check_against_player(
         tmp_path, "--weights", weights, options=BUILDS[kind]
     ).source
+    # Only Clang finds an inline function that one branch of an #if leaves unused.
+    execute("clang-19", *STRICT, *BUILDS[kind], "-fsyntax-only", tmp_path / "net.c")
     assert "net_multiply_few(" in source
     assert "net_multiply_narrow(" in source
 
