@@ -60,7 +60,8 @@ struct Axis {
     };
     if (!at_most(padding, 0)) add(at + " >= 0");
     if (!at_most((outputs - 1) * stride + reach() + 1 - padding, inputs)) {
-      add(spell(writer, "{} < {}", at, inputs - beyond));
+      // Clang warns of comparisons that exclude each other.
+      add(at_most(inputs, beyond) ? "0" : spell(writer, "{} < {}", at, inputs - beyond));
     }
   }
 };

@@ -11,6 +11,8 @@ from harness import assert_close, parse, rand, shared_data
 from models.test_shared_models import MODELS
 
 SMALL_MODELS = ["mnist", "silero_vad", "unitree_g1", "dtln_1", "swift_f0"]
+# Their sizes leave a loop or a branch with nothing to do, which compilers like to warn of.
+HARD_SEEDS = {74, 238}
 
 
 def floats(values):
@@ -73,7 +75,10 @@ def test_a_recurrent_cell_keeps_its_state(tmp_path):
 
 @pytest.mark.parametrize(
     "seed",
-    [seed if seed < 30 else pytest.param(seed, marks=pytest.mark.slow) for seed in range(300)],
+    [
+        seed if seed < 30 or seed in HARD_SEEDS else pytest.param(seed, marks=pytest.mark.slow)
+        for seed in range(300)
+    ],
 )
 def test_a_random_graph_agrees_with_onnx_runtime(tmp_path, seed):
     case, path = random_graph(seed), tmp_path / "graph.onnx"
