@@ -35,18 +35,21 @@ ExpandedModel expand_with_ties(const OnnxModel& model, const ConvertOptions& opt
   return expanded;
 }
 
-/// The graph with the axes that the options fix at 1 as the model declares them. Null if there are
-/// none, or if the model needs them fixed.
-std::shared_ptr<Graph> with_declared_lengths(const OnnxModel& model, ConvertOptions options) {
-  const auto is_one = [](const SizeRange& range) { return range.min == 1 && range.max == 1; };
+bool is_fixed(const SizeRange& range) { return range.min == range.max; }
+bool is_one(const SizeRange& range) { return is_fixed(range) && range.min == 1; }
+
+/// The graph in which each axis whose range from the options `is_undone` is as the model declares
+/// it. Null if there are none, or if the model needs them fixed.
+std::shared_ptr<Graph> with_declared_lengths(const OnnxModel& model, ConvertOptions options,
+                                             bool (*is_undone)(const SizeRange&)) {
   bool differs =
-      std::erase_if(options.dims, [&](const auto& dim) { return is_one(dim.second); }) > 0;
+      std::erase_if(options.dims, [&](const auto& dim) { return is_undone(dim.second); }) > 0;
   for (const Declaration& input : model.inputs) {
     const auto given = options.shapes.find(input.name);
     if (given == options.shapes.end() || !input.shape) continue;
     for (size_t axis = 0; axis < std::min(given->second.size(), input.shape->size()); ++axis) {
       const int64_t declared = (*input.shape)[axis].extent;
-      if (!is_one(given->second[axis]) || declared == 1) continue;
+      if (!is_undone(given->second[axis]) || declared == given->second[axis].min) continue;
       given->second[axis] = declared < 0 ? SizeRange{} : SizeRange{declared, declared};
       differs = true;
     }
@@ -87,8 +90,10 @@ ExpandedModel expand_model(const OnnxModel& model, const ConvertOptions& options
                            const Progress& progress) {
   ExpandedModel expanded = expand_with_ties(model, options, progress);
   if (options.stream) {
-    const std::shared_ptr<Graph> whole = with_declared_lengths(model, options);
-    keep_recurrent_states(*expanded.graph, whole ? *whole : *expanded.graph);
+    const std::shared_ptr<Graph> whole = with_declared_lengths(model, options, is_one);
+    const std::shared_ptr<Graph> declared = with_declared_lengths(model, options, is_fixed);
+    keep_recurrent_states(expanded, whole ? *whole : *expanded.graph,
+                          declared ? *declared : *expanded.graph);
   }
   if (const auto suggestion = state_suggestion(model, options)) {
     expanded.notices.push_back(*suggestion);

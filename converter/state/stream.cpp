@@ -117,8 +117,33 @@ void refuse_lost_length(const Graph& graph, const std::vector<Node*>& layers) {
   }
 }
 
+/// Adds the axes of other inputs that have the name of one of these, though they may never meet it.
+std::vector<InputAxis> with_namesakes(std::vector<InputAxis> time, const Graph& graph,
+                                      const Interface& interface) {
+  const auto label_of = [&](const InputAxis& at) {
+    const std::vector<std::string>& names = interface.inputs[at.input.index].axis_names;
+    return at.axis < std::ssize(names) ? names[at.axis] : "";
+  };
+  for (const InputAxis& axis : long_axes(graph)) {
+    const std::string label = label_of(axis);
+    if (!label.empty() && std::ranges::count(time, label, label_of) > 0 &&
+        std::ranges::count(time, axis.input, &InputAxis::input) == 0) {
+      time.push_back(axis);
+    }
+  }
+  return time;
+}
+
+/// Other faults have been seen where the sizes are fixed, and here may be due to their absence.
+void refuse_use_of_length(const Graph& declared, std::vector<InputAxis> time) {
+  for (InputAxis& at : time) at.input = declared.source().output(at.input.index);
+  const TimeFlow flow = follow_time(declared, time);
+  if (flow.culprit != nullptr && flow.culprit->as<Dims>()) refuse_node(*flow.culprit, flow.fault);
+}
+
 /// For each recurrent layer of `whole`, whether it steps through time.
-std::vector<bool> find_layers_in_time(const Graph& graph, const Graph& whole) {
+std::vector<bool> find_layers_in_time(const ExpandedModel& model, const Graph& whole,
+                                      const Graph& declared) {
   const std::vector<Node*> layers = recurrent_layers(whole);
   const auto marked = [&](const auto& test) {
     std::vector<bool> marks;
@@ -128,11 +153,14 @@ std::vector<bool> find_layers_in_time(const Graph& graph, const Graph& whole) {
   const auto is_fixed = [](const Node* layer) { return steps_of(layer).is_constant(); };
   const auto takes_one_step = [](const Node* layer) { return steps_of(layer) == 1; };
   const bool fixed = std::ranges::all_of(layers, is_fixed);
-  if (fixed) refuse_unused_length(graph);
+  if (fixed) refuse_unused_length(*model.graph);
 
-  // A model that takes one frame has no time to look across, and its longer layers run within it.
+  // A model that takes one frame has no time to follow, and its longer layers run within it.
   if (fixed && std::ranges::any_of(layers, takes_one_step)) {
     refuse_lost_length(whole, layers);
+    for (const Node* node : whole.nodes()) {
+      if (pads_for_the_past(*node)) refuse_node(*node, "it reads padding for the earlier frames");
+    }
     return marked(takes_one_step);
   }
 
@@ -145,8 +173,10 @@ std::vector<bool> find_layers_in_time(const Graph& graph, const Graph& whole) {
         "that one dynamic, with --shape",
         name_of(candidates[0].axes[0]), name_of(candidates[1].axes[0]));
   }
-  const TimeFlow flow = follow_time(whole, candidates[0].axes);
+  const std::vector<InputAxis> time = with_namesakes(candidates[0].axes, whole, model.interface);
+  const TimeFlow flow = follow_time(whole, time);
   if (flow.culprit != nullptr) refuse_node(*flow.culprit, flow.fault);
+  refuse_use_of_length(declared, time);
   return marked([&](const Node* layer) { return flow.drives(*layer); });
 }
 
@@ -242,14 +272,14 @@ void keep_state(Graph& graph, Node& layer, int output, int paired) {
 
 }  // namespace
 
-void keep_recurrent_states(Graph& graph, Graph& whole) {
-  remove_dead_nodes(graph);
-  remove_dead_nodes(whole);
+void keep_recurrent_states(ExpandedModel& model, Graph& whole, Graph& declared) {
+  Graph& graph = *model.graph;
+  for (Graph* each : {&graph, &whole, &declared}) remove_dead_nodes(*each);
   const std::vector<Node*> layers = recurrent_layers(graph);
   std::vector<bool> in_time;
   if (!layers.empty()) {
     const bool alike = recurrent_layers(whole).size() == layers.size();
-    in_time = find_layers_in_time(graph, alike ? whole : graph);
+    in_time = find_layers_in_time(model, alike ? whole : graph, declared);
   }
   if (std::ranges::count(in_time, true) == 0) {
     refuse(
@@ -258,7 +288,13 @@ void keep_recurrent_states(Graph& graph, Graph& whole) {
   }
   const int paired = static_cast<int>(state_nodes<ReadState>(graph).size());
   for (size_t i = 0; i < layers.size(); ++i) {
-    if (!in_time[i]) continue;
+    if (!in_time[i]) {
+      model.notices.push_back(fmt::format(
+          "--stream: node \"{}\" keeps no state, as its steps are taken to lie within a frame; if "
+          "they are time, leave only that axis dynamic, with --shape",
+          layers[i]->origins[0]));
+      continue;
+    }
     check_layer(*layers[i]);
     for (int output = 1; output < layers[i]->output_count(); ++output) {
       keep_state(graph, *layers[i], output, paired);

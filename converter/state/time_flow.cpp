@@ -124,6 +124,18 @@ bool is_same_along(Value x, int axis, int depth = kLongestProof) {
   return true;
 }
 
+/// How much padding Concats have put before `x` along this axis.
+Dim padding_before(Value x, int axis) {
+  const auto* concat = x.made_by<Concat>();
+  if (concat == nullptr) return 0;
+  Dim padding = 0;
+  for (const Value part : x.node->inputs()) {
+    if (!uniform_value(part)) return padding + padding_before(part, axis);
+    if (concat->axis == axis) padding += part.extent(axis);
+  }
+  return 0;
+}
+
 const char* crossing_of(const Node& node) {
   if (node.as<Reshape>()) return "it reshapes time into other axes";
   if (node.as<Slice>() || node.as<Gather>()) return "it picks moments by their position";
@@ -262,6 +274,20 @@ bool TimeFlow::drives(const Node& node) const {
 
 TimeFlow follow_time(const Graph& graph, const std::vector<InputAxis>& time) {
   return Follower(time).follow(graph);
+}
+
+bool pads_for_the_past(const Node& node) {
+  const Window* window = window_of(node);
+  for (int i = 0; window != nullptr && i < std::ssize(*window); ++i) {
+    const WindowAxis& along = (*window)[i];
+    const Value x = node.input(kX);
+    const Dim joined = padding_before(x, i + 2);
+    if (along.taps > 1 && x.extent(i + 2) - joined == 1 &&
+        along.pad_before + joined == along.span() - 1) {
+      return true;
+    }
+  }
+  return false;
 }
 
 bool depends_on(const Dim& dim, const InputAxis& axis) {

@@ -43,6 +43,10 @@ struct TimeFlow {
 /// The graph must have no dead nodes.
 TimeFlow follow_time(const Graph& graph, const std::vector<InputAxis>& time);
 
+/// Whether the node slides a causal window along an axis of extent 1, so that all its taps but the
+/// last read padding where the earlier moments would be.
+bool pads_for_the_past(const Node& node);
+
 /// Whether `dim` depends on the length of this axis.
 bool depends_on(const Dim& dim, const InputAxis& axis);
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from looping import real_time_verdict
 
-from harness import assert_close, build, convert, node, rand, reference, refusal
+from harness import assert_close, build, convert, node, rand, reference, refusal, run_tool, save
 from nnplay_ctypes import Player
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -183,6 +183,61 @@ def test_a_fixed_length_is_followed_too(culprit):
     ]
     model = model_of(nodes, inputs={"x": [8, 1, N]}, positions=rand(8, 1, N), pairs=[4, 2 * N])
     assert 'node "culprit"' in refusal(model, "--stream")
+
+
+def test_arithmetic_with_a_length_that_a_flag_fixes_is_refused():
+    nodes = [*layer("GRU", "x", "u"), *ACROSS_TIME["length"], node("Relu", "v", "y")]
+    for flags in [("--dim", "time=4"), ("--shape", f"x=4x1x{N}")]:
+        assert "the sequence's length" in refusal(model_of(nodes), "--stream", *flags)
+
+
+def test_a_length_that_a_flag_fixes_may_be_a_constant_of_the_model():
+    nodes = [*layer("GRU", "x", "h"), node("Reshape", "h rows", "y")]
+    model = model_of(nodes, inputs={"x": ["time", 1, N]}, rows=[4, N])
+    assert len(convert(model, "--stream", "--dim", "time=4").model.states) == 1
+
+
+@pytest.mark.parametrize("flags", [(), ("--dim", "time=1"), ("--dim", "time=4")])
+def test_an_input_with_the_same_axis_name_is_followed_too(flags):
+    def model(last):
+        inputs = {"x": ["time", 1, N], "gain": ["time", 2]}
+        return model_of([*layer("GRU", "x", "y"), last], inputs=inputs, outputs="y z")
+
+    across = node("Softmax", "gain", "z", name="culprit", axis=0)
+    assert 'node "culprit"' in refusal(model(across), "--stream", *flags)
+    within = node("Softmax", "gain", "z", axis=1)
+    assert len(convert(model(within), "--stream", *flags).model.states) == 1
+
+
+CAUSAL = {
+    "pads": [node("Conv", "last taps", "moved", name="culprit", pads=[2, 0])],
+    "pad node": [
+        node("Pad", "last pads", "padded"),
+        node("Conv", "padded taps", "moved", name="culprit"),
+    ],
+    "chomp": [
+        node("Conv", "last taps", "long", name="culprit", pads=[4, 4], dilations=[2]),
+        node("Slice", "long zero one two", "moved"),
+    ],
+}
+
+
+@pytest.mark.parametrize("form", CAUSAL)
+def test_a_causal_convolution_is_refused_in_a_model_of_one_frame(form):
+    nodes = [
+        node("Transpose", "x", "last", perm=[1, 2, 0]),
+        *CAUSAL[form],
+        node("Transpose", "moved", "v", perm=[2, 0, 1]),
+        *layer("GRU", "v", "y"),
+    ]
+    constants = {"taps": rand(N, N, 3), "pads": [0, 0, 2, 0, 0, 0], "two": [2]}
+    model = model_of(nodes, inputs={"x": [1, 1, N]}, **constants)
+    assert 'node "culprit"' in refusal(model, "--stream")
+
+
+def test_a_layer_that_keeps_no_state_is_named(tmp_path):
+    done = run_tool("nnplay", "convert", save(dual_path(1)), "-o", tmp_path / "m.nnp", "--stream")
+    assert 'node "within_layer" keeps no state' in done.stdout + done.stderr
 
 
 @pytest.mark.parametrize(("direction", "count"), [("reverse", 1), ("bidirectional", 2)])
