@@ -221,6 +221,9 @@ if (status != {2}) {{
 
 void write_self_test(const Unit& unit, const Interface& interface, const Samples& samples,
                      const Sink& sink) {
+  if (unit.outputs.empty()) {
+    refuse("--main: every output is a state, so there is none to test; keep one with --outputs");
+  }
   const Model model(file_bytes(unit.program, interface));
   const Recording recording = samples ? record(unit, model, samples) : record_seeded(unit, model);
   sink(fmt::format(

@@ -146,6 +146,14 @@ def test_the_self_test_finds_an_integer_that_the_model_takes(tmp_path):
     assert "16000" in (tmp_path / "net_main.c").read_text() and "passed" in self_test(tmp_path)
 
 
+def test_a_self_test_needs_an_output_that_is_no_state(tmp_path):
+    model = parse("g (float[4] x, float[4] sum) => (float[4] next) { next = Add(sum, x) }")
+    with pytest.raises(Refused, match="--outputs"):
+        generate(model, tmp_path, "--state", "sum=next", "--main")
+    generate(model, tmp_path, "--state", "sum=next", "--main", "--outputs", "next")
+    assert "passed" in self_test(tmp_path)
+
+
 def test_the_self_test_notices_a_wrong_answer(tmp_path):
     generate(parse("g (float[9] x) => (float[9] y) { y = Sin(x) }"), tmp_path, "--main")
     source = tmp_path / "net.c"
