@@ -15,7 +15,8 @@ struct Coding {
 /// Float32 weights that are known as (codes - zeros) * scales, and are not folded, so that a layer
 /// can keep them narrow. The inputs are constants: int8 codes, float32 scales and optional float32
 /// zeros. Those two have the rank of the codes, and on each axis their extent or 1. With a `block`,
-/// they have one value for each so many codes along `axis`.
+/// they have one value for each so many codes along `axis`. After the passes, the scales may be
+/// absent, and then the codes may be 16-bit floats.
 struct CodedWeights {
   NNP_PRIMITIVE(CodedWeights);
   enum Input { kCodes, kScales, kZeros };
