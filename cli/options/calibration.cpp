@@ -134,7 +134,7 @@ class Folder {
       print_notice(fmt::format("--calibration: skipped {} more", strays_.size() - kMostNotices));
     }
     if (!samples_.empty()) return;
-    for (std::string& stem : wanted) stem = quote(stem + ".npy");
+    for (std::string& stem : wanted) stem = quote(stem.append(".npy"));
     throw std::runtime_error(fmt::format(
         "--calibration: there are no samples in {}; give it {} for each", quote(path_),
         wanted.size() == 1 ? "a .npy file or a picture" : "a folder with " + join(wanted, ", ")));
