@@ -223,9 +223,9 @@ NNP_API uint32_t nnp_player_threads(const nnp_player* player);
 
 /* Gets ready for inputs like these, given in the model's order: binds their shapes, allocates, and
  * touches every page. Their data may be null. Afterwards the outputs' shapes and the memory's size
- * can be queried. Whatever depends on the inputs' values (a branch, a count of detections) is left
- * to the run that gets there. The states stay as they are. Preparing is optional: a run does what
- * it must. */
+ * can be queried. The first few branches on data are prepared both ways; a size that depends on
+ * data (a count of detections) is left to the run that gets there. The states stay as they are.
+ * Preparing is optional: a run does what it must. */
 NNP_API nnp_error* nnp_player_prepare(nnp_player* player, const nnp_tensor* const* inputs,
                                       uint32_t input_count);
 
