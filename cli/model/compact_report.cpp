@@ -44,7 +44,8 @@ void print_layers(const CompactReport& report) {
   Table counts;
   for (const auto& [kind, count] : kinds) {
     const auto& [type, reason] = kind;
-    counts.push_back({std::to_string(count), reason.empty() ? type : fmt::format("{}: {}", type, reason)});
+    counts.push_back(
+        {std::to_string(count), reason.empty() ? type : fmt::format("{}: {}", type, reason)});
   }
   if (!counts.empty()) fmt::print("Layers:\n");
   print_table(counts, "rl");
