@@ -150,12 +150,14 @@ std::string Library::renamed(std::string_view code) const {
   std::string capitals = prefix_;
   for (char& c : capitals) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
   std::string result;
-  const char* rest = code.data();
+  size_t rest = 0;
   for (const std::string_view name : names_in(code)) {
-    result.append(rest, name.data()).append(name.starts_with('N') ? capitals : prefix_);
-    rest = name.data() + kStemSize;
+    const size_t start = &name.front() - &code.front();
+    result.append(code.substr(rest, start - rest));
+    result.append(name.starts_with('N') ? capitals : prefix_);
+    rest = start + kStemSize;
   }
-  return result.append(rest, code.data() + code.size());
+  return result.append(code.substr(rest));
 }
 
 }  // namespace nnplay::converter::codegen

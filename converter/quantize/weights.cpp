@@ -67,6 +67,7 @@ class Coder {
 
   Coded code(const Node& node, Value weights, int term_axis) {
     const Value arranged = move_axis(weights, term_axis, -1);
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): its node is pruned below
     const Shape shape = arranged.shape();
     const int64_t count = element_count(shape).value();
     const int64_t terms = node.as<Conv>() ? count / shape[0].value() : shape.back().value();

@@ -132,7 +132,7 @@ nnp_coding coding_of_row(const float* x, int64_t count) {
   const auto include = [&](Vector a, Vector b) {
     lowest = xsimd::min(lowest, xsimd::min(a, b));
     highest = xsimd::max(highest, xsimd::max(a, b));
-    flaws = flaws | (a - a) | (b - b);
+    flaws = flaws | (a - a) | (b - b);  // NOLINT(misc-redundant-expression)
   };
   int64_t j = 0;
   for (; j + int64_t{2} * kLanes <= count; j += int64_t{2} * kLanes) {
