@@ -117,6 +117,11 @@ bool start() {
 
 /// Declared in nnplay/nnplay.h.
 extern "C" [[gnu::visibility("default")]] const nnp_onednn* nnp_onednn_plugin() {
+#if defined(__x86_64__)
+  // A convolution crashes in oneDNN 2.6 on a CPU without AVX, and none is tested without AVX2.
+  __builtin_cpu_init();
+  if (!__builtin_cpu_supports("avx2")) return nullptr;
+#endif
   static const bool started = nnplay::onednn::start();
   return started ? &nnplay::onednn::kTable : nullptr;
 }

@@ -104,9 +104,9 @@ class NarrowProduct : public KernelTest {
       randomise(values);
 
     const bool strided = ++variant_ % 2 == 0;
-    std::vector<const float*> table;
-    for (int64_t i = 0; i < (strided ? rows : runs * rows); ++i) {
-      table.push_back(a.data() + i % rows * depth + i / rows * length);
+    std::vector<const float*> table(strided ? rows : runs * rows);
+    for (int64_t i = 0; i < std::ssize(table); ++i) {
+      table[i] = a.data() + i % rows * depth + i / rows * length;
     }
     nnp_product product{.rows = rows,
                         .columns = columns,

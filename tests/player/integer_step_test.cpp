@@ -172,6 +172,7 @@ class Trial {
 
   std::vector<Tensor> operands() {
     std::vector<int> sums;
+    sums.reserve(weights_.size());
     for (const auto& column : weights_) sums.push_back(std::reduce(column.begin(), column.end()));
     const Tensor zero = bench_.allocate(U8, {}, {});
     const Tensor scale = bench_.allocate(F32, {}, {});

@@ -82,7 +82,8 @@ class OneDnn : public testing::Test {
   void SetUp() override {
 #if defined(NNP_TEST_ONEDNN) && defined(__x86_64__)
     plugin_ = nnp_onednn_plugin();
-    ASSERT_NE(plugin_, nullptr);
+    ASSERT_EQ(plugin_ != nullptr, __builtin_cpu_supports("avx2") != 0);
+    if (plugin_ == nullptr) GTEST_SKIP() << "the plug-in needs AVX2";
     register_onednn(plugin_);
 #else
     GTEST_SKIP() << "needs a build with oneDNN, on x86";
