@@ -40,7 +40,10 @@ nnp_port Model::describe_port(const schema::Port& port) {
           .min_shape = axes.min.data(),
           .max_shape = axes.max.data(),
           .typical_shape = axes.typical.data(),
-          .axis_names = axes.names.data()};
+          .axis_names = axes.names.data(),
+          .fit = static_cast<nnp_fit>(port.fit()),
+          .fitted_height = port.fitted_height(),
+          .fitted_width = port.fitted_width()};
 }
 
 void Model::describe_steps() {

@@ -83,6 +83,7 @@ class IndexChecker {
     require(size_of(port.type()) > 0, "a port's type must be known");
     require(port.shape()->size() <= kMaxRank, "a port has at most 12 axes");
     require(port.pixels() <= schema::Pixels::MAX, "a port's pixels must be known");
+    require(port.fit() <= schema::Fit::MAX, "a port's fit must be known");
     for (const schema::Dimension* axis : list(port.shape())) {
       require(0 <= axis->min() && axis->min() <= axis->max(), "an axis needs 0 <= min <= max");
     }

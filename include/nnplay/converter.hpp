@@ -50,6 +50,8 @@ struct ImageOptions {
   nnp_pixels pixels = NNP_PIXELS_NONE;
   /// What the network was trained on: RGB or BGR.
   nnp_pixels model_order = NNP_PIXELS_RGB;
+  /// Takes pictures of any size, and brings them to the network's in the model.
+  nnp_fit fit = NNP_FIT_NONE;
 };
 
 enum class Optimize {
@@ -139,6 +141,10 @@ struct ConvertOptions {
   Backend backend = Backend::Auto;
   /// Overrides `backend` for the ONNX nodes of these names.
   std::map<std::string, Backend> placements;
+  /// ONNX files whose functions define operators that the model uses.
+  std::vector<std::string> function_libraries;
+  /// The user's kernels for operators that the model uses. See layer.h.
+  std::vector<const nnp_layer*> layers;
   /// Leaves out the nodes' names.
   bool strip = false;
   /// Told of each stage as it advances; `fraction` goes from 0 to 1.

@@ -47,7 +47,9 @@ enum {
   NNP_BUFFER_TOO_SMALL = 7, /* one of the caller's output buffers */
   NNP_CANCELLED = 8,
   NNP_DEADLINE_EXCEEDED = 9,
-  NNP_INTERNAL_ERROR = 10
+  NNP_INTERNAL_ERROR = 10,
+  NNP_MISSING_LAYER = 11, /* the file names a user's layer that the load was not given */
+  NNP_LAYER_FAILED = 12   /* a user's layer returned a failure */
 };
 
 /* NNP_OK and "" for a null error. The message lives as long as the error. */
@@ -99,12 +101,19 @@ typedef struct nnp_model nnp_model;
 enum {
   NNP_LOAD_COPY = 1,   /* read a file into memory, and do not map it */
   NNP_LOAD_BORROW = 2, /* use the caller's memory in place: 64-byte aligned, and kept alive */
-  NNP_LOAD_VERIFY_WEIGHTS = 4 /* check the weights' checksum too, which reads them all */
+  NNP_LOAD_VERIFY_WEIGHTS = 4, /* check the weights' checksum too, which reads them all */
+  NNP_LOAD_WITHOUT_LAYERS = 8  /* to be looked at: a missing layer fails only a player's creation */
 };
+
+/* A user's own layer. <nnplay/layer.h> defines it. */
+typedef struct nnp_layer nnp_layer;
 
 typedef struct nnp_load_options {
   uint32_t struct_size;
   uint32_t flags;
+  /* For the layers that the file names. Each, but not the list, must outlive the model. */
+  const nnp_layer* const* layers;
+  uint32_t layer_count;
 } nnp_load_options;
 
 /* `options` may be null. A file is mapped, and memory is copied, unless the flags say otherwise. */
@@ -126,6 +135,15 @@ enum {
   NNP_PIXELS_GRAY = 5
 };
 
+/* How a model brings a picture of any size to the size that its network takes. */
+typedef int32_t nnp_fit;
+enum {
+  NNP_FIT_NONE = 0,
+  NNP_FIT_STRETCH = 1,  /* each axis is scaled on its own */
+  NNP_FIT_CROP = 2,     /* scaled until it covers that size; the middle is kept */
+  NNP_FIT_LETTERBOX = 3 /* scaled until it just fits, in the middle of a border */
+};
+
 /* An input, output or state of a model. Each array has `rank` entries. */
 typedef struct nnp_port {
   uint32_t struct_size;
@@ -138,6 +156,9 @@ typedef struct nnp_port {
   const int64_t* max_shape;      /* INT64_MAX where there is no bound */
   const int64_t* typical_shape;  /* what the converter tuned for */
   const char* const* axis_names; /* "" where there is none */
+  nnp_fit fit;
+  int64_t fitted_height; /* what `fit` brings a picture to */
+  int64_t fitted_width;
 } nnp_port;
 
 /* One step of the model's program. */
@@ -200,7 +221,8 @@ typedef struct nnp_player_options {
   uint32_t struct_size;
   uint32_t threads; /* one by default. The results do not depend on it */
   nnp_pool* pool;   /* instead of threads of its own */
-  /* "portable", "avx2" or "neon". By default the environment's NNPLAY_ISA, or the CPU's best. */
+  /* "portable", "avx2", "avx512" or "neon". By default the environment's NNPLAY_ISA, or the CPU's
+   * best. */
   const char* isa;
   /* The caller's memory for the arena, 64-byte aligned. A run that needs more fails. */
   void* arena;

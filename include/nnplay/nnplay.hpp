@@ -198,16 +198,20 @@ class TensorView {
 /// A loaded .nnp file. Any number of threads may share it, and its players keep it alive.
 class Model {
  public:
-  /// `flags` are the NNP_LOAD_ constants.
-  explicit Model(const std::string& path, uint32_t flags = 0) {
-    const nnp_load_options options = {sizeof options, flags};
+  using Layers = std::span<const nnp_layer* const>;
+
+  /// `flags` are the NNP_LOAD_ constants. `layers` are those of the user that the file may name.
+  explicit Model(const std::string& path, uint32_t flags = 0, Layers layers = {}) {
+    const nnp_load_options options = {sizeof options, flags, layers.data(),
+                                      api_detail::narrow(layers.size())};
     nnp_model* model = nullptr;
     api_detail::check(nnp_model_load(path.c_str(), &options, &model));
     handle_.reset(model);
   }
 
-  explicit Model(std::span<const std::byte> bytes, uint32_t flags = 0) {
-    const nnp_load_options options = {sizeof options, flags};
+  explicit Model(std::span<const std::byte> bytes, uint32_t flags = 0, Layers layers = {}) {
+    const nnp_load_options options = {sizeof options, flags, layers.data(),
+                                      api_detail::narrow(layers.size())};
     nnp_model* model = nullptr;
     api_detail::check(nnp_model_load_memory(bytes.data(), bytes.size(), &options, &model));
     handle_.reset(model);
