@@ -5,6 +5,7 @@ project(nnplay VERSION 0.1.0 LANGUAGES C CXX
 option(NNPLAY_BUILD_CONVERTER "Build the converter library" ${PROJECT_IS_TOP_LEVEL})
 option(NNPLAY_BUILD_TOOLS "Build nnplay, nnplay-bench and the examples" ${NNPLAY_BUILD_CONVERTER})
 option(NNPLAY_BUILD_TESTS "Build the tests and kernel benchmarks" ${NNPLAY_BUILD_TOOLS})
+option(NNPLAY_UNITY "Compile a folder at a time: quicker from cold, slower after an edit" ON)
 option(NNPLAY_WERROR "Treat compiler warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)

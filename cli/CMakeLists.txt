@@ -14,6 +14,7 @@ pkg_check_modules(EXIF REQUIRED IMPORTED_TARGET libexif)
 
 nnplay_sources(sources commands console data model options)
 add_library(nnplay_commands STATIC ${sources})
+nnplay_compile_by_folder(nnplay_commands console/parser.cpp console/json.cpp)
 target_link_libraries(
   nnplay_commands
   PUBLIC nnplay nnplay_converter

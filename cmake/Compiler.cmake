@@ -49,3 +49,26 @@ function(nnplay_sources variable)
   endforeach()
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
+
+# Compiles each folder of the target's C++ as one unit, but for the files in ARGN. Most of a unit's
+# time goes to the standard headers, so this builds and lints several times faster. Its price is that
+# a file's private names must differ from those of its neighbours.
+function(nnplay_compile_by_folder target)
+  if(NOT NNPLAY_UNITY)
+    return()
+  endif()
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cpp$")
+  foreach(source ${sources})
+    cmake_path(ABSOLUTE_PATH source NORMALIZE)
+    cmake_path(RELATIVE_PATH source OUTPUT_VARIABLE relative)
+    if(NOT relative IN_LIST ARGN)
+      cmake_path(GET source PARENT_PATH folder)
+      cmake_path(GET folder FILENAME group)
+      set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+    endif()
+  endforeach()
+  set_target_properties(
+    ${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP
+    UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
+endfunction()

@@ -3,6 +3,7 @@ find_path(NNPLAY_PROTOZERO_INCLUDE protozero/pbf_reader.hpp REQUIRED)
 
 nnplay_sources(sources .)
 add_library(nnplay_converter STATIC ${sources})
+nnplay_compile_by_folder(nnplay_converter codegen/library.cpp)
 target_include_directories(nnplay_converter SYSTEM PRIVATE ${NNPLAY_PROTOZERO_INCLUDE})
 target_link_libraries(nnplay_converter
                       PUBLIC nnplay

@@ -5,6 +5,7 @@ find_package(Threads REQUIRED)
 nnplay_sources(sources .)
 list(FILTER sources EXCLUDE REGEX "/platform/sibling\\.cpp$")
 add_library(nnplay_player OBJECT ${sources})
+nnplay_compile_by_folder(nnplay_player c_api.cpp)
 target_include_directories(nnplay_player PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(nnplay_player PUBLIC nnplay_schema)
 set_source_files_properties(c_api.cpp PROPERTIES

@@ -30,6 +30,18 @@ constexpr int kSpinsPerYield = 512;
 /// Two cache lines, since CPUs fetch them in pairs.
 constexpr size_t kApart = 128;
 
+/// Whether `ready` came true within one round of spinning.
+template <class Ready>
+bool spin_until(const Ready& ready) {
+  for (int spin = 0; spin < kSpinsPerYield; ++spin) {
+    if (ready()) return true;
+    relax();
+  }
+  return false;
+}
+
+}  // namespace
+
 /// A range of tasks in one word, so that claiming one is a single atomic operation.
 class alignas(kApart) Share {
  public:
@@ -56,18 +68,6 @@ class alignas(kApart) Share {
  private:
   std::atomic<uint64_t> range_ = 0;
 };
-
-/// Whether `ready` came true within one round of spinning.
-template <class Ready>
-bool spin_until(const Ready& ready) {
-  for (int spin = 0; spin < kSpinsPerYield; ++spin) {
-    if (ready()) return true;
-    relax();
-  }
-  return false;
-}
-
-}  // namespace
 
 struct ThreadPool::State {
   // Threads beyond the CPUs could only take turns with the others, so they are never started.

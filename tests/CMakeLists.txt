@@ -17,6 +17,7 @@ function(nnplay_add_tests folder)
     return()
   endif()
   add_executable(test-${folder} ${sources})
+  nnplay_compile_by_folder(test-${folder} player/onednn_test.cpp)
   target_link_libraries(test-${folder} PRIVATE ${ARGN} GTest::gtest_main GTest::gmock)
   # Optimising GoogleTest's macros takes far longer than it saves.
   if(CMAKE_CROSSCOMPILING OR NOT folder STREQUAL "kernels")

@@ -175,7 +175,7 @@ void bench_model(const Arguments& arguments) {
     const auto profile = [&] { player.run(report.inputs, {.profile = 1}); };
     report.profiled_runs = measure_latency(seconds, profile, set_up).runs;
   }
-  (arguments.has("--json") ? print_json : print_text)(model, player, report);
+  arguments.has("--json") ? print_json(model, player, report) : print_text(model, player, report);
 }
 
 }  // namespace

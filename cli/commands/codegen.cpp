@@ -65,7 +65,7 @@ void generate(const Arguments& arguments) {
       generate_c(arguments.text("model"), arguments.text("--output"), options);
   progress.erase();
   for (const std::string& notice : summary.conversion.notices) print_notice(notice);
-  (arguments.has("--json") ? print_json : print_text)(summary);
+  arguments.has("--json") ? print_json(summary) : print_text(summary);
 }
 
 }  // namespace

@@ -48,7 +48,8 @@ void convert_model(const Arguments& arguments) {
   }
   const Stopwatch watch;
   const ConvertSummary summary = convert_to_file(arguments, path);
-  (arguments.has("--json") ? print_json : print_text)(path, summary, watch.microseconds());
+  arguments.has("--json") ? print_json(path, summary, watch.microseconds())
+                          : print_text(path, summary, watch.microseconds());
 }
 
 }  // namespace

@@ -150,7 +150,7 @@ void inspect_model(const Arguments& arguments) {
   const Model model = open_model(arguments);
   Player player(model);
   const std::optional<uint64_t> arena = prepare_typical(model, player);
-  (arguments.has("--json") ? print_json : print_text)(model, player, arena);
+  arguments.has("--json") ? print_json(model, player, arena) : print_text(model, player, arena);
 }
 
 }  // namespace

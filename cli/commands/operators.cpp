@@ -49,7 +49,8 @@ void print_markdown(const OperatorCatalogue& catalogue) {
 }
 
 void list_operators(const Arguments& arguments) {
-  (arguments.has("--json") ? print_json : print_markdown)(operator_catalogue());
+  const OperatorCatalogue catalogue = operator_catalogue();
+  arguments.has("--json") ? print_json(catalogue) : print_markdown(catalogue);
 }
 
 }  // namespace

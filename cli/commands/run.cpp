@@ -19,7 +19,7 @@ namespace {
 // What --labels alone asks for.
 constexpr int64_t kDefaultTop = 5;
 
-struct Report {
+struct RunReport {
   /// One for each output, or none.
   std::vector<std::string> files;
   std::vector<std::vector<RankedClass>> top;
@@ -57,7 +57,7 @@ std::vector<std::string> write_outputs(const Model& model, const Player& player,
   return paths;
 }
 
-void print_json(const Model& model, const Player& player, const Report& report) {
+void print_json(const Model& model, const Player& player, const RunReport& report) {
   Json::List outputs;
   for (size_t i = 0; i < model.output_count(); ++i) {
     const TensorView output = player.output(i);
@@ -78,7 +78,7 @@ void print_json(const Model& model, const Player& player, const Report& report) 
   Json(Json::Object{{"outputs", outputs}, {"top", top}}).print();
 }
 
-void print_text(const Model& model, const Player& player, const Report& report) {
+void print_text(const Model& model, const Player& player, const RunReport& report) {
   Table files;
   for (size_t i = 0; i < report.files.size(); ++i) {
     const TensorView output = player.output(i);
@@ -106,7 +106,7 @@ void run_model(const Arguments& arguments) {
   Player player(model, options);
   player.run(views_of(model, inputs));
 
-  Report report;
+  RunReport report;
   if (top > 0) {
     report.top = rank_classes(player.output(0), top);
     report.labels = find_labels(arguments, model, count_classes(player.output(0)));
@@ -114,7 +114,7 @@ void run_model(const Arguments& arguments) {
   if (top == 0 || arguments.has("--output-dir")) {
     report.files = write_outputs(model, player, arguments.text("--output-dir"));
   }
-  (arguments.has("--json") ? print_json : print_text)(model, player, report);
+  arguments.has("--json") ? print_json(model, player, report) : print_text(model, player, report);
 }
 
 }  // namespace

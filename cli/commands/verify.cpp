@@ -176,7 +176,8 @@ void verify_model(const Arguments& arguments) {
   const Verification found =
       verify(arguments.text("model"), program, views_of(program, inputs), options);
   progress.erase();
-  (arguments.has("--json") ? print_json : print_text)(found, options.tolerance);
+  arguments.has("--json") ? print_json(found, options.tolerance)
+                          : print_text(found, options.tolerance);
   if (found.passed()) return;
 
   const char* hint = "";

@@ -8,7 +8,7 @@ namespace nnplay::converter::codegen {
 namespace {
 
 /// No context has room for more, so a higher bound is as good as none.
-constexpr int64_t kHighestBound = INT32_MAX;
+constexpr int64_t kHighestDeclaredBound = INT32_MAX;
 /// A bound may rest on that of a symbol which is set later, as around a loop.
 constexpr int kRounds = 3;
 /// A size that grows in a loop is followed through each iteration, up to this many.
@@ -91,9 +91,9 @@ bool Bounds::is_false_within(const Dim& condition, const Dim& symbol, int64_t mi
 }
 
 std::optional<int64_t> Bounds::last_allowed(const Dim& condition, const Dim& symbol) {
-  if (!is_false_within(condition, symbol, kHighestBound, kUnbounded)) return {};
+  if (!is_false_within(condition, symbol, kHighestDeclaredBound, kUnbounded)) return {};
   int64_t allowed = std::max<int64_t>(min(symbol), 0);
-  for (int64_t refused = kHighestBound; refused - allowed > 1;) {
+  for (int64_t refused = kHighestDeclaredBound; refused - allowed > 1;) {
     const int64_t middle = allowed + (refused - allowed) / 2;
     (is_false_within(condition, symbol, middle, kUnbounded) ? refused : allowed) = middle;
   }
@@ -131,7 +131,7 @@ void Bounds::bound_by_moves(const Dim& symbol, const Program& program) {
     }
   }
   // It holds by induction once no move leads out of it, or once it has grown in every iteration.
-  for (int64_t iteration = 0; most <= kHighestBound; ++iteration) {
+  for (int64_t iteration = 0; most <= kHighestDeclaredBound; ++iteration) {
     assume(symbol, least, most);
     int64_t next = most;
     for (const Dim& value : values) next = std::max(next, max(value));

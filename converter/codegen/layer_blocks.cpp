@@ -7,10 +7,8 @@
 namespace nnplay::converter::codegen {
 namespace {
 
-constexpr int kWindowAxes = 3;
 constexpr int kW = 2;
 constexpr int kChannelAxis = 4;
-constexpr std::array kAxisNames = {"d", "h", "w"};
 
 /// The rows of the portable product's tile, and enough to share each panel of weights well.
 constexpr int64_t kTileRows = 4;

@@ -4,12 +4,16 @@
 // read there. Any other is gathered into scratch, by loops whose bounds are the window's.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <string>
 
 #include "converter/codegen/kernel_calls.h"
 
 namespace nnplay::converter::codegen {
+
+constexpr int kWindowAxes = 3;
+constexpr std::array kAxisNames = {"d", "h", "w"};
 
 struct Layer {
   Pointer x;

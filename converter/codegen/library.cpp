@@ -29,7 +29,7 @@ std::vector<std::string_view> names_in(std::string_view code) {
   return names;
 }
 
-std::string without_comments(std::string code) {
+std::string with_comments_erased(std::string code) {
   for (size_t begin = code.find("/*"); begin != kNowhere; begin = code.find("/*", begin)) {
     code.erase(begin, code.find("*/", begin) + 2 - begin);
   }
@@ -107,7 +107,7 @@ class Catalogue {
 
   void define(const std::string& comment, const std::string& item) {
     Definition definition{comment + item, {}};
-    const std::string code = without_comments(item);
+    const std::string code = with_comments_erased(item);
     for (const std::string_view name : names_in(code)) {
       definition.needs.push_back(owners_.emplace(key_of(name), definitions_.size()).first->second);
     }

@@ -2,14 +2,13 @@
 #include <array>
 
 #include "converter/codegen/kernel_calls.h"
+#include "converter/codegen/layer_blocks.h"
 
 namespace nnplay::converter::codegen {
 namespace {
 
 using schema::PoolOp;
 
-constexpr int kWindowAxes = 3;
-constexpr std::array kAxisNames = {"d", "h", "w"};
 /// The sums of nnp_pool_average_bytes.
 constexpr int64_t kByteSumsStackBytes = 512;
 

@@ -12,7 +12,7 @@ using schema::GateOp;
 
 /// The sequences that go through time together: one tile of the product.
 constexpr int64_t kBlockRows = 4;
-constexpr int64_t kTileStackBytes = 512;
+constexpr int64_t kCellStackBytes = 512;
 
 constexpr std::array kCellNames = {"NNP_CELL_SIMPLE", "NNP_CELL_GRU", "NNP_CELL_GRU_RESET_FIRST",
                                    "NNP_CELL_LSTM", "NNP_CELL_COUPLED_LSTM"};
@@ -39,7 +39,7 @@ class RecurrentStep {
         most_rows_(std::clamp<int64_t>(writer.bound(h_.view.shape[1]), 1, kBlockRows)) {
     writer.scratch(ElementType::F32, width_ * most_rows_, "sums");
     if (reset_weights_) writer.scratch(ElementType::F32, units_ * most_rows_, "reset");
-    writer.use_stack(kTileStackBytes);
+    writer.use_stack(kCellStackBytes);
   }
 
   void write(size_t index) {

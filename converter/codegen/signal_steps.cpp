@@ -8,7 +8,7 @@ namespace {
 
 /// Signals are interleaved to fill a vector, if their scratch is then still a small part of y.
 constexpr int64_t kMostSignalsAtOnce = 8;
-constexpr int64_t kScratchShare = 4;
+constexpr int64_t kSignalScratchShare = 4;
 
 enum ImageAxis : uint8_t { kBatch, kPlane, kRow, kColumn, kChannel };
 
@@ -42,7 +42,7 @@ void write_step(StepWriter& writer, const schema::FftT& /*operation*/) {
   const Dim signals = element_count(batch);
   const Dim& length = roots.view.shape[0];
   const int64_t most =
-      std::clamp<int64_t>(writer.bound(signals) / kScratchShare, 1, kMostSignalsAtOnce);
+      std::clamp<int64_t>(writer.bound(signals) / kSignalScratchShare, 1, kMostSignalsAtOnce);
   const Dim plane = length * most;
   const char* type = c_type(y.view.type);
   writer.scratch(y.view.type, plane * 4, "planes");

@@ -65,7 +65,7 @@ bool Sizes::may_overflow(const Dim& dim) const {
   for (const Term& term : dim.polynomial()->terms) {
     double product = magnitude(term.coefficient);
     for (const auto& atom : term.factors) {
-      const Dim factor = sum_of({{1, {atom}}});
+      const Dim factor = converter::sum_of({{1, {atom}}});
       product *= std::max({1.0, magnitude(bounds_.min(factor)), magnitude(bounds_.max(factor))});
     }
     sum += product;

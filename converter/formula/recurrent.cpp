@@ -11,7 +11,16 @@ namespace {
 
 using schema::Cell;
 
-enum : uint32_t { kX, kWeights, kResetWeights, kBias, kPeepholes, kLengths, kFirstH, kFirstC };
+enum : uint32_t {
+  kSequence,
+  kCellWeights,
+  kResetWeights,
+  kCellBias,
+  kPeepholes,
+  kLengths,
+  kFirstH,
+  kFirstC
+};
 enum : uint32_t { kH, kC, kY };
 
 /// One sequence on its way through time, in one direction.
@@ -136,13 +145,13 @@ class Sequence {
 };
 
 Sequence::Operands read_operands(const Stage& stage, Cell cell, int64_t units) {
-  Sequence::Operands operands{.x = stage.read_layer(kX)};
+  Sequence::Operands operands{.x = stage.read_layer(kSequence)};
   const int64_t width = operands.x.shape.back();
   const int64_t columns = cell == Cell::GruResetFirst ? width - units : width;
-  operands.weights = read_packed(stage, kWeights, {1, units, columns});
+  operands.weights = read_packed(stage, kCellWeights, {1, units, columns});
   if (columns < width)
     operands.reset_weights = read_packed(stage, kResetWeights, {1, units, units});
-  if (stage.source(kBias)) operands.bias = read_packed(stage, kBias, {1, 1, columns});
+  if (stage.source(kCellBias)) operands.bias = read_packed(stage, kCellBias, {1, 1, columns});
   if (cell >= Cell::Lstm) operands.peepholes = stage.read(kPeepholes);
   return operands;
 }

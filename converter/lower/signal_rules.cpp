@@ -5,14 +5,14 @@
 namespace nnplay::converter {
 namespace {
 
-constexpr int kImageRank = 4;
+constexpr int kPlaneRank = 4;
 /// Fewer channels than this fill too little of a vector to repay a transposition.
 constexpr int64_t kFewChannels = 8;
 
 /// [b, c, h, w] as the step's [b, g, h, w, c], with the channels in c or else in g.
 View as_planes(View view, bool interleaved) {
-  if (interleaved) view = transposed(view, channels_last(kImageRank));
-  const int unit = interleaved ? 1 : kImageRank;
+  if (interleaved) view = transposed(view, channels_last(kPlaneRank));
+  const int unit = interleaved ? 1 : kPlaneRank;
   view.shape.insert(view.shape.begin() + unit, 1);
   view.strides.insert(view.strides.begin() + unit, 0);
   return view;
@@ -34,7 +34,7 @@ void lower_node(Lowering& lowering, const Node& node, const Resample& op) {
   const Value y = node.output();
   View x = lowering.view(node.input(Resample::kImage));
   const bool planes_wanted =
-      node.input(Resample::kRowIndices) && wanted_order(y) == row_major(kImageRank);
+      node.input(Resample::kRowIndices) && wanted_order(y) == row_major(kPlaneRank);
   if (y.extent(1).typical() >= kFewChannels && !planes_wanted) x = lowering.with_contiguous(x, 1);
   const bool interleaved = x.contiguous(1);
 
@@ -44,7 +44,7 @@ void lower_node(Lowering& lowering, const Node& node, const Resample& op) {
     reads.push_back(table ? broadcast_to(table, {table.shape[0], y.extent(0), table.shape[2]})
                           : table);
   }
-  const Order order = interleaved ? channels_last(kImageRank) : row_major(kImageRank);
+  const Order order = interleaved ? channels_last(kPlaneRank) : row_major(kPlaneRank);
   lowering.emit(schema::ResampleT{.maximum = op.maximum}, reads,
                 {as_planes(lowering.allocate(y, order), interleaved)});
 }

@@ -226,13 +226,13 @@ Results det(const Call& call) {
   return {reshape(size == 0 ? product : product * a, batch)};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kAlgebraRows[] = {
     {"Det", det, "The size of the matrices must be fixed."},
     {"Einsum", einsum},
 };
 
 }  // namespace
 
-extern const Family kAlgebraOperators = {"Linear algebra", kOperators};
+extern const Family kAlgebraOperators = {"Linear algebra", kAlgebraRows};
 
 }  // namespace nnplay::converter

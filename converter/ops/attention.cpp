@@ -146,7 +146,7 @@ Results linear_attention(const Call& call) {
   return {y * scale, Operand(cast(results[0].value, like.value.element()), like.declared)};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kAttentionRows[] = {
     {"Attention", attention,
      "A query whose keys are all masked gives zeros. The softmax has the inputs' precision, and at "
      "least float32's, whatever softmax_precision says."},
@@ -158,7 +158,7 @@ constexpr Operator kPreviewOperators[] = {{"FlexAttention", flex_attention}};
 
 }  // namespace
 
-extern const Family kAttentionOperators = {"Attention", kOperators};
+extern const Family kAttentionOperators = {"Attention", kAttentionRows};
 extern const Family kPreviewAttentionOperators = {"ai.onnx.preview: attention", kPreviewOperators,
                                                   "ai.onnx.preview"};
 

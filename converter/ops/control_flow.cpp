@@ -168,7 +168,7 @@ Results scan_op(const Call& call) {
               each);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kControlFlowRows[] = {
     {"If", if_op,
      "If the branches differ in rank, the one that suits the rest of the model and its declared "
      "outputs is kept; taking the other fails the run."},
@@ -180,6 +180,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-extern const Family kControlFlowOperators = {"Control flow", kOperators};
+extern const Family kControlFlowOperators = {"Control flow", kControlFlowRows};
 
 }  // namespace nnplay::converter

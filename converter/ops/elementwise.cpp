@@ -203,7 +203,7 @@ Results dropout(const Call& call) {
   return {x, call.opset() < 10 ? kept : cast(kept, ElementType::Bool)};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kElementwiseRows[] = {
     {"Abs", unary<MapOp::Abs>},
     {"Acos", unary<MapOp::Acos>},
     {"Acosh", unary<MapOp::Acosh>},
@@ -279,6 +279,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-extern const Family kElementwiseOperators = {"Element-wise", kOperators};
+extern const Family kElementwiseOperators = {"Element-wise", kElementwiseRows};
 
 }  // namespace nnplay::converter

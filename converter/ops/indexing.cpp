@@ -352,7 +352,7 @@ Results bit_cast(const Call& call) {
   return {widened(add_primitive(Reinterpret{}, {x}, {to, x.shape()}))};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kIndexingRows[] = {
     {"BitCast", bit_cast, "A 16-bit NaN may lose its payload. Any byte but 0 becomes true."},
     {"CenterCropPad", center_crop_pad},
     {"DepthToSpace", depth_to_space},
@@ -373,6 +373,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-extern const Family kIndexingOperators = {"Indexing and padding", kOperators};
+extern const Family kIndexingOperators = {"Indexing and padding", kIndexingRows};
 
 }  // namespace nnplay::converter

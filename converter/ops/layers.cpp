@@ -95,7 +95,7 @@ Results causal_conv_with_state(const Call& call) {
   return {y, slice(sequence, 2, x.extent(2), history)};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kLayerRows[] = {
     {"AveragePool", average_pool},
     {"CausalConvWithState", causal_conv_with_state},
     {"Col2Im", col_to_image},
@@ -112,6 +112,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-extern const Family kLayerOperators = {"Products, convolution and pooling", kOperators};
+extern const Family kLayerOperators = {"Products, convolution and pooling", kLayerRows};
 
 }  // namespace nnplay::converter

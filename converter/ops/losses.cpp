@@ -48,13 +48,13 @@ Results softmax_cross_entropy_loss(const Call& call) {
   return {negative_log_likelihood(call, log_probabilities), log_probabilities};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kLossRows[] = {
     {"NegativeLogLikelihoodLoss", negative_log_likelihood_loss},
     {"SoftmaxCrossEntropyLoss", softmax_cross_entropy_loss},
 };
 
 }  // namespace
 
-extern const Family kLossOperators = {"Losses", kOperators};
+extern const Family kLossOperators = {"Losses", kLossRows};
 
 }  // namespace nnplay::converter

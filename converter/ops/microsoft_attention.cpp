@@ -50,7 +50,7 @@ Value masked_attention(const Call& call, Heads heads, Value padding, Value bias,
   return merge_heads(attend(heads));
 }
 
-Results attention(const Call& call) {
+Results microsoft_attention(const Call& call) {
   for (const std::string_view option : {"do_rotary", "past_present_share_buffer"}) {
     if (call.flag(option)) refuse("{} is not supported; export the model without it", option);
   }
@@ -130,7 +130,7 @@ Results multi_head_attention(const Call& call) {
           heads.k, heads.v};
 }
 
-Results rotary_embedding(const Call& call) {
+Results microsoft_rotary_embedding(const Call& call) {
   if (call.flag("is_packed_batching")) {
     refuse("is_packed_batching is not supported; export the model with padded batches");
   }
@@ -156,17 +156,17 @@ Results rotary_embedding(const Call& call) {
   return {merged ? merge_heads(y) : y};
 }
 
-constexpr Operator kOperators[] = {
-    {"Attention", attention,
+constexpr Operator kMicrosoftAttentionRows[] = {
+    {"Attention", microsoft_attention,
      "Not do_rotary, a mask of four axes, or a cache shared with the past."},
     {"MultiHeadAttention", multi_head_attention,
      "Not the output qk, or a cache shared with the past."},
-    {"RotaryEmbedding", rotary_embedding, "Not is_packed_batching."},
+    {"RotaryEmbedding", microsoft_rotary_embedding, "Not is_packed_batching."},
 };
 
 }  // namespace
 
-extern const Family kMicrosoftAttentionOperators = {"com.microsoft: attention", kOperators,
-                                                    "com.microsoft"};
+extern const Family kMicrosoftAttentionOperators = {"com.microsoft: attention",
+                                                    kMicrosoftAttentionRows, "com.microsoft"};
 
 }  // namespace nnplay::converter

@@ -72,7 +72,7 @@ Results fused_matmul(const Call& call) {
 
 /// With an optional bias.
 template <MapOp kOp>
-Results gelu(const Call& call) {
+Results microsoft_gelu(const Call& call) {
   return {apply(kOp, plus_optional(call.input(0), call.nonempty_input(1)))};
 }
 
@@ -119,14 +119,14 @@ Results embed_layer_normalization(const Call& call) {
           lengths, sum};
 }
 
-constexpr Operator kOperators[] = {
-    {"BiasGelu", gelu<MapOp::Gelu>},
+constexpr Operator kMicrosoftLayerRows[] = {
+    {"BiasGelu", microsoft_gelu<MapOp::Gelu>},
     {"EmbedLayerNormalization", embed_layer_normalization},
-    {"FastGelu", gelu<MapOp::GeluTanh>},
+    {"FastGelu", microsoft_gelu<MapOp::GeluTanh>},
     {"FusedConv", fused_conv},
     {"FusedGemm", fused_gemm},
     {"FusedMatMul", fused_matmul},
-    {"Gelu", gelu<MapOp::Gelu>},
+    {"Gelu", microsoft_gelu<MapOp::Gelu>},
     {"QuickGelu", quick_gelu},
     {"SkipLayerNormalization", skip_layer_normalization<false>},
     {"SkipSimplifiedLayerNormalization", skip_layer_normalization<true>},
@@ -134,7 +134,7 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-extern const Family kMicrosoftLayerOperators = {"com.microsoft: fused layers", kOperators,
+extern const Family kMicrosoftLayerOperators = {"com.microsoft: fused layers", kMicrosoftLayerRows,
                                                 "com.microsoft"};
 
 }  // namespace nnplay::converter

@@ -181,7 +181,7 @@ Results gather_block_quantized(const Call& call) {
   return {{take(table, call.input(1), call.integer("gather_axis", 0)), call.operand(2).declared}};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kMicrosoftQuantizedRows[] = {
     {"DequantizeLinear", dequantize_linear},
     {"DynamicQuantizeLSTM", dynamic_quantize_lstm, "Computes in float32, on the weights' values."},
     {"DynamicQuantizeMatMul", dynamic_quantize_matmul},
@@ -204,6 +204,6 @@ constexpr Operator kOperators[] = {
 }  // namespace
 
 extern const Family kMicrosoftQuantizedOperators = {"com.microsoft: quantised operators",
-                                                    kOperators, "com.microsoft"};
+                                                    kMicrosoftQuantizedRows, "com.microsoft"};
 
 }  // namespace nnplay::converter

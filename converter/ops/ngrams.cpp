@@ -61,13 +61,13 @@ Results tf_idf_vectorizer(const Call& call) {
   return {input.rank() == 1 ? squeeze(y, {0}) : y};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kNgramRows[] = {
     {"TfIdfVectorizer", tf_idf_vectorizer,
      "Integer tokens only. Time and memory grow as the tokens times the pool."},
 };
 
 }  // namespace
 
-extern const Family kNgramOperators = {"N-grams", kOperators};
+extern const Family kNgramOperators = {"N-grams", kNgramRows};
 
 }  // namespace nnplay::converter

@@ -158,7 +158,7 @@ Results local_response_normalization(const Call& call) {
   return {x / apply(MapOp::Pow, base, scalar_like(x, call.real("beta", 0.75F)))};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kNormalizationRows[] = {
     {"BatchNormalization", batch_normalization},
     {"GroupNormalization", group_normalization},
     {"InstanceNormalization", instance_normalization},
@@ -201,6 +201,6 @@ Statistics statistics(const LayerNorm& layer, Value x) {
   return {found.mean, 1.0 / apply(MapOp::Sqrt, found.variance + layer.epsilon)};
 }
 
-extern const Family kNormalizationOperators = {"Normalisation", kOperators};
+extern const Family kNormalizationOperators = {"Normalisation", kNormalizationRows};
 
 }  // namespace nnplay::converter

@@ -135,7 +135,7 @@ Results qlinear_conv(const Call& call) {
   return {requantized(call, sums, reshape(call.input(1), {}) * along(call.input(4), sums, 1))};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kQuantizedRows[] = {
     {"ConvInteger", conv_integer},
     {"DequantizeLinear", dequantize_linear,
      "Integer types of 8 bits or more, and initializers of 4."},
@@ -241,6 +241,6 @@ Results dynamic_quantize_linear(const Call& call) {
   return {saturated(x / scale, zero_point, U8), scale, zero_point};
 }
 
-extern const Family kQuantizedOperators = {"Quantised operators", kOperators};
+extern const Family kQuantizedOperators = {"Quantised operators", kQuantizedRows};
 
 }  // namespace nnplay::converter

@@ -58,7 +58,7 @@ Results multinomial(const Call& call) {
                     call.element_type("dtype", ElementType::I32))};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kRandomRows[] = {
     {"Bernoulli", like_input<bernoulli>},
     {"Multinomial", multinomial},
     {"RandomNormal", of_shape<normal>},
@@ -71,6 +71,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-extern const Family kRandomOperators = {"Random numbers", kOperators};
+extern const Family kRandomOperators = {"Random numbers", kRandomRows};
 
 }  // namespace nnplay::converter

@@ -183,10 +183,11 @@ Results lstm(const Call& call) {
 }
 
 constexpr std::string_view kNote = "Not float64.";
-constexpr Operator kOperators[] = {{"GRU", gru, kNote}, {"LSTM", lstm, kNote}, {"RNN", rnn, kNote}};
+constexpr Operator kRecurrentRows[] = {
+    {"GRU", gru, kNote}, {"LSTM", lstm, kNote}, {"RNN", rnn, kNote}};
 
 }  // namespace
 
-extern const Family kRecurrentOperators = {"Recurrent layers", kOperators};
+extern const Family kRecurrentOperators = {"Recurrent layers", kRecurrentRows};
 
 }  // namespace nnplay::converter

@@ -109,7 +109,7 @@ Results hardmax(const Call& call) {
 
 constexpr std::string_view kConstantAxes = "`axes` must be constant.";
 
-constexpr Operator kOperators[] = {
+constexpr Operator kReductionRows[] = {
     {"ArgMax", arg_extreme<ReduceOp::ArgMax, ReduceOp::ArgMaxLast>},
     {"ArgMin", arg_extreme<ReduceOp::ArgMin, ReduceOp::ArgMinLast>},
     {"CumProd", cumulative<ReduceOp::Product>, "`axis` must be constant."},
@@ -134,6 +134,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-extern const Family kReductionOperators = {"Reductions", kOperators};
+extern const Family kReductionOperators = {"Reductions", kReductionRows};
 
 }  // namespace nnplay::converter

@@ -184,7 +184,7 @@ Results max_roi_pool(const Call& call) {
   return {select(filled, y, scalar_like(y, 0.0))};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kResamplingRows[] = {
     {"AffineGrid", affine_grid},
     {"GridSample", grid_sample},
     {"MaxRoiPool", max_roi_pool},
@@ -197,6 +197,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-extern const Family kResamplingOperators = {"Resampling", kOperators};
+extern const Family kResamplingOperators = {"Resampling", kResamplingRows};
 
 }  // namespace nnplay::converter

@@ -148,7 +148,7 @@ Results non_max_suppression(const Call& call) {
   return {filled_part(merge_axes(found[0], 0, 3), found[1], "the count of selected boxes")};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kSelectionRows[] = {
     {"Compress", compress},
     {"NonMaxSuppression", non_max_suppression},
     {"NonZero", non_zero},
@@ -158,6 +158,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-extern const Family kSelectionOperators = {"Sorting and selection", kOperators};
+extern const Family kSelectionOperators = {"Sorting and selection", kSelectionRows};
 
 }  // namespace nnplay::converter

@@ -159,7 +159,7 @@ Results optional_get_element(const Call& call) {
 
 constexpr std::string_view kConstantPosition = "`position` must be constant.";
 
-constexpr Operator kOperators[] = {
+constexpr Operator kSequenceRows[] = {
     {"ConcatFromSequence", concat_from_sequence},
     {"Optional", optional_op, "Sequences and optionals cannot be a model's inputs or outputs."},
     {"OptionalGetElement", optional_get_element},
@@ -176,6 +176,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-extern const Family kSequenceOperators = {"Sequences and optionals", kOperators};
+extern const Family kSequenceOperators = {"Sequences and optionals", kSequenceRows};
 
 }  // namespace nnplay::converter

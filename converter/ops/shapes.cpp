@@ -239,7 +239,7 @@ Results gather_op(const Call& call) {
   return {take(call.input(0), call.input(1), call.integer("axis", 0))};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kShapeRows[] = {
     {"Concat", concat_op},
     {"Constant", constant_op},
     {"ConstantOfShape", constant_of_shape},
@@ -262,6 +262,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-extern const Family kShapeOperators = {"Shapes and views", kOperators};
+extern const Family kShapeOperators = {"Shapes and views", kShapeRows};
 
 }  // namespace nnplay::converter

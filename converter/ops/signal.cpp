@@ -9,10 +9,10 @@ namespace nnplay::converter {
 namespace {
 
 /// A length that is known only at run time is planned for as this.
-constexpr int64_t kTypicalLength = 256;
+constexpr int64_t kTypicalSignalLength = 256;
 
 Dim length_input(const Call& call, int index, int64_t least) {
-  const Dim length = call.dim_input(index, {.typical = kTypicalLength});
+  const Dim length = call.dim_input(index, {.typical = kTypicalSignalLength});
   require(call.graph(), less_equal(least, length), "input {} must be at least {}, but is {}",
           {index, least, length});
   return max(length, least);
@@ -113,7 +113,7 @@ Results mel_weight_matrix(const Call& call) {
   return in_output_type(call, max(1.0 - apply(MapOp::Abs, bin - peak) / max(width, 1.0), 0.0));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kSignalRows[] = {
     {"BlackmanWindow", blackman_window},    {"DFT", dft, "`axis` must be constant."},
     {"HammingWindow", hamming_window},      {"HannWindow", hann_window},
     {"MelWeightMatrix", mel_weight_matrix}, {"STFT", stft},
@@ -121,6 +121,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-extern const Family kSignalOperators = {"Signals", kOperators};
+extern const Family kSignalOperators = {"Signals", kSignalRows};
 
 }  // namespace nnplay::converter

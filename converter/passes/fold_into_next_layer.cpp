@@ -38,7 +38,7 @@ Value sums(Value weights, const Conv* conv) {
               : reduce(ReduceOp::Sum, weights, {0}, false);
 }
 
-Value fold(Node& node) {
+Value folded_into_next(Node& node) {
   const auto* conv = node.as<Conv>();
   if (!conv && !(node.as<MatMul>() && node.input(kWeights).rank() == 2)) return {};
   std::vector<Value> inputs = node.inputs();
@@ -70,6 +70,6 @@ Value fold(Node& node) {
 
 }  // namespace
 
-int64_t fold_into_next_layer(Graph& graph) { return rewrite(graph, fold); }
+int64_t fold_into_next_layer(Graph& graph) { return rewrite(graph, folded_into_next); }
 
 }  // namespace nnplay::converter

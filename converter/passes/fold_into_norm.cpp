@@ -9,7 +9,7 @@
 namespace nnplay::converter {
 namespace {
 
-Value fold(Node& node) {
+Value folded_into_norm(Node& node) {
   const Value y = node.output();
   if (!node.as<Elementwise>() || y.rank() == 0 ||
       (!node.input(0).made_by<Norm>() && !node.input(1).made_by<Norm>())) {
@@ -31,6 +31,6 @@ Value fold(Node& node) {
 
 }  // namespace
 
-int64_t fold_into_norm(Graph& graph) { return rewrite(graph, fold); }
+int64_t fold_into_norm(Graph& graph) { return rewrite(graph, folded_into_norm); }
 
 }  // namespace nnplay::converter

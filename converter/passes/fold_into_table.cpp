@@ -20,7 +20,7 @@ bool is_lookup_in_small_table(Value value) {
          element_count(table.shape()).value() <= element_count(value.shape()).typical();
 }
 
-Value fold(Node& node) {
+Value folded_into_table(Node& node) {
   if (!node.as<Elementwise>()) return {};
   std::vector<Value> operands = node.inputs();
   const auto found = std::find_if(operands.begin(), operands.end(), is_lookup_in_small_table);
@@ -38,6 +38,6 @@ Value fold(Node& node) {
 
 }  // namespace
 
-int64_t fold_into_table(Graph& graph) { return rewrite(graph, fold); }
+int64_t fold_into_table(Graph& graph) { return rewrite(graph, folded_into_table); }
 
 }  // namespace nnplay::converter

@@ -52,7 +52,7 @@ Value fold_into(Layer layer, const ScaleOrShift& change) {
   return layer.build();
 }
 
-Value fold(Node& node) {
+Value folded_into_layer(Node& node) {
   if (!node.as<Elementwise>()) return {};
   for (const Value input : node.inputs()) {
     const std::optional<Layer> layer = Layer::making(input);
@@ -65,6 +65,6 @@ Value fold(Node& node) {
 
 }  // namespace
 
-int64_t fold_scale_and_bias(Graph& graph) { return rewrite(graph, fold); }
+int64_t fold_scale_and_bias(Graph& graph) { return rewrite(graph, folded_into_layer); }
 
 }  // namespace nnplay::converter

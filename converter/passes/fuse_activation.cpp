@@ -9,7 +9,7 @@
 namespace nnplay::converter {
 namespace {
 
-Value fuse(Node& node) {
+Value with_activation_fused(Node& node) {
   const auto* function = node.as<Elementwise>();
   if (function == nullptr || !is_activation(function->op) || function->op == MapOp::Quantize) {
     return {};
@@ -22,6 +22,6 @@ Value fuse(Node& node) {
 
 }  // namespace
 
-int64_t fuse_activation(Graph& graph) { return rewrite(graph, fuse); }
+int64_t fuse_activation(Graph& graph) { return rewrite(graph, with_activation_fused); }
 
 }  // namespace nnplay::converter

@@ -24,7 +24,7 @@ std::optional<Layer> layer_making(Value value) {
   return layer;
 }
 
-Value fuse(Node& node) {
+Value with_residual_fused(Node& node) {
   if (!made_by(node.output(), MapOp::Add)) return {};
   const int later = node.input(0).node->precedes(*node.input(1).node) ? 1 : 0;
   for (const int side : {later, 1 - later}) {
@@ -44,6 +44,6 @@ Value fuse(Node& node) {
 
 }  // namespace
 
-int64_t fuse_residual(Graph& graph) { return rewrite(graph, fuse); }
+int64_t fuse_residual(Graph& graph) { return rewrite(graph, with_residual_fused); }
 
 }  // namespace nnplay::converter

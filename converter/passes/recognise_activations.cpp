@@ -166,7 +166,7 @@ Value recognise_hard_sigmoid(Value y) {
                static_cast<float>((*inner)[0] / high));
 }
 
-Value recognise(Node& node) {
+Value as_activation(Node& node) {
   const Value y = node.output();
   if (y.element() != ElementType::F32 || (!made_by(y, MapOp::Mul) && !made_by(y, MapOp::Div))) {
     return {};
@@ -189,6 +189,6 @@ Value recognise(Node& node) {
 
 }  // namespace
 
-int64_t recognise_activations(Graph& graph) { return rewrite(graph, recognise); }
+int64_t recognise_activations(Graph& graph) { return rewrite(graph, as_activation); }
 
 }  // namespace nnplay::converter

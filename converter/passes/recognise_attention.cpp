@@ -198,7 +198,7 @@ std::optional<Scores> match_weights(Value value) {
   return scores;
 }
 
-Value recognise(Node& node) {
+Value as_attention(Node& node) {
   if (!is_plain_product(node) || is_constant(node.input(kWeights))) return {};
   std::optional<Scores> scores = match_weights(node.input(kX));
   if (!scores) return {};
@@ -210,6 +210,6 @@ Value recognise(Node& node) {
 
 }  // namespace
 
-int64_t recognise_attention(Graph& graph) { return rewrite(graph, recognise); }
+int64_t recognise_attention(Graph& graph) { return rewrite(graph, as_attention); }
 
 }  // namespace nnplay::converter

@@ -16,9 +16,9 @@ namespace nnplay::converter {
 namespace {
 
 /// No spelling nests its factors deeper than this.
-constexpr int kDeepest = 4;
+constexpr int kDeepestNorm = 4;
 /// 1 / n, rounded to float32.
-constexpr double kTolerance = 1e-6;
+constexpr double kNormTolerance = 1e-6;
 
 const std::vector<int>& axes_of(const Node& reduction) { return reduction.as<Reduce>()->axes; }
 
@@ -29,7 +29,7 @@ const Node* pairing(Value value, MapOp op) {
 }
 
 /// The other operand and the number, if `value` is `op` of a tensor and a number.
-std::optional<std::pair<Value, double>> with_number(Value value, MapOp op) {
+std::optional<std::pair<Value, double>> split_number(Value value, MapOp op) {
   const Node* node = made_by(unreshaped(value), op);
   for (int side = 0; node != nullptr && side < (op == MapOp::Div ? 1 : 2); ++side) {
     const Value x = node->input(side);
@@ -41,15 +41,15 @@ std::optional<std::pair<Value, double>> with_number(Value value, MapOp op) {
 /// The Reduce behind `value`, if that is a mean.
 const Node* mean_in(Value value) {
   if (const Node* mean = reduced_by(value, ReduceOp::Mean)) return mean;
-  const auto times = with_number(value, MapOp::Mul);
-  const auto scaled = times ? times : with_number(value, MapOp::Div);
+  const auto times = split_number(value, MapOp::Mul);
+  const auto scaled = times ? times : split_number(value, MapOp::Div);
   const Node* sum = scaled ? reduced_by(scaled->first, ReduceOp::Sum) : nullptr;
   if (sum == nullptr) return nullptr;
   Dim count = 1;
   for (const int axis : axes_of(*sum)) count *= sum->input(0).extent(axis);
   const double factor = times ? scaled->second : 1 / scaled->second;
   return count.is_constant() &&
-                 std::abs(factor * static_cast<double>(count.value()) - 1) <= kTolerance
+                 std::abs(factor * static_cast<double>(count.value()) - 1) <= kNormTolerance
              ? sum
              : nullptr;
 }
@@ -85,7 +85,7 @@ std::optional<Deviation> deviation_in(Value value) {
   const Node* root = made_by(unreshaped(value), MapOp::Sqrt);
   if (root == nullptr) return std::nullopt;
   auto [variance, epsilon] =
-      with_number(root->input(0), MapOp::Add).value_or(std::pair(root->input(0), 0.0));
+      split_number(root->input(0), MapOp::Add).value_or(std::pair(root->input(0), 0.0));
   const Node* clamp = made_by(unreshaped(variance), MapOp::Clamp);
   if (clamp != nullptr && *clamp->as<Elementwise>() == Elementwise{MapOp::Clamp, 0, HUGE_VALF}) {
     variance = clamp->input(0);
@@ -109,7 +109,7 @@ struct Factor {
 /// Takes a product apart. What is normalised has a second use in its statistics, and so stays
 /// whole.
 void collect_factors(Value value, bool divides, int depth, std::vector<Factor>& factors) {
-  const bool opens = depth == 0 || (depth < kDeepest && has_one_use(value));
+  const bool opens = depth == 0 || (depth < kDeepestNorm && has_one_use(value));
   const bool quotient = made_by(value, MapOp::Div) != nullptr;
   if (opens && (quotient || made_by(value, MapOp::Mul))) {
     collect_factors(value.node->input(0), divides, depth + 1, factors);
@@ -137,7 +137,7 @@ Value normalised(Value value, const Deviation& deviation) {
   return reshape(along_rows(merge_axes(x, axes.front(), x.rank())), x.shape());
 }
 
-Value recognise(Node& node) {
+Value as_norm(Node& node) {
   const Value y = node.output();
   if (y.element() != ElementType::F32 || (!made_by(y, MapOp::Mul) && !made_by(y, MapOp::Div)))
     return {};
@@ -163,6 +163,6 @@ Value recognise(Node& node) {
 
 }  // namespace
 
-int64_t recognise_norms(Graph& graph) { return rewrite(graph, recognise); }
+int64_t recognise_norms(Graph& graph) { return rewrite(graph, as_norm); }
 
 }  // namespace nnplay::converter

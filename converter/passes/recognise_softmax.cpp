@@ -9,7 +9,7 @@
 namespace nnplay::converter {
 namespace {
 
-Value recognise(Node& node) {
+Value as_softmax(Node& node) {
   const Value y = node.output();
   const bool logarithm = made_by(y, MapOp::Sub) != nullptr;
   if (y.element() != ElementType::F32 || (!logarithm && !made_by(y, MapOp::Div))) return {};
@@ -37,6 +37,6 @@ Value recognise(Node& node) {
 
 }  // namespace
 
-int64_t recognise_softmax(Graph& graph) { return rewrite(graph, recognise); }
+int64_t recognise_softmax(Graph& graph) { return rewrite(graph, as_softmax); }
 
 }  // namespace nnplay::converter

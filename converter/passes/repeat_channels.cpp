@@ -12,7 +12,7 @@ namespace {
 
 /// For a Conv or an IntegerLayer.
 template <class Kind>
-Value repeat(Node& node) {
+Value with_channels_repeated(Node& node) {
   const auto* conv = node.as<Kind>();
   if (conv == nullptr || conv->groups == 1) return {};
   const Value x = node.input(kX);
@@ -36,7 +36,8 @@ Value repeat(Node& node) {
 
 int64_t repeat_channels(Graph& graph) {
   return rewrite(graph, [](Node& node) {
-    return node.as<Conv>() ? repeat<Conv>(node) : repeat<IntegerLayer>(node);
+    return node.as<Conv>() ? with_channels_repeated<Conv>(node)
+                           : with_channels_repeated<IntegerLayer>(node);
   });
 }
 

@@ -11,7 +11,7 @@
 namespace nnplay::converter {
 namespace {
 
-Value repeat(Node& node) {
+Value with_dequantize_repeated(Node& node) {
   if (!node.as<Elementwise>()) return {};
   std::vector<Value> operands = node.inputs();
   for (const Value input : node.inputs()) {
@@ -27,6 +27,6 @@ Value repeat(Node& node) {
 
 }  // namespace
 
-int64_t repeat_dequantize(Graph& graph) { return rewrite(graph, repeat); }
+int64_t repeat_dequantize(Graph& graph) { return rewrite(graph, with_dequantize_repeated); }
 
 }  // namespace nnplay::converter

@@ -28,7 +28,7 @@ void read_epilogue(const schema::Activation* activation, const Binder& binder, L
                       activation->beta()};
 }
 
-std::optional<Layer> layer_of(const schema::Conv& conv, const Binder& binder) {
+std::optional<Layer> describe(const schema::Conv& conv, const Binder& binder) {
   Layer layer{.x = binder.read(0), .y = binder.write(0), .weights = binder.read(1).address};
   if (conv.algorithm() == schema::ConvAlgorithm::Winograd) return std::nullopt;
   if (layer.weights.block != Memories::kWeights) return std::nullopt;
@@ -41,7 +41,7 @@ std::optional<Layer> layer_of(const schema::Conv& conv, const Binder& binder) {
   return layer;
 }
 
-std::optional<Layer> layer_of(const schema::MatMul& product, const Binder& binder) {
+std::optional<Layer> describe(const schema::MatMul& product, const Binder& binder) {
   if (product.layout() != schema::WeightLayout::Panels16) return std::nullopt;
   const Tensor a = binder.read(0);
   const Tensor b = binder.read(1);
@@ -78,7 +78,7 @@ std::optional<Layer> layer_of(const schema::MatMul& product, const Binder& binde
   return layer;
 }
 
-std::optional<Layer> layer_of(const schema::Pool& pool, const Binder& binder) {
+std::optional<Layer> describe(const schema::Pool& pool, const Binder& binder) {
   Layer layer{.x = binder.read(0), .y = binder.write(0)};
   if (layer.x.type != ElementType::F32) return std::nullopt;
   layer.groups = layer.y.extent[kChannels];
@@ -110,9 +110,9 @@ bool is_modest(const Window& window) {
 std::optional<Layer> layer_of(const schema::Step& step, const Binder& binder) {
   if (binder.read(0).elements() == 0 || binder.write(0).elements() == 0) return std::nullopt;
   std::optional<Layer> layer;
-  if (const auto* conv = step.operation_as_Conv()) layer = layer_of(*conv, binder);
-  if (const auto* product = step.operation_as_MatMul()) layer = layer_of(*product, binder);
-  if (const auto* pool = step.operation_as_Pool()) layer = layer_of(*pool, binder);
+  if (const auto* conv = step.operation_as_Conv()) layer = describe(*conv, binder);
+  if (const auto* product = step.operation_as_MatMul()) layer = describe(*product, binder);
+  if (const auto* pool = step.operation_as_Pool()) layer = describe(*pool, binder);
   if (layer && !std::ranges::all_of(layer->window, is_modest)) return std::nullopt;
   return layer;
 }

@@ -16,13 +16,13 @@ namespace nnplay::player {
 namespace {
 
 /// Enough queries to hide the arrival of keys and values that do not fit L2.
-constexpr int64_t kMostBlockRows = int64_t{2} * NNP_PRODUCT_ROW_MULTIPLE;
+constexpr int64_t kMostBlockQueries = int64_t{2} * NNP_PRODUCT_ROW_MULTIPLE;
 /// Blocks are a multiple of the tallest tile of the product, where they can be.
 constexpr int64_t kTileRows = 6;
 /// Packing costs about as much as this many queries, so fewer read the keys and values in place.
 constexpr int64_t kFewestPackedRows = 4;
 /// One core's time for a multiply-add, and for the softmax of one score.
-constexpr double kMultiplyNs = 0.025;
+constexpr double kAttentionMultiplyNs = 0.025;
 constexpr double kScoreNs = 0.4;
 
 /// The right side of a product: the keys, transposed, or the values.
@@ -45,7 +45,7 @@ struct Factor {
 };
 
 /// A block of rows of a product's left side, or of its result.
-struct Rows {
+struct StridedRows {
   float* first;
   int64_t stride;
 };
@@ -67,7 +67,7 @@ class HeldFactor {
 
   /// y = a times the matrix's first `depth` rows and first `columns` columns, whole panels unless
   /// they are all.
-  void multiply(Rows a, Rows y, int64_t rows, int64_t depth, int64_t columns) const {
+  void multiply(StridedRows a, StridedRows y, int64_t rows, int64_t depth, int64_t columns) const {
     if (!factor_.packed) {
       const nnp_matrix matrix{matrix_, depth, columns, factor_.depth_stride, factor_.column_stride};
       for (int64_t row = 0; row < rows; ++row) {
@@ -76,7 +76,7 @@ class HeldFactor {
       }
       return;
     }
-    std::array<const float*, kMostBlockRows> table;
+    std::array<const float*, kMostBlockQueries> table;
     for (int64_t row = 0; row < rows; ++row) table[row] = a.first + row * a.stride;
     // The kernel finds a panel by the depth, so if that is cut short it gets one at a time.
     const int64_t width = depth < factor_.depth ? int64_t{NNP_PANEL_WIDTH} : columns;
@@ -186,14 +186,14 @@ class AttentionStep final : public Step {
     const int64_t heads = heads_.trips();
     const int64_t depths = checked_add(keys_.depth, values_.columns);
     flops_ = checked_mul(checked_mul(heads * queries_, key_count()), checked_mul(depths, 2));
-    const int64_t even = divide_up(queries_, divide_up(queries_, kMostBlockRows));
+    const int64_t even = divide_up(queries_, divide_up(queries_, kMostBlockQueries));
     block_rows_ = divide_up(even, kTileRows) * kTileRows;
     blocks_ = divide_up(queries_, block_rows_);
 
     // A head that two tasks share is packed twice.
     item_blocks_ = heads % binder.threads() == 0 ? blocks_ : 1;
     const double head_ns =
-        (kMultiplyNs * depths + kScoreNs) * key_count() * (queries_ + kFewestPackedRows);
+        (kAttentionMultiplyNs * depths + kScoreNs) * key_count() * (queries_ + kFewestPackedRows);
     split_ =
         Split(heads * blocks_ / item_blocks_, head_ns / blocks_ * item_blocks_, binder.threads());
 
@@ -208,7 +208,7 @@ class AttentionStep final : public Step {
   void run_blocks(const Frame& frame, int64_t block, int64_t end, float* scratch) const {
     HeldFactor keys(*frame.kernels, keys_, scratch);
     HeldFactor values(*frame.kernels, values_, scratch + keys_.scratch());
-    const Rows scores{scratch + keys_.scratch() + values_.scratch(), score_stride_};
+    const StridedRows scores{scratch + keys_.scratch() + values_.scratch(), score_stride_};
     heads_.for_each(block / blocks_, divide_up(end, blocks_), [&](const Heads::Offsets& head) {
       keys.hold(frame.at<float>(addresses_[kK]) + head[kK]);
       values.hold(frame.at<float>(addresses_[kV]) + head[kV]);
@@ -217,10 +217,10 @@ class AttentionStep final : public Step {
         const int64_t rows = std::min(block_rows_, queries_ - first);
         const int64_t seen = std::min(
             divide_up(visible(first + rows - 1), NNP_PANEL_WIDTH) * NNP_PANEL_WIDTH, key_count());
-        const Rows y{row_of<float>(frame, head, kY, first), row_strides_[kY]};
+        const StridedRows y{row_of<float>(frame, head, kY, first), row_strides_[kY]};
         keys.multiply({row_of<float>(frame, head, kQ, first), row_strides_[kQ]}, scores, rows,
                       keys_.depth, seen);
-        std::array<float, kMostBlockRows> factors;
+        std::array<float, kMostBlockQueries> factors;
         for (int64_t row = 0; row < rows; ++row) {
           factors[row] = weigh(frame, head, first + row, scores.first + row * scores.stride, seen);
         }
@@ -258,7 +258,7 @@ class AttentionStep final : public Step {
   }
 
   /// The result has fewer columns than the weights as a rule, so it is what gets normalised.
-  void scale_rows(Rows y, int64_t rows, float* factors) const {
+  void scale_rows(StridedRows y, int64_t rows, float* factors) const {
     const nnp_map_operand result{y.first, y.stride, 1};
     const nnp_map_block block{.function = NNP_Mul,
                               .lane = NNP_ElementF32,

@@ -6,7 +6,7 @@
 namespace nnplay::player {
 namespace {
 
-constexpr int kImageRank = 5;
+constexpr int kVolumeRank = 5;
 
 /// Kernels work out the positions of a whole tile, even where it hangs over the end of y.
 constexpr int64_t kOverhang = 64;
@@ -27,7 +27,7 @@ ConvGeometry::ConvGeometry(const schema::Conv& operation) {
 
 void ConvGeometry::bind(const Binder& binder, const Tensor& x, const Tensor& y) {
   bind_planar(binder, x, y);
-  require(x.contiguous(kImageRank - 1), "the channels of this Conv must be contiguous");
+  require(x.contiguous(kVolumeRank - 1), "the channels of this Conv must be contiguous");
 }
 
 void ConvGeometry::bind_planar(const Binder& binder, const Tensor& x, const Tensor& y) {
@@ -36,7 +36,7 @@ void ConvGeometry::bind_planar(const Binder& binder, const Tensor& x, const Tens
 }
 
 void ConvGeometry::bind_pixels(const Binder& binder, const Tensor& x, const Tensor& y) {
-  require(x.rank == kImageRank && y.rank == kImageRank && x.extent[0] == y.extent[0],
+  require(x.rank == kVolumeRank && y.rank == kVolumeRank && x.extent[0] == y.extent[0],
           "a Conv must read and write images of one batch");
   batch_stride_ = x.stride[0];
   for (int i = 0; i < std::ssize(axes_); ++i) {

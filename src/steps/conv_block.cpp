@@ -37,7 +37,7 @@ constexpr int64_t kFewPanelsPerThread = 4;
 /// and if there are more bands than threads, which only evens out the load.
 constexpr int64_t kSpareBandRows = 20;
 /// One core's time for a multiply-add of the product.
-constexpr double kMultiplyNs = 0.022;
+constexpr double kBlockMultiplyNs = 0.022;
 
 class ConvBlock final : public Step {
  public:
@@ -119,7 +119,7 @@ class ConvBlock final : public Step {
     const int64_t images = x_.extent[0];
     const int64_t rows = images * h().y_extent;
     const int64_t panels = std::max<int64_t>((channels() + kLeastSlab) / NNP_PANEL_WIDTH, 1);
-    const double ns = kMultiplyNs * x_.elements() * channels() +
+    const double ns = kBlockMultiplyNs * x_.elements() * channels() +
                       depthwise_.pixel_ns() * rows * depthwise_.y().extent[3];
     const int64_t shared = std::max<int64_t>(rows_under(1) - h().stride, 0);
     const auto bands = [&](int64_t rows_per_shared_row) {

@@ -7,7 +7,7 @@ namespace nnplay::player {
 namespace {
 
 /// One core's time for a multiply-add, with the memory traffic that goes with it here.
-constexpr double kMultiplyNs = 0.035;
+constexpr double kDepthwiseMultiplyNs = 0.035;
 /// The kernel passes over a patch once for each panel of channels, so it must stay in the cache.
 constexpr int64_t kPatchFloats = int64_t{8} * 1024;
 
@@ -59,7 +59,9 @@ void DepthwiseLayer::bind(const Binder& binder, const Tensor& x) {
   flops_ = checked_mul(y().elements(), checked_mul(geometry_.taps(), 2));
 }
 
-double DepthwiseLayer::pixel_ns() const { return kMultiplyNs * geometry_.taps() * channels(); }
+double DepthwiseLayer::pixel_ns() const {
+  return kDepthwiseMultiplyNs * geometry_.taps() * channels();
+}
 
 void DepthwiseLayer::run(const Frame& frame, const Patch& patch, const float* const* lines,
                          int64_t x_stride) const {

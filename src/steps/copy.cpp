@@ -9,7 +9,7 @@ namespace nnplay::player {
 namespace {
 
 /// Elements in a tile: enough to hide the call, and few enough to share among threads.
-constexpr int64_t kTileArea = 16384;
+constexpr int64_t kCopyTileArea = 16384;
 /// About the speed of L2.
 constexpr double kNsPerByte = 0.03;
 
@@ -21,7 +21,7 @@ class CopyStep final : public Step {
     size_ = size_of(y_.type);
     require(size_ != 0 && size_ == size_of(x_.type), "a copy's elements must have one size");
     arrange_axes(y_, {&x_, 1});
-    tiling_ = Tiling(y_, kTileArea, is_transposed(x_));
+    tiling_ = Tiling(y_, kCopyTileArea, is_transposed(x_));
     const auto bytes = static_cast<double>(tiling_.rows() * tiling_.columns() * size_);
     split_ = Split(tiling_.count(), bytes * kNsPerByte, binder.threads());
   }

@@ -11,7 +11,7 @@ namespace {
 constexpr int64_t kSignalsAtOnce = 8;
 /// Elements between the planes in scratch, or a power of two would put all in one cache set.
 constexpr int64_t kPlaneGap = 48;
-constexpr double kNsPerElement = 2;
+constexpr double kFftNsPerElement = 2;
 
 /// The last two axes of an operand.
 struct Signal {
@@ -63,7 +63,7 @@ class FftStep final : public Step {
     plane_ = checked_add(checked_mul(length_, width), kPlaneGap);
     binder.need_scratch(checked_mul(plane_, int64_t{4} * size_of(y.type)));
     split_ = Split(divide_up(signals_.trips(), kSignalsAtOnce),
-                   static_cast<double>(plane_) * kNsPerElement, binder.threads());
+                   static_cast<double>(plane_) * kFftNsPerElement, binder.threads());
   }
 
   void run(const Frame& frame) override {

@@ -12,12 +12,12 @@ namespace {
 using Direction = Indexing::Direction;
 
 /// Offsets at a time: 2 KB of stack, and enough to hide the cost of a call.
-constexpr int64_t kBatch = 256;
+constexpr int64_t kOffsetsAtOnce = 256;
 /// Shorter rows are copied faster element by element than by a call of memcpy.
 constexpr int64_t kShortestCopiedRow = 5;
 /// A loop with this many trips divides evenly enough among threads.
 constexpr int64_t kAmpleTrips = 32;
-constexpr double kNsPerElement = 1;
+constexpr double kIndexingNsPerElement = 1;
 constexpr double kNsPerCopiedByte = 0.05;
 
 template <Direction kDirection>
@@ -108,7 +108,7 @@ void Indexing::bind(Direction direction, const Tensor& dense, const Tensor& indi
   move_ = combine != nullptr               ? combine
           : direction == Direction::Gather ? copier<Direction::Gather>(whole_rows, size)
                                            : copier<Direction::Scatter>(whole_rows, size);
-  choose_split(direction, whole_rows ? kNsPerCopiedByte * size : kNsPerElement, threads);
+  choose_split(direction, whole_rows ? kNsPerCopiedByte * size : kIndexingNsPerElement, threads);
 }
 
 /// Takes the outermost loop that is long enough, or else the longest. A scatter can take only one
@@ -156,11 +156,11 @@ void Indexing::run(const Frame& frame) const {
 void Indexing::walk(const Frame& frame, const Nest& nest, const Loops<3>::Offsets& origin,
                     Fault& fault) const {
   const Loops<3>::Loop& picks = nest.picks;
-  int64_t offsets[kBatch];
+  int64_t offsets[kOffsetsAtOnce];
   bool failed = false;
   nest.outer.for_each(0, nest.outer.trips(), [&](const Loops<3>::Offsets& at) {
     for (int64_t first = 0, count = 0; first < picks.extent && !failed; first += count) {
-      count = std::min(picks.extent - first, kBatch);
+      count = std::min(picks.extent - first, kOffsetsAtOnce);
       const auto start = [&](Address address, int operand) {
         return frame.at(address) + (origin[operand] + at[operand] + first * picks.stride[operand]);
       };

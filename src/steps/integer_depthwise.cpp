@@ -9,12 +9,12 @@ namespace nnplay::player {
 namespace {
 
 /// One core's time for a multiply-add.
-constexpr double kMultiplyNs = 0.025;
+constexpr double kIntegerTapNs = 0.025;
 /// The kernel passes over a patch once for each few channels, so a cache line for each of this many
 /// pixels of x must stay in L1.
 constexpr int64_t kPatchInputs = 200;
 /// The sums of a detour, which stay in L1.
-constexpr int64_t kDetourSums = int64_t{4} * 1024;
+constexpr int64_t kDepthwiseDetourSums = int64_t{4} * 1024;
 
 class IntegerDepthwise final : public Step {
  public:
@@ -41,9 +41,9 @@ class IntegerDepthwise final : public Step {
     if (y.elements() == 0) return;
 
     patches_ = Patches(geometry_, y, kPatchInputs / geometry_.h().stride / geometry_.w().stride,
-                       kMultiplyNs * geometry_.taps() * channels(), binder.threads());
+                       kIntegerTapNs * geometry_.taps() * channels(), binder.threads());
     const int64_t pixels = patches_.most_pixels();
-    const int64_t panels = std::max<int64_t>(kDetourSums / pixels / NNP_PANEL_WIDTH, 1);
+    const int64_t panels = std::max<int64_t>(kDepthwiseDetourSums / pixels / NNP_PANEL_WIDTH, 1);
     most_channels_ = output_.detours() ? panels * NNP_PANEL_WIDTH : channels();
     binder.need_scratch(checked_add(checked_add(patches_.lines_bytes(), pixels * sizeof(float)),
                                     output_.scratch_bytes(pixels, most_channels_)));

@@ -12,16 +12,16 @@ namespace {
 /// The bytes of a block's rows, which stay in L2 while the weights stream past.
 constexpr int64_t kBlockBytes = int64_t{200} * 1024;
 /// Whole tiles, on every set.
-constexpr int64_t kRowMultiple = 12;
+constexpr int64_t kIntegerRowMultiple = 12;
 constexpr int64_t kMostBlockRows = 240;
 /// With fewer rows, a panel is used up before the next has arrived from memory.
-constexpr int64_t kRowsToHideMemory = 48;
+constexpr int64_t kIntegerRowsToHideMemory = 48;
 /// A detour takes about this many sums at a time, so that they stay in L1, and whole flat tiles.
 constexpr int64_t kDetourSums = 4096;
 constexpr int64_t kDetourColumnMultiple = 64;
 /// One core's time for a multiply-add, and for bringing in a weight.
-constexpr double kMultiplyNs = 0.01;
-constexpr double kWeightNs = 0.03;
+constexpr double kIntegerMultiplyNs = 0.01;
+constexpr double kIntegerWeightNs = 0.03;
 
 int64_t round_up(int64_t count, int64_t multiple) { return divide_up(count, multiple) * multiple; }
 
@@ -62,9 +62,11 @@ class IntegerProduct final : public Step {
                                    output_.residual().stride[axis], y.stride[axis]});
     }
     line_ = lines_.pop();
-    const int64_t fitting = kBlockBytes / std::max<int64_t>(rows_.row_bytes(), 1) / kRowMultiple;
+    const int64_t fitting =
+        kBlockBytes / std::max<int64_t>(rows_.row_bytes(), 1) / kIntegerRowMultiple;
     block_rows_ =
-        std::min(std::clamp(fitting * kRowMultiple, kRowMultiple, kMostBlockRows), line_.extent);
+        std::min(std::clamp(fitting * kIntegerRowMultiple, kIntegerRowMultiple, kMostBlockRows),
+                 line_.extent);
     const int64_t detour = std::min(kDetourSums / block_rows_, columns());
     block_columns_ = output_.detours() ? round_up(detour, kDetourColumnMultiple) : columns();
     choose_split(binder.threads());
@@ -96,10 +98,10 @@ class IntegerProduct final : public Step {
   void choose_split(int threads) {
     const int64_t rows = lines_.trips() * line_.extent;
     const double weights = static_cast<double>(depth_ + 1) * columns() * groups_;
-    const double ns = weights * (kMultiplyNs * rows + kWeightNs);
+    const double ns = weights * (kIntegerMultiplyNs * rows + kIntegerWeightNs);
     // Each task reads all of the operand that is not cut, so cut the larger one. But rows that are
     // copied or quantised would be so by every task.
-    const int64_t rounds = rows / kRowsToHideMemory / threads;
+    const int64_t rounds = rows / kIntegerRowsToHideMemory / threads;
     const bool by_panels =
         columns() > rows && panels() >= threads && (rows_.in_place() || rounds == 0);
     row_split_ = Split(rows, ns / rows, by_panels ? 1 : threads);
@@ -120,7 +122,7 @@ class IntegerProduct final : public Step {
       while (row < stop) {
         // Blocks of like size, lest a last one of a few rows read all the weights for little work.
         const int64_t even = divide_up(stop - row, divide_up(stop - row, block_rows_));
-        const int64_t rows = std::min(round_up(even, kRowMultiple), stop - row);
+        const int64_t rows = std::min(round_up(even, kIntegerRowMultiple), stop - row);
         const auto at = [&](Operand operand) {
           return line[operand] + (row - line_start) * line_.stride[operand];
         };

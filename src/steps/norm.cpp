@@ -4,7 +4,7 @@
 namespace nnplay::player {
 namespace {
 
-constexpr double kNsPerElement = 0.25;
+constexpr double kNormNsPerElement = 0.25;
 
 /// The address of the scale or the bias, which is null if it is absent.
 Address row_parameter(const Tensor& parameter, int64_t length) {
@@ -21,7 +21,7 @@ class NormStep final : public Step {
 
   void bind(Binder& binder) override {
     const Tensor x = binder.read(0);
-    rows_.bind(x, binder.write(0), kNsPerElement, binder.threads());
+    rows_.bind(x, binder.write(0), kNormNsPerElement, binder.threads());
     scale_ = row_parameter(binder.optional_read(1), x.extent[x.rank - 1]);
     bias_ = row_parameter(binder.optional_read(2), x.extent[x.rank - 1]);
   }

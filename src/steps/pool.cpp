@@ -14,9 +14,9 @@ namespace {
 using schema::PoolOp;
 using enum ElementType;
 
-constexpr int kImageRank = 5;
+constexpr int kPooledRank = 5;
 constexpr int kChannelAxis = 4;
-constexpr double kNsPerTap = 0.05;
+constexpr double kPoolNsPerTap = 0.05;
 /// The maximum of bytes has four times the lanes.
 constexpr double kNsPerByteMaxTap = 0.015;
 /// A bound on extents, paddings and windows under which sums of a few of them cannot overflow.
@@ -96,7 +96,7 @@ class PoolStep final : public Step {
     const Tensor x = binder.read(0);
     const Tensor y = binder.write(0);
     for (const Tensor* image : {&x, &y}) {
-      require(image->rank == kImageRank && image->contiguous(kChannelAxis),
+      require(image->rank == kPooledRank && image->contiguous(kChannelAxis),
               "a pooling takes images with contiguous channels");
     }
     bind_types(x.type, y.type);
@@ -126,7 +126,7 @@ class PoolStep final : public Step {
     rows_.push(y.extent[0], {x.stride[0], y.stride[0], 0, 0});
     rows_.push(y.extent[1], {0, y.stride[1], 1, 0});
     rows_.push(y.extent[2], {0, y.stride[2], 0, 1});
-    const double tap_ns = x_type_ == U8 && op_ == PoolOp::Max ? kNsPerByteMaxTap : kNsPerTap;
+    const double tap_ns = x_type_ == U8 && op_ == PoolOp::Max ? kNsPerByteMaxTap : kPoolNsPerTap;
     split_ = Split(y.elements() / channels_, tap_ns * window_taps_ * static_cast<double>(channels_),
                    binder.threads());
   }

@@ -5,7 +5,7 @@
 namespace nnplay::player {
 namespace {
 
-constexpr double kNsPerElement = 1;
+constexpr double kPrefixNsPerElement = 1;
 /// Rows that are interleaved in memory advance together, so that each cache line is visited once.
 constexpr int64_t kRowsAtOnce = 64;
 
@@ -55,7 +55,7 @@ class PrefixStep final : public Step {
   void bind(Binder& binder) override {
     const Tensor x = binder.read(0);
     const Tensor y = binder.write(0);
-    rows_.bind(x, y, kNsPerElement, binder.threads());
+    rows_.bind(x, y, kPrefixNsPerElement, binder.threads());
     x_ = x.address;
     y_ = y.address;
     scan_.length = rows_.length();

@@ -24,7 +24,7 @@ constexpr int kMostDirections = 2;
 /// The sequences that go through time together: enough to share each weight well.
 constexpr int64_t kBlockRows = int64_t{2} * NNP_PRODUCT_ROW_MULTIPLE;
 /// One core's time for a multiply-add with few rows, and for a cell however small.
-constexpr double kMultiplyNs = 0.04;
+constexpr double kCellMultiplyNs = 0.04;
 constexpr double kCellNs = 30;
 
 /// An operand whose first axis is the direction, and whose last is contiguous.
@@ -93,7 +93,7 @@ class RecurrentStep final : public Step {
       cell.peepholes = peepholes_ ? &kSomePeepholes : nullptr;
       directions_[i].kernels = binder.kernels().sequence->find_cell(&cell);
     }
-    const double sequence_ns = (kMultiplyNs * units_ * width_ + kCellNs) * times_;
+    const double sequence_ns = (kCellMultiplyNs * units_ * width_ + kCellNs) * times_;
     split_ = Split(checked_mul(direction_count_, batch_), sequence_ns, binder.threads());
     // Each task reads all the weights at every time step, so there is no more than one a thread.
     split_.tasks = std::min<int64_t>(split_.tasks, binder.threads());

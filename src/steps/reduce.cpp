@@ -20,7 +20,7 @@ constexpr int64_t kWidestTile = 256;
 /// Few enough for a float that adds them one by one to stay accurate.
 constexpr int64_t kBlockAcross = 256;
 /// About 5 us of values: the longest block along a row, and the least that is worth a tile or part.
-constexpr int64_t kGrain = 32768;
+constexpr int64_t kReduceGrain = 32768;
 /// Tiles times parts: enough to keep the threads of a large machine busy.
 constexpr int64_t kWantedItems = 32;
 constexpr double kVectorNsPerElement = 0.1;
@@ -212,7 +212,7 @@ class ReduceStep final : public Step {
 
   /// Cuts the work, `length` values for each result, into blocks, tiles and parts.
   void cut(const Loops<2>& kept, int64_t length, Binder& binder) {
-    block_ = finds() ? kMostElements : along_ ? kGrain : kBlockAcross;
+    block_ = finds() ? kMostElements : along_ ? kReduceGrain : kBlockAcross;
     blocks_ = {};
     for (int level = 0; level < reduced_.depth; ++level) {
       blocks_.push(reduced_.loop[level].extent, {reduced_.loop[level].stride[0], 0});
@@ -222,7 +222,7 @@ class ReduceStep final : public Step {
     }
 
     // Long rows make narrow tiles, unless they are pieced together from short, interleaved ones.
-    const int64_t width = along_ ? kGrain / inner_.extent : kWidestTile;
+    const int64_t width = along_ ? kReduceGrain / inner_.extent : kWidestTile;
     width_ = std::clamp<int64_t>(width, 1, std::min(columns_.extent, kWidestTile));
     items_ = {};
     for (int level = 0; level < kept.depth; ++level) {
@@ -236,7 +236,7 @@ class ReduceStep final : public Step {
     parts_ = {};
     parts_.items = blocks_.trips();
     parts_.tasks = std::clamp<int64_t>(
-        std::min(kWantedItems / items_.trips(), tile_elements / kGrain), 1, parts_.items);
+        std::min(kWantedItems / items_.trips(), tile_elements / kReduceGrain), 1, parts_.items);
     items_.push(parts_.tasks, {0, 0, 0, 1});
     if (parts_.tasks > 1) binder.need_shared_scratch(items_.trips() * width_ * sizeof(double));
 

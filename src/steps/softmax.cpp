@@ -4,14 +4,14 @@
 namespace nnplay::player {
 namespace {
 
-constexpr double kNsPerElement = 0.5;
+constexpr double kSoftmaxNsPerElement = 0.5;
 
 class SoftmaxStep final : public Step {
  public:
   explicit SoftmaxStep(bool logarithm) : logarithm_(logarithm) {}
 
   void bind(Binder& binder) override {
-    rows_.bind(binder.read(0), binder.write(0), kNsPerElement, binder.threads());
+    rows_.bind(binder.read(0), binder.write(0), kSoftmaxNsPerElement, binder.threads());
   }
 
   void run(const Frame& frame) override {

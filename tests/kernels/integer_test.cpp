@@ -18,8 +18,8 @@ int byte_of(float steps, int zero, int low = 0, int high = UINT8_MAX) {
 }
 
 /// A product of one run, every operand of which ends at a guard page.
-struct Product {
-  Product(int64_t rows, int64_t depth, int64_t columns)
+struct IntegerCase {
+  IntegerCase(int64_t rows, int64_t depth, int64_t columns)
       : a(rows * depth),
         b(depth * nnp_padded_columns(columns)),
         column_sums(nnp_padded_columns(columns)),
@@ -86,7 +86,7 @@ TEST_P(Integer, StaysExactWhereHeadroomChangesAlongAPanel) {
   constexpr int64_t kDepth = 96;
   constexpr int64_t kGroups = kDepth / NNP_TERM_MULTIPLE;
   for (int64_t rows = 1; rows <= 9; ++rows) {
-    Product product(rows, kDepth, 85);
+    IntegerCase product(rows, kDepth, 85);
     const Guarded<uint8_t> headrooms(6 * kGroups);
     for (uint8_t& headroom : headrooms) headroom = between(NNP_NO_HEADROOM, NNP_QUAD_HEADROOM);
     for (uint8_t& byte : product.a) byte = between(250, UINT8_MAX);
@@ -105,7 +105,7 @@ TEST_P(Integer, StaysExactWhereHeadroomChangesAlongAPanel) {
 
 TEST_P(Integer, WrapsSumsThatPass32Bits) {
   for (const int zero : {0, 255}) {
-    Product product(2, 70000, 9);
+    IntegerCase product(2, 70000, 9);
     std::ranges::fill(product.a, UINT8_MAX - zero);
     std::ranges::fill(product.offsets, INT32_MAX);
     product.job.a_zero = zero;
@@ -122,7 +122,7 @@ TEST_P(Integer, RoundsTiesToEvenAndSaturatesInEveryTile) {
   constexpr float kScales[] = {0.5F, -0.5F, 0.25F, 700, 1e9F, kLargest, -kLargest, 0};
   for (int64_t columns = 1; columns <= 83; ++columns) {
     const int64_t rows = 1 + columns % 9;
-    Product product(rows, NNP_TERM_MULTIPLE, columns);
+    IntegerCase product(rows, NNP_TERM_MULTIPLE, columns);
     const Guarded<float> scales(nnp_padded_columns(columns));
     const Guarded<uint8_t> y(rows * columns);
     fill_bytes(product.a);

@@ -17,6 +17,9 @@
 
 namespace nnplay::test {
 
+/// What lies between the rows of a result, and must still be there afterwards.
+inline constexpr float kUntouched = 12345;
+
 inline std::vector<const nnp_kernels*> kernel_sets() {
   std::vector<const nnp_kernels*> sets = {&nnp_kernels_portable};
 #if defined(__x86_64__)

@@ -9,9 +9,6 @@
 
 namespace nnplay::test {
 
-/// What lies between the rows of a result, and must still be there afterwards.
-inline constexpr float kUntouched = 12345;
-
 inline constexpr nnp_activation kFusedActivations[] = {{NNP_Identity, 0, 0},
                                                        {NNP_Clamp, -0.25F, 0.5F},
                                                        {NNP_HardSwish, 1 / 6.0F, 0.5F},

@@ -10,13 +10,12 @@
 namespace nnplay::test {
 namespace {
 
-using Window = std::array<int64_t, 3>;
-constexpr Window kWindows[] = {{1, 1, 1}, {1, 2, 2}, {1, 3, 3}, {1, 2, 3},
-                               {1, 1, 7}, {1, 5, 5}, {2, 2, 2}, {3, 3, 3}};
-constexpr float kUntouched = 77;
+using Extents = std::array<int64_t, 3>;
+constexpr Extents kWindows[] = {{1, 1, 1}, {1, 2, 2}, {1, 3, 3}, {1, 2, 3},
+                                {1, 1, 7}, {1, 5, 5}, {2, 2, 2}, {3, 3, 3}};
 
 /// Three pixels, with gaps between the pixels and between the taps.
-nnp_pool_run spread_run(const Window& taps, int64_t channels) {
+nnp_pool_run spread_run(const Extents& taps, int64_t channels) {
   const int64_t pixel = channels + 1;
   return {.pixels = 3,
           .channels = channels,
@@ -41,7 +40,7 @@ std::vector<int64_t> tap_offsets(const nnp_pool_run& run) {
 class PoolKernel : public KernelTest {};
 
 TEST_P(PoolKernel, FoldsEveryWindowAtEveryChannelTail) {
-  for (const Window& window : kWindows) {
+  for (const Extents& window : kWindows) {
     for (const int64_t channels : {1, 3, 7, 8, 9, 24, 32, 37, 75}) {
       nnp_pool_run run = spread_run(window, channels);
       const std::vector<int64_t> taps = tap_offsets(run);
@@ -77,7 +76,7 @@ TEST_P(PoolKernel, FoldsEveryWindowAtEveryChannelTail) {
 }
 
 TEST_P(PoolKernel, MaxKeepsANanAtAnyTap) {
-  for (const Window& window : kWindows) {
+  for (const Extents& window : kWindows) {
     nnp_pool_run run = spread_run(window, 2);
     run.pixels = 1;
     const std::vector<int64_t> taps = tap_offsets(run);

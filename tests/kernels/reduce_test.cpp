@@ -12,7 +12,6 @@ namespace {
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 constexpr int64_t kSizes[] = {1, 2, 3, 7, 8, 9, 15, 31, 32, 33, 45, 64, 77, 130};
-constexpr float kUntouched = 77;
 
 double fold_pair(nnp_fold fold, double x, double y) {
   if (fold == NNP_FOLD_SUM) return x + y;

@@ -13,7 +13,6 @@ namespace {
 constexpr int64_t kPixels = 3;
 constexpr int64_t kFirst = 2;
 constexpr int64_t kCount = 5;
-constexpr float kUntouched = 77;
 
 class SignalTest : public KernelTest {
  protected:
