@@ -109,6 +109,17 @@ struct StatePair {
   std::string output;
 };
 
+/// What one conversion may spend, so that a small file cannot take the machine. Past a limit the
+/// model is refused.
+struct Limits {
+  /// Nodes that are made, with functions inlined and loops unrolled. An operator makes a few.
+  int64_t max_nodes = 2'000'000;
+  /// Of one constant that the converter works out, beyond the size of those that it is made from.
+  int64_t max_constant_bytes = int64_t{1} << 30;
+  /// Of each run that the converter makes: to fold, calibrate, measure errors or verify.
+  double max_run_seconds = 60;
+};
+
 /// Every key is the name of a tensor of the ONNX model, unless it says otherwise.
 struct ConvertOptions {
   /// Fixes or bounds the axes of inputs, in the ONNX model's own axis order.
@@ -147,7 +158,9 @@ struct ConvertOptions {
   std::vector<const nnp_layer*> layers;
   /// Leaves out the nodes' names.
   bool strip = false;
-  /// Told of each stage as it advances; `fraction` goes from 0 to 1.
+  Limits limits;
+  /// Told of each stage as it advances; `fraction` goes from 0 to 1. What it throws ends the
+  /// conversion.
   std::function<void(std::string_view stage, double fraction)> progress;
 };
 
