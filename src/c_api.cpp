@@ -260,6 +260,12 @@ uint64_t nnp_model_weight_bytes(const nnp_model* model) {
   return list_of(model, &Model::weights).size();
 }
 
+const void* nnp_model_file(const nnp_model* model, uint64_t* size) {
+  const std::span<const std::byte> file = list_of(model, &Model::file);
+  if (size != nullptr) *size = file.size();
+  return file.data();
+}
+
 uint32_t nnp_available_cpus() { return guarded_or(1, available_cpus); }
 
 nnp_error* nnp_pool_create(uint32_t threads, nnp_pool** pool) {

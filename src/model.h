@@ -22,6 +22,7 @@ class Model {
 
   const schema::Program& program() const { return program_; }
   uint32_t format_version() const { return sections_.format_version; }
+  std::span<const std::byte> file() const { return file_.bytes(); }
   std::span<const std::byte> weights() const { return sections_.weights; }
   /// Whether the weights' pages arrive only when they are first read.
   bool mapped() const { return file_.mapped(); }

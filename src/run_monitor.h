@@ -22,11 +22,13 @@ class RunMonitor {
   bool profiling() const { return options_.profile != 0; }
   /// If not, the steps can run back to back.
   bool active() const {
-    return profiling() || options_.cancel != nullptr || options_.timeout_us > 0;
+    return profiling() || options_.cancel != nullptr || options_.timeout_us > 0 ||
+           options_.should_stop != nullptr;
   }
 
   void stop_if_asked() const {
-    if (options_.cancel != nullptr && __atomic_load_n(options_.cancel, __ATOMIC_RELAXED) != 0) {
+    if ((options_.cancel != nullptr && __atomic_load_n(options_.cancel, __ATOMIC_RELAXED) != 0) ||
+        (options_.should_stop != nullptr && options_.should_stop(options_.stop_context) != 0)) {
       fail(NNP_CANCELLED, "the run was cancelled");
     }
     if (options_.timeout_us > 0 && (now_ns() - start_ns_) / 1000 >= options_.timeout_us) {

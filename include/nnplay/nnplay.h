@@ -187,6 +187,8 @@ NNP_API const char* nnp_model_metadata(const nnp_model* model, const char* key, 
 NNP_API const char* nnp_model_producer(const nnp_model* model);
 NNP_API uint32_t nnp_model_format_version(const nnp_model* model);
 NNP_API uint64_t nnp_model_weight_bytes(const nnp_model* model);
+/* The whole file, as it was loaded. */
+NNP_API const void* nnp_model_file(const nnp_model* model, uint64_t* size);
 
 /* ---- Threads ---- */
 
@@ -266,6 +268,9 @@ typedef struct nnp_run_options {
   uint64_t timeout_us;
   const volatile int32_t* cancel;
   uint32_t profile; /* if not 0, time each step */
+  /* Asked between steps, on the thread that called. Any answer but 0 cancels the run. */
+  int32_t (*should_stop)(void* context);
+  void* stop_context;
 } nnp_run_options;
 
 /* Runs the model on inputs in its own order, and keeps no pointer to them. An input may be an
