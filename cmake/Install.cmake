@@ -3,7 +3,7 @@
 
 include(CMakePackageConfigHelpers)
 
-set(headers include/nnplay/nnplay.h include/nnplay/nnplay.hpp)
+set(headers include/nnplay/nnplay.h include/nnplay/layer.h include/nnplay/nnplay.hpp)
 if(TARGET nnplay_converter)
   install(TARGETS nnplay_converter EXPORT nnplay-converter-targets)
   list(APPEND headers include/nnplay/converter.hpp include/nnplay/codegen.hpp include/nnplay/formula.hpp)

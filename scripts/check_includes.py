@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 PUBLIC = ("nnplay/",)
-PLAYER_API = ("nnplay/nnplay.h",)
+PLAYER_API = ("nnplay/nnplay.h", "nnplay/layer.h")
 # What the kernels share with the file format. None of it needs FlatBuffers.
 LAYOUTS = (
     "schema/panels.h",
@@ -23,7 +23,7 @@ FLATBUFFERS = ("flatbuffers/",)
 # Beside its own headers and the system's, a folder may include those that begin like this.
 MAY_USE: dict[str, tuple[str, ...]] = {
     "include": PUBLIC,
-    "schema": FLATBUFFERS,
+    "schema": (*PLAYER_API, *FLATBUFFERS),
     "kernels": (*LAYOUTS, "xsimd/"),
     "src": (*PLAYER_API, *FLATBUFFERS, "schema/", "kernels/"),
     "converter": (*PUBLIC, *FLATBUFFERS, "schema/", "fmt/", "nlohmann/", "protozero/", FORMULAS),

@@ -5,6 +5,7 @@
 
 #include "nnplay/nnplay.h"
 #include "src/fields.h"
+#include "src/layers.h"
 #include "src/message.h"
 #include "src/onednn/plugin.h"
 #include "src/platform/process.h"
@@ -172,6 +173,17 @@ void nnp_error_free(nnp_error* error) {
 
 uint32_t nnp_type_size(nnp_type type) { return nnplay::size_of(element_type(type)); }
 const char* nnp_type_name(nnp_type type) { return nnplay::name_of(element_type(type)); }
+
+nnp_error* nnp_plugin_open(const char* path, const nnp_layer* const** layers,
+                           uint32_t* layer_count) {
+  return guarded([&] {
+    const nnp_layer* const*& list = cleared(layers, "layers");
+    *not_null(layer_count, "layer_count") = 0;
+    const std::span<const nnp_layer* const> offered = open_plugin(not_null(path, "path"));
+    list = offered.data();
+    *layer_count = offered.size();
+  });
+}
 
 nnp_error* nnp_model_load(const char* path, const nnp_load_options* options, nnp_model** model) {
   return guarded([&] {

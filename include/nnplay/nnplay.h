@@ -102,11 +102,18 @@ enum {
   NNP_LOAD_COPY = 1,   /* read a file into memory, and do not map it */
   NNP_LOAD_BORROW = 2, /* use the caller's memory in place: 64-byte aligned, and kept alive */
   NNP_LOAD_VERIFY_WEIGHTS = 4, /* check the weights' checksum too, which reads them all */
-  NNP_LOAD_WITHOUT_LAYERS = 8  /* to be looked at: a missing layer fails only a player's creation */
+  NNP_LOAD_WITHOUT_LAYERS =
+      8 /* to be looked at: a missing layer fails only the run that needs it */
 };
 
 /* A user's own layer. <nnplay/layer.h> defines it. */
 typedef struct nnp_layer nnp_layer;
+
+/* Loads the shared library at `path`, which runs its code, and gives the layers that it offers. No
+ * folder is searched. The library and the list stay for the life of the process. The static
+ * libnnplay has no loader, and gives NNP_UNSUPPORTED: link the layers into the program. */
+NNP_API nnp_error* nnp_plugin_open(const char* path, const nnp_layer* const** layers,
+                                   uint32_t* layer_count);
 
 typedef struct nnp_load_options {
   uint32_t struct_size;
@@ -168,6 +175,10 @@ typedef struct nnp_step {
   const char* const* nodes; /* the ONNX nodes that it came from; none in a stripped file */
   const char* kind;         /* "conv", "matmul", "map", ... */
   const char* backend;      /* where the file places it: "native" or "onednn" */
+  /* The user's layer that an "external" step calls. Null and 0 for the other kinds. */
+  const char* layer_domain;
+  const char* layer_name;
+  uint32_t layer_version;
 } nnp_step;
 
 /* What these return lives as long as the model. An index out of range gives null. */

@@ -195,6 +195,18 @@ class TensorView {
   Axes strides_;
 };
 
+/// The layers of the plug-ins at these paths, which stay loaded for the life of the process.
+inline std::vector<const nnp_layer*> open_plugins(const std::vector<std::string>& paths) {
+  std::vector<const nnp_layer*> all;
+  for (const std::string& path : paths) {
+    const nnp_layer* const* layers = nullptr;
+    uint32_t count = 0;
+    api_detail::check(nnp_plugin_open(path.c_str(), &layers, &count));
+    all.insert(all.end(), layers, layers + count);
+  }
+  return all;
+}
+
 /// A loaded .nnp file. Any number of threads may share it, and its players keep it alive.
 class Model {
  public:

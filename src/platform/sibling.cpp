@@ -6,8 +6,11 @@
 
 #include <array>
 #include <climits>
+#include <cstring>
 #include <string>
 #endif
+
+#include "src/message.h"
 
 namespace nnplay::player {
 
@@ -40,7 +43,25 @@ void* load_sibling(const char* file, const char* symbol) {
   void* library = dlopen((folder + file).c_str(), RTLD_NOW | RTLD_LOCAL);
   return library != nullptr ? dlsym(library, symbol) : nullptr;
 }
+
+void* load_symbol(const char* path, const char* symbol) {
+  // Without a slash, the loader would search its own folders.
+  const std::string file = std::strchr(path, '/') != nullptr ? path : std::string("./") + path;
+  void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr)
+    fail(NNP_IO_ERROR, "cannot load the plug-in \"{}\": {}", {path, dlerror()});
+  void* address = dlsym(library, symbol);
+  if (address == nullptr) dlclose(library);
+  return address;
+}
 #else
+void* load_symbol(const char* path, const char* /*symbol*/) {
+  fail(NNP_UNSUPPORTED,
+       "the static libnnplay cannot load the plug-in \"{}\"; link its layers into the program, or "
+       "use the shared library",
+       {path});
+}
+
 void* load_sibling(const char* /*file*/, const char* /*symbol*/) { return nullptr; }
 #endif
 
