@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <cstring>
 #include <span>
+#include <type_traits>
 
 namespace nnplay {
 
@@ -25,6 +26,15 @@ struct Section {
   uint64_t checksum;
 };
 
+/// A release of nnplay: major, minor, patch.
+using Release = std::array<uint16_t, 3>;
+
+/// The oldest release that plays all that today's converter writes. A converter that gains a step,
+/// a value or a field must name a later one in the files that use it, and only in those:
+/// FlatBuffers would let an old player skip the field, and answer wrongly.
+inline constexpr Release kFirstRelease = {0, 1, 0};
+
+/// Every format keeps `magic`, `format_version` and `oldest_player` where they are.
 struct FileHeader {
   std::array<char, 8> magic;
   uint32_t format_version;
@@ -32,8 +42,13 @@ struct FileHeader {
   uint32_t header_checksum;
   Section program;
   Section weights;
+  /// An older release refuses the file, and asks for this one.
+  Release oldest_player = kFirstRelease;
+  /// Written as zeros, and not read.
+  std::array<uint8_t, 58> reserved = {};
 };
-static_assert(sizeof(FileHeader) == kAlignment);
+static_assert(sizeof(FileHeader) == 2 * kAlignment &&
+              std::has_unique_object_representations_v<FileHeader>);
 
 /// Detects damage, not tampering. Four independent lanes keep it at the speed of memory.
 class Checksum {

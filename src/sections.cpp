@@ -8,6 +8,8 @@
 namespace nnplay::player {
 namespace {
 
+constexpr Release kThisRelease = {NNP_VERSION_MAJOR, NNP_VERSION_MINOR, NNP_VERSION_PATCH};
+
 /// ONNX has no magic number, but a model begins with protobuf field 1, its small IR version, and
 /// goes on with a later field that is a number or has a length.
 bool looks_like_onnx(std::string_view start) {
@@ -47,6 +49,14 @@ void check_intact(bool intact, const char* part, std::string_view name) {
        "{} is damaged: the checksum of its {} is wrong; copy or convert it again", {name, part});
 }
 
+std::string remedy_for(const FileHeader& header) {
+  const Release& needed = header.oldest_player;
+  const std::string player =
+      needed > kThisRelease ? format("nnplay {}.{}.{} or later", {needed[0], needed[1], needed[2]})
+                            : "a newer nnplay";
+  return format("use {}, or convert the model again with this one", {player});
+}
+
 uint64_t end_of(const Section& section) {
   uint64_t end = 0;
   require(!__builtin_add_overflow(section.offset, section.size, &end), "sizes must fit in 64 bits");
@@ -64,14 +74,16 @@ Sections find_sections(std::span<const std::byte> file, std::string_view name,
   FileHeader header;
   std::memcpy(&header, file.data(), sizeof header);
 
-  // The version comes first, since another format may have another checksum.
+  // The format comes first, since another may have another checksum.
   if (header.format_version > kFormatVersion) {
-    fail(NNP_UNSUPPORTED,
-         "{} has format {}, but nnplay {} reads only up to format {}; use a newer nnplay, or "
-         "convert the model again with this one",
-         {name, header.format_version, nnp_version(), kFormatVersion});
+    fail(NNP_UNSUPPORTED, "{} has format {}, but nnplay {} reads only up to format {}; {}",
+         {name, header.format_version, nnp_version(), kFormatVersion, remedy_for(header)});
   }
   check_intact(header.header_checksum == checksum_of(header), "header", name);
+  if (header.oldest_player > kThisRelease) {
+    fail(NNP_UNSUPPORTED, "{} uses features that nnplay {} does not have; {}",
+         {name, nnp_version(), remedy_for(header)});
+  }
   require(header.format_version > 0, "formats are numbered from 1");
   check_size(file.size(), std::max(end_of(header.program), end_of(header.weights)), name);
 

@@ -3,9 +3,12 @@
  * A model is immutable, and any number of threads may share it. A player holds one caller's memory;
  * it may move between threads, but serves one at a time.
  *
- * A call that can fail returns an error that the caller frees, or null on success. Structs begin
- * with their size, so that they can grow: set it to sizeof, and zero means the default for every
- * other field. Strings are UTF-8. The library never prints, aborts or throws.
+ * A call that can fail returns an error that the caller frees, or null on success. Strings are
+ * UTF-8. The library never prints, aborts or throws.
+ *
+ * Later releases only add: functions, constants (so expect unknown codes and types), and fields at
+ * the end of structs. Structs therefore begin with their size: set it to sizeof, and zero means the
+ * default for every other field. A library refuses a struct that sets a field it does not have.
  *
  * Functions marked "real-time" allocate nothing, and on one thread take no lock and make no system
  * call, once the player is prepared for the shapes in use and as long as they succeed. That
@@ -15,6 +18,11 @@
 
 #include <stddef.h>
 #include <stdint.h>
+
+/* The release that this header belongs to. */
+#define NNP_VERSION_MAJOR 0
+#define NNP_VERSION_MINOR 1
+#define NNP_VERSION_PATCH 0
 
 #if defined(_WIN32) && defined(NNP_BUILDING)
 #define NNP_API __declspec(dllexport)
@@ -49,7 +57,8 @@ enum {
   NNP_DEADLINE_EXCEEDED = 9,
   NNP_INTERNAL_ERROR = 10,
   NNP_MISSING_LAYER = 11, /* the file names a user's layer that the load was not given */
-  NNP_LAYER_FAILED = 12   /* a user's layer returned a failure */
+  NNP_LAYER_FAILED = 12,  /* a user's layer returned a failure */
+  NNP_LIMIT_EXCEEDED = 13 /* on steps, registers or loop trips; the message names the option */
 };
 
 /* NNP_OK and "" for a null error. The message lives as long as the error. */
@@ -121,6 +130,9 @@ typedef struct nnp_load_options {
   /* For the layers that the file names. Each, but not the list, must outlive the model. */
   const nnp_layer* const* layers;
   uint32_t layer_count;
+  /* A small file can describe a program that takes much memory to play. */
+  uint64_t max_steps;     /* 250,000 by default */
+  uint64_t max_registers; /* 4,000,000 by default */
 } nnp_load_options;
 
 /* `options` may be null. A file is mapped, and memory is copied, unless the flags say otherwise. */
@@ -244,7 +256,9 @@ typedef struct nnp_player_options {
   void* (*allocate)(void* context, uint64_t size, uint64_t alignment);
   void (*deallocate)(void* context, void* memory, uint64_t size);
   void* allocator_context;
-  uint64_t memory_limit; /* on that memory, in bytes */
+  /* On that memory and on oneDNN's copies of weights, in bytes. By default, what the machine and
+   * the container have free, or no limit on the caller's allocator. UINT64_MAX is no limit. */
+  uint64_t memory_limit;
 } nnp_player_options;
 
 /* `options` may be null. */
@@ -275,10 +289,12 @@ typedef struct nnp_run_options {
   uint32_t struct_size;
   uint32_t output_count;            /* 0, or the model's */
   const nnp_buffer* const* outputs; /* entries may be null */
-  /* Both are looked at between steps. Any thread may set *cancel to stop the run. */
+  /* Both are looked at between steps. Any thread may stop the run by storing 1 to *cancel, which
+   * it should do atomically. */
   uint64_t timeout_us;
   const volatile int32_t* cancel;
-  uint32_t profile; /* if not 0, time each step */
+  uint32_t profile;        /* if not 0, time each step */
+  uint64_t max_loop_trips; /* of all the run's loops together; 10,000,000 by default */
   /* Asked between steps, on the thread that called. Any answer but 0 cancels the run. */
   int32_t (*should_stop)(void* context);
   void* stop_context;
@@ -294,11 +310,13 @@ NNP_API nnp_error* nnp_player_run(nnp_player* player, const nnp_tensor* const* i
  * preparing it has its shape and null data. Null if it is not known. Real-time. */
 NNP_API const nnp_tensor* nnp_player_output(const nnp_player* player, uint32_t index);
 
-/* The bytes of arena that the last shapes need, and all the memory held for tensors and scratch. */
+/* The bytes of arena that the last shapes need, and all that is held for tensors, scratch and
+ * oneDNN. */
 NNP_API uint64_t nnp_player_arena_bytes(const nnp_player* player);
 NNP_API uint64_t nnp_player_memory_bytes(const nnp_player* player);
 
-/* Gives that memory back, but for the states. The next run allocates what it needs. */
+/* Gives that memory back, but for what the states now fill. The next run allocates what it needs.
+ */
 NNP_API void nnp_player_trim(nnp_player* player);
 
 /* ---- State ---- */
@@ -307,7 +325,8 @@ NNP_API void nnp_player_trim(nnp_player* player);
  *
  * A run that fails leaves them as they were, unless it had begun to overwrite them. Those states
  * are then lost: running and reading fail until they are reset or restored. A state that is only
- * appended to is never lost. NNP_BUFFER_TOO_SMALL comes after the run, which counts. */
+ * appended to is never lost, nor is any by a timeout or by cancelling: a run that has begun to
+ * overwrite one goes on to its end. NNP_BUFFER_TOO_SMALL comes after the run, which counts. */
 
 /* Puts every state back to how it starts, and keeps its memory. Real-time. */
 NNP_API void nnp_player_reset_states(nnp_player* player);

@@ -70,6 +70,14 @@ inline uint32_t narrow(size_t index) {
 }
 
 template <class T>
+concept Path = requires(const T& path) { path.u8string(); };
+
+std::string utf8(const Path auto& path) {
+  const auto text = path.u8string();
+  return {text.begin(), text.end()};
+}
+
+template <class T>
 constexpr nnp_type type_of() {
   static_assert(std::is_arithmetic_v<T> && sizeof(T) <= 8, "not an element type");
   if (std::is_same_v<T, bool>) return NNP_BOOL;
@@ -213,21 +221,33 @@ class Model {
   using Layers = std::span<const nnp_layer* const>;
 
   /// `flags` are the NNP_LOAD_ constants. `layers` are those of the user that the file may name.
-  explicit Model(const std::string& path, uint32_t flags = 0, Layers layers = {}) {
-    const nnp_load_options options = {sizeof options, flags, layers.data(),
-                                      api_detail::narrow(layers.size())};
+  explicit Model(const std::string& path, uint32_t flags = 0, Layers layers = {})
+      : Model(path, options_for(flags, layers)) {}
+  explicit Model(std::span<const std::byte> bytes, uint32_t flags = 0, Layers layers = {})
+      : Model(bytes, options_for(flags, layers)) {}
+
+  /// The options' `struct_size` is filled in here.
+  Model(const std::string& path, nnp_load_options options) {
+    options.struct_size = sizeof options;
     nnp_model* model = nullptr;
     api_detail::check(nnp_model_load(path.c_str(), &options, &model));
     handle_.reset(model);
   }
 
-  explicit Model(std::span<const std::byte> bytes, uint32_t flags = 0, Layers layers = {}) {
-    const nnp_load_options options = {sizeof options, flags, layers.data(),
-                                      api_detail::narrow(layers.size())};
+  Model(std::span<const std::byte> bytes, nnp_load_options options) {
+    options.struct_size = sizeof options;
     nnp_model* model = nullptr;
     api_detail::check(nnp_model_load_memory(bytes.data(), bytes.size(), &options, &model));
     handle_.reset(model);
   }
+
+  /// A std::filesystem::path, whose own characters are not UTF-8 on Windows.
+  template <api_detail::Path Path>
+  explicit Model(const Path& path, uint32_t flags = 0, Layers layers = {})
+      : Model(api_detail::utf8(path), flags, layers) {}
+  template <api_detail::Path Path>
+  Model(const Path& path, const nnp_load_options& options)
+      : Model(api_detail::utf8(path), options) {}
 
   size_t input_count() const { return nnp_model_input_count(get()); }
   size_t output_count() const { return nnp_model_output_count(get()); }
@@ -274,6 +294,14 @@ class Model {
   const nnp_model* get() const { return handle_.get(); }
 
  private:
+  static nnp_load_options options_for(uint32_t flags, Layers layers) {
+    nnp_load_options options = {};
+    options.flags = flags;
+    options.layers = layers.data();
+    options.layer_count = api_detail::narrow(layers.size());
+    return options;
+  }
+
   size_t find(std::string_view name, const char* role, decltype(&nnp_model_input) port_at) const {
     for (uint32_t i = 0; const nnp_port* port = port_at(get(), i); ++i) {
       if (name == port->name) return i;

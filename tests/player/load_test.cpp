@@ -64,6 +64,19 @@ TEST_F(LoadFile, MapsOrCopiesItAndOutlivesItsName) {
   }
 }
 
+TEST_F(LoadFile, TakesAPathObject) {
+  write(constant(4).file());
+  const std::filesystem::path object = std::u8string(path.begin(), path.end());
+  EXPECT_EQ(play_constant(Model(object)), ramp(4));
+  EXPECT_EQ(play_constant(Model(object, {.flags = NNP_LOAD_COPY})), ramp(4));
+}
+
+TEST(Load, TheHeaderAndTheLibraryAreOfOneRelease) {
+  EXPECT_EQ(nnp_version(), std::to_string(NNP_VERSION_MAJOR) + "." +
+                               std::to_string(NNP_VERSION_MINOR) + "." +
+                               std::to_string(NNP_VERSION_PATCH));
+}
+
 TEST_F(LoadFile, SaysWhyItCannot) {
   EXPECT_TRUE(fails(NNP_IO_ERROR, path + "\": No such file", [&] { const Model model(path); }));
   EXPECT_TRUE(fails(NNP_IO_ERROR, "folder", [] { const Model model(testing::TempDir()); }));
@@ -125,7 +138,7 @@ TEST(Load, SaysWhatAWrongFileIs) {
 TEST(Load, RefusesAFileCutOffAnywhere) {
   const Bytes file = constant(16).file();
   for (int64_t size = 1; size < std::ssize(file); ++size) {
-    const std::string sizes = std::to_string(size < 64 ? 64 : file.size()) + " bytes, got ";
+    const std::string sizes = std::to_string(size < 128 ? 128 : file.size()) + " bytes, got ";
     ASSERT_TRUE(refused({file.begin(), file.begin() + size}, sizes + std::to_string(size)));
   }
 }
@@ -149,11 +162,17 @@ TEST(Load, AsksForANewerNnplay) {
   Bytes file = reversal().file();
   ++header_of(file).format_version;
   EXPECT_TRUE(fails(NNP_UNSUPPORTED, "use a newer nnplay", [&] { const Model model(file); }));
+  header_of(file).oldest_player = {9, 12, 1};
+  EXPECT_TRUE(fails(NNP_UNSUPPORTED, "nnplay 9.12.1 or later", [&] { const Model model(file); }));
+  --header_of(file).format_version;
+  reseal(file);
+  EXPECT_TRUE(fails(NNP_UNSUPPORTED, "nnplay 9.12.1 or later", [&] { const Model model(file); }));
 
   TestProgram p = reversal();
   p.program.producer = "nnplay 9.0";
   file = p.file();
-  const schema::Step* step = schema::GetProgram(&file[64])->segments()->Get(0)->steps()->Get(0);
+  const schema::Step* step =
+      schema::GetProgram(&file[sizeof(FileHeader)])->segments()->Get(0)->steps()->Get(0);
   auto* table = const_cast<flatbuffers::Table*>(reinterpret_cast<const flatbuffers::Table*>(step));
   ASSERT_TRUE(table->SetField<uint8_t>(schema::Step::VT_OPERATION_TYPE, 200, 0));
   reseal(file);
