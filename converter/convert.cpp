@@ -27,14 +27,14 @@ std::function<void(double)> stage(const ConvertOptions& options, const char* nam
 
 }  // namespace
 
-Compiled compile(const std::string& path, const ConvertOptions& options,
+Compiled compile(const OnnxSource& onnx, const ConvertOptions& options,
                  const AfterPasses& after_passes, const std::optional<Target>& target) {
   Compiled compiled;
   auto& [program, interface, summary] = compiled;
 
   check_compact_options(options);
   stage(options, "reading");
-  const OnnxModel model = read_model(path, options);
+  const OnnxModel model = read_model(onnx, options);
   ExpandedModel expanded = expand_model(model, options, stage(options, "expanding"));
   std::shared_ptr<Graph> graph = std::move(expanded.graph);
   interface = std::move(expanded.interface);
@@ -75,16 +75,16 @@ namespace {
 
 /// Compiles, and lets `write` make the file.
 template <class Write>
-ConvertSummary convert_with(const std::string& path, const ConvertOptions& options,
+ConvertSummary convert_with(const OnnxSource& onnx, const ConvertOptions& options,
                             const AfterPasses& after_passes, const Write& write) {
   try {
-    Compiled compiled = compile(path, options, after_passes);
+    Compiled compiled = compile(onnx, options, after_passes);
     const FileSizes sizes = write(compiled.program, compiled.interface);
     compiled.summary.file_bytes = sizes.file_bytes;
     compiled.summary.weight_bytes = sizes.weight_bytes;
     return compiled.summary;
   } catch (const std::bad_alloc&) {
-    refuse("there is not enough memory to convert \"{}\"", path);
+    refuse("there is not enough memory to convert \"{}\"", onnx.name());
   }
 }
 
@@ -110,11 +110,11 @@ Program finish(Graph& graph, const ConvertOptions& options, ConvertSummary& summ
   return program;
 }
 
-std::vector<std::byte> convert_to_memory(const std::string& path, const ConvertOptions& options,
+std::vector<std::byte> convert_to_memory(const OnnxSource& onnx, const ConvertOptions& options,
                                          ConvertSummary* summary, const AfterPasses& after_passes) {
   std::vector<std::byte> file;
   const ConvertSummary result = convert_with(
-      path, options, after_passes, [&](const Program& program, const Interface& interface) {
+      onnx, options, after_passes, [&](const Program& program, const Interface& interface) {
         FileSizes sizes;
         file = file_bytes(program, interface, &sizes);
         return sizes;
@@ -125,18 +125,18 @@ std::vector<std::byte> convert_to_memory(const std::string& path, const ConvertO
 
 }  // namespace converter
 
-ConvertSummary convert(const std::string& onnx_path, const std::string& nnp_path,
+ConvertSummary convert(const OnnxSource& onnx, const std::string& nnp_path,
                        const ConvertOptions& options) {
   using namespace converter;
-  return convert_with(onnx_path, options, nullptr,
+  return convert_with(onnx, options, nullptr,
                       [&](const Program& program, const Interface& interface) {
                         return write_file(program, interface, nnp_path, stage(options, "writing"));
                       });
 }
 
-std::vector<std::byte> convert_to_memory(const std::string& onnx_path,
-                                         const ConvertOptions& options, ConvertSummary* summary) {
-  return converter::convert_to_memory(onnx_path, options, summary, nullptr);
+std::vector<std::byte> convert_to_memory(const OnnxSource& onnx, const ConvertOptions& options,
+                                         ConvertSummary* summary) {
+  return converter::convert_to_memory(onnx, options, summary, nullptr);
 }
 
 Array read_onnx_tensor(const std::string& path) {

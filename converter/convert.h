@@ -21,7 +21,7 @@ struct Compiled {
 using AfterPasses = std::function<void(const OnnxModel& model, Graph& graph, Interface& interface)>;
 
 /// From an ONNX file to a planned program. By default the target is the player.
-Compiled compile(const std::string& path, const ConvertOptions& options,
+Compiled compile(const OnnxSource& onnx, const ConvertOptions& options,
                  const AfterPasses& after_passes, const std::optional<Target>& target = {});
 
 /// The end of the pipeline: from a graph that is optimised, if the options want that, to a planned
@@ -31,7 +31,7 @@ Program finish(Graph& graph, const ConvertOptions& options, ConvertSummary& summ
                const std::function<void()>& before_lowering = {});
 
 /// convert_to_memory, which calls `after_passes` if there is one.
-std::vector<std::byte> convert_to_memory(const std::string& path, const ConvertOptions& options,
+std::vector<std::byte> convert_to_memory(const OnnxSource& onnx, const ConvertOptions& options,
                                          ConvertSummary* summary, const AfterPasses& after_passes);
 
 }  // namespace nnplay::converter

@@ -73,14 +73,14 @@ std::optional<std::string> state_suggestion(const OnnxModel& model, const Conver
 
 }  // namespace
 
-OnnxModel read_model(const std::string& path, const ConvertOptions& options) {
+OnnxModel read_model(const OnnxSource& onnx, const ConvertOptions& options) {
   std::vector<std::string> outputs = options.outputs;
   for (const StatePair& pair : options.states) {
     if (!outputs.empty() && std::ranges::count(outputs, pair.output) == 0) {
       outputs.push_back(pair.output);
     }
   }
-  OnnxModel model = read_onnx(path, outputs);
+  OnnxModel model = read_onnx(onnx, outputs);
   check_names(model, options);
   check_operators(model);
   return model;

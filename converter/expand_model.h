@@ -13,7 +13,7 @@
 namespace nnplay::converter {
 
 /// Reads the model with the outputs that the options need, and checks their names against it.
-OnnxModel read_model(const std::string& path, const ConvertOptions& options);
+OnnxModel read_model(const OnnxSource& onnx, const ConvertOptions& options);
 
 struct ExpandedModel {
   std::shared_ptr<Graph> graph;

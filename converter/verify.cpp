@@ -89,9 +89,9 @@ void expose(Value value, const std::string& name, Interface& interface) {
 
 class Verifier {
  public:
-  Verifier(const std::string& path, const Model& program, std::span<const TensorView> inputs,
+  Verifier(const OnnxSource& onnx, const Model& program, std::span<const TensorView> inputs,
            const VerifyOptions& options)
-      : path_(path), program_(program), inputs_(inputs), options_(options) {}
+      : onnx_(onnx), program_(program), inputs_(inputs), options_(options) {}
 
   Verification run() {
     Verification found;
@@ -116,7 +116,7 @@ class Verifier {
   }
 
   Model converted(const ConvertOptions& options, const AfterPasses& after_passes = {}) const {
-    return Model(convert_to_memory(path_, options, nullptr, after_passes));
+    return Model(convert_to_memory(onnx_, options, nullptr, after_passes));
   }
 
   Model unoptimised(const AfterPasses& after_passes) const {
@@ -256,7 +256,7 @@ class Verifier {
     return next;
   }
 
-  const std::string& path_;
+  const OnnxSource& onnx_;
   const Model& program_;
   std::span<const TensorView> inputs_;
   const VerifyOptions& options_;
@@ -273,13 +273,13 @@ bool Verification::passed() const {
          std::ranges::none_of(expected, &Comparison::diverges);
 }
 
-Verification verify(const std::string& onnx_path, const Model& program,
+Verification verify(const OnnxSource& onnx, const Model& program,
                     const std::vector<TensorView>& inputs, const VerifyOptions& options) {
   if (inputs.size() != program.input_count()) {
     converter::refuse("the program takes {} inputs, but is given {}", program.input_count(),
                       inputs.size());
   }
-  return converter::Verifier(onnx_path, program, inputs, options).run();
+  return converter::Verifier(onnx, program, inputs, options).run();
 }
 
 }  // namespace nnplay

@@ -119,13 +119,13 @@ size_t write_source(const Unit& unit, const Sink& sink) {
   return without_comments(steps + functions).size();
 }
 
-CodegenSummary generate(const std::string& path, const std::string& folder,
+CodegenSummary generate(const OnnxSource& onnx, const std::string& folder,
                         const CodegenOptions& options) {
   ConvertOptions conversion = options.conversion;
   conversion.backend = Backend::Native;
   conversion.placements.clear();
   const Compiled compiled =
-      compile(path, conversion, nullptr, generated_target(conversion.optimize));
+      compile(onnx, conversion, nullptr, generated_target(conversion.optimize));
   Unit unit(compiled.program, compiled.interface, options.name);
   write_program(unit);
 
@@ -173,15 +173,15 @@ std::string objection_to_name(const std::string& name) {
   return {};
 }
 
-CodegenSummary generate_c(const std::string& onnx_path, const std::string& folder,
+CodegenSummary generate_c(const OnnxSource& onnx, const std::string& folder,
                           const CodegenOptions& options) {
   if (const std::string objection = objection_to_name(options.name); !objection.empty()) {
     converter::refuse("\"{}\" cannot name generated C: {}", options.name, objection);
   }
   try {
-    return converter::codegen::generate(onnx_path, folder, options);
+    return converter::codegen::generate(onnx, folder, options);
   } catch (const std::bad_alloc&) {
-    converter::refuse("there is not enough memory to convert \"{}\"", onnx_path);
+    converter::refuse("there is not enough memory to convert \"{}\"", onnx.name());
   }
 }
 

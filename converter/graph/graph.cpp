@@ -76,6 +76,20 @@ void Graph::add_output(Value value) {
   connect({sink_, static_cast<int>(sink_->inputs_.size()) - 1}, value);
 }
 
+void Graph::remove_input(int index) {
+  if (!source_->output(index).uses().empty()) refuse("an input that is in use cannot be removed");
+  source_->outputs_.erase(source_->outputs_.begin() + index);
+  for (; index < source_->output_count(); ++index) {
+    for (const Use& use : source_->output(index).uses()) use.node->inputs_[use.input].index = index;
+  }
+}
+
+void Graph::remove_output(int index) {
+  std::vector<Value> outputs = sink_->inputs_;
+  outputs.erase(outputs.begin() + index);
+  connect_all(*sink_, outputs);
+}
+
 Dim Graph::add_symbol(Symbol symbol) {
   symbol.id = ++*symbol_count_;
   return Dim(std::move(symbol));
@@ -89,9 +103,7 @@ Node& Graph::add_node(Op op, const std::vector<Value>& inputs, std::vector<Tenso
   }
   Node& node = allocate_node(std::move(op));
   node.origins = cursor.origins;
-  node.inputs_.resize(inputs.size());
-  node.use_positions_.resize(inputs.size());
-  for (int i = 0; i < std::ssize(inputs); ++i) connect({&node, i}, inputs[i]);
+  connect_all(node, inputs);
   for (TensorType& type : outputs) node.outputs_.push_back({.type = std::move(type)});
   link_before(node, *cursor.before);
   return node;
@@ -106,6 +118,30 @@ Node& Graph::copy_node(const Node& node, const std::vector<Value>& inputs) {
   copy.subgraphs = node.subgraphs;
   copy.backend = node.backend;
   return copy;
+}
+
+void Graph::redefine(Node& node, Op op, const std::vector<Value>& inputs) {
+  std::vector<Node*> order;
+  try {
+    for (const Value input : inputs) {
+      if (input && &input.graph() != this) refuse("an edge cannot join two graphs");
+      if (!input || input.node->precedes(node)) continue;
+      if (order.empty()) order = nodes();
+      order_before(*input.node, node);
+    }
+  } catch (...) {
+    reorder(order);
+    throw;
+  }
+  node.op_ = std::move(op);
+  connect_all(node, std::vector(inputs));  // they may be the node's own
+}
+
+void Graph::reorder(const std::vector<Node*>& order) {
+  for (Node* node : order) {
+    unlink(*node);
+    link_before(*node, *sink_);
+  }
 }
 
 void Graph::remove_node(Node& node) {
@@ -187,6 +223,13 @@ void Graph::connect(Use use, Value value) {
     position = uses.size();
     uses.push_back(use);
   }
+}
+
+void Graph::connect_all(Node& node, const std::vector<Value>& inputs) {
+  for (int i = 0; i < std::ssize(node.inputs_); ++i) connect({&node, i}, {});
+  node.inputs_.resize(inputs.size());
+  node.use_positions_.resize(inputs.size());
+  for (int i = 0; i < std::ssize(inputs); ++i) connect({&node, i}, inputs[i]);
 }
 
 void Graph::link_before(Node& node, Node& next) {

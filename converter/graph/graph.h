@@ -127,6 +127,7 @@ class Node {
   Value output(int index = 0) const { return {const_cast<Node*>(this), index}; }
   std::vector<Value> outputs() const;
   const std::vector<Node*>& control_inputs() const { return control_inputs_; }
+  const std::vector<Node*>& control_outputs() const { return control_outputs_; }
 
   /// The ONNX tensor that an output holds; empty if none.
   std::string& output_name(int index) { return outputs_[index].name; }
@@ -192,6 +193,9 @@ class Graph {
 
   Value add_input(TensorType type);
   void add_output(Value value);
+  /// Those after it move down. An input must be unused.
+  void remove_input(int index);
+  void remove_output(int index);
   Dim add_symbol(Symbol symbol);
 
   /// Where new nodes go, and which ONNX nodes they are said to come from.
@@ -205,6 +209,11 @@ class Graph {
   Node& add_node(Op op, const std::vector<Value>& inputs, std::vector<TensorType> outputs);
   /// Adds a node like `node`, which may be another graph's, on other inputs. They share subgraphs.
   Node& copy_node(const Node& node, const std::vector<Value>& inputs);
+  /// Gives a node another op and other inputs, of any types. As update_edge, it reorders the nodes
+  /// if it must, and refuses a cycle without a change.
+  void redefine(Node& node, Op op, const std::vector<Value>& inputs);
+  /// Puts all the nodes in this order, which must suit the edges.
+  void reorder(const std::vector<Node*>& order);
   /// Removes a dead node.
   void remove_node(Node& node);
   /// Removes `node` if it is dead, and then whatever that leaves dead. Returns them in that order.
@@ -222,6 +231,7 @@ class Graph {
  private:
   Node& allocate_node(Op op);
   void connect(Use use, Value value);
+  void connect_all(Node& node, const std::vector<Value>& inputs);
   void link_before(Node& node, Node& next);
   void unlink(Node& node);
   void order_before(Node& from, Node& to);

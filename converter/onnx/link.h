@@ -31,9 +31,6 @@ struct GraphProto {
   std::vector<Declaration> outputs;
 };
 
-/// The version imported for each domain.
-using Opsets = std::map<std::string, int64_t>;
-
 /// Keeps the nodes' order where it is valid, and drops the nodes that no output needs.
 std::shared_ptr<Graph> link(const GraphProto& proto, const Opsets& opsets);
 

@@ -1,6 +1,8 @@
 // A whole file, read-only, so that weights are used where they lie.
 #pragma once
 
+#include <cstddef>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -10,6 +12,9 @@ class MappedFile {
  public:
   /// Refuses what cannot be read, and a Git LFS pointer.
   explicit MappedFile(const std::string& path);
+  /// Borrows bytes that are in memory already.
+  explicit MappedFile(std::span<const std::byte> bytes)
+      : bytes_(reinterpret_cast<const char*>(bytes.data()), bytes.size()) {}
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
   ~MappedFile();

@@ -10,10 +10,40 @@
 #include "converter/graph/graph.h"
 #include "converter/graph/tensor.h"
 
+namespace nnplay {
+class OnnxSource;
+}
+
 namespace nnplay::converter {
+
+/// What the model says of an input or output.
+struct Declaration {
+  struct Axis {
+    /// Negative if dynamic.
+    int64_t extent = -1;
+    std::string name;
+
+    bool operator==(const Axis&) const = default;
+  };
+
+  std::string name;
+  /// "tensor", "sequence", "map", "optional", "sparse tensor", or empty if it says nothing.
+  std::string kind;
+  int32_t onnx_type = 0;
+  /// Absent if even the rank is not given.
+  std::optional<std::vector<Axis>> shape;
+  /// The TypeProto of anything but a tensor, for writing it again.
+  std::string other_type;
+
+  bool operator==(const Declaration&) const = default;
+};
 
 /// A single number or string is a list of one.
 struct Attribute {
+  /// As ONNX numbers them. Only the writer cares.
+  enum Kind { kUnknown, kReal, kInteger, kText, kTensor, kGraph, kReals, kIntegers, kTexts };
+
+  Kind kind = kUnknown;
   std::vector<int64_t> integers;
   std::vector<double> reals;
   std::vector<std::string> texts;
@@ -24,6 +54,9 @@ struct Attribute {
   int subgraph = -1;
   int first_capture = 0;
   int captures = 0;
+  /// What a graph says of its own inputs and its outputs.
+  std::vector<Declaration> inputs;
+  std::vector<Declaration> outputs;
   /// In a function's body: the attribute of the call that this one stands for.
   std::string reference;
 
@@ -47,24 +80,9 @@ struct OnnxOp {
   int input_count = 0;
   /// Whether the first was an initializer of 4 bits, which the reader has widened to 8.
   bool reads_4_bits = false;
+  std::map<std::string, std::string> metadata;
 
   bool operator==(const OnnxOp&) const = default;
-};
-
-/// What the model says of an input or output.
-struct Declaration {
-  struct Axis {
-    /// Negative if dynamic.
-    int64_t extent = -1;
-    std::string name;
-  };
-
-  std::string name;
-  /// "tensor", "sequence", "map", "optional", "sparse tensor", or empty if it says nothing.
-  std::string kind;
-  int32_t onnx_type = 0;
-  /// Absent if even the rank is not given.
-  std::optional<std::vector<Axis>> shape;
 };
 
 struct Function {
@@ -85,6 +103,9 @@ class FunctionLibrary {
   std::map<std::vector<std::string>, Function> functions_;
 };
 
+/// The version imported for each domain.
+using Opsets = std::map<std::string, int64_t>;
+
 struct OnnxModel {
   std::shared_ptr<Graph> graph;
   /// For the graph's inputs and outputs. An initializer that is listed as an input is not one.
@@ -93,12 +114,18 @@ struct OnnxModel {
   FunctionLibrary functions;
   std::map<std::string, std::string> metadata;
   int64_t node_count = 0;
+  /// Only the writer needs these. `description` is the encoded fields that name the producer and
+  /// document the model.
+  Opsets opsets;
+  int64_t ir_version = 0;
+  std::string description;
+  std::string graph_name;
   /// Keeps the functions' definitions readable.
   std::shared_ptr<const void> file;
 };
 
 /// If `outputs` are given they replace the model's own. Nodes that no output needs are dropped.
-OnnxModel read_onnx(const std::string& path, const std::vector<std::string>& outputs = {});
+OnnxModel read_onnx(const OnnxSource& source, const std::vector<std::string>& outputs = {});
 
 /// Reads a file that holds one TensorProto.
 Tensor read_tensor_file(const std::string& path);

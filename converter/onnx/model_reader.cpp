@@ -83,7 +83,7 @@ Declaration read_declaration(Message message) {
 
 class ModelReader {
  public:
-  explicit ModelReader(const std::string& path) : path_(path), tensors_(path) {}
+  explicit ModelReader(const OnnxSource& source) : path_(source.name()), tensors_(source) {}
 
   OnnxModel read(const std::vector<std::string>& outputs) {
     const std::string_view bytes = tensors_.file()->bytes();
@@ -259,8 +259,8 @@ class ModelReader {
 
 }  // namespace
 
-OnnxModel read_onnx(const std::string& path, const std::vector<std::string>& outputs) {
-  return ModelReader(path).read(outputs);
+OnnxModel read_onnx(const OnnxSource& source, const std::vector<std::string>& outputs) {
+  return ModelReader(source).read(outputs);
 }
 
 }  // namespace nnplay::converter

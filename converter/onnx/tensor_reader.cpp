@@ -143,8 +143,14 @@ std::pair<std::string, std::string> read_entry(Message message) {
   return entry;
 }
 
-TensorReader::TensorReader(const std::string& path)
-    : folder_(path.substr(0, path.rfind('/') + 1)), file_(std::make_shared<MappedFile>(path)) {}
+TensorReader::TensorReader(const OnnxSource& source) {
+  if (source.bytes()) {
+    file_ = std::make_shared<MappedFile>(*source.bytes());
+  } else {
+    folder_ = source.name().substr(0, source.name().rfind('/') + 1);
+    file_ = std::make_shared<MappedFile>(source.name());
+  }
+}
 
 NamedTensor TensorReader::read(Message message, bool may_widen) {
   TensorFields fields = read_fields(message);
@@ -172,12 +178,15 @@ Tensor TensorReader::read_external(const std::map<std::string, std::string>& ent
   if (!entries.contains("location")) invalid("its data is external, but it does not say where");
   std::string location = entries.at("location");
   std::replace(location.begin(), location.end(), '\\', '/');
+  if (!folder_) {
+    refuse("its data is in the file \"{}\"; give the model's path instead of its bytes", location);
+  }
   if (leaves_folder(location)) {
     refuse("its data is in \"{}\", outside the model's folder; save it beside the model", location);
   }
   std::shared_ptr<const MappedFile>& file = external_files_[location];
   try {
-    if (file == nullptr) file = std::make_shared<MappedFile>(folder_ + location);
+    if (file == nullptr) file = std::make_shared<MappedFile>(*folder_ + location);
   } catch (const ConvertError& error) {
     refuse("{}; the model keeps its weights in that file, which must lie beside it", error.what());
   }

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -12,6 +13,7 @@
 
 #include "converter/graph/tensor.h"
 #include "converter/onnx/mapped_file.h"
+#include "nnplay/converter.hpp"
 
 namespace nnplay::converter {
 
@@ -60,7 +62,7 @@ struct NamedTensor {
 /// Reads the tensors of one file, and maps the files that their external data is in.
 class TensorReader {
  public:
-  explicit TensorReader(const std::string& path);
+  explicit TensorReader(const OnnxSource& source);
 
   const std::shared_ptr<const MappedFile>& file() const { return file_; }
   /// A tensor of 4 bits is refused, unless it may be widened to 8.
@@ -72,7 +74,8 @@ class TensorReader {
   Tensor read_external(const std::map<std::string, std::string>& entries, ElementType type,
                        const std::vector<int64_t>& shape);
 
-  std::string folder_;
+  /// None for bytes in memory.
+  std::optional<std::string> folder_;
   std::shared_ptr<const MappedFile> file_;
   std::map<std::string, std::shared_ptr<const MappedFile>> external_files_;
 };

@@ -43,7 +43,7 @@ std::string objection_to_name(const std::string& name);
 
 /// Writes NAME.h and NAME.c into `folder`, which is made if need be. Each is whole or absent, and
 /// none is replaced until all are written. Paths are UTF-8. Throws ConvertError.
-CodegenSummary generate_c(const std::string& onnx_path, const std::string& folder,
+CodegenSummary generate_c(const OnnxSource& onnx, const std::string& folder,
                           const CodegenOptions& options = {});
 
 }  // namespace nnplay

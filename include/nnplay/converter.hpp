@@ -3,15 +3,19 @@
 //   nnplay::convert("model.onnx", "model.nnp");
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <limits>
 #include <map>
+#include <memory>
 #include <optional>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "nnplay/nnplay.h"
@@ -22,10 +26,38 @@ namespace nnplay {
 class Model;
 class TensorView;
 
+namespace converter {
+struct OnnxModel;
+}
+
 /// The model or the options cannot be converted. The message gives the cause and the remedy.
 class ConvertError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
+};
+
+/// Where an ONNX model is. A path converts to one, and so do bytes.
+class OnnxSource {
+ public:
+  /// A file, by its UTF-8 path.
+  template <std::convertible_to<std::string> Path>
+  OnnxSource(const Path& path) : name_(path) {}
+  /// A file's bytes, which are borrowed for the call. They can have no external data.
+  OnnxSource(std::span<const std::byte> bytes) : bytes_(bytes) {}
+  OnnxSource(const std::vector<std::byte>& bytes) : bytes_(bytes) {}
+  /// For Graph.
+  explicit OnnxSource(std::shared_ptr<const converter::OnnxModel> model)
+      : model_(std::move(model)) {}
+
+  /// The path, or what messages say in its place.
+  const std::string& name() const { return name_; }
+  const std::optional<std::span<const std::byte>>& bytes() const { return bytes_; }
+  const converter::OnnxModel* model() const { return model_.get(); }
+
+ private:
+  std::string name_ = "<memory>";
+  std::optional<std::span<const std::byte>> bytes_;
+  std::shared_ptr<const converter::OnnxModel> model_;
 };
 
 /// A dense, row-major tensor that owns its data.
@@ -217,12 +249,11 @@ struct ConvertSummary {
 
 /// Writes `nnp_path` whole or not at all. A process that has the old file mapped is not disturbed.
 /// Paths are UTF-8. Throws ConvertError.
-ConvertSummary convert(const std::string& onnx_path, const std::string& nnp_path,
+ConvertSummary convert(const OnnxSource& onnx, const std::string& nnp_path,
                        const ConvertOptions& options = {});
 
 /// The bytes of the file that `convert` would write.
-std::vector<std::byte> convert_to_memory(const std::string& onnx_path,
-                                         const ConvertOptions& options = {},
+std::vector<std::byte> convert_to_memory(const OnnxSource& onnx, const ConvertOptions& options = {},
                                          ConvertSummary* summary = nullptr);
 
 /// Reads a .pb file that holds one ONNX TensorProto. Throws ConvertError.
@@ -275,7 +306,7 @@ struct Verification {
 
 /// Checks `program`, which was converted from the ONNX model, on inputs in the program's order.
 /// Throws ConvertError, and Error if a run fails.
-Verification verify(const std::string& onnx_path, const Model& program,
+Verification verify(const OnnxSource& onnx, const Model& program,
                     const std::vector<TensorView>& inputs, const VerifyOptions& options = {});
 
 // ---- What can be converted ----
