@@ -18,6 +18,8 @@ LAYOUTS = (
 )
 # Generated C spells each element-wise function as the kernels do.
 FORMULAS = "kernels/portable/formulas.h"
+# Python reads a folder of samples as the command line does.
+CALIBRATION_FOLDERS = ("cli/options/calibration.h", "cli/console/text.h")
 FLATBUFFERS = ("flatbuffers/",)
 
 # Beside its own headers and the system's, a folder may include those that begin like this.
@@ -28,6 +30,7 @@ MAY_USE: dict[str, tuple[str, ...]] = {
     "src": (*PLAYER_API, *FLATBUFFERS, "schema/", "kernels/"),
     "converter": (*PUBLIC, *FLATBUFFERS, "schema/", "fmt/", "nlohmann/", "protozero/", FORMULAS),
     "cli": (*PUBLIC, "CLI/", "fmt/", "nlohmann/", "libexif/"),
+    "python": (*PUBLIC, *CALIBRATION_FOLDERS, "nanobind/", "numpy/"),
     "examples": PUBLIC,
     "bench": (*PUBLIC, *LAYOUTS, "kernels/", "tests/kernels/", "benchmark/"),
 }

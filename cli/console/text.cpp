@@ -37,6 +37,8 @@ size_t count_characters(const std::string& text) {
   return text.size() - std::count_if(text.begin(), text.end(), is_continuation);
 }
 
+thread_local std::vector<std::string>* diverted_notices = nullptr;
+
 void print_message(const char* kind, std::string_view message) noexcept {
   try {
     std::vector<std::string> lines = split(message, '\n');
@@ -121,6 +123,20 @@ void print_table(const Table& rows, std::string_view alignment) {
 }
 
 void print_error(std::string_view message) noexcept { print_message("error", message); }
-void print_notice(std::string_view message) noexcept { print_message("notice", message); }
+
+void print_notice(std::string_view message) noexcept {
+  if (diverted_notices == nullptr) return print_message("notice", message);
+  try {
+    diverted_notices->emplace_back(message);
+  } catch (const std::exception&) {
+    print_message("notice", message);
+  }
+}
+
+NoticeDiversion::NoticeDiversion(std::vector<std::string>& notices) : previous_(diverted_notices) {
+  diverted_notices = &notices;
+}
+
+NoticeDiversion::~NoticeDiversion() { diverted_notices = previous_; }
 
 }  // namespace nnplay::cli

@@ -44,4 +44,15 @@ void print_table(const Table& rows, std::string_view alignment);
 void print_error(std::string_view message) noexcept;
 void print_notice(std::string_view message) noexcept;
 
+/// While it lives, this thread's notices are appended to a list instead.
+class NoticeDiversion {
+ public:
+  explicit NoticeDiversion(std::vector<std::string>& notices);
+  NoticeDiversion(const NoticeDiversion&) = delete;
+  ~NoticeDiversion();
+
+ private:
+  std::vector<std::string>* previous_;
+};
+
 }  // namespace nnplay::cli

@@ -1,0 +1,171 @@
+#include "python/core/conversion.h"
+
+#include <exception>
+
+#include "cli/console/text.h"
+#include "cli/options/calibration.h"
+#include "python/core/arrays.h"
+#include "python/core/gil.h"
+#include "python/core/options.h"
+#include "python/core/text.h"
+
+namespace nnplay::python {
+namespace {
+
+/// Stands in for a Python exception on its way through the converter, which must not mistake it for
+/// a failure of its own.
+struct Abandoned {};
+
+/// The converter's calls back into Python.
+class Callbacks {
+ public:
+  Callbacks(const nb::dict& given, ConvertOptions& options)
+      : progress_(given["progress"]), samples_(given["calibration"]) {
+    options.progress = [this](std::string_view stage, double fraction) { report(stage, fraction); };
+    if (nb::isinstance<nb::str>(samples_)) {
+      folder_ = cli::samples_in_folder(from_str(samples_));
+    }
+    if (!samples_.is_none()) {
+      options.calibration = [this](const Model& model, size_t index) {
+        attend();
+        return folder_ ? folder_(model, index) : with_gil([&] { return sample(model, index); });
+      };
+    }
+  }
+
+  /// Does `work` without the GIL, and throws what Python raised meanwhile.
+  template <class Work>
+  auto around(const Work& work) {
+    gil_.release();
+    try {
+      auto result = work();
+      gil_.acquire();
+      rethrow_raised();
+      return result;
+    } catch (...) {
+      gil_.acquire();
+      rethrow_raised();
+      throw;
+    }
+  }
+
+ private:
+  void rethrow_raised() const {
+    gil_.rethrow_interruption();
+    if (raised_) std::rethrow_exception(raised_);
+  }
+
+  void attend() {
+    if (raised_ || gil_.attend()) throw Abandoned();
+  }
+
+  template <class Call>
+  std::invoke_result_t<Call> with_gil(const Call& call) {
+    gil_.acquire();
+    try {
+      auto result = call();
+      gil_.release();
+      return result;
+    } catch (...) {
+      raised_ = std::current_exception();
+      gil_.release();
+      throw Abandoned();
+    }
+  }
+
+  void report(std::string_view stage, double fraction) {
+    attend();
+    if (progress_.is_none()) return;
+    with_gil([&] { return progress_(to_str(stage), fraction).is_none(); });
+  }
+
+  /// `samples_` gives a tuple of inputs, or None past the last.
+  std::optional<Sample> sample(const Model& model, size_t index) const {
+    nb::list names;
+    for (size_t i = 0; i < model.input_count(); ++i) names.append(to_str(model.input(i).name));
+    const nb::object inputs = samples_(index, names);
+    if (inputs.is_none()) return std::nullopt;
+    Sample read{"calibration[" + std::to_string(index) + "]", {}};
+    for (size_t i = 0; i < model.input_count(); ++i) {
+      read.inputs.push_back(to_array(inputs[i], model.input(i).type, model.input(i).name));
+    }
+    return read;
+  }
+
+  nb::object progress_;
+  nb::object samples_;
+  Samples folder_;
+  std::exception_ptr raised_;
+  Gil gil_;
+};
+
+nb::dict describe_compact(const CompactReport& report) {
+  nb::list outputs;
+  for (const OutputError& output : report.outputs) {
+    outputs.append(nb::make_tuple(to_str(output.name), output.error, output.cosine));
+  }
+  nb::list layers;
+  for (const LayerReport& layer : report.layers) {
+    layers.append(
+        nb::make_tuple(to_str(layer.node), layer.type, to_str(layer.reason), layer.error));
+  }
+  nb::dict fields;
+  fields["float_file_bytes"] = report.float_file_bytes;
+  fields["samples"] = report.samples;
+  fields["seeded"] = report.seeded;
+  fields["outputs"] = outputs;
+  fields["layers"] = layers;
+  return fields;
+}
+
+nb::dict describe_summary(const ConvertSummary& summary) {
+  nb::list notices;
+  for (const std::string& notice : summary.notices) notices.append(to_str(notice));
+  nb::dict fields;
+  fields["onnx_nodes"] = summary.onnx_nodes;
+  fields["steps"] = summary.steps;
+  fields["file_bytes"] = summary.file_bytes;
+  fields["weight_bytes"] = summary.weight_bytes;
+  fields["arena_bytes"] = summary.arena_bytes;
+  fields["live_bytes"] = summary.live_bytes;
+  fields["rewrites"] = summary.rewrites;
+  fields["compact"] = summary.compact ? nb::object(describe_compact(*summary.compact)) : nb::none();
+  fields["notices"] = nb::tuple(notices);
+  return fields;
+}
+
+nb::tuple convert_file(const std::filesystem::path& onnx,
+                       const std::optional<std::filesystem::path>& output,
+                       const nb::dict& options) {
+  return compile({[&](const std::string& path, const ConvertOptions& read) {
+                    return convert(onnx.string(), path, read);
+                  },
+                  [&](const ConvertOptions& read, ConvertSummary* summary) {
+                    return convert_to_memory(onnx.string(), read, summary);
+                  }},
+                 output, options);
+}
+
+}  // namespace
+
+nb::tuple compile(const Compiler& compiler, const std::optional<std::filesystem::path>& output,
+                  const nb::dict& options) {
+  ConvertOptions read = read_options(options);
+  Callbacks callbacks(options, read);
+  ConvertSummary summary;
+  std::vector<std::string> notices;
+  const cli::NoticeDiversion diversion(notices);
+  Model model = callbacks.around([&] {
+    if (!output) return Model(compiler.to_memory(read, &summary), 0, read.layers);
+    summary = compiler.to_file(output->string(), read);
+    return Model(output->string(), 0, read.layers);
+  });
+  summary.notices.insert(summary.notices.end(), notices.begin(), notices.end());
+  return nb::make_tuple(std::move(model), describe_summary(summary));
+}
+
+void bind_conversion(nb::module_& module) {
+  module.def("convert", convert_file, nb::arg(), nb::arg().none(), nb::arg());
+}
+
+}  // namespace nnplay::python

@@ -1,0 +1,87 @@
+"""Compiles ONNX models, and runs them on the CPU.
+
+>>> model = nnplay.convert("model.onnx", "model.nnp")
+>>> (scores,) = nnplay.Player(model).run(picture)
+
+A script for ONNX Runtime needs only `import nnplay as ort`.
+"""
+
+from . import _core
+from ._conversion import convert
+from ._errors import (
+    Cancelled,
+    ConvertError,
+    ConvertWarning,
+    DeadlineExceeded,
+    Error,
+    FileError,
+    InvalidInput,
+    InvalidModel,
+    LayerError,
+    LimitExceeded,
+    OutOfMemory,
+    Unsupported,
+)
+from ._model import Model, Port, Step
+from ._options import ConvertOptions
+from ._player import Cancellation, Player, StepProfile
+from ._session import InferenceSession, ModelMetadata, NodeArg
+from ._session_options import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+    disable_telemetry_events,
+    get_all_providers,
+    get_available_providers,
+    get_device,
+    set_default_logger_severity,
+    set_default_logger_verbosity,
+)
+from ._summary import CompactReport, ConvertSummary, LayerReport, OutputError
+from ._tools import get_include
+
+__version__: str = _core.version()
+
+__all__ = [
+    "Cancellation",
+    "Cancelled",
+    "CompactReport",
+    "ConvertError",
+    "ConvertOptions",
+    "ConvertSummary",
+    "ConvertWarning",
+    "DeadlineExceeded",
+    "Error",
+    "ExecutionMode",
+    "ExecutionOrder",
+    "FileError",
+    "GraphOptimizationLevel",
+    "InferenceSession",
+    "InvalidInput",
+    "InvalidModel",
+    "LayerError",
+    "LayerReport",
+    "LimitExceeded",
+    "Model",
+    "ModelMetadata",
+    "NodeArg",
+    "OutOfMemory",
+    "OutputError",
+    "Player",
+    "Port",
+    "RunOptions",
+    "SessionOptions",
+    "Step",
+    "StepProfile",
+    "Unsupported",
+    "convert",
+    "disable_telemetry_events",
+    "get_all_providers",
+    "get_available_providers",
+    "get_device",
+    "get_include",
+    "set_default_logger_severity",
+    "set_default_logger_verbosity",
+]

@@ -1,0 +1,5 @@
+"""`python -m nnplay` is the `nnplay` command."""
+
+from ._tools import main
+
+main()

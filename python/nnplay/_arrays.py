@@ -1,0 +1,46 @@
+"""Makes arrays of the values that the extension cannot borrow as they are."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import InvalidInput, Unsupported
+
+Array = NDArray[Any]
+
+
+def dtype_of(name: str) -> np.dtype[Any]:
+    if name != "bfloat16":
+        return np.dtype(name)
+    try:
+        import ml_dtypes
+    except ImportError:
+        raise Unsupported("NumPy has no bfloat16 of its own; pip install ml_dtypes") from None
+    return np.dtype(ml_dtypes.bfloat16)
+
+
+def to_ndarray(value: Any, type_name: str, name: str) -> Array:
+    """An array in the machine's byte order. Lists and scalars get the type, if one is named."""
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InvalidInput(f'"{name}": cannot make an array of it: {error}') from error
+    if array.dtype.kind in "OSU":
+        raise InvalidInput(
+            f'"{name}": expected an array or numbers, got {type(value).__name__} of {array.dtype}'
+        )
+    if type_name and isinstance(value, list | tuple | range | int | float | np.generic):
+        return _cast(array, dtype_of(type_name), name)
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _cast(array: Array, dtype: np.dtype[Any], name: str) -> Array:
+    """Numbers are rounded to a float type, and must fit any other exactly."""
+    if array.dtype.kind == "c":
+        raise InvalidInput(f'"{name}": expected {dtype}, got complex numbers')
+    with np.errstate(invalid="ignore"):
+        cast = array.astype(dtype)
+    if dtype.kind in "iub" and (wrong := array[cast != array]).size:
+        raise InvalidInput(f'"{name}": expected {dtype}, which cannot hold {wrong[0]}')
+    return cast

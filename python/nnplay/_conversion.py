@@ -1,0 +1,76 @@
+"""Compiles ONNX into a Model."""
+
+import os
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol, Unpack
+
+from . import _core
+from ._errors import ConvertError, ConvertWarning
+from ._model import Bytes, FilePath, Model
+from ._options import ConvertOptions, normalise
+from ._summary import read_summary
+
+
+class Serializable(Protocol):
+    """An onnx.ModelProto."""
+
+    def SerializeToString(self) -> bytes: ...
+
+
+OnnxSource = FilePath | Bytes | Serializable
+Compiler = Callable[[str | None, dict[str, Any]], tuple[_core.Model, dict[str, Any]]]
+"""A function of the extension that ends in `compile` of core/conversion.h."""
+
+
+def convert(
+    model: OnnxSource, output: FilePath | None = None, **options: Unpack[ConvertOptions]
+) -> Model:
+    """Compiles an ONNX model, given as a path, as bytes or as an onnx.ModelProto.
+
+    With `output`, the .nnp file is written there, whole or not at all. The options are those of
+    `nnplay convert`. Notices become ConvertWarning, and the rest is in the result's `summary`.
+    """
+    with onnx_file(model) as path:
+        if output is not None and os.path.exists(output) and os.path.samefile(path, output):
+            raise ValueError(f"{os.fspath(output)!r} is the ONNX model itself; choose another name")
+        return compile_model(partial(_core.convert, path), output, options)
+
+
+def compile_model(compiler: Compiler, output: FilePath | None, options: ConvertOptions) -> Model:
+    normal = normalise(options)
+    core, fields = compiler(None if output is None else os.fspath(output), normal)
+    summary = read_summary(fields)
+    for notice in summary.notices:
+        warn(notice, ConvertWarning)
+    return Model._converted(core, normal["plugins"], summary)
+
+
+@contextmanager
+def onnx_file(model: OnnxSource) -> Iterator[str]:
+    """The model's path. The converter maps its input, so bytes get a file for the while."""
+    if isinstance(model, str | os.PathLike):
+        yield os.fspath(model)
+        return
+    if not isinstance(model, Bytes) and not hasattr(model, "SerializeToString"):
+        raise TypeError(f"expected a path, bytes or an ONNX model, got {type(model).__name__}")
+    with tempfile.TemporaryDirectory(prefix="nnplay-") as folder:
+        path = Path(folder, "<bytes>")
+        path.write_bytes(model if isinstance(model, Bytes) else model.SerializeToString())
+        try:
+            yield str(path)
+        except ConvertError as error:
+            raise ConvertError(str(error).replace(folder + os.sep, "")) from None
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Points at the nearest line of the caller's own code."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)

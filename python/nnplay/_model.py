@@ -1,0 +1,176 @@
+"""A loaded .nnp file."""
+
+import os
+import secrets
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from . import _core
+from ._arrays import dtype_of
+from ._summary import ConvertSummary
+
+FilePath = str | os.PathLike[str]
+Bytes = bytes | bytearray | memoryview
+
+# In the order of nnp_pixels and nnp_fit.
+PIXELS = (None, "rgb", "bgr", "rgba", "bgra", "gray")
+FITS = (None, "stretch", "crop", "letterbox")
+UNBOUNDED = 2**63 - 1
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input, output or state."""
+
+    name: str
+    type: str
+    """NumPy's name for it, as in "float32"."""
+    shape: tuple[int | str | None, ...]
+    """A dynamic axis has its name, or None."""
+    min_shape: tuple[int, ...]
+    max_shape: tuple[int | None, ...]
+    pixels: str | None
+    """Set if it takes pictures, as uint8 [batch, height, width, channels]."""
+    fit: str | None
+    fitted_size: tuple[int, int] | None
+    """The height and width that `fit` brings a picture to."""
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return dtype_of(self.type)
+
+
+def _read_port(fields: dict[str, Any]) -> Port:
+    axes = zip(fields["shape"], fields["axis_names"], strict=True)
+    return Port(
+        name=fields["name"],
+        type=fields["type"],
+        shape=tuple(size if size >= 0 else name or None for size, name in axes),
+        min_shape=tuple(fields["min_shape"]),
+        max_shape=tuple(None if size == UNBOUNDED else size for size in fields["max_shape"]),
+        pixels=PIXELS[fields["pixels"]],
+        fit=FITS[fields["fit"]],
+        fitted_size=fields["fitted_size"] if fields["fit"] else None,
+    )
+
+
+class Step(NamedTuple):
+    """One step of a model's program."""
+
+    kind: str
+    backend: str
+    nodes: tuple[str, ...]
+    """The ONNX nodes that it came from; none in a stripped file."""
+
+
+def absolute_paths(paths: FilePath | Iterable[FilePath]) -> list[str]:
+    """They stay right in a process that has another working directory."""
+    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return [os.path.abspath(path) for path in listed]
+
+
+class Model:
+    """A .nnp file, by its path or its bytes. It never changes, and threads may share it.
+
+    A file is mapped unless `copy` is set. `verify` checks the weights' checksum, which reads them
+    all. `plugins` are the libraries that hold the user's layers. A file with more than `max_steps`
+    steps or `max_registers` registers is refused; 0 means the player's default.
+    A pickle holds the file's contents and the plug-ins' paths.
+    """
+
+    summary: ConvertSummary | None = None
+    """Set if it comes straight from a conversion."""
+
+    def __init__(
+        self,
+        source: FilePath | Bytes,
+        *,
+        copy: bool = False,
+        verify: bool = False,
+        plugins: FilePath | Iterable[FilePath] = (),
+        max_steps: int = 0,
+        max_registers: int = 0,
+    ) -> None:
+        self._settings: dict[str, Any] = {
+            "plugins": absolute_paths(plugins),
+            "max_steps": max_steps,
+            "max_registers": max_registers,
+        }
+        settings = {**self._settings, "copy": copy, "verify": verify}
+        if isinstance(source, Bytes):
+            self._core = _core.load_bytes(bytes(source), settings)
+        else:
+            self._core = _core.load_file(os.fspath(source), settings)
+
+    @classmethod
+    def _converted(cls, core: _core.Model, plugins: list[str], summary: ConvertSummary) -> Self:
+        model = cls.__new__(cls)
+        model._core = core
+        model._settings = {"plugins": plugins}
+        model.summary = summary
+        return model
+
+    @cached_property
+    def inputs(self) -> tuple[Port, ...]:
+        return tuple(map(_read_port, self._core.inputs()))
+
+    @cached_property
+    def outputs(self) -> tuple[Port, ...]:
+        return tuple(map(_read_port, self._core.outputs()))
+
+    @cached_property
+    def states(self) -> tuple[Port, ...]:
+        return tuple(map(_read_port, self._core.states()))
+
+    @cached_property
+    def steps(self) -> tuple[Step, ...]:
+        return tuple(map(Step._make, self._core.steps()))
+
+    @cached_property
+    def metadata(self) -> Mapping[str, str]:
+        """Of a value that is not text, `value.encode(errors="surrogateescape")` is the bytes."""
+        return MappingProxyType(self._core.metadata())
+
+    @property
+    def producer(self) -> str:
+        return self._core.producer()
+
+    @property
+    def format_version(self) -> int:
+        return self._core.format_version()
+
+    @property
+    def weight_bytes(self) -> int:
+        return self._core.weight_bytes()
+
+    def to_bytes(self) -> bytes:
+        return self._core.file()
+
+    def save(self, path: FilePath) -> None:
+        """Writes the file whole or not at all. Whoever has the old one mapped is not disturbed."""
+        target = Path(path).resolve()
+        draft = target.with_name(f".nnplay-{secrets.token_hex(8)}")
+        try:
+            draft.write_bytes(self.to_bytes())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def __getstate__(self) -> tuple[bytes, dict[str, Any], ConvertSummary | None]:
+        return self.to_bytes(), self._settings, self.summary
+
+    def __setstate__(self, state: tuple[bytes, dict[str, Any], ConvertSummary | None]) -> None:
+        file, settings, self.summary = state
+        Model.__init__(self, file, **settings)
+
+    def __repr__(self) -> str:
+        def listed(ports: tuple[Port, ...]) -> str:
+            return ", ".join(f"{port.name}: {port.type}{list(port.shape)}" for port in ports)
+
+        return f"<nnplay.Model ({listed(self.inputs)}) -> ({listed(self.outputs)})>"

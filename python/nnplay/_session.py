@@ -1,0 +1,192 @@
+"""ONNX Runtime's InferenceSession, on nnplay's players."""
+
+import copy
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Unpack
+
+from . import _core, _forking
+from ._arrays import Array
+from ._conversion import OnnxSource, convert, warn
+from ._model import Bytes, Model, Port
+from ._options import ConvertOptions
+from ._player import Player, count_threads
+from ._session_options import CPU_PROVIDER, GraphOptimizationLevel, RunOptions, SessionOptions
+
+Providers = Sequence[str | tuple[str, Mapping[str, Any]]]
+
+# The start of a .nnp file's magic number, which no ONNX file has.
+_NNP_START = b"\x89NNP"
+_ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    name: str
+    type: str
+    """As in "tensor(float)"."""
+    shape: list[int | str | None]
+    """A dynamic axis has its name, or None."""
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    """A .nnp file keeps only ONNX's keys and values, and names nnplay as its producer."""
+
+    custom_metadata_map: dict[str, str] = field(default_factory=dict)
+    producer_name: str = ""
+    graph_name: str = ""
+    domain: str = ""
+    description: str = ""
+    graph_description: str = ""
+    version: int = 0
+
+
+class InferenceSession:
+    """Runs an ONNX model or a .nnp file, given as a path, as bytes or as a Model.
+
+    Calls from several threads run in parallel, each in memory of its own; but those on a model
+    with states take turns. Further keywords are the options of `convert`, of which a .nnp file
+    takes only `plugins`. A pickle holds the compiled model.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: OnnxSource | Model,
+        sess_options: SessionOptions | None = None,
+        providers: Providers | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        disabled_optimizers: object = None,
+        enable_fallback: object = None,
+        **options: Unpack[ConvertOptions],
+    ) -> None:
+        settings = copy.deepcopy(sess_options or SessionOptions())
+        self.set_providers(providers, provider_options)
+        if settings.enable_profiling:
+            warn("enable_profiling writes no trace; time the steps with nnplay.Player.profile")
+        model = _open(path_or_bytes, settings, options)
+        threads = settings.intra_op_num_threads
+        self.__setstate__(
+            (model, settings, Player(model, threads=threads) if model.states else None)
+        )
+
+    @property
+    def model(self) -> Model:
+        return self._model
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: RunOptions | None = None,
+    ) -> list[Array]:
+        """Returns the outputs that are named, or all, as arrays that are the caller's to keep."""
+        cancel = run_options._cancellation if run_options else None
+        if self._stateful:
+            return self._stateful.run(input_feed, outputs=output_names, cancel=cancel)
+        # Taking from a list and adding to it are atomic, so there is no lock for a fork to strand.
+        idle = self._idle
+        try:
+            player = idle.pop()
+        except IndexError:
+            player = self._new_player()
+        try:
+            return player.run(input_feed, output_names, 0, cancel and cancel._core, 0, False)
+        finally:
+            idle.append(player)
+
+    def get_inputs(self) -> list[NodeArg]:
+        return [_node_arg(port) for port in self._model.inputs]
+
+    def get_outputs(self) -> list[NodeArg]:
+        return [_node_arg(port) for port in self._model.outputs]
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """There are none: the converter has folded them."""
+        return []
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return ModelMetadata(dict(self._model.metadata), self._model.producer)
+
+    def get_session_options(self) -> SessionOptions:
+        return self._settings
+
+    def get_providers(self) -> list[str]:
+        return [CPU_PROVIDER]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {CPU_PROVIDER: {}}
+
+    def set_providers(
+        self,
+        providers: Providers | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+    ) -> None:
+        """Warns of each provider other than the CPU's, which is always the one in use."""
+        for provider in [providers] if isinstance(providers, str) else providers or ():
+            name = provider if isinstance(provider, str) else provider[0]
+            if name != CPU_PROVIDER:
+                warn(f"{name} is not available; nnplay runs on the CPU")
+
+    def disable_fallback(self) -> None:
+        """Has no effect: there is one provider."""
+
+    def enable_fallback(self) -> None:
+        """Has no effect: there is one provider."""
+
+    def reset_states(self) -> None:
+        if self._stateful:
+            self._stateful.reset_states()
+
+    def _new_player(self) -> _core.Player:
+        # A run that finds the pool taken goes ahead on its own thread.
+        if self._pool is None and self._threads > 1:
+            self._pool = _core.Pool(self._threads)
+        return _core.Player(self._model._core, self._pool, None, 0)
+
+    def _after_fork(self) -> None:
+        self._pool = None
+        self._idle = []
+
+    def __getstate__(self) -> tuple[Model, SessionOptions, Player | None]:
+        return self._model, self._settings, self._stateful
+
+    def __setstate__(self, state: tuple[Model, SessionOptions, Player | None]) -> None:
+        self._model, self._settings, self._stateful = state
+        self._threads = count_threads(self._settings.intra_op_num_threads)
+        self._pool: _core.Pool | None = None
+        self._idle: list[_core.Player] = [] if self._stateful else [self._new_player()]
+        _forking.watch(self)
+
+
+def _node_arg(port: Port) -> NodeArg:
+    element = _ONNX_TYPE_NAMES.get(port.type, port.type)
+    return NodeArg(port.name, f"tensor({element})", list(port.shape))
+
+
+def _is_compiled(source: OnnxSource) -> bool:
+    """Goes by the contents, since `optimized_model_filepath` may have any name."""
+    if isinstance(source, Bytes):
+        return bytes(source[: len(_NNP_START)]) == _NNP_START
+    if not isinstance(source, str | os.PathLike):
+        return False
+    if not os.path.isfile(source):
+        os.stat(source)  # Raises if there is none. A pipe must be left unread.
+        return False
+    with open(source, "rb") as file:
+        return file.read(len(_NNP_START)) == _NNP_START
+
+
+def _open(source: Any, settings: SessionOptions, options: ConvertOptions) -> Model:
+    if isinstance(source, Model) or _is_compiled(source):
+        if extra := options.keys() - {"plugins"}:
+            raise ValueError(f"{min(extra)}: the model is compiled already; convert it again")
+        if isinstance(source, Model):
+            return source
+        return Model(source, plugins=options.get("plugins") or ())
+    if settings.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL:
+        options.setdefault("optimize", "none")
+    options["dims"] = {**settings._dims, **(options.get("dims") or {})}
+    return convert(source, settings.optimized_model_filepath or None, **options)
