@@ -28,6 +28,7 @@ nnplay_compile_by_folder(nnplay_python)
 target_compile_options(nanobind-static PRIVATE -w)
 target_include_directories(nnplay_python SYSTEM PRIVATE ${numpy_include})
 target_link_libraries(nnplay_python PRIVATE nnplay_commands)
+add_dependencies(nnplay_python nnplay_cli nnplay_bench)
 # Other packages in the process have their own copies of fmt and the like.
 target_link_options(nnplay_python PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)
 
@@ -35,7 +36,24 @@ set(stage ${CMAKE_CURRENT_BINARY_DIR}/nnplay)
 set_target_properties(nnplay_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${stage})
 file(MAKE_DIRECTORY ${stage})
 file(GLOB package_files CONFIGURE_DEPENDS nnplay/*.py nnplay/*.pyi nnplay/py.typed)
-foreach(file ${package_files} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+foreach(file ${package_files} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${PROJECT_SOURCE_DIR}/include)
   cmake_path(GET file FILENAME name)
   file(CREATE_LINK ${file} ${stage}/${name} SYMBOLIC)
 endforeach()
+
+# ---- What a wheel holds beside the Python files: the component "wheel" ----
+
+set(libraries nnplay/${CMAKE_INSTALL_LIBDIR})
+set(wheel COMPONENT wheel EXCLUDE_FROM_ALL)
+set_target_properties(nnplay_python PROPERTIES INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
+if(SKBUILD)
+  # A wheel has no links, so a second name for the library would be a second copy.
+  set_target_properties(nnplay PROPERTIES VERSION ${PROJECT_VERSION_MAJOR})
+endif()
+install(TARGETS nnplay_python LIBRARY DESTINATION nnplay ${wheel})
+install(TARGETS nnplay LIBRARY DESTINATION ${libraries} ${wheel} NAMELINK_SKIP)
+install(TARGETS nnplay_cli nnplay_bench RUNTIME DESTINATION nnplay/${CMAKE_INSTALL_BINDIR} ${wheel})
+install(FILES ../include/nnplay/nnplay.h ../include/nnplay/layer.h
+        DESTINATION nnplay/include/nnplay ${wheel})
+install(CODE "include([[${CMAKE_CURRENT_SOURCE_DIR}/Bundle.cmake]])
+              nnplay_bundle([[$<TARGET_FILE:nnplay_cli>]] [[${libraries}]])" ${wheel})

@@ -1,10 +1,18 @@
 """What every Python test starts from."""
 
+import os
+import sys
 from collections import Counter
 
 import pytest
 
 import harness
+from nnplay_ctypes import build_folder
+
+# `import nnplay` gives the package that the build has staged, here and in the tests' children.
+_STAGE = str(build_folder() / "python")
+sys.path.insert(0, _STAGE)
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [_STAGE, os.environ.get("PYTHONPATH")]))
 
 
 @pytest.fixture(autouse=True)

@@ -134,19 +134,28 @@ nb::dict describe_summary(const ConvertSummary& summary) {
   return fields;
 }
 
-nb::tuple convert_file(const std::filesystem::path& onnx,
-                       const std::optional<std::filesystem::path>& output,
-                       const nb::dict& options) {
+nb::tuple convert_source(nb::handle path_or_bytes,
+                         const std::optional<std::filesystem::path>& output,
+                         const nb::dict& options) {
+  const OnnxSource onnx = onnx_source(path_or_bytes);
   return compile({[&](const std::string& path, const ConvertOptions& read) {
-                    return convert(onnx.string(), path, read);
+                    return convert(onnx, path, read);
                   },
                   [&](const ConvertOptions& read, ConvertSummary* summary) {
-                    return convert_to_memory(onnx.string(), read, summary);
+                    return convert_to_memory(onnx, read, summary);
                   }},
                  output, options);
 }
 
 }  // namespace
+
+OnnxSource onnx_source(nb::handle path_or_bytes) {
+  if (!nb::isinstance<nb::bytes>(path_or_bytes)) {
+    return nb::cast<std::filesystem::path>(path_or_bytes).string();
+  }
+  const auto bytes = nb::borrow<nb::bytes>(path_or_bytes);
+  return std::span(static_cast<const std::byte*>(bytes.data()), bytes.size());
+}
 
 nb::tuple compile(const Compiler& compiler, const std::optional<std::filesystem::path>& output,
                   const nb::dict& options) {
@@ -165,7 +174,7 @@ nb::tuple compile(const Compiler& compiler, const std::optional<std::filesystem:
 }
 
 void bind_conversion(nb::module_& module) {
-  module.def("convert", convert_file, nb::arg(), nb::arg().none(), nb::arg());
+  module.def("convert", convert_source, nb::arg(), nb::arg().none(), nb::arg());
 }
 
 }  // namespace nnplay::python

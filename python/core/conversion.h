@@ -8,6 +8,9 @@
 
 namespace nnplay::python {
 
+/// From what nnplay._conversion.path_or_bytes returns. Bytes are borrowed.
+OnnxSource onnx_source(nb::handle path_or_bytes);
+
 /// The two ways in which some source becomes a file. Both are called without the GIL.
 struct Compiler {
   std::function<ConvertSummary(const std::string& path, const ConvertOptions&)> to_file;

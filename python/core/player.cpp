@@ -2,6 +2,7 @@
 // it has one caller at a time.
 #include <atomic>
 #include <memory>
+#include <tuple>
 
 #include "python/core/arrays.h"
 #include "python/core/bindings.h"
@@ -34,8 +35,7 @@ class ArrayPlayer {
 
   ~ArrayPlayer() {
     // Only in a forked child, whose parent was running it. Its memory may be half changed.
-    if (busy_) [[maybe_unused]]
-      const Player* abandoned = player_.release();
+    if (busy_) std::ignore = player_.release();
   }
 
   nb::list run(nb::handle inputs, nb::handle output_names, uint64_t timeout_us,

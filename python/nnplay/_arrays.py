@@ -31,16 +31,16 @@ def to_ndarray(value: Any, type_name: str, name: str) -> Array:
             f'"{name}": expected an array or numbers, got {type(value).__name__} of {array.dtype}'
         )
     if type_name and isinstance(value, list | tuple | range | int | float | np.generic):
-        return _cast(array, dtype_of(type_name), name)
+        return cast(array, dtype_of(type_name), name)
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
-def _cast(array: Array, dtype: np.dtype[Any], name: str) -> Array:
+def cast(array: Array, dtype: np.dtype[Any], name: str) -> Array:
     """Numbers are rounded to a float type, and must fit any other exactly."""
     if array.dtype.kind == "c":
         raise InvalidInput(f'"{name}": expected {dtype}, got complex numbers')
     with np.errstate(invalid="ignore"):
-        cast = array.astype(dtype)
-    if dtype.kind in "iub" and (wrong := array[cast != array]).size:
+        result = array.astype(dtype)
+    if dtype.kind in "iub" and (wrong := array[result != array]).size:
         raise InvalidInput(f'"{name}": expected {dtype}, which cannot hold {wrong[0]}')
-    return cast
+    return result

@@ -2,16 +2,13 @@
 
 import os
 import sys
-import tempfile
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any, Protocol, Unpack
 
 from . import _core
-from ._errors import ConvertError, ConvertWarning
+from ._errors import ConvertWarning
 from ._model import Bytes, FilePath, Model
 from ._options import ConvertOptions, normalise
 from ._summary import read_summary
@@ -36,10 +33,10 @@ def convert(
     With `output`, the .nnp file is written there, whole or not at all. The options are those of
     `nnplay convert`. Notices become ConvertWarning, and the rest is in the result's `summary`.
     """
-    with onnx_file(model) as path:
-        if output is not None and os.path.exists(output) and os.path.samefile(path, output):
-            raise ValueError(f"{os.fspath(output)!r} is the ONNX model itself; choose another name")
-        return compile_model(partial(_core.convert, path), output, options)
+    source = path_or_bytes(model)
+    if output is not None and isinstance(source, str) and _is_same_file(source, output):
+        raise ValueError(f"{os.fspath(output)!r} is the ONNX model itself; choose another name")
+    return compile_model(partial(_core.convert, source), output, options)
 
 
 def compile_model(compiler: Compiler, output: FilePath | None, options: ConvertOptions) -> Model:
@@ -51,21 +48,19 @@ def compile_model(compiler: Compiler, output: FilePath | None, options: ConvertO
     return Model._converted(core, normal["plugins"], summary)
 
 
-@contextmanager
-def onnx_file(model: OnnxSource) -> Iterator[str]:
-    """The model's path. The converter maps its input, so bytes get a file for the while."""
+def path_or_bytes(model: OnnxSource) -> str | bytes:
+    """The two forms in which the extension takes an ONNX model."""
     if isinstance(model, str | os.PathLike):
-        yield os.fspath(model)
-        return
-    if not isinstance(model, Bytes) and not hasattr(model, "SerializeToString"):
-        raise TypeError(f"expected a path, bytes or an ONNX model, got {type(model).__name__}")
-    with tempfile.TemporaryDirectory(prefix="nnplay-") as folder:
-        path = Path(folder, "<bytes>")
-        path.write_bytes(model if isinstance(model, Bytes) else model.SerializeToString())
-        try:
-            yield str(path)
-        except ConvertError as error:
-            raise ConvertError(str(error).replace(folder + os.sep, "")) from None
+        return os.fspath(model)
+    if isinstance(model, Bytes):
+        return bytes(model)
+    if hasattr(model, "SerializeToString"):
+        return model.SerializeToString()
+    raise TypeError(f"expected a path, bytes or an ONNX model, got {type(model).__name__}")
+
+
+def _is_same_file(first: FilePath, second: FilePath) -> bool:
+    return os.path.exists(first) and os.path.exists(second) and os.path.samefile(first, second)
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

@@ -192,8 +192,10 @@ def _metadata(what: str, value: Any) -> str:
 
 def _samples(source: Any) -> str | Callable[[int, list[str]], tuple[Any, ...] | None] | None:
     """A folder, or what gives a sample's inputs by its number and their names."""
-    if source is None or isinstance(source, str | os.PathLike):
-        return source and os.fspath(source)
+    if source is None:
+        return None
+    if isinstance(source, str | os.PathLike):
+        return os.fspath(source)
     # The converter goes through them several times.
     samples = source if isinstance(source, Sequence) else list(source)
     if len(samples) == 0:

@@ -3,7 +3,7 @@
 import math
 import operator
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -116,10 +116,9 @@ class Player:
         """
         feeds = self._feeds(inputs)
         timeout_us = 0 if timeout is None else _microseconds(timeout)
+        flag = cancel._core if cancel else None
         with self._lock:
-            return self._intact().run(
-                feeds, outputs, timeout_us, cancel and cancel._core, max_loop_trips, profile
-            )
+            return self._intact().run(feeds, outputs, timeout_us, flag, max_loop_trips, profile)
 
     def prepare(self, *inputs: Any) -> list[tuple[int, ...] | None]:
         """Does beforehand what the first run on such inputs would: binds, allocates, touches pages.

@@ -11,7 +11,7 @@ def in_order(
 ) -> tuple[Any, ...]:
     """One value for each name, from values that are given by name or in that order."""
     if isinstance(values, Mapping):
-        if values.keys() != set(names):
+        if set(values) != set(names):
             raise InvalidInput(f"{what}: expected values for {list(names)}, got {list(values)}")
         return tuple(values[name] for name in names)
     ordered = tuple(values)

@@ -51,6 +51,9 @@ class InferenceSession:
     takes only `plugins`. A pickle holds the compiled model.
     """
 
+    _pool: _core.Pool | None
+    _idle: list[_core.Player]
+
     def __init__(
         self,
         path_or_bytes: OnnxSource | Model,
@@ -93,7 +96,9 @@ class InferenceSession:
         except IndexError:
             player = self._new_player()
         try:
-            return player.run(input_feed, output_names, 0, cancel and cancel._core, 0, False)
+            return player.run(
+                input_feed, output_names, 0, cancel._core if cancel else None, 0, False
+            )
         finally:
             idle.append(player)
 
@@ -156,8 +161,8 @@ class InferenceSession:
     def __setstate__(self, state: tuple[Model, SessionOptions, Player | None]) -> None:
         self._model, self._settings, self._stateful = state
         self._threads = count_threads(self._settings.intra_op_num_threads)
-        self._pool: _core.Pool | None = None
-        self._idle: list[_core.Player] = [] if self._stateful else [self._new_player()]
+        self._pool = None
+        self._idle = [] if self._stateful else [self._new_player()]
         _forking.watch(self)
 
 

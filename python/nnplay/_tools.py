@@ -6,7 +6,10 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-_PACKAGE = Path(__file__).parent
+from . import _core
+
+# An editable install keeps the Python files apart from those that are built.
+_PACKAGE = Path(_core.__file__).parent
 
 
 def get_include() -> str:
