@@ -1,4 +1,6 @@
 cmake_minimum_required(VERSION 3.22)
+# A project that adds this one may be in C alone.
+set(NNPLAY_PARENT_HAS_CXX ${CMAKE_CXX_COMPILER_LOADED})
 project(nnplay VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "Runs trained neural networks on CPUs")
 
@@ -6,6 +8,7 @@ option(NNPLAY_BUILD_CONVERTER "Build the converter library" ${PROJECT_IS_TOP_LEV
 option(NNPLAY_BUILD_TOOLS "Build nnplay, nnplay-bench and the examples" ${NNPLAY_BUILD_CONVERTER})
 option(NNPLAY_BUILD_TESTS "Build the tests and kernel benchmarks" ${NNPLAY_BUILD_TOOLS})
 option(NNPLAY_BUILD_PYTHON "Build the Python package, which needs nanobind and NumPy" OFF)
+option(NNPLAY_INSTALL "Add the rules that install and package nnplay" ${PROJECT_IS_TOP_LEVEL})
 option(NNPLAY_UNITY "Compile a folder at a time: quicker from cold, slower after an edit" ON)
 option(NNPLAY_WERROR "Treat compiler warnings as errors" OFF)
 
@@ -42,4 +45,9 @@ if(NNPLAY_BUILD_TESTS)
   add_subdirectory(bench)
 endif()
 
-include(cmake/Install.cmake)
+if(NNPLAY_INSTALL)
+  include(cmake/Install.cmake)
+  if(PROJECT_IS_TOP_LEVEL)
+    include(cmake/Package.cmake)
+  endif()
+endif()

@@ -12,6 +12,9 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
 # Kernels ask for -O3 themselves. Elsewhere it only makes the library larger and the build longer.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+# A project that adds this one often names no build type, and does not mean "slow" by that.
+add_compile_options($<$<CONFIG:>:-O2>)
+add_compile_definitions($<$<CONFIG:>:NDEBUG>)
 
 find_program(NNPLAY_CCACHE ccache)
 if(PROJECT_IS_TOP_LEVEL AND NNPLAY_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)

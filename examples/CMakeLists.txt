@@ -11,9 +11,7 @@ add_executable(example-c play.c)
 target_link_libraries(example-c PRIVATE nnplay::nnplay)
 
 add_executable(example-cpp play.cpp)
-target_compile_features(example-cpp PRIVATE cxx_std_20)
 target_link_libraries(example-cpp PRIVATE nnplay::nnplay)
 
 add_executable(example-vad vad.cpp)
-target_compile_features(example-vad PRIVATE cxx_std_20)
 target_link_libraries(example-vad PRIVATE nnplay::nnplay)

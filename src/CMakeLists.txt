@@ -18,6 +18,9 @@ foreach(library nnplay nnplay_static)
   target_link_libraries(${library} PRIVATE $<BUILD_INTERFACE:nnplay_kernels> Threads::Threads)
   target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                              $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  if(NNPLAY_PARENT_HAS_CXX)
+    target_compile_features(${library} INTERFACE $<BUILD_INTERFACE:cxx_std_20>)
+  endif()
 endforeach()
 
 target_compile_definitions(nnplay PRIVATE NNP_SHARED)
