@@ -85,6 +85,15 @@ class _Step(c.Structure):
     ]
 
 
+class _LoadOptions(c.Structure):
+    _fields_ = [
+        ("struct_size", c.c_uint32),
+        ("flags", c.c_uint32),
+        ("layers", c.POINTER(c.c_void_p)),
+        ("layer_count", c.c_uint32),
+    ]
+
+
 class _PlayerOptions(c.Structure):
     _fields_ = [
         ("struct_size", c.c_uint32),
@@ -136,6 +145,7 @@ def library() -> c.CDLL:
         "error_code": [c.c_int32, pointer],
         "error_message": [text, pointer],
         "error_free": [None, pointer],
+        "plugin_open": [pointer, text, pointer, pointer],
         "model_load": [pointer, text, pointer, pointer],
         "model_free": [None, pointer],
         "model_input_count": [u32, pointer],
@@ -198,11 +208,20 @@ def _tensor_of(array: Array) -> _Tensor:
     )
 
 
+def _layers_of(plugin: Path | str) -> list[int]:
+    layers, count = c.POINTER(c.c_void_p)(), c.c_uint32()
+    _check(library().nnp_plugin_open(os.fsencode(plugin), c.byref(layers), c.byref(count)))
+    return layers[: count.value]
+
+
 class Model:
-    def __init__(self, path: Path | str) -> None:
+    def __init__(self, path: Path | str, *plugins: Path | str) -> None:
         self.path = Path(path)
         self.handle = c.c_void_p()
-        _check(library().nnp_model_load(os.fsencode(path), None, c.byref(self.handle)))
+        layers = [layer for plugin in plugins for layer in _layers_of(plugin)]
+        pointers = (c.c_void_p * len(layers))(*layers)
+        options = _LoadOptions(c.sizeof(_LoadOptions), 0, pointers, len(layers))
+        _check(library().nnp_model_load(os.fsencode(path), c.byref(options), c.byref(self.handle)))
         weakref.finalize(self, library().nnp_model_free, self.handle)
 
     @functools.cached_property

@@ -3,7 +3,7 @@ find_path(NNPLAY_PROTOZERO_INCLUDE protozero/pbf_reader.hpp REQUIRED)
 
 nnplay_sources(sources .)
 add_library(nnplay_converter STATIC ${sources})
-nnplay_compile_by_folder(nnplay_converter codegen/library.cpp)
+nnplay_compile_by_folder(nnplay_converter codegen/library.cpp codegen/external_step.cpp)
 target_include_directories(nnplay_converter SYSTEM PRIVATE ${NNPLAY_PROTOZERO_INCLUDE})
 target_link_libraries(nnplay_converter
                       PUBLIC nnplay
@@ -27,4 +27,19 @@ add_custom_command(
   COMMENT "Embedding the portable kernels"
   VERBATIM)
 set_source_files_properties(codegen/library.cpp PROPERTIES OBJECT_DEPENDS ${embedded}
+                            INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR})
+
+# And of the headers that a user's layer includes.
+set(layer_headers nnplay/layer.h nnplay/nnplay.h)
+list(TRANSFORM layer_headers PREPEND ${PROJECT_SOURCE_DIR}/include/ OUTPUT_VARIABLE header_paths)
+set(embedded ${CMAKE_CURRENT_BINARY_DIR}/codegen/layer_headers.inc)
+add_custom_command(
+  OUTPUT ${embedded}
+  COMMAND ${CMAKE_COMMAND} "-DFILES=${layer_headers}" -DOUTPUT=${embedded}
+          -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+  DEPENDS ${header_paths} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/include
+  COMMENT "Embedding the layers' headers"
+  VERBATIM)
+set_source_files_properties(codegen/external_step.cpp PROPERTIES OBJECT_DEPENDS ${embedded}
                             INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR})

@@ -5,6 +5,7 @@
 
 #include "converter/boundary.h"
 #include "converter/ops/expansion.h"
+#include "converter/ops/external.h"
 #include "converter/state/pairs.h"
 #include "converter/state/stream.h"
 
@@ -82,6 +83,7 @@ OnnxModel read_model(const OnnxSource& onnx, const ConvertOptions& options) {
   }
   OnnxModel model = read_onnx(onnx, outputs);
   check_names(model, options);
+  add_user_operators(model, options);
   check_operators(model);
   return model;
 }

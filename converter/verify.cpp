@@ -116,7 +116,7 @@ class Verifier {
   }
 
   Model converted(const ConvertOptions& options, const AfterPasses& after_passes = {}) const {
-    return Model(convert_to_memory(onnx_, options, nullptr, after_passes));
+    return Model(convert_to_memory(onnx_, options, nullptr, after_passes), 0, options.layers);
   }
 
   Model unoptimised(const AfterPasses& after_passes) const {

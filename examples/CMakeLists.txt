@@ -15,3 +15,8 @@ target_link_libraries(example-cpp PRIVATE nnplay::nnplay)
 
 add_executable(example-vad vad.cpp)
 target_link_libraries(example-vad PRIVATE nnplay::nnplay)
+
+# A plug-in needs nnplay's headers, and none of its libraries.
+add_library(example-maxout MODULE layers/maxout.c)
+target_include_directories(example-maxout
+                           PRIVATE $<TARGET_PROPERTY:nnplay::nnplay,INTERFACE_INCLUDE_DIRECTORIES>)

@@ -112,20 +112,25 @@ Options read_options(const Options* given) {
   return options;
 }
 
-uint32_t load_flags(const nnp_load_options* options) {
-  const uint32_t flags = read_options(options).flags;
-  if ((flags & ~(NNP_LOAD_COPY | NNP_LOAD_BORROW | NNP_LOAD_VERIFY_WEIGHTS)) != 0) {
+nnp_load_options load_options(const nnp_load_options* given) {
+  const nnp_load_options options = read_options(given);
+  const uint32_t flags = options.flags;
+  if ((flags & ~(NNP_LOAD_COPY | NNP_LOAD_BORROW | NNP_LOAD_VERIFY_WEIGHTS |
+                 NNP_LOAD_WITHOUT_LAYERS)) != 0) {
     fail(NNP_INVALID_ARGUMENT, "the load flags {} include an unknown one", {flags});
   }
   if ((flags & NNP_LOAD_COPY) != 0 && (flags & NNP_LOAD_BORROW) != 0) {
     fail(NNP_INVALID_ARGUMENT, "give NNP_LOAD_COPY or NNP_LOAD_BORROW, not both");
   }
-  return flags;
+  if (options.layer_count > 0) not_null(options.layers, "layers");
+  const std::string objection = nnplay::objection_to_layers({options.layers, options.layer_count});
+  if (!objection.empty()) throw Error(NNP_INVALID_ARGUMENT, objection);
+  return options;
 }
 
-nnp_model* make_model(FileBytes file, std::string_view name, uint32_t flags) {
-  const bool verify_weights = (flags & NNP_LOAD_VERIFY_WEIGHTS) != 0;
-  return new nnp_model{std::make_shared<Model>(std::move(file), name, verify_weights)};
+nnp_model* make_model(FileBytes file, std::string_view name, const nnp_load_options& options) {
+  const nnplay::Layers layers(options.layers, options.layer_count);
+  return new nnp_model{std::make_shared<Model>(std::move(file), name, options.flags, layers)};
 }
 
 /// Null for one thread.
@@ -179,7 +184,7 @@ nnp_error* nnp_plugin_open(const char* path, const nnp_layer* const** layers,
   return guarded([&] {
     const nnp_layer* const*& list = cleared(layers, "layers");
     *not_null(layer_count, "layer_count") = 0;
-    const std::span<const nnp_layer* const> offered = open_plugin(not_null(path, "path"));
+    const nnplay::Layers offered = open_plugin(not_null(path, "path"));
     list = offered.data();
     *layer_count = offered.size();
   });
@@ -189,9 +194,9 @@ nnp_error* nnp_model_load(const char* path, const nnp_load_options* options, nnp
   return guarded([&] {
     nnp_model*& result = cleared(model, "model");
     const std::string name = format("\"{}\"", {not_null(path, "path")});
-    const uint32_t flags = load_flags(options);
-    const bool copy = (flags & NNP_LOAD_COPY) != 0;
-    result = make_model(copy ? FileBytes::read(path) : FileBytes::map(path), name, flags);
+    const nnp_load_options settings = load_options(options);
+    const bool copy = (settings.flags & NNP_LOAD_COPY) != 0;
+    result = make_model(copy ? FileBytes::read(path) : FileBytes::map(path), name, settings);
   });
 }
 
@@ -201,10 +206,10 @@ nnp_error* nnp_model_load_memory(const void* data, uint64_t size, const nnp_load
     nnp_model*& result = cleared(model, "model");
     if (size > 0) not_null(data, "data");
     const std::span bytes(static_cast<const std::byte*>(data), size);
-    const uint32_t flags = load_flags(options);
-    const bool borrow = (flags & NNP_LOAD_BORROW) != 0;
+    const nnp_load_options settings = load_options(options);
+    const bool borrow = (settings.flags & NNP_LOAD_BORROW) != 0;
     result = make_model(borrow ? FileBytes::borrow(bytes) : FileBytes::copy(bytes),
-                        "the model in memory", flags);
+                        "the model in memory", settings);
   });
 }
 

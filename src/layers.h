@@ -1,14 +1,19 @@
-// Users' layers: where they come from, and which of them a file's steps call.
+// Users' layers: where they come from, and whether a file's steps find theirs.
 #pragma once
 
-#include <span>
-
-#include "nnplay/layer.h"
+#include "schema/layer.h"
+#include "schema/nnplay_generated.h"
 
 namespace nnplay::player {
 
-using Layers = std::span<const nnp_layer* const>;
-
 Layers open_plugin(const char* path);
+
+/// The one that a step names, or null.
+const nnp_layer* layer_for(const schema::External& operation, Layers layers);
+
+[[noreturn]] void refuse_missing_layer(const schema::External& operation, Layers layers);
+
+/// Throws unless each step's layer is there, or `may_be_missing`, and takes the inputs it is given.
+void check_layers(const schema::Program& program, Layers layers, bool may_be_missing);
 
 }  // namespace nnplay::player

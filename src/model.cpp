@@ -1,15 +1,18 @@
 #include "src/model.h"
 
 #include "src/fields.h"
+#include "src/layers.h"
 #include "src/steps/steps.h"
 #include "src/verify.h"
 
 namespace nnplay::player {
 
-Model::Model(FileBytes file, std::string_view name, bool verify_weights)
+Model::Model(FileBytes file, std::string_view name, uint32_t flags, Layers layers)
     : file_(std::move(file)),
-      sections_(find_sections(file_.bytes(), name, verify_weights)),
-      program_(verify_program(sections_.program)) {
+      sections_(find_sections(file_.bytes(), name, (flags & NNP_LOAD_VERIFY_WEIGHTS) != 0)),
+      program_(verify_program(sections_.program)),
+      layers_(layers.begin(), layers.end()) {
+  check_layers(program_, layers, (flags & NNP_LOAD_WITHOUT_LAYERS) != 0);
   const auto& states = items(program_.states());
   // So that none moves.
   port_axes_.reserve(program_.inputs()->size() + program_.outputs()->size() + states.size());
@@ -56,6 +59,11 @@ void Model::describe_steps() {
                         .node_count = nodes.size(),
                         .kind = find_step_kind(step->operation_type())->name,
                         .backend = name_of_backend(step->backend())});
+      if (const schema::External* layer = step->operation_as_External()) {
+        steps_.back().layer_domain = text(layer->domain());
+        steps_.back().layer_name = text(layer->name());
+        steps_.back().layer_version = layer->version();
+      }
     }
   }
   // Only now have the names stopped moving.

@@ -8,6 +8,7 @@
 
 #include "nnplay/nnplay.h"
 #include "schema/element_type.h"
+#include "schema/layer.h"
 #include "schema/nnplay_generated.h"
 #include "src/platform/file_bytes.h"
 #include "src/sections.h"
@@ -16,8 +17,8 @@ namespace nnplay::player {
 
 class Model {
  public:
-  /// `name` is what messages call the file.
-  Model(FileBytes file, std::string_view name, bool verify_weights);
+  /// `name` is what messages call the file. `flags` are the NNP_LOAD_ constants.
+  Model(FileBytes file, std::string_view name, uint32_t flags, Layers layers);
   Model(const Model&) = delete;
 
   const schema::Program& program() const { return program_; }
@@ -26,6 +27,7 @@ class Model {
   std::span<const std::byte> weights() const { return sections_.weights; }
   /// Whether the weights' pages arrive only when they are first read.
   bool mapped() const { return file_.mapped(); }
+  Layers layers() const { return layers_; }
 
   std::span<const nnp_port> inputs() const { return inputs_; }
   std::span<const nnp_port> outputs() const { return outputs_; }
@@ -46,6 +48,7 @@ class Model {
   FileBytes file_;
   Sections sections_;
   const schema::Program& program_;
+  std::vector<const nnp_layer*> layers_;
   std::vector<PortAxes> port_axes_;
   std::vector<nnp_port> inputs_;
   std::vector<nnp_port> outputs_;

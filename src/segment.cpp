@@ -5,6 +5,7 @@
 #include "src/fields.h"
 #include "src/onednn/placed_step.h"
 #include "src/platform/pages.h"
+#include "src/steps/external.h"
 #include "src/steps/steps.h"
 
 namespace nnplay::player {
@@ -68,6 +69,7 @@ class StepBinder final : public Binder {
 };
 
 std::unique_ptr<Step> make_placed_step(const Model& model, const schema::Step& table) {
+  if (table.operation_as_External() != nullptr) return make_external_step(table, model.layers());
   std::unique_ptr<Step> native = find_step_kind(table.operation_type())->make(table.operation());
   if (table.backend() == schema::Backend::Native) return native;
   return onednn::place(std::move(native), table, model.weights().data());

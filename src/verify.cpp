@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "nnplay/layer.h"
 #include "schema/element_type.h"
 #include "src/fields.h"
 #include "src/message.h"
@@ -128,6 +129,37 @@ class IndexChecker {
          {what, number, nnp_version(), text(program_.producer())});
   }
 
+  /// For a list that a layer reads in place. The FlatBuffers verifier does not see to this.
+  template <class T>
+  static const flatbuffers::Vector<T>& aligned(const flatbuffers::Vector<T>* vector) {
+    const auto& values = items(vector);
+    require(values.size() == 0 || reinterpret_cast<uintptr_t>(values.Data()) % sizeof(T) == 0,
+            "an attribute must be aligned for its type");
+    return values;
+  }
+
+  static void check_attribute_tensor(const schema::LayerTensor& tensor) {
+    int64_t bytes = size_of(tensor.type());
+    require(bytes > 0, "an attribute's type must be known");
+    require(aligned(tensor.shape()).size() <= kMaxRank, "an attribute has at most 12 axes");
+    for (const int64_t extent : items(tensor.shape())) {
+      require(extent >= 0, "an attribute's extent cannot be negative");
+      bytes = checked_mul(bytes, extent);
+    }
+    require(bytes <= int64_t{aligned(tensor.words()).size()} * 8,
+            "an attribute must hold its data");
+  }
+
+  void check_external(const schema::Step& step, const schema::External& operation) {
+    const uint32_t outputs = items(step.writes()).size();
+    require(outputs >= 1 && outputs <= NNP_LAYER_MAX_OPERANDS, "a layer has from 1 to 256 outputs");
+    for (const schema::LayerAttribute* attribute : list(operation.attributes())) {
+      aligned(attribute->integers());
+      list(attribute->texts());
+      if (attribute->tensor() != nullptr) check_attribute_tensor(*attribute->tensor());
+    }
+  }
+
   void check_step(const schema::Step& step, bool last) {
     require(step.operation() != nullptr && step.operation_type() != schema::Operation::NONE,
             "a step must have an operation");
@@ -148,6 +180,7 @@ class IndexChecker {
       require(program_.node_names() == nullptr || node < program_.node_names()->size(),
               "a node's name must exist");
     }
+    if (const schema::External* layer = step.operation_as_External()) check_external(step, *layer);
     if (const schema::LoadRegisters* load = step.operation_as_LoadRegisters()) {
       check_register_list(load->registers());
       require(last, "load_registers must be the last step of its segment");

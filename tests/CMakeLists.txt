@@ -44,3 +44,6 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   target_link_libraries(test-real-time PRIVATE nnplay ${CMAKE_DL_LIBS})
   set_target_properties(test-real-time PROPERTIES ENABLE_EXPORTS ON)
 endif()
+
+add_library(test-layers MODULE layers/trial_layers.c)
+target_include_directories(test-layers PRIVATE ${PROJECT_SOURCE_DIR}/include)

@@ -203,7 +203,8 @@ def convert(model, *flags):
     """Converts a ModelProto or a path. Raises Refused, whose text is the tool's message."""
     path = Path(_folder.name, f"{next(_serial)}.nnp")
     summary = nnplay_ctypes.convert(save(model), path, *flags)
-    return Converted(path, summary, Model(path))
+    plugins = [value for flag, value in itertools.pairwise(flags) if flag == "--plugin"]
+    return Converted(path, summary, Model(path, *plugins))
 
 
 def refusal(model, *flags):

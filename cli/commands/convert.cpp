@@ -15,7 +15,7 @@ namespace nnplay::cli {
 namespace {
 
 void print_json(const std::string& path, const ConvertSummary& summary, double elapsed_us) {
-  Json::Object report = ports_to_json(Model(path));
+  Json::Object report = ports_to_json(Model(path, NNP_LOAD_WITHOUT_LAYERS));
   report.insert(report.end(),
                 {{"path", path},
                  {"onnx_nodes", summary.onnx_nodes},
@@ -34,7 +34,7 @@ void print_json(const std::string& path, const ConvertSummary& summary, double e
 void print_text(const std::string& path, const ConvertSummary& summary, double elapsed_us) {
   fmt::print("Wrote {} ({}) in {}\n", printable(path), format_bytes(summary.file_bytes),
              format_duration(elapsed_us));
-  print_ports(Model(path));
+  print_ports(Model(path, NNP_LOAD_WITHOUT_LAYERS));
   fmt::print("  nodes {} -> steps {}, weights {}, arena {}\n", summary.onnx_nodes, summary.steps,
              format_bytes(summary.weight_bytes), format_bytes(summary.arena_bytes));
   print_compact_report(summary);

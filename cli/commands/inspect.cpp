@@ -9,6 +9,7 @@
 #include "cli/model/ports.h"
 #include "cli/model/steps.h"
 #include "cli/options/conversion.h"
+#include "cli/options/plugins.h"
 #include "cli/options/values.h"
 #include "nnplay/formula.hpp"
 
@@ -20,13 +21,13 @@ constexpr size_t kMaxShownValue = 72;
 
 Model open_model(const Arguments& arguments) {
   const std::string path = arguments.text("model");
-  if (has_extension(path, ".onnx")) return Model(convert_to_bytes(arguments));
+  if (has_extension(path, ".onnx")) return convert_to_model(arguments);
   for (const Option& option : with_conversion_options({})) {
-    if (!arguments.has(option.names)) continue;
+    if (!arguments.has(option.names) || option.names == plugin_option().names) continue;
     throw UsageError(
         fmt::format("{} applies to an .onnx file, not to {}", option.names, quote(path)));
   }
-  return Model(path, NNP_LOAD_VERIFY_WEIGHTS);
+  return Model(path, NNP_LOAD_VERIFY_WEIGHTS | NNP_LOAD_WITHOUT_LAYERS, plugin_layers(arguments));
 }
 
 /// Binds the player to the typical shapes, and returns its arena's size. A model that cannot take

@@ -12,6 +12,7 @@
 #include "cli/data/tensor_file.h"
 #include "cli/model/ports.h"
 #include "cli/options/calibration.h"
+#include "cli/options/plugins.h"
 #include "cli/options/values.h"
 
 namespace nnplay::cli {
@@ -175,6 +176,8 @@ std::vector<Option> with_conversion_options(std::vector<Option> own) {
       {"--backend", join(backend_names(), "|"),
        "Who runs convolutions, products and poolings; auto: the faster (auto)"},
       {"--place", "NODE=BACKEND", "The same for one ONNX node, over --backend", kRepeated},
+      {"--functions", "LIB.onnx", "ONNX functions that define operators of the model", kRepeated},
+      plugin_option(),
       {"--strip", "", "Leave out the nodes' names"}};
   own.insert(own.end(), shared.begin(), shared.end());
   return own;
@@ -193,6 +196,8 @@ ConvertOptions parse_conversion_options(const Arguments& arguments) {
       .optimize = kGoals[arguments.choice("--optimize", {"speed", "size", "none"})],
       .backend = kBackends[arguments.choice("--backend", backend_names())],
       .placements = parse_placements(arguments),
+      .function_libraries = arguments.all("--functions"),
+      .layers = plugin_layers(arguments),
       .strip = arguments.has("--strip")};
   parse_compact_types(arguments, options);
   for (const std::string& list : arguments.all("--outputs")) {
@@ -222,6 +227,10 @@ std::vector<std::byte> convert_to_bytes(const Arguments& arguments) {
     return summary;
   });
   return bytes;
+}
+
+Model convert_to_model(const Arguments& arguments) {
+  return Model(convert_to_bytes(arguments), 0, plugin_layers(arguments));
 }
 
 }  // namespace nnplay::cli

@@ -3,6 +3,7 @@
 
 #include "cli/console/text.h"
 #include "cli/data/files.h"
+#include "cli/options/plugins.h"
 
 namespace nnplay::cli {
 
@@ -16,7 +17,10 @@ std::vector<Option> with_input_options(std::vector<Option> files, const std::vec
 }
 
 std::vector<Option> with_playing_options(const std::vector<Option>& own) {
-  return with_input_options({{"model", "MODEL.nnp", "The .nnp file", Occurs::Required}}, own);
+  std::vector<Option> options =
+      with_input_options({{"model", "MODEL.nnp", "The .nnp file", Occurs::Required}}, own);
+  options.push_back(plugin_option());
+  return options;
 }
 
 nnp_player_options parse_player_options(const Arguments& arguments) {
@@ -28,7 +32,7 @@ nnp_player_options parse_player_options(const Arguments& arguments) {
 Model load_model(const Arguments& arguments, const std::string& key) {
   const std::string path = arguments.text(key);
   try {
-    return Model(path);
+    return Model(path, 0, plugin_layers(arguments));
   } catch (const Error& error) {
     if (error.code() != NNP_INVALID_MODEL || !has_extension(path, ".onnx")) throw;
     throw std::runtime_error(

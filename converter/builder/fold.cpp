@@ -13,7 +13,9 @@ namespace {
 void succeed(nnp_error* error) {
   if (error == nullptr) return;
   const std::unique_ptr<nnp_error, void (*)(nnp_error*)> owned(error, nnp_error_free);
-  if (nnp_error_code(error) == NNP_INVALID_INPUT) invalid("{}", nnp_error_message(error));
+  const nnp_code code = nnp_error_code(error);
+  if (code == NNP_INVALID_INPUT || code == NNP_LAYER_FAILED)
+    invalid("{}", nnp_error_message(error));
   refuse("its constant inputs cannot be folded: {}", nnp_error_message(error));
 }
 
@@ -30,9 +32,13 @@ Value import_constant(Value value, Graph& graph, std::vector<Tensor>& inputs) {
 }
 
 std::vector<Tensor> play(const std::vector<std::byte>& file, const std::vector<Tensor>& inputs,
-                         const std::vector<TensorType>& outputs) {
+                         const std::vector<TensorType>& outputs,
+                         const std::vector<const nnp_layer*>& layers) {
+  const nnp_load_options loading{.struct_size = sizeof loading,
+                                 .layers = layers.data(),
+                                 .layer_count = static_cast<uint32_t>(layers.size())};
   nnp_model* model = nullptr;
-  succeed(nnp_model_load_memory(file.data(), file.size(), nullptr, &model));
+  succeed(nnp_model_load_memory(file.data(), file.size(), &loading, &model));
   const std::unique_ptr<nnp_model, void (*)(nnp_model*)> own_model(model, nnp_model_free);
   const nnp_player_options options{.struct_size = sizeof options, .isa = "portable"};
   nnp_player* player = nullptr;
@@ -80,7 +86,7 @@ std::vector<Tensor> evaluate(const Op& op, const std::vector<Value>& inputs,
   plan(program);
   const Interface unnamed{.inputs = std::vector<Port>(tensors.size()),
                           .outputs = std::vector<Port>(outputs.size())};
-  return play(file_bytes(program, unnamed), tensors, outputs);
+  return play(file_bytes(program, unnamed), tensors, outputs, program.layers);
 }
 
 }  // namespace nnplay::converter

@@ -18,6 +18,8 @@ class Library {
   /// spells it. Their definitions, and all that those need, become part of `text`.
   std::string use(std::string_view code);
 
+  const std::string& prefix() const { return prefix_; }
+
   static bool defines(std::string_view name);
 
   /// The definitions in use, all static, and each after those that it needs. They need only

@@ -224,7 +224,7 @@ void write_self_test(const Unit& unit, const Interface& interface, const Samples
   if (unit.outputs.empty()) {
     refuse("--main: every output is a state, so there is none to test; keep one with --outputs");
   }
-  const Model model(file_bytes(unit.program, interface));
+  const Model model(file_bytes(unit.program, interface), 0, unit.program.layers);
   const Recording recording = samples ? record(unit, model, samples) : record_seeded(unit, model);
   sink(fmt::format(
       R"(/* Checks "{0}" against the answers of nnplay's player, and exits with 0 if they agree. */

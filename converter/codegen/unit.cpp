@@ -107,7 +107,8 @@ std::string Unit::title(const Step& of) const {
 }
 
 std::string Unit::fail(Failure failure) const {
-  constexpr const char* kNames[] = {"OK", "ERROR_CHECK", "ERROR_INDEX", "ERROR_SIZE"};
+  constexpr const char* kNames[] = {"OK", "ERROR_CHECK", "ERROR_INDEX", "ERROR_SIZE",
+                                    "ERROR_LAYER"};
   return fmt::format("return {};", macro(kNames[static_cast<int>(failure)]));
 }
 

@@ -216,7 +216,7 @@ namespace nnplay {
 
 std::string formula(std::span<const std::byte> file, Notation notation) {
   // Loading verifies the header and the program, which are then safe to read.
-  const Model model(file, NNP_LOAD_VERIFY_WEIGHTS);
+  const Model model(file, NNP_LOAD_VERIFY_WEIGHTS | NNP_LOAD_WITHOUT_LAYERS);
   FileHeader header;
   std::memcpy(&header, file.data(), sizeof header);
   // A copy, since a FlatBuffer must be aligned.

@@ -205,6 +205,7 @@ void play(const Stage& stage) {
       refuse("a branch or a size that depends on data has no formula; fix its input with --const");
     case IntegerLayer:
       refuse("a layer that computes in integers has no formula; inspect the float model");
+    case External: refuse("a user's kernel has no formula; supply it with --functions instead");
     default: refuse("this kind of step has no formula");
   }
 }

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "converter/graph/control_primitives.h"
+#include "converter/graph/external_primitive.h"
 #include "converter/graph/quantized_primitives.h"
 #include "converter/graph/selection_primitives.h"
 #include "converter/graph/sequence_primitives.h"
@@ -21,7 +22,7 @@ namespace nnplay::converter {
   X(Elementwise) X(Chain) X(Reduce) X(Prefix) X(Softmax) X(Norm) X(Gather) X(Scatter) \
   X(MatMul) X(Conv) X(Pool) X(IntegerLayer) X(IntegerPool) \
   X(Sort) X(Compact) X(Nms) X(Fft) X(Resample) X(Recurrent) X(Attention) \
-  X(If) X(Loop) X(ReadState) X(WriteState)
+  X(If) X(Loop) X(ReadState) X(WriteState) X(External)
 // clang-format on
 
 #define NNP_DECLARE(Primitive) \

@@ -9,6 +9,7 @@
 
 #include "converter/graph/primitives.h"
 #include "converter/lower/view.h"
+#include "nnplay/nnplay.h"
 #include "schema/nnplay_generated.h"
 
 namespace nnplay::converter {
@@ -88,6 +89,8 @@ struct Program {
   std::vector<State> states;
   std::vector<Segment> segments;
   int variables = 0;
+  /// Those that its steps call, which whoever plays it must be given.
+  std::vector<const nnp_layer*> layers;
 
   /// Whether the view visits each element of its buffer exactly once.
   bool covers_buffer(const View& view) const {

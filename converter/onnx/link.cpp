@@ -149,9 +149,16 @@ std::shared_ptr<Graph> link(const GraphProto& proto, const Opsets& opsets) {
 void FunctionLibrary::add(const std::string& domain, const std::string& name,
                           const std::string& overload, const Function& function) {
   const auto entry = functions_.insert({{domain, name, overload}, function}).first;
-  if (entry->second.definition != function.definition) {
-    invalid("the function {}.{} has two different definitions", domain, name);
+  if (entry->second.definition != function.definition || entry->second.opsets != function.opsets) {
+    invalid("the function {}.{} has two different definitions; keep one, or rename the other",
+            domain, name);
   }
+}
+
+void FunctionLibrary::merge(const FunctionLibrary& other) {
+  FunctionLibrary both = *this;
+  for (const auto& [key, function] : other.functions_) both.add(key[0], key[1], key[2], function);
+  *this = std::move(both);
 }
 
 const Function* FunctionLibrary::find(const OnnxOp& op) const {

@@ -9,6 +9,7 @@
 
 #include "converter/graph/graph.h"
 #include "converter/graph/tensor.h"
+#include "nnplay/nnplay.h"
 
 namespace nnplay {
 class OnnxSource;
@@ -90,6 +91,10 @@ struct Function {
   Attributes defaults;
   /// The bytes that defined it, by which a duplicate is known.
   std::string_view definition;
+  /// The version of each domain that the body uses, which may be its file's and not its own.
+  std::map<std::string, int64_t> opsets;
+  /// Keeps the definition readable.
+  std::shared_ptr<const void> file;
 };
 
 class FunctionLibrary {
@@ -97,7 +102,11 @@ class FunctionLibrary {
   /// Ignores an identical duplicate, and refuses a different one.
   void add(const std::string& domain, const std::string& name, const std::string& overload,
            const Function& function);
+  /// The same for all of another's. A refusal changes nothing.
+  void merge(const FunctionLibrary& other);
   const Function* find(const OnnxOp& op) const;
+  /// By domain, name and overload.
+  const std::map<std::vector<std::string>, Function>& all() const { return functions_; }
 
  private:
   std::map<std::vector<std::string>, Function> functions_;
@@ -112,6 +121,8 @@ struct OnnxModel {
   std::vector<Declaration> inputs;
   std::vector<Declaration> outputs;
   FunctionLibrary functions;
+  /// The user's kernels, which outlive the conversion.
+  std::vector<const nnp_layer*> layers;
   std::map<std::string, std::string> metadata;
   int64_t node_count = 0;
   /// Only the writer needs these. `description` is the encoded fields that name the producer and
@@ -126,6 +137,9 @@ struct OnnxModel {
 
 /// If `outputs` are given they replace the model's own. Nodes that no output needs are dropped.
 OnnxModel read_onnx(const OnnxSource& source, const std::vector<std::string>& outputs = {});
+
+/// The functions of a model, whose graph is ignored, or of a file that holds one FunctionProto.
+FunctionLibrary read_function_library(const std::string& path);
 
 /// Reads a file that holds one TensorProto.
 Tensor read_tensor_file(const std::string& path);

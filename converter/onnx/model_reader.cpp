@@ -81,6 +81,13 @@ Declaration read_declaration(Message message) {
   return declaration;
 }
 
+void note_opsets(const Graph& graph, Opsets& used) {
+  for (const Node* node : graph.nodes()) {
+    if (const auto* op = node->as<OnnxOp>()) used[op->domain] = op->opset;
+    for (const auto& subgraph : node->subgraphs) note_opsets(*subgraph, used);
+  }
+}
+
 class ModelReader {
  public:
   explicit ModelReader(const OnnxSource& source) : path_(source.name()), tensors_(source) {}
@@ -104,7 +111,8 @@ class ModelReader {
           default: message.skip();
         }
       }
-      for (const std::string_view function : functions) read_function(function, opsets, model);
+      for (const std::string_view function : functions)
+        read_function(function, opsets, model.functions);
     } catch (const protozero::exception&) {
       if (!has_version) not_onnx("");
       cut_off();
@@ -122,6 +130,33 @@ class ModelReader {
     model.outputs = graph->outputs;
     model.node_count = node_count_;
     return model;
+  }
+
+  FunctionLibrary read_library() {
+    const std::string_view bytes = tensors_.file()->bytes();
+    reject_other_formats(bytes);
+    FunctionLibrary library;
+    Opsets opsets;
+    std::vector<std::string_view> functions;
+    // A FunctionProto begins with its name, where a model has a number.
+    const bool is_one_function = static_cast<uint8_t>(bytes[0]) == bytes_field(1);
+    if (is_one_function) functions.push_back(bytes);
+    try {
+      for (Message message = message_of(bytes); !is_one_function && message.next();) {
+        switch (message.tag_and_type()) {
+          case bytes_field(8): read_opset(message.get_message(), opsets); break;
+          case bytes_field(25): functions.push_back(get_bytes(message)); break;
+          default: message.skip();
+        }
+      }
+      for (const std::string_view function : functions) read_function(function, opsets, library);
+    } catch (const protozero::exception&) {
+      not_onnx(", or it is cut off or damaged");
+    }
+    if (functions.empty()) {
+      refuse("\"{}\" defines no functions; put them in the model's `functions`", path_);
+    }
+    return library;
   }
 
  private:
@@ -228,7 +263,7 @@ class ModelReader {
     return graph;
   }
 
-  void read_function(std::string_view bytes, Opsets opsets, OnnxModel& model) {
+  void read_function(std::string_view bytes, Opsets opsets, FunctionLibrary& library) {
     GraphProto body;
     NodeProto header;
     Opsets own_opsets;
@@ -248,8 +283,9 @@ class ModelReader {
       }
     }
     own_opsets.merge(opsets);
-    model.functions.add(header.op.domain, header.op.type, header.op.overload,
-                        {link(body, own_opsets), header.op.attributes, bytes});
+    Function function{link(body, own_opsets), header.op.attributes, bytes, {}, tensors_.file()};
+    note_opsets(*function.body, function.opsets);
+    library.add(header.op.domain, header.op.type, header.op.overload, function);
   }
 
   std::string path_;
@@ -261,6 +297,10 @@ class ModelReader {
 
 OnnxModel read_onnx(const OnnxSource& source, const std::vector<std::string>& outputs) {
   return ModelReader(source).read(outputs);
+}
+
+FunctionLibrary read_function_library(const std::string& path) {
+  return ModelReader(path).read_library();
 }
 
 }  // namespace nnplay::converter

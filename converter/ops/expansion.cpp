@@ -5,9 +5,11 @@
 
 #include "converter/builder/settle.h"
 #include "converter/graph/invalid_model.h"
+#include "converter/ops/external.h"
 #include "converter/ops/quantized.h"
 #include "converter/ops/registry.h"
 #include "converter/ops/subgraphs.h"
+#include "schema/layer.h"
 
 namespace nnplay::converter {
 namespace {
@@ -29,7 +31,7 @@ std::string qualified_name(const OnnxOp& op) {
 
 /// The operators that nnplay lacks, each with the nodes that use it.
 struct Survey {
-  const FunctionLibrary& functions;
+  const OnnxModel& model;
   std::map<std::string, std::vector<std::string>> unknown;
   std::set<const Function*> visited;
 
@@ -37,13 +39,21 @@ struct Survey {
     for (const Node* node : graph.nodes()) {
       for (const auto& subgraph : node->subgraphs) visit(*subgraph);
       const auto* op = node->as<OnnxOp>();
-      if (op == nullptr) continue;
-      if (const Function* function = functions.find(*op)) {
+      if (op == nullptr || layer_for(model, *op) != nullptr) continue;
+      if (const Function* function = model.functions.find(*op)) {
         if (visited.insert(function).second) visit(*function->body);
       } else if (find_operator(op->domain, op->type) == nullptr) {
-        unknown[qualified_name(*op)].push_back(node->origins[0]);
+        unknown[describe(*op)].push_back(node->origins[0]);
       }
     }
+  }
+
+  std::string describe(const OnnxOp& op) const {
+    const bool has_newer_layer = std::ranges::any_of(
+        model.layers, [&](const nnp_layer* layer) { return is_named(*layer, op.domain, op.type); });
+    if (!has_newer_layer) return qualified_name(op);
+    return fmt::format("{} at opset {}, which is below its layer's version", qualified_name(op),
+                       op.opset);
   }
 };
 
@@ -70,7 +80,7 @@ void declare_types(Results& results, const std::vector<Operand>& operands) {
 }  // namespace
 
 void check_operators(const OnnxModel& model) {
-  Survey survey{model.functions};
+  Survey survey{model};
   survey.visit(*model.graph);
   if (survey.unknown.empty()) return;
   std::string list;
@@ -81,7 +91,9 @@ void check_operators(const OnnxModel& model) {
   refuse(
       "the model uses operators that are not supported:{}\nnnplay runs tensors of numbers, so "
       "strings, maps, training and ai.onnx.ml are left out; docs/operators.md lists the rest. "
-      "Export the model without these, or cut the graph before them with --outputs",
+      "Supply each as a function of other operators, with --functions LIB.onnx, or as a C kernel, "
+      "with --plugin LIB.so (see docs/layers.md). "
+      "Or export the model without these, or cut the graph before them with --outputs",
       list);
 }
 
@@ -206,13 +218,17 @@ Results Expansion::expand_node(const Node& node, Graph& graph, std::vector<Opera
   const Placement::Scope placing(placement_, node);
   try {
     Results results;
-    if (const Function* function = model_.functions.find(op)) {
+    const nnp_layer* layer = layer_for(model_, op);
+    if (const Function* function = layer ? nullptr : model_.functions.find(op)) {
       results = call_function(*function, op, graph, std::move(operands));
     } else {
-      check_opset(op);
+      if (layer == nullptr) check_opset(op);
       const Node* before = graph.sink().previous();
-      decode_operands(op, operands);
-      results = find_operator(op.domain, op.type)->expand({*this, node, op, graph, operands});
+      // A layer gets no coded weights, even if it has the name of an operator that does.
+      decode_operands(layer ? OnnxOp{} : op, operands);
+      const Call call(*this, node, op, graph, operands);
+      results =
+          layer ? expand_layer(*layer, op, call) : find_operator(op.domain, op.type)->expand(call);
       declare_types(results, operands);
       // The nodes of a branch or a body have been ordered and placed, even if they were inlined.
       if (node.subgraphs.empty()) {

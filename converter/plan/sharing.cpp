@@ -97,13 +97,29 @@ bool lie_alike(const View& x, const View& y) {
   return true;
 }
 
+/// Those that the caller or a user's layer sees.
+std::vector<bool> buffers_kept_dense(const Program& program) {
+  std::vector<bool> dense(program.buffers.size());
+  for (const View& output : program.outputs) dense[output.buffer] = true;
+  for (const Segment& segment : program.segments) {
+    for (const Step& step : segment.steps) {
+      if (step.operation.AsExternal() == nullptr) continue;
+      for (const auto* operands : {&step.reads, &step.writes}) {
+        for (const View& view : *operands) {
+          if (view) dense[view.buffer] = true;
+        }
+      }
+    }
+  }
+  return dense;
+}
+
 }  // namespace
 
 void place_parts(Program& program) {
   std::vector<std::vector<View*>> views = views_by_buffer(program);
   const std::vector<Lifetime> lifetimes = lifetimes_of(program);
-  std::vector<bool> is_output(program.buffers.size());
-  for (const View& output : program.outputs) is_output[output.buffer] = true;
+  std::vector<bool> stays_dense = buffers_kept_dense(program);
 
   for (int segment = 0; segment < std::ssize(program.segments); ++segment) {
     for (Step& step : program.segments[segment].steps) {
@@ -116,7 +132,7 @@ void place_parts(Program& program) {
         continue;
       }
       const std::optional<Placement> placement = placement_of(step.reads[0], to);
-      if (!placement || (placement->pitch && is_output[source])) continue;
+      if (!placement || (placement->pitch && stays_dense[source])) continue;
 
       std::vector<View> moved;
       for (const View* view : views[source]) {
@@ -127,7 +143,7 @@ void place_parts(Program& program) {
       if (moved.size() < views[source].size()) continue;
       for (size_t i = 0; i < moved.size(); ++i) *views[source][i] = moved[i];
       views[to.buffer].insert(views[to.buffer].end(), views[source].begin(), views[source].end());
-      is_output[to.buffer] = is_output[to.buffer] || is_output[source];
+      stays_dense[to.buffer] = stays_dense[to.buffer] || stays_dense[source];
       step.reads[0] = to;
     }
   }

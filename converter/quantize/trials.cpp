@@ -36,7 +36,7 @@ Program trial_program(Graph& graph, const ConvertOptions& options) {
 Model model_of(const Program& program, Interface interface) {
   interface.inputs.resize(program.inputs.size());
   interface.outputs.resize(program.outputs.size());
-  return Model(file_bytes(program, interface));
+  return Model(file_bytes(program, interface), 0, program.layers);
 }
 
 TensorView view_of(const Array& array) {

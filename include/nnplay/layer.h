@@ -25,8 +25,10 @@
 extern "C" {
 #endif
 
-/* The most inputs, and the most outputs, that a layer can have. */
-enum { NNP_LAYER_MAX_OPERANDS = 256 };
+enum {
+  NNP_LAYER_MAX_OPERANDS = 256, /* inputs, and likewise outputs */
+  NNP_LAYER_MAX_RANK = 12
+};
 
 /* ---- Attributes ---- */
 

@@ -34,7 +34,7 @@ constexpr StepKind kStepKinds[] = {
     kind<schema::ConvBlock>("conv_block"),
     kind<schema::Random>("random"),
     kind<schema::IntegerLayer>("integer"),
-    kind<schema::External>("external"),
+    {schema::Operation::External, "external", nullptr},
 };
 static_assert(std::size(kStepKinds) == static_cast<size_t>(schema::Operation::MAX),
               "every operation needs a row");

@@ -8,7 +8,7 @@ namespace nnplay::player {
 struct StepKind {
   schema::Operation operation;
   const char* name;
-  /// Takes the table of that operation.
+  /// Takes the table of that operation. Null for a user's layer: see external.h.
   std::unique_ptr<Step> (*make)(const void* table);
 };
 

@@ -1,6 +1,6 @@
 // Prepares a model, and then runs it where any allocation, lock or system call ends the process.
 //
-//   test-real-time MODEL.nnp RUNS INPUT...
+//   test-real-time MODEL.nnp RUNS INPUT... [PLUGIN.so]
 //
 // An input is a shape of zeros, as in 1x576, or an int64 scalar, as in =16000.
 //
@@ -62,7 +62,9 @@ nnplay::SavedState parse_input(nnp_type type, const std::string& text) {
 }
 
 [[noreturn]] void play(const std::vector<std::string>& arguments) {
-  const nnplay::Model model(arguments.at(1));
+  std::vector<std::string> plugins;
+  if (arguments.back().ends_with(".so")) plugins.push_back(arguments.back());
+  const nnplay::Model model(arguments.at(1), 0, nnplay::open_plugins(plugins));
   const int runs = std::stoi(arguments.at(2));
   std::vector<nnplay::SavedState> tensors(model.input_count());
   std::vector<nnplay::TensorView> inputs(model.input_count());
