@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 #include <set>
 
 namespace nnplay::converter {
@@ -28,26 +29,6 @@ int64_t guessed_extent(std::string name, int axis, int rank) {
                  [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
   if (name.find("batch") != std::string::npos || (axis == 0 && rank > 1)) return 1;
   return rank == 4 ? kPictureSide : kSequenceLength;
-}
-
-/// The sizes that an input's axes may have, by the model and then by the options.
-std::vector<SizeRange> axis_ranges(const Declaration& input, const ConvertOptions& options) {
-  const auto given = options.shapes.find(input.name);
-  if (!input.shape) {
-    if (given != options.shapes.end()) return given->second;
-    refuse("the model does not give its rank; give its shape with --shape, where 1.. is any size");
-  }
-  if (given != options.shapes.end() && given->second.size() != input.shape->size()) {
-    refuse("--shape gives it {} axes, but it has {}", given->second.size(), input.shape->size());
-  }
-  std::vector<SizeRange> ranges;
-  for (const auto& [extent, name] : *input.shape) {
-    SizeRange range = options.dims.contains(name) ? options.dims.at(name) : SizeRange{};
-    if (extent >= 0) range = {extent, extent};
-    // --shape overrides a fixed size too: many exports fix the batch, and work with any.
-    ranges.push_back(given != options.shapes.end() ? given->second[ranges.size()] : range);
-  }
-  return ranges;
 }
 
 /// Axes with one name get the typical size of the first, which tools then give them all.
@@ -88,9 +69,15 @@ Operand frozen_input(Graph& graph, const Declaration& input, const Array& array)
   }
   const Value given = widened(constant(graph, {given_type, array.shape, array.data.data()})).value;
   Operand operand = converted(given, element_type_of(input.onnx_type));
-  if (!is_float(operand.declared) &&
-      tensor_of(cast(operand.value, given.element()))->reals() != tensor_of(given)->reals()) {
-    refuse("--const gives it values that are not {}", name_of(operand.declared));
+  const Tensor before = *tensor_of(given);
+  const Tensor after = *tensor_of(operand.value);
+  for (int64_t i = 0; i < before.count(); ++i) {
+    const bool is_kept = is_float(operand.declared)
+                             ? std::isinf(after.real(i)) == std::isinf(before.real(i))
+                             : after.real(i) == before.real(i);
+    if (is_kept) continue;
+    refuse("--const gives it values that are not {}, such as {}", name_of(operand.declared),
+           before.real(i));
   }
   if (!input.shape) return operand;
 
@@ -149,6 +136,25 @@ Operand add_input(Graph& graph, const OnnxModel& model, const Declaration& input
 }
 
 }  // namespace
+
+std::vector<SizeRange> axis_ranges(const Declaration& input, const ConvertOptions& options) {
+  const auto given = options.shapes.find(input.name);
+  if (!input.shape) {
+    if (given != options.shapes.end()) return given->second;
+    refuse("the model does not give its rank; give its shape with --shape, where 1.. is any size");
+  }
+  if (given != options.shapes.end() && given->second.size() != input.shape->size()) {
+    refuse("--shape gives it {} axes, but it has {}", given->second.size(), input.shape->size());
+  }
+  std::vector<SizeRange> ranges;
+  for (const auto& [extent, name] : *input.shape) {
+    SizeRange range = options.dims.contains(name) ? options.dims.at(name) : SizeRange{};
+    if (extent >= 0) range = {extent, extent};
+    // --shape overrides a fixed size too: many exports fix the batch, and work with any.
+    ranges.push_back(given != options.shapes.end() ? given->second[ranges.size()] : range);
+  }
+  return ranges;
+}
 
 void check_names(const OnnxModel& model, const ConvertOptions& options) {
   std::vector<std::string> inputs;

@@ -14,6 +14,9 @@ namespace nnplay::converter {
 /// Refuses an option that names a tensor or a dimension which the model does not have.
 void check_names(const OnnxModel& model, const ConvertOptions& options);
 
+/// The sizes that an input's axes may have, by the model and then by the options.
+std::vector<SizeRange> axis_ranges(const Declaration& input, const ConvertOptions& options);
+
 /// Gives `graph` the caller's inputs, and returns what the ONNX model's inputs are made of them.
 std::vector<Operand> add_inputs(Graph& graph, const OnnxModel& model, const ConvertOptions& options,
                                 const Ties& ties, Interface& interface);

@@ -5,8 +5,10 @@
 #include <new>
 #include <optional>
 
+#include "converter/emit/atomic_file.h"
 #include "converter/emit/file.h"
 #include "converter/expand_model.h"
+#include "converter/graph/budget.h"
 #include "converter/graph/error.h"
 #include "converter/lower/lower.h"
 #include "converter/passes/passes.h"
@@ -30,7 +32,8 @@ std::function<void(double)> stage(const ConvertOptions& options, const char* nam
 Compiled compile(const OnnxSource& onnx, const ConvertOptions& options,
                  const AfterPasses& after_passes, const std::optional<Target>& target) {
   Compiled compiled;
-  auto& [program, interface, summary] = compiled;
+  auto& [program, interface, summary, sources] = compiled;
+  const LimitsInForce limits(options.limits);
 
   check_compact_options(options);
   stage(options, "reading");
@@ -42,6 +45,7 @@ Compiled compile(const OnnxSource& onnx, const ConvertOptions& options,
   interface.metadata = options.metadata;
   interface.metadata.insert(model.metadata.begin(), model.metadata.end());
   interface.node_names = !options.strip;
+  sources = model.paths;
   summary.onnx_nodes = model.node_count;
 
   stage(options, "optimising");
@@ -67,7 +71,7 @@ Compiled compile(const OnnxSource& onnx, const ConvertOptions& options,
     if (after_passes) after_passes(model, *graph, interface);
     stage(options, "planning");
   });
-  if (trials) complete_report(program, *trials, options, *summary.compact);
+  if (trials) complete_report(program, *trials, options, summary);
   return compiled;
 }
 
@@ -79,7 +83,7 @@ ConvertSummary convert_with(const OnnxSource& onnx, const ConvertOptions& option
                             const AfterPasses& after_passes, const Write& write) {
   try {
     Compiled compiled = compile(onnx, options, after_passes);
-    const FileSizes sizes = write(compiled.program, compiled.interface);
+    const FileSizes sizes = write(compiled);
     compiled.summary.file_bytes = sizes.file_bytes;
     compiled.summary.weight_bytes = sizes.weight_bytes;
     return compiled.summary;
@@ -113,10 +117,10 @@ Program finish(Graph& graph, const ConvertOptions& options, ConvertSummary& summ
 std::vector<std::byte> convert_to_memory(const OnnxSource& onnx, const ConvertOptions& options,
                                          ConvertSummary* summary, const AfterPasses& after_passes) {
   std::vector<std::byte> file;
-  const ConvertSummary result = convert_with(
-      onnx, options, after_passes, [&](const Program& program, const Interface& interface) {
+  const ConvertSummary result =
+      convert_with(onnx, options, after_passes, [&](const Compiled& compiled) {
         FileSizes sizes;
-        file = file_bytes(program, interface, &sizes);
+        file = file_bytes(compiled.program, compiled.interface, &sizes);
         return sizes;
       });
   if (summary != nullptr) *summary = result;
@@ -128,10 +132,10 @@ std::vector<std::byte> convert_to_memory(const OnnxSource& onnx, const ConvertOp
 ConvertSummary convert(const OnnxSource& onnx, const std::string& nnp_path,
                        const ConvertOptions& options) {
   using namespace converter;
-  return convert_with(onnx, options, nullptr,
-                      [&](const Program& program, const Interface& interface) {
-                        return write_file(program, interface, nnp_path, stage(options, "writing"));
-                      });
+  return convert_with(onnx, options, nullptr, [&](const Compiled& compiled) {
+    check_not_among(nnp_path, compiled.sources);
+    return write_file(compiled.program, compiled.interface, nnp_path, stage(options, "writing"));
+  });
 }
 
 std::vector<std::byte> convert_to_memory(const OnnxSource& onnx, const ConvertOptions& options,

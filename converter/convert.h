@@ -15,6 +15,8 @@ struct Compiled {
   Program program;
   Interface interface;
   ConvertSummary summary;
+  /// The files that the model was read from.
+  std::vector<std::string> sources;
 };
 
 /// May add outputs, to the graph and the interface alike. The fusions have been decided by then.

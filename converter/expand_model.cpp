@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "converter/boundary.h"
+#include "converter/onnx/census.h"
 #include "converter/ops/expansion.h"
 #include "converter/ops/external.h"
 #include "converter/state/pairs.h"
@@ -21,6 +22,9 @@ ExpandedModel expand(const OnnxModel& model, const ConvertOptions& options, cons
   Placement placement(model, options);
   const std::vector<Operand> inputs = add_inputs(graph, model, options, ties, expanded.interface);
   Expansion expansion(model, placement, progress);
+  for (const auto& [name, array] : options.constants) {
+    Meter::count_given_bytes(std::ssize(array.data));
+  }
   add_outputs(graph, model, options, expansion.expand(*model.graph, graph, inputs),
               expanded.interface);
   expanded.notices = placement.notices();
@@ -39,6 +43,15 @@ ExpandedModel expand_with_ties(const OnnxModel& model, const ConvertOptions& opt
 bool is_fixed(const SizeRange& range) { return range.min == range.max; }
 bool is_one(const SizeRange& range) { return is_fixed(range) && range.min == 1; }
 
+/// Null if the model cannot be expanded so.
+std::shared_ptr<Graph> try_to_expand(const OnnxModel& model, const ConvertOptions& options) {
+  try {
+    return expand_with_ties(model, options, nullptr).graph;
+  } catch (const ConvertError&) {
+    return nullptr;
+  }
+}
+
 /// The graph in which each axis whose range from the options `is_undone` is as the model declares
 /// it. Null if there are none, or if the model needs them fixed.
 std::shared_ptr<Graph> with_declared_lengths(const OnnxModel& model, ConvertOptions options,
@@ -55,11 +68,21 @@ std::shared_ptr<Graph> with_declared_lengths(const OnnxModel& model, ConvertOpti
       differs = true;
     }
   }
-  try {
-    return differs ? expand_with_ties(model, options, nullptr).graph : nullptr;
-  } catch (const ConvertError&) {
-    return nullptr;
+  return differs ? try_to_expand(model, options) : nullptr;
+}
+
+FreedAxis with_free_axis(const OnnxModel& model, ConvertOptions options, const std::string& name,
+                         int axis) {
+  const auto input = std::ranges::find(model.inputs, name, &Declaration::name);
+  if (input == model.inputs.end() || options.images.contains(name)) return {};
+  std::vector<SizeRange> ranges = axis_ranges(*input, options);
+  // --layout has moved the caller's axes, and --shape names the model's.
+  if (axis > 0 && std::ranges::count(options.channels_last, name) > 0) {
+    axis = axis + 1 == std::ssize(ranges) ? 1 : axis + 1;
   }
+  ranges[axis] = {.min = 1};
+  options.shapes[name] = ranges;
+  return {try_to_expand(model, options), !input->shape || (*input->shape)[axis].extent < 0};
 }
 
 std::optional<std::string> state_suggestion(const OnnxModel& model, const ConvertOptions& options) {
@@ -84,6 +107,7 @@ OnnxModel read_model(const OnnxSource& onnx, const ConvertOptions& options) {
   OnnxModel model = read_onnx(onnx, outputs);
   check_names(model, options);
   add_user_operators(model, options);
+  take_census(model);
   check_operators(model);
   return model;
 }
@@ -95,7 +119,18 @@ ExpandedModel expand_model(const OnnxModel& model, const ConvertOptions& options
     const std::shared_ptr<Graph> whole = with_declared_lengths(model, options, is_one);
     const std::shared_ptr<Graph> declared = with_declared_lengths(model, options, is_fixed);
     keep_recurrent_states(expanded, whole ? *whole : *expanded.graph,
-                          declared ? *declared : *expanded.graph);
+                          declared ? *declared : *expanded.graph,
+                          std::bind_front(with_free_axis, std::cref(model), std::cref(options)));
+  }
+  for (const Declaration& input : model.inputs) {
+    const auto given = options.constants.find(input.name);
+    if (given == options.constants.end() || given->second.shape.empty() ||
+        given->second.type == input.onnx_type) {
+      continue;
+    }
+    expanded.notices.push_back(fmt::format("--const: converted \"{}\" from {} to {}", input.name,
+                                           nnp_type_name(given->second.type),
+                                           nnp_type_name(input.onnx_type)));
   }
   if (const auto suggestion = state_suggestion(model, options)) {
     expanded.notices.push_back(*suggestion);

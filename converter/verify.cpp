@@ -12,6 +12,7 @@
 
 #include "converter/builder/builder.h"
 #include "converter/convert.h"
+#include "converter/graph/budget.h"
 #include "converter/quantize/compact.h"
 #include "converter/quantize/output_error.h"
 #include "nnplay/nnplay.hpp"
@@ -94,6 +95,7 @@ class Verifier {
       : onnx_(onnx), program_(program), inputs_(inputs), options_(options) {}
 
   Verification run() {
+    const LimitsInForce limits(options_.conversion.limits);
     Verification found;
     const Player real = played(program_, nullptr);
     compare_outputs(real, found);
@@ -111,12 +113,18 @@ class Verifier {
       inputs[i] = inputs_[program_.input_index(model.input(i).name)];
     }
     Player player(model, {.threads = options_.threads, .isa = isa});
-    player.run(inputs);
+    try {
+      player.run(inputs, limited_run());
+    } catch (const Error& error) {
+      refuse_if_timed_out(error.code(), "a run of the model");
+      throw;
+    }
     return player;
   }
 
   Model converted(const ConvertOptions& options, const AfterPasses& after_passes = {}) const {
-    return Model(convert_to_memory(onnx_, options, nullptr, after_passes), 0, options.layers);
+    return Model(convert_to_memory(onnx_, options, nullptr, after_passes),
+                 unlimited_load(options.layers));
   }
 
   Model unoptimised(const AfterPasses& after_passes) const {

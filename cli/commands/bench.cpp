@@ -9,6 +9,7 @@
 #include "cli/model/seeded_inputs.h"
 #include "cli/model/steps.h"
 #include "cli/model/timing.h"
+#include "cli/options/limits.h"
 #include "cli/options/playing.h"
 #include "cli/options/values.h"
 
@@ -142,6 +143,7 @@ void bench_model(const Arguments& arguments) {
   const double seconds = parse_seconds(arguments);
   const InputSizes sizes = parse_sizes(arguments);
   const nnp_player_options options = parse_player_options(arguments);
+  nnp_run_options run_options = parse_run_limits(arguments);
 
   const Stopwatch loading;
   const Model model = load_model(arguments);
@@ -154,7 +156,7 @@ void bench_model(const Arguments& arguments) {
   // A run is timed up to the point where the caller has its own copy of the outputs.
   std::vector<std::vector<std::byte>> outputs(model.output_count());
   const auto run = [&] {
-    player.run(report.inputs);
+    player.run(report.inputs, run_options);
     for (size_t i = 0; i < outputs.size(); ++i) {
       const std::span<const std::byte> bytes = player.output(i).bytes();
       outputs[i].assign(bytes.begin(), bytes.end());
@@ -172,7 +174,8 @@ void bench_model(const Arguments& arguments) {
   report.peak_rss_bytes = peak_rss_bytes();
   // Profiled apart, so that reading the clock at each step does not count in the latency.
   if (arguments.has("--profile")) {
-    const auto profile = [&] { player.run(report.inputs, {.profile = 1}); };
+    run_options.profile = 1;
+    const auto profile = [&] { player.run(report.inputs, run_options); };
     report.profiled_runs = measure_latency(seconds, profile, set_up).runs;
   }
   arguments.has("--json") ? print_json(model, player, report) : print_text(model, player, report);

@@ -1,10 +1,9 @@
 // nnplay convert: compiles an ONNX model into a .nnp file, and sums up the result.
 #include <fmt/core.h>
 
-#include <filesystem>
-
 #include "cli/commands/commands.h"
 #include "cli/console/text.h"
+#include "cli/data/files.h"
 #include "cli/model/compact_report.h"
 #include "cli/model/ports.h"
 #include "cli/model/timing.h"
@@ -14,8 +13,15 @@
 namespace nnplay::cli {
 namespace {
 
+/// Only to be described, so it needs no layers and meets no limits.
+Model written_model(const std::string& path) {
+  return Model(
+      path,
+      {.flags = NNP_LOAD_WITHOUT_LAYERS, .max_steps = UINT64_MAX, .max_registers = UINT64_MAX});
+}
+
 void print_json(const std::string& path, const ConvertSummary& summary, double elapsed_us) {
-  Json::Object report = ports_to_json(Model(path, NNP_LOAD_WITHOUT_LAYERS));
+  Json::Object report = ports_to_json(written_model(path));
   report.insert(report.end(),
                 {{"path", path},
                  {"onnx_nodes", summary.onnx_nodes},
@@ -34,7 +40,7 @@ void print_json(const std::string& path, const ConvertSummary& summary, double e
 void print_text(const std::string& path, const ConvertSummary& summary, double elapsed_us) {
   fmt::print("Wrote {} ({}) in {}\n", printable(path), format_bytes(summary.file_bytes),
              format_duration(elapsed_us));
-  print_ports(Model(path, NNP_LOAD_WITHOUT_LAYERS));
+  print_ports(written_model(path));
   fmt::print("  nodes {} -> steps {}, weights {}, arena {}\n", summary.onnx_nodes, summary.steps,
              format_bytes(summary.weight_bytes), format_bytes(summary.arena_bytes));
   print_compact_report(summary);
@@ -42,10 +48,7 @@ void print_text(const std::string& path, const ConvertSummary& summary, double e
 
 void convert_model(const Arguments& arguments) {
   const std::string path = arguments.text("--output");
-  std::error_code missing;
-  if (std::filesystem::equivalent(arguments.text("model"), path, missing)) {
-    throw UsageError(quote(path) + " is the ONNX model itself; give -o another name");
-  }
+  check_not_an_input(path, arguments, "-o");
   const Stopwatch watch;
   const ConvertSummary summary = convert_to_file(arguments, path);
   arguments.has("--json") ? print_json(path, summary, watch.microseconds())

@@ -9,6 +9,7 @@
 #include "cli/model/ports.h"
 #include "cli/model/steps.h"
 #include "cli/options/conversion.h"
+#include "cli/options/limits.h"
 #include "cli/options/plugins.h"
 #include "cli/options/values.h"
 #include "nnplay/formula.hpp"
@@ -27,7 +28,8 @@ Model open_model(const Arguments& arguments) {
     throw UsageError(
         fmt::format("{} applies to an .onnx file, not to {}", option.names, quote(path)));
   }
-  return Model(path, NNP_LOAD_VERIFY_WEIGHTS | NNP_LOAD_WITHOUT_LAYERS, plugin_layers(arguments));
+  return Model(path, parse_load_limits(arguments, NNP_LOAD_VERIFY_WEIGHTS | NNP_LOAD_WITHOUT_LAYERS,
+                                       plugin_layers(arguments)));
 }
 
 /// Binds the player to the typical shapes, and returns its arena's size. A model that cannot take
@@ -160,13 +162,13 @@ Command inspect_command() {
   return {.name = "inspect",
           .summary = "Show a model's inputs, outputs, memory and steps",
           .example = "nnplay inspect resnet18.nnp --json",
-          .options = with_conversion_options(
+          .options = with_load_limits(with_conversion_options(
               {{"model", "MODEL",
                 "A .nnp file, or an .onnx file to convert in memory with the options below",
                 Occurs::Required},
                json_option(),
                {"--formula", "", "Print a small network as simplified equations"},
-               {"--latex", "", "The same in LaTeX; also --formula=latex"}}),
+               {"--latex", "", "The same in LaTeX; also --formula=latex"}})),
           .run = inspect_model};
 }
 

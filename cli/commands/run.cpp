@@ -8,8 +8,10 @@
 #include "cli/console/text.h"
 #include "cli/data/files.h"
 #include "cli/data/npy.h"
+#include "cli/data/text_file.h"
 #include "cli/model/inputs.h"
 #include "cli/model/ranking.h"
+#include "cli/options/limits.h"
 #include "cli/options/playing.h"
 #include "cli/options/values.h"
 
@@ -32,7 +34,7 @@ std::vector<std::string> find_labels(const Arguments& arguments, const Model& mo
                                      size_t classes) {
   const bool given = arguments.has("--labels");
   const std::string path = arguments.text("--labels");
-  auto labels = parse_labels(given ? read_file(path) : model.metadata("labels").value_or(""));
+  auto labels = parse_labels(given ? read_text(path) : model.metadata("labels").value_or(""));
   if (labels.size() == classes || (labels.empty() && !given)) return labels;
   const std::string problem =
       fmt::format("expected {} labels for output {}, one a line, got {} from {}", classes,
@@ -43,13 +45,15 @@ std::vector<std::string> find_labels(const Arguments& arguments, const Model& mo
 }
 
 std::vector<std::string> write_outputs(const Model& model, const Player& player,
-                                       const std::filesystem::path& folder) {
+                                       const Arguments& arguments) {
+  const std::filesystem::path folder = arguments.text("--output-dir");
   if (!folder.empty()) make_folder(folder);
   StagedFiles staged;
   std::vector<std::string> paths(model.output_count());
   for (size_t i = 0; i < paths.size(); ++i) {
     const TensorView output = player.output(i);
     paths[i] = folder / fmt::format("output_{}.npy", i);
+    check_not_an_input(paths[i], arguments, "--output-dir");
     staged.add(paths[i], {npy_header(output.type(), output.shape()),
                           {static_cast<const char*>(output.data()), output.bytes().size()}});
   }
@@ -101,10 +105,11 @@ void run_model(const Arguments& arguments) {
   const int64_t top =
       arguments.count("--top", arguments.has("--labels") ? kDefaultTop : 0, INT32_MAX);
   const nnp_player_options options = parse_player_options(arguments);
+  const nnp_run_options limits = parse_run_limits(arguments);
   const Model model = load_model(arguments);
   const Inputs inputs = read_inputs(model, arguments.all("--input"));
   Player player(model, options);
-  player.run(views_of(model, inputs));
+  player.run(views_of(model, inputs), limits);
 
   RunReport report;
   if (top > 0) {
@@ -112,7 +117,7 @@ void run_model(const Arguments& arguments) {
     report.labels = find_labels(arguments, model, count_classes(player.output(0)));
   }
   if (top == 0 || arguments.has("--output-dir")) {
-    report.files = write_outputs(model, player, arguments.text("--output-dir"));
+    report.files = write_outputs(model, player, arguments);
   }
   arguments.has("--json") ? print_json(model, player, report) : print_text(model, player, report);
 }

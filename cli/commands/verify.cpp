@@ -11,6 +11,7 @@
 #include "cli/data/tensor_file.h"
 #include "cli/model/seeded_inputs.h"
 #include "cli/options/conversion.h"
+#include "cli/options/limits.h"
 #include "cli/options/playing.h"
 #include "cli/options/values.h"
 
@@ -198,14 +199,14 @@ Command verify_command() {
   return {.name = "verify",
           .summary = "Check the optimised program against the unoptimised one",
           .example = "nnplay verify model.onnx model.nnp --input x=x.npy --expect y=y.npy",
-          .options = with_conversion_options(with_input_options(
+          .options = with_load_limits(with_conversion_options(with_input_options(
               {{"model", "MODEL.onnx", "The .onnx file", Occurs::Required},
                {"program", "MODEL.nnp", "The file to check (a new conversion)"}},
               {{"--expect", "NAME=FILE", "What an output, or any other tensor, should be",
                 Occurs::Repeated},
                {"--tolerance", "E", "The largest difference over the largest magnitude (0.001)"},
                {"--memory", "MIB", "About how much to spend on tensors at a time (1024)"},
-               json_option()})),
+               json_option()}))),
           .run = verify_model};
 }
 

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "cli/console/command_line.h"
+#include "cli/console/interrupts.h"
 #include "cli/console/text.h"
 #include "nnplay/nnplay.h"
 
@@ -96,10 +97,11 @@ void dispatch(const Command& program, int argc, char** argv, std::string& invoca
 int run_program(Command (*describe)(), int argc, char** argv) noexcept {
   // Past a limit on file sizes, a write should fail and be cleaned up, as on a full disk.
   std::signal(SIGXFSZ, SIG_IGN);
+  watch_for_interrupts();
   std::string invocation;
   try {
     dispatch(describe(), argc, argv, invocation);
-    if (std::fflush(stdout) == 0) return 0;
+    if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return 0;
     print_error(std::string("cannot write to standard output: ") + std::strerror(errno));
   } catch (const UsageError& error) {
     print_error(error.what());

@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -77,7 +78,29 @@ void store_integer(Wide value, nnp_type type, std::byte* element) {
   });
 }
 
+/// Rounds to the nearest, and a tie to the even one.
+uint16_t to_float16(double value) {
+  constexpr int kInfinity = 0x7c00;
+  const int sign = std::signbit(value) ? 0x8000 : 0;
+  if (!std::isfinite(value)) return sign | kInfinity | (std::isnan(value) ? 0x200 : 0);
+  const int exponent = std::max(std::ilogb(value), -14);
+  // With the leading 1, which carries into the exponent's field.
+  const auto digits = static_cast<int>(std::nearbyint(std::ldexp(std::abs(value), 10 - exponent)));
+  const int magnitude = ((exponent + 14) << 10) + digits;
+  if (magnitude >= kInfinity) refuse(value, NNP_FLOAT16);
+  return sign | magnitude;
+}
+
 void store_float(double value, nnp_type type, std::byte* element) {
+  if (is_integer(type)) {
+    if (!(std::abs(value) < 0x1p63) || value != std::trunc(value)) refuse(value, type);
+    return store_integer(static_cast<int64_t>(value), type, element);
+  }
+  if (type == NNP_FLOAT16) {
+    const uint16_t bits = to_float16(value);
+    std::memcpy(element, &bits, sizeof bits);
+    return;
+  }
   if (type == NNP_FLOAT64) {
     std::memcpy(element, &value, sizeof value);
     return;
@@ -115,8 +138,8 @@ std::vector<double> to_doubles(const TensorView& tensor) {
 }
 
 bool is_convertible(nnp_type from, nnp_type to) {
-  if (is_integer(from)) return is_integer(to);
-  return from != NNP_BOOL && (to == NNP_FLOAT32 || to == NNP_FLOAT64);
+  if (from == NNP_BOOL || to == NNP_BOOL || to == NNP_BFLOAT16) return false;
+  return from == NNP_INT64 || from == NNP_FLOAT64 || is_integer(from) == is_integer(to);
 }
 
 Array convert_elements(const Array& array, nnp_type type) {
@@ -128,7 +151,11 @@ Array convert_elements(const Array& array, nnp_type type) {
     std::byte* to = &result.data[i * to_size];
     const bool integer = visit_integer(array.type, [&]<typename T>(T) {
       using Wide = std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>;
-      store_integer<Wide>(load<T>(from), type, to);
+      const auto value = static_cast<Wide>(load<T>(from));
+      if (is_integer(type)) return store_integer(value, type, to);
+      store_float(static_cast<double>(value), type, to);
+      const double stored = load_double(type, to);
+      if (stored >= 0x1p63 || static_cast<Wide>(stored) != value) refuse(value, type);
     });
     if (!integer) store_float(load_double(array.type, from), type, to);
   }

@@ -19,10 +19,12 @@ size_t dense_bytes(nnp_type type, std::span<const int64_t> shape);
 std::vector<double> to_doubles(const TensorView& tensor);
 
 /// Whether a user who gives `from` can only have meant the same numbers as `to`: both are integers,
-/// or both are floating-point and `to` is float32 or float64.
+/// both are floating-point, or `from` is what NumPy makes by default, int64 or float64. Bytes are
+/// not taken for floats, since they are likely to be pixels that still need normalising.
 bool is_convertible(nnp_type from, nnp_type to);
 
-/// Converts between such types. Floats are rounded; throws if a value is out of range.
+/// Converts between such types. A float is rounded to a narrower one; throws if a value is out of
+/// range, or would change in any other way.
 Array convert_elements(const Array& array, nnp_type type);
 
 }  // namespace nnplay::cli

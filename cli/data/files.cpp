@@ -27,6 +27,31 @@ using File = std::unique_ptr<std::FILE, CloseFile>;
       fmt::format("cannot {} {}: {}", action, quote(path), std::strerror(error)));
 }
 
+/// A named pipe would wait for a writer, and a device may have no end.
+void check_readable_kind(const std::string& path) {
+  namespace fs = std::filesystem;
+  std::error_code missing;
+  const fs::file_status status = fs::status(path, missing);
+  const bool is_shell_pipe =
+      fs::is_fifo(status) &&
+      (path == "/dev/stdin" || path.starts_with("/dev/fd/") || path.starts_with("/proc/self/fd/"));
+  if (missing || fs::is_regular_file(status) || is_shell_pipe) return;
+  throw std::runtime_error(fmt::format("{} is {}; name a file", quote(path),
+                                       fs::is_directory(status) ? "a folder"
+                                       : fs::is_fifo(status)    ? "a named pipe"
+                                                                : "a device or a socket"));
+}
+
+/// Whether an argument is this file, as FILE, NAME=FILE or NAME=@FILE.
+bool names_file(const std::string& argument, const std::string& path) {
+  for (size_t at = 0; at < argument.size(); ++at) {
+    if (at > 0 && argument[at - 1] != '=' && argument[at - 1] != '@') continue;
+    std::error_code missing;
+    if (std::filesystem::equivalent(argument.substr(at), path, missing)) return true;
+  }
+  return false;
+}
+
 std::string temporary_path(const std::string& path) {
   return fmt::format("{}.{}.tmp", path, getpid());
 }
@@ -34,6 +59,7 @@ std::string temporary_path(const std::string& path) {
 }  // namespace
 
 std::string read_file(const std::string& path) {
+  check_readable_kind(path);
   const File file(std::fopen(path.c_str(), "rb"));
   if (!file) fail("open", path);
   // Read in blocks, since a pipe has no size.
@@ -57,6 +83,19 @@ void make_folder(const std::string& path) {
   if (error) fail("create the folder", path, error.value());
 }
 
+void check_not_an_input(const std::string& path, const Arguments& arguments, const char* flag) {
+  constexpr std::string_view kFileKeys[] = {"model",    "program",  "--input",
+                                            "--expect", "--const",  "--meta",
+                                            "--labels", "--plugin", "--functions"};
+  for (const std::string_view key : kFileKeys) {
+    for (const std::string& argument : arguments.all(std::string(key))) {
+      if (!names_file(argument, path)) continue;
+      throw UsageError(fmt::format(
+          "cannot write {}: it is itself an input of this command; change {}", quote(path), flag));
+    }
+  }
+}
+
 StagedFiles::~StagedFiles() {
   for (const std::string& path : paths_) std::remove(temporary_path(path).c_str());
 }
@@ -64,6 +103,9 @@ StagedFiles::~StagedFiles() {
 void StagedFiles::add(const std::string& path, std::initializer_list<std::string_view> parts) {
   // Found now, and not when some of the files have their names already.
   if (std::filesystem::is_directory(path)) fail("write", path, EISDIR);
+  if (std::filesystem::is_other(path)) {
+    throw std::runtime_error(fmt::format("cannot write {}: it is not a regular file", quote(path)));
+  }
   File file(std::fopen(temporary_path(path).c_str(), "wbx"));
   if (!file) fail("write", path);
   paths_.push_back(path);
@@ -75,6 +117,7 @@ void StagedFiles::add(const std::string& path, std::initializer_list<std::string
 }
 
 void StagedFiles::commit() {
+  if (DeferredInterrupt::is_pending()) throw std::runtime_error("interrupted");
   for (const std::string& path : paths_) {
     if (std::rename(temporary_path(path).c_str(), path.c_str()) != 0) fail("write", path);
   }

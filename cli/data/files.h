@@ -6,9 +6,13 @@
 #include <string_view>
 #include <vector>
 
+#include "cli/console/command_line.h"
+#include "cli/console/interrupts.h"
+
 namespace nnplay::cli {
 
-/// Throws an error that names the file and the reason.
+/// Throws an error that names the file and the reason. Takes a regular file, or a pipe that the
+/// shell has made, as /dev/stdin or <(command).
 std::string read_file(const std::string& path);
 
 /// Whether `path` ends with `extension` (".onnx"), in either case.
@@ -16,6 +20,9 @@ bool has_extension(std::string_view path, std::string_view extension);
 
 /// Creates a folder and its parents, where they are missing.
 void make_folder(const std::string& path);
+
+/// Throws if `path`, which `flag` has chosen, is a file that the command reads.
+void check_not_an_input(const std::string& path, const Arguments& arguments, const char* flag);
 
 /// Files that take their names only once all of them have been written.
 class StagedFiles {
@@ -31,6 +38,7 @@ class StagedFiles {
   void commit();
 
  private:
+  DeferredInterrupt deferred_;
   std::vector<std::string> paths_;
 };
 

@@ -14,6 +14,7 @@ namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr size_t kAlignment = 64;
+constexpr size_t kMostNumpyAxes = 64;
 
 struct TypeCode {
   nnp_type type;
@@ -87,6 +88,7 @@ nnp_type parse_type(std::string_view descr) {
 std::vector<int64_t> parse_shape(std::string_view tuple) {
   std::vector<std::string> sizes = split(tuple, ',');
   if (sizes.back().empty()) sizes.pop_back();
+  if (sizes.size() > kMostNumpyAxes) refuse_header("shape");
   std::vector<int64_t> shape;
   for (std::string& text : sizes) {
     if (text.ends_with('L')) text.pop_back();  // Python 2's long integers.
@@ -134,6 +136,10 @@ Array decode_npy(std::string_view file) {
     for (auto at = array.data.begin(); at != array.data.end(); at += size) {
       std::reverse(at, at + size);
     }
+  }
+  // NumPy takes any other byte for true too, as a mask of 255 that is viewed as bool has.
+  if (array.type == NNP_BOOL) {
+    for (std::byte& element : array.data) element = std::min(element, std::byte{1});
   }
   return array;
 }

@@ -10,8 +10,10 @@
 #include "cli/console/text.h"
 #include "cli/data/files.h"
 #include "cli/data/tensor_file.h"
+#include "cli/data/text_file.h"
 #include "cli/model/ports.h"
 #include "cli/options/calibration.h"
+#include "cli/options/limits.h"
 #include "cli/options/plugins.h"
 #include "cli/options/values.h"
 
@@ -29,6 +31,13 @@ Array parse_constant(const std::string& text) {
   if (const auto value = parse_number<int64_t>(text)) return scalar(NNP_INT64, *value);
   if (const auto value = parse_number<double>(text)) return scalar(NNP_FLOAT64, *value);
   return read_tensor(text);
+}
+
+/// Text is stored in one spelling, whichever editor saved it, and anything else as it is.
+std::string read_metadata(const std::string& key, const std::string& path) {
+  if (key == "labels") return read_text(path);
+  const std::string file = read_file(path);
+  return decode_text(file).value_or(file);
 }
 
 std::vector<float> parse_channels(const Arguments& arguments, const std::string& flag,
@@ -180,7 +189,7 @@ std::vector<Option> with_conversion_options(std::vector<Option> own) {
       plugin_option(),
       {"--strip", "", "Leave out the nodes' names"}};
   own.insert(own.end(), shared.begin(), shared.end());
-  return own;
+  return with_conversion_limits(std::move(own));
 }
 
 ConvertOptions parse_conversion_options(const Arguments& arguments) {
@@ -198,7 +207,8 @@ ConvertOptions parse_conversion_options(const Arguments& arguments) {
       .placements = parse_placements(arguments),
       .function_libraries = arguments.all("--functions"),
       .layers = plugin_layers(arguments),
-      .strip = arguments.has("--strip")};
+      .strip = arguments.has("--strip"),
+      .limits = parse_conversion_limits(arguments)};
   parse_compact_types(arguments, options);
   for (const std::string& list : arguments.all("--outputs")) {
     for (const std::string& name : split(list, ',')) options.outputs.push_back(name);
@@ -208,7 +218,7 @@ ConvertOptions parse_conversion_options(const Arguments& arguments) {
     options.constants[name] = parse_constant(text);
   }
   for (auto& [key, value] : options.metadata) {
-    if (value.starts_with('@')) value = read_file(value.substr(1));
+    if (value.starts_with('@')) value = read_metadata(key, value.substr(1));
   }
   return options;
 }
@@ -230,7 +240,8 @@ std::vector<std::byte> convert_to_bytes(const Arguments& arguments) {
 }
 
 Model convert_to_model(const Arguments& arguments) {
-  return Model(convert_to_bytes(arguments), 0, plugin_layers(arguments));
+  return Model(convert_to_bytes(arguments),
+               parse_load_limits(arguments, 0, plugin_layers(arguments)));
 }
 
 }  // namespace nnplay::cli

@@ -1,5 +1,6 @@
 // The options of every command that runs a .nnp file.
 #include "cli/options/playing.h"
+#include "cli/options/limits.h"
 
 #include "cli/console/text.h"
 #include "cli/data/files.h"
@@ -20,19 +21,20 @@ std::vector<Option> with_playing_options(const std::vector<Option>& own) {
   std::vector<Option> options =
       with_input_options({{"model", "MODEL.nnp", "The .nnp file", Occurs::Required}}, own);
   options.push_back(plugin_option());
-  return options;
+  return with_run_limits(with_load_limits(std::move(options)));
 }
 
 nnp_player_options parse_player_options(const Arguments& arguments) {
   constexpr int64_t kMaxThreads = 1024;  // More is a slip of the finger.
   return {.threads = static_cast<uint32_t>(
-              arguments.count("--threads", nnp_available_cpus(), kMaxThreads))};
+              arguments.count("--threads", nnp_available_cpus(), kMaxThreads)),
+          .memory_limit = parse_memory_limit(arguments)};
 }
 
 Model load_model(const Arguments& arguments, const std::string& key) {
   const std::string path = arguments.text(key);
   try {
-    return Model(path, 0, plugin_layers(arguments));
+    return Model(path, parse_load_limits(arguments, 0, plugin_layers(arguments)));
   } catch (const Error& error) {
     if (error.code() != NNP_INVALID_MODEL || !has_extension(path, ".onnx")) throw;
     throw std::runtime_error(

@@ -5,16 +5,20 @@ namespace {
 
 /// A slice that looks through concatenations, so that in a run of writes to one tensor each part is
 /// copied once, and not once for every write.
-Value stretch_of(Value x, int axis, const Dim& start, const Dim& count) {
+Value stretch_of(Value x, int axis, const Dim& start, const Dim& count, int depth = 0) {
+  constexpr int kDeepest = 256;
   const auto* whole = x.made_by<Concat>();
-  if (whole == nullptr || whole->axis != axis || count == 0) return slice(x, axis, start, count);
+  if (whole == nullptr || whole->axis != axis || count == 0 || depth == kDeepest) {
+    return slice(x, axis, start, count);
+  }
   std::vector<Value> pieces;
   Dim offset = 0;
   for (const Value part : x.node->inputs()) {
     const Dim from = max(start - offset, 0);
     const Dim to = min(start + count - offset, part.extent(axis));
     if (!is_static({from, to})) return slice(x, axis, start, count);
-    if (from.value() < to.value()) pieces.push_back(stretch_of(part, axis, from, to - from));
+    if (from.value() < to.value())
+      pieces.push_back(stretch_of(part, axis, from, to - from, depth + 1));
     offset += part.extent(axis);
   }
   return concat(pieces, axis);

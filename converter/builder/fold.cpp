@@ -2,6 +2,7 @@
 #include "converter/builder/fold.h"
 
 #include "converter/emit/file.h"
+#include "converter/graph/budget.h"
 #include "converter/graph/error.h"
 #include "converter/lower/lower.h"
 #include "converter/plan/plan.h"
@@ -14,6 +15,7 @@ void succeed(nnp_error* error) {
   if (error == nullptr) return;
   const std::unique_ptr<nnp_error, void (*)(nnp_error*)> owned(error, nnp_error_free);
   const nnp_code code = nnp_error_code(error);
+  refuse_if_timed_out(code, "folding its constant inputs");
   if (code == NNP_INVALID_INPUT || code == NNP_LAYER_FAILED)
     invalid("{}", nnp_error_message(error));
   refuse("its constant inputs cannot be folded: {}", nnp_error_message(error));
@@ -34,9 +36,7 @@ Value import_constant(Value value, Graph& graph, std::vector<Tensor>& inputs) {
 std::vector<Tensor> play(const std::vector<std::byte>& file, const std::vector<Tensor>& inputs,
                          const std::vector<TensorType>& outputs,
                          const std::vector<const nnp_layer*>& layers) {
-  const nnp_load_options loading{.struct_size = sizeof loading,
-                                 .layers = layers.data(),
-                                 .layer_count = static_cast<uint32_t>(layers.size())};
+  const nnp_load_options loading = unlimited_load(layers);
   nnp_model* model = nullptr;
   succeed(nnp_model_load_memory(file.data(), file.size(), &loading, &model));
   const std::unique_ptr<nnp_model, void (*)(nnp_model*)> own_model(model, nnp_model_free);
@@ -56,14 +56,23 @@ std::vector<Tensor> play(const std::vector<std::byte>& file, const std::vector<T
                 .shape = inputs[i].shape().data()};
     pointers[i] = &views[i];
   }
-  succeed(nnp_player_run(player, pointers.data(), pointers.size(), nullptr));
 
+  // Allocated before the run, so that no work is done for a result that has no room.
   std::vector<Tensor> results;
-  results.reserve(outputs.size());
-  for (uint32_t i = 0; i < outputs.size(); ++i) {
-    results.emplace_back(outputs[i].element, values_of(outputs[i].shape),
-                         nnp_player_output(player, i)->data);
+  std::vector<nnp_buffer> buffers(outputs.size());
+  std::vector<const nnp_buffer*> places(outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const std::vector<int64_t> shape = values_of(outputs[i].shape);
+    const int64_t size = checked_count(shape) * size_of(outputs[i].element);
+    const auto data = allocate_bytes(size);
+    results.emplace_back(outputs[i].element, shape, data.get(), data);
+    buffers[i] = {sizeof(nnp_buffer), data.get(), static_cast<uint64_t>(size)};
+    places[i] = &buffers[i];
   }
+  nnp_run_options run = limited_run();
+  run.output_count = static_cast<uint32_t>(places.size());
+  run.outputs = places.data();
+  succeed(nnp_player_run(player, pointers.data(), pointers.size(), &run));
   return results;
 }
 
@@ -79,6 +88,11 @@ std::vector<Tensor> evaluate(const Op& op, const std::vector<Value>& inputs,
   std::vector<Value> imported;
   imported.reserve(inputs.size());
   for (const Value input : inputs) imported.push_back(import_constant(input, graph, tensors));
+  int64_t stored = 0;
+  for (const Tensor& tensor : tensors) stored += tensor.count();
+  for (const TensorType& output : outputs) {
+    check_constant_size(checked_count(values_of(output.shape)), size_of(output.element), stored);
+  }
   for (const Value result : graph.add_node(op, imported, outputs).outputs()) {
     graph.add_output(result);
   }

@@ -16,6 +16,9 @@ inline constexpr int64_t kMostDims = 64;
 std::vector<Tensor> evaluate(const Op& op, const std::vector<Value>& inputs,
                              const std::vector<TensorType>& outputs);
 
+/// How many elements are stored for a constant or a view of one.
+int64_t stored_count(Value constant);
+
 /// The elements of a primitive's result, if its inputs are Dims and Dims can express it.
 std::optional<std::vector<Dim>> evaluate_dims(const Op& op, const std::vector<Value>& inputs,
                                               const TensorType& output);

@@ -5,6 +5,8 @@
 
 #include "converter/builder/builder.h"
 #include "converter/builder/fold.h"
+#include "converter/graph/budget.h"
+#include "converter/graph/sequence_primitives.h"
 
 namespace nnplay::converter {
 namespace {
@@ -16,8 +18,21 @@ constexpr int64_t kLargestFoldedView = 256;
 /// that it is cheaper to compute than to store.
 constexpr int64_t kLargestGrownConstant = int64_t{1} << 20;
 
+/// A step cannot be stopped, so one of more operations than this, some seconds' worth on the
+/// portable kernels, is left to the player.
+constexpr double kMostFoldedWork = 0x1p32;
+
+/// Of a shape, pads or the sizes of a Split's parts.
+constexpr int64_t kLongestList = 1 << 20;
+
 /// A longer chain of views is not followed, or a graph made of them would take quadratic time.
 constexpr int kLongestViewChain = 32;
+
+void check_rank(size_t rank) {
+  if (rank <= kMaxRank) return;
+  refuse("it needs a tensor of rank {}, and the limit is {}; merge some axes in the model", rank,
+         kMaxRank);
+}
 
 Value viewed_value(Value x) {
   for (int i = 0; i < kLongestViewChain && is_view(*x.node); ++i) x = x.node->input(0);
@@ -32,21 +47,46 @@ bool has_fixed_position(const Node& node) {
          (!view || is_static({view->step, view->dilation}));
 }
 
+double count_of(Value x) { return static_cast<double>(element_count(x.shape()).value()); }
+
+/// About how many operations a node with static shapes takes. It can be far more than is stored,
+/// since an input may be a broadcast.
+double work_of(const Node& node) {
+  if (is_view(node)) return 0;
+  double work = 0;
+  for (const Value input : node.inputs()) work += input ? count_of(input) : 0;
+  const auto extent = [&](int input, int axis) {
+    return static_cast<double>(node.input(input).extent(axis).value());
+  };
+  double per_result = 1;
+  if (node.as<MatMul>()) per_result = extent(kX, -1);
+  if (node.as<Conv>())
+    per_result = count_of(node.input(kWeights)) / std::max(extent(kWeights, 0), 1.0);
+  if (node.as<Attention>()) per_result = extent(Attention::kKeys, -2);
+  if (const auto* pool = node.as<Pool>()) {
+    for (const WindowAxis& axis : pool->window) per_result *= static_cast<double>(axis.taps);
+  }
+  return work + per_result * count_of(node.output());
+}
+
 bool worth_folding(const Node& node) {
   int64_t stored = 0;
   for (const Value input : node.inputs()) {
     if (!input) continue;
     if (!is_constant(input)) return false;
-    stored += viewed_value(input).made_by<Constant>()->tensor.count();
+    stored += stored_count(input);
   }
   const bool shares_data = node.as<Reshape>() && node.input(0).made_by<Constant>();
   if (!has_fixed_position(node)) return false;
-  const int64_t most =
-      is_view(node) && !shares_data ? kLargestFoldedView : std::max(stored, kLargestGrownConstant);
+  const int64_t largest =
+      std::max(Meter::has_folded_much() && !shares_data ? 0 : stored, kLargestGrownConstant);
+  const int64_t most = is_view(node) && !shares_data ? kLargestFoldedView : largest;
   const std::vector<Value> outputs = node.outputs();
-  return !node.inputs().empty() && std::all_of(outputs.begin(), outputs.end(), [&](Value y) {
+  const auto is_small = [&](Value y) {
     return is_static(y.shape()) && element_count(y.shape()).value() <= most;
-  });
+  };
+  return !node.inputs().empty() && !outputs.empty() && std::ranges::all_of(outputs, is_small) &&
+         work_of(node) <= kMostFoldedWork + 4 * static_cast<double>(stored);
 }
 
 Value dims_of_type(Graph& graph, const std::vector<Dim>& values, const TensorType& type) {
@@ -91,10 +131,7 @@ Value extreme_like(Value like, bool highest) {
 std::vector<Value> add_primitive(Graph& graph, Op op, const std::vector<Value>& inputs,
                                  std::vector<TensorType> outputs) {
   for (const TensorType& output : outputs) {
-    if (std::ssize(output.shape) > kMaxRank) {
-      refuse("it needs a tensor of rank {}, and the limit is {}; merge some axes in the model",
-             output.shape.size(), kMaxRank);
-    }
+    check_rank(output.shape.size());
     if (is_static(output.shape)) checked_count(values_of(output.shape));
   }
   if (outputs.size() == 1) {
@@ -107,6 +144,7 @@ std::vector<Value> add_primitive(Graph& graph, Op op, const std::vector<Value>& 
 
   std::vector<Value> results;
   for (Tensor& tensor : evaluate(node.op(), inputs, outputs)) {
+    if (!node.as<Reshape>()) Meter::count_folded_bytes(std::ssize(tensor.bytes()));
     results.push_back(constant(graph, std::move(tensor)));
   }
   graph.remove_node(node);
@@ -117,7 +155,12 @@ Value add_primitive(Op op, const std::vector<Value>& inputs, TensorType output) 
   return add_primitive(inputs[0].graph(), std::move(op), inputs, {std::move(output)})[0];
 }
 
+int64_t stored_count(Value constant) {
+  return viewed_value(constant).made_by<Constant>()->tensor.count();
+}
+
 Value constant(Graph& graph, Tensor tensor) {
+  check_rank(tensor.shape().size());
   const TensorType type{tensor.type(), shape_of(tensor.shape())};
   return graph.add_node(Constant{std::move(tensor)}, {}, {type}).output();
 }
@@ -180,10 +223,13 @@ std::optional<std::vector<Dim>> known_dims(Value x) {
 std::vector<Dim> read_dims(Value x, const Symbol& like) {
   if (is_float(x.element())) invalid("expected integers, but got {}", to_string(x.type()));
   if (const auto known = known_dims(x)) return *known;
+  const int64_t count = values_of({element_count(x.shape())})[0];
+  if (count > kLongestList) {
+    refuse("it takes a list of {} sizes, and the limit is {}", count, kLongestList);
+  }
   if (const auto tensor = tensor_of(x)) return shape_of(tensor->integers());
 
   Graph& graph = x.graph();
-  const int64_t count = values_of({element_count(x.shape())})[0];
   if (count == 0) return {};
   const std::string& name = x.node->output_name(x.index);
   std::vector<Dim> symbols;

@@ -81,6 +81,9 @@ Value squeeze(Value x, const Axes& axes) {
 }
 
 Value merge_axes(Value x, int begin, int end) {
+  if (begin < 0 || begin > end || end > x.rank()) {
+    invalid("the tensor {} has too few axes", to_string(x.shape()));
+  }
   Shape shape = part_of(x.shape(), 0, begin);
   shape.push_back(element_count(part_of(x.shape(), begin, end)));
   return reshape(x, joined(shape, part_of(x.shape(), end, x.rank())));

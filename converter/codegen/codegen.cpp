@@ -12,6 +12,7 @@
 #include "converter/codegen/unit.h"
 #include "converter/convert.h"
 #include "converter/emit/atomic_file.h"
+#include "converter/graph/budget.h"
 #include "converter/graph/error.h"
 
 namespace nnplay {
@@ -123,6 +124,7 @@ size_t write_source(const Unit& unit, const std::string& declarations, const Sin
 
 CodegenSummary generate(const OnnxSource& onnx, const std::string& folder,
                         const CodegenOptions& options) {
+  const LimitsInForce limits(options.conversion.limits);
   ConvertOptions conversion = options.conversion;
   conversion.backend = Backend::Native;
   conversion.placements.clear();

@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "converter/emit/file.h"
+#include "converter/graph/budget.h"
 #include "converter/graph/error.h"
 #include "converter/quantize/trials.h"
 #include "nnplay/nnplay.hpp"
@@ -59,8 +60,10 @@ Recording record(const Unit& unit, const Model& model, const Samples& samples) {
       inputs.emplace_back(x.type, x.data.data(), x.data.size(), x.shape);
     }
     try {
-      player.run(inputs);
+      player.run(inputs, limited_run());
     } catch (const Error& error) {
+      refuse_if_timed_out(error.code(),
+                          fmt::format("--main: the run on sample \"{}\"", sample->name));
       // A state that grows may have room for only a few frames.
       if (frame > 0 && !is_fixed(unit.states)) break;
       refuse(
@@ -224,7 +227,7 @@ void write_self_test(const Unit& unit, const Interface& interface, const Samples
   if (unit.outputs.empty()) {
     refuse("--main: every output is a state, so there is none to test; keep one with --outputs");
   }
-  const Model model(file_bytes(unit.program, interface), 0, unit.program.layers);
+  const Model model(file_bytes(unit.program, interface), unlimited_load(unit.program.layers));
   const Recording recording = samples ? record(unit, model, samples) : record_seeded(unit, model);
   sink(fmt::format(
       R"(/* Checks "{0}" against the answers of nnplay's player, and exits with 0 if they agree. */

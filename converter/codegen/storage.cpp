@@ -44,7 +44,8 @@ int64_t round_up(int64_t size, int64_t unit) { return (size + unit - 1) / unit *
 std::vector<std::byte> bytes_of(const Buffer& weights) {
   if (!weights.fill) return {weights.tensor.bytes().begin(), weights.tensor.bytes().end()};
   std::vector<std::byte> bytes(weights.bytes.value());
-  if (!bytes.empty()) weights.fill(bytes.data());
+  std::byte* next = bytes.data();
+  if (!bytes.empty()) weights.fill([&](int64_t size) { return std::exchange(next, next + size); });
   return bytes;
 }
 

@@ -8,11 +8,20 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
 #include <memory>
 
 #include "converter/graph/error.h"
 
 namespace nnplay::converter {
+
+void check_not_among(const std::string& path, const std::vector<std::string>& sources) {
+  for (const std::string& source : sources) {
+    if (std::error_code missing; std::filesystem::equivalent(path, source, missing)) {
+      refuse("cannot write \"{}\": the model is read from it; give the output another name", path);
+    }
+  }
+}
 
 AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
   struct stat existing{};
@@ -24,12 +33,33 @@ AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
     const std::unique_ptr<char, void (*)(void*)> real(realpath(path_.c_str(), nullptr), std::free);
     if (real != nullptr) path_ = real.get();
   }
+#ifdef O_TMPFILE
+  const std::string folder = path_.substr(0, path_.rfind('/') + 1) + ".";
+  descriptor_ = open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+  // It takes /proc to give such a file a name.
+  if (descriptor_ >= 0 && access(descriptor_path().c_str(), F_OK) == 0) return;
+  if (descriptor_ >= 0) close(descriptor_);
+#endif
+  take_temporary_name([&](const char* name) {
+    descriptor_ = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    return descriptor_ >= 0;
+  });
+}
+
+void AtomicFile::take_temporary_name(const std::function<bool(const char*)>& create) {
   const std::string folder = path_.substr(0, path_.rfind('/') + 1);
-  for (int attempt = 0; descriptor_ < 0; ++attempt) {
-    temporary_path_ = fmt::format("{}.nnplay-{}-{}.part", folder, getpid(), attempt);
-    descriptor_ = open(temporary_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (descriptor_ < 0 && errno != EEXIST) fail();
+  for (int attempt = 0; temporary_path_.empty(); ++attempt) {
+    std::string name = fmt::format("{}.nnplay-{}-{}.part", folder, getpid(), attempt);
+    if (create(name.c_str())) {
+      temporary_path_ = std::move(name);
+    } else if (errno != EEXIST) {
+      fail();
+    }
   }
+}
+
+std::string AtomicFile::descriptor_path() const {
+  return fmt::format("/proc/self/fd/{}", descriptor_);
 }
 
 AtomicFile::~AtomicFile() {
@@ -48,7 +78,12 @@ void AtomicFile::write(uint64_t position, std::span<const std::byte> bytes) {
 }
 
 void AtomicFile::commit() {
-  if (fsync(descriptor_) != 0 || std::rename(temporary_path_.c_str(), path_.c_str()) != 0) fail();
+  if (fsync(descriptor_) != 0) fail();
+  // A link cannot replace a file, so it comes under the temporary name first.
+  take_temporary_name([&](const char* name) {
+    return linkat(AT_FDCWD, descriptor_path().c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
+  });
+  if (std::rename(temporary_path_.c_str(), path_.c_str()) != 0) fail();
   temporary_path_.clear();
 }
 

@@ -3,12 +3,18 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace nnplay::converter {
 
-/// Written under another name in the same folder, and removed unless it is committed.
+/// Refuses to write `path` if it is one of these files, under any name.
+void check_not_among(const std::string& path, const std::vector<std::string>& sources);
+
+/// Written without a name, so that nothing is left even of a process that is killed. Where the file
+/// system cannot do that, it has another name in the same folder until it is committed.
 class AtomicFile {
  public:
   explicit AtomicFile(std::string path);
@@ -20,6 +26,9 @@ class AtomicFile {
   void commit();
 
  private:
+  /// Tries temporary names until `create` makes a file of one.
+  void take_temporary_name(const std::function<bool(const char*)>& create);
+  std::string descriptor_path() const;
   [[noreturn]] void fail() const;
 
   std::string path_;

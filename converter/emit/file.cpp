@@ -12,6 +12,9 @@ namespace {
 
 using Bytes = std::span<const std::byte>;
 
+/// Small enough to be still in the cache when it is summed and written.
+constexpr size_t kWrittenAtOnce = 1 << 20;
+
 int64_t weight_bytes(const Serialized& serialized) {
   int64_t total = 0;
   for (const Buffer* buffer : serialized.weights) total += aligned_size(buffer->bytes.value());
@@ -33,21 +36,36 @@ FileHeader write_sections(const Program& program, const Interface& interface,
     checksum.add(bytes);
     append(bytes);
     header.weights.size += bytes.size();
+    if (progress && total > 0) progress(static_cast<double>(header.weights.size) / total);
   };
-  std::vector<std::byte> padded;
+  // The checksum takes whole lines, so what is left over waits for the next part.
+  const auto append_whole_lines = [&](Bytes bytes) {
+    const size_t whole = bytes.size() / kAlignment * kAlignment;
+    for (size_t at = 0; at < whole; at += kWrittenAtOnce) {
+      append_weights(bytes.subspan(at, std::min(kWrittenAtOnce, whole - at)));
+    }
+    return std::vector(bytes.begin() + static_cast<ptrdiff_t>(whole), bytes.end());
+  };
+  std::vector<std::byte> pending;
+  const Room room = [&](int64_t size) {
+    if (pending.size() >= kWrittenAtOnce) {
+      const std::vector<std::byte> rest = append_whole_lines(pending);
+      pending.assign(rest.begin(), rest.end());
+    }
+    pending.resize(pending.size() + size);
+    return pending.data() + pending.size() - size;
+  };
   for (const Buffer* buffer : serialized.weights) {
     if (buffer->fill) {
-      padded.assign(aligned_size(buffer->bytes.value()), {});
-      buffer->fill(padded.data());
+      buffer->fill(room);
     } else {
-      const Bytes bytes = buffer->tensor.bytes();
-      const size_t whole = bytes.size() / kAlignment * kAlignment;
-      append_weights(bytes.first(whole));
-      padded.assign(bytes.begin() + whole, bytes.end());
-      padded.resize(aligned_size(std::ssize(padded)));
+      pending = append_whole_lines(buffer->tensor.bytes());
     }
-    append_weights(padded);
-    if (progress && total > 0) progress(static_cast<double>(header.weights.size) / total);
+    const std::vector<std::byte> rest = append_whole_lines(pending);
+    pending.assign(rest.begin(), rest.end());
+    pending.resize(aligned_size(std::ssize(pending)));
+    append_weights(pending);
+    pending.clear();
   }
   header.weights.checksum = checksum.value();
   header.header_checksum = checksum_of(header);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "converter/graph/budget.h"
 #include "converter/graph/error.h"
 
 namespace nnplay::converter {
@@ -189,8 +190,10 @@ void Graph::add_control_edge(Node& from, Node& to) {
 }
 
 void Graph::remove_control_edge(Node& from, Node& to) {
-  std::erase(from.control_outputs_, &to);
-  std::erase(to.control_inputs_, &from);
+  if (std::erase(from.control_outputs_, &to) == 0) return;
+  // The sink follows every check, and those that go are mostly the newest.
+  std::vector<Node*>& leaders = to.control_inputs_;
+  leaders.erase(std::find(leaders.rbegin(), leaders.rend(), &from).base() - 1);
 }
 
 void Graph::replace_uses(Value value, Value replacement) {
@@ -201,6 +204,7 @@ void Graph::replace_uses(Value value, Value replacement) {
 }
 
 Node& Graph::allocate_node(Op op) {
+  Meter::count_nodes(1);
   Node& node = *storage_.emplace_back(std::make_unique<Node>());
   node.graph_ = this;
   node.op_ = std::move(op);

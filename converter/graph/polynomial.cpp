@@ -12,6 +12,18 @@ namespace {
 using Fingerprint = std::array<uint64_t, 2>;
 using Factor = std::shared_ptr<const Atom>;
 
+/// A few squarings could fill the memory, and expressions are walked and freed by recursion.
+constexpr size_t kMostTerms = 10'000;
+constexpr size_t kHighestDegree = 64;
+constexpr size_t kDeepestAtom = 2'000;
+
+void check_expression(size_t measure, size_t limit, const char* unit) {
+  if (measure <= limit) return;
+  refuse(
+      "the expression for a size is past the limit of {} {}; fix the sizes with --shape or --dim",
+      limit, unit);
+}
+
 uint64_t scramble(uint64_t x) {
   x = (x ^ (x >> 32)) * 0xd6e8feb86659fd93;
   x = (x ^ (x >> 32)) * 0xd6e8feb86659fd93;
@@ -77,6 +89,7 @@ void summarise(Polynomial& sum) {
                        saturated_product(high, factor->min), saturated_product(high, factor->max)});
       typical = saturated_product(typical, factor->typical);
       sum.from_data |= factor->from_data;
+      sum.depth = std::max(sum.depth, factor->depth);
     }
     sum.min = saturated_sum(sum.min, low, -kUnbounded);
     sum.max = saturated_sum(sum.max, high, kUnbounded);
@@ -134,6 +147,8 @@ Dim sum_of(std::vector<Term> terms) {
   std::erase_if(sum.terms, [](const Term& term) { return term.coefficient == 0; });
   if (sum.terms.empty()) return 0;
   if (sum.terms.front().factors.empty()) return sum.terms.front().coefficient;
+  check_expression(sum.terms.size(), kMostTerms, "terms");
+  check_expression(sum.terms.front().factors.size(), kHighestDegree, "factors in a term");
   summarise(sum);
   return Dim(std::make_shared<const Polynomial>(std::move(sum)));
 }
@@ -147,7 +162,9 @@ Dim dim_of(Atom atom) {
                                  ? Fingerprint{0, static_cast<uint64_t>(operand.value())}
                                  : operand.polynomial()->fingerprint);
     atom.from_data |= operand.from_data();
+    if (!operand.is_constant()) atom.depth = std::max(atom.depth, operand.polynomial()->depth + 1);
   }
+  check_expression(atom.depth, kDeepestAtom, "levels");
   return sum_of({Term{1, {std::make_shared<const Atom>(std::move(atom))}}});
 }
 
@@ -204,9 +221,11 @@ Dim operator*(const Dim& x, const Dim& y) {
   if (x.is_constant() && y.is_constant()) return exact_product(x.value(), y.value());
   if (x == 1) return y;
   if (y == 1) return x;
+  const std::vector<Term> left = terms_of(x);
   const std::vector<Term> right = terms_of(y);
+  check_expression(left.size() * right.size(), kMostTerms, "terms");
   std::vector<Term> terms;
-  for (const Term& a : terms_of(x)) {
+  for (const Term& a : left) {
     for (const Term& b : right) terms.push_back(product_of(a, b));
   }
   return sum_of(std::move(terms));

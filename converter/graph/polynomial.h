@@ -18,6 +18,8 @@ struct Summary {
   int64_t max = 0;
   int64_t typical = 0;
   bool from_data = false;
+  /// How many atoms lie one inside another, at most.
+  int depth = 0;
 };
 
 struct Atom : Summary {

@@ -28,6 +28,10 @@ auto with_c_type(ElementType type, const Visit& visit) {
   }
 }
 
+void check_index(int64_t index, int64_t count) {
+  if (index < 0 || index >= count) invalid("a tensor of {} elements has too few", count);
+}
+
 int64_t saturated(double value) {
   constexpr double kLimit = 0x1p63;
   if (std::isnan(value)) return 0;
@@ -94,10 +98,12 @@ Tensor Tensor::of_reals(const std::vector<double>& values, ElementType type) {
 }
 
 double Tensor::real(int64_t index) const {
+  check_index(index, count_);
   return with_c_type(type_, [&]<class T>(T) { return static_cast<double>(at<T>(index)); });
 }
 
 int64_t Tensor::integer(int64_t index) const {
+  check_index(index, count_);
   if (is_float(type_)) return saturated(real(index));
   return with_c_type(type_, [&]<class T>(T) { return static_cast<int64_t>(at<T>(index)); });
 }

@@ -2,7 +2,7 @@
 //
 // They get the view of a float32 constant, which views re-address as they do any other. A layer
 // that finds them under its weights packs the codes, and only other readers make the floats exist.
-#include <cstring>
+#include <algorithm>
 
 #include "converter/lower/lowering.h"
 #include "converter/lower/narrow_panels.h"
@@ -14,9 +14,9 @@ View Lowering::add_narrow(const NarrowTensor& tensor) {
     if (known.tensor == tensor) return known.view;
   }
   Buffer buffer{.memory = Memory::Weights};
-  buffer.fill = [tensor](std::byte* to) {
+  buffer.fill = [tensor](const Room& room) {
     const Tensor wide = tensor.widened();
-    std::memcpy(to, wide.bytes().data(), wide.bytes().size());
+    std::ranges::copy(wide.bytes(), room(std::ssize(wide.bytes())));
   };
   const Shape shape = shape_of(tensor.codes.shape());
   View view = add_buffer(std::move(buffer), {ElementType::F32, shape},
@@ -36,8 +36,10 @@ Lowering::PackedWeights Lowering::narrow_panels(const View& matrices, int batch_
   const std::optional<NarrowPanels> panels = NarrowPanels::of(narrow.tensor, matrices, batch_axes);
   if (!panels) return {};
   const Shape shape = joined(part_of(matrices.shape, 0, batch_axes), {panels->matrix_elements()});
-  const View view = add_buffer({.memory = Memory::Weights, .fill = *panels},
-                               {panels->type(), shape}, row_major(batch_axes + 1));
+  const int64_t bytes = element_count(shape).value() * size_of(panels->type());
+  const auto fill = [write = *panels, bytes](const Room& room) { write(room(bytes)); };
+  const View view = add_buffer({.memory = Memory::Weights, .fill = fill}, {panels->type(), shape},
+                               row_major(batch_axes + 1));
   narrow.packings.emplace_back(Packing{matrices, batch_axes, view}, panels->arguments());
   return {view, panels->arguments()};
 }

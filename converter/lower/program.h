@@ -16,6 +16,9 @@ namespace nnplay::converter {
 
 using schema::Memory;
 
+/// Gives zeroed memory for the next so many bytes, a multiple of 4, which ends the part before.
+using Room = std::function<std::byte*(int64_t bytes)>;
+
 struct Buffer {
   Memory memory = Memory::Arena;
   Dim bytes;
@@ -25,9 +28,9 @@ struct Buffer {
   Dim offset;
   /// Weights are either this tensor as it stands,
   Tensor tensor;
-  /// or what this writes into zeroed memory. Packing waits until the file is written, so that only
-  /// one layer's packed weights exist at a time.
-  std::function<void(std::byte*)> fill;
+  /// or what this writes, in one part or several. Packing waits until the file is written, so that
+  /// only one part exists at a time.
+  std::function<void(const Room&)> fill;
 };
 
 struct Step {

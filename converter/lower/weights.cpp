@@ -28,16 +28,16 @@ Tensor dense_copy(const Tensor& tensor, const View& view) {
   return {view.type, shape, data.get(), data};
 }
 
-void pack_panels(const Tensor& tensor, const View& view, int batch_axes, std::byte* packed) {
+void pack_panels(const Tensor& tensor, const View& view, int batch_axes, const Room& room) {
   const std::vector<int64_t> rows = element_offsets(view, batch_axes, view.rank() - 1);
   const int64_t n = view.shape.back().value();
   const int64_t column_stride = view.strides.back().value();
-  auto* to = reinterpret_cast<float*>(packed);
   for (const int64_t matrix : element_offsets(view, 0, batch_axes)) {
     for (int64_t column = 0; column < n; column += NNP_PANEL_WIDTH) {
       const int64_t width = nnp_panel_width(n, column);
       const int64_t used = std::min(width, n - column);
       const int64_t first = view.offset.value() + matrix + column * column_stride;
+      auto* to = reinterpret_cast<float*>(room(std::ssize(rows) * width * int64_t{sizeof(float)}));
       for (const int64_t row : rows) {
         for (int64_t j = 0; j < used; ++j)
           to[j] = tensor.at<float>(first + row + j * column_stride);
@@ -116,8 +116,8 @@ View Lowering::packed(const View& matrices, int batch_axes) {
     if (packing.matrices == matrices && packing.batch_axes == batch_axes) return packing.packed;
   }
   Buffer buffer{.memory = Memory::Weights};
-  buffer.fill = [source = *tensor, matrices, batch_axes](std::byte* to) {
-    pack_panels(source, matrices, batch_axes, to);
+  buffer.fill = [source = *tensor, matrices, batch_axes](const Room& room) {
+    pack_panels(source, matrices, batch_axes, room);
   };
   packings.push_back(
       {matrices, batch_axes, add_buffer(std::move(buffer), type, row_major(batch_axes + 1))});

@@ -109,7 +109,8 @@ View winograd_filters(Lowering& lowering, const View& weights, const WinogradTil
   const int64_t depth = element_count(part_of(by_planes(weights).shape, 1, 3)).value();
   const int64_t size = tile.points() * depth * nnp_padded_columns(weights.shape[0].value());
   Buffer buffer{.memory = Memory::Weights};
-  buffer.fill = FilterTransform(*lowering.constant_under(weights), weights, tile);
+  buffer.fill = [write = FilterTransform(*lowering.constant_under(weights), weights, tile),
+                 size](const Room& room) { write(room(size * int64_t{sizeof(float)})); };
   return lowering.add_buffer(std::move(buffer), {ElementType::F32, {size}}, row_major(1));
 }
 

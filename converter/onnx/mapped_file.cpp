@@ -15,12 +15,20 @@ namespace nnplay::converter {
 
 MappedFile::MappedFile(const std::string& path) {
   const auto fail = [&] { refuse("cannot read \"{}\": {}", path, std::strerror(errno)); };
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
+  // Looked at before it is opened, since opening a named pipe waits for a writer.
   struct stat status{};
-  if (file == nullptr || fstat(fileno(file.get()), &status) != 0) fail();
-  if (!S_ISREG(status.st_mode) && !S_ISFIFO(status.st_mode)) {
-    refuse("\"{}\" is {}; name a file", path, S_ISDIR(status.st_mode) ? "a folder" : "a device");
+  if (stat(path.c_str(), &status) != 0) fail();
+  const bool is_shell_pipe =
+      S_ISFIFO(status.st_mode) &&
+      (path == "/dev/stdin" || path.starts_with("/dev/fd/") || path.starts_with("/proc/self/fd/"));
+  if (!S_ISREG(status.st_mode) && !is_shell_pipe) {
+    refuse("\"{}\" is {}; name a file", path,
+           S_ISDIR(status.st_mode)    ? "a folder"
+           : S_ISFIFO(status.st_mode) ? "a named pipe"
+                                      : "a device or a socket");
   }
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
+  if (file == nullptr || fstat(fileno(file.get()), &status) != 0) fail();
 
   // A pointer file is smaller than this, and so is never mapped.
   constexpr off_t kSmallestMapped = 4096;

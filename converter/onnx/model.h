@@ -131,6 +131,8 @@ struct OnnxModel {
   int64_t ir_version = 0;
   std::string description;
   std::string graph_name;
+  /// The files that it was read from, those of its external data too.
+  std::vector<std::string> paths;
   /// Keeps the functions' definitions readable.
   std::shared_ptr<const void> file;
 };

@@ -1,15 +1,15 @@
 // Reads ModelProto and the messages inside it. The numbers are the fields' in onnx.proto.
 #include <algorithm>
 
+#include "converter/graph/budget.h"
 #include "converter/graph/error.h"
+#include "converter/onnx/census.h"
+#include "converter/onnx/foreign_formats.h"
 #include "converter/onnx/link.h"
 #include "converter/onnx/wire.h"
-#include "schema/file_header.h"
 
 namespace nnplay::converter {
 namespace {
-
-constexpr int kDeepestNesting = 64;
 
 std::string domain_of(const std::string& written) { return written == "ai.onnx" ? "" : written; }
 
@@ -114,11 +114,11 @@ class ModelReader {
       for (const std::string_view function : functions)
         read_function(function, opsets, model.functions);
     } catch (const protozero::exception&) {
-      if (!has_version) not_onnx("");
+      if (!has_version) not_onnx(guess_from_name(path_));
       cut_off();
     }
     // The opsets follow the graph, so a file can end neatly before either.
-    if (!graph || opsets.empty()) has_version ? cut_off() : not_onnx("");
+    if (!graph || opsets.empty()) has_version ? cut_off() : not_onnx(guess_from_name(path_));
 
     std::erase_if(graph->inputs, [&](const Declaration& input) {
       return graph->initializers.contains(input.name);
@@ -129,6 +129,7 @@ class ModelReader {
     model.inputs = graph->inputs;
     model.outputs = graph->outputs;
     model.node_count = node_count_;
+    model.paths = tensors_.paths();
     return model;
   }
 
@@ -170,14 +171,8 @@ class ModelReader {
   }
 
   void reject_other_formats(std::string_view bytes) const {
-    if (bytes.empty()) not_onnx(": it is empty");
-    if (bytes.starts_with({kFileMagic.data(), kFileMagic.size()})) {
-      not_onnx(": it is a .nnp file, which is converted already");
-    }
-    if (bytes.starts_with("PK\x03\x04")) {
-      not_onnx(": it is a zip archive; unpack it, or export a PyTorch file with torch.onnx.export");
-    }
-    if (bytes.starts_with("<")) not_onnx(": it looks like a web page; download the raw file");
+    const std::string_view what = foreign_format(bytes);
+    if (!what.empty()) not_onnx(fmt::format(": {}", what));
   }
 
   std::pair<std::string, Attribute> read_attribute(Message message, NodeProto& node, int depth) {
@@ -199,6 +194,7 @@ class ModelReader {
         case bytes_field(9): attribute.texts.push_back(message.get_string()); break;
         case bytes_field(5): attribute.tensor = tensors_.read(message.get_message()).tensor; break;
         case bytes_field(6):
+          if (attribute.subgraph >= 0) invalid("the attribute \"{}\" has two graphs", name);
           attribute.subgraph = static_cast<int>(node.subgraphs.size());
           node.subgraphs.push_back(read_graph(message.get_message(), depth + 1));
           break;
@@ -214,12 +210,15 @@ class ModelReader {
     if (kind == 1) attribute.reals.resize(1);
     if (kind == 2) attribute.integers.resize(1);
     if (kind == 3) attribute.texts.resize(1);
+    if (node.op.attributes.contains(name) && attribute.subgraph >= 0) {
+      invalid("a node has two attributes \"{}\"", name);
+    }
     return {name, attribute};
   }
 
   NodeProto read_node(Message message, int depth) {
     NodeProto node;
-    ++node_count_;
+    check_node_count(++node_count_);
     while (message.next()) {
       switch (message.tag_and_type()) {
         case bytes_field(1): node.inputs.push_back(message.get_string()); break;
@@ -238,9 +237,7 @@ class ModelReader {
   }
 
   GraphProto read_graph(Message message, int depth) {
-    if (depth > kDeepestNesting) {
-      refuse("subgraphs are nested more than {} deep; flatten the model", kDeepestNesting);
-    }
+    check_nesting(depth);
     GraphProto graph;
     const auto add = [&](const NamedTensor& named) {
       graph.initializers[named.name] = named.tensor;

@@ -3,8 +3,10 @@
 #include <array>
 #include <charconv>
 
+#include "converter/graph/budget.h"
 #include "converter/graph/error.h"
 #include "converter/graph/invalid_model.h"
+#include "converter/onnx/external_path.h"
 #include "converter/onnx/model.h"
 #include "converter/onnx/wire.h"
 
@@ -100,11 +102,6 @@ uint64_t parse_size(const std::string& text) {
   return value;
 }
 
-bool leaves_folder(const std::string& location) {
-  return location.starts_with('/') || ("/" + location + "/").find("/../") != std::string::npos ||
-         location.find('\0') != std::string::npos;
-}
-
 }  // namespace
 
 ElementType element_type_of(int64_t onnx_type) {
@@ -147,7 +144,7 @@ TensorReader::TensorReader(const OnnxSource& source) {
   if (source.bytes()) {
     file_ = std::make_shared<MappedFile>(*source.bytes());
   } else {
-    folder_ = source.name().substr(0, source.name().rfind('/') + 1);
+    paths_ = {source.name()};
     file_ = std::make_shared<MappedFile>(source.name());
   }
 }
@@ -176,19 +173,13 @@ NamedTensor TensorReader::read(Message message, bool may_widen) {
 Tensor TensorReader::read_external(const std::map<std::string, std::string>& entries,
                                    ElementType type, const std::vector<int64_t>& shape) {
   if (!entries.contains("location")) invalid("its data is external, but it does not say where");
-  std::string location = entries.at("location");
-  std::replace(location.begin(), location.end(), '\\', '/');
-  if (!folder_) {
+  const std::string& location = entries.at("location");
+  if (paths_.empty()) {
     refuse("its data is in the file \"{}\"; give the model's path instead of its bytes", location);
   }
-  if (leaves_folder(location)) {
-    refuse("its data is in \"{}\", outside the model's folder; save it beside the model", location);
-  }
   std::shared_ptr<const MappedFile>& file = external_files_[location];
-  try {
-    if (file == nullptr) file = std::make_shared<MappedFile>(*folder_ + location);
-  } catch (const ConvertError& error) {
-    refuse("{}; the model keeps its weights in that file, which must lie beside it", error.what());
+  if (file == nullptr) {
+    file = std::make_shared<MappedFile>(paths_.emplace_back(external_path(paths_[0], location)));
   }
 
   const uint64_t needed = checked_count(shape) * size_of(type);
@@ -219,9 +210,16 @@ NamedTensor TensorReader::read_sparse(Message message) {
   const int64_t count = checked_count(shape);
   const std::vector<int64_t> extents = indices.shape().size() == 2 ? shape : std::vector{count};
   const int64_t size = size_of(values.tensor.type());
-  if (size == 0 || indices.count() != values.tensor.count() * std::ssize(extents)) {
+  if (size == 0 || indices.count() != checked_count({values.tensor.count(), std::ssize(extents)})) {
     invalid("the indices of sparse tensor \"{}\" do not match its values", values.name);
   }
+  if (count * size > current_limits().max_constant_bytes - dense_bytes_) {
+    refuse(
+        "with \"{}\", the sparse tensors take more than the limit of {} bytes once they are dense; "
+        "raise it with --max-constant-bytes",
+        values.name, current_limits().max_constant_bytes);
+  }
+  dense_bytes_ += count * size;
   const auto dense = std::make_shared<std::vector<std::byte>>(count * size);
   for (int64_t i = 0, next = 0; i < values.tensor.count(); ++i) {
     int64_t position = 0;

@@ -65,6 +65,8 @@ class TensorReader {
   explicit TensorReader(const OnnxSource& source);
 
   const std::shared_ptr<const MappedFile>& file() const { return file_; }
+  /// Of the files that have been mapped.
+  const std::vector<std::string>& paths() const { return paths_; }
   /// A tensor of 4 bits is refused, unless it may be widened to 8.
   NamedTensor read(Message message, bool may_widen = false);
   /// A SparseTensorProto, made dense.
@@ -74,8 +76,10 @@ class TensorReader {
   Tensor read_external(const std::map<std::string, std::string>& entries, ElementType type,
                        const std::vector<int64_t>& shape);
 
-  /// None for bytes in memory.
-  std::optional<std::string> folder_;
+  /// The model's own comes first. Empty for bytes in memory.
+  std::vector<std::string> paths_;
+  /// Of the sparse tensors so far, once dense.
+  int64_t dense_bytes_ = 0;
   std::shared_ptr<const MappedFile> file_;
   std::map<std::string, std::shared_ptr<const MappedFile>> external_files_;
 };

@@ -181,6 +181,11 @@ std::pair<size_t, size_t> cheapest_pair(const std::vector<Term>& terms, const La
 }
 
 Results einsum(const Call& call) {
+  // Choosing the order of the products takes time as the fourth power of their number.
+  constexpr int kMostTerms = 32;
+  if (call.input_count() > kMostTerms) {
+    refuse("it has {} inputs, and the limit is {}; split it", call.input_count(), kMostTerms);
+  }
   std::string equation = call.text("equation");
   std::erase(equation, ' ');
   const size_t arrow = equation.find("->");

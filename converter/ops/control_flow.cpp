@@ -1,4 +1,5 @@
 // If, Loop and Scan.
+#include <algorithm>
 #include <array>
 
 #include "converter/graph/control_primitives.h"
@@ -143,7 +144,7 @@ Results scan_op(const Call& call) {
   const int64_t scanned = call.integer("num_scan_inputs");
   const std::vector<Operand> operands = operands_of(call, batched ? 1 : 0, call.input_count());
   if (scanned < 1 || scanned > std::ssize(operands) ||
-      tensors_in(operands).size() != operands.size()) {
+      std::ranges::any_of(operands, [](const Operand& x) { return !x.value; })) {
     invalid("it must have {} tensors to scan, after its states", scanned);
   }
   const std::vector<Operand> captures = call.subgraph("body").captures;

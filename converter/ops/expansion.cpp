@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <set>
 
+#include "converter/builder/fold.h"
 #include "converter/builder/settle.h"
 #include "converter/graph/invalid_model.h"
+#include "converter/onnx/census.h"
 #include "converter/ops/external.h"
 #include "converter/ops/quantized.h"
 #include "converter/ops/registry.h"
@@ -14,7 +16,8 @@
 namespace nnplay::converter {
 namespace {
 
-constexpr size_t kDeepestCall = 64;
+/// Each operator on a sequence copies its list. This many entries weigh as much as a node.
+constexpr int64_t kEntriesPerNode = 16;
 /// Each open question can double the trials, of which a real model needs two or three for each.
 constexpr int64_t kMostTrials = 1000;
 
@@ -65,6 +68,20 @@ void check_opset(const OnnxOp& op) {
       kOldestOpset, kNewestOpset);
 }
 
+/// Counts an ONNX node with these results against the limits.
+void check_limits(const Results& results) {
+  Meter::count_nodes(1);
+  for (const Operand& result : results) {
+    if (result.sequence) Meter::count_nodes(std::ssize(*result.sequence) / kEntriesPerNode);
+    const Value y = result.value;
+    if (!y || !is_static(y.shape())) continue;
+    const int64_t count = checked_count(values_of(y.shape()));
+    if (is_constant(y)) check_constant_size(count, size_of(y.element()), stored_count(y));
+    // Even a view that takes no room would take hours to read.
+    if (!y.made_by<Constant>()) check_arena_size(count * size_of(y.element()), "its result");
+  }
+}
+
 void declare_types(Results& results, const std::vector<Operand>& operands) {
   const auto first_float = std::find_if(operands.begin(), operands.end(), [](const Operand& x) {
     return x.value && x.value.element() == ElementType::F32;
@@ -96,6 +113,13 @@ void check_operators(const OnnxModel& model) {
       "Or export the model without these, or cut the graph before them with --outputs",
       list);
 }
+
+Expansion::Expansion(const OnnxModel& model, Placement& placement,
+                     std::function<void(double)> progress)
+    : model_(model),
+      placement_(placement),
+      progress_(std::move(progress)),
+      meter_(take_census(model)) {}
 
 std::vector<Operand> Expansion::Scope::inputs_of(const Node& node) const {
   std::vector<Operand> list;
@@ -240,6 +264,7 @@ Results Expansion::expand_node(const Node& node, Graph& graph, std::vector<Opera
       if (!node.output(i).uses().empty())
         refuse("output {} is not supported; export without it", i);
     }
+    check_limits(results);
     return results;
   } catch (const InvalidModel& error) {
     throw InvalidModel(located(error));
@@ -247,16 +272,18 @@ Results Expansion::expand_node(const Node& node, Graph& graph, std::vector<Opera
     throw ConvertError(located(error));
   } catch (const std::out_of_range&) {
     throw InvalidModel(located(std::out_of_range("an input or attribute has too few entries")));
+  } catch (const std::length_error&) {
+    throw InvalidModel(
+        located(std::length_error("an input or attribute gives an impossible count")));
   }
 }
 
 Results Expansion::call_function(const Function& function, const OnnxOp& call, Graph& graph,
                                  std::vector<Operand> operands) {
-  if (calls_.size() == kDeepestCall) {
-    refuse("functions call each other more than {} deep; ONNX allows no recursion", kDeepestCall);
-  }
   const size_t parameters = function.body->source().output_count();
-  if (std::ssize(operands) != call.input_count) {
+  const auto is_graph = [](const auto& attribute) { return attribute.second.subgraph >= 0; };
+  if (std::ranges::any_of(call.attributes, is_graph) ||
+      std::ranges::any_of(function.defaults, is_graph)) {
     refuse("a function cannot take a graph; inline it with onnx.inliner");
   }
   if (operands.size() > parameters) invalid("the function takes only {} inputs", parameters);

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "converter/graph/budget.h"
 #include "converter/onnx/model.h"
 #include "converter/ops/call.h"
 #include "converter/ops/placement.h"
@@ -18,8 +19,7 @@ void check_operators(const OnnxModel& model);
 class Expansion {
  public:
   /// `progress` is told the share of the model's nodes that is done.
-  Expansion(const OnnxModel& model, Placement& placement, std::function<void(double)> progress)
-      : model_(model), placement_(placement), progress_(std::move(progress)) {}
+  Expansion(const OnnxModel& model, Placement& placement, std::function<void(double)> progress);
 
   /// Adds what `source` computes from `inputs` to `graph`, and returns its outputs.
   Results expand(const Graph& source, Graph& graph, const std::vector<Operand>& inputs);
@@ -68,6 +68,7 @@ class Expansion {
   Placement& placement_;
   std::function<void(double)> progress_;
   int64_t nodes_done_ = 0;
+  Meter meter_;
   /// The attributes of each function call that is being expanded, the innermost last.
   std::vector<Attributes> calls_;
   std::map<const Node*, Decision> decisions_;

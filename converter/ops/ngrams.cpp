@@ -34,6 +34,9 @@ Results tf_idf_vectorizer(const Call& call) {
   if (input.rank() < 1 || input.rank() > 2 || pool.empty() || places.empty()) {
     invalid("it needs integer tokens in one or two axes, pool_int64s and ngram_indexes");
   }
+  if (starts[0] < 0 || !std::ranges::is_sorted(starts)) {
+    invalid("ngram_counts must be rising positions in the pool");
+  }
   if (skips > kMostSkips) refuse("max_skip_count may be {} at most; lower it", kMostSkips);
 
   const Value x = input.rank() == 1 ? unsqueeze(input, {0}) : input;

@@ -105,13 +105,20 @@ bool ResizedAxis::is_exact() const {
 bool is_early_resize(const Call& call) { return call.opset() < 11 || call.input_count() == 2; }
 
 Value element_of(Value vector, int64_t index) {
-  if (vector.made_by<Concat>()) {
+  while (vector.made_by<Concat>()) {
     int64_t rest = index;
+    Value holder;
     for (const Value part : vector.node->inputs()) {
       if (!part.extent(0).is_constant()) break;
-      if (rest < part.extent(0).value()) return element_of(part, rest);
+      if (rest < part.extent(0).value()) {
+        holder = part;
+        break;
+      }
       rest -= part.extent(0).value();
     }
+    if (!holder) break;
+    vector = holder;
+    index = rest;
   }
   return pick(vector, 0, index);
 }

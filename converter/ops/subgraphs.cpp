@@ -184,6 +184,9 @@ Results loop(Graph& graph, const Dim& limit, const Dim& enters, const std::vecto
     }
   } while (generalise(graph, types, initial, tensors_in(next.carried)));
 
+  if (limit == kUnbounded && enters == 1 && next.goes_on == 1) {
+    invalid("it never ends: it has no trip count, and its condition is always true");
+  }
   const Dim count =
       enters == 1 && next.goes_on == 1 && limit != kUnbounded ? max(limit, 0) : iteration;
   for (const Value slice : tensors_in(next.stacked)) {

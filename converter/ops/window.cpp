@@ -45,6 +45,7 @@ Window read_explicit_window(const Call& call, Value x, Value weights) {
       invalid("kernel sizes, strides and dilations must be positive, but axis {} has {}, {} and {}",
               i, taps[i], strides[i], dilations[i]);
     }
+    if (taps[i] > INT32_MAX) invalid("the kernel's size cannot be {}", taps[i]);
     window.push_back(
         {taps[i], strides[i], dilations[i], padded ? pads[i] : 0, padded ? pads[axes + i] : 0});
   }

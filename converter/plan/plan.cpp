@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "converter/graph/budget.h"
 #include "converter/plan/arena.h"
 #include "schema/file_header.h"
 
@@ -91,6 +92,7 @@ PlanSummary plan(Program& program) {
     }
     if (&segment == &program.segments.back()) reach(program.outputs);
     segment.arena_bytes = max(std::move(reached));
+    check_arena_size(segment.arena_bytes.min(), "the arena");
     summary.arena_bytes = std::max(summary.arena_bytes, segment.arena_bytes.typical());
   }
   return summary;

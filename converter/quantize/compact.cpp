@@ -96,22 +96,27 @@ void name_layers(Graph& graph, const OnnxModel& model) {
 }
 
 void complete_report(const Program& program, const Trials& trials, const ConvertOptions& options,
-                     CompactReport& report) {
+                     ConvertSummary& summary) {
+  CompactReport& report = *summary.compact;
+  std::string failure = trials.seeded_failure();
   report.float_file_bytes = trials.reference_file_bytes();
   report.samples = std::ssize(trials.sample_names());
   report.seeded = trials.is_seeded();
   try {
     if (report.samples > 0) report.outputs = trials.errors_of(program);
-  } catch (const ConvertError&) {
+  } catch (const ConvertError& error) {
     // That the program refuses a made-up input is no reason not to write it.
     if (!report.seeded) throw;
     report.samples = 0;
+    failure = error.what();
   }
+  if (!failure.empty()) summary.notices.push_back("the error was not measured: " + failure);
   if (options.max_error && largest_error(report.outputs) > *options.max_error) {
-    refuse(
-        "--max-error {} cannot be met: with no layer in integers the error is still {:.3g}; choose "
-        "a wider type for --weights",
-        *options.max_error, largest_error(report.outputs));
+    refuse("--max-error {} cannot be met: with no layer in integers the error is still {:.3g}{}",
+           *options.max_error, largest_error(report.outputs),
+           options.weights == Weights::Float32
+               ? ", from float32's own rounding; allow at least that, or leave out --quantize"
+               : "; choose a wider type for --weights, or allow at least that");
   }
   merge_twice_reported(report.layers);
   report.layers = worst_first(report.layers);

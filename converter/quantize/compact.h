@@ -26,6 +26,6 @@ void name_layers(Graph& graph, const OnnxModel& model);
 
 /// Adds the errors of the finished program to a report that has its layers.
 void complete_report(const Program& program, const Trials& trials, const ConvertOptions& options,
-                     CompactReport& report);
+                     ConvertSummary& summary);
 
 }  // namespace nnplay::converter

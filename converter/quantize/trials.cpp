@@ -7,6 +7,7 @@
 #include "converter/builder/builder.h"
 #include "converter/convert.h"
 #include "converter/emit/file.h"
+#include "converter/graph/budget.h"
 #include "converter/graph/copy.h"
 #include "converter/passes/passes.h"
 #include "converter/quantize/compact.h"
@@ -20,8 +21,8 @@ constexpr double kObservedBytes = 256 << 20;
 /// A larger reference is not worth its memory for the sake of made-up samples.
 constexpr uint64_t kMostSeededFileBytes = uint64_t{1} << 30;
 constexpr size_t kSeededSamples = 2;
-/// A loop that waits for its data to settle may never end on them.
-constexpr uint64_t kSeededTimeoutUs = 20'000'000;
+/// Nor is one whose tensors need more than this.
+constexpr uint64_t kMostSeededMemory = uint64_t{1} << 31;
 /// Each costs a run for every layer, and only the order of the layers has to be right.
 constexpr size_t kProbedSamples = 3;
 /// Enough for an error that reaches the outputs only through a state.
@@ -36,19 +37,20 @@ Program trial_program(Graph& graph, const ConvertOptions& options) {
 Model model_of(const Program& program, Interface interface) {
   interface.inputs.resize(program.inputs.size());
   interface.outputs.resize(program.outputs.size());
-  return Model(file_bytes(program, interface), 0, program.layers);
+  return Model(file_bytes(program, interface), unlimited_load(program.layers));
 }
 
 TensorView view_of(const Array& array) {
   return {array.type, array.data.data(), array.data.size(), array.shape};
 }
 
-void play(Player& player, const Sample& sample, const nnp_run_options& options = {}) {
+void play(Player& player, const Sample& sample) {
   std::vector<TensorView> inputs(sample.inputs.size());
   std::ranges::transform(sample.inputs, inputs.begin(), view_of);
   try {
-    player.run(inputs, options);
+    player.run(inputs, limited_run());
   } catch (const Error& error) {
+    refuse_if_timed_out(error.code(), fmt::format("the run on sample \"{}\"", sample.name));
     refuse("sample \"{}\": {}", sample.name, error.what());
   }
 }
@@ -70,6 +72,7 @@ Array array_of(const Tensor& tensor) {
 Array seeded_input(const nnp_port& port, std::mt19937& random) {
   const ElementType type = element_type_of(port.type);
   const std::vector<int64_t> shape(port.typical_shape, port.typical_shape + port.rank);
+  check_constant_size(checked_count(shape), sizeof(double), 0);
   std::vector<double> values(checked_count(shape), 1);
   for (double& value : values) {
     const auto bits = static_cast<int32_t>(random());
@@ -137,12 +140,12 @@ void Trials::check_samples() {
 void Trials::try_seeded_samples() {
   samples_ = seeded_sample;
   try {
-    Player player(*reference_);
-    for (size_t i = 0; i < kSeededSamples; ++i)
-      play(player, sample(i), {.timeout_us = kSeededTimeoutUs});
+    Player player(*reference_, {.memory_limit = kMostSeededMemory});
+    for (size_t i = 0; i < kSeededSamples; ++i) play(player, sample(i));
     sample_names_.assign(kSeededSamples, "seeded");
-  } catch (const ConvertError&) {
+  } catch (const ConvertError& error) {
     // Many models take only inputs whose sizes and values fit together.
+    seeded_failure_ = error.what();
     reference_.reset();
   }
 }

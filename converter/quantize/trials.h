@@ -31,6 +31,8 @@ class Trials {
 
   uint64_t reference_file_bytes() const { return reference_file_bytes_; }
   bool is_seeded() const { return !options_.calibration; }
+  /// Why there are no samples, if the model failed on the made-up ones.
+  const std::string& seeded_failure() const { return seeded_failure_; }
   const std::vector<std::string>& sample_names() const { return sample_names_; }
 
   /// Runs the passes on `graph`, and converts it as the options say.
@@ -57,6 +59,7 @@ class Trials {
   const ConvertOptions& options_;
   Samples samples_;
   std::vector<std::string> sample_names_;
+  std::string seeded_failure_;
   /// How many times its typical size the largest input is.
   double growth_ = 1;
   uint64_t reference_file_bytes_ = 0;

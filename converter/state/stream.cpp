@@ -102,19 +102,76 @@ void refuse_unused_length(const Graph& graph) {
   }
 }
 
+/// Whether the input of some layer has nothing of this axis.
+bool is_lost_to(const std::vector<Node*>& layers, const InputAxis& axis) {
+  return std::ranges::any_of(layers, [&](const Node* layer) {
+    return !depends_on(element_count(layer->input(Recurrent::kX).shape()), axis);
+  });
+}
+
 /// A layer may also take one step because time has been cut or summed away, which a batch is not.
 void refuse_lost_length(const Graph& graph, const std::vector<Node*>& layers) {
   for (const InputAxis& axis : long_axes(graph)) {
     if (axis.extent().is_constant()) continue;
     const TimeFlow flow = follow_time(graph, {axis});
-    const auto lacks_axis = [&](const Node* layer) {
-      const Value x = layer->input(Recurrent::kX);
-      return !depends_on(element_count(x.shape()), axis);
-    };
-    if (flow.culprit != nullptr && std::ranges::any_of(layers, lacks_axis)) {
-      refuse_node(*flow.culprit, flow.fault);
+    if (flow.culprit != nullptr && is_lost_to(layers, axis)) refuse_node(*flow.culprit, flow.fault);
+  }
+}
+
+/// What a fixed axis of the inputs turns out to be when it is made dynamic.
+struct Probe {
+  bool is_time = false;
+  /// Null if it may be fed in pieces. The graph keeps it alive.
+  const Node* culprit = nullptr;
+  std::string fault;
+  std::shared_ptr<Graph> graph;
+};
+
+Probe probe_axis(const InputAxis& fixed, const std::vector<Node*>& layers,
+                 const FreeAxis& free_axis) {
+  const auto [graph, by_option] =
+      free_axis(fixed.input.node->output_name(fixed.input.index), fixed.axis);
+  if (graph == nullptr) return {};
+  remove_dead_nodes(*graph);
+  const std::vector<Node*> freed_layers = recurrent_layers(*graph);
+  if (freed_layers.size() != layers.size()) return {};
+  const InputAxis axis{graph->source().output(fixed.input.index), fixed.axis};
+  const TimeFlow flow = follow_time(*graph, {axis});
+
+  bool is_time = false;
+  bool becomes_the_step = false;
+  for (size_t i = 0; i < layers.size(); ++i) {
+    if (steps_of(layers[i]) != 1) continue;
+    is_time |= depends_on(steps_of(freed_layers[i]), axis);
+    becomes_the_step |= flow.drives(*freed_layers[i]);
+  }
+  // The samples or features that a model itself declares for one frame are meant to be mixed.
+  const bool may_be_a_frame = !by_option && fixed.extent() != 1;
+  if (flow.culprit == nullptr) return {is_time && !may_be_a_frame};
+  const Node& culprit = *flow.culprit;
+  if (is_time && may_be_a_frame) return {};
+  const bool is_wrong = is_time ? by_option || mixes_moments(culprit)
+                                : averages(culprit) && is_lost_to(freed_layers, axis) &&
+                                      (becomes_the_step || !may_be_a_frame);
+  return {is_time, is_wrong ? &culprit : nullptr, flow.fault, graph};
+}
+
+/// A fixed length hides what looks across it, if the layers are left with one step. An axis along
+/// which they would take more is time. Failing that, so is one that is averaged away before them.
+void refuse_hidden_length(const Graph& graph, const std::vector<Node*>& layers,
+                          const FreeAxis& free_axis) {
+  bool has_time = false;
+  Probe averaged;
+  for (const Value input : graph.source().outputs()) {
+    for (int axis = 0; axis < input.rank(); ++axis) {
+      if (!input.extent(axis).is_constant()) continue;
+      Probe probe = probe_axis({input, axis}, layers, free_axis);
+      if (probe.is_time && probe.culprit != nullptr) refuse_node(*probe.culprit, probe.fault);
+      has_time |= probe.is_time;
+      if (averaged.culprit == nullptr) averaged = std::move(probe);
     }
   }
+  if (!has_time && averaged.culprit != nullptr) refuse_node(*averaged.culprit, averaged.fault);
 }
 
 /// Adds the axes of other inputs that have the name of one of these, though they may never meet it.
@@ -143,7 +200,7 @@ void refuse_use_of_length(const Graph& declared, std::vector<InputAxis> time) {
 
 /// For each recurrent layer of `whole`, whether it steps through time.
 std::vector<bool> find_layers_in_time(const ExpandedModel& model, const Graph& whole,
-                                      const Graph& declared) {
+                                      const Graph& declared, const FreeAxis& free_axis) {
   const std::vector<Node*> layers = recurrent_layers(whole);
   const auto marked = [&](const auto& test) {
     std::vector<bool> marks;
@@ -161,6 +218,7 @@ std::vector<bool> find_layers_in_time(const ExpandedModel& model, const Graph& w
     for (const Node* node : whole.nodes()) {
       if (pads_for_the_past(*node)) refuse_node(*node, "it reads padding for the earlier frames");
     }
+    refuse_hidden_length(whole, layers, free_axis);
     return marked(takes_one_step);
   }
 
@@ -193,10 +251,12 @@ Shape without_ones(Shape shape) {
 }
 
 /// If `x` is a constant that is repeated along its dynamic axes, that constant.
-Value constant_part(Value x) {
+Value constant_part(Value x, int depth = 0) {
+  constexpr int kMostViews = 32;
   if (is_constant(x)) return x;
+  if (depth == kMostViews) return {};
   const Node& node = *x.node;
-  const Value part = is_view(node) ? constant_part(node.input(0)) : Value{};
+  const Value part = is_view(node) ? constant_part(node.input(0), depth + 1) : Value{};
   if (!part) return {};
   const Shape shape = with_dynamic_axes_at_one(x.shape());
   if (node.as<Broadcast>()) return broadcast_to(part, shape);
@@ -272,14 +332,15 @@ void keep_state(Graph& graph, Node& layer, int output, int paired) {
 
 }  // namespace
 
-void keep_recurrent_states(ExpandedModel& model, Graph& whole, Graph& declared) {
+void keep_recurrent_states(ExpandedModel& model, Graph& whole, Graph& declared,
+                           const FreeAxis& free_axis) {
   Graph& graph = *model.graph;
   for (Graph* each : {&graph, &whole, &declared}) remove_dead_nodes(*each);
   const std::vector<Node*> layers = recurrent_layers(graph);
   std::vector<bool> in_time;
   if (!layers.empty()) {
     const bool alike = recurrent_layers(whole).size() == layers.size();
-    in_time = find_layers_in_time(model, alike ? whole : graph, declared);
+    in_time = find_layers_in_time(model, alike ? whole : graph, declared, free_axis);
   }
   if (std::ranges::count(in_time, true) == 0) {
     refuse(

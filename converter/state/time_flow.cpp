@@ -125,12 +125,12 @@ bool is_same_along(Value x, int axis, int depth = kLongestProof) {
 }
 
 /// How much padding Concats have put before `x` along this axis.
-Dim padding_before(Value x, int axis) {
+Dim padding_before(Value x, int axis, int depth = kLongestProof) {
   const auto* concat = x.made_by<Concat>();
-  if (concat == nullptr) return 0;
+  if (concat == nullptr || depth == 0) return 0;
   Dim padding = 0;
   for (const Value part : x.node->inputs()) {
-    if (!uniform_value(part)) return padding + padding_before(part, axis);
+    if (!uniform_value(part)) return padding + padding_before(part, axis, depth - 1);
     if (concat->axis == axis) padding += part.extent(axis);
   }
   return 0;
@@ -274,6 +274,18 @@ bool TimeFlow::drives(const Node& node) const {
 
 TimeFlow follow_time(const Graph& graph, const std::vector<InputAxis>& time) {
   return Follower(time).follow(graph);
+}
+
+bool averages(const Node& node) {
+  return node.as<Reduce>() || node.as<Pool>() || node.as<IntegerPool>();
+}
+
+bool mixes_moments(const Node& node) {
+  return averages(node) || window_of(node) || node.as<Prefix>() || node.as<Softmax>() ||
+         node.as<Norm>() || node.as<MatMul>() || node.as<Attention>() ||
+         (node.as<Concat>() && std::ranges::any_of(node.inputs(), [](Value part) {
+            return uniform_value(part).has_value();
+          }));
 }
 
 bool pads_for_the_past(const Node& node) {

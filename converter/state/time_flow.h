@@ -43,6 +43,11 @@ struct TimeFlow {
 /// The graph must have no dead nodes.
 TimeFlow follow_time(const Graph& graph, const std::vector<InputAxis>& time);
 
+/// Kinds of culprit: one that reduces or pools, and any that computes across its axis or pads it.
+/// The others, such as a reshape or the joining of a cache, are at home in a model of one frame.
+bool averages(const Node& node);
+bool mixes_moments(const Node& node);
+
 /// Whether the node slides a causal window along an axis of extent 1, so that all its taps but the
 /// last read padding where the earlier moments would be.
 bool pads_for_the_past(const Node& node);

@@ -148,6 +148,8 @@ struct Limits {
   int64_t max_nodes = 2'000'000;
   /// Of one constant that the converter works out, beyond the size of those that it is made from.
   int64_t max_constant_bytes = int64_t{1} << 30;
+  /// Of the arena at the smallest sizes that the model allows, and of each tensor of a fixed size.
+  int64_t max_arena_bytes = int64_t{16} << 30;
   /// Of each run that the converter makes: to fold, calibrate, measure errors or verify.
   double max_run_seconds = 60;
 };

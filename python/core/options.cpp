@@ -78,6 +78,7 @@ ConvertOptions read_options(const nb::dict& given) {
   options.strip = nb::cast<bool>(given["strip"]);
   read_if_given(given["max_nodes"], options.limits.max_nodes);
   read_if_given(given["max_constant_bytes"], options.limits.max_constant_bytes);
+  read_if_given(given["max_arena_bytes"], options.limits.max_arena_bytes);
   read_if_given(given["max_run_seconds"], options.limits.max_run_seconds);
   return options;
 }

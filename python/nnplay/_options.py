@@ -54,6 +54,7 @@ class ConvertOptions(TypedDict, total=False):
     strip: bool
     max_nodes: int | None
     max_constant_bytes: int | None
+    max_arena_bytes: int | None
     max_run_seconds: float | None
     progress: Callable[[str, float], object] | None
 
@@ -102,6 +103,7 @@ def normalise(options: ConvertOptions) -> dict[str, Any]:
         "strip": bool(given.get("strip")),
         "max_nodes": _amount(given, "max_nodes", int, least=1),
         "max_constant_bytes": _amount(given, "max_constant_bytes", int, least=1),
+        "max_arena_bytes": _amount(given, "max_arena_bytes", int, least=1),
         "max_run_seconds": _amount(given, "max_run_seconds", float, least=1e-6),
         "progress": given.get("progress"),
     }

@@ -56,6 +56,10 @@ def test_an_onnx_tensor_is_read(tmp_path):
         (np.float16([6e-8, -65504, np.inf]), "float32"),
         (np.int64([-(2**31), 2**31 - 1, 0]), "int32"),
         (np.uint64([2**63 - 1, 1, 0]), "int64"),
+        (np.int64([-(2**24), 2**40, 0]), "float32"),
+        (np.float64([-3, 2**31 - 1, 0]), "int32"),
+        (np.float64([2049, -65519, 4e-8]), "float16"),
+        (np.float32([0, 2047.9, -np.inf]), "float16"),
     ],
 )
 def test_a_kindred_type_is_converted_with_a_notice(x, wanted, tmp_path):
@@ -71,6 +75,10 @@ def test_a_kindred_type_is_converted_with_a_notice(x, wanted, tmp_path):
         (np.float32([1, 2, 3]), "int32", "expected int32 [3], got float32 [3]"),
         (np.int64([1, 2**31, 3]), "int32", "2147483648 does not fit int32"),
         (np.float64([1, 1e39, 3]), "float32", "1e+39 does not fit float32"),
+        (np.float64([1, 65520, 3]), "float16", "65520 does not fit float16"),
+        (np.float64([1, 2.5, 3]), "int64", "2.5 does not fit int64"),
+        (np.float64([1, np.nan, 3]), "int32", "nan does not fit int32"),
+        (np.int64([1, 2**24 + 1, 3]), "float32", "16777217 does not fit float32"),
         (np.float32([1, 2]), "float32", "expected the shape [3], got [2]"),
         (np.float32([[1, 2, 3]]), "float32", "expected the shape [3], got [1, 3]"),
         (np.complex64([1, 2, 3]), "float32", '"<c8"'),

@@ -25,7 +25,9 @@ def dense(weights=None):
         (b"<!DOCTYPE html><html>", "web page"),
         (b"PK\x03\x04" + bytes(40), "torch.onnx.export"),
         (b"just some text, and no model at all\n", "not an ONNX model"),
-        (b"\x89PNG\r\n\x1a\n" + bytes(range(20)), "not an ONNX model"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(range(20)), "it is a PNG picture"),
+        (b"\x1f\x8b\x08" + bytes(20), "gzip"),
+        (b"\x1c\0\0\0TFL3" + bytes(20), "TensorFlow Lite"),
     ],
 )
 def test_what_is_not_a_model_is_named_for_what_it_is(tmp_path, content, message):
@@ -98,12 +100,46 @@ def test_external_data_with_or_without_a_length(tmp_path, length):
     [
         ({"location": "other.bin"}, "must lie beside it"),
         ({"location": "../w.bin"}, "outside the model's folder"),
+        ({"location": "a\\..\\..\\w.bin"}, "outside the model's folder"),
+        ({"location": "/w.bin"}, "outside the model's folder"),
+        ({"location": "."}, "is a folder"),
+        ({"offset": str(2**64 - 1)}, "cut off"),
         ({"offset": "4"}, "cut off"),
         ({"length": "400"}, "400 bytes of data"),
     ],
 )
 def test_external_data_that_is_not_there(tmp_path, change, message):
     assert message in refusal(with_external_data(tmp_path, **change)[0])
+
+
+@pytest.mark.parametrize("location", ["link.bin", "linked/w.bin"])
+def test_a_link_may_not_lead_external_data_out_of_the_folder(tmp_path, location):
+    folder, other = tmp_path / "model", tmp_path / "model 2"
+    for each in (folder, other):
+        each.mkdir()
+        with_external_data(each, location=location)
+    (folder / "link.bin").symlink_to(other / "w.bin")
+    (folder / "linked").symlink_to(other)
+    assert "outside the model's folder" in refusal(folder / "m.onnx")
+
+
+def test_the_links_of_a_hugging_face_cache_work(tmp_path):
+    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshots" / "0123" / "onnx"
+    for each in (blobs, snapshot):
+        each.mkdir(parents=True)
+    _, weights = with_external_data(blobs)
+    for name, digest in [("m.onnx", "aaaa"), ("w.bin", "bbbb")]:
+        (blobs / name).rename(blobs / digest)
+        (snapshot / name).symlink_to(f"../../../blobs/{digest}")
+    x = rand(3, 40)
+    assert_close(convert(snapshot / "m.onnx").run({"x": x})["y"], x @ weights)
+
+
+def test_external_data_is_never_overwritten(tmp_path):
+    path, weights = with_external_data(tmp_path)
+    done = run_tool("nnplay", "convert", path, "-o", tmp_path / "w.bin")
+    assert done.returncode == 1 and "the model is read from it" in done.stderr
+    assert (tmp_path / "w.bin").read_bytes()[3:] == weights.tobytes()
 
 
 @pytest.mark.parametrize("dtype", "f2 f4 f8 i1 i2 i4 i8 u1 u2 u4 u8 ?".split())

@@ -235,6 +235,36 @@ def test_a_causal_convolution_is_refused_in_a_model_of_one_frame(form):
     assert 'node "culprit"' in refusal(model, "--stream")
 
 
+@pytest.mark.parametrize("before", [False, True])
+@pytest.mark.parametrize("what", ["symmetric", "pooling", "reduction", "softmax"])
+def test_what_looks_across_a_length_of_one_is_refused(what, before):
+    across = ACROSS_TIME.get(what) or in_time_last("Conv", "taps", pads=[1, 1])
+    if before:
+        nodes = [node("Relu", "x", "u"), *across, *layer("GRU", "v", "y")]
+    else:
+        nodes = [*layer("GRU", "x", "u"), *across, node("Relu", "v", "y")]
+    model = model_of(nodes, inputs={"x": [1, 1, N]}, taps=rand(N, N, 3))
+    assert 'node "culprit"' in refusal(model, "--stream")
+
+
+@pytest.mark.parametrize("length, flags", [(8, ()), ("time", ("--dim", "time=8"))])
+def test_a_fixed_length_that_is_averaged_away_is_refused(length, flags):
+    nodes = [node("ReduceMean", "x zero", "v", name="culprit"), *layer("GRU", "v", "y")]
+    model = model_of(nodes, inputs={"x": [length, 1, N]})
+    assert 'node "culprit"' in refusal(model, "--stream", *flags)
+
+
+def test_the_samples_of_one_frame_may_be_mixed():
+    nodes = [
+        node("Conv", "x taps", "c", pads=[1, 1]),
+        node("ReduceMean", "c two", "v", keepdims=0),
+        node("Unsqueeze", "v one", "u"),
+        *layer("GRU", "u", "y"),
+    ]
+    model = model_of(nodes, inputs={"x": [1, 1, 16]}, taps=rand(N, 1, 3), two=[2])
+    assert len(convert(model, "--stream").model.states) == 1
+
+
 def test_a_layer_that_keeps_no_state_is_named(tmp_path):
     done = run_tool("nnplay", "convert", save(dual_path(1)), "-o", tmp_path / "m.nnp", "--stream")
     assert 'node "within_layer" keeps no state' in done.stdout + done.stderr
