@@ -12,15 +12,29 @@ find_package(PNG REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(EXIF REQUIRED IMPORTED_TARGET libexif)
 
-nnplay_sources(sources commands console data model options)
+nnplay_sources(sources commands console data diagram model options)
 add_library(nnplay_commands STATIC ${sources})
-nnplay_compile_by_folder(nnplay_commands console/parser.cpp console/json.cpp)
+nnplay_compile_by_folder(nnplay_commands console/parser.cpp console/json.cpp diagram/html.cpp)
 target_link_libraries(
   nnplay_commands
   PUBLIC nnplay nnplay_converter
   PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json JPEG::JPEG PNG::PNG PkgConfig::EXIF)
 # Optimising these two libraries' templates would take longer than all their calls ever will.
 set_source_files_properties(console/parser.cpp console/json.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+# `inspect --html` writes its page from these.
+file(GLOB page_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/diagram/page diagram/page/*)
+list(TRANSFORM page_files PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/diagram/page/ OUTPUT_VARIABLE page_paths)
+set(embedded ${CMAKE_CURRENT_BINARY_DIR}/diagram/page.inc)
+add_custom_command(
+  OUTPUT ${embedded}
+  COMMAND ${CMAKE_COMMAND} "-DFILES=${page_files}" -DOUTPUT=${embedded} -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+  DEPENDS ${page_paths} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/diagram/page
+  COMMENT "Embedding the page of inspect --html"
+  VERBATIM)
+set_source_files_properties(diagram/html.cpp PROPERTIES OBJECT_DEPENDS ${embedded}
+                            INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR})
 
 add_executable(nnplay_cli nnplay.cpp)
 add_executable(nnplay_bench nnplay_bench.cpp)

@@ -45,20 +45,6 @@ double parse_seconds(const Arguments& arguments) {
   throw UsageError("--seconds: expected a number that is not negative, got " + quote(text));
 }
 
-InputSizes parse_sizes(const Arguments& arguments) {
-  const auto fixed = [](const SizeRange& range, const char* flag) {
-    if (range.min == range.max) return range.min;
-    throw UsageError(fmt::format("{}: expected one size, got {}..{}", flag, range.min, range.max));
-  };
-  InputSizes sizes;
-  for (const auto& [name, range] : parse_dims(arguments)) sizes.dims[name] = fixed(range, "--dim");
-  for (const auto& [name, ranges] : parse_shapes(arguments)) {
-    std::vector<int64_t>& shape = sizes.shapes[name];
-    for (const SizeRange& range : ranges) shape.push_back(fixed(range, "--shape"));
-  }
-  return sizes;
-}
-
 Json profile_to_json(const Model& model, Player& player, int64_t runs) {
   Json::List steps;
   for (size_t i = 0; i < model.step_count(); ++i) {
@@ -141,7 +127,7 @@ void print_text(const Model& model, Player& player, const Report& report) {
 
 void bench_model(const Arguments& arguments) {
   const double seconds = parse_seconds(arguments);
-  const InputSizes sizes = parse_sizes(arguments);
+  const InputSizes sizes = parse_input_sizes(arguments);
   const nnp_player_options options = parse_player_options(arguments);
   nnp_run_options run_options = parse_run_limits(arguments);
 

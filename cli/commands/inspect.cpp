@@ -6,6 +6,7 @@
 #include "cli/commands/commands.h"
 #include "cli/console/text.h"
 #include "cli/data/files.h"
+#include "cli/diagram/draw.h"
 #include "cli/model/ports.h"
 #include "cli/model/steps.h"
 #include "cli/options/conversion.h"
@@ -25,6 +26,8 @@ Model open_model(const Arguments& arguments) {
   if (has_extension(path, ".onnx")) return convert_to_model(arguments);
   for (const Option& option : with_conversion_options({})) {
     if (!arguments.has(option.names) || option.names == plugin_option().names) continue;
+    const bool is_size = option.names == "--dim" || option.names == "--shape";
+    if (is_size && wants_diagram(arguments)) continue;
     throw UsageError(
         fmt::format("{} applies to an .onnx file, not to {}", option.names, quote(path)));
   }
@@ -149,8 +152,10 @@ void print_formula(const Arguments& arguments) {
 }
 
 void inspect_model(const Arguments& arguments) {
+  check_diagram_options(arguments);
   if (arguments.has("--formula") || arguments.has("--latex")) return print_formula(arguments);
   const Model model = open_model(arguments);
+  if (wants_diagram(arguments)) return draw_model(arguments, model);
   Player player(model);
   const std::optional<uint64_t> arena = prepare_typical(model, player);
   arguments.has("--json") ? print_json(model, player, arena) : print_text(model, player, arena);
@@ -167,6 +172,9 @@ Command inspect_command() {
                 "A .nnp file, or an .onnx file to convert in memory with the options below",
                 Occurs::Required},
                json_option(),
+               {"--html", "FILE", "Write a page that draws the graph, the steps and the arena"},
+               {"--dot", "", "Print the graph and the steps for Graphviz"},
+               {"--profile", "FILE", "Draw the times that nnplay-bench --profile --json printed"},
                {"--formula", "", "Print a small network as simplified equations"},
                {"--latex", "", "The same in LaTeX; also --formula=latex"}})),
           .run = inspect_model};

@@ -1,9 +1,11 @@
-// A JSON report. The library that writes it is slow to compile, and stays behind this header.
+// A JSON report. The library that writes and reads it is slow to compile, and stays behind this
+// header.
 #pragma once
 
 #include <concepts>
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -35,7 +37,22 @@ class Json {
     return List(values.begin(), values.end());
   }
 
-  /// Writes to standard output, in ASCII. Invalid UTF-8 becomes U+FFFD.
+  /// Null if `text` is not JSON. What lies deeper than in any report becomes null.
+  static Json parse(const std::string& text);
+
+  /// Null if this is no object, or has no such member.
+  const Json& operator[](std::string_view key) const;
+  /// Those of a list, or the values of an object.
+  const List& items() const { return items_; }
+  const std::vector<std::string>& keys() const { return keys_; }
+  /// Empty, and 0, for a value of another kind.
+  const std::string& text() const { return text_; }
+  int64_t integer() const { return integer_; }
+  double number() const { return kind_ == Kind::Real ? real_ : static_cast<double>(integer_); }
+
+  /// In ASCII, and on one line unless `indented`. Invalid UTF-8 becomes U+FFFD.
+  std::string dump(bool indented = false) const;
+  /// Writes to standard output.
   void print() const;
 
  private:

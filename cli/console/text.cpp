@@ -9,8 +9,6 @@
 namespace nnplay::cli {
 namespace {
 
-bool is_continuation(char byte) { return (byte & 0xc0) == 0x80; }
-
 /// The bytes in the character that `text` starts with, or 0 if a terminal should not get it.
 size_t printable_length(std::string_view text) {
   const auto lead = static_cast<uint8_t>(text[0]);

@@ -11,6 +11,9 @@
 
 namespace nnplay::cli {
 
+/// Whether a byte of UTF-8 belongs to the character before it.
+inline bool is_continuation(char byte) { return (byte & 0xc0) == 0x80; }
+
 /// `text` with each byte of a control character or of invalid UTF-8 spelt as \xNN.
 std::string printable(std::string_view text);
 /// The same, in double quotes.

@@ -77,27 +77,40 @@ std::vector<int64_t> shape_from_dims(const nnp_port& port, const Dims& dims) {
 
 }  // namespace
 
-void seed_missing_inputs(const Model& model, const InputSizes& sizes, Inputs& inputs) {
-  const auto seed = [&](size_t index, const std::vector<int64_t>& shape, const char* source) {
-    const nnp_port& port = model.input(index);
-    check_shape(port, shape, source);
-    if (!inputs[index]) {
-      inputs[index] = make_array(port.type, shape, index);
-    } else if (inputs[index]->shape != shape) {
-      throw std::runtime_error(fmt::format("input {}: {} asks for {}, but its file gives {}",
-                                           quote(port.name), source, format_shape(shape),
-                                           format_shape(inputs[index]->shape)));
-    }
-  };
+std::vector<std::vector<int64_t>> seeded_shapes(const Model& model, const InputSizes& sizes,
+                                                const Inputs& given) {
+  std::vector<std::optional<std::vector<int64_t>>> known(model.input_count());
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (given[i]) known[i] = given[i]->shape;
+  }
   check_dims_exist(model, sizes.dims);
-  for (const auto& [name, shape] : sizes.shapes) seed(model.input_index(name), shape, "--shape");
+  for (const auto& [name, shape] : sizes.shapes) {
+    const size_t index = model.input_index(name);
+    check_shape(model.input(index), shape, "--shape");
+    if (known[index] && *known[index] != shape) {
+      throw std::runtime_error(fmt::format("input {}: --shape asks for {}, but its file gives {}",
+                                           quote(name), format_shape(shape),
+                                           format_shape(*known[index])));
+    }
+    known[index] = shape;
+  }
 
   Dims dims = sizes.dims;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i]) learn_dims(model.input(i), inputs[i]->shape, dims);
+  for (size_t i = 0; i < known.size(); ++i) {
+    if (known[i]) learn_dims(model.input(i), *known[i], dims);
   }
+  std::vector<std::vector<int64_t>> shapes;
+  for (size_t i = 0; i < known.size(); ++i) {
+    shapes.push_back(known[i].value_or(shape_from_dims(model.input(i), dims)));
+    if (!known[i]) check_shape(model.input(i), shapes[i], "the named dimensions");
+  }
+  return shapes;
+}
+
+void seed_missing_inputs(const Model& model, const InputSizes& sizes, Inputs& inputs) {
+  const std::vector<std::vector<int64_t>> shapes = seeded_shapes(model, sizes, inputs);
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!inputs[i]) seed(i, shape_from_dims(model.input(i), dims), "the named dimensions");
+    if (!inputs[i]) inputs[i] = make_array(model.input(i).type, shapes[i], i);
   }
 }
 

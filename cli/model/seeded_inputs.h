@@ -15,9 +15,13 @@ struct InputSizes {
   std::map<std::string, int64_t> dims;
 };
 
-/// Fills the empty entries. A dynamic axis takes the size that is asked for, else that of another
-/// input's axis of the same name, else its typical size. Floats and bytes are random; wider
-/// integers and bools are 1, which is valid as a token, a mask and a count.
+/// Each input's shape. A dynamic axis that is not `given` takes the size that is asked for, else
+/// that of another input's axis of the same name, else its typical size.
+std::vector<std::vector<int64_t>> seeded_shapes(const Model& model, const InputSizes& sizes,
+                                                const Inputs& given = {});
+
+/// Fills the empty entries, in those shapes. Floats and bytes are random; wider integers and bools
+/// are 1, which is valid as a token, a mask and a count.
 void seed_missing_inputs(const Model& model, const InputSizes& sizes, Inputs& inputs);
 
 }  // namespace nnplay::cli

@@ -2,9 +2,12 @@
 #include "cli/options/playing.h"
 #include "cli/options/limits.h"
 
+#include <fmt/core.h>
+
 #include "cli/console/text.h"
 #include "cli/data/files.h"
 #include "cli/options/plugins.h"
+#include "cli/options/values.h"
 
 namespace nnplay::cli {
 
@@ -29,6 +32,20 @@ nnp_player_options parse_player_options(const Arguments& arguments) {
   return {.threads = static_cast<uint32_t>(
               arguments.count("--threads", nnp_available_cpus(), kMaxThreads)),
           .memory_limit = parse_memory_limit(arguments)};
+}
+
+InputSizes parse_input_sizes(const Arguments& arguments) {
+  const auto fixed = [](const SizeRange& range, const char* flag) {
+    if (range.min == range.max) return range.min;
+    throw UsageError(fmt::format("{}: expected one size, got {}..{}", flag, range.min, range.max));
+  };
+  InputSizes sizes;
+  for (const auto& [name, range] : parse_dims(arguments)) sizes.dims[name] = fixed(range, "--dim");
+  for (const auto& [name, ranges] : parse_shapes(arguments)) {
+    std::vector<int64_t>& shape = sizes.shapes[name];
+    for (const SizeRange& range : ranges) shape.push_back(fixed(range, "--shape"));
+  }
+  return sizes;
 }
 
 Model load_model(const Arguments& arguments, const std::string& key) {

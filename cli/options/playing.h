@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cli/console/command_line.h"
+#include "cli/model/seeded_inputs.h"
 #include "nnplay/nnplay.hpp"
 
 namespace nnplay::cli {
@@ -14,6 +15,9 @@ std::vector<Option> with_input_options(std::vector<Option> files, const std::vec
 std::vector<Option> with_playing_options(const std::vector<Option>& own);
 
 nnp_player_options parse_player_options(const Arguments& arguments);
+
+/// --shape and --dim, which must give one size for each axis.
+InputSizes parse_input_sizes(const Arguments& arguments);
 
 /// Loads the .nnp file that an argument names.
 Model load_model(const Arguments& arguments, const std::string& key = "model");

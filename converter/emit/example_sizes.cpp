@@ -12,20 +12,6 @@ constexpr int64_t kCommonSizes[] = {1, 128, 224, 256, 320, 512, 640, 3, 2, 64, 3
 /// The search runs the checks' code for each size of each symbol; past this it is not worth it.
 constexpr size_t kMostInstructionsTimesSymbols = 200'000;
 
-/// Wraps around where the player would refuse the sizes.
-int64_t result_of(schema::RegisterOp op, int64_t x, int64_t y) {
-  using enum schema::RegisterOp;
-  switch (op) {
-    case Add: return static_cast<int64_t>(static_cast<uint64_t>(x) + y);
-    case Mul: return static_cast<int64_t>(static_cast<uint64_t>(x) * y);
-    case Div: return x == INT64_MIN ? 0 : floor_div(x, y).value();
-    case Min: return std::min(x, y);
-    case Max: return std::max(x, y);
-    case Less: return x < y ? 1 : 0;
-    default: return x == y ? 1 : 0;
-  }
-}
-
 }  // namespace
 
 std::map<int, int64_t> example_sizes(const Program& program) {

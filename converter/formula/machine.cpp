@@ -109,11 +109,7 @@ Machine::Machine(const schema::Program& program, std::span<const std::byte> weig
     : program_(program),
       weights_(weights),
       algebra_(algebra),
-      registers_(program.registers()->size()) {
-  // As bytes, since nothing has checked their alignment.
-  std::copy_n(program.registers()->Data(), registers_.size() * sizeof(int64_t),
-              reinterpret_cast<uint8_t*>(registers_.data()));
-}
+      registers_(initial_registers(program)) {}
 
 int64_t Machine::size(uint32_t index) const {
   const int64_t value = registers_.at(index);

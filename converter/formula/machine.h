@@ -8,6 +8,7 @@
 #include <tuple>
 #include <vector>
 
+#include "converter/emit/file_program.h"
 #include "converter/formula/algebra.h"
 #include "schema/element_type.h"
 #include "schema/nnplay_generated.h"
@@ -15,16 +16,6 @@
 namespace nnplay::converter::formula {
 
 using Extents = std::vector<int64_t>;
-
-/// A FlatBuffer's vector, which is null if it is absent.
-template <class T>
-auto listed(const flatbuffers::Vector<T>* vector) {
-  std::vector<typename flatbuffers::Vector<T>::return_type> items;
-  for (uint32_t i = 0; vector != nullptr && i < vector->size(); ++i) {
-    items.push_back(vector->Get(i));
-  }
-  return items;
-}
 
 /// Declines a shape that has too many elements to be walked.
 int64_t count_of(const Extents& shape);

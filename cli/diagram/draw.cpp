@@ -1,0 +1,88 @@
+#include "cli/diagram/draw.h"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "cli/console/text.h"
+#include "cli/data/files.h"
+#include "cli/diagram/diagram.h"
+#include "cli/model/held_states.h"
+#include "cli/options/conversion.h"
+#include "cli/options/playing.h"
+
+namespace nnplay::cli {
+namespace {
+
+/// Binds the player to the sizes, and tells the shapes that they give. If it cannot be bound, the
+/// model is still worth drawing, unless the user chose the sizes.
+OutlineOptions bind_sizes(const Model& model, const InputSizes& sizes, Player& player) {
+  OutlineOptions shapes{.input_shapes = seeded_shapes(model, sizes)};
+  std::vector<TensorView> inputs;
+  for (size_t i = 0; i < model.input_count(); ++i) {
+    inputs.emplace_back(model.input(i).type, nullptr, 0, shapes.input_shapes[i]);
+  }
+  try {
+    HeldStates(model, inputs, sizes.dims).restore(player);
+    player.prepare(inputs);
+  } catch (const Error& error) {
+    if (!sizes.shapes.empty() || !sizes.dims.empty()) throw;
+    print_notice(fmt::format("the typical shapes fail, so give others with --shape or --dim: {}",
+                             error.what()));
+  }
+  for (size_t i = 0; i < model.state_count(); ++i) {
+    shapes.state_shapes.push_back(player.read_state(i).shape);
+  }
+  return shapes;
+}
+
+}  // namespace
+
+bool wants_diagram(const Arguments& arguments) {
+  return arguments.has("--html") || arguments.has("--dot");
+}
+
+void check_diagram_options(const Arguments& arguments) {
+  if (!wants_diagram(arguments)) {
+    if (arguments.has("--profile")) throw UsageError("--profile needs --html FILE or --dot");
+    return;
+  }
+  std::vector<std::string> forms;
+  for (const char* flag : {"--html", "--dot", "--json", "--formula", "--latex"}) {
+    if (arguments.has(flag)) forms.emplace_back(flag);
+  }
+  if (forms.size() > 1) throw UsageError("give only one of " + join(forms, " and "));
+  // As in `inspect --html a.onnx b.onnx`, which would otherwise cost a model.
+  const std::string page = arguments.text("--html");
+  if (has_extension(page, ".onnx") || has_extension(page, ".nnp")) {
+    throw UsageError("--html: expected the page to write, got the model " + quote(page));
+  }
+}
+
+void draw_model(const Arguments& arguments, const Model& model) {
+  const std::string path = arguments.text("model");
+  Subject subject{.name = std::filesystem::path(path).filename().string(), .model = model};
+  InputSizes sizes;
+  if (has_extension(path, ".onnx")) {
+    subject.graph = outline_graph(path, parse_conversion_options(arguments));
+  } else {
+    sizes = parse_input_sizes(arguments);
+  }
+  if (arguments.has("--profile")) {
+    subject.profile.emplace(arguments.text("--profile"), model);
+    subject.profile->impose_shapes(model, sizes);
+  }
+
+  Player player(model);
+  subject.shapes = bind_sizes(model, sizes, player);
+  subject.program = outline_program(model, subject.shapes);
+  if (subject.profile) subject.profile->check_work(player, model, subject.program);
+
+  const Diagram diagram = make_diagram(subject, player);
+  if (arguments.has("--dot")) return fmt::print("{}", to_dot(diagram));
+  StagedFiles files;
+  files.add(arguments.text("--html"), {to_html(diagram)});
+  files.commit();
+}
+
+}  // namespace nnplay::cli
