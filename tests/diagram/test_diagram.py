@@ -11,6 +11,7 @@ from run_seeds import generate
 
 from cli.invoking import failure, report
 from harness import build, convert, node, parse, rand, save, shared_data
+from layers import maxout_models
 
 ALIGNMENT = 64
 
@@ -93,6 +94,17 @@ def test_both_branches_and_a_loop_s_body_are_drawn(tmp_path):
         "after": {"yes": "then", "no": "else", "inner": "loop"},
     }.items():
         assert {b["name"]: b["scope"] for b in diagram[graph] if b["name"] in scopes} == scopes
+
+
+@pytest.mark.parametrize("supply", [maxout_models.functions, maxout_models.plugin])
+def test_a_user_s_layer_is_tied_to_its_steps(tmp_path, supply):
+    model = maxout_models.model("g (float[2,8] x) => (float[2,4] y) { [mine] y = Maxout(x) }")
+    diagram = diagram_of(tmp_path, model, *supply())
+    assert diagram["before"][1]["title"] == "com.example.Maxout"
+    assert {tuple(box["origins"]) for box in steps_of(diagram)} == {(1,)}
+    # Looking at the file takes no plug-in.
+    converted = diagram_of(tmp_path, convert(model, *supply()).path)
+    assert edges_of(converted["after"]) == edges_of(diagram["after"])
 
 
 def test_a_state_is_drawn_as_it_is_found_and_as_it_is_left(tmp_path):
