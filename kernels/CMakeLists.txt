@@ -8,13 +8,17 @@ target_compile_options(nnplay_kernels_portable PRIVATE -O3 -pedantic -ffp-contra
 add_library(nnplay_kernels INTERFACE)
 target_sources(nnplay_kernels INTERFACE $<TARGET_OBJECTS:nnplay_kernels_portable>)
 
-# Adds the table nnp_kernels_<name>, from the sources in FOLDERS compiled with OPTIONS.
+# Adds the table nnp_kernels_<name>, and with DOT also nnp_kernels_<name>_dot, from the sources in
+# FOLDERS but for the files of simd/ in WITHOUT, compiled with OPTIONS.
 function(nnplay_add_kernel_set name)
-  cmake_parse_arguments(PARSE_ARGV 1 set "" "" "FOLDERS;OPTIONS")
+  cmake_parse_arguments(PARSE_ARGV 1 set "DOT" "" "FOLDERS;WITHOUT;OPTIONS")
   set(objects nnplay_kernels_${name})
   set(table nnp_kernels_${name})
   find_path(NNPLAY_XSIMD_INCLUDE xsimd/xsimd.hpp REQUIRED)
   nnplay_sources(sources ${set_FOLDERS})
+  foreach(file ${set_WITHOUT})
+    list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/simd/${file}.cpp)
+  endforeach()
   add_library(${objects} OBJECT ${sources})
   target_include_directories(${objects} SYSTEM PRIVATE ${NNPLAY_XSIMD_INCLUDE})
   target_compile_options(${objects} PRIVATE -O3 ${set_OPTIONS} -ffp-contract=off -fno-exceptions
@@ -25,9 +29,12 @@ function(nnplay_add_kernel_set name)
   endif()
   target_compile_definitions(${objects} PRIVATE NNP_ISA=${name} NNP_ISA_NAME="${name}"
                              NNP_ISA_TABLE=${table})
+  if(set_DOT)
+    target_compile_definitions(${objects} PRIVATE NNP_ISA_DOT_TABLE=${table}_dot)
+  endif()
 
   # An inline function that was compiled for one set must never be merged with another file's copy,
-  # or an older CPU would run it. So the set becomes one object in which only its table is global.
+  # or an older CPU would run it. So the set becomes one object, with only its tables global.
   set(sealed ${CMAKE_CURRENT_BINARY_DIR}/${name}${CMAKE_CXX_OUTPUT_EXTENSION})
   add_custom_command(
     OUTPUT ${sealed}
@@ -45,9 +52,16 @@ function(nnplay_add_kernel_set name)
 endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  nnplay_add_kernel_set(avx2 FOLDERS avx2 simd OPTIONS -mavx2 -mfma -mf16c)
+  nnplay_add_kernel_set(avx2 FOLDERS avx2 x86 simd OPTIONS -mavx2 -mfma -mf16c)
+  nnplay_add_kernel_set(
+    avx512 DOT
+    FOLDERS avx512 x86 simd
+    WITHOUT byte_transpose copy pack pool signal thin_product # see avx512/borrowed.cpp
+    OPTIONS -mavx512f -mavx512cd -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c
+            # GCC 12 warns of its own intrinsics' undefined operands.
+            "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized;-Wno-maybe-uninitialized>")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64|ARM64")
-  nnplay_add_kernel_set(neon FOLDERS neon simd)
+  nnplay_add_kernel_set(neon DOT FOLDERS neon simd)
   # GCC takes several times longer over xsimd's NEON headers than over a kernel.
   target_precompile_headers(nnplay_kernels_neon PRIVATE
                             "$<$<CXX_COMPILER_ID:GNU>:<xsimd/xsimd.hpp$<ANGLE-R>>")

@@ -24,12 +24,13 @@ typedef struct nnp_kernels {
 } nnp_kernels;
 
 extern const nnp_kernels nnp_kernels_portable;
+/* A `_dot` table is the same set by name and results, whose integer product needs an instruction
+ * for dot products: VNNI's, or sdot. sets.h says which tables a CPU runs. */
 #if defined(__x86_64__)
-extern const nnp_kernels nnp_kernels_avx2; /* needs AVX2, FMA and F16C */
+extern const nnp_kernels nnp_kernels_avx2;
+extern const nnp_kernels nnp_kernels_avx512, nnp_kernels_avx512_dot;
 #elif defined(__aarch64__)
-extern const nnp_kernels nnp_kernels_neon; /* needs only ARMv8.0-A */
-/* The same set by name and results, whose integer product needs sdot. */
-extern const nnp_kernels nnp_kernels_neon_dot;
+extern const nnp_kernels nnp_kernels_neon, nnp_kernels_neon_dot;
 #endif
 
 #ifdef __cplusplus

@@ -64,8 +64,8 @@ enum {
   NNP_PRODUCT_THIN_COLUMNS = 4,
   /* Up to so many rows, `multiply_few` is faster than `multiply_narrow`. */
   NNP_PRODUCT_FEW_ROWS = 4,
-  /* The floats of scratch that `multiply_narrow` needs: one pass over one panel. */
-  NNP_PRODUCT_NARROW_SCRATCH = NNP_PRODUCT_PASS_DEPTH * NNP_PANEL_WIDTH
+  /* The floats of scratch that `multiply_narrow` needs: one pass over two panels. */
+  NNP_PRODUCT_NARROW_SCRATCH = NNP_PRODUCT_PASS_DEPTH * 2 * NNP_PANEL_WIDTH
 };
 
 typedef struct nnp_product_kernels {

@@ -53,6 +53,8 @@ inline Vector clamp(Vector x, Vector low, Vector high) {
   return _mm256_min_ps(high, _mm256_max_ps(low, x));
 }
 
+using xsimd::fma;
+
 /// z - x y, rounded once.
 inline Vector fnma(Vector x, Vector y, Vector z) { return _mm256_fnmadd_ps(x, y, z); }
 

@@ -58,6 +58,8 @@ inline Vector clamp(Vector x, Vector low, Vector high) {
   return vminq_f32(at_least(x, low), bound_or(high, std::numeric_limits<float>::infinity()));
 }
 
+using xsimd::fma;
+
 /// z - x y, rounded once. xsimd's rounds twice here.
 inline Vector fnma(Vector x, Vector y, Vector z) { return vfmsq_f32(z, x, y); }
 

@@ -22,8 +22,8 @@ const float* hidden(const float* pointer) {
 }
 
 template <int kRows, int kVectors>
-class Tile : public TileFrame<Tile<kRows, kVectors>, kRows, kVectors> {
-  using Frame = TileFrame<Tile, kRows, kVectors>;
+class Tile : public TileFrame<Tile<kRows, kVectors>, kRows, kVectors * kLanes> {
+  using Frame = TileFrame<Tile, kRows, kVectors * kLanes>;
   using Frame::kFlat, Frame::kJoined, Frame::kLooksAhead, Frame::kTermsPerPrefetch, Frame::kWidth;
   using Frame::sum;
   friend Frame;
@@ -121,6 +121,6 @@ constexpr FlatTile kFlatTiles[] = {{Tile<1, 16>::run, 4}, {Tile<2, 8>::run, 2}};
 
 }  // namespace
 
-constinit const ProductTiles kProductTiles = {kWideTiles, kNarrowTiles, kJoinedTiles, kFlatTiles};
+constinit const ProductTiles kProductTiles = {kFlatTiles, {kNarrowTiles, kWideTiles, kJoinedTiles}};
 
 }  // namespace nnplay::NNP_ISA

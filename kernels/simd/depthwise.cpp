@@ -16,7 +16,7 @@
 namespace nnplay::NNP_ISA {
 namespace {
 
-static_assert(NNP_NARROW_PANEL_WIDTH % kLanes == 0, "a vector must not straddle two panels");
+static_assert(NNP_PANEL_WIDTH % kLanes == 0, "a vector must not straddle two panels");
 
 /// Where the first weight of a channel lies, and how far apart those of its taps are.
 struct Filter {
@@ -30,8 +30,9 @@ Filter filter_of(const nnp_depthwise& job, int64_t channel) {
           nnp_panel_width(job.channels, panel)};
 }
 
-Vector bias_of(const nnp_depthwise& job, int64_t channel) {
-  return job.epilogue.bias != nullptr ? load(job.epilogue.bias + channel) : Vector(0.0F);
+Vector bias_of(const nnp_depthwise& job, int64_t channel, int64_t count = kLanes) {
+  return job.epilogue.bias != nullptr ? load_padded(job.epilogue.bias + channel, count)
+                                      : Vector(0.0F);
 }
 
 // ---- Any window, at the price of a load for each multiplication ----
@@ -43,7 +44,7 @@ constexpr int kAnyTilePixels = 8;
 template <bool kWhole>
 [[gnu::flatten]] void convolve_any_tile(const nnp_depthwise& job, int64_t row, int64_t first,
                                         int64_t pixels, int64_t channel) {
-  const int64_t count = job.channels - channel;
+  const int64_t count = kWhole ? kLanes : job.channels - channel;
   const auto read = [&](const float* from) {
     return kWhole ? load(from) : load_first(from, count);
   };
@@ -53,16 +54,17 @@ template <bool kWhole>
       start + (pixels - 1) * job.stride + (job.taps - 1) * job.dilation + 1, 0, job.x_width);
 
   Vector sums[kAnyTilePixels];
-  unrolled<kAnyTilePixels>([&](int pixel) { sums[pixel] = bias_of(job, channel); });
+  unrolled<kAnyTilePixels>([&](int pixel) { sums[pixel] = bias_of(job, channel, count); });
   for (int64_t line = 0; line < job.window_lines; ++line) {
     const float* x = job.lines[row * job.window_lines + line];
     if (x == nullptr) continue;
     for (int64_t tap = 0; tap < job.taps; ++tap) {
-      const Vector weight = load(filter.weights + (line * job.taps + tap) * filter.tap_stride);
+      const Vector weight =
+          load_padded(filter.weights + (line * job.taps + tap) * filter.tap_stride, count);
       unrolled<kAnyTilePixels>([&](int pixel) {
         const int64_t at = start + tap * job.dilation + pixel * job.stride;
         if (static_cast<uint64_t>(at) >= end) return;
-        sums[pixel] = xsimd::fma(read(x + at * job.x_stride + channel), weight, sums[pixel]);
+        sums[pixel] = fma(read(x + at * job.x_stride + channel), weight, sums[pixel]);
       });
     }
   }
@@ -118,14 +120,14 @@ Vector add_product(Vector sum, Vector x, Vector y) {
   asm volatile("fmla %0.4s, %1.4s, %2.4s" : "+w"(total) : "w"(x.data), "w"(y.data));
   return total;
 #else
-  return xsimd::fma(x, y, sum);
+  return fma(x, y, sum);
 #endif
 }
 
 /// Has `sum` computed by here. Clang would otherwise load a whole line first, and spill the sums.
 void pin([[maybe_unused]] Vector& sum) {
 #if defined(__clang__) && defined(__x86_64__)
-  asm volatile("" : "+x"(sum.data) : : "memory");
+  asm volatile("" : "+v"(sum.data) : : "memory");
 #endif
 }
 
@@ -276,9 +278,11 @@ void sweep_channels(const nnp_depthwise& job, SweepKernel kernel, Sweep sweep) {
     const int64_t lane = sweep.channel % kLanes;
     const Filter low = filter_of(job, sweep.channel - lane);
     const Filter high = filter_of(job, next);
-    for (int64_t tap = 0; tap < job.window_lines * job.taps; ++tap) {
-      store(weights + tap * NNP_PANEL_WIDTH, load(low.weights + tap * low.tap_stride));
-      store(weights + tap * NNP_PANEL_WIDTH + kLanes, load(high.weights + tap * high.tap_stride));
+    // Backwards, since a tap's part of `high` may take the place of lanes that the next one skips.
+    for (int64_t tap = job.window_lines * job.taps - 1; tap >= 0; --tap) {
+      float* to = weights + tap * NNP_PANEL_WIDTH;
+      store(to, load(low.weights + tap * low.tap_stride));
+      store_first(to + kLanes, load_first(high.weights + tap * high.tap_stride, lane), lane);
     }
     sweep.weights = weights + lane;
     kernel(job, sweep);
@@ -306,6 +310,13 @@ bool try_window(const nnp_depthwise& job, const Window& window) {
 }
 
 void convolve(const nnp_depthwise* job) {
+  // Up to so many channels, half a vector that is computed twice costs more than wide ones save.
+  constexpr int64_t kFewChannels = 128;
+  const bool ends_in_half =
+      job->channels < kFewChannels && nnp_padded_columns(job->channels) % kLanes != 0;
+  if (kWideVectors && (job->channels < kLanes || ends_in_half)) {
+    return kNarrowerSet.depthwise->convolve(job);
+  }
   for (const Window& window : kWindows) {
     if (try_window(*job, window)) return;
   }

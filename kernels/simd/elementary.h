@@ -16,7 +16,7 @@ inline Batch polynomial(Batch x, typename Batch::value_type c0, Rest... rest) {
   if constexpr (sizeof...(rest) == 0) {
     return Batch(c0);
   } else {
-    return xsimd::fma(polynomial(x, rest...), x, Batch(c0));
+    return fma(polynomial(x, rest...), x, Batch(c0));
   }
 }
 
@@ -33,7 +33,7 @@ inline Vector exp(Vector x) {
   // at the lower bound its bits are those of zero.
   x = clamp(x, Vector(-87.3f), Vector(89.0f));
   const Vector bias(kRounder + 126);
-  const Vector biased = xsimd::fma(x, Vector(1.44269504f), bias);
+  const Vector biased = fma(x, Vector(1.44269504f), bias);
   const Vector n = biased - bias;
   const Vector r = fnma(n, Vector(kLn2Low), fnma(n, Vector(kLn2High), x));
   return from_bits(bits_of(biased) << 23) * polynomial(r, 2.0f, 2.0f, 0.999999868f, 0.33333041f,
@@ -61,7 +61,7 @@ inline Vector log(Vector x) {
   const auto [m, n] = factors_of(x);
   const Vector s = (m - Vector(1.0f)) / (m + Vector(1.0f));
   const Vector rest = s * polynomial(s * s, 2.0f, 0.666667765f, 0.39977527f, 0.298721531f);
-  const Vector y = xsimd::fma(n, Vector(kLn2High), xsimd::fma(n, Vector(kLn2Low), rest));
+  const Vector y = fma(n, Vector(kLn2High), fma(n, Vector(kLn2Low), rest));
   const Vector infinity(std::numeric_limits<float>::infinity());
   const Vector nan(std::numeric_limits<float>::quiet_NaN());
   return xsimd::select(x > Vector(0.0f), xsimd::select(x < infinity, y, x),

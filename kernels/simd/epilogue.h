@@ -43,9 +43,8 @@ template <int kCount>
     unrolled<kCount>(
         [&](int i) { sums[i] = xsimd::select(sums[i] < Vector(0.0F), sums[i] * alpha, sums[i]); });
   } else {
-    unrolled<kCount>([&](int i) {
-      sums[i] *= clamp(xsimd::fma(sums[i], alpha, beta), Vector(0.0F), Vector(1.0F));
-    });
+    unrolled<kCount>(
+        [&](int i) { sums[i] *= clamp(fma(sums[i], alpha, beta), Vector(0.0F), Vector(1.0F)); });
   }
 }
 

@@ -6,7 +6,9 @@
 
 #include "kernels/simd/vector.h"
 
-#if defined(__AVX2__)
+#if defined(__AVX512F__)
+#include "kernels/avx512/fold_primitives.h"
+#elif defined(__AVX2__)
 #include "kernels/avx2/fold_primitives.h"
 #elif defined(__aarch64__)
 #include "kernels/neon/fold_primitives.h"

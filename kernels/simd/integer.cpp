@@ -22,7 +22,9 @@ void sum_rows(const nnp_integer_product* product, int32_t* sums) {
     uint32_t sum = 0;
     for (int64_t run = 0; run < product->runs; ++run) {
       const uint8_t* a = product->a[run * product->rows + row] + product->a_offset;
-      for (int64_t k = 0; k < product->run_length; k += kLanes) lanes += load_bytes(a + k);
+      int64_t k = 0;
+      for (; k + kLanes <= product->run_length; k += kLanes) lanes += load_bytes(a + k);
+      if (k < product->run_length) lanes += load_first_bytes(a + k, product->run_length - k);
     }
     int32_t parts[kLanes];
     store(parts, lanes);
@@ -38,18 +40,21 @@ template <int kVectors>
   const nnp_epilogue& epilogue = job.epilogue;
   const auto at = [&](int v) { return column + int64_t{v} * kLanes; };
   const auto whole = [&](int v) { return v + 1 < kVectors || last == kLanes; };
+  const auto padded = [&](const auto* values, int v) {
+    return load_padded(values + at(v), whole(v) ? kLanes : last);
+  };
   Integers sums[kVectors];
-  unrolled<kVectors>([&](int v) { sums[v] = load(job.sums + row * job.sums_stride + at(v)); });
+  unrolled<kVectors>([&](int v) { sums[v] = padded(job.sums + row * job.sums_stride, v); });
   if (job.row_terms != nullptr) {
     const Integers term(job.row_terms[row]);
-    unrolled<kVectors>([&](int v) { sums[v] -= term * load(job.column_terms + at(v)); });
+    unrolled<kVectors>([&](int v) { sums[v] -= term * padded(job.column_terms, v); });
   }
   Vector values[kVectors];
   const Vector scale(job.row_scales[row]);
   unrolled<kVectors>(
-      [&](int v) { values[v] = to_floats(sums[v]) * load(job.scales + at(v)) * scale; });
+      [&](int v) { values[v] = to_floats(sums[v]) * padded(job.scales, v) * scale; });
   if (epilogue.bias != nullptr) {
-    unrolled<kVectors>([&](int v) { values[v] += load(epilogue.bias + at(v)); });
+    unrolled<kVectors>([&](int v) { values[v] += padded(epilogue.bias, v); });
   }
   if (epilogue.residual != nullptr) {
     const float* residual = epilogue.residual + row * epilogue.residual_stride;
@@ -66,7 +71,7 @@ template <int kVectors>
 
 [[gnu::flatten]] void scale_sums(const nnp_scaled_sums* operands) {
   // Enough to hide the tests of which operands there are.
-  constexpr int kVectors = 8;
+  constexpr int kVectors = kWideVectors ? 4 : 8;
   constexpr int kWidth = kVectors * kLanes;
   const nnp_scaled_sums job = *operands;
   for (int64_t row = 0; row < job.rows; ++row) {
@@ -102,7 +107,9 @@ nnp_rows joined(const nnp_rows& block) {
     const Vector steps = steps_of(load(x + j));
     store_part<1>(y + j, round(steps, steps, steps, steps), 0);
   }
-  for (; j < count; ++j) y[j] = nnp_to_byte(x[j] / coding.scale, coding.zero, 0, UINT8_MAX);
+  if (j == count) return;
+  const Vector steps = steps_of(load_first(x + j, count - j));
+  store_first(y + j, round(steps, steps, steps, steps), count - j);
 }
 
 void quantize(const nnp_rows* rows, nnp_coding coding, const float* x, uint8_t* y) {
@@ -120,6 +127,10 @@ void dequantize(const nnp_rows* rows, nnp_coding coding, const uint8_t* x, float
     float* to = y + row * block.y_stride;
     int64_t j = 0;
     for (; j + kLanes <= block.columns; j += kLanes) store(to + j, decode(from + j));
+    if (kWideVectors && j < block.columns) {
+      store_first(to + j, decode(load_first_bytes(from + j, block.columns - j)), block.columns - j);
+      continue;
+    }
     for (; j < block.columns; ++j) to[j] = static_cast<float>(from[j] - coding.zero) * coding.scale;
   }
 }
@@ -166,7 +177,7 @@ constexpr nnp_integer_kernels table_with(void (*multiply)(const nnp_integer_prod
 }  // namespace
 
 extern const nnp_integer_kernels kIntegerKernels = table_with(multiply_integers);
-#if defined(__aarch64__)
+#if defined(NNP_ISA_DOT_TABLE)
 extern const nnp_integer_kernels kDotIntegerKernels = table_with(multiply_integers_by_dots);
 #endif
 

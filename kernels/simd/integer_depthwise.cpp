@@ -1,4 +1,4 @@
-// Depthwise convolution of bytes, a strip of eight channels at a time.
+// Depthwise convolution of bytes, a strip of eight or sixteen channels at a time.
 //
 // Bytes are widened to 16 bits and multiplied in pairs of taps, which is exact for any weights.
 // They are taken as they are: what lies outside x reads as x_zero, and each sum starts below its
@@ -11,7 +11,9 @@
 
 #include "kernels/simd/integer_epilogue.h"
 
-#if defined(__AVX2__)
+#if defined(__AVX512F__)
+#include "kernels/avx512/pair_primitives.h"
+#elif defined(__AVX2__)
 #include "kernels/avx2/pair_primitives.h"
 #elif defined(__aarch64__)
 #include "kernels/neon/pair_primitives.h"
@@ -20,13 +22,13 @@
 namespace nnplay::NNP_ISA {
 namespace {
 
-constexpr int kStripChannels = NNP_NARROW_PANEL_WIDTH;
+constexpr int kStripChannels = std::max<int>(NNP_NARROW_PANEL_WIDTH, kLanes);
 constexpr int kStripVectors = kStripChannels / kLanes;
 static_assert(kStripVectors == std::tuple_size_v<PairSums>);
 
 constexpr int16_t kNoWeights[kStripChannels] = {};
 
-/// Eight channels of a job. The last strip may step back over its neighbour, and so straddle
+/// Some channels of a job. The last strip may step back over its neighbour, and so straddle
 /// panels.
 class Strip {
  public:
@@ -77,7 +79,10 @@ class Strip {
     if (shift_ == 0) [[likely]]
       return low_.weights + tap * low_.tap_stride;
     std::memcpy(spare, low_.weights + tap * low_.tap_stride, sizeof kNoWeights);
-    std::memcpy(spare + kStripChannels, high_.weights + tap * high_.tap_stride, sizeof kNoWeights);
+    for (int64_t at = 0; at < shift_; at += NNP_NARROW_PANEL_WIDTH) {
+      std::memcpy(spare + kStripChannels + at, high_.weights + tap * high_.tap_stride + at,
+                  NNP_NARROW_PANEL_WIDTH * sizeof(int16_t));
+    }
     return spare + shift_;
   }
 
@@ -448,7 +453,8 @@ void convolve_integer_depthwise(const nnp_integer_depthwise* job) {
   // To write an element twice would spoil a residual that lies in y.
   const bool spoils =
       job->channels % kStripChannels != 0 && job->epilogue.residual == job->epilogue.y;
-  if (job->channels < kStripChannels || spoils) return nnp_portable_integer.convolve_depthwise(job);
+  if (job->channels < kStripChannels || spoils)
+    return kNarrowerSet.integer->convolve_depthwise(job);
   const bool slides =
       job->epilogue.residual == nullptr &&
       std::ranges::any_of(kWindows, [&](const Window& window) { return fits(window, *job); });

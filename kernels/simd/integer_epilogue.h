@@ -8,7 +8,9 @@
 #include "kernels/simd/epilogue.h"
 #include "kernels/simd/vector.h"
 
-#if defined(__AVX2__)
+#if defined(__AVX512F__)
+#include "kernels/avx512/integer_primitives.h"
+#elif defined(__AVX2__)
 #include "kernels/avx2/integer_primitives.h"
 #elif defined(__aarch64__)
 #include "kernels/neon/integer_primitives.h"
@@ -22,14 +24,49 @@ inline constexpr int kByteVectors = 4;
 inline Integers load(const int32_t* from) { return Integers::load_unaligned(from); }
 inline void store(int32_t* to, Integers value) { value.store_unaligned(to); }
 
+inline Integers load_padded(const int32_t* from, int64_t count) {
+  return bits_of(load_padded(reinterpret_cast<const float*>(from), count));
+}
+
+#if !defined(__AVX512F__)
+// A set without masks for bytes takes part of a vector by way of memory.
+
+/// Copies fewer elements than a vector has, with no call to the library.
+template <class T>
+void copy_few(const T* from, int64_t count, T* to) {
+#pragma GCC unroll 4
+  for (int piece = kLanes / 2; piece > 0; piece /= 2) {
+    if ((count & piece) == 0) continue;
+    std::memcpy(to, from, piece * sizeof(T));
+    from += piece;
+    to += piece;
+  }
+}
+
+inline Integers load_first_bytes(const uint8_t* from, int64_t count) {
+  uint8_t all[kLanes] = {};
+  copy_few(from, count, all);
+  return load_bytes(all);
+}
+
+inline void store_first(uint8_t* to, Bytes bytes, int64_t count) {
+  uint8_t all[kLanes];
+  store_part<1>(all, bytes, 0);
+  copy_few(all, count, to);
+}
+
+inline void store_first(int32_t* to, Integers value, int64_t count) {
+  store_first(reinterpret_cast<float*>(to), from_bits(value), count);
+}
+#endif
+
 /// Gives the numbers that a Vector's worth of bytes stand for.
 class ByteDecoder {
  public:
   explicit ByteDecoder(nnp_coding coding) : zero_(coding.zero), scale_(coding.scale) {}
 
-  Vector operator()(const uint8_t* from) const {
-    return to_floats(load_bytes(from) - zero_) * scale_;
-  }
+  Vector operator()(Integers bytes) const { return to_floats(bytes - zero_) * scale_; }
+  Vector operator()(const uint8_t* from) const { return (*this)(load_bytes(from)); }
 
  private:
   Integers zero_;
@@ -120,29 +157,15 @@ class IntegerEpilogue {
   void finish_first(const int32_t* sums, int64_t row, int64_t column, int64_t count) const {
     const int64_t at = row * operands_.y_stride + column;
     if (operands_.scales == nullptr) {
-      copy_few(sums, count, static_cast<int32_t*>(operands_.y) + at);
+      store_first(static_cast<int32_t*>(operands_.y) + at, load(sums), count);
       return;
     }
-    Vector steps = to_floats(load(sums)) * load(operands_.scales + column);
-    uint8_t bytes[kLanes] = {};
+    Vector steps = to_floats(load(sums)) * load_padded(operands_.scales + column, count);
     if (operands_.residual != nullptr) {
-      copy_few(operands_.residual + row * operands_.residual_stride + column, count, bytes);
-      steps += decode_(bytes);
+      const uint8_t* residual = operands_.residual + row * operands_.residual_stride + column;
+      steps += decode_(load_first_bytes(residual, count));
     }
-    store_steps<1, 1>({steps}, bytes, 0);
-    copy_few(bytes, count, static_cast<uint8_t*>(operands_.y) + at);
-  }
-
-  /// Copies fewer elements than a vector has, with no call to the library.
-  template <class T>
-  static void copy_few(const T* from, int64_t count, T* to) {
-#pragma GCC unroll 4
-    for (int piece = kLanes / 2; piece > 0; piece /= 2) {
-      if ((count & piece) == 0) continue;
-      std::memcpy(to, from, piece * sizeof(T));
-      from += piece;
-      to += piece;
-    }
+    store_first(static_cast<uint8_t*>(operands_.y) + at, round_(steps, steps, steps, steps), count);
   }
 
   nnp_integer_epilogue operands_;

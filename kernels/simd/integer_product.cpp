@@ -45,9 +45,9 @@ void aim(IntegerStrip& strip, int64_t column, int64_t width) {
   }
   const int32_t* offsets = product.epilogue.offsets;
   for (int64_t j = 0; j < width; j += kLanes) {
-    const Integers offset = offsets != nullptr ? load(offsets + column + j) : Integers(0);
-    store(strip.starts + j,
-          offset - Integers(product.a_zero) * load(product.column_sums + column + j));
+    const auto part = [&](const int32_t* row) { return load_padded(row + column + j, width - j); };
+    const Integers offset = offsets != nullptr ? part(offsets) : Integers(0);
+    store(strip.starts + j, offset - Integers(product.a_zero) * part(product.column_sums));
   }
 }
 
@@ -67,6 +67,14 @@ void multiply_in_tiles(const nnp_integer_product& product, const IntegerTiles& t
     for (; column + width <= product.columns; column += width) {
       aim(strip, column, width);
       flat.kernel(strip, 0, product.rows);
+    }
+  }
+  if (!tiles.paired.empty() && column + kJoinedWidth < product.columns) {
+    constexpr int64_t kWidth = int64_t{2} * NNP_PANEL_WIDTH;
+    const Tiling paired(tiles.paired, product.rows);
+    for (; column + kJoinedWidth < product.columns; column += kWidth) {
+      aim(strip, column, kWidth);
+      paired.run(strip);
     }
   }
   const Tiling wide(tiles.wide, product.rows);

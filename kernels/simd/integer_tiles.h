@@ -11,7 +11,7 @@ namespace nnplay::NNP_ISA {
 
 inline constexpr int kMostFlatPanels = 4;
 
-/// One panel, or those of a flat tile, for all the rows of a product.
+/// One panel, or those of a paired or flat tile, for all the rows of a product.
 struct IntegerStrip {
   nnp_integer_product product;
   IntegerEpilogue epilogue;
@@ -43,13 +43,15 @@ struct IntegerTiles {
   std::span<const IntegerTile> narrow;
   /// May be empty.
   std::span<const FlatIntegerTile> flat;
+  /// For two whole panels. May be empty.
+  std::span<const IntegerTile> paired;
 };
 
 void multiply_in_tiles(const nnp_integer_product& product, const IntegerTiles& tiles);
 
 /// Each set defines this, choosing its tiles.
 void multiply_integers(const nnp_integer_product* product);
-/// NEON alone also defines this, for CPUs with its dot product instruction.
+/// And this, if it has a table for CPUs with an instruction for dot products.
 void multiply_integers_by_dots(const nnp_integer_product* product);
 
 /// `Tile` derives from this, and adds `accumulate(strip, row, next)`.

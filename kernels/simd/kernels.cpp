@@ -37,6 +37,6 @@ constexpr nnp_kernels table_with(const nnp_integer_kernels* integer) {
 using namespace nnplay::NNP_ISA;
 
 constinit const nnp_kernels NNP_ISA_TABLE = table_with(&kIntegerKernels);
-#if defined(__aarch64__)
-constinit const nnp_kernels nnp_kernels_neon_dot = table_with(&kDotIntegerKernels);
+#if defined(NNP_ISA_DOT_TABLE)
+constinit const nnp_kernels NNP_ISA_DOT_TABLE = table_with(&kDotIntegerKernels);
 #endif

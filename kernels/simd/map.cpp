@@ -79,9 +79,7 @@ Vector truth(Integers::batch_bool_type holds) {
 
 Vector if_negative(Vector x, Vector then) { return xsimd::select(x < zero(), then, x); }
 
-Vector hard_sigmoid(const Arguments& a) {
-  return clamp(xsimd::fma(a.alpha, a.x, a.beta), zero(), one());
-}
+Vector hard_sigmoid(const Arguments& a) { return clamp(fma(a.alpha, a.x, a.beta), zero(), one()); }
 
 /// exp(x) - 1 for a negative x, with no cancellation near 0.
 Vector negative_expm1(Vector x) {
@@ -91,7 +89,7 @@ Vector negative_expm1(Vector x) {
 
 Vector gelu(Vector x) {
   const Vector half = x * Vector(0.5f);
-  return xsimd::fma(half, erf(x * Vector(0.707106781f)), half);
+  return fma(half, erf(x * Vector(0.707106781f)), half);
 }
 
 /// (1 + tanh u) / 2 is the sigmoid of 2u.
@@ -126,7 +124,7 @@ nnp_map_kernel find_f32(nnp_function function) {
   switch (function) {
     NNP_CASE(Identity, a.x);
     NNP_CASE(Abs, xsimd::abs(a.x));
-    NNP_CASE(Neg, -a.x);
+    NNP_CASE(Neg, a.x ^ Vector(-0.0f));
     NNP_CASE(Sign, xsimd::select(a.x > zero(), one(), if_negative(a.x, -one())));
     NNP_CASE(Floor, round_down(a.x));
     NNP_CASE(Ceil, round_up(a.x));
@@ -139,7 +137,7 @@ nnp_map_kernel find_f32(nnp_function function) {
     NNP_CASE(Sin, sin(a.x));
     NNP_CASE(Cos, cos(a.x));
     NNP_CASE(Tanh, tanh(a.x));
-    NNP_CASE(Affine, xsimd::fma(a.alpha, a.x, a.beta));
+    NNP_CASE(Affine, fma(a.alpha, a.x, a.beta));
     NNP_CASE(Clamp, clamp(a.x, a.alpha, a.beta));
     NNP_CASE(LeakyRelu, if_negative(a.x, a.alpha * a.x));
     NNP_CASE(Elu, if_negative(a.x, a.alpha * negative_expm1(a.x)));
@@ -247,7 +245,7 @@ void activate(const nnp_activation* activation, const float* x, float* y, int64_
   find(activation->function, NNP_ElementF32, NNP_ElementF32)(&block);
 }
 
-// Widening and narrowing are exact, so the portable set can finish a run with the same bits.
+// Widening and narrowing are exact, so another set can finish a run with the same bits.
 
 template <class T, class Load>
 void widen_vectors(nnp_element type, const void* x, void* lanes, int64_t count, Load load_lanes) {
@@ -255,7 +253,7 @@ void widen_vectors(nnp_element type, const void* x, void* lanes, int64_t count, 
   auto* to = static_cast<float*>(lanes);
   for (; count >= kLanes; count -= kLanes, from += kLanes, to += kLanes)
     store(to, load_lanes(from));
-  if (count > 0) nnp_portable_map.widen(type, from, 1, to, count);
+  if (count > 0) kNarrowerSet.map->widen(type, from, 1, to, count);
 }
 
 template <class T, class Store>
@@ -265,7 +263,7 @@ void narrow_vectors(nnp_element type, const void* lanes, void* y, int64_t count,
   T* to = static_cast<T*>(y);
   for (; count >= kLanes; count -= kLanes, from += kLanes, to += kLanes)
     store_lanes(to, load(from));
-  if (count > 0) nnp_portable_map.narrow(type, from, to, 1, count);
+  if (count > 0) kNarrowerSet.map->narrow(type, from, to, 1, count);
 }
 
 void widen(nnp_element type, const void* x, int64_t x_stride, void* lanes, int64_t count) {

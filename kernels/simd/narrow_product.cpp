@@ -18,18 +18,34 @@ extern const nnp_product_kernels kProductKernels;
 namespace {
 
 constexpr int kPanelVectors = NNP_PANEL_WIDTH / kLanes;
-constexpr int kPairVectors = NNP_NARROW_PAIRS / kLanes;
 /// How many bytes ahead each stream of weights is prefetched: what arrives during one miss.
 constexpr int64_t kPrefetchDistance = 1024;
 /// Small panels are widened several at a time, up to these floats, which is half of L1.
 constexpr int64_t kSlabFloats = 4096;
 
-/// The low four bits, signed. Plus 8, they become the fraction of 2^23: two more shifts would wait
-/// for the few ports that also widen the bytes.
-Vector low_nibbles(Integers bytes) {
+#if defined(__AVX512F__)
+Vector bf16_vector(const uint8_t* row, int /*v*/) { return load_bf16_pairs(row); }
+Vector int4_vector(const uint8_t* row, int /*v*/) { return load_nibble_pairs(row); }
+#else
+// Vector v of a row of pairs holds low halves or high ones.
+constexpr int kPairVectors = NNP_NARROW_PAIRS / kLanes;
+
+[[gnu::always_inline]] inline Vector bf16_vector(const uint8_t* row, int v) {
+  const Integers pairs =
+      bits_of(load(reinterpret_cast<const float*>(row) + v % kPairVectors * kLanes));
+  return from_bits(v >= kPairVectors ? pairs & Integers(-0x10000) : pairs << 16);
+}
+
+[[gnu::always_inline]] inline Vector int4_vector(const uint8_t* row, int v) {
+  const Integers bytes =
+      load_bytes(reinterpret_cast<const int8_t*>(row) + v % kPairVectors * kLanes);
+  if (v >= kPairVectors) return xsimd::to_float(bytes >> 4);
+  // Plus 8, the low four bits become the fraction of 2^23: two more shifts would wait for the few
+  // ports that also widen the bytes.
   const Vector biased(0x1p23F + 8);
   return from_bits((bytes & Integers(15)) ^ bits_of(biased)) - biased;
 }
+#endif
 
 /// A format, with all that an inner loop must know of it as constants.
 template <nnp_narrow_type kType, bool kHasZeros = false>
@@ -44,19 +60,15 @@ struct Format {
 
   /// Vector v of a row, but for its scales.
   [[gnu::always_inline]] static Vector unscaled(const uint8_t* header, const uint8_t* row, int v) {
-    const bool high = v >= kPairVectors;
-    const int pair = v % kPairVectors * kLanes;
     if constexpr (kType == NNP_NARROW_F16) {
       return load_f16(reinterpret_cast<const uint16_t*>(row) + v * kLanes);
     } else if constexpr (kType == NNP_NARROW_BF16) {
-      const Integers pairs = bits_of(load(reinterpret_cast<const float*>(row) + pair));
-      return from_bits(high ? pairs & Integers(-0x10000) : pairs << 16);
+      return bf16_vector(row, v);
     } else {
       const auto* bytes = reinterpret_cast<const int8_t*>(row);
       const Vector steps = kType == NNP_NARROW_INT8
                                ? xsimd::to_float(load_bytes(bytes + v * kLanes))
-                           : high ? xsimd::to_float(load_bytes(bytes + pair) >> 4)
-                                  : low_nibbles(load_bytes(bytes + pair));
+                               : int4_vector(row, v);
       return kHasZeros ? steps - scales(header + NNP_NARROW_SCALE_BYTES, v) : steps;
     }
   }
@@ -76,10 +88,11 @@ void with_format(const nnp_narrow_format& format, const Visit& visit) {
   }
 }
 
-/// Widens some rows of a panel, of which it keeps the first `kVectors`.
-template <class Format, int kVectors>
+/// Widens some rows of a panel, of which it keeps the first `kColumns`.
+template <class Format, int kColumns>
 [[gnu::flatten]] void widen_rows(const uint8_t* __restrict panel, int64_t block, int64_t first,
                                  int64_t count, float* __restrict to) {
+  constexpr int kVectors = vectors_in(kColumns);
   const uint8_t* header =
       panel + first / block * (Format::kHeaderBytes + block * Format::kRowBytes);
   for (int64_t skipped = first % block; count > 0; skipped = 0) {
@@ -90,11 +103,11 @@ template <class Format, int kVectors>
       unrolled<kVectors>([&](int v) { scales[v] = Format::scales(header, v); });
     }
 #pragma GCC unroll 2
-    for (int64_t i = 0; i < rows; ++i, row += Format::kRowBytes, to += int64_t{kVectors} * kLanes) {
+    for (int64_t i = 0; i < rows; ++i, row += Format::kRowBytes, to += kColumns) {
       unrolled<kVectors>([&](int v) {
         Vector weights = Format::unscaled(header, row, v);
         if constexpr (Format::kScaled) weights *= scales[v];
-        store(to + v * kLanes, weights);
+        kColumns < kLanes ? store_first(to, weights, kColumns) : store(to + v * kLanes, weights);
       });
     }
     count -= rows;
@@ -110,8 +123,7 @@ void run_pass(const nnp_product& product, const nnp_narrow_weights& b, const Pas
   const int64_t panel_bytes = nnp_narrow_panel_bytes(&format, depth);
   const int64_t begin = pass.begin(product);
   const int64_t terms = pass.terms();
-  const int64_t slab =
-      std::max<int64_t>(kSlabFloats / NNP_PANEL_WIDTH / terms, 1) * NNP_PANEL_WIDTH;
+  const int64_t slab = std::max<int64_t>(kSlabFloats / kStripWidth / terms, 1) * kStripWidth;
   const int64_t skipped_bytes = nnp_narrow_panel_bytes(&format, begin);
   const int64_t slab_bytes = nnp_narrow_panel_bytes(&format, terms) * (slab / NNP_PANEL_WIDTH);
   const nnp_epilogue epilogue = pass.epilogue(product);
@@ -130,9 +142,9 @@ void run_pass(const nnp_product& product, const nnp_narrow_weights& b, const Pas
     for (int64_t at = 0; at < part.columns; at += NNP_PANEL_WIDTH, panel += panel_bytes) {
       with_format(format, [&]<class Format>(Format) {
         const bool whole = nnp_panel_width(part.columns, at) == NNP_PANEL_WIDTH;
-        (whole ? widen_rows<Format, kPanelVectors>
-               : widen_rows<Format, kPairVectors>)(panel, format.block, begin, terms,
-                                                   scratch + at * terms);
+        (whole ? widen_rows<Format, NNP_PANEL_WIDTH>
+               : widen_rows<Format, NNP_NARROW_PANEL_WIDTH>)(panel, format.block, begin, terms,
+                                                             scratch + at * terms);
       });
     }
     part.epilogue.y = epilogue.y + column;
@@ -152,7 +164,7 @@ void run_pass(const nnp_product& product, const nnp_narrow_weights& b, const Pas
   for (int v = 0; v < kPanelVectors && column < product.columns; ++v, column += kLanes) {
     const int64_t count = std::min<int64_t>(kLanes, product.columns - column);
     Vector sum[1] = {sums[v]};
-    if (epilogue.bias != nullptr) sum[0] += load(epilogue.bias + column);
+    if (epilogue.bias != nullptr) sum[0] += load_padded(epilogue.bias + column, count);
     if (epilogue.residual != nullptr) {
       sum[0] += load_first(epilogue.residual + row * epilogue.residual_stride + column, count);
     }
@@ -202,7 +214,7 @@ struct FewRows {
       unrolled<kSums>([&](int i) {
         if constexpr (Format::kScaled) {
           const uint8_t* own = header + i / kPanelVectors % kPanels * stride;
-          totals[i] = xsimd::fma(sums[i], Format::scales(own, i % kPanelVectors), totals[i]);
+          totals[i] = fma(sums[i], Format::scales(own, i % kPanelVectors), totals[i]);
         } else {
           totals[i] += sums[i];
         }
@@ -234,7 +246,7 @@ struct FewRows {
             Format::unscaled(header + offset, weights + offset, i % kPanelVectors);
         unrolled<kRows>([&](int r) {
           Vector& sum = sums[r * kPanels * kPanelVectors + i];
-          sum = xsimd::fma(elements[r], weight, sum);
+          sum = fma(elements[r], weight, sum);
         });
       });
     }
@@ -277,7 +289,7 @@ void multiply_few(const nnp_product* product, const nnp_narrow_weights* b) {
 
 void widen(const nnp_narrow_weights* b, int64_t first, int64_t count, float* rows) {
   with_format(b->format, [&]<class Format>(Format) {
-    widen_rows<Format, kPanelVectors>(b->panels, b->format.block, first, count, rows);
+    widen_rows<Format, NNP_PANEL_WIDTH>(b->panels, b->format.block, first, count, rows);
   });
 }
 

@@ -33,7 +33,7 @@ using Mask = Vector::batch_bool_type;
 inline Vector shifted_sine(Vector x, float phase, float (*exact)(float, float)) {
   // Up to here, three floats' worth of pi leave the remainder its precision.
   constexpr float kLargestAngle = 1e5f;
-  const Vector rounded = xsimd::fma(x, Vector(0.318309886f), Vector(phase)) + Vector(kRounder);
+  const Vector rounded = fma(x, Vector(0.318309886f), Vector(phase)) + Vector(kRounder);
   const Vector turns = rounded - Vector(kRounder) - Vector(phase);
   Vector r = fnma(turns, Vector(3.14159274f), x);
   r = fnma(turns, Vector(-8.74227766e-8f), r);
@@ -41,7 +41,7 @@ inline Vector shifted_sine(Vector x, float phase, float (*exact)(float, float)) 
   // A minimax fit up to pi / 2, with the last coefficient raised just so far that cos 0 is 1.
   const Vector s = r * r;
   const Vector sine =
-      xsimd::fma(r * s, polynomial(s, -0.166666575f, 8.33301087e-3f, -1.9805404e-4f, 2.597e-6f), r);
+      fma(r * s, polynomial(s, -0.166666575f, 8.33301087e-3f, -1.9805404e-4f, 2.597e-6f), r);
   const Vector y = clamp(sine, Vector(-1.0f), Vector(1.0f)) ^ from_bits(bits_of(rounded) << 31);
   const Mask valid = xsimd::abs(x) <= Vector(kLargestAngle);
   return xsimd::all(valid) ? y : mend(y, valid, x, x, exact);
@@ -61,7 +61,7 @@ inline Doubles precise_power(Doubles mantissa, Doubles exponent, Doubles y) {
   const Doubles s = (mantissa - Doubles(1.0)) / (mantissa + Doubles(1.0));
   const Doubles atanh =
       s * polynomial(s * s, 1.0, 1.0 / 3, 1.0 / 5, 1.0 / 7, 1.0 / 9, 1.0 / 11, 1.0 / 13);
-  const Doubles log2 = y * xsimd::fma(atanh, Doubles(2.8853900817779268), exponent);
+  const Doubles log2 = y * fma(atanh, Doubles(2.8853900817779268), exponent);
   const Doubles bounded = xsimd::min(xsimd::max(log2, Doubles(-200.0)), Doubles(200.0));
   const Doubles bias(0x1.8p52 + 1023);
   const Doubles biased = bounded + bias;

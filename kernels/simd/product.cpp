@@ -1,12 +1,14 @@
-// Drives the product's micro-kernels: passes along the sum, then panels, then tiles of rows.
+// Drives the product's micro-kernels: passes along the sum, then strips of panels, then tiles of
+// rows.
 //
-// A panel is read from memory once and then serves every row of the block from the cache, while the
+// A strip is read from memory once and then serves every row of the block from the cache, while the
 // tiles prefetch the next. So weights that are cold cost no more than warm ones.
 #include "kernels/product.h"
 
 #include <algorithm>
 
 #include "kernels/simd/narrow_product.h"
+#include "kernels/simd/pack.h"
 #include "kernels/simd/product_passes.h"
 #include "kernels/simd/product_tiles.h"
 #include "kernels/simd/thin_product.h"
@@ -26,7 +28,7 @@ class Tiling {
     const int64_t tiles = (rows + tallest - 1) / tallest;
     height_ = rows / tiles;
     taller_rows_ = rows % tiles * (height_ + 1);
-    // Between them the tiles prefetch one panel, at an even pace.
+    // Between them the tiles prefetch one strip, at an even pace.
     prefetch_step_ = (kPanelRowBytes + tiles - 1) / tiles;
   }
 
@@ -46,7 +48,7 @@ class Tiling {
   int64_t prefetch_step_;
 };
 
-/// Shares the next block's operands out among the panels of this one, which take turns at a and at
+/// Shares the next block's operands out among the strips of this one, which take turns at a and at
 /// the residual.
 class Lookahead {
  public:
@@ -55,11 +57,11 @@ class Lookahead {
     if (product.next_a.floats == 0 && product.next_residual.floats == 0) return;
     if (operands_[0].floats == 0) std::swap(operands_[0], operands_[1]);
     turns_ = operands_[1].floats > 0 ? 2 : 1;
-    const int64_t panels = std::max<int64_t>(product.columns / NNP_PANEL_WIDTH / turns_, 1);
-    const int64_t tiles = product.rows / std::ssize(kProductTiles.wide);
+    const int64_t strips = std::max<int64_t>(product.columns / kStripWidth / turns_, 1);
+    const int64_t tiles = product.rows / std::ssize(kProductTiles.of_width(kStripWidth));
     const int64_t prefetches = std::max<int64_t>(tiles * (depth / kTermsPerUpcoming), 1);
     for (int i = 0; i < turns_; ++i) {
-      shares_[i] = operands_[i].floats / panels;
+      shares_[i] = operands_[i].floats / strips;
       steps_[i] = std::min(shares_[i] * int64_t{sizeof(float)} / prefetches + 1, kCacheLine);
     }
   }
@@ -80,6 +82,9 @@ class Lookahead {
   int turns_ = 0;
   int turn_ = 0;
 };
+
+/// The width of the next strip, when so many padded columns are left.
+int64_t strip_width(int64_t left) { return left <= kJoinedWidth ? left : kStripWidth; }
 
 void run_pass(const nnp_product& product, const Pass& pass) {
   const int64_t depth = product.runs * product.run_length;
@@ -122,35 +127,59 @@ void run_pass(const nnp_product& product, const Pass& pass) {
     }
   }
   if (column == product.columns) return;
-  const int64_t left = nnp_padded_columns(product.columns) - column;
-  if (left == NNP_NARROW_PANEL_WIDTH) {
-    aim(column, NNP_NARROW_PANEL_WIDTH);
-    Tiling(kProductTiles.narrow, product.rows).run(strip);
-    return;
-  }
-  const int64_t joined = left % NNP_PANEL_WIDTH != 0 ? NNP_PANEL_WIDTH + NNP_NARROW_PANEL_WIDTH : 0;
-  const Tiling wide(kProductTiles.wide, product.rows);
   Lookahead lookahead(product, depth);
-  for (; column + joined < product.columns; column += NNP_PANEL_WIDTH) {
-    aim(column, NNP_PANEL_WIDTH);
-    lookahead.aim(strip);
-    wide.run(strip);
+  const int64_t padded = nnp_padded_columns(product.columns);
+  if (strip_width(padded - column) == kStripWidth) {
+    const Tiling whole(kProductTiles.of_width(kStripWidth), product.rows);
+    for (; strip_width(padded - column) == kStripWidth; column += kStripWidth) {
+      aim(column, kStripWidth);
+      lookahead.aim(strip);
+      whole.run(strip);
+    }
   }
-  if (joined > 0) {
-    aim(column, joined);
-    lookahead.aim(strip);
+  if (column == padded) return;
+  aim(column, padded - column);
+  lookahead.aim(strip);
+  if (padded - column == kJoinedWidth) {
     strip.panel_stride = weights_at(column + NNP_PANEL_WIDTH) - strip.b;
-    Tiling(kProductTiles.joined, product.rows).run(strip);
   }
+  Tiling(kProductTiles.of_width(padded - column), product.rows).run(strip);
+}
+
+/// How many of the last columns are left to the narrower set, which gives the same bits. Wide
+/// vectors would waste lanes and loads on part of a strip. A narrow panel goes with the strip
+/// before it, so that it can be joined to a whole one.
+int64_t columns_to_leave(int64_t columns) {
+  const int64_t padded = nnp_padded_columns(columns);
+  int64_t rest = kWideVectors ? padded % kStripWidth : 0;
+  if (rest == 0) return 0;
+  if (rest == NNP_NARROW_PANEL_WIDTH && padded > rest) rest += kStripWidth;
+  return columns - (padded - rest);
 }
 
 void multiply(const nnp_product* product) {
-  for_each_pass(*product, [&](const Pass& pass) { run_pass(*product, pass); });
+  const int64_t left = columns_to_leave(product->columns);
+  if (left == 0) {
+    return for_each_pass(*product, [&](const Pass& pass) { run_pass(*product, pass); });
+  }
+  const int64_t own = product->columns - left;
+  if (own == 0) return kNarrowerSet.product->multiply(product);
+  nnp_product part = *product;
+  part.columns = own;
+  multiply(&part);
+  part.columns = left;
+  part.b += own * part.runs * part.run_length;
+  part.epilogue.y += own;
+  if (part.epilogue.bias != nullptr) part.epilogue.bias += own;
+  if (part.epilogue.residual != nullptr) part.epilogue.residual += own;
+  part.next_a = part.next_residual = {};
+  kNarrowerSet.product->multiply(&part);
 }
 
 void multiply_series(const nnp_product* first, const nnp_product_series* series) {
   const int64_t depth = first->runs * first->run_length;
   const int64_t columns = first->columns;
+  if (columns_to_leave(columns) > 0) return kNarrowerSet.product->multiply_series(first, series);
   if (first->runs != 1 || depth > NNP_PRODUCT_PASS_DEPTH || first->rows == 0) {
     nnp_product product = *first;
     for (int64_t i = 0; i < series->count; ++i, product.b += depth * nnp_padded_columns(columns)) {
@@ -161,51 +190,29 @@ void multiply_series(const nnp_product* first, const nnp_product_series* series)
     return;
   }
   // In a single pass, the panels of the whole series are one stream.
-  const Tiling wide(kProductTiles.wide, first->rows);
-  const Tiling narrow(kProductTiles.narrow, first->rows);
+  const int64_t padded = nnp_padded_columns(columns);
+  const int64_t last_width = padded % kStripWidth;
+  const Tiling whole(kProductTiles.of_width(kStripWidth), first->rows);
+  const Tiling last(kProductTiles.of_width(last_width > 0 ? last_width : kStripWidth), first->rows);
   const nnp_epilogue& epilogue = first->epilogue;
-  Strip strip{.a = first->a, .runs = 1, .run_length = depth, .b = first->b, .epilogue = epilogue};
+  Strip strip{.a = first->a,
+              .runs = 1,
+              .run_length = depth,
+              .b = first->b,
+              .panel_stride = depth * NNP_PANEL_WIDTH,
+              .epilogue = epilogue};
   for (int64_t i = 0; i < series->count; ++i) {
     strip.a_offset = first->a_offset + i * series->a_step;
-    for (int64_t column = 0; column < columns; column += NNP_PANEL_WIDTH) {
-      const int64_t width = nnp_panel_width(columns, column);
+    for (int64_t column = 0, width = 0; column < padded; column += width) {
+      width = std::min<int64_t>(padded - column, kStripWidth);
       const float* next = strip.b + depth * width;
       strip.columns = std::min(width, columns - column);
       strip.epilogue.y = epilogue.y + i * series->y_step + column;
       strip.prefetch = reinterpret_cast<const char*>(next);
       strip.upcoming = strip.prefetch;
-      (width == NNP_PANEL_WIDTH ? wide : narrow).run(strip);
+      (width == kStripWidth ? whole : last).run(strip);
       strip.b = next;
     }
-  }
-}
-
-/// Fills one vector's width of a panel from `count` columns of b, and with zeros beyond them.
-void pack_lanes(const float* b, int64_t k, int64_t count, int64_t k_stride, int64_t n_stride,
-                float* to, int64_t width) {
-  int64_t row = 0;
-  if (n_stride == 1 && count == kLanes) {
-    for (; row < k; ++row) store(to + row * width, load(b + row * k_stride));
-  } else if (n_stride == 1) {
-    for (; row < k; ++row) store(to + row * width, load_first(b + row * k_stride, count));
-  } else if (k_stride == 1 && count == kLanes) {
-    for (; row + kLanes <= k; row += kLanes) {
-      transpose_square(b + row, n_stride, to + row * width, width);
-    }
-  }
-  for (; row < k; ++row) {
-    store(to + row * width, Vector(0.0F));
-    for (int64_t j = 0; j < count; ++j) to[row * width + j] = b[row * k_stride + j * n_stride];
-  }
-}
-
-void pack(const float* b, int64_t k, int64_t n, int64_t k_stride, int64_t n_stride, float* packed) {
-  for (int64_t column = 0; column < nnp_padded_columns(n); column += kLanes) {
-    const int64_t lane = column % NNP_PANEL_WIDTH;
-    const int64_t panel = column - lane;
-    const int64_t count = std::clamp<int64_t>(n - column, 0, kLanes);
-    pack_lanes(b + std::min(column, n - 1) * n_stride, k, count, k_stride, n_stride,
-               packed + panel * k + lane, nnp_panel_width(n, panel));
   }
 }
 

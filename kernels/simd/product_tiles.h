@@ -2,15 +2,22 @@
 // tile of y in registers.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 
 #include "kernels/product.h"
+#include "kernels/simd/vector.h"
+#include "schema/panels.h"
 
 namespace nnplay::NNP_ISA {
 
 inline constexpr int64_t kCacheLine = 64;
 inline constexpr int kTermsPerUpcoming = 4;
+/// The columns of the usual tile: whole panels, and at least two vectors.
+inline constexpr int kStripWidth = std::max<int>(NNP_PANEL_WIDTH, 2 * kLanes);
+/// A whole panel and the narrow one after it, which alone would be short of load ports.
+inline constexpr int kJoinedWidth = NNP_PANEL_WIDTH + NNP_NARROW_PANEL_WIDTH;
 
 /// One pass over some adjacent panels, for all the rows of a block.
 struct Strip {
@@ -29,8 +36,8 @@ struct Strip {
   int64_t columns;
   nnp_epilogue epilogue;
   int64_t rows_ahead;
-  /// The weights that are needed next. For each row of b that it uses, a tile prefetches here and
-  /// moves on by `prefetch_step` bytes.
+  /// The weights that are needed next. For each row of b that it uses, a tile prefetches here, and
+  /// as far into each further panel of a strip, and moves on by `prefetch_step` bytes.
   const char* prefetch;
   int64_t prefetch_step;
   /// The same for a part of the next block's operands, but once in `kTermsPerUpcoming` rows of b.
@@ -49,11 +56,13 @@ struct FlatTile {
 
 /// Element i of each is for tiles of i + 1 rows.
 struct ProductTiles {
-  std::span<const TileKernel> wide;
-  std::span<const TileKernel> narrow;
-  /// For a whole panel and the narrow one after it, which alone would be short of load ports.
-  std::span<const TileKernel> joined;
   std::span<const FlatTile> flat;
+  /// For strips of 8, 16, 24 and, if `kStripWidth` is that, 32 columns.
+  std::span<const TileKernel> strips[4];
+
+  std::span<const TileKernel> of_width(int64_t width) const {
+    return strips[width / NNP_NARROW_PANEL_WIDTH - 1];
+  }
 };
 
 extern const ProductTiles kProductTiles;

@@ -145,7 +145,10 @@ void softmax_short_rows(const nnp_float_rows rows, bool logarithm) {
 }
 
 void softmax(const nnp_float_rows* rows, int logarithm) {
-  if (rows->length < kLanes) return softmax_short_rows(*rows, logarithm != 0);
+  if (rows->length < kLanes) {
+    return kWideVectors ? kNarrowerSet.reduce->softmax(rows, logarithm)
+                        : softmax_short_rows(*rows, logarithm != 0);
+  }
   if (logarithm != 0) return softmax_long_rows<true>(*rows);
   softmax_long_rows<false>(*rows);
 }

@@ -25,7 +25,7 @@ struct Gates : nnp_cell_state {
 /// error is small next to 1, though not next to a result near 0: enough for a gate.
 Vector gate_sigmoid(Vector x) {
   const Vector half(0.5F);
-  return xsimd::fma(tanh(x * half), half, half);
+  return fma(tanh(x * half), half, half);
 }
 
 void update_simple(const nnp_cell* cell, const nnp_cell_state* state) {
@@ -45,8 +45,8 @@ void update_gru(const nnp_cell* cell, const nnp_cell_state* state) {
     const Vector r = resets ? gate_sigmoid(gates.sum(place, 1)) : Vector(1);
     const Vector z = gate_sigmoid(gates.sum(place, 0));
     const int64_t last = 2 * gates.units;
-    const Vector n = tanh(xsimd::fma(r, place.read(gates.s + last), place.read(gates.x + last)));
-    gates.finish(place, xsimd::fma(Vector(1) - z, n, z * place.read(gates.h)));
+    const Vector n = tanh(fma(r, place.read(gates.s + last), place.read(gates.x + last)));
+    gates.finish(place, fma(Vector(1) - z, n, z * place.read(gates.h)));
   });
 }
 
@@ -61,7 +61,7 @@ void update_lstm(const nnp_cell* cell, const nnp_cell_state* state) {
   const Gates gates{*state, cell->units};
   for_each_place(0, gates.units, [&](auto place) {
     const Vector added = gate_sigmoid(gates.sum(place, 0)) * tanh(gates.sum(place, 3));
-    const Vector c = xsimd::fma(gate_sigmoid(gates.sum(place, 2)), place.read(gates.c), added);
+    const Vector c = fma(gate_sigmoid(gates.sum(place, 2)), place.read(gates.c), added);
     place.write(gates.c, c);
     gates.finish(place, gate_sigmoid(gates.sum(place, 1)) * tanh(c));
   });
@@ -104,13 +104,13 @@ template <int kCount>
   Vector sum[kCount];
   const auto each = [](const auto& step) { unrolled<kCount>(step); };
   each([&](int i) { x[i] = at_least(x[i], Vector(-88.0F)); });
-  each([&](int i) { biased[i] = xsimd::fma(x[i], log2_e, bias); });
-  each([&](int i) { x[i] = xsimd::fma(x[i], log2_e, bias - biased[i]); });
+  each([&](int i) { biased[i] = fma(x[i], log2_e, bias); });
+  each([&](int i) { x[i] = fma(x[i], log2_e, bias - biased[i]); });
   // A minimax fit of 2^r up to 1 / 2.
   each([&](int i) { sum[i] = polynomial(x[i], 0.00967152361F, 0.00132647137F); });
 #pragma GCC unroll 4
   for (const float coefficient : {0.0555073388F, 0.240222419F, 0.693146977F, 1.0F}) {
-    each([&](int i) { sum[i] = xsimd::fma(sum[i], x[i], Vector(coefficient)); });
+    each([&](int i) { sum[i] = fma(sum[i], x[i], Vector(coefficient)); });
   }
   each([&](int i) { x[i] = sum[i] * from_bits(bits_of(biased[i]) << 23); });
 }
@@ -157,8 +157,7 @@ int64_t combine_rows(const float* x, const nnp_matrix& matrix, float* y, int64_t
     for (int64_t row = 0; row < matrix.rows; ++row) {
       const Vector factor(x[row]);
       const float* values = matrix.values + row * matrix.row_stride + at;
-      unrolled<kCount>(
-          [&](int i) { sums[i] = xsimd::fma(factor, load(values + i * kLanes), sums[i]); });
+      unrolled<kCount>([&](int i) { sums[i] = fma(factor, load(values + i * kLanes), sums[i]); });
     }
     unrolled<kCount>([&](int i) { store(y + at + i * kLanes, sums[i]); });
   }
@@ -181,7 +180,7 @@ void times_matrix(const float* x, const nnp_matrix* given, float* y) {
   for_each_place(done, matrix.columns, [&](auto place) {
     Vector sum(0);
     for (int64_t row = 0; row < matrix.rows; ++row) {
-      sum = xsimd::fma(Vector(x[row]), place.read(matrix.values + row * matrix.row_stride), sum);
+      sum = fma(Vector(x[row]), place.read(matrix.values + row * matrix.row_stride), sum);
     }
     place.write(y, sum);
   });

@@ -9,7 +9,7 @@ namespace nnplay::NNP_ISA {
 namespace {
 
 Vector fold_term(SumFold /*fold*/, Vector total, Vector weight, Vector x) {
-  return xsimd::fma(weight, x, total);
+  return fma(weight, x, total);
 }
 
 Vector fold_term(MaxFold fold, Vector total, Vector weight, Vector x) {
@@ -86,7 +86,7 @@ Vector gather_lanes(const float* x, const int32_t* at, std::index_sequence<kLane
       (indices - first).store_unaligned(at);
       const Vector x = gather_lanes(run.x, at, std::make_index_sequence<kLanes>());
       const Vector weights = load(run.weights + tap * run.weight_stride[0] + done);
-      total = tap == 0 ? weights * x : xsimd::fma(weights, x, total);
+      total = tap == 0 ? weights * x : fma(weights, x, total);
     }
     store(run.y + done, total);
   }
@@ -119,7 +119,7 @@ struct Complex {
   Complex operator-(const Complex& y) const { return {real - y.real, imaginary - y.imaginary}; }
   Complex operator*(const Complex& y) const {
     return {xsimd::fms(real, y.real, imaginary * y.imaginary),
-            xsimd::fma(real, y.imaginary, imaginary * y.real)};
+            fma(real, y.imaginary, imaginary * y.real)};
   }
 };
 

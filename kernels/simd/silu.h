@@ -22,17 +22,15 @@ template <int kCount>
   Vector sum[kCount];
   const auto each = [](const auto& step) { unrolled<kCount>(step); };
   each([&](int i) { r[i] = clamp(x[i] * -alpha, Vector(-87.0F), Vector(89.0F)); });
-  each([&](int i) { biased[i] = xsimd::fma(r[i], Vector(1.44269504F), bias); });
-  each([&](int i) { r[i] = xsimd::fma(biased[i] - bias, Vector(-0.693147181F), r[i]); });
+  each([&](int i) { biased[i] = fma(r[i], Vector(1.44269504F), bias); });
+  each([&](int i) { r[i] = fma(biased[i] - bias, Vector(-0.693147181F), r[i]); });
   // A minimax fit of exp r up to ln 2 / 2.
   each([&](int i) { sum[i] = polynomial(r[i], 0.0418979768F, 0.00829030631F); });
-  each([&](int i) { sum[i] = xsimd::fma(sum[i], r[i], Vector(0.166676366F)); });
-  each([&](int i) { sum[i] = xsimd::fma(sum[i], r[i], Vector(0.499991492F)); });
-  each([&](int i) { sum[i] = xsimd::fma(sum[i], r[i], Vector(0.999999707F)); });
-  each([&](int i) { sum[i] = xsimd::fma(sum[i], r[i], Vector(1.0F)); });
-  each([&](int i) {
-    x[i] /= xsimd::fma(sum[i], from_bits(bits_of(biased[i]) << 23), Vector(1.0F));
-  });
+  each([&](int i) { sum[i] = fma(sum[i], r[i], Vector(0.166676366F)); });
+  each([&](int i) { sum[i] = fma(sum[i], r[i], Vector(0.499991492F)); });
+  each([&](int i) { sum[i] = fma(sum[i], r[i], Vector(0.999999707F)); });
+  each([&](int i) { sum[i] = fma(sum[i], r[i], Vector(1.0F)); });
+  each([&](int i) { x[i] /= fma(sum[i], from_bits(bits_of(biased[i]) << 23), Vector(1.0F)); });
 }
 
 /// For an operand whose step is 1.

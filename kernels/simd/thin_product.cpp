@@ -34,9 +34,8 @@ template <int kRows, int kColumns>
         unrolled<kColumns>([&](int c) { weights[c] = in_register(load_lanes(b + c * depth + k)); });
         unrolled<kRows>([&](int r) {
           const Vector x = in_register(load_lanes(a[r] + k));
-          unrolled<kColumns>([&](int c) {
-            sums[r * kColumns + c] = xsimd::fma(x, weights[c], sums[r * kColumns + c]);
-          });
+          unrolled<kColumns>(
+              [&](int c) { sums[r * kColumns + c] = fma(x, weights[c], sums[r * kColumns + c]); });
         });
       };
       int64_t k = 0;

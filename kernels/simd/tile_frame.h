@@ -13,7 +13,7 @@ namespace nnplay::NNP_ISA {
 
 inline constexpr int kPanelVectors = NNP_PANEL_WIDTH / kLanes;
 /// A narrow panel's vectors. So many at the end of a tile's row can hang over the last column.
-inline constexpr int kNarrowVectors = NNP_NARROW_PANEL_WIDTH / kLanes;
+inline constexpr int kNarrowVectors = vectors_in(NNP_NARROW_PANEL_WIDTH);
 
 /// Makes the compiler hold `value` in a register and forget how it came about. What it would derive
 /// from that knowledge ends on the stack, since a tile leaves no register free.
@@ -51,14 +51,16 @@ struct Stream {
   const char* at;
   int64_t step;
 
-  void advance() {
-    __builtin_prefetch(at, 0, 2);
+  /// With `kParts`, as many places are fetched, which lie `spacing` bytes apart.
+  template <int kParts = 1>
+  void advance(int64_t spacing = 0) {
+    for (int part = 0; part < kParts; ++part) __builtin_prefetch(at + part * spacing, 0, 2);
     at += step;
   }
 };
 
 /// `Tile` derives from this, and adds `accumulate(strip, row, weights, upcoming)`.
-template <class Tile, int kRows, int kVectors>
+template <class Tile, int kRows, int kColumns>
 class TileFrame {
  public:
   [[gnu::flatten]] static void run(Strip& strip, int64_t begin, int64_t end) {
@@ -75,18 +77,21 @@ class TileFrame {
   }
 
  protected:
+  static constexpr int kVectors = vectors_in(kColumns);
   static constexpr int kSums = kRows * kVectors;
-  static constexpr bool kNarrow = kVectors == kNarrowVectors;
+  static constexpr bool kNarrow = kColumns == NNP_NARROW_PANEL_WIDTH;
   static constexpr int kWidth = kNarrow ? NNP_NARROW_PANEL_WIDTH : NNP_PANEL_WIDTH;
   /// The last whole panel and the narrow one after it.
-  static constexpr bool kJoined = kVectors == kPanelVectors + kNarrowVectors;
+  static constexpr bool kJoined = kColumns == kJoinedWidth;
   /// Several whole panels at once are so many streams, which the hardware prefetches by itself.
-  static constexpr bool kFlat = kVectors >= 2 * kPanelVectors;
-  static constexpr bool kTall = kSums > kRegisters / 2;
+  static constexpr bool kFlat = kColumns >= 2 * kStripWidth;
   /// Whether the tile is wide and tall enough to have load ports to spare for the next block.
-  static constexpr bool kLooksAhead = !kFlat && kTall;
-  /// Tall tiles mostly share a panel with others, and a narrow one is short of load ports.
-  static constexpr int kTermsPerPrefetch = kNarrow ? kTermsPerUpcoming : kTall ? 2 : 1;
+  static constexpr bool kLooksAhead = !kFlat && kRows * kColumns > 4 * NNP_PANEL_WIDTH;
+  /// Tall tiles mostly share a strip with others, and a narrow one is short of load ports.
+  static constexpr int kTermsPerPrefetch = kNarrow ? kTermsPerUpcoming
+                                           : kRows * kColumns > 4 * NNP_PANEL_WIDTH && !kWideVectors
+                                               ? 2
+                                               : 1;
 
   Vector& sum(int r, int v) { return sums_[r * kVectors + v]; }
 
@@ -109,7 +114,7 @@ class TileFrame {
   static void prefetch_rows(const float* first, int64_t stride) {
     for_each_row<kRows>(first, stride, [](int, const float* row) {
       __builtin_prefetch(row);
-      if (kJoined) __builtin_prefetch(row + NNP_PANEL_WIDTH);
+      if (!kFlat && kColumns > NNP_PANEL_WIDTH) __builtin_prefetch(row + NNP_PANEL_WIDTH);
     });
   }
 
@@ -129,11 +134,17 @@ class TileFrame {
     activate_sums(epilogue.activation, sums_);
     const int64_t y_stride = epilogue.y_stride;
     float* y = epilogue.y + row * y_stride;
-    if (rest == NNP_NARROW_PANEL_WIDTH) [[likely]] {
+    if (rest == int64_t{kNarrowVectors} * kLanes) [[likely]] {
       store_vectors<kVectors>(y, y_stride);
       return;
     }
     store_vectors<kWhole>(y, y_stride);
+    if constexpr (kWideVectors) {
+      // Here it is not rare, and a mask makes it cheap.
+      for_each_row<kRows>(y + kWhole * kLanes, y_stride,
+                          [&](int r, float* to) { store_first(to, sum(r, kWhole), rest); });
+      return;
+    }
     Vector ends[kRows * kNarrowVectors];
     unrolled<kRows * kNarrowVectors>(
         [&](int i) { ends[i] = sum(i / kNarrowVectors, kWhole + i % kNarrowVectors); });

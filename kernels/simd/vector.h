@@ -10,7 +10,12 @@
 
 #include <xsimd/xsimd.hpp>
 
-#if defined(__AVX2__)
+#include "kernels/kernels.h"
+#include "schema/panels.h"
+
+#if defined(__AVX512F__)
+#include "kernels/avx512/primitives.h"
+#elif defined(__AVX2__)
 #include "kernels/avx2/primitives.h"
 #elif defined(__aarch64__)
 #include "kernels/neon/primitives.h"
@@ -19,9 +24,25 @@
 namespace nnplay::NNP_ISA {
 
 inline constexpr int kLanes = Vector::size;
+/// Whether a vector is wider than a narrow panel, and so than the padding of any row.
+inline constexpr bool kWideVectors = kLanes > NNP_NARROW_PANEL_WIDTH;
+
+/// Takes the jobs that would not fill this set's vectors.
+#if defined(__AVX512F__)
+inline constexpr const nnp_kernels& kNarrowerSet = nnp_kernels_avx2;
+#else
+inline constexpr const nnp_kernels& kNarrowerSet = nnp_kernels_portable;
+#endif
+
+constexpr int vectors_in(int columns) { return (columns + kLanes - 1) / kLanes; }
 
 inline Vector load(const float* from) { return Vector::load_unaligned(from); }
 inline void store(float* to, Vector value) { value.store_unaligned(to); }
+
+/// A vector of a row that has `count` more columns, and is padded to nnp_padded_columns.
+inline Vector load_padded(const float* from, int64_t count) {
+  return kWideVectors && count < kLanes ? load_first(from, count) : load(from);
+}
 
 /// Every lane gets the four bytes at `from`, whatever their type.
 inline Vector broadcast(const void* from) {

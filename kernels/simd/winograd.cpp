@@ -2,8 +2,10 @@
 // one an addition, and a vector of channels goes through a whole matrix in registers.
 #include "kernels/simd/winograd.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "kernels/product.h"
 #include "kernels/simd/epilogue.h"
 #include "schema/winograd.h"
 
@@ -13,8 +15,8 @@ namespace {
 using winograd::kForms;
 
 /// Vectors of channels that are transformed side by side. Each takes up to 9 registers for its
-/// points, and the rest of 16 for factors and results.
-constexpr int kAbreast = kRegisters / 16;
+/// points, and the rest of 16 for factors and results. They span at most 16 channels.
+constexpr int kAbreast = std::min(kRegisters / 16, NNP_PANEL_WIDTH / kLanes);
 
 template <int kCount>
 [[gnu::always_inline]] inline Vector combine(const float (&row)[winograd::kMostPoints],
@@ -31,7 +33,7 @@ template <int kCount>
       sum = row[i] > 0 ? sum + x[i] : sum - x[i];
     } else {
       // A factor and its negation share a register.
-      sum = row[i] > 0 ? xsimd::fma(x[i], Vector(row[i]), sum) : fnma(x[i], Vector(-row[i]), sum);
+      sum = row[i] > 0 ? fma(x[i], Vector(row[i]), sum) : fnma(x[i], Vector(-row[i]), sum);
     }
   });
   return sum;
@@ -166,6 +168,7 @@ void winograd_spread(const nnp_winograd_pass* pass) {
 }
 
 void winograd_gather(const nnp_winograd_pass* pass) {
+  if (kWideVectors && pass->channels % kLanes != 0) return kNarrowerSet.product->gather(pass);
   kFormKernels[pass->matrix.form].gather(*pass);
 }
 

@@ -262,7 +262,7 @@ TEST_P(Integer, ScalesSumsAsThePortableSetDoes) {
   }
 }
 
-NNP_TEST_EVERY_SET(Integer);
+NNP_TEST_EVERY_TABLE(Integer);
 
 }  // namespace
 }  // namespace nnplay::test

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <gtest/gtest.h>
-#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -11,26 +10,37 @@
 #include <random>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "kernels/kernels.h"
+#include "kernels/sets.h"
 
 namespace nnplay::test {
 
 /// What lies between the rows of a result, and must still be there afterwards.
 inline constexpr float kUntouched = 12345;
 
-inline std::vector<const nnp_kernels*> kernel_sets() {
-  std::vector<const nnp_kernels*> sets = {&nnp_kernels_portable};
-#if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    sets.push_back(&nnp_kernels_avx2);
+/// Every table that this CPU runs, the best first.
+inline std::vector<const nnp_kernels*> kernel_tables() {
+  std::vector<const nnp_kernels*> tables;
+  for (const auto& [kernels, runs_here] : kKernelTables) {
+    if (runs_here()) tables.push_back(kernels);
   }
-#elif defined(__aarch64__)
-  const bool has_dot_product = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
-  sets.push_back(has_dot_product ? &nnp_kernels_neon_dot : &nnp_kernels_neon);
-#endif
+  return tables;
+}
+
+/// The best table of each set. Its others differ only in the integer product.
+inline std::vector<const nnp_kernels*> kernel_sets() {
+  std::vector<const nnp_kernels*> sets;
+  for (const nnp_kernels* table : kernel_tables()) {
+    if (sets.empty() || std::string_view(sets.back()->name) != table->name) sets.push_back(table);
+  }
   return sets;
+}
+
+inline std::string name_of(const testing::TestParamInfo<const nnp_kernels*>& table) {
+  const bool best = std::ranges::count(kernel_sets(), table.param) != 0;
+  return std::string(table.param->name) + (best ? "" : "_without_dot");
 }
 
 class KernelTest : public testing::TestWithParam<const nnp_kernels*> {
@@ -48,7 +58,11 @@ class KernelTest : public testing::TestWithParam<const nnp_kernels*> {
 
 #define NNP_TEST_EVERY_SET(Suite)                                                         \
   INSTANTIATE_TEST_SUITE_P(Sets, Suite, testing::ValuesIn(::nnplay::test::kernel_sets()), \
-                           [](const auto& set) { return std::string(set.param->name); })
+                           ::nnplay::test::name_of)
+/// For suites that reach the integer product.
+#define NNP_TEST_EVERY_TABLE(Suite)                                                         \
+  INSTANTIATE_TEST_SUITE_P(Sets, Suite, testing::ValuesIn(::nnplay::test::kernel_tables()), \
+                           ::nnplay::test::name_of)
 
 /// `count` elements that end where an inaccessible page begins.
 template <class T>

@@ -403,7 +403,7 @@ TEST_P(IntegerStep, SplitsALargeLayerIntoBlocksAndTasks) {
   check({.width = 9, .channels = 512, .outputs = 300, .y = F32, .threads = 3}, 1);
 }
 
-NNP_TEST_EVERY_SET(IntegerStep);
+NNP_TEST_EVERY_TABLE(IntegerStep);
 
 }  // namespace
 }  // namespace nnplay::test

@@ -1,78 +1,71 @@
-// The integer product's tiles for AVX2, which are exact whatever the bytes and weights.
+// The integer product's tiles for x86 without VNNI, which are exact whatever the bytes and weights.
 //
 // A tile takes 8 terms at a time, in the fastest way that their weights' headroom allows (see
 // schema/integer_panels.h). For a vector of sums, that is so many instructions:
 //   quads   2 vpmaddubsw, vpaddw, vpmaddwd by ones, vpaddd     3 of them multiply
 //   pairs   twice vpmaddubsw, vpmaddwd by ones, vpaddd         4
 //   none    4 times vpmaddwd, vpaddd, on widened operands      4, and the widening
-// The main tile is 4 x 16: 8 registers hold sums, 4 weights and ones, and 4 bytes and products.
+// The main tile is 4 x 16. On AVX2, 8 registers hold sums, 4 weights and ones, and the rest bytes
+// and products.
 #include "kernels/simd/integer_tiles.h"
+#include "kernels/x86/registers.h"
 
-namespace nnplay::avx2 {
+namespace nnplay::NNP_ISA {
 namespace {
-
-using Register = __m256i;
 
 constexpr int kTallest = 4;
 
-alignas(Register) constexpr int16_t kOnes[] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
-alignas(Register) constexpr int16_t kLowBytes[] = {255, 255, 255, 255, 255, 255, 255, 255,
-                                                   255, 255, 255, 255, 255, 255, 255, 255};
+using Words = xsimd::batch<int16_t, Arch>;
 
-const __m256i_u& vector_at(const void* from) { return *static_cast<const __m256i_u*>(from); }
-
-// These are in assembly, which keeps their order and leaves in memory what should stay there. Left
-// to themselves, compilers hold too much in registers, and spill the sums.
-
-Register fetch(const void* from) {
-  Register value;
-  asm volatile("vmovdqu %1, %0" : "=x"(value) : "m"(vector_at(from)));
-  return value;
+constexpr auto all_words(int16_t value) {
+  std::array<int16_t, Words::size> words{};
+  words.fill(value);
+  return words;
 }
 
-/// Four terms of a row, in every lane.
-Register spread(const uint8_t* from) {
-  using Terms = uint8_t[NNP_LANE_TERMS];
-  Register value;
-  asm volatile("vbroadcastss %1, %0" : "=x"(value) : "m"(*reinterpret_cast<const Terms*>(from)));
-  return value;
-}
+alignas(Register) constexpr auto kOnes = all_words(1);
+alignas(Register) constexpr auto kLowBytes = all_words(255);
+
+// In assembly, for the reason that registers.h gives.
 
 Register pair_sums(Register bytes, Register weights) {
   Register sums;
-  asm volatile("vpmaddubsw %2, %1, %0" : "=x"(sums) : "x"(bytes), "x"(weights));
+  asm volatile("vpmaddubsw %2, %1, %0" : "=v"(sums) : "v"(bytes), "v"(weights));
   return sums;
 }
 
 Register pair_sums(Register bytes, const int8_t* weights) {
   Register sums;
-  asm volatile("vpmaddubsw %2, %1, %0" : "=x"(sums) : "x"(bytes), "m"(vector_at(weights)));
+  asm volatile("vpmaddubsw %2, %1, %0" : "=v"(sums) : "v"(bytes), "m"(vector_at(weights)));
   return sums;
 }
 
 Register even_bytes(Register bytes) {
   Register words;
-  asm volatile("vpand %2, %1, %0" : "=x"(words) : "x"(bytes), "m"(vector_at(kLowBytes)));
+  asm volatile("vandps %2, %1, %0" : "=v"(words) : "v"(bytes), "m"(vector_at(&kLowBytes)));
   return words;
 }
 
 /// Adds to each sum the two products of 16-bit numbers in its lane.
 void add_products(Integers& sums, Register x, Register y) {
-  __m256i total = sums;
-  asm volatile("vpaddd %1, %0, %0" : "+x"(total) : "x"(_mm256_madd_epi16(x, y)));
+  Register products;
+  asm("vpmaddwd %2, %1, %0" : "=v"(products) : "v"(x), "v"(y));
+  Register total = sums;
+  asm volatile("vpaddd %1, %0, %0" : "+v"(total) : "v"(products));
   sums = total;
 }
 
-/// Each panel is `kVectors` wide. With `kQuads` all weights have that headroom. Otherwise the tile
+/// Each panel is `kWidth` wide. With `kQuads` all weights have that headroom. Otherwise the tile
 /// asks, for every 8 terms.
-template <int kRows, int kVectors, bool kQuads, int kPanels = 1>
-class Tile
-    : public IntegerTileFrame<Tile<kRows, kVectors, kQuads, kPanels>, kRows, kPanels * kVectors> {
+template <int kRows, int kWidth, bool kQuads, int kPanels = 1>
+class Tile : public IntegerTileFrame<Tile<kRows, kWidth, kQuads, kPanels>, kRows,
+                                     kPanels * vectors_in(kWidth)> {
+  static constexpr int kVectors = vectors_in(kWidth);
   using Frame = IntegerTileFrame<Tile, kRows, kPanels * kVectors>;
   using Rows = const uint8_t* [kRows];
   friend Frame;
 
-  static constexpr int64_t kVectorBytes = sizeof(Register);
+  static constexpr int64_t kVectorBytes = int64_t{kWidth} / kVectors * NNP_LANE_TERMS;
   /// The weights of 4 terms.
   static constexpr int64_t kLaneBytes = kVectors * kVectorBytes;
 
@@ -81,15 +74,15 @@ class Tile
   static Register terms(const uint8_t* row, int64_t& k, int64_t half) {
     // Otherwise each pointer is stepped apart.
     hide(k);
-    return spread(row + k + half * NNP_LANE_TERMS);
+    return spread<Register>(row + k + half * NNP_LANE_TERMS);
   }
 
   void add_quads(const Rows& a, int64_t& k, const int8_t* b, int panel) {
-    const Register ones = fetch(kOnes);
+    const Register ones = fetch<Register>(&kOnes);
     // The fourth vector of weights has no register.
     constexpr int kHeld = std::min(2 * kVectors, 3);
     Register held[kHeld];
-    unrolled<kHeld>([&](int i) { held[i] = fetch(b + i * kVectorBytes); });
+    unrolled<kHeld>([&](int i) { held[i] = fetch<Register, kWidth>(b + i * kVectorBytes); });
     const auto times = [&](Register bytes, int i) {
       return i < kHeld ? pair_sums(bytes, held[i]) : pair_sums(bytes, b + i * kVectorBytes);
     };
@@ -98,16 +91,18 @@ class Tile
       const Register second = terms(a[r], k, 1);
       unrolled<kVectors>([&](int v) {
         const Register pairs = times(first, v);
-        add_products(sum(r, panel, v), _mm256_add_epi16(pairs, times(second, kVectors + v)), ones);
+        add_products(sum(r, panel, v), Words(pairs) + Words(times(second, kVectors + v)), ones);
       });
     });
   }
 
   void add_pairs(const Rows& a, int64_t& k, const int8_t* b, int panel) {
-    const Register ones = fetch(kOnes);
+    const Register ones = fetch<Register>(&kOnes);
     unrolled<2>([&](int half) {
       Register held[kVectors];
-      unrolled<kVectors>([&](int v) { held[v] = fetch(b + half * kLaneBytes + v * kVectorBytes); });
+      unrolled<kVectors>([&](int v) {
+        held[v] = fetch<Register, kWidth>(b + half * kLaneBytes + v * kVectorBytes);
+      });
       unrolled<kRows>([&](int r) {
         const Register bytes = terms(a[r], k, half);
         unrolled<kVectors>(
@@ -121,14 +116,14 @@ class Tile
       Register even[kVectors];
       Register odd[kVectors];
       unrolled<kVectors>([&](int v) {
-        const Register weights = fetch(b + half * kLaneBytes + v * kVectorBytes);
-        even[v] = _mm256_srai_epi16(_mm256_slli_epi16(weights, 8), 8);
-        odd[v] = _mm256_srai_epi16(weights, 8);
+        const Register weights = fetch<Register, kWidth>(b + half * kLaneBytes + v * kVectorBytes);
+        even[v] = (Words(weights) << 8) >> 8;
+        odd[v] = Words(weights) >> 8;
       });
       unrolled<kRows>([&](int r) {
         const Register bytes = terms(a[r], k, half);
         const Register evens = even_bytes(bytes);
-        const Register odds = _mm256_srli_epi16(bytes, 8);
+        const Register odds = xsimd::batch<uint16_t, Arch>(bytes) >> 8;
         unrolled<kVectors>([&](int v) { add_products(sum(r, panel, v), evens, even[v]); });
         unrolled<kVectors>([&](int v) { add_products(sum(r, panel, v), odds, odd[v]); });
       });
@@ -172,16 +167,16 @@ class Tile
   }
 };
 
-template <int kVectors, bool kQuads>
-constexpr IntegerTile kTiles[] = {Tile<1, kVectors, kQuads>::run, Tile<2, kVectors, kQuads>::run,
-                                  Tile<3, kVectors, kQuads>::run,
-                                  Tile<kTallest, kVectors, kQuads>::run};
+template <int kWidth, bool kQuads>
+constexpr IntegerTile kTiles[] = {Tile<1, kWidth, kQuads>::run, Tile<2, kWidth, kQuads>::run,
+                                  Tile<3, kWidth, kQuads>::run,
+                                  Tile<kTallest, kWidth, kQuads>::run};
 template <bool kQuads>
-constexpr FlatIntegerTile kFlatTiles[] = {{Tile<1, kPanelVectors, kQuads, 4>::run, 4},
-                                          {Tile<2, kPanelVectors, kQuads, 2>::run, 2}};
+constexpr FlatIntegerTile kFlatTiles[] = {{Tile<1, NNP_PANEL_WIDTH, kQuads, 4>::run, 4},
+                                          {Tile<2, NNP_PANEL_WIDTH, kQuads, 2>::run, 2}};
 template <bool kQuads>
-constexpr IntegerTiles kAllTiles = {kTiles<kPanelVectors, kQuads>, kTiles<kNarrowVectors, kQuads>,
-                                    kFlatTiles<kQuads>};
+constexpr IntegerTiles kAllTiles = {kTiles<NNP_PANEL_WIDTH, kQuads>,
+                                    kTiles<NNP_NARROW_PANEL_WIDTH, kQuads>, kFlatTiles<kQuads>};
 
 }  // namespace
 
@@ -190,4 +185,4 @@ void multiply_integers(const nnp_integer_product* product) {
                     product->headroom == NNP_QUAD_HEADROOM ? kAllTiles<true> : kAllTiles<false>);
 }
 
-}  // namespace nnplay::avx2
+}  // namespace nnplay::NNP_ISA

@@ -1,28 +1,34 @@
-// The product's micro-kernels for AVX2 and FMA.
+// The product's micro-kernels for AVX2 and AVX-512.
 //
-// The main tile is 6 x 16: of the 16 registers, 12 hold sums, 2 a row of the panel and 1 an element
-// of a. Each row of the panel then costs 8 loads and 12 multiply-adds, and the multipliers set the
-// pace. Every tile adds an element's terms in the same order.
+// On AVX2 the main tile is 6 x 16: of the 16 registers, 12 hold sums, 2 a row of the panel and 1 an
+// element of a. Each row of the panel then costs 8 loads and 12 multiply-adds, and the multipliers
+// set the pace. On AVX-512 it is 6 x 32, two panels, with the same counts: more rows would spill
+// their pointers. Every tile adds an element's terms in the same order.
 #include "kernels/simd/product_tiles.h"
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include "kernels/simd/epilogue.h"
 #include "kernels/simd/tile_frame.h"
+#include "kernels/x86/registers.h"
 #include "schema/panels.h"
 
-namespace nnplay::avx2 {
+namespace nnplay::NNP_ISA {
 namespace {
 
 /// Hides the loop's own instructions behind the multiply-adds.
 constexpr int kUnroll = kTermsPerUpcoming;
 
-template <int kRows, int kVectors>
-class Tile : public TileFrame<Tile<kRows, kVectors>, kRows, kVectors> {
-  using Frame = TileFrame<Tile, kRows, kVectors>;
+template <int kRows, int kColumns>
+class Tile : public TileFrame<Tile<kRows, kColumns>, kRows, kColumns> {
+  using Frame = TileFrame<Tile, kRows, kColumns>;
   using Frame::kFlat, Frame::kJoined, Frame::kLooksAhead, Frame::kTermsPerPrefetch, Frame::kWidth;
-  using Frame::sum;
+  using Frame::kVectors, Frame::sum;
   friend Frame;
+
+  static constexpr int kWholePanels = std::max(kColumns / NNP_PANEL_WIDTH, 1);
 
   /// Adds column k + u of a times the panels' row at b, whose parts are `panel_stride` apart.
   void add_term(const float* const (&a)[kRows], int64_t& k, int u, const float* b,
@@ -30,20 +36,20 @@ class Tile : public TileFrame<Tile<kRows, kVectors>, kRows, kVectors> {
     const auto element_of = [&](int r) {
       // Otherwise each pointer is stepped apart, or k + u is worked out by an instruction.
       hide(k);
-      return _mm256_broadcast_ss(a[r] + k + u);
+      return Vector(a[r][k + u]);
     };
     const auto weights = [&](int v) {
       return load(b + v / kPanelVectors * panel_stride + v % kPanelVectors * kLanes);
     };
     // Whichever operand has fewer vectors stays in registers while the other passes through one.
     if constexpr (!kFlat) {
-      constexpr int kHeld = std::min(kVectors, kPanelVectors);
+      constexpr int kHeld = std::min(kVectors, 2);
       Vector held[kHeld];
       unrolled<kHeld>([&](int v) { held[v] = weights(v); });
       unrolled<kRows>([&](int r) {
         const Vector element = element_of(r);
         unrolled<kHeld>([&](int v) { add(r, v, element, held[v]); });
-        if constexpr (kJoined) add(r, kHeld, element, b + panel_stride);
+        if constexpr (kHeld < kVectors) add(r, kHeld, element, b + panel_stride);
       });
     } else {
       Vector held[kRows];
@@ -57,18 +63,16 @@ class Tile : public TileFrame<Tile<kRows, kVectors>, kRows, kVectors> {
 
   /// In assembly, since with the intrinsic GCC moves sums from register to register and spills
   /// some.
-  void add(int r, int v, __m256 element, __m256 weight) {
-    __m256 total = sum(r, v);
-    asm volatile("vfmadd231ps %2, %1, %0" : "+x"(total) : "x"(element), "x"(weight));
+  void add(int r, int v, Floats element, Floats weight) {
+    Floats total = sum(r, v);
+    asm volatile("vfmadd231ps %2, %1, %0" : "+v"(total) : "v"(element), "v"(weight));
     sum(r, v) = total;
   }
 
   /// With the weights left in memory: if they took the last register, GCC would move sums again.
-  void add(int r, int v, __m256 element, const float* weights) {
-    __m256 total = sum(r, v);
-    asm volatile("vfmadd231ps %2, %1, %0"
-                 : "+x"(total)
-                 : "x"(element), "m"(*reinterpret_cast<const __m256_u*>(weights)));
+  void add(int r, int v, Floats element, const float* weights) {
+    Floats total = sum(r, v);
+    asm volatile("vfmadd231ps %2, %1, %0" : "+v"(total) : "v"(element), "m"(vector_at(weights)));
     sum(r, v) = total;
   }
 
@@ -95,7 +99,8 @@ class Tile : public TileFrame<Tile<kRows, kVectors>, kRows, kVectors> {
       for (const int64_t last = end - kUnroll; k <= last; k += kUnroll) {
 #pragma GCC unroll kUnroll
         for (int u = 0; u < kUnroll; ++u) {
-          if (!kFlat && u % kTermsPerPrefetch == 0) weights.advance();
+          if (!kFlat && u % kTermsPerPrefetch == 0)
+            weights.advance<kWholePanels>(panel_stride * int64_t{sizeof(float)});
           if (kLooksAhead && u == 1) upcoming.advance();
           add_next_term(u);
         }
@@ -107,19 +112,24 @@ class Tile : public TileFrame<Tile<kRows, kVectors>, kRows, kVectors> {
   }
 };
 
-constexpr TileKernel kWideTiles[] = {Tile<1, 2>::run, Tile<2, 2>::run, Tile<3, 2>::run,
-                                     Tile<4, 2>::run, Tile<5, 2>::run, Tile<6, 2>::run};
-// Eight sums keep two multipliers with a latency of four busy; more rows would spill pointers.
-constexpr TileKernel kNarrowTiles[] = {Tile<1, 1>::run, Tile<2, 1>::run, Tile<3, 1>::run,
-                                       Tile<4, 1>::run, Tile<5, 1>::run, Tile<6, 1>::run,
-                                       Tile<7, 1>::run, Tile<8, 1>::run};
-constexpr TileKernel kJoinedTiles[] = {Tile<1, 3>::run, Tile<2, 3>::run, Tile<3, 3>::run,
-                                       Tile<4, 3>::run};
+template <int kColumns, int kTallest>
+constexpr auto kTiles = []<int... kRow>(std::integer_sequence<int, kRow...>) {
+  return std::array<TileKernel, kTallest>{Tile<kRow + 1, kColumns>::run...};
+}(std::make_integer_sequence<int, kTallest>());
+
+// Eight sums keep two multipliers with a latency of four busy.
+#if defined(__AVX512F__)
 constexpr FlatTile kFlatTiles[] = {
-    {Tile<1, 8>::run, 4}, {Tile<2, 4>::run, 2}, {Tile<3, 4>::run, 2}};
+    {Tile<1, 64>::run, 4}, {Tile<2, 64>::run, 4}, {Tile<3, 64>::run, 4}};
+constexpr ProductTiles kAllTiles = {kFlatTiles, {{}, {}, {}, kTiles<32, 6>}};
+#else
+constexpr FlatTile kFlatTiles[] = {
+    {Tile<1, 64>::run, 4}, {Tile<2, 32>::run, 2}, {Tile<3, 32>::run, 2}};
+constexpr ProductTiles kAllTiles = {kFlatTiles, {kTiles<8, 8>, kTiles<16, 6>, kTiles<24, 4>}};
+#endif
 
 }  // namespace
 
-constinit const ProductTiles kProductTiles = {kWideTiles, kNarrowTiles, kJoinedTiles, kFlatTiles};
+constinit const ProductTiles kProductTiles = kAllTiles;
 
-}  // namespace nnplay::avx2
+}  // namespace nnplay::NNP_ISA

@@ -1,0 +1,45 @@
+// The kernels that wait for memory or for shuffles, and gain nothing from sixteen lanes: AVX2's
+// serve. CMakeLists.txt leaves their sources out of this set.
+#include "kernels/copy.h"
+#include "kernels/kernels.h"
+#include "kernels/map.h"
+#include "kernels/pool.h"
+#include "kernels/signal.h"
+#include "kernels/simd/look_up.h"
+#include "kernels/simd/pack.h"
+#include "kernels/simd/thin_product.h"
+
+namespace nnplay::avx512 {
+namespace {
+
+/// Becomes whichever function is asked for, and calls AVX2's `kKernel` of `kFamily`.
+template <auto kFamily, auto kKernel>
+constexpr auto kBorrowed =
+    [](auto... arguments) { return (nnp_kernels_avx2.*kFamily->*kKernel)(arguments...); };
+
+}  // namespace
+
+extern constinit const nnp_copy_kernels kCopyKernels = {
+    .copy = kBorrowed<&nnp_kernels::copy, &nnp_copy_kernels::copy>};
+
+extern constinit const nnp_pool_kernels kPoolKernels = {
+    .max = kBorrowed<&nnp_kernels::pool, &nnp_pool_kernels::max>,
+    .average = kBorrowed<&nnp_kernels::pool, &nnp_pool_kernels::average>,
+    .max_bytes = kBorrowed<&nnp_kernels::pool, &nnp_pool_kernels::max_bytes>,
+    .average_bytes = kBorrowed<&nnp_kernels::pool, &nnp_pool_kernels::average_bytes>};
+
+extern constinit const nnp_signal_kernels kSignalKernels = {
+    .blend = kBorrowed<&nnp_kernels::signal, &nnp_signal_kernels::blend>,
+    .fft_pass = kBorrowed<&nnp_kernels::signal, &nnp_signal_kernels::fft_pass>};
+
+void look_up(const uint8_t* table, const uint8_t* x, uint8_t* y, int64_t count) {
+  nnp_kernels_avx2.map->look_up(table, x, y, count);
+}
+
+void multiply_thin(const nnp_product* product) { nnp_kernels_avx2.product->multiply_thin(product); }
+
+void pack(const float* b, int64_t k, int64_t n, int64_t k_stride, int64_t n_stride, float* packed) {
+  nnp_kernels_avx2.product->pack(b, k, n, k_stride, n_stride, packed);
+}
+
+}  // namespace nnplay::avx512

@@ -1,0 +1,42 @@
+// What the tiles of AVX2 and AVX-512 share: a register's type, and how panels are read into one.
+#pragma once
+
+#include "kernels/simd/vector.h"
+
+namespace nnplay::NNP_ISA {
+
+using Floats = Vector::register_type;
+using Register = Integers::register_type;
+
+/// A register's worth of memory, of any type and alignment, as an operand of assembly.
+inline const auto& vector_at(const void* from) {
+  struct [[gnu::may_alias]] Memory {
+    char bytes[sizeof(Register)];
+  };
+  return *static_cast<const Memory*>(from);
+}
+
+// These are in assembly, which keeps their order and leaves in memory what should stay there. Left
+// to themselves, compilers hold too much in registers, and spill the sums.
+
+/// `kColumns` lanes of a panel. A narrow panel fills only half of a register of AVX-512.
+template <class Value, int kColumns = kLanes>
+Value fetch(const void* from) {
+  Value value;
+  if constexpr (kColumns < kLanes) {
+    asm volatile("vmovups %1, %t0" : "=v"(value) : "m"(*static_cast<const __m256i_u*>(from)));
+  } else {
+    asm volatile("vmovups %1, %0" : "=v"(value) : "m"(vector_at(from)));
+  }
+  return value;
+}
+
+/// The four bytes at `from`, in every lane.
+template <class Value>
+Value spread(const void* from) {
+  Value value;
+  asm volatile("vbroadcastss %1, %0" : "=v"(value) : "m"(*static_cast<const char(*)[4]>(from)));
+  return value;
+}
+
+}  // namespace nnplay::NNP_ISA
