@@ -33,6 +33,9 @@ add_custom_command(
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/diagram/page
   COMMENT "Embedding the page of inspect --html"
   VERBATIM)
+# Without a target of its own, the file would wait for every library that the commands link.
+add_custom_target(nnplay_page DEPENDS ${embedded})
+add_dependencies(nnplay_commands nnplay_page)
 set_source_files_properties(diagram/html.cpp PROPERTIES OBJECT_DEPENDS ${embedded}
                             INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR})
 
