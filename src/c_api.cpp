@@ -10,6 +10,7 @@
 #include "src/onednn/plugin.h"
 #include "src/platform/process.h"
 #include "src/player.h"
+#include "src/sized_struct.h"
 
 using namespace nnplay::player;
 
@@ -103,12 +104,8 @@ Options read_options(const Options* given) {
   if (size < sizeof given->struct_size) {
     fail(NNP_INVALID_ARGUMENT, "set the options' struct_size to their sizeof");
   }
-  const auto* bytes = reinterpret_cast<const char*>(given);
-  const size_t known = std::min(size, sizeof options);
-  if (std::any_of(bytes + known, bytes + size, [](char byte) { return byte != 0; })) {
-    fail(NNP_UNSUPPORTED, "the options set a field that nnplay {} does not have", {nnp_version()});
-  }
-  std::memcpy(&options, given, known);
+  refuse_newer_fields(*given, "the options");
+  std::memcpy(&options, given, std::min(size, sizeof options));
   return options;
 }
 
@@ -129,8 +126,7 @@ nnp_load_options load_options(const nnp_load_options* given) {
 }
 
 nnp_model* make_model(FileBytes file, std::string_view name, const nnp_load_options& options) {
-  const nnplay::Layers layers(options.layers, options.layer_count);
-  return new nnp_model{std::make_shared<Model>(std::move(file), name, options.flags, layers)};
+  return new nnp_model{std::make_shared<Model>(std::move(file), name, options)};
 }
 
 /// Null for one thread.
@@ -344,7 +340,7 @@ uint64_t nnp_player_memory_bytes(const nnp_player* player) {
 }
 
 void nnp_player_trim(nnp_player* player) {
-  if (player != nullptr) player->trim();
+  if (player != nullptr) nnp_error_free(guarded([&] { player->trim(); }));
 }
 
 void nnp_player_reset_states(nnp_player* player) {

@@ -6,6 +6,7 @@
 #include "schema/file_header.h"
 #include "src/message.h"
 #include "src/registers.h"
+#include "src/sized_struct.h"
 #include "src/steps/loops.h"
 
 namespace nnplay::player {
@@ -60,6 +61,7 @@ int64_t check_shape(const nnp_port& port, const nnp_tensor* tensor, int element_
   if (tensor->struct_size < sizeof(nnp_tensor)) {
     fail(NNP_INVALID_ARGUMENT, "input \"{}\": set struct_size to sizeof(nnp_tensor)", {port.name});
   }
+  refuse_newer_fields(*tensor, "a tensor");
   if (tensor->shape == nullptr && tensor->rank > 0) {
     fail(NNP_INVALID_ARGUMENT, "input \"{}\": its shape is null", {port.name});
   }

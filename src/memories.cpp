@@ -30,6 +30,7 @@ void check_options(const nnp_player_options& options) {
 
 Memories::Memories(const Model& model, const nnp_player_options& options)
     : options_(options),
+      budget_(options),
       first_input_(variable_block(model.program().variables())),
       data_(first_input_ + model.inputs().size(), nowhere()),
       blocks_(data_.size()),
@@ -72,30 +73,39 @@ void Memories::grow(uint32_t block, int64_t size, Contents contents) {
     out_of_memory("the model needs an arena of {} bytes, but was given {}", size, old.capacity);
   }
   // Data that is kept needs the old block and the new one at once.
-  const uint64_t others = allocated_ - (contents == Contents::Discard ? old.capacity : 0);
-  const uint64_t limit = options_.memory_limit > 0 ? options_.memory_limit : UINT64_MAX;
-  if (others + size > limit) {
-    out_of_memory("the model needs at least {} bytes of memory, but memory_limit is {}",
-                  others + size, limit);
-  }
+  budget_.check(size, contents == Contents::Discard ? old.capacity : 0);
   if (contents == Contents::Discard) release(block);
 
   // Growing by half keeps a size that creeps up from allocating each time. Under a limit, the
   // spare room could be what another block lacks.
-  int64_t capacity = size;
-  if (options_.memory_limit == 0) capacity = std::max(size, old.capacity + old.capacity / 2);
+  int64_t capacity = std::max(size, old.capacity + old.capacity / 2);
+  if (budget_.is_tight() || !budget_.allows(capacity)) capacity = size;
   std::byte* memory = allocate(capacity);
   if (memory == nullptr && capacity > size) {
     capacity = size;
     memory = allocate(capacity);
   }
-  if (memory == nullptr) out_of_memory("cannot allocate the {} bytes that the model needs", size);
+  if (memory == nullptr) {
+    out_of_memory(
+        "cannot allocate the {} bytes that the model needs; give smaller inputs, or allow the "
+        "process more memory",
+        size);
+  }
+  replace(block, memory, {size, capacity});
+}
 
-  std::copy_n(data_[block], blocks_[block].size, memory);
+void Memories::shrink(uint32_t block, int64_t size) {
+  if (size == 0) return release(block);
+  if (size >= blocks_[block].capacity || !budget_.allows(size)) return;
+  if (std::byte* memory = allocate(size)) replace(block, memory, {size, size});
+}
+
+void Memories::replace(uint32_t block, std::byte* memory, Block sizes) {
+  std::copy_n(data_[block], std::min(blocks_[block].size, sizes.size), memory);
   release(block);
   data_[block] = memory;
-  blocks_[block] = {size, capacity};
-  allocated_ += capacity;
+  blocks_[block] = sizes;
+  budget_.take(sizes.capacity);
 }
 
 std::byte* Memories::allocate(int64_t size) const {
@@ -117,13 +127,13 @@ void Memories::release(uint32_t block) {
   } else {
     free_aligned(data_[block], capacity);
   }
-  allocated_ -= capacity;
+  budget_.give_back(capacity);
   data_[block] = nowhere();
   blocks_[block].capacity = 0;
 }
 
 uint64_t Memories::held_bytes() const {
-  return allocated_ + (is_callers(kArena) ? blocks_[kArena].capacity : 0);
+  return budget_.held() + (is_callers(kArena) ? blocks_[kArena].capacity : 0);
 }
 
 void Memories::touch_pages() {
@@ -137,6 +147,7 @@ void Memories::trim() {
   for (uint32_t block = kScratch; block < first_input_; ++block) {
     if (!holds_state_[block]) release(block);
   }
+  budget_.settle();
 }
 
 }  // namespace nnplay::player

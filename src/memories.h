@@ -6,12 +6,13 @@
 #include <span>
 #include <vector>
 
+#include "src/budget.h"
 #include "src/model.h"
 
 namespace nnplay::player {
 
 /// A table of numbered *blocks*. Steps hold block numbers and offsets, so a block may move as it
-/// grows. One that the player owns never shrinks, except in `trim` and when growing it fails.
+/// grows. One that the player owns never shrinks, except on request and when growing it fails.
 class Memories {
  public:
   static constexpr uint32_t kWeights = 1;
@@ -55,12 +56,15 @@ class Memories {
     return false;
   }
 
-  bool is_limited() const { return options_.memory_limit > 0; }
+  Budget& budget() { return budget_; }
   /// Including the caller's arena.
   uint64_t held_bytes() const;
   void touch_pages();
   /// Releases all but the states.
   void trim();
+  /// Keeps the first `size` bytes of an owned block and gives back the rest, if there is the memory
+  /// to move them.
+  void shrink(uint32_t block, int64_t size);
 
  private:
   struct Block {
@@ -77,14 +81,16 @@ class Memories {
   bool is_callers(uint32_t block) const { return block == kArena && options_.arena != nullptr; }
   void grow(uint32_t block, int64_t size, Contents contents);
   std::byte* allocate(int64_t size) const;
+  /// Puts `memory` in the place of the block, with the data that it has room for.
+  void replace(uint32_t block, std::byte* memory, Block sizes);
   void release(uint32_t block);
 
   nnp_player_options options_;
+  Budget budget_;
   uint32_t first_input_;
   std::vector<std::byte*> data_;
   std::vector<Block> blocks_;
   std::vector<bool> holds_state_;
-  uint64_t allocated_ = 0;
 };
 
 }  // namespace nnplay::player

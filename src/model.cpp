@@ -7,12 +7,12 @@
 
 namespace nnplay::player {
 
-Model::Model(FileBytes file, std::string_view name, uint32_t flags, Layers layers)
+Model::Model(FileBytes file, std::string_view name, const nnp_load_options& options)
     : file_(std::move(file)),
-      sections_(find_sections(file_.bytes(), name, (flags & NNP_LOAD_VERIFY_WEIGHTS) != 0)),
-      program_(verify_program(sections_.program)),
-      layers_(layers.begin(), layers.end()) {
-  check_layers(program_, layers, (flags & NNP_LOAD_WITHOUT_LAYERS) != 0);
+      sections_(find_sections(file_.bytes(), name, (options.flags & NNP_LOAD_VERIFY_WEIGHTS) != 0)),
+      program_(verify_program(sections_.program, options)),
+      layers_(options.layers, options.layers + options.layer_count) {
+  check_layers(program_, layers_, (options.flags & NNP_LOAD_WITHOUT_LAYERS) != 0);
   const auto& states = items(program_.states());
   // So that none moves.
   port_axes_.reserve(program_.inputs()->size() + program_.outputs()->size() + states.size());

@@ -17,8 +17,8 @@ namespace nnplay::player {
 
 class Model {
  public:
-  /// `name` is what messages call the file. `flags` are the NNP_LOAD_ constants.
-  Model(FileBytes file, std::string_view name, uint32_t flags, Layers layers);
+  /// `name` is what messages call the file.
+  Model(FileBytes file, std::string_view name, const nnp_load_options& options);
   Model(const Model&) = delete;
 
   const schema::Program& program() const { return program_; }

@@ -4,8 +4,10 @@
 #include <optional>
 
 #include "schema/file_header.h"
+#include "src/count_limits.h"
 #include "src/fields.h"
 #include "src/platform/cpu.h"
+#include "src/sized_struct.h"
 
 namespace nnplay::player {
 namespace {
@@ -70,7 +72,9 @@ std::span<const nnp_buffer* const> output_buffers(const nnp_run_options& options
   if (options.outputs == nullptr) fail(NNP_INVALID_ARGUMENT, "the list of output buffers is null");
   const std::span buffers(options.outputs, count);
   for (const nnp_buffer* buffer : buffers) {
-    if (buffer != nullptr && buffer->struct_size < sizeof(nnp_buffer)) {
+    if (buffer == nullptr) continue;
+    refuse_newer_fields(*buffer, "an output buffer");
+    if (buffer->struct_size < sizeof(nnp_buffer)) {
       fail(NNP_INVALID_ARGUMENT, "set each output buffer's struct_size to sizeof(nnp_buffer)");
     }
   }
@@ -101,9 +105,10 @@ Player::Player(std::shared_ptr<const Model> model, std::shared_ptr<ThreadPool> p
   segments_.reserve(model_->program().segments()->size());
   uint32_t first_step = 0;
   for (const schema::Segment* segment : *model_->program().segments()) {
-    segments_.emplace_back(*model_, *segment, first_step);
+    segments_.emplace_back(*model_, *segment, first_step, memories_.budget());
     first_step += items(segment->steps()).size();
   }
+  if (!segments_.empty()) segments_.back().find_point_of_no_return();
 }
 
 void Player::start() {
@@ -131,17 +136,21 @@ void Player::run(InputList inputs, const nnp_run_options& options) {
   const PoolLease lease(pool_.get());
   frame_.pool = lease.pool();
   Contents arena = Contents::Discard;
-  for (uint32_t next = 0; next < segments_.size(); arena = Contents::Keep) {
-    Segment& segment = enter(next, arena);
+  uint64_t trips = 0;
+  for (uint32_t index = 0; index < segments_.size(); arena = Contents::Keep) {
+    Segment& segment = enter(index, arena);
     try {
       segment.run(frame_, monitor);
     } catch (...) {
       if (&segment == &segments_.back()) states_.lose_those_written_by(segment);
       throw;
     }
-    next = segment.leave(registers_);
+    const uint32_t next = segment.leave(registers_);
+    if (next <= index) kTripLimit.check(++trips, options.max_loop_trips);
+    index = next;
   }
   states_.leave(registers_, memories_);
+  memories_.budget().settle();
 
   outputs_.publish(registers_, memories_, /*with_data=*/true);
   if (!buffers.empty()) outputs_.copy_to(buffers);
@@ -163,6 +172,7 @@ void Player::prepare(InputList inputs) {
     if (guesses_left < kMaxGuesses) rehearse_again();
   }
   memories_.touch_pages();
+  memories_.budget().settle();
 
   if (ends) {
     outputs_.publish(registers_, memories_, /*with_data=*/false);
@@ -183,7 +193,7 @@ uint32_t Player::rehearse(uint32_t next) {
 void Player::rehearse_branches(uint32_t stopped, int& guesses_left) {
   const std::optional<uint32_t> flag = flag_of_branch(model_->program(), stopped);
   // Under a limit, a branch that is never taken could use up what the other one needs.
-  if (!flag || memories_.is_limited()) return;
+  if (!flag || memories_.budget().is_tight()) return;
   const std::vector<int64_t> before = registers_;
   for (int64_t guess = 0; guess < 2 && guesses_left > 0; ++guess) {
     --guesses_left;
@@ -221,6 +231,10 @@ void Player::bind(Segment& segment, Contents arena) {
     arena_bytes_ = std::max(arena_bytes_, segment.needs().arena);
     memories_.reserve(Memories::kArena, segment.needs().arena, arena);
     reserve_scratch(segment.needs());
+  } catch (const Error& error) {
+    // What was reserved for sizes that cannot be had would only be in the way of smaller ones.
+    error.code == NNP_OUT_OF_MEMORY ? release_memory() : unbind();
+    throw;
   } catch (...) {
     unbind();  // a block that failed to grow may be gone, and other segments relied on it
     throw;
@@ -245,9 +259,15 @@ void Player::unbind() {
   shared_scratch_bytes_ = 0;
 }
 
-void Player::trim() {
+void Player::release_memory() {
   unbind();
+  for (Segment& segment : segments_) segment.trim();
   memories_.trim();
+}
+
+void Player::trim() {
+  release_memory();
+  states_.trim(memories_);
 }
 
 const nnp_step_profile* Player::step_profile(uint32_t index) {

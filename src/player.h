@@ -59,6 +59,8 @@ class Player {
   void bind(Segment& segment, Memories::Contents arena);
   void reserve_scratch(const Needs& needs);
   void unbind();
+  /// All but that of the states.
+  void release_memory();
 
   std::shared_ptr<const Model> model_;
   std::shared_ptr<ThreadPool> pool_;

@@ -32,7 +32,9 @@ class RunMonitor {
       fail(NNP_CANCELLED, "the run was cancelled");
     }
     if (options_.timeout_us > 0 && (now_ns() - start_ns_) / 1000 >= options_.timeout_us) {
-      fail(NNP_DEADLINE_EXCEEDED, "the run was stopped at its timeout of {} us",
+      fail(NNP_DEADLINE_EXCEEDED,
+           "the run was stopped at its timeout of {} us; to allow more, raise timeout_us "
+           "(--max-run-seconds)",
            {options_.timeout_us});
     }
   }

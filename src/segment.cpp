@@ -68,11 +68,12 @@ class StepBinder final : public Binder {
   Needs& needs_;
 };
 
-std::unique_ptr<Step> make_placed_step(const Model& model, const schema::Step& table) {
+std::unique_ptr<Step> make_placed_step(const Model& model, const schema::Step& table,
+                                       Budget& budget) {
   if (table.operation_as_External() != nullptr) return make_external_step(table, model.layers());
   std::unique_ptr<Step> native = find_step_kind(table.operation_type())->make(table.operation());
   if (table.backend() == schema::Backend::Native) return native;
-  return onednn::place(std::move(native), table, model.weights().data());
+  return onednn::place(std::move(native), table, model.weights().data(), budget);
 }
 
 /// Brings in the mapped weights that a step is sure to read.
@@ -87,6 +88,20 @@ void populate_weights(const schema::Step& step, const OperandScope& scope) {
     const std::byte* weights = scope.memories.data(Memories::kWeights);
     if (end - begin > kSmallestRange) populate({weights + begin, weights + end});
   }
+}
+
+bool shrinks_its_input(const schema::Step& step) {
+  return step.operation_as_Reduce() != nullptr || step.operation_as_Pool() != nullptr;
+}
+
+/// A broadcast takes no memory, but one that could never be stored would take hours to go through,
+/// in a single step that nothing can stop. So it is refused as if it had to be.
+void check_broadcast(const Tensor& x, Budget& budget) {
+  // This much takes a fraction of a second.
+  constexpr int64_t kHarmlessBytes = int64_t{1} << 28;
+  const int64_t bytes = x.elements() * size_of(x.type);
+  const auto [begin, end] = reach_of(x);
+  if (bytes > kHarmlessBytes && bytes > end - begin) budget.check(bytes);
 }
 
 /// The symbols, and the size of each input that is read: a file that leaves out a symbol must not
@@ -126,7 +141,8 @@ std::string shapes_text(const Operands& operands, const schema::Program& program
 
 }  // namespace
 
-Segment::Segment(const Model& model, const schema::Segment& table, uint32_t first_step)
+Segment::Segment(const Model& model, const schema::Segment& table, uint32_t first_step,
+                 Budget& budget)
     : model_(model),
       table_(table),
       first_step_(first_step),
@@ -141,7 +157,7 @@ Segment::Segment(const Model& model, const schema::Segment& table, uint32_t firs
   calls_.reserve(times_.size());
   try {
     for (const schema::Step* step : items(table.steps())) {
-      steps_.push_back(make_placed_step(model, *step));
+      steps_.push_back(make_placed_step(model, *step, budget));
       loads_registers_ |= step->operation_type() == schema::Operation::LoadRegisters;
     }
   } catch (const Error& error) {
@@ -162,17 +178,37 @@ void Segment::bind(const Machine& machine, std::span<int64_t> registers, Memorie
                      registers[reservation->size()], Memories::Contents::Keep);
   }
   needs_ = {.arena = registers[table_.arena_size()]};
-  bind_steps(machine, {model_.program(), registers, memories, needs_.arena, dynamic});
+  bind_steps(machine, {model_.program(), registers, memories, needs_.arena, dynamic},
+             memories.budget());
   bound_ = true;
 }
 
-void Segment::bind_steps(const Machine& machine, const OperandScope& scope) {
+void Segment::find_point_of_no_return() {
+  std::vector<bool> overwritten(model_.program().variables());
+  for (const schema::State* state : items(model_.program().states())) {
+    overwritten[state->variable()] = !state->appended();
+  }
+  const auto overwrites = [&](const schema::Operand* write) {
+    return write->memory() == schema::Memory::Variable && overwritten[write->block()];
+  };
+  for (uint32_t index = steps_.size(); index-- > 0;) {
+    const auto& writes = items(table_.steps()->Get(index)->writes());
+    if (std::any_of(writes.begin(), writes.end(), overwrites)) point_of_no_return_ = index;
+  }
+}
+
+void Segment::trim() {
+  for (const std::unique_ptr<Step>& step : steps_) step->trim();
+}
+
+void Segment::bind_steps(const Machine& machine, const OperandScope& scope, Budget& budget) {
   calls_.clear();
   uint32_t index = 0;
   try {
     for (; index < steps_.size(); ++index) {
       const schema::Step& step = *table_.steps()->Get(index);
       StepBinder binder(step, machine, scope, needs_);
+      if (shrinks_its_input(step)) check_broadcast(binder.read(0), budget);
       steps_[index]->bind(binder);
       if (binder.has_effect()) calls_.push_back({steps_[index].get(), index});
       if (model_.mapped() && !weights_populated_) populate_weights(step, scope);
@@ -208,7 +244,7 @@ void Segment::run_monitored(const Frame& frame, const RunMonitor& monitor) {
   begun_ = 0;
   if (calls_.empty()) monitor.stop_if_asked();  // a loop may have no steps
   for (const auto& [step, index] : calls_) {
-    monitor.stop_if_asked();
+    if (index <= point_of_no_return_) monitor.stop_if_asked();
     begun_ = index + 1;
     const uint64_t start = monitor.profiling() ? RunMonitor::now_ns() : 0;
     try {

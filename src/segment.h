@@ -30,7 +30,7 @@ struct Machine {
 class Segment {
  public:
   /// `first_step` is the number of its first step among the model's.
-  Segment(const Model& model, const schema::Segment& table, uint32_t first_step);
+  Segment(const Model& model, const schema::Segment& table, uint32_t first_step, Budget& budget);
 
   /// If it is bound for these symbols, puts back what its code computed from them.
   bool resume(std::span<int64_t> registers) const {
@@ -42,7 +42,13 @@ class Segment {
   /// Grows the variables. The caller must provide `needs()`, or else unbind the segment.
   void bind(const Machine& machine, std::span<int64_t> registers, Memories& memories);
   void unbind() { bound_ = false; }
+  /// Of an unbound segment: frees what its steps have kept.
+  void trim();
   const Needs& needs() const { return needs_; }
+
+  /// For the last segment: once a step has overwritten a state, a run is no longer stopped, since
+  /// that state would be lost.
+  void find_point_of_no_return();
 
   void run(const Frame& frame, const RunMonitor& monitor);
   /// After a run that failed, whether a step that writes to this variable had begun.
@@ -76,7 +82,7 @@ class Segment {
     int64_t value;
   };
 
-  void bind_steps(const Machine& machine, const OperandScope& scope);
+  void bind_steps(const Machine& machine, const OperandScope& scope, Budget& budget);
   void run_monitored(const Frame& frame, const RunMonitor& monitor);
   [[noreturn]] void blame(uint32_t index, const Error& error) const;
 
@@ -87,6 +93,7 @@ class Segment {
   uint32_t next_;
   uint32_t otherwise_;
   bool loads_registers_ = false;
+  uint32_t point_of_no_return_ = UINT32_MAX;
   std::vector<Move> moves_;
   std::vector<std::unique_ptr<Step>> steps_;
   std::vector<StepTimes> times_;

@@ -58,6 +58,12 @@ void States::reset() {
   filled_ = any_lost_ = false;
 }
 
+void States::trim(Memories& memories) {
+  for (const State& state : states_) {
+    memories.shrink(state.block(), state.condition == Condition::Held ? state.bytes() : 0);
+  }
+}
+
 void States::fill(Memories& memories) {
   for (State& state : states_) {
     if (state.condition != Condition::Unfilled) continue;

@@ -37,6 +37,7 @@ class States {
 
   // As in the C API.
   void reset();
+  void trim(Memories& memories);
   const int64_t* shape(uint32_t index) const;
   void read(uint32_t index, void* data, uint64_t byte_size, Memories& memories);
   void restore(uint32_t index, const nnp_tensor* value, Memories& memories);

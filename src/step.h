@@ -122,6 +122,9 @@ class Step {
   /// adds the nodes' names to the message. Not called if every write is empty.
   virtual void run(const Frame& frame) = 0;
 
+  /// Frees what it keeps from one binding to the next. It is bound again before it runs.
+  virtual void trim() {}
+
   /// For profiles, once bound: the algorithm chosen ("3x3 direct"), to which the player adds the
   /// operands' shapes, and the arithmetic of one run.
   virtual std::string describe() const { return {}; }

@@ -5,9 +5,10 @@
 
 #include "nnplay/layer.h"
 #include "schema/element_type.h"
+#include "src/count_limits.h"
 #include "src/fields.h"
 #include "src/message.h"
-#include "src/steps/steps.h"
+#include "src/vocabulary.h"
 
 namespace nnplay::player {
 namespace {
@@ -17,10 +18,13 @@ using schema::Memory;
 class IndexChecker {
  public:
   IndexChecker(const schema::Program& program, size_t bytes)
-      : program_(program), items_left_(static_cast<int64_t>(bytes)) {}
+      : program_(program),
+        vocabulary_(text(program.producer())),
+        items_left_(static_cast<int64_t>(bytes)) {}
 
   void check_program() {
     spend(program_.variables());
+    aligned(program_.registers());
     for (const schema::Axis* axis : list(program_.axes())) {
       check_registers({axis->extent(), axis->stride()});
     }
@@ -45,6 +49,15 @@ class IndexChecker {
     return items(vector);
   }
 
+  /// FlatBuffers' verifier checks only that a list's length is aligned.
+  template <class T>
+  static const flatbuffers::Vector<T>& aligned(const flatbuffers::Vector<T>* vector) {
+    const auto& values = items(vector);
+    require(values.size() == 0 || reinterpret_cast<uintptr_t>(values.Data()) % sizeof(T) == 0,
+            "a list must be aligned for its items");
+    return values;
+  }
+
   void check_registers(std::initializer_list<uint32_t> indices) const {
     for (const uint32_t index : indices) {
       require(index < program_.registers()->size(), "a register must exist");
@@ -61,8 +74,7 @@ class IndexChecker {
 
   void check_operand(const schema::Operand& operand) const {
     if (operand.memory() == Memory::None) return;
-    require(operand.memory() <= Memory::MAX, "an operand's memory must be known");
-    require(size_of(operand.type()) > 0, "an operand's type must be known");
+    vocabulary_.check(operand);
     require(operand.rank() <= kMaxRank, "an operand has at most 12 axes");
     require(uint64_t{operand.first_axis()} + operand.rank() <= program_.axes()->size(),
             "an operand's axes must exist");
@@ -81,10 +93,8 @@ class IndexChecker {
   }
 
   void check_port(const schema::Port& port) {
-    require(size_of(port.type()) > 0, "a port's type must be known");
+    vocabulary_.check(port);
     require(port.shape()->size() <= kMaxRank, "a port has at most 12 axes");
-    require(port.pixels() <= schema::Pixels::MAX, "a port's pixels must be known");
-    require(port.fit() <= schema::Fit::MAX, "a port's fit must be known");
     for (const schema::Dimension* axis : list(port.shape())) {
       require(0 <= axis->min() && axis->min() <= axis->max(), "an axis needs 0 <= min <= max");
     }
@@ -122,25 +132,9 @@ class IndexChecker {
     }
   }
 
-  [[noreturn]] void refuse_unknown(const char* what, int number) const {
-    fail(NNP_UNSUPPORTED,
-         "the model uses {} {}, which nnplay {} does not have; use the nnplay that wrote it ({}) "
-         "or a newer one",
-         {what, number, nnp_version(), text(program_.producer())});
-  }
-
-  /// For a list that a layer reads in place. The FlatBuffers verifier does not see to this.
-  template <class T>
-  static const flatbuffers::Vector<T>& aligned(const flatbuffers::Vector<T>* vector) {
-    const auto& values = items(vector);
-    require(values.size() == 0 || reinterpret_cast<uintptr_t>(values.Data()) % sizeof(T) == 0,
-            "an attribute must be aligned for its type");
-    return values;
-  }
-
-  static void check_attribute_tensor(const schema::LayerTensor& tensor) {
+  void check_attribute_tensor(const schema::LayerTensor& tensor) const {
+    vocabulary_.check(tensor.type());
     int64_t bytes = size_of(tensor.type());
-    require(bytes > 0, "an attribute's type must be known");
     require(aligned(tensor.shape()).size() <= kMaxRank, "an attribute has at most 12 axes");
     for (const int64_t extent : items(tensor.shape())) {
       require(extent >= 0, "an attribute's extent cannot be negative");
@@ -163,12 +157,7 @@ class IndexChecker {
   void check_step(const schema::Step& step, bool last) {
     require(step.operation() != nullptr && step.operation_type() != schema::Operation::NONE,
             "a step must have an operation");
-    if (find_step_kind(step.operation_type()) == nullptr) {
-      refuse_unknown("step kind", static_cast<int>(step.operation_type()));
-    }
-    if (step.backend() > schema::Backend::MAX) {
-      refuse_unknown("back end", static_cast<int>(step.backend()));
-    }
+    vocabulary_.check(step);
     for (const schema::Operand* read : list(step.reads())) check_operand(*read);
     for (const schema::Operand* write : list(step.writes())) {
       check_operand(*write);
@@ -191,7 +180,7 @@ class IndexChecker {
     check_registers({segment.arena_size(), segment.condition()});
     check_register_list(segment.symbols());
     for (const schema::RegisterInstruction* instruction : list(segment.code())) {
-      require(instruction->op() <= schema::RegisterOp::MAX, "a register operation must be known");
+      vocabulary_.check(*instruction);
       check_registers({instruction->result(), instruction->x(), instruction->y()});
     }
     for (const schema::Check* check : list(segment.checks())) {
@@ -210,13 +199,28 @@ class IndexChecker {
   }
 
   const schema::Program& program_;
+  Vocabulary vocabulary_;
   int64_t items_left_;
   std::vector<bool> holds_state_;
 };
 
+/// A player spends hundreds of bytes on a step, a segment or a port, which can cost the file four.
+void check_counts(const schema::Program& program, const nnp_load_options& options) {
+  uint64_t steps = 0;
+  for (const schema::Segment* segment : *program.segments()) {
+    steps += std::max(items(segment->steps()).size(), 1U);
+  }
+  const uint64_t ports = uint64_t{program.inputs()->size()} + program.outputs()->size() +
+                         items(program.states()).size();
+  kStepLimit.check(steps, options.max_steps);
+  kPortLimit.check(ports, options.max_steps);
+  kRegisterLimit.check(program.registers()->size(), options.max_registers);
+}
+
 }  // namespace
 
-const schema::Program& verify_program(std::span<const std::byte> bytes) {
+const schema::Program& verify_program(std::span<const std::byte> bytes,
+                                      const nnp_load_options& options) {
   require(bytes.size() < FLATBUFFERS_MAX_BUFFER_SIZE, "a program must be under 2 GiB");
   // The default of a million tables would refuse a large model. Each takes at least four bytes.
   constexpr flatbuffers::uoffset_t kMaxDepth = 64;
@@ -225,6 +229,7 @@ const schema::Program& verify_program(std::span<const std::byte> bytes) {
   require(schema::VerifyProgramBuffer(verifier), "it must be a well-formed FlatBuffer");
 
   const schema::Program& program = *schema::GetProgram(bytes.data());
+  check_counts(program, options);
   IndexChecker(program, bytes.size()).check_program();
   return program;
 }

@@ -102,6 +102,9 @@ constexpr nnp_onednn kTable = {
     .scratch_bytes = [](const nnp_onednn_primitive* primitive) -> int64_t {
       return primitive->scratch.get_size();
     },
+    .weights_bytes = [](const nnp_onednn_primitive* primitive) -> int64_t {
+      return primitive->weights.get_size();
+    },
     .reorder = reorder,
     .free_weights = [](nnp_onednn_weights* weights) { delete weights; },
     .suits = suits,

@@ -80,6 +80,8 @@ typedef struct nnp_onednn {
   /* oneDNN's name for the code that it chose. */
   const char* (*name)(const nnp_onednn_primitive* primitive);
   int64_t (*scratch_bytes)(const nnp_onednn_primitive* primitive);
+  /* The size of what `reorder` makes. */
+  int64_t (*weights_bytes)(const nnp_onednn_primitive* primitive);
 
   /* A plain matrix in the layout that the primitive reads, or null on failure. It outlives the
    * primitive, and serves any other that it `suits`. */

@@ -17,6 +17,11 @@ using Primitive = std::unique_ptr<nnp_onednn_primitive, void (*)(nnp_onednn_prim
 using Weights = std::unique_ptr<nnp_onednn_weights, void (*)(nnp_onednn_weights*)>;
 using Offsets = Loops<Layer::kOperands>::Offsets;
 
+struct ChargedWeights {
+  Charge charge;
+  Weights weights;
+};
+
 /// A piece, with what computes it.
 struct Call : Piece {
   const nnp_onednn_primitive* primitive = nullptr;
@@ -32,8 +37,12 @@ struct Call : Piece {
 class PlacedStep final : public Step {
  public:
   PlacedStep(std::unique_ptr<Step> native, const schema::Step& table, const std::byte* weights,
-             const nnp_onednn& plugin)
-      : native_(std::move(native)), table_(table), file_weights_(weights), plugin_(plugin) {}
+             const nnp_onednn& plugin, Budget& budget)
+      : native_(std::move(native)),
+        table_(table),
+        file_weights_(weights),
+        plugin_(plugin),
+        budget_(budget) {}
 
   void bind(Binder& binder) override {
     calls_.clear();
@@ -57,6 +66,12 @@ class PlacedStep final : public Step {
       });
     });
     if (failed) throw Error(NNP_OUT_OF_MEMORY, "oneDNN failed, most likely for lack of memory");
+  }
+
+  void trim() override {
+    calls_ = {};
+    primitives_.clear();
+    reordered_.clear();
   }
 
   schema::Backend backend() const override {
@@ -109,15 +124,20 @@ class PlacedStep final : public Step {
   }
 
   const nnp_onednn_weights* weights_for(const nnp_kernels& kernels, const Call& call) {
-    std::vector<Weights>& layouts = reordered_[call.y.first[kChannels]];
-    for (const Weights& weights : layouts) {
+    std::vector<ChargedWeights>& layouts = reordered_[call.y.first[kChannels]];
+    for (const auto& [charge, weights] : layouts) {
       if (plugin_.suits(weights.get(), call.primitive)) return weights.get();
     }
-    std::vector<float> plain(layer_.depth() * call.problem.y_channels);
+    const int64_t floats = layer_.depth() * call.problem.y_channels;
+    const Charge for_plain(budget_, floats * sizeof(float));
+    Charge charge(budget_, plugin_.weights_bytes(call.primitive));
+    std::vector<float> plain(floats);
     const auto* packed = reinterpret_cast<const float*>(file_weights_ + layer_.weights.offset);
     unpack(kernels, layer_, call.y, layer_.depth(), packed, plain.data());
     Weights weights(plugin_.reorder(call.primitive, plain.data()), plugin_.free_weights);
-    return weights ? layouts.emplace_back(std::move(weights)).get() : nullptr;
+    if (!weights) return nullptr;
+    layouts.push_back({std::move(charge), std::move(weights)});
+    return layouts.back().weights.get();
   }
 
   /// Returns its size in bytes.
@@ -182,6 +202,7 @@ class PlacedStep final : public Step {
   const schema::Step& table_;
   const std::byte* file_weights_;
   const nnp_onednn& plugin_;
+  Budget& budget_;
 
   Layer layer_;
   /// Whether the player's kernel applies the activation, to each piece while it is in the cache.
@@ -190,7 +211,7 @@ class PlacedStep final : public Step {
   std::vector<Call> calls_;
   std::map<std::vector<int64_t>, Primitive> primitives_;
   /// By a slab's first column, its weights in each layout that a binding has asked for.
-  std::map<int64_t, std::vector<Weights>> reordered_;
+  std::map<int64_t, std::vector<ChargedWeights>> reordered_;
   /// The offset, rows and columns of the matrix that those were made from.
   std::array<int64_t, 3> reordered_matrix_{};
 };
@@ -198,12 +219,12 @@ class PlacedStep final : public Step {
 }  // namespace
 
 std::unique_ptr<Step> place(std::unique_ptr<Step> native, const schema::Step& table,
-                            const std::byte* weights) {
+                            const std::byte* weights, Budget& budget) {
   const bool covered =
       table.operation_as_Conv() || table.operation_as_MatMul() || table.operation_as_Pool();
   const nnp_onednn* plugin = covered ? find_plugin() : nullptr;
   if (plugin == nullptr) return native;
-  return std::make_unique<PlacedStep>(std::move(native), table, weights, *plugin);
+  return std::make_unique<PlacedStep>(std::move(native), table, weights, *plugin, budget);
 }
 
 }  // namespace nnplay::player::onednn

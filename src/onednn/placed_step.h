@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <memory>
 
+#include "src/budget.h"
 #include "src/step.h"
 
 namespace nnplay::player::onednn {
@@ -11,6 +12,6 @@ namespace nnplay::player::onednn {
 /// Wraps the `native` step made from `table`, which still checks the operands, and runs whenever
 /// oneDNN declines them. Returns it as it is if there is no plug-in. `weights` are the file's.
 std::unique_ptr<Step> place(std::unique_ptr<Step> native, const schema::Step& table,
-                            const std::byte* weights);
+                            const std::byte* weights, Budget& budget);
 
 }  // namespace nnplay::player::onednn

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <array>
@@ -9,7 +10,9 @@
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
+#include <limits>
 #include <new>
+#include <optional>
 #include <string_view>
 #include <thread>
 
@@ -48,12 +51,77 @@ std::string_view take_until(std::string_view& text, char separator) {
   return head;
 }
 
-bool lists_cpu(std::string_view controllers) {
+bool lists(std::string_view controllers, std::string_view controller) {
   while (!controllers.empty()) {
-    if (take_until(controllers, ',') == "cpu") return true;
+    if (take_until(controllers, ',') == controller) return true;
   }
   return false;
 }
+
+/// The least of `limit_in(folder, unified)` over the process's groups under one controller.
+template <class Number>
+Number tightest(const std::string& membership_file, const std::string& root, const char* controller,
+                Number (*limit_in)(const std::string&, bool)) {
+  Number least = std::numeric_limits<Number>::max();
+  const std::string membership = read_text(membership_file);
+  for (std::string_view lines = membership; !lines.empty();) {
+    // A line is "<number>:<controllers>:<group>". Version 2 of control groups lists no controllers.
+    std::string_view group = take_until(lines, '\n');
+    take_until(group, ':');
+    const std::string_view controllers = take_until(group, ':');
+    const bool unified = controllers.empty();
+    if (!unified && !lists(controllers, controller)) continue;
+
+    // Going up also finds a container's own group, which is mounted as the root.
+    const std::string mount = unified ? root : root + "/" + controller;
+    for (;; group = group.substr(0, group.rfind('/'))) {
+      least = std::min(least, limit_in(mount + std::string(group), unified));
+      if (!group.starts_with('/')) break;
+    }
+  }
+  return least;
+}
+
+/// The number on the first line that begins with `key`.
+std::optional<uint64_t> number_after(const std::string& text, std::string_view key = "") {
+  for (std::string_view lines = text; !lines.empty();) {
+    const std::string_view line = take_until(lines, '\n');
+    if (!line.starts_with(key)) continue;
+    char* end = nullptr;
+    const uint64_t number = std::strtoull(line.data() + key.size(), &end, 10);
+    return end > line.data() + key.size() ? std::optional(number) : std::nullopt;
+  }
+  return std::nullopt;
+}
+
+uint64_t memory_left_in(const std::string& folder, bool unified) {
+  const auto number_in = [&](const char* file) { return number_after(read_text(folder + file)); };
+  const auto limit = number_in(unified ? "/memory.max" : "/memory.limit_in_bytes");
+  if (!limit) return UINT64_MAX;
+  uint64_t used = number_in(unified ? "/memory.current" : "/memory.usage_in_bytes").value_or(0);
+  const std::string details = read_text(folder + "/memory.stat");
+  const std::string prefix = unified ? "" : "total_";
+  for (const char* cache : {"active_file ", "inactive_file "}) {
+    used -= std::min(used, number_after(details, prefix + cache).value_or(0));
+  }
+  return *limit - std::min(*limit, used);
+}
+
+uint64_t memory_left_in_machine() {
+  const std::string sizes = read_text("/proc/meminfo");
+  const std::optional<uint64_t> kibibytes = number_after(sizes, "MemAvailable:");
+  if (!kibibytes) return UINT64_MAX;
+  return (*kibibytes + number_after(sizes, "SwapFree:").value_or(0)) * 1024;
+}
+
+uint64_t address_space() {
+  rlimit limit = {};
+  const bool limited = getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+  return limited ? limit.rlim_cur : UINT64_MAX;
+}
+
+constexpr const char* kMembershipFile = "/proc/self/cgroup";
+constexpr const char* kGroupsRoot = "/sys/fs/cgroup";
 
 int affinity_cpus() {
 #ifdef __linux__
@@ -66,28 +134,20 @@ int affinity_cpus() {
 }  // namespace
 
 int cpu_quota(const std::string& membership_file, const std::string& root) {
-  int cpus = INT_MAX;
-  const std::string membership = read_text(membership_file);
-  for (std::string_view lines = membership; !lines.empty();) {
-    // A line is "<number>:<controllers>:<group>". Version 2 of control groups lists no controllers.
-    std::string_view group = take_until(lines, '\n');
-    take_until(group, ':');
-    const std::string_view controllers = take_until(group, ':');
-    const bool unified = controllers.empty();
-    if (!unified && !lists_cpu(controllers)) continue;
-
-    // Going up also finds a container's own group, which is mounted as the root.
-    const std::string mount = unified ? root : root + "/cpu";
-    for (;; group = group.substr(0, group.rfind('/'))) {
-      cpus = std::min(cpus, quota_in(mount + std::string(group), unified));
-      if (!group.starts_with('/')) break;
-    }
-  }
-  return cpus;
+  return tightest(membership_file, root, "cpu", quota_in);
 }
 
 int available_cpus() {
-  return std::max(1, std::min(affinity_cpus(), cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup")));
+  return std::max(1, std::min(affinity_cpus(), cpu_quota(kMembershipFile, kGroupsRoot)));
+}
+
+uint64_t memory_quota(const std::string& membership_file, const std::string& root) {
+  return tightest(membership_file, root, "memory", memory_left_in);
+}
+
+uint64_t available_memory() {
+  return std::min(
+      {memory_left_in_machine(), memory_quota(kMembershipFile, kGroupsRoot), address_space()});
 }
 
 uint32_t fork_generation() {

@@ -13,6 +13,13 @@ int available_cpus();
 /// their ancestors under the folder `root`. INT_MAX if there is none.
 int cpu_quota(const std::string& membership_file, const std::string& root);
 
+/// The bytes that this process could still fill without being killed or refused: the least that the
+/// machine, the container and `ulimit -v` leave. UINT64_MAX if that is not known.
+uint64_t available_memory();
+
+/// What the memory limits of those control groups leave. Cached files count as free.
+uint64_t memory_quota(const std::string& membership_file, const std::string& root);
+
 /// A number that is different in the child of any later fork. It makes no system call.
 uint32_t fork_generation();
 

@@ -1,4 +1,6 @@
 // Loading: files and memory, what a model tells of itself, and files that must be refused.
+#include <sys/stat.h>
+
 #include <filesystem>
 #include <fstream>
 #include <random>
@@ -80,6 +82,9 @@ TEST(Load, TheHeaderAndTheLibraryAreOfOneRelease) {
 TEST_F(LoadFile, SaysWhyItCannot) {
   EXPECT_TRUE(fails(NNP_IO_ERROR, path + "\": No such file", [&] { const Model model(path); }));
   EXPECT_TRUE(fails(NNP_IO_ERROR, "folder", [] { const Model model(testing::TempDir()); }));
+  ASSERT_EQ(mkfifo(path.c_str(), 0600), 0);
+  EXPECT_TRUE(fails(NNP_IO_ERROR, "not a regular file", [&] { const Model model(path); }));
+  std::filesystem::remove(path);
   write({});
   EXPECT_TRUE(fails(NNP_INVALID_MODEL, path + "\" is empty", [&] { const Model model(path); }));
 }
@@ -181,6 +186,64 @@ TEST(Load, AsksForANewerNnplay) {
   }
 }
 
+template <class Operation>
+std::function<void(TestProgram&)> with_step(const std::function<void(Operation&)>& change) {
+  return [=](TestProgram& p) {
+    Operation operation;
+    change(operation);
+    p.add_step(std::move(operation), {}, {});
+  };
+}
+
+TEST(Load, NamesTheWriterOfAnyValueThatItDoesNotKnow) {
+  using namespace schema;
+  using P = TestProgram&;
+  const auto activation = [] { return std::make_unique<Activation>(MapOp{60}, 0, 0); };
+  const auto reading = [](Memory memory, ElementType type) {
+    return [=](P p) { p.segment().steps[0]->reads[0] = {memory, type, 0, 0, 0, 0}; };
+  };
+  const std::vector<std::pair<const char*, std::function<void(P)>>> cases = {
+      {"register operation 99", [](P p) { p.compute(RegisterOp{99}, 0, 0); }},
+      {"element type 8", reading(Memory::Arena, ElementType{8})},
+      {"memory 9", reading(Memory{9}, ElementType::F32)},
+      {"element type 17", [](P p) { p.program.inputs[0]->type = ElementType{17}; }},
+      {"pixel format 9", [](P p) { p.program.inputs[0]->pixels = Pixels{9}; }},
+      {"fit 9", [](P p) { p.program.inputs[0]->fit = Fit{9}; }},
+      {"back end 9", [](P p) { p.segment().steps[0]->backend = Backend{9}; }},
+      {"function 5", [](P p) { p = mapping(MapOp{5}); }},
+      {"function 60", with_step<MatMulT>([&](auto& op) { op.activation = activation(); })},
+      {"function 60", with_step<ConvT>([&](auto& op) { op.activation = activation(); })},
+      {"weight layout 9", with_step<MatMulT>([](auto& op) { op.layout = WeightLayout{9}; })},
+      {"weight layout 9", with_step<ConvT>([](auto& op) { op.layout = WeightLayout{9}; })},
+      {"weight layout 9", with_step<PackMatrixT>([](auto& op) { op.layout = WeightLayout{9}; })},
+      {"algorithm 9", with_step<ConvT>([](auto& op) { op.algorithm = ConvAlgorithm{9}; })},
+      {"reduction 99", with_step<ReduceT>([](auto& op) { op.op = ReduceOp{99}; })},
+      {"reduction 99", with_step<PrefixT>([](auto& op) { op.op = ReduceOp{99}; })},
+      {"scatter 9", with_step<ScatterT>([](auto& op) { op.op = ScatterOp{9}; })},
+      {"pooling 9", with_step<PoolT>([](auto& op) { op.op = PoolOp{9}; })},
+      {"cell 9", with_step<RecurrentT>([](auto& op) { op.cell = Cell{9}; })},
+      {"gate function 99", with_step<RecurrentT>([](auto& op) {
+         op.directions = {{false, {}, {}, {GateOp{99}, 0, 0}}};
+       })},
+      {"row guard 9", with_step<AttentionT>([](auto& op) { op.guard = RowGuard{9}; })},
+      {"headroom 9", with_step<IntegerLayerT>([](auto& op) {
+         op.conv = std::make_unique<ConvT>();
+         op.headroom = Headroom{9};
+       })},
+      {"weight layout 9", with_step<ConvBlockT>([](auto& op) {
+         op.depthwise = std::make_unique<ConvT>();
+         op.depthwise->layout = WeightLayout{9};
+       })},
+  };
+  for (const auto& [text, change] : cases) {
+    TestProgram p = reversal();
+    change(p);
+    p.program.producer = "nnplay 9.0";
+    EXPECT_TRUE(fails(NNP_UNSUPPORTED, text, [&] { p.load(); }));
+    EXPECT_TRUE(fails(NNP_UNSUPPORTED, "(nnplay 9.0)", [&] { p.load(); }));
+  }
+}
+
 TEST(Load, RefusesAnIndexOutOfRange) {
   using enum ElementType;
   using schema::Operand;
@@ -211,15 +274,12 @@ TEST(Load, RefusesAnIndexOutOfRange) {
       {"a register must exist", [](P p) { p.segment().steps[0]->arguments = {kBad}; }},
       {"a register must exist", [&](P p) { p.add_step(load, {}, {}); }},
       {"a register must exist", reading({Memory::Arena, F32, 0, 0, kBad, 0})},
-      {"operation must be known", [](P p) { p.compute(RegisterOp{99}, 0, 0); }},
       {"a variable must exist", [](P p) { p.segment().reservations = {{0, 0}}; }},
       {"a variable must exist", reading({Memory::Variable, F32, 0, 0, 0, 0})},
       {"an input must exist", reading({Memory::Input, F32, 0, 1, 0, 0})},
       {"wider type", reading({Memory::Input, F64, 0, 0, 0, 0})},
       {"axes must exist", reading({Memory::Arena, F32, 2, 0, 0, UINT32_MAX})},
       {"at most 12 axes", reading({Memory::Arena, F32, 13, 0, 0, 0})},
-      {"type must be known", reading({Memory::Arena, ElementType{8}, 0, 0, 0, 0})},
-      {"memory must be known", reading({Memory{9}, F32, 0, 0, 0, 0})},
       {"write only to", writing({Memory::Input, F32, 0, 0, 0, 0})},
       {"write only to", writing({Memory::Weights, F32, 0, 0, 0, 0})},
       {"name must exist", [](P p) { p.segment().steps[0]->nodes = {1}; }},

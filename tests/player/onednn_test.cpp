@@ -230,7 +230,7 @@ TEST_F(OneDnn, ADamagedStepIsRefusedBeforeItGetsThere) {
   EXPECT_TRUE(fails(NNP_INVALID_MODEL, "packed operand", [&] { layer.play(player); }));
 }
 
-TEST_F(OneDnn, NothingIsMadeInARunAndWeightsOutliveABinding) {
+TEST_F(OneDnn, NothingIsMadeInARunAndTrimmingFreesTheWeights) {
   static const nnp_onednn* real = plugin_;
   static int created, reordered;
   nnp_onednn counting = *real;
@@ -251,8 +251,26 @@ TEST_F(OneDnn, NothingIsMadeInARunAndWeightsOutliveABinding) {
   const std::vector<float> first = layer.play(player);
   EXPECT_EQ(created, 0);
   player.trim();
+  EXPECT_EQ(player.memory_bytes(), 0);
   EXPECT_TRUE(layer.play(player) == first);
-  EXPECT_EQ(reordered, 0);
+  EXPECT_GT(reordered, 0);
+}
+
+TEST_F(OneDnn, ItsCopyOfTheWeightsCountsAgainstTheMemoryLimit) {
+  PlacedLayer layer;
+  const auto a = layer.array(Memory::Arena, {4, 512});
+  const auto b = layer.array(Memory::Weights, {512 * 512});
+  layer.set_step(schema::MatMulT(), {a, b}, layer.array(Memory::Arena, {4, 512}));
+  const uint64_t weight_bytes = layer.weights.size() * sizeof(float);
+  Player unlimited(layer.load());
+  layer.play(unlimited);
+  ASSERT_EQ(layer.runs_on(unlimited), "onednn");
+  EXPECT_GT(unlimited.memory_bytes(), weight_bytes);
+
+  Player limited(layer.load(), {.memory_limit = weight_bytes});
+  EXPECT_TRUE(fails(NNP_OUT_OF_MEMORY, "memory_limit", [&] { layer.play(limited); }));
+  Player native(layer.load(schema::Backend::Native), {.memory_limit = weight_bytes});
+  EXPECT_NO_THROW(layer.play(native));
 }
 
 TEST_F(OneDnn, StartsNoThreadAndLeavesTheCallersOpenMpCount) {

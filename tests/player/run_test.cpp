@@ -293,7 +293,9 @@ TEST(Run, StopsOnATimeoutOrWhenCancelledAndCanRunAgain) {
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
     std::atomic_ref<int32_t>{cancel}.store(1);
   });
-  EXPECT_TRUE(fails(NNP_CANCELLED, "cancel", [&] { run_with(player, {1}, {.cancel = &cancel}); }));
+  EXPECT_TRUE(fails(NNP_CANCELLED, "cancel", [&] {
+    run_with(player, {1}, {.cancel = &cancel, .max_loop_trips = UINT64_MAX});
+  }));
   run_with(player, {0}, {.timeout_us = UINT64_MAX});
   EXPECT_THAT(output_of<int64_t>(player), ElementsAre(7));
 }
@@ -365,6 +367,22 @@ TEST(Options, MayComeFromAnOlderOrNewerHeader) {
   EXPECT_THAT(create(sizeof options), testing::Pair(NNP_OK, 2));
   options.added = 1;
   EXPECT_THAT(create(sizeof options), testing::Pair(NNP_UNSUPPORTED, 0));
+}
+
+TEST(Inputs, FromANewerHeaderMayAskNothingNew) {
+  const Player player(reversal().load());
+  const std::vector<float> x = ramp(3);
+  const TensorView view(x, {1, 3});
+  struct {
+    nnp_tensor known;
+    uint64_t added;
+  } tensor = {view.c_tensor(), 0};
+  tensor.known.struct_size = sizeof tensor;
+  const nnp_tensor* input = &tensor.known;
+  const auto run = [&] { api_detail::check(nnp_player_run(player.get(), &input, 1, nullptr)); };
+  EXPECT_NO_THROW(run());
+  tensor.added = 1;
+  EXPECT_TRUE(fails(NNP_UNSUPPORTED, "a field is set in a tensor", run));
 }
 
 TEST(CApi, RefusesNullPointers) {

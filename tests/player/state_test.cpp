@@ -83,6 +83,57 @@ TEST(State, IsUntouchedByARunThatIsCancelledBeforeItsFirstStep) {
   EXPECT_EQ(state_of(player), x);
 }
 
+TEST(State, IsOldOrNewButNeverLostWhereverARunIsStopped) {
+  TestProgram p = appending();
+  p.program.states[0]->appended = false;
+  auto& steps = p.segment().steps;
+  steps.insert(steps.begin(), std::make_unique<schema::StepT>(*steps.back()));
+  const Model model = p.load();
+  const std::vector<float> x = {3, 4};
+  for (int steps_allowed = 0; steps_allowed <= 3; ++steps_allowed) {
+    Player player(model);
+    int left = steps_allowed;
+    const auto run = [&] {
+      player.run({TensorView(x, {2, 1})}, {.should_stop = [](void* left) -> int32_t {
+                                             return (*static_cast<int*>(left))-- <= 0;
+                                           },
+                                           .stop_context = &left});
+    };
+    if (steps_allowed <= 1) {
+      EXPECT_TRUE(fails(NNP_CANCELLED, "cancel", run));
+      EXPECT_THAT(state_of(player), ElementsAre());
+      player.run({TensorView(x, {2, 1})});
+    } else {
+      run();
+    }
+    EXPECT_EQ(state_of(player), x);
+  }
+}
+
+TEST(State, OutlivesRunningOutOfMemory) {
+  Player player(appending().load(), {.memory_limit = 500});
+  const std::vector<float> x = ramp(200);
+  player.run({TensorView(x, {2, 1})});
+  EXPECT_TRUE(fails(NNP_OUT_OF_MEMORY, "memory_limit", [&] { player.run({{x, {2, 40}}}); }));
+  player.run({TensorView(x, {2, 2})});
+  EXPECT_THAT(state_of(player), ElementsAre(0, 0, 1, 1, 2, 3));
+}
+
+TEST(State, GivesBackTheRoomThatItDoesNotFill) {
+  Player player(appending().load());
+  const std::vector<float> x = ramp(200);
+  player.run({TensorView(x, {2, 100})});
+  player.reset_states();
+  player.run({TensorView(x, {2, 1})});
+  player.trim();
+  EXPECT_EQ(player.memory_bytes(), 8);
+  player.run({TensorView(x, {2, 2})});
+  EXPECT_THAT(state_of(player), ElementsAre(0, 0, 1, 1, 2, 3));
+  player.reset_states();
+  player.trim();
+  EXPECT_EQ(player.memory_bytes(), 0);
+}
+
 TEST(State, CannotClaimMoreThanItsMemoryOrTheWeights) {
   const std::vector<float> x = ramp(2);
   const auto run = [&](const TestProgram& p) { Player(p.load()).run({TensorView(x, {2, 1})}); };

@@ -87,7 +87,10 @@ schema::StepT& TestProgram::add_empty_step() {
 Bytes TestProgram::file() const {
   flatbuffers::FlatBufferBuilder builder;
   builder.Finish(schema::CreateProgram(builder, &program));
+  return file_of(builder, weights);
+}
 
+Bytes file_of(const flatbuffers::FlatBufferBuilder& builder, const Bytes& weights) {
   Bytes file(sizeof(FileHeader));
   const auto append = [&](const void* data, size_t size) {
     const size_t offset = file.size();

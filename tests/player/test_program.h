@@ -77,6 +77,9 @@ TestProgram counting();
 /// 0, 1, 2 ...
 std::vector<float> ramp(size_t count);
 
+/// The file around a finished program.
+Bytes file_of(const flatbuffers::FlatBufferBuilder& builder, const Bytes& weights);
+
 /// Makes a changed file's checksums right again.
 void reseal(Bytes& file);
 

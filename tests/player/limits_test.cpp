@@ -1,0 +1,127 @@
+// Small files that ask for too much: steps, registers, loop trips and memory.
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "src/platform/process.h"
+#include "tests/player/test_program.h"
+
+namespace nnplay::test {
+namespace {
+
+/// Reserves `bytes` in each of some variables, and touches none.
+TestProgram reserving(int64_t bytes, uint32_t variables) {
+  TestProgram p = reversal();
+  p.program.variables = variables;
+  for (uint32_t i = 0; i < variables; ++i)
+    p.segment().reservations.emplace_back(i, p.number(bytes));
+  return p;
+}
+
+/// Sums one number, broadcast to `count`.
+TestProgram summing_a_broadcast(int64_t count) {
+  TestProgram p;
+  const auto one = p.add_input("x", ElementType::F32, {{1, 1}});
+  p.program.axes = {{p.number(count), p.number(0)}};
+  const schema::Operand x(Memory::Input, ElementType::F32, 1, 0, p.number(0), 0);
+  const auto y = p.operand(Memory::Arena, ElementType::F32, one, p.number(0));
+  p.segment().arena_size = p.number(4);
+  schema::ReduceT sum;
+  sum.axes = 1;
+  p.add_step(sum, {x}, {y});
+  p.add_output("y", y, {1});
+  return p;
+}
+
+TEST(Limits, OnStepsAndRegistersNameTheOptionThatRaisesThem) {
+  const TestProgram p = counting();
+  const uint64_t registers = p.program.registers.size();
+  EXPECT_NO_THROW(const Model model(p.file(), {.max_steps = 2, .max_registers = registers}));
+  EXPECT_TRUE(fails(NNP_LIMIT_EXCEEDED, "more than 1 steps; to allow that, raise max_steps",
+                    [&] { const Model model(p.file(), {.max_steps = 1}); }));
+  EXPECT_TRUE(fails(NNP_LIMIT_EXCEEDED, "raise max_registers",
+                    [&] { const Model model(p.file(), {.max_registers = registers - 1}); }));
+}
+
+TEST(Limits, CountOneTableAsOftenAsItIsListed) {
+  flatbuffers::FlatBufferBuilder builder;
+  const std::vector segments(250'001, schema::CreateSegment(builder));
+  const std::vector<flatbuffers::Offset<schema::Port>> ports;
+  const std::vector<int64_t> registers(10);
+  const std::vector<schema::Axis> axes;
+  builder.Finish(schema::CreateProgramDirect(builder, nullptr, &ports, &ports, nullptr, &registers,
+                                             &axes, 0, &segments));
+  const Bytes file = file_of(builder, {});
+  EXPECT_TRUE(fails(NNP_LIMIT_EXCEEDED, "250000 steps", [&] { const Model model(file); }));
+}
+
+TEST(Limits, OnLoopTripsStopOneRunAndNotTheNext) {
+  Player player(counting().load());
+  const auto count_to = [&](int64_t last) {
+    player.run({TensorView(std::array{last}, {1})}, {.max_loop_trips = 10});
+    return output_of<int64_t>(player).size();
+  };
+  EXPECT_TRUE(fails(NNP_LIMIT_EXCEEDED, "10 loop trips; to allow that, raise max_loop_trips",
+                    [&] { count_to(INT64_MAX); }));
+  EXPECT_EQ(count_to(10), 10);
+  EXPECT_EQ(count_to(10), 10);
+}
+
+TEST(Limits, EndAnEndlessLoopByDefault) {
+  TestProgram p;
+  p.segment().next = 0;
+  EXPECT_TRUE(fails(NNP_LIMIT_EXCEEDED, "10000000 loop trips", [&] { Player(p.load()).run({}); }));
+}
+
+TEST(Limits, RefuseMoreMemoryThanIsFreeThoughEachPartWouldBeGranted) {
+  const uint64_t free = player::available_memory();
+  if (free == UINT64_MAX) GTEST_SKIP() << "the system does not say what is free";
+  const std::vector<float> x = ramp(3);
+  for (const int64_t part : {free / 2, free / 1000}) {
+    Player player(reserving(part, 4 * free / part).load());
+    for (int attempt = 0; attempt < 6; ++attempt) {
+      EXPECT_TRUE(fails(NNP_OUT_OF_MEMORY, "are free", [&] { player.run({{x, {1, 3}}}); }));
+      EXPECT_EQ(player.memory_bytes(), 0);
+    }
+  }
+}
+
+TEST(Limits, RefuseToReduceABroadcastThatCouldNotBeStored) {
+  const std::array x = {2.0F};
+  for (const uint64_t limit : {0, 1 << 30}) {
+    Player player(summing_a_broadcast(int64_t{1} << 50).load(), {.memory_limit = limit});
+    EXPECT_TRUE(fails(NNP_OUT_OF_MEMORY, "memory_limit", [&] { player.run({{x, {1}}}); }));
+  }
+  Player player(summing_a_broadcast(100'000).load(), {.memory_limit = 100'000});
+  player.run({{x, {1}}});
+  EXPECT_THAT(output_of<float>(player), testing::ElementsAre(200'000));
+}
+
+TEST(AvailableMemory, FollowsTheTightestContainerAndCountsCachedFilesAsFree) {
+  const std::filesystem::path root = testing::TempDir() + "memory" + std::to_string(getpid());
+  const auto write = [&](const char* name, const char* text) {
+    std::filesystem::create_directories((root / name).parent_path());
+    std::ofstream(root / name) << text;
+  };
+  const auto left = [&](const char* membership) {
+    write("membership", membership);
+    return player::memory_quota(root / "membership", root);
+  };
+  write("pod/box/memory.max", "max\n");
+  EXPECT_EQ(left("0::/pod/box\n"), UINT64_MAX);
+  write("pod/memory.max", "1000\n");
+  write("pod/memory.current", "900\n");
+  write("pod/memory.stat", "anon 600\ninactive_file 200\nactive_file 100\n");
+  EXPECT_EQ(left("0::/pod/box\n"), 400);
+
+  write("memory/memory.limit_in_bytes", "500\n");
+  write("memory/memory.usage_in_bytes", "600\n");
+  EXPECT_EQ(left("4:memory:/\n"), 0);
+  write("memory/memory.stat", "active_file 1\ntotal_active_file 150\n");
+  EXPECT_EQ(left("4:memory:/\n"), 50);
+  std::filesystem::remove_all(root);
+}
+
+}  // namespace
+}  // namespace nnplay::test
