@@ -43,6 +43,8 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   add_executable(test-real-time state/real_time.cpp)
   target_link_libraries(test-real-time PRIVATE nnplay ${CMAKE_DL_LIBS})
   set_target_properties(test-real-time PROPERTIES ENABLE_EXPORTS ON)
+  add_executable(test-starving host/starving.cpp player/allocations.cpp)
+  target_link_libraries(test-starving PRIVATE nnplay_static)
 endif()
 
 add_library(test-layers MODULE layers/trial_layers.c)

@@ -1,46 +1,8 @@
 // Where a player's memory comes from, when it allocates, and what happens when it cannot.
-#include <atomic>
-#include <cstdlib>
 #include <map>
 
+#include "tests/player/allocations.h"
 #include "tests/player/test_program.h"
-
-// The whole program allocates through these, so that they can be counted and made to fail.
-namespace {
-
-std::atomic<int64_t> allocations = 0;
-std::atomic<int64_t> live_allocations = 0;
-std::atomic<int64_t> failing_allocation = -1;
-
-void* try_allocate(size_t size, std::align_val_t alignment = std::align_val_t{16}) noexcept {
-  void* memory = nullptr;
-  if (allocations++ == failing_allocation) return nullptr;
-  if (posix_memalign(&memory, std::max<size_t>(static_cast<size_t>(alignment), 16), size) != 0) {
-    return nullptr;
-  }
-  ++live_allocations;
-  return memory;
-}
-
-void* or_throw(void* memory) { return memory != nullptr ? memory : throw std::bad_alloc(); }
-
-void release(void* memory) noexcept {
-  if (memory != nullptr) --live_allocations;
-  std::free(memory);
-}
-
-}  // namespace
-
-void* operator new(size_t size) { return or_throw(try_allocate(size)); }
-void* operator new(size_t size, std::align_val_t to) { return or_throw(try_allocate(size, to)); }
-void* operator new(size_t size, const std::nothrow_t&) noexcept { return try_allocate(size); }
-void* operator new(size_t size, std::align_val_t to, const std::nothrow_t&) noexcept {
-  return try_allocate(size, to);
-}
-void operator delete(void* memory) noexcept { release(memory); }
-void operator delete(void* memory, size_t) noexcept { release(memory); }
-void operator delete(void* memory, std::align_val_t) noexcept { release(memory); }
-void operator delete(void* memory, size_t, std::align_val_t) noexcept { release(memory); }
 
 namespace nnplay::test {
 namespace {
@@ -49,9 +11,9 @@ using testing::ElementsAre;
 
 template <class Action>
 int64_t allocations_in(const Action& action) {
-  const int64_t before = allocations;
+  const int64_t before = allocation_count();
   action();
-  return allocations - before;
+  return allocation_count() - before;
 }
 
 /// A caller's allocator that keeps accounts.
@@ -65,7 +27,7 @@ struct Ledger {
               auto& ledger = *static_cast<Ledger*>(context);
               ++ledger.calls;
               if (size > ledger.largest) return nullptr;
-              void* memory = try_allocate(size, std::align_val_t{alignment});
+              void* memory = counted_allocate(size, alignment);
               ledger.blocks[memory] = size;
               return memory;
             },
@@ -74,7 +36,7 @@ struct Ledger {
                   auto& ledger = *static_cast<Ledger*>(context);
                   EXPECT_EQ(ledger.blocks[memory], size);
                   ledger.blocks.erase(memory);
-                  release(memory);
+                  counted_free(memory);
                 },
             .allocator_context = this};
   }
@@ -180,14 +142,18 @@ TEST(Memory, EachAllocationMayFailWithAnErrorAndNoLeak) {
   const nnp_player_options options = {.struct_size = sizeof options, .threads = 2};
 
   for (int64_t nth = 0;; ++nth) {
-    const int64_t live_before = live_allocations;
-    failing_allocation = allocations + nth;
+    const int64_t live_before = live_allocations();
     nnp_model* model = nullptr;
     nnp_player* player = nullptr;
-    nnp_error* error = nnp_model_load_memory(file.data(), file.size(), nullptr, &model);
-    if (error == nullptr) error = nnp_player_create(model, &options, &player);
-    if (error == nullptr) error = nnp_player_run(player, &input, 1, nullptr);
-    const bool reached = allocations > failing_allocation.exchange(-1);
+    nnp_error* error = nullptr;
+    bool reached = false;
+    {
+      const Shortage shortage(nth, 1);
+      error = nnp_model_load_memory(file.data(), file.size(), nullptr, &model);
+      if (error == nullptr) error = nnp_player_create(model, &options, &player);
+      if (error == nullptr) error = nnp_player_run(player, &input, 1, nullptr);
+      reached = shortage.was_felt();
+    }
 
     EXPECT_EQ(nnp_error_code(error), reached ? NNP_OUT_OF_MEMORY : NNP_OK) << nth;
     if (player != nullptr) {
@@ -197,7 +163,7 @@ TEST(Memory, EachAllocationMayFailWithAnErrorAndNoLeak) {
     nnp_error_free(error);
     nnp_player_free(player);
     nnp_model_free(model);
-    ASSERT_EQ(live_allocations, live_before) << nth;
+    ASSERT_EQ(live_allocations(), live_before) << nth;
     if (!reached) break;
   }
 }

@@ -1,6 +1,10 @@
 // Pool, Reduce, Softmax and Gather in one program, bound again by the player as its sizes change.
+#include <barrier>
 #include <cmath>
+#include <random>
+#include <thread>
 
+#include "tests/player/allocations.h"
 #include "tests/player/test_program.h"
 
 namespace nnplay::test {
@@ -38,26 +42,65 @@ TestProgram classifier() {
   return p;
 }
 
-TEST(StepChain, FollowsChangingSizesAndRecoversFromABadIndex) {
-  Player player(classifier().load());
-  for (const int64_t width : {5, 100'001, 1, 300}) {
-    std::vector<float> x(width * 3);
+/// An input of the classifier, and its scores by the plain formulas.
+struct Classified {
+  explicit Classified(int64_t width) : x(width * 3) {
     for (size_t i = 0; i < x.size(); ++i) x[i] = static_cast<float>(i % 3 + 1) * std::sin(i);
     double means[3] = {};
     for (size_t i = 0; i < x.size(); ++i) {
       means[i % 3] += std::max<double>(x[i], x[i + 3 < x.size() ? i + 3 : i]) / width;
     }
     const double total = std::exp(means[0]) + std::exp(means[1]) + std::exp(means[2]);
-
-    const auto pick = [&](int64_t index) {
-      player.run({TensorView(x, {width, 3}), TensorView(std::vector{index}, {1})});
-      return output_of<float>(player)[0];
-    };
-    EXPECT_TRUE(fails(NNP_INVALID_INPUT, "index 3 is out of range for an axis of extent 3",
-                      [&] { pick(3); }));
-    EXPECT_NEAR(pick(0), std::exp(means[0]) / total, 1e-6);
-    EXPECT_NEAR(pick(-1), std::exp(means[2]) / total, 1e-6);
+    for (int i = 0; i < 3; ++i) scores[i] = std::exp(means[i]) / total;
   }
+
+  float pick(Player& player, int64_t index) const {
+    player.run({TensorView(x, {std::ssize(x) / 3, 3}), TensorView(std::array{index}, {1})});
+    return player.output(0).values<float>()[0];
+  }
+
+  std::vector<float> x;
+  double scores[3];
+};
+
+TEST(StepChain, FollowsChangingSizesAndRecoversFromABadIndex) {
+  Player player(classifier().load());
+  for (const int64_t width : {5, 100'001, 1, 300}) {
+    const Classified image(width);
+    EXPECT_TRUE(fails(NNP_INVALID_INPUT, "index 3 is out of range for an axis of extent 3",
+                      [&] { image.pick(player, 3); }));
+    EXPECT_NEAR(image.pick(player, 0), image.scores[0], 1e-6);
+    EXPECT_NEAR(image.pick(player, -1), image.scores[2], 1e-6);
+  }
+}
+
+TEST(StepChain, IsRightAndAllocatesNothingOver100000RunsOnEightThreads) {
+  constexpr int kThreads = 8;
+  constexpr int kRuns = 100'000;
+  const Model model = classifier().load();
+  std::vector<Classified> images;
+  for (int64_t width = 1; width < 40; ++width) images.emplace_back(width);
+
+  std::atomic<int> right = 0;
+  std::barrier together(kThreads);
+  const auto play = [&](int seed) {
+    Player player(model);
+    for (const Classified& image : images) image.pick(player, 0);
+    together.arrive_and_wait();
+    const int64_t allocations = allocation_count();
+    const uint64_t held = player.memory_bytes();
+    std::mt19937 random(seed);
+    for (int run = 0; run < kRuns / kThreads; ++run) {
+      const Classified& image = images[random() % images.size()];
+      if (std::abs(image.pick(player, run % 3) - image.scores[run % 3]) < 1e-6) ++right;
+    }
+    EXPECT_EQ(allocation_count(), allocations);
+    EXPECT_EQ(player.memory_bytes(), held);
+  };
+  std::array<std::thread, kThreads> threads;
+  for (int i = 0; i < kThreads; ++i) threads[i] = std::thread(play, i);
+  for (std::thread& thread : threads) thread.join();
+  EXPECT_EQ(right, kRuns);
 }
 
 }  // namespace
