@@ -14,8 +14,10 @@ namespace {
 
 using Contents = Memories::Contents;
 
-/// Preparing follows a loop that does not depend on data for this many segments, and no further.
+/// Preparing has no deadline, so it follows a loop that does not depend on data for this many
+/// segments, or this many steps beyond the model's own, and no further.
 constexpr int kMaxPreparedSegments = 1 << 16;
+constexpr int64_t kMaxPreparedSteps = 1 << 20;
 /// It follows this many ways out of branches that do.
 constexpr int kMaxGuesses = 16;
 
@@ -182,7 +184,10 @@ void Player::prepare(InputList inputs) {
 }
 
 uint32_t Player::rehearse(uint32_t next) {
+  int64_t steps_left = std::ssize(model_->steps()) + kMaxPreparedSteps;
   for (int count = 0; next < segments_.size() && count < kMaxPreparedSegments; ++count) {
+    steps_left -= segments_[next].step_count();
+    if (steps_left < 0) break;
     Segment& segment = enter(next, Contents::Discard);
     if (segment.loads_registers()) break;
     next = segment.leave(registers_);

@@ -44,6 +44,7 @@ class Segment {
   void unbind() { bound_ = false; }
   /// Of an unbound segment: frees what its steps have kept.
   void trim();
+  int64_t step_count() const { return std::ssize(steps_); }
   const Needs& needs() const { return needs_; }
 
   /// For the last segment: once a step has overwritten a state, a run is no longer stopped, since

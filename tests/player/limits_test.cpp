@@ -74,6 +74,28 @@ TEST(Limits, EndAnEndlessLoopByDefault) {
   EXPECT_TRUE(fails(NNP_LIMIT_EXCEEDED, "10000000 loop trips", [&] { Player(p.load()).run({}); }));
 }
 
+TEST(Limits, CutShortThePreparingOfALongLoop) {
+  const auto is_prepared_to_its_end = [](int steps) {
+    TestProgram p;
+    const Register trip = p.number(0);
+    schema::SegmentT& body = p.add_segment();
+    const auto nothing = p.operand(Memory::Arena, ElementType::I64, {p.number(0)}, p.number(0));
+    for (int i = 0; i < steps; ++i) p.add_step(schema::StoreRegistersT(), {}, {nothing});
+    body.next = 2;
+    // The count is kept apart, so that those steps are bound only once.
+    schema::SegmentT& end = p.add_segment({trip});
+    end.moves = {{trip, p.compute(RegisterOp::Add, trip, p.number(1))}};
+    end.condition = p.compute(RegisterOp::Less, trip, p.number(10'000));
+    end.next = 1;
+    p.add_output("y", nothing, {-1});
+    Player player(p.load());
+    player.prepare({});
+    return nnp_player_output(player.get(), 0) != nullptr;
+  };
+  EXPECT_TRUE(is_prepared_to_its_end(10));
+  EXPECT_FALSE(is_prepared_to_its_end(200));
+}
+
 TEST(Limits, RefuseMoreMemoryThanIsFreeThoughEachPartWouldBeGranted) {
   const uint64_t free = player::available_memory();
   if (free == UINT64_MAX) GTEST_SKIP() << "the system does not say what is free";
