@@ -9,6 +9,7 @@ option(NNPLAY_BUILD_TOOLS "Build nnplay, nnplay-bench and the examples" ${NNPLAY
 option(NNPLAY_BUILD_TESTS "Build the tests and kernel benchmarks" ${NNPLAY_BUILD_TOOLS})
 option(NNPLAY_BUILD_PYTHON "Build the Python package, which needs nanobind and NumPy" OFF)
 option(NNPLAY_INSTALL "Add the rules that install and package nnplay" ${PROJECT_IS_TOP_LEVEL})
+option(NNPLAY_VECTOR_KERNELS "Build the kernels for AVX2, AVX-512 or NEON" ON)
 option(NNPLAY_UNITY "Compile a folder at a time: quicker from cold, slower after an edit" ON)
 option(NNPLAY_WERROR "Treat compiler warnings as errors" OFF)
 
@@ -24,6 +25,10 @@ endif()
 
 include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
+include(cmake/Sanitize.cmake)
+if(NOT NNPLAY_VECTOR_KERNELS)
+  add_compile_definitions(NNP_PORTABLE_ONLY)
+endif()
 
 add_subdirectory(schema)
 add_subdirectory(kernels)

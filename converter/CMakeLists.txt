@@ -10,7 +10,7 @@ target_link_libraries(nnplay_converter
                       PRIVATE fmt::fmt $<BUILD_INTERFACE:nnplay_schema>)
 target_compile_features(nnplay_converter PUBLIC cxx_std_20)
 # A file must come out the same on every host.
-target_compile_options(nnplay_converter PRIVATE -ffp-contract=off)
+target_compile_options(nnplay_converter PRIVATE -ffp-contract=off ${NNPLAY_FUZZ_OPTIONS})
 set_target_properties(nnplay_converter PROPERTIES EXPORT_NAME converter)
 add_library(nnplay::converter ALIAS nnplay_converter)
 

@@ -1,9 +1,16 @@
 # One object library per instruction set. simd/ is compiled into each set but the portable one.
 
+# With a sanitizer's checks in every unrolled loop, the kernels would take many minutes to compile.
+if(NNPLAY_SANITIZE)
+  set(optimised -O1)
+else()
+  set(optimised -O3)
+endif()
+
 nnplay_sources(portable_sources portable)
 add_library(nnplay_kernels_portable OBJECT ${portable_sources})
 # Constants are folded on these kernels, and must not depend on the host's FMA.
-target_compile_options(nnplay_kernels_portable PRIVATE -O3 -pedantic -ffp-contract=off)
+target_compile_options(nnplay_kernels_portable PRIVATE ${optimised} -pedantic -ffp-contract=off)
 
 add_library(nnplay_kernels INTERFACE)
 target_sources(nnplay_kernels INTERFACE $<TARGET_OBJECTS:nnplay_kernels_portable>)
@@ -21,9 +28,9 @@ function(nnplay_add_kernel_set name)
   endforeach()
   add_library(${objects} OBJECT ${sources})
   target_include_directories(${objects} SYSTEM PRIVATE ${NNPLAY_XSIMD_INCLUDE})
-  target_compile_options(${objects} PRIVATE -O3 ${set_OPTIONS} -ffp-contract=off -fno-exceptions
-                         -fno-math-errno)
-  if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+  target_compile_options(${objects} PRIVATE ${optimised} ${set_OPTIONS} -ffp-contract=off
+                         -fno-exceptions -fno-math-errno)
+  if(CMAKE_CXX_COMPILER_ID MATCHES "Clang" AND NOT NNPLAY_SANITIZE)
     # Clang's `flatten` goes only one call deep, and a call that is left puts the sums in memory.
     target_compile_options(${objects} PRIVATE "SHELL:-mllvm -inline-threshold=5000")
   endif()
@@ -51,7 +58,9 @@ function(nnplay_add_kernel_set name)
   add_dependencies(nnplay_kernels ${objects}_sealed)
 endfunction()
 
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(NOT NNPLAY_VECTOR_KERNELS)
+  message(STATUS "Building with the portable kernels only")
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   nnplay_add_kernel_set(avx2 FOLDERS avx2 x86 simd OPTIONS -mavx2 -mfma -mf16c)
   nnplay_add_kernel_set(
     avx512 DOT

@@ -50,7 +50,8 @@ struct KernelTable {
 
 /// The best first. The tables of one set have one name, and follow each other.
 inline constexpr KernelTable kKernelTables[] = {
-#if defined(__x86_64__)
+#if defined(NNP_PORTABLE_ONLY)
+#elif defined(__x86_64__)
     {&nnp_kernels_avx512_dot, [] { return cpu_features().avx512_vnni; }},
     {&nnp_kernels_avx512, [] { return cpu_features().avx512; }},
     {&nnp_kernels_avx2, [] { return cpu_features().avx2; }},

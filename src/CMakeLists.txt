@@ -8,6 +8,7 @@ add_library(nnplay_player OBJECT ${sources})
 nnplay_compile_by_folder(nnplay_player c_api.cpp)
 target_include_directories(nnplay_player PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(nnplay_player PUBLIC nnplay_schema)
+target_compile_options(nnplay_player PRIVATE ${NNPLAY_FUZZ_OPTIONS})
 set_source_files_properties(c_api.cpp PROPERTIES
                             COMPILE_DEFINITIONS "NNP_BUILDING;NNP_VERSION=\"${PROJECT_VERSION}\"")
 

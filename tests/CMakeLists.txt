@@ -20,8 +20,11 @@ function(nnplay_add_tests folder)
   nnplay_compile_by_folder(test-${folder} player/onednn_test.cpp)
   target_link_libraries(test-${folder} PRIVATE ${ARGN} GTest::gtest_main GTest::gmock)
   # Optimising GoogleTest's macros takes far longer than it saves.
-  if(CMAKE_CROSSCOMPILING OR NOT folder STREQUAL "kernels")
+  if(CMAKE_CROSSCOMPILING OR NNPLAY_SANITIZE OR NOT folder STREQUAL "kernels")
     target_compile_options(test-${folder} PRIVATE -O0)
+  endif()
+  if(NNPLAY_SANITIZE)
+    target_compile_options(test-${folder} PRIVATE -fno-sanitize=undefined -g0) # likewise
   endif()
   add_test(NAME ${folder} COMMAND test-${folder} --gtest_brief=1)
 endfunction()
