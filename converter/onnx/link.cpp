@@ -24,7 +24,11 @@ class Linker {
     }
     for (size_t i = 0; i < proto.nodes.size(); ++i) add_after_producers(i);
     for (const Declaration& output : proto.outputs) graph->add_output(find(output.name));
-    for (Node* node : graph->nodes()) graph->prune(*node);
+    if (proto.keeps_unused) {
+      for (const auto& [name, tensor] : proto.initializers) find(name);
+    } else {
+      for (Node* node : graph->nodes()) graph->prune(*node);
+    }
     for (const std::string& name : proto.widened) check_widened(name);
   }
 
@@ -88,7 +92,10 @@ class Linker {
     state.subgraphs.resize(node.subgraphs.size());
     for (auto& [name, attribute] : state.op.attributes) {
       if (attribute.subgraph < 0) continue;
-      const Linker body(node.subgraphs[attribute.subgraph], opsets_, true);
+      const GraphProto& proto = node.subgraphs[attribute.subgraph];
+      const Linker body(proto, opsets_, true);
+      attribute.inputs = proto.inputs;
+      attribute.outputs = proto.outputs;
       state.subgraphs[attribute.subgraph] = body.graph;
       attribute.first_capture = static_cast<int>(state.inputs.size());
       attribute.captures = static_cast<int>(body.captures.size());

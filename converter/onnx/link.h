@@ -29,9 +29,14 @@ struct GraphProto {
   std::set<std::string> widened;
   std::vector<Declaration> inputs;
   std::vector<Declaration> outputs;
+  /// For the writer: the name, and the encoded fields that document the graph.
+  std::string name;
+  std::string description;
+  bool keeps_unused = false;
 };
 
-/// Keeps the nodes' order where it is valid, and drops the nodes that no output needs.
+/// Keeps the nodes' order where it is valid, and drops the nodes that no output needs unless it
+/// `keeps_unused`.
 std::shared_ptr<Graph> link(const GraphProto& proto, const Opsets& opsets);
 
 }  // namespace nnplay::converter

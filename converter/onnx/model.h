@@ -60,6 +60,8 @@ struct Attribute {
   std::vector<Declaration> outputs;
   /// In a function's body: the attribute of the call that this one stands for.
   std::string reference;
+  /// The AttributeProto of a kind that nnplay has no use for, for writing it again.
+  std::string encoded;
 
   bool operator==(const Attribute&) const = default;
 };
@@ -82,9 +84,13 @@ struct OnnxOp {
   /// Whether the first was an initializer of 4 bits, which the reader has widened to 8.
   bool reads_4_bits = false;
   std::map<std::string, std::string> metadata;
+  std::string doc;
 
   bool operator==(const OnnxOp&) const = default;
 };
+
+/// With a number behind it, a key of a node's metadata: a control edge from the node that it names.
+inline constexpr std::string_view kAfterKey = "nnplay.after.";
 
 struct Function {
   std::shared_ptr<Graph> body;
@@ -131,6 +137,7 @@ struct OnnxModel {
   int64_t ir_version = 0;
   std::string description;
   std::string graph_name;
+  std::string graph_description;
   /// The files that it was read from, those of its external data too.
   std::vector<std::string> paths;
   /// Keeps the functions' definitions readable.
@@ -140,8 +147,17 @@ struct OnnxModel {
 /// If `outputs` are given they replace the model's own. Nodes that no output needs are dropped.
 OnnxModel read_onnx(const OnnxSource& source, const std::vector<std::string>& outputs = {});
 
+/// Keeps the nodes that no output needs, and copies the tensors, so that the source may change.
+OnnxModel read_onnx_to_edit(const OnnxSource& source);
+
+/// As read_onnx, of a model in memory. The result has a graph of its own, without control edges.
+OnnxModel needed_part(const OnnxModel& model, const std::vector<std::string>& outputs = {});
+
+/// The value or the output of this name, outside of subgraphs. Absent if there is none.
+Value find_value(const OnnxModel& model, const std::string& name);
+
 /// The functions of a model, whose graph is ignored, or of a file that holds one FunctionProto.
-FunctionLibrary read_function_library(const std::string& path);
+FunctionLibrary read_function_library(const OnnxSource& source);
 
 /// Reads a file that holds one TensorProto.
 Tensor read_tensor_file(const std::string& path);

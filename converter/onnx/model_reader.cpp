@@ -4,6 +4,7 @@
 #include "converter/graph/budget.h"
 #include "converter/graph/error.h"
 #include "converter/onnx/census.h"
+#include "converter/onnx/encoder.h"
 #include "converter/onnx/foreign_formats.h"
 #include "converter/onnx/link.h"
 #include "converter/onnx/wire.h"
@@ -55,8 +56,8 @@ void read_tensor_type(Message message, Declaration& declaration) {
   }
 }
 
-void read_type(Message message, Declaration& declaration) {
-  while (message.next()) {
+void read_type(std::string_view bytes, Declaration& declaration) {
+  for (Message message = message_of(bytes); message.next();) {
     switch (message.tag_and_type()) {
       case bytes_field(1): read_tensor_type(message.get_message(), declaration); continue;
       case bytes_field(4): declaration.kind = "sequence"; break;
@@ -67,6 +68,21 @@ void read_type(Message message, Declaration& declaration) {
     }
     message.skip();
   }
+  if (declaration.kind != "tensor") declaration.other_type = bytes;
+}
+
+/// Keeps the current field, a string or a message, for the writer.
+void keep_field(Message& message, std::string& fields) {
+  const uint32_t number = message.tag();
+  fields += Encoder().text(number, get_bytes(message)).str();
+}
+
+/// `written` is the attribute's type, which the earliest files leave out.
+Attribute::Kind attribute_kind(const Attribute& attribute, int64_t written) {
+  if (written > 0 && written <= Attribute::kTexts) return static_cast<Attribute::Kind>(written);
+  if (attribute.tensor) return Attribute::kTensor;
+  if (attribute.subgraph >= 0) return Attribute::kGraph;
+  return Attribute::kUnknown;
 }
 
 Declaration read_declaration(Message message) {
@@ -74,7 +90,7 @@ Declaration read_declaration(Message message) {
   while (message.next()) {
     switch (message.tag_and_type()) {
       case bytes_field(1): declaration.name = message.get_string(); break;
-      case bytes_field(2): read_type(message.get_message(), declaration); break;
+      case bytes_field(2): read_type(get_bytes(message), declaration); break;
       default: message.skip();
     }
   }
@@ -90,20 +106,28 @@ void note_opsets(const Graph& graph, Opsets& used) {
 
 class ModelReader {
  public:
-  explicit ModelReader(const OnnxSource& source) : path_(source.name()), tensors_(source) {}
+  /// What it `copies` does not depend on the source any longer.
+  ModelReader(const OnnxSource& source, bool copies)
+      : path_(source.name()), tensors_(source), copies_(copies) {}
 
-  OnnxModel read(const std::vector<std::string>& outputs) {
+  OnnxModel read(const std::vector<std::string>& outputs, bool keeps_unused) {
     const std::string_view bytes = tensors_.file()->bytes();
     reject_other_formats(bytes);
-    OnnxModel model{.file = tensors_.file()};
+    OnnxModel model{.file = copies_ ? nullptr : tensors_.file()};
     std::optional<GraphProto> graph;
     Opsets opsets;
     std::vector<std::string_view> functions;
-    bool has_version = false;
     try {
       for (Message message = message_of(bytes); message.next();) {
         switch (message.tag_and_type()) {
-          case varint_field(1): has_version = message.get_int64() > 0; break;
+          case varint_field(1): model.ir_version = message.get_int64(); break;
+          case bytes_field(2):
+          case bytes_field(3):
+          case bytes_field(4):
+          case bytes_field(6): keep_field(message, model.description); break;
+          case varint_field(5):
+            model.description += Encoder().integer(5, message.get_int64()).str();
+            break;
           case bytes_field(7): graph = read_graph(message.get_message(), 0); break;
           case bytes_field(8): read_opset(message.get_message(), opsets); break;
           case bytes_field(14): model.metadata.insert(read_entry(message.get_message())); break;
@@ -114,18 +138,24 @@ class ModelReader {
       for (const std::string_view function : functions)
         read_function(function, opsets, model.functions);
     } catch (const protozero::exception&) {
-      if (!has_version) not_onnx(guess_from_name(path_));
+      if (model.ir_version <= 0) not_onnx(guess_from_name(path_));
       cut_off();
     }
     // The opsets follow the graph, so a file can end neatly before either.
-    if (!graph || opsets.empty()) has_version ? cut_off() : not_onnx(guess_from_name(path_));
+    if (!graph || opsets.empty()) {
+      model.ir_version > 0 ? cut_off() : not_onnx(guess_from_name(path_));
+    }
 
     std::erase_if(graph->inputs, [&](const Declaration& input) {
       return graph->initializers.contains(input.name);
     });
     if (!outputs.empty()) graph->outputs.clear();
     for (const std::string& name : outputs) graph->outputs.push_back({.name = name});
+    graph->keeps_unused = keeps_unused;
     model.graph = link(*graph, opsets);
+    model.opsets = opsets;
+    model.graph_name = graph->name;
+    model.graph_description = graph->description;
     model.inputs = graph->inputs;
     model.outputs = graph->outputs;
     model.node_count = node_count_;
@@ -175,11 +205,16 @@ class ModelReader {
     if (!what.empty()) not_onnx(fmt::format(": {}", what));
   }
 
-  std::pair<std::string, Attribute> read_attribute(Message message, NodeProto& node, int depth) {
+  Tensor kept(const Tensor& tensor) const {
+    return copies_ ? Tensor(tensor.type(), tensor.shape(), tensor.bytes().data()) : tensor;
+  }
+
+  std::pair<std::string, Attribute> read_attribute(std::string_view bytes, NodeProto& node,
+                                                   int depth) {
     std::string name;
     Attribute attribute;
     int64_t kind = 0;
-    while (message.next()) {
+    for (Message message = message_of(bytes); message.next();) {
       switch (message.tag_and_type()) {
         case bytes_field(1): name = message.get_string(); break;
         case float_field(2):
@@ -206,6 +241,9 @@ class ModelReader {
         default: message.skip();
       }
     }
+    if (attribute.tensor) attribute.tensor = kept(*attribute.tensor);
+    attribute.kind = attribute_kind(attribute, kind);
+    if (attribute.kind == Attribute::kUnknown) attribute.encoded = bytes;
     // Writers built on proto3 leave out a single float, integer or string that is zero or empty.
     if (kind == 1) attribute.reals.resize(1);
     if (kind == 2) attribute.integers.resize(1);
@@ -226,10 +264,12 @@ class ModelReader {
         case bytes_field(3): node.name = message.get_string(); break;
         case bytes_field(4): node.op.type = message.get_string(); break;
         case bytes_field(5):
-          node.op.attributes.insert(read_attribute(message.get_message(), node, depth));
+          node.op.attributes.insert(read_attribute(get_bytes(message), node, depth));
           break;
+        case bytes_field(6): node.op.doc = message.get_string(); break;
         case bytes_field(7): node.op.domain = domain_of(message.get_string()); break;
         case bytes_field(8): node.op.overload = message.get_string(); break;
+        case bytes_field(9): node.op.metadata.insert(read_entry(message.get_message())); break;
         default: message.skip();
       }
     }
@@ -240,12 +280,15 @@ class ModelReader {
     check_nesting(depth);
     GraphProto graph;
     const auto add = [&](const NamedTensor& named) {
-      graph.initializers[named.name] = named.tensor;
+      graph.initializers[named.name] = kept(named.tensor);
       if (named.is_widened) graph.widened.insert(named.name);
     };
     while (message.next()) {
       switch (message.tag_and_type()) {
         case bytes_field(1): graph.nodes.push_back(read_node(message.get_message(), depth)); break;
+        case bytes_field(2): graph.name = message.get_string(); break;
+        case bytes_field(10):
+        case bytes_field(16): keep_field(message, graph.description); break;
         case bytes_field(5): add(tensors_.read(message.get_message(), true)); break;
         case bytes_field(11):
           graph.inputs.push_back(read_declaration(message.get_message()));
@@ -273,7 +316,7 @@ class ModelReader {
         case bytes_field(9): read_opset(message.get_message(), own_opsets); break;
         case bytes_field(10): header.op.domain = domain_of(message.get_string()); break;
         case bytes_field(11):
-          header.op.attributes.insert(read_attribute(message.get_message(), header, 0));
+          header.op.attributes.insert(read_attribute(get_bytes(message), header, 0));
           break;
         case bytes_field(13): header.op.overload = message.get_string(); break;
         default: message.skip();
@@ -281,23 +324,35 @@ class ModelReader {
     }
     own_opsets.merge(opsets);
     Function function{link(body, own_opsets), header.op.attributes, bytes, {}, tensors_.file()};
+    if (copies_) {
+      const auto copy = std::make_shared<std::string>(bytes);
+      function.definition = *copy;
+      function.file = copy;
+    }
     note_opsets(*function.body, function.opsets);
     library.add(header.op.domain, header.op.type, header.op.overload, function);
   }
 
   std::string path_;
   TensorReader tensors_;
+  bool copies_;
   int64_t node_count_ = 0;
 };
 
 }  // namespace
 
 OnnxModel read_onnx(const OnnxSource& source, const std::vector<std::string>& outputs) {
-  return ModelReader(source).read(outputs);
+  if (source.model() != nullptr) return needed_part(*source.model(), outputs);
+  return ModelReader(source, /*copies=*/false).read(outputs, /*keeps_unused=*/false);
 }
 
-FunctionLibrary read_function_library(const std::string& path) {
-  return ModelReader(path).read_library();
+OnnxModel read_onnx_to_edit(const OnnxSource& source) {
+  if (source.model() != nullptr) return needed_part(*source.model());
+  return ModelReader(source, /*copies=*/true).read({}, /*keeps_unused=*/true);
+}
+
+FunctionLibrary read_function_library(const OnnxSource& source) {
+  return ModelReader(source, /*copies=*/true).read_library();
 }
 
 }  // namespace nnplay::converter

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "converter/onnx/model.h"
+#include "converter/ops/expansion.h"
 
 namespace nnplay::converter {
 namespace {
@@ -45,7 +46,7 @@ int Call::input_count() const { return op_.input_count; }
 int Call::output_count() const { return node_.output_count(); }
 
 bool Call::wants(int index) const {
-  return index < output_count() && !node_.output(index).uses().empty();
+  return index < output_count() && expansion_.wants(node_.output(index));
 }
 
 const Operand& Call::operand(int index) const {

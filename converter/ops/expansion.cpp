@@ -39,15 +39,17 @@ struct Survey {
   std::set<const Function*> visited;
 
   void visit(const Graph& graph) {
-    for (const Node* node : graph.nodes()) {
-      for (const auto& subgraph : node->subgraphs) visit(*subgraph);
-      const auto* op = node->as<OnnxOp>();
-      if (op == nullptr || layer_for(model, *op) != nullptr) continue;
-      if (const Function* function = model.functions.find(*op)) {
-        if (visited.insert(function).second) visit(*function->body);
-      } else if (find_operator(op->domain, op->type) == nullptr) {
-        unknown[describe(*op)].push_back(node->origins[0]);
-      }
+    for (const Node* node : graph.nodes()) visit(*node);
+  }
+
+  void visit(const Node& node) {
+    for (const auto& subgraph : node.subgraphs) visit(*subgraph);
+    const auto* op = node.as<OnnxOp>();
+    if (op == nullptr || layer_for(model, *op) != nullptr) return;
+    if (const Function* function = model.functions.find(*op)) {
+      if (visited.insert(function).second) visit(*function->body);
+    } else if (find_operator(op->domain, op->type) == nullptr) {
+      unknown[describe(*op)].push_back(node.origins[0]);
     }
   }
 
@@ -96,6 +98,12 @@ void declare_types(Results& results, const std::vector<Operand>& operands) {
 
 }  // namespace
 
+std::string unknown_operator(const OnnxModel& model, const Node& node) {
+  Survey survey{model};
+  survey.visit(node);
+  return survey.unknown.empty() ? "" : survey.unknown.begin()->first;
+}
+
 void check_operators(const OnnxModel& model) {
   Survey survey{model};
   survey.visit(*model.graph);
@@ -143,6 +151,20 @@ Results Expansion::expand(const Graph& source, Graph& graph, const std::vector<O
   }
   graph.cursor.origins = origins;
   return scope.inputs_of(source.sink());
+}
+
+Results Expansion::expand_alone(const Node& node, Graph& graph,
+                                const std::vector<Operand>& operands) {
+  graph.cursor.origins = node.origins;
+  wanted_whole_ = &node;
+  try {
+    return expand_node(node, graph, operands);
+  } catch (const ConvertError&) {
+    if (node.output_count() == 1) throw;
+  }
+  // An output that nothing uses may be one that nnplay cannot give.
+  wanted_whole_ = nullptr;
+  return expand_node(node, graph, operands);
 }
 
 void Expansion::expand_from(size_t first, Scope& scope, Graph& graph) {

@@ -16,6 +16,9 @@ namespace nnplay::converter {
 /// Refuses the model, listing them all, if it uses operators that nnplay lacks.
 void check_operators(const OnnxModel& model);
 
+/// One such operator that this node needs, or nothing.
+std::string unknown_operator(const OnnxModel& model, const Node& node);
+
 class Expansion {
  public:
   /// `progress` is told the share of the model's nodes that is done.
@@ -23,6 +26,10 @@ class Expansion {
 
   /// Adds what `source` computes from `inputs` to `graph`, and returns its outputs.
   Results expand(const Graph& source, Graph& graph, const std::vector<Operand>& inputs);
+
+  /// The same for one node, with all the outputs that it can give. May throw Undecided.
+  Results expand_alone(const Node& node, Graph& graph, const std::vector<Operand>& operands);
+  bool wants(Value output) const { return !output.uses().empty() || output.node == wanted_whole_; }
 
   /// Thrown by an If whose branches differ in rank, as exporters write `x.squeeze(axis)`. Rank is
   /// static, so the rest of the graph is then expanded under each branch, and the one under which
@@ -73,6 +80,7 @@ class Expansion {
   std::vector<Attributes> calls_;
   std::map<const Node*, Decision> decisions_;
   int64_t trials_ = 0;
+  const Node* wanted_whole_ = nullptr;
 };
 
 }  // namespace nnplay::converter

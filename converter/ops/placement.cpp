@@ -14,6 +14,10 @@ constexpr size_t kMostSuggestions = 5;
 /// Of a longer name only the end is compared, since a comparison takes quadratic time.
 constexpr size_t kLongestCompared = 128;
 
+constexpr const char* kBackendKey = "nnplay.backend";
+/// In the order of Backend.
+constexpr std::string_view kBackendWords[] = {"auto", "native", "onednn"};
+
 struct NodeNames {
   const FunctionLibrary& functions;
   std::set<std::string> names;
@@ -81,22 +85,45 @@ std::string_view obstacle_to_onednn(const Node& layer) {
 
 }  // namespace
 
+std::optional<Backend> own_placement(const OnnxOp& op) {
+  const auto entry = op.metadata.find(kBackendKey);
+  if (entry == op.metadata.end()) return std::nullopt;
+  const auto* const word = std::ranges::find(kBackendWords, entry->second);
+  if (word == std::end(kBackendWords)) return std::nullopt;
+  return static_cast<Backend>(word - kBackendWords);
+}
+
+void set_own_placement(OnnxOp& op, std::optional<Backend> backend) {
+  op.metadata.erase(kBackendKey);
+  if (backend) op.metadata[kBackendKey] = kBackendWords[static_cast<int>(*backend)];
+}
+
 Placement::Placement(const OnnxModel& model, const ConvertOptions& options) : options_(options) {
   if (options.placements.empty()) return;
   NodeNames known{model.functions};
   known.visit(*model.graph);
   for (const auto& [name, backend] : options.placements) {
     if (!known.names.contains(name)) refuse_unknown(name, known.names);
+    if (backend == Backend::OneDnn) asked_onto_onednn_.insert(name);
   }
 }
 
-Placement::Scope::Scope(Placement& placement, const Node& onnx_node)
-    : placement_(placement), named_(placement.options_.placements.contains(onnx_node.origins[0])) {
-  if (named_) placement.names_.push_back(onnx_node.origins[0]);
+Placement::Scope::Scope(Placement& placement, const Node& onnx_node) : placement_(placement) {
+  const std::string& name = onnx_node.origins[0];
+  const std::map<std::string, Backend>& given = placement.options_.placements;
+  const std::optional<Backend> wish =
+      given.contains(name) ? given.at(name) : own_placement(*onnx_node.as<OnnxOp>());
+  if (!wish) return;
+  named_ = true;
+  placement.names_.push_back(name);
+  placement.wishes_.push_back(*wish);
+  if (wish == Backend::OneDnn) placement.asked_onto_onednn_.insert(name);
 }
 
 Placement::Scope::~Scope() {
-  if (named_) placement_.names_.pop_back();
+  if (!named_) return;
+  placement_.names_.pop_back();
+  placement_.wishes_.pop_back();
 }
 
 void Placement::Scope::place_after(const Graph& graph, const Node* before) const {
@@ -106,7 +133,7 @@ void Placement::Scope::place_after(const Graph& graph, const Node* before) const
 }
 
 void Placement::place(Node& node) {
-  const Backend wish = names_.empty() ? options_.backend : options_.placements.at(names_.back());
+  const Backend wish = names_.empty() ? options_.backend : wishes_.back();
   met_.insert(names_.begin(), names_.end());
   if (wish == Backend::Native) return;
   if (const std::string_view obstacle = obstacle_to_onednn(node); !obstacle.empty()) {
@@ -119,8 +146,7 @@ void Placement::place(Node& node) {
 
 std::vector<std::string> Placement::notices() const {
   std::vector<std::string> notices;
-  for (const auto& [name, backend] : options_.placements) {
-    if (backend != Backend::OneDnn) continue;
+  for (const std::string& name : asked_onto_onednn_) {
     if (const auto obstacle = obstacles_.find(name); obstacle != obstacles_.end()) {
       notices.push_back(
           fmt::format("node \"{}\" has a layer that stays native: {}", name, obstacle->second));

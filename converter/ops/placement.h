@@ -6,6 +6,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -14,6 +15,10 @@
 #include "nnplay/converter.hpp"
 
 namespace nnplay::converter {
+
+/// The back end that a node itself asks for. It is kept in its metadata, and so in a saved file.
+std::optional<Backend> own_placement(const OnnxOp& op);
+void set_own_placement(OnnxOp& op, std::optional<Backend> backend);
 
 class Placement {
  public:
@@ -34,7 +39,7 @@ class Placement {
 
    private:
     Placement& placement_;
-    bool named_;
+    bool named_ = false;
   };
 
   /// One for each node that was asked onto oneDNN by name, and is not there in whole.
@@ -46,6 +51,8 @@ class Placement {
   const ConvertOptions& options_;
   /// The named nodes that are being expanded, the innermost last.
   std::vector<std::string> names_;
+  std::vector<Backend> wishes_;
+  std::set<std::string> asked_onto_onednn_;
   /// The names that have met a layer, and for some, why oneDNN cannot run it.
   std::set<std::string> met_;
   std::map<std::string, std::string> obstacles_;

@@ -86,7 +86,7 @@ class Graph {
   static constexpr int64_t kDefaultOpset = 21;
 
   Graph();
-  /// Reads a model. It may use operators that nnplay lacks: what they compute has no known type.
+  /// Copies a model. It may use operators that nnplay lacks: what they compute has no known type.
   explicit Graph(const OnnxSource& onnx);
   /// A copy has nodes of its own, and shares the data of constants. Handles follow a move.
   Graph(const Graph& other);
@@ -141,7 +141,7 @@ class Graph {
 
   void set_attribute(const Node& node, const std::string& name, const Attribute& attribute);
   void remove_attribute(const Node& node, const std::string& name);
-  /// As ConvertOptions::placements does, which overrides it. Nothing undoes it.
+  /// As ConvertOptions::placements does, which overrides it. `std::nullopt` undoes it.
   void place(const Node& node, std::optional<Backend> backend);
 
   // ---- Edges ----
@@ -156,7 +156,8 @@ class Graph {
   /// Updates every edge that carries `value`, the graph's outputs too, except those that
   /// `replacement` is computed from. So it can put a new node behind an old one.
   void replace_uses(const Value& value, const Value& replacement);
-  /// No step of `to` runs before a step of `from`. It does not keep a node whose result is unused.
+  /// Keeps `to` behind `from` in the list, from which the steps get their order unless a fusion
+  /// joins nodes across it. It does not keep a node whose result is unused.
   void add_control_edge(const Node& from, const Node& to);
   void remove_control_edge(const Node& from, const Node& to);
 

@@ -16,5 +16,6 @@ namespace nb = nanobind;
 void bind_model(nb::module_& module);
 void bind_player(nb::module_& module);
 void bind_conversion(nb::module_& module);
+void bind_graph(nb::module_& module);
 
 }  // namespace nnplay::python

@@ -59,4 +59,5 @@ NB_MODULE(_core, module) {
   bind_model(module);
   bind_player(module);
   bind_conversion(module);
+  bind_graph(module);
 }

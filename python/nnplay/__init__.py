@@ -22,6 +22,8 @@ from ._errors import (
     OutOfMemory,
     Unsupported,
 )
+from ._graph import Graph
+from ._graph_handles import Node, Subgraph, Use, Value
 from ._model import Model, Port, Step
 from ._options import ConvertOptions
 from ._player import Cancellation, Player, StepProfile
@@ -57,6 +59,7 @@ __all__ = [
     "ExecutionMode",
     "ExecutionOrder",
     "FileError",
+    "Graph",
     "GraphOptimizationLevel",
     "InferenceSession",
     "InvalidInput",
@@ -66,6 +69,7 @@ __all__ = [
     "LimitExceeded",
     "Model",
     "ModelMetadata",
+    "Node",
     "NodeArg",
     "OutOfMemory",
     "OutputError",
@@ -75,7 +79,10 @@ __all__ = [
     "SessionOptions",
     "Step",
     "StepProfile",
+    "Subgraph",
     "Unsupported",
+    "Use",
+    "Value",
     "convert",
     "disable_telemetry_events",
     "get_all_providers",

@@ -24,6 +24,8 @@ def _headers(language, code):
     headers = list(_HEADERS[language])
     if language == "cpp" and re.search(r"nnplay::(convert|Convert)", code):
         headers.append("nnplay/converter.hpp")
+    if language == "cpp" and "nnplay::Graph" in code:
+        headers.append("nnplay/graph.hpp")
     return [f"#include <{header}>" for header in headers] + _INCLUDE.findall(code)
 
 

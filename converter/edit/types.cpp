@@ -1,0 +1,215 @@
+#include "converter/edit/types.h"
+
+#include <algorithm>
+
+#include "converter/onnx/signatures.h"
+#include "converter/ops/expansion.h"
+#include "converter/ops/external.h"
+
+namespace nnplay::converter {
+namespace {
+
+/// Such a node is valid, and converts once the caller has fixed a size or an input.
+bool asks_for_an_option(std::string_view message) {
+  return message.find(" --const") != std::string::npos ||
+         message.find(" --shape") != std::string::npos;
+}
+
+std::string located(const Node& node, std::string_view fault) {
+  const OnnxOp& op = *node.as<OnnxOp>();
+  return fmt::format("node \"{}\" ({}, opset {}): {}", node.origins[0], op.type, op.opset, fault);
+}
+
+}  // namespace
+
+Types::Types(const OnnxModel& model) : model_(model) {
+  for (Results& inputs = entries_[&model.graph->source()].results;
+       inputs.size() < model.inputs.size();) {
+    add_input();
+  }
+  const std::vector<Node*> nodes = model.graph->nodes();
+  infer_from({nodes.begin(), nodes.end()});
+}
+
+const Operand* Types::find(Value value) const {
+  const auto entry = entries_.find(value.node);
+  if (entry == entries_.end() || value.index >= std::ssize(entry->second.results)) return nullptr;
+  const Operand& operand = entry->second.results[value.index];
+  return operand.value ? &operand : nullptr;
+}
+
+std::string Types::fault(Value value) const {
+  if (value.made_by<Source>()) {
+    return fmt::format("the model does not declare \"{}\" as a tensor of numbers with a rank",
+                       model_.inputs[value.index].name);
+  }
+  const Entry& entry = entries_.at(value.node);
+  if (!entry.fault.empty()) return entry.fault;
+  return located(*value.node,
+                 fmt::format("output {} is not {}", value.index,
+                             value.index < std::ssize(entry.results) ? "a tensor" : "supported"));
+}
+
+ValueMap<TensorType> Types::all() const {
+  ValueMap<TensorType> types;
+  for (const Node* node = &model_.graph->sink(); node != nullptr; node = node->previous()) {
+    for (const Value value : node->outputs()) {
+      if (const Operand* known = find(value))
+        types[value] = {known->declared, known->value.shape()};
+    }
+  }
+  return types;
+}
+
+Declaration Types::declare(Value value, const std::string& name) const {
+  const Operand* known = find(value);
+  if (known == nullptr) return {.name = name};
+  std::vector<Declaration::Axis> shape;
+  for (const Dim& extent : known->value.shape()) {
+    const auto named = named_extents_.find(extent.str());
+    const bool has_name = named != named_extents_.end() && named->second == extent;
+    shape.push_back({extent.is_constant() ? extent.value() : -1, has_name ? named->first : ""});
+  }
+  return {name, "tensor", static_cast<int32_t>(known->declared), shape};
+}
+
+/// Axes of one name are equal, unless an input has it twice: then the exporter means nothing by it.
+Dim Types::extent_of(const Declaration& input, int axis) {
+  const std::vector<Declaration::Axis>& shape = input.shape.value();
+  const auto& [extent, name] = shape[axis];
+  if (extent >= 0) return extent;
+  if (name.empty() || std::ranges::count(shape, name, &Declaration::Axis::name) > 1) {
+    return primitives_.add_symbol(
+        {.name = fmt::format("{}[{}]", input.name, axis), .min = 0, .from_data = false});
+  }
+  if (!named_extents_.contains(name)) {
+    named_extents_[name] = primitives_.add_symbol({.name = name, .min = 0, .from_data = false});
+  }
+  return named_extents_[name];
+}
+
+void Types::add_input() {
+  Results& inputs = entries_[&model_.graph->source()].results;
+  const Declaration& input = model_.inputs[inputs.size()];
+  Operand& operand = inputs.emplace_back();
+  TensorType type{static_cast<ElementType>(input.onnx_type)};
+  if (input.kind != "tensor" || !input.shape || std::ssize(*input.shape) > kMaxRank ||
+      static_cast<int32_t>(type.element) != input.onnx_type || size_of(type.element) == 0) {
+    return;
+  }
+  for (int axis = 0; axis < std::ssize(*input.shape); ++axis) {
+    type.shape.push_back(extent_of(input, axis));
+  }
+  const Value value = primitives_.add_input(type);
+  value.node->output_name(value.index) = input.name;
+  operand = widened(value);
+}
+
+void Types::remove_input(int index) {
+  Results& inputs = entries_[&model_.graph->source()].results;
+  inputs.erase(inputs.begin() + index);
+}
+
+Types::Entries Types::update(std::unordered_set<const Node*> changed) {
+  Entries replaced = infer_from(std::move(changed));
+  for (const Node* node : model_.graph->nodes()) {
+    const auto old = replaced.find(node);
+    if (old == replaced.end()) continue;
+    // What was wrong with a node as it was loaded does not stand in the way of an edit.
+    const Entry& entry = entries_.at(node);
+    std::string fault;
+    if (entry.is_refused && !old->second.is_refused) fault = entry.fault;
+    if (!entry.objection.empty() && entry.objection != old->second.objection)
+      fault = entry.objection;
+    if (fault.empty()) continue;
+    restore(std::move(replaced));
+    refuse("{}", fault);
+  }
+  return replaced;
+}
+
+void Types::restore(Entries replaced) {
+  for (auto& [node, entry] : replaced) entries_[node] = std::move(entry);
+}
+
+Types::Entries Types::infer_from(std::unordered_set<const Node*> changed) {
+  const ConvertOptions options{.backend = Backend::Native};
+  Placement placement(model_, options);
+  Expansion expansion(model_, placement, nullptr);
+  Entries replaced;
+  try {
+    for (const Node* node : model_.graph->nodes()) {
+      const auto is_changed = [&](Value input) { return changed.contains(input.node); };
+      if (!changed.contains(node) && std::ranges::none_of(node->inputs(), is_changed)) continue;
+      changed.insert(node);
+      Entry entry = infer(*node, expansion);
+      replaced[node] = std::exchange(entries_[node], std::move(entry));
+    }
+  } catch (...) {
+    restore(std::move(replaced));
+    throw;
+  }
+  return replaced;
+}
+
+Types::Entry Types::infer(const Node& node, Expansion& expansion) {
+  Entry entry{.objection = objection_to_node(node)};
+  std::vector<Operand> operands;
+  for (const Value input : node.inputs()) {
+    Operand& operand = operands.emplace_back();
+    if (!input) continue;
+    const Results& results = entries_.at(input.node).results;
+    if (input.index >= std::ssize(results) || (input.made_by<Source>() && !find(input))) {
+      entry.fault = fault(input);
+      return entry;
+    }
+    operand = results[input.index];
+  }
+  if (const std::string unknown = unknown_operator(model_, node); !unknown.empty()) {
+    entry.fault = located(node, fmt::format("nnplay lacks the operator {}", unknown));
+    return entry;
+  }
+  try {
+    entry.results = expand(node, operands, expansion);
+  } catch (const ConvertError& error) {
+    entry.fault = error.what();
+    entry.is_refused = !asks_for_an_option(entry.fault);
+  }
+  return entry;
+}
+
+Results Types::expand(const Node& node, const std::vector<Operand>& operands,
+                      Expansion& expansion) {
+  try {
+    return expansion.expand_alone(node, primitives_, operands);
+  } catch (const Expansion::Undecided&) {
+    // Its rank is the one under which the rest of the graph is valid.
+  }
+  try {
+    check_operators(model_);
+    const Results& inputs = entries_.at(&model_.graph->source()).results;
+    expansion.expand(*model_.graph, primitives_, inputs);
+    return expansion.expand_alone(node, primitives_, operands);
+  } catch (const Expansion::Undecided&) {
+    refuse("{}", located(node, "its rank depends on the inputs; decide it with --shape"));
+  }
+}
+
+std::string Types::objection_to_node(const Node& node) const {
+  const auto* op = node.as<OnnxOp>();
+  if (op == nullptr || !op->domain.empty() || model_.functions.find(*op) != nullptr ||
+      layer_for(model_, *op) != nullptr) {
+    return {};
+  }
+  const Signature* signature = find_signature(op->type, op->opset);
+  if (signature == nullptr) return {};
+  std::vector<std::optional<ElementType>> inputs(op->input_count);
+  for (int i = 0; i < op->input_count; ++i) {
+    const Operand* known = find(node.input(i));
+    if (node.input(i)) inputs[i] = known != nullptr ? known->declared : ElementType::None;
+  }
+  const std::string objection = objection_to(*signature, *op, inputs, node.output_count());
+  return objection.empty() ? objection : located(node, objection);
+}
+
+}  // namespace nnplay::converter

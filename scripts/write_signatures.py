@@ -1,0 +1,56 @@
+"""Prints converter/onnx/signatures.inc, from the operator schemas of the installed onnx package."""
+
+from collections.abc import Iterator, Sequence
+
+from onnx import TensorProto, defs
+
+OLDEST_OPSET = 6
+# As Attribute::Kind numbers them, from 1. Any other kind is "x".
+KIND_LETTERS = "fistgFIS"
+ELEMENTS = "float uint8 int8 uint16 int16 int32 int64 bool float16 double uint32 uint64 bfloat16"
+OPTIONS = defs.OpSchema.FormalParameterOption
+
+
+def element_mask(allowed: Sequence[str]) -> int:
+    names = [name for name in ELEMENTS.split() if f"tensor({name})" in allowed]
+    return sum(1 << TensorProto.DataType.Value(name.upper()) for name in names)
+
+
+def row(schema: defs.OpSchema) -> str:
+    """All of a Signature but the name and the opset."""
+    if schema.deprecated:
+        return ".is_withdrawn = true"
+    allowed = {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints}
+    variables = list(dict.fromkeys(each.type_str for each in schema.inputs))
+    inputs = []
+    for each in schema.inputs:
+        suffix = {OPTIONS.Single: " ", OPTIONS.Optional: "?", OPTIONS.Variadic: "+"}[each.option]
+        mixed = each.option == OPTIONS.Variadic and not each.is_homogeneous
+        inputs.append("**" if mixed else "TUVWXYZ"[variables.index(each.type_str)] + suffix)
+    masks = ", ".join(hex(element_mask(allowed.get(name, [name]))) for name in variables)
+    attributes = " ".join(
+        f"{name}:{(KIND_LETTERS + 'x')[min(each.type.value, 9) - 1]}{'!' * each.required}"
+        for name, each in sorted(schema.attributes.items())
+    )
+    most = min(schema.max_output, 1 << 20)
+    return f'"{"".join(inputs)}", {{{masks}}}, {schema.min_output}, {most}, "{attributes}"'
+
+
+def lines() -> Iterator[str]:
+    yield "// Written by scripts/write_signatures.py."
+    schemas = [each for each in defs.get_all_schemas_with_history() if each.domain == ""]
+    rows: dict[str, dict[int, str]] = {}
+    for schema in sorted(schemas, key=lambda each: (each.name, each.since_version)):
+        rows.setdefault(schema.name, {})[max(schema.since_version, OLDEST_OPSET)] = row(schema)
+    for name, versions in rows.items():
+        previous = None
+        for opset, text in versions.items():
+            if text != previous and text.startswith("."):
+                yield f'{{.name = "{name}", .since = {opset}, {text}}},'
+            elif text != previous:
+                yield f'{{"{name}", {opset}, {text}}},'
+            previous = text
+
+
+if __name__ == "__main__":
+    print(*lines(), sep="\n")
