@@ -23,7 +23,7 @@ constexpr int64_t kLargestGrownConstant = int64_t{1} << 20;
 constexpr double kMostFoldedWork = 0x1p32;
 
 /// Of a shape, pads or the sizes of a Split's parts.
-constexpr int64_t kLongestList = 1 << 20;
+constexpr int64_t kLongestList = 1 << 16;
 
 /// A longer chain of views is not followed, or a graph made of them would take quadratic time.
 constexpr int kLongestViewChain = 32;

@@ -5,7 +5,7 @@
 //
 // The first has no activation, residual or other consumer. Both have constant weights of their own,
 // one group and the same back end; the 1x1 convolution has no stride or padding. A bottleneck stays
-// as it is.
+// as it is, and so do layers whose product is too much work to fold.
 #include "converter/passes/rewrite.h"
 
 namespace nnplay::converter {
@@ -37,6 +37,7 @@ Value collapse(Node& node) {
   Value& weights = layer->inputs[kWeights];
   Value& bias = layer->inputs[kBias];
   const Value product = matmul(first, second);
+  if (!is_constant(product)) return {};
   weights =
       conv ? split_axis(swap_axes(product, 0, 1), 1, part_of(weights.shape(), 1, weights.rank()))
            : product;

@@ -64,6 +64,10 @@ HUGE_TENSORS = {
     "Concat": (doubled(40), "--max-"),
     "of an input": (added_to_x([node("Expand", "x s", "t")], s=[1 << 40]), "--max-arena-bytes"),
     "overflow": (added_to_x([node("Expand", "x s", "t")], s=[1 << 40] * 2), "2^60 elements"),
+    "rank": (
+        build([node("ConstantOfShape", "s", "y")], {"s": ("int64", [1 << 20])}, {"y": None}),
+        "list of 1048576 sizes",
+    ),
     "sparse": (sparse(HUGE), "--max-constant-bytes"),
     "no data": (without_data(HUGE), "0 bytes of data"),
 }
@@ -98,6 +102,14 @@ def two_outputs():
 def test_the_option_that_a_refusal_names_lifts_it(model, flag, low, high):
     assert f"raise it with {flag}" in refusal(model, flag, low)
     assert convert(model, flag, high).kinds
+
+
+def test_layers_whose_product_is_too_much_to_fold_stay_apart():
+    nodes = [node("MatMul", "x v", "t"), node("MatMul", "t w", "y")]
+    model = build(nodes, {"x": [1, 1700]}, {"y": None}, v=rand(1700, 1700), w=rand(1700, 1700))
+    converted = convert(model)
+    assert converted.kinds == ["matmul", "matmul"]
+    assert converted.summary["arena_bytes"] < 1 << 20
 
 
 def test_the_rank_is_limited():
