@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from accuracy import Reference
-from harness import build, convert, kernel_sets, node, parse, rand, refusal, save
+from harness import build, convert, kernel_sets, node, parse, rand, refusal, run_tool, save
 
 SAME = {"pads": [1, 1, 1, 1]}
 IMAGE = (1, 16, 12, 12)
@@ -288,6 +288,15 @@ def test_max_error_keeps_only_the_sensitive_layers_in_float32(int8):
 def test_max_error_is_refused_if_the_weights_alone_exceed_it(int8):
     flags = (*int8(images()), "--weights", "int4", "--max-error", "1e-4")
     assert "--weights" in refusal(with_one_sensitive_layer(), *flags)
+
+
+def test_max_error_does_not_blame_weights_that_are_float32(int8, tmp_path):
+    # The reference convolves by Winograd's method, and generated C does not.
+    nodes = [node("Conv", "x v", "c"), node("Relu", "c", "r"), node("Conv", "r w", "y")]
+    model = build(nodes, {"x": list(IMAGE)}, "y", v=weights(64, 16, 3, 3), w=weights(64, 64, 3, 3))
+    flags = (*int8(images()), "--optimize", "speed", "--max-error", "0")
+    message = run_tool("nnplay", "codegen", save(model), "-o", tmp_path, *flags).stderr
+    assert "float32's own rounding" in message and "--weights" not in message
 
 
 def feed_forward():
