@@ -164,8 +164,9 @@ void print_text(const Verification& found, double tolerance) {
 
 void verify_model(const Arguments& arguments) {
   VerifyOptions options = parse_verify_options(arguments);
-  const Model program =
-      arguments.has("program") ? load_model(arguments, "program") : convert_to_model(arguments);
+  const Model program = arguments.has("program")
+                            ? load_model(arguments, "program", NNP_LOAD_VERIFY_WEIGHTS)
+                            : convert_to_model(arguments);
   if (!arguments.has("--tolerance")) allow_for_compact_types(program, options);
   options.expected = read_expected(arguments, program);
   const Inputs inputs = gather_inputs(arguments, program);

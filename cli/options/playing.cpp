@@ -48,10 +48,10 @@ InputSizes parse_input_sizes(const Arguments& arguments) {
   return sizes;
 }
 
-Model load_model(const Arguments& arguments, const std::string& key) {
+Model load_model(const Arguments& arguments, const std::string& key, uint32_t flags) {
   const std::string path = arguments.text(key);
   try {
-    return Model(path, parse_load_limits(arguments, 0, plugin_layers(arguments)));
+    return Model(path, parse_load_limits(arguments, flags, plugin_layers(arguments)));
   } catch (const Error& error) {
     if (error.code() != NNP_INVALID_MODEL || !has_extension(path, ".onnx")) throw;
     throw std::runtime_error(

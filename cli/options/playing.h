@@ -19,7 +19,7 @@ nnp_player_options parse_player_options(const Arguments& arguments);
 /// --shape and --dim, which must give one size for each axis.
 InputSizes parse_input_sizes(const Arguments& arguments);
 
-/// Loads the .nnp file that an argument names.
-Model load_model(const Arguments& arguments, const std::string& key = "model");
+/// Loads the .nnp file that an argument names. `flags` are the NNP_LOAD_ constants.
+Model load_model(const Arguments& arguments, const std::string& key = "model", uint32_t flags = 0);
 
 }  // namespace nnplay::cli
