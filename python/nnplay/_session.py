@@ -8,7 +8,7 @@ from typing import Any, Unpack
 
 from . import _core, _forking
 from ._arrays import Array
-from ._conversion import OnnxSource, convert, warn
+from ._conversion import OnnxSource, convert_onnx, warn
 from ._model import Bytes, Model, Port
 from ._options import ConvertOptions
 from ._player import Player, count_threads
@@ -191,7 +191,9 @@ def _open(source: Any, settings: SessionOptions, options: ConvertOptions) -> Mod
         if isinstance(source, Model):
             return source
         return Model(source, plugins=options.get("plugins") or ())
+    # Without options, the notices only suggest some, which is noise to a ported script.
+    quiet = not options
     if settings.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL:
         options.setdefault("optimize", "none")
     options["dims"] = {**settings._dims, **(options.get("dims") or {})}
-    return convert(source, settings.optimized_model_filepath or None, **options)
+    return convert_onnx(source, settings.optimized_model_filepath or None, options, quiet)

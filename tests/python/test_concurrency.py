@@ -1,0 +1,136 @@
+"""Threads, signals and forks."""
+
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from specimens import CPUS, MINUTES_OF_TRIPS, accumulator, busy_loop, mlp, run_script, trips
+
+import nnplay
+from harness import rand, save
+
+
+def wait_until_at_work(thread, seconds=0.02):
+    """By the thread's own CPU time, so that a busy machine changes nothing."""
+    clock = time.pthread_getcpuclockid(thread.ident)
+    while time.clock_gettime(clock) < seconds:
+        time.sleep(0.005)
+
+
+def test_a_call_on_a_session_goes_ahead_while_another_runs():
+    session, options, ends = nnplay.InferenceSession(busy_loop()), nnplay.RunOptions(), []
+    expected = session.run(None, trips(3))[0]  # After a brief run, the next starts with the GIL.
+    session.run(None, trips(0))
+
+    def run_long():
+        with pytest.raises(nnplay.Cancelled):
+            session.run(None, trips(MINUTES_OF_TRIPS), options)
+        ends.append("long")
+
+    thread = threading.Thread(target=run_long, daemon=True)
+    thread.start()
+    wait_until_at_work(thread)
+    assert np.array_equal(session.run(None, trips(3))[0], expected)
+    ends.append("short")
+    options.terminate = True
+    thread.join()
+    assert ends == ["short", "long"]
+
+
+@pytest.mark.parametrize("kind", ["session", "player"])
+def test_threads_that_share_one_get_their_own_answers(kind):
+    model, inputs = nnplay.convert(mlp()), [rand(1 + 37 * (i % 9), 16) for i in range(300)]
+    session, player = nnplay.InferenceSession(model), nnplay.Player(model, threads=2)
+    run = player.run if kind == "player" else lambda x: session.run(None, {"x": x})
+    with ThreadPoolExecutor(6) as pool:
+        outputs = list(pool.map(run, inputs))
+    alone = nnplay.Player(model)
+    assert all(
+        np.array_equal(y, alone.run(x)[0]) for x, (y, _) in zip(inputs, outputs, strict=True)
+    )
+
+
+def test_calls_on_a_session_with_states_take_turns():
+    session = nnplay.InferenceSession(accumulator(), states={"total": "next"})
+    with ThreadPoolExecutor(4) as pool:
+        totals = pool.map(lambda _: session.run(None, {"x": [1, 1]})[0][0], range(200))
+    assert sorted(totals) == list(range(1, 201))
+
+
+def test_ctrl_c_stops_a_run_and_the_session_goes_on():
+    script = f"""if True:
+        import signal, sys
+        import numpy as np, nnplay
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        session, x = nnplay.InferenceSession(sys.argv[1]), np.ones((96, 96), np.float32)
+        try:
+            signal.signal(signal.SIGVTALRM, lambda *_: print("running", flush=True))
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
+            session.run(None, dict(trips={MINUTES_OF_TRIPS}, x=x))
+        except KeyboardInterrupt:
+            print(session.run(None, dict(trips=0, x=x))[0].sum())
+    """
+    command = [sys.executable, "-c", script, save(busy_loop())]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
+        try:
+            assert child.stdout.readline() == "running\n"
+            child.send_signal(signal.SIGINT)
+            assert child.communicate(timeout=30)[0] == "9216.0\n"
+        finally:
+            child.kill()
+
+
+def test_a_signal_stops_a_conversion_and_leaves_no_file(tmp_path):
+    script = """
+        import signal, sys
+        import numpy as np, nnplay
+
+        sample = dict(trips=300, x=np.ones((96, 96), np.float32))
+        signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.1)
+        try:
+            nnplay.convert(*sys.argv[1:], weights="f16", calibration=[sample] * 100_000)
+        except KeyboardInterrupt:
+            print("stopped")
+    """
+    assert run_script(script, save(busy_loop()), tmp_path / "m.nnp") == "stopped\n"
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_child_forked_amid_runs_has_working_objects_and_threads_of_its_own():
+    """The script then exits with its daemon threads still running."""
+    script = f"""
+        import os, sys, threading, time
+        import numpy as np, nnplay
+
+        options = nnplay.SessionOptions(intra_op_num_threads=2)
+        session = nnplay.InferenceSession(sys.argv[1], options)
+        player = nnplay.Player(session.model, threads=2)
+        counter = nnplay.Player(nnplay.convert(sys.argv[2], states=dict(total="next")), threads=2)
+        counter.run([1, 2])
+        short = dict(trips=3, x=np.ones((96, 96), np.float32))
+        (expected,) = player.run(short)
+
+        for run in (player.run, lambda feeds: session.run(None, feeds)):
+            long = short | dict(trips={MINUTES_OF_TRIPS})
+            thread = threading.Thread(target=run, args=[long], daemon=True)
+            thread.start()
+            while time.clock_gettime(time.pthread_getcpuclockid(thread.ident)) < 0.02:
+                time.sleep(0.005)
+
+        if os.fork() == 0:
+            print(np.array_equal(player.run(short)[0], expected),
+                  np.array_equal(session.run(None, short)[0], expected),
+                  counter.run([1, 2])[0].tolist(),
+                  len(os.listdir("/proc/self/task")))
+            sys.exit()
+        sys.exit(os.wait()[1] != 0)
+    """
+    printed = run_script(script, save(busy_loop()), save(accumulator()))
+    assert printed == f"True True [2.0, 4.0] {4 if CPUS > 1 else 1}\n"

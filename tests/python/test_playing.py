@@ -1,0 +1,63 @@
+"""nnplay.Player's own features."""
+
+import pickle
+
+import numpy as np
+import pytest
+from specimens import MINUTES_OF_TRIPS, accumulator, busy_loop, mlp, trips
+
+import nnplay
+from harness import assert_close, rand, reference
+
+
+def test_inputs_go_in_order_or_by_name_and_outputs_can_be_chosen():
+    player, x, total = nnplay.Player(nnplay.convert(accumulator())), rand(2), rand(2)
+    for inputs in ((x, total), ([x, total],), ({"total": total, "x": x},)):
+        assert_close(player.run(*inputs)[0], x + total)
+    model, feeds = mlp(), {"x": rand(2, 16)}
+    (hidden,) = nnplay.Player(nnplay.convert(model)).run(feeds, outputs=["hidden"])
+    assert_close(hidden, reference(model, feeds)["hidden"])
+
+
+def test_states_are_kept_read_restored_reset_and_pickled():
+    player = nnplay.Player(nnplay.convert(accumulator(), states={"total": "next"}))
+    player.run([1, 2])
+    saved, twin = player.read_states(), pickle.loads(pickle.dumps(player))
+    assert player.run([1, 2])[0].tolist() == [2, 4]
+    assert twin.run([5, 5])[0].tolist() == [6, 7]
+    player.restore_states(saved)
+    assert player.run([0, 0])[0].tolist() == [1, 2]
+    player.reset_states()
+    assert player.run([0, 0])[0].tolist() == [0, 0]
+
+
+def test_preparing_allocates_and_trimming_gives_back():
+    player = nnplay.Player(nnplay.convert(mlp()))
+    assert player.prepare((5000, 16)) == [(5000, 4), (5000, 32)]
+    held = player.memory_bytes
+    player.run(rand(5000, 16))
+    assert player.memory_bytes == held >= 5000 * 32 * 4
+    player.trim()
+    assert player.memory_bytes < held / 10
+
+
+def test_a_profile_counts_the_profiled_runs():
+    player = nnplay.Player(nnplay.convert(mlp()), isa="portable")
+    for profile in (True, False, True):
+        player.run(rand(3, 16), profile=profile)
+    products = [step for step in player.profile() if step.kind == "matmul"]
+    assert [(step.calls, step.flops) for step in products] == [(2, 3072), (2, 768)]
+    assert player.isa == "portable"
+
+
+def test_each_limit_has_its_exception():
+    player = nnplay.Player(nnplay.convert(busy_loop()))
+    with pytest.raises(TimeoutError):
+        player.run(trips(MINUTES_OF_TRIPS), timeout=0.01)
+    with pytest.raises(nnplay.LimitExceeded):
+        player.run(trips(11), max_loop_trips=10)
+    assert np.array_equal(player.run(trips(0))[0], trips(0)["x"])
+    with pytest.raises(MemoryError):
+        nnplay.Player(nnplay.convert(mlp()), memory_limit=1 << 16).run(rand(5000, 16))
+    with pytest.raises(nnplay.LimitExceeded):
+        nnplay.Model(player.model.to_bytes(), max_steps=1)
