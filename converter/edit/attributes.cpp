@@ -49,7 +49,7 @@ void widen_to(Attribute::Kind wanted, Attribute& attribute) {
 }
 
 std::optional<PublicGraph::Attribute> public_attribute(const Attribute& attribute) {
-  const std::vector<float> reals(attribute.reals.begin(), attribute.reals.end());
+  std::vector<float> reals(attribute.reals.begin(), attribute.reals.end());
   switch (attribute.kind) {
     case Attribute::kReal: return reals.at(0);
     case Attribute::kInteger: return attribute.integers.at(0);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "converter/graph/error.h"
+#include "converter/graph/primitives.h"
 
 namespace nnplay::converter {
 
@@ -19,6 +20,16 @@ Definition::Definition(const Node& node, const std::vector<Value>& all_inputs)
     const auto first = all_inputs.begin() + (attribute.captures > 0 ? attribute.first_capture : 0);
     bodies[name] = {node.subgraphs[attribute.subgraph], {first, first + attribute.captures}};
   }
+}
+
+void Definition::inherit_width(const Node& original) {
+  const auto is_kept = [&](size_t index) {
+    if (index >= inputs.size() || !inputs[index]) return true;
+    const auto* given = inputs[index].made_by<Constant>();
+    const auto* own = original.input(index).made_by<Constant>();
+    return given != nullptr && own != nullptr && *given == *own;
+  };
+  op.reads_4_bits = op.reads_4_bits && is_kept(0) && is_kept(op.type == "DequantizeLinear" ? 2 : 3);
 }
 
 void Definition::apply_to(Node& node) const {

@@ -22,6 +22,8 @@ struct Definition {
   Definition(const Node& node, const std::vector<Value>& all_inputs);
   explicit Definition(const Node& node) : Definition(node, node.inputs()) {}
 
+  /// The weights of `original` may be of 4 bits. Other weights, or other zero points, are bytes.
+  void inherit_width(const Node& original);
   /// Gives them to a node. Refuses a cycle without a change.
   void apply_to(Node& node) const;
 

@@ -236,6 +236,7 @@ void EditedModel::update_edges(const std::vector<Use>& uses, Value value) {
     inputs[node][input] = value;
   }
   Redefinitions changes;
+  changes.reserve(users.size());
   for (Node* node : users) changes.emplace_back(node, Definition(*node, inputs[node]));
   redefine_all(changes, outputs);
 }
@@ -249,10 +250,7 @@ void EditedModel::redefine_all(const Redefinitions& changes, const std::vector<V
   try {
     for (auto [node, definition] : changes) {
       undo.emplace_back(node, Definition(*node));
-      // Other weights than the file's own are bytes.
-      if (definition.inputs.empty() || definition.inputs[0] != node->input(0)) {
-        definition.op.reads_4_bits = false;
-      }
+      definition.inherit_width(*node);
       definition.apply_to(*node);
       changed.insert(node);
     }

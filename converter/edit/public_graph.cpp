@@ -257,12 +257,7 @@ Graph::Node Graph::copy_node(const Node& node, const std::vector<Value>& inputs)
   }
   const converter::Node& original = other.open_operator(node, "copies");
   Definition definition(original, self.open(inputs));
-  if (definition.op.reads_4_bits) {
-    const auto* weights =
-        (inputs.empty() ? converter::Value{} : definition.inputs[0]).made_by<converter::Constant>();
-    const auto* own = original.input(0).made_by<converter::Constant>();
-    definition.op.reads_4_bits = weights != nullptr && own != nullptr && *weights == *own;
-  }
+  definition.inherit_width(original);
   const bool may_call =
       !original.subgraphs.empty() || other->model.functions.find(definition.op) != nullptr;
   Node added;

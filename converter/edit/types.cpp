@@ -180,18 +180,17 @@ Types::Entry Types::infer(const Node& node, Expansion& expansion) {
 
 Results Types::expand(const Node& node, const std::vector<Operand>& operands,
                       Expansion& expansion) {
-  try {
-    return expansion.expand_alone(node, primitives_, operands);
-  } catch (const Expansion::Undecided&) {
+  for (bool has_seen_all = false;; has_seen_all = true) {
+    try {
+      return expansion.expand_alone(node, primitives_, operands);
+    } catch (const Expansion::Undecided&) {
+      if (has_seen_all) {
+        refuse("{}", located(node, "its rank depends on the inputs; decide it with --shape"));
+      }
+    }
     // Its rank is the one under which the rest of the graph is valid.
-  }
-  try {
     check_operators(model_);
-    const Results& inputs = entries_.at(&model_.graph->source()).results;
-    expansion.expand(*model_.graph, primitives_, inputs);
-    return expansion.expand_alone(node, primitives_, operands);
-  } catch (const Expansion::Undecided&) {
-    refuse("{}", located(node, "its rank depends on the inputs; decide it with --shape"));
+    expansion.expand(*model_.graph, primitives_, entries_.at(&model_.graph->source()).results);
   }
 }
 

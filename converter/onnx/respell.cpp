@@ -319,7 +319,7 @@ void respell_node(Node& node, int64_t opset, const ValueMap<TensorType>& types) 
   node.graph().cursor = {&node, {}};
   for (const OpsetChange& change : kOpsetChanges) {
     if (r.crosses(change.opset) &&
-        change.operators.find(" " + r.op.type + " ") != std::string::npos) {
+        change.operators.find(fmt::format(" {} ", r.op.type)) != std::string::npos) {
       change.respell(r);
     }
   }

@@ -9,6 +9,7 @@ import pytest
 from graphs import check, nnplay, refused, run, saved, state
 
 from harness import assert_close, build, node, parse, rand, save
+from nnplay_ctypes import build_folder
 
 X = np.float32([[-1, 2, -3], [4, -5, 6]])
 
@@ -192,6 +193,18 @@ def test_a_library_types_its_calls_and_only_an_identical_duplicate_is_ignored(gr
     with refused(graph, "two different definitions"):
         graph.add_function_library(library("y = Mul(x, x)"))
     check(graph, {"x": X}, {"y": -np.maximum(X, 0), "z": -2 * np.maximum(X, 0)})
+
+
+def test_a_plugin_types_its_layer_and_travels_with_a_pickle():
+    graph = nnplay.Graph(plugins=build_folder() / "lib/libexample-maxout.so")
+    x = graph.add_input("x", "float32", ["n", 6])
+    graph.add_output(graph.op.Maxout(x, domain="com.example", pieces=3), "y")
+    assert graph.outputs[0].shape == ("n", 2)
+    with refused(graph, "Maxout"):
+        graph.set_attribute(graph.outputs[0].node, "pieces", 4)
+    x = rand(2, 6)
+    twin = pickle.loads(pickle.dumps(graph))
+    assert_close(run(twin, {"x": x}), {"y": x.reshape(2, 2, 3).max(2)})
 
 
 def test_branches_capture_values(graph):

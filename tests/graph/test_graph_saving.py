@@ -150,6 +150,8 @@ def test_weights_of_4_bits_stay_so():
     graph = nnplay.Graph(model)
     assert saved(graph).graph.initializer[0].data_type == TensorProto.INT4
     check(graph, {}, {"y": np.float32([-3.5, 4, 1])})
+    graph.replace_uses("z", graph.add_constant(np.int8(100)))
+    check(graph, {}, {"y": np.float32([-54, -46.5, -49.5])})
 
 
 def test_external_data_lies_beside_the_model(tmp_path):
