@@ -5,8 +5,18 @@ from collections.abc import Iterator, Sequence
 from onnx import TensorProto, defs
 
 OLDEST_OPSET = 6
-# As Attribute::Kind numbers them, from 1. Any other kind is "x".
-KIND_LETTERS = "fistgFIS"
+KINDS = defs.OpSchema.AttrType
+# Any other kind is "x".
+KIND_LETTERS = {
+    KINDS.FLOAT: "f",
+    KINDS.INT: "i",
+    KINDS.STRING: "s",
+    KINDS.TENSOR: "t",
+    KINDS.GRAPH: "g",
+    KINDS.FLOATS: "F",
+    KINDS.INTS: "I",
+    KINDS.STRINGS: "S",
+}
 ELEMENTS = "float uint8 int8 uint16 int16 int32 int64 bool float16 double uint32 uint64 bfloat16"
 OPTIONS = defs.OpSchema.FormalParameterOption
 
@@ -29,7 +39,7 @@ def row(schema: defs.OpSchema) -> str:
         inputs.append("**" if mixed else "TUVWXYZ"[variables.index(each.type_str)] + suffix)
     masks = ", ".join(hex(element_mask(allowed.get(name, [name]))) for name in variables)
     attributes = " ".join(
-        f"{name}:{(KIND_LETTERS + 'x')[min(each.type.value, 9) - 1]}{'!' * each.required}"
+        f"{name}:{KIND_LETTERS.get(each.type, 'x')}{'!' * each.required}"
         for name, each in sorted(schema.attributes.items())
     )
     most = min(schema.max_output, 1 << 20)

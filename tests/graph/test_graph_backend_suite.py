@@ -1,4 +1,4 @@
-"""Each model of ONNX's backend suite is rebuilt node by node, with the types that it should have."""
+"""The nodes of ONNX's backend suite are rebuilt, and get the types that they should have."""
 
 from pathlib import Path
 
