@@ -64,6 +64,7 @@ class StepBoxes {
 
   std::vector<Box> make() const {
     std::vector<Box> boxes;
+    boxes.reserve(box_of_step(model_.step_count()));
     std::vector<Box> new_states;
     for (size_t i = 0; i < model_.input_count(); ++i) {
       boxes.push_back(port_box("input", model_.input(i), subject_.shapes.input_shapes[i]));

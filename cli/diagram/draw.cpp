@@ -19,6 +19,7 @@ namespace {
 OutlineOptions bind_sizes(const Model& model, const InputSizes& sizes, Player& player) {
   OutlineOptions shapes{.input_shapes = seeded_shapes(model, sizes)};
   std::vector<TensorView> inputs;
+  inputs.reserve(model.input_count());
   for (size_t i = 0; i < model.input_count(); ++i) {
     inputs.emplace_back(model.input(i).type, nullptr, 0, shapes.input_shapes[i]);
   }

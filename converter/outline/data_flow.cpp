@@ -80,8 +80,8 @@ class AccessSets {
 /// A step that writes over its operand goes on in that operand's buffer.
 void unite_in_place(const std::vector<Access>& accesses, size_t position, AccessSets& sets) {
   const Access& write = accesses[position];
-  while (position-- > 0 && accesses[position].step == write.step) {
-    const Access& other = accesses[position];
+  for (size_t i = position; i > 0 && accesses[i - 1].step == write.step; --i) {
+    const Access& other = accesses[i - 1];
     if (other.footprint.hull().meets(write.footprint.hull())) sets.unite(&write, &other);
   }
 }
