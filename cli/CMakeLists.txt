@@ -45,3 +45,8 @@ set_target_properties(nnplay_cli PROPERTIES OUTPUT_NAME nnplay)
 set_target_properties(nnplay_bench PROPERTIES OUTPUT_NAME nnplay-bench)
 target_link_libraries(nnplay_cli PRIVATE nnplay_commands)
 target_link_libraries(nnplay_bench PRIVATE nnplay_commands)
+if(CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
+  # A folder is one object, of which a tool may call little. Both tools go into the Python wheel.
+  target_link_options(nnplay_cli PRIVATE LINKER:--gc-sections)
+  target_link_options(nnplay_bench PRIVATE LINKER:--gc-sections)
+endif()
