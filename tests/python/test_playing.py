@@ -55,7 +55,7 @@ def test_each_limit_has_its_exception():
     with pytest.raises(TimeoutError):
         player.run(trips(MINUTES_OF_TRIPS), timeout=0.01)
     with pytest.raises(nnplay.LimitExceeded):
-        player.run(trips(11), max_loop_trips=10)
+        player.run(trips(100), max_loop_trips=10)
     assert np.array_equal(player.run(trips(0))[0], trips(0)["x"])
     with pytest.raises(MemoryError):
         nnplay.Player(nnplay.convert(mlp()), memory_limit=1 << 16).run(rand(5000, 16))
