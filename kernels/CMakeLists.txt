@@ -69,6 +69,14 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     OPTIONS -mavx512f -mavx512cd -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c
             # GCC 12 warns of its own intrinsics' undefined operands.
             "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized;-Wno-maybe-uninitialized>")
+  # GCC would keep pointers in the spare vector registers. To read one back waits behind a tile's
+  # multiplications, which costs a shallow layer up to 8%.
+  include(CheckCXXCompilerFlag)
+  set(spill_to_stack "-mtune-ctrl=^inter_unit_moves_to_vec,^inter_unit_moves_from_vec")
+  check_cxx_compiler_flag(${spill_to_stack} NNPLAY_HAS_TUNE_CTRL)
+  if(NNPLAY_HAS_TUNE_CTRL)
+    target_compile_options(nnplay_kernels_avx512 PRIVATE ${spill_to_stack})
+  endif()
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64|ARM64")
   nnplay_add_kernel_set(neon DOT FOLDERS neon simd)
   # GCC takes several times longer over xsimd's NEON headers than over a kernel.

@@ -14,6 +14,7 @@ from pathlib import Path
 
 # The build's flags are GCC's, of which Clang does not know all.
 TIDY = ("clang-tidy-19", "--quiet", "--extra-arg=-Wno-unknown-warning-option")
+GCC_ONLY = re.compile(r"\S*-mtune-ctrl=\S+")
 
 
 def sources_of(unit: Path) -> list[Path]:
@@ -41,7 +42,8 @@ def main() -> int:
     longest_first = sorted(units, key=lambda unit: -sum(s.stat().st_size for s in sources_of(unit)))
 
     with tempfile.TemporaryDirectory() as database:
-        Path(database, "compile_commands.json").write_text(json.dumps(list(commands.values())))
+        listing = GCC_ONLY.sub("", json.dumps(list(commands.values())))
+        Path(database, "compile_commands.json").write_text(listing)
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             passed = list(pool.map(lambda unit: tidy(unit, database), longest_first))
     return 0 if all(passed) else 1

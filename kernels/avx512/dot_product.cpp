@@ -1,7 +1,7 @@
 // The integer product's tiles for VNNI, whose vpdpbusd adds four products to each lane. It cannot
 // saturate, so it has no use for headroom.
 //
-// The tiles have the shapes of those in x86/product_tiles.cpp, with four terms in place of one.
+// The main tile is 8 x 32, two panels: for four terms, 10 loads and 16 multiplications.
 #include <array>
 #include <utility>
 

@@ -85,13 +85,11 @@ class TileFrame {
   static constexpr bool kJoined = kColumns == kJoinedWidth;
   /// Several whole panels at once are so many streams, which the hardware prefetches by itself.
   static constexpr bool kFlat = kColumns >= 2 * kStripWidth;
+  static constexpr bool kTall = kRows * kColumns > 4 * NNP_PANEL_WIDTH;
   /// Whether the tile is wide and tall enough to have load ports to spare for the next block.
-  static constexpr bool kLooksAhead = !kFlat && kRows * kColumns > 4 * NNP_PANEL_WIDTH;
+  static constexpr bool kLooksAhead = !kFlat && kTall;
   /// Tall tiles mostly share a strip with others, and a narrow one is short of load ports.
-  static constexpr int kTermsPerPrefetch = kNarrow ? kTermsPerUpcoming
-                                           : kRows * kColumns > 4 * NNP_PANEL_WIDTH && !kWideVectors
-                                               ? 2
-                                               : 1;
+  static constexpr int kTermsPerPrefetch = kNarrow ? kTermsPerUpcoming : kTall ? 2 : 1;
 
   Vector& sum(int r, int v) { return sums_[r * kVectors + v]; }
 

@@ -11,7 +11,7 @@ namespace {
 
 /// The bytes of a block's rows, which stay in L2 while the weights stream past.
 constexpr int64_t kBlockBytes = int64_t{200} * 1024;
-/// Whole tiles, on every set.
+/// Whole tiles of 4 or 6 rows. Taller ones share a block out evenly.
 constexpr int64_t kIntegerRowMultiple = 12;
 constexpr int64_t kMostBlockRows = 240;
 /// With fewer rows, a panel is used up before the next has arrived from memory.
