@@ -124,7 +124,7 @@ Operand add_input(Graph& graph, const OnnxModel& model, const Declaration& input
   Value value;
   if (options.images.contains(input.name)) {
     const TensorType computed{computed_type(type.element), type.shape};
-    value = add_image_input(graph, computed, options.images.at(input.name), port);
+    value = add_image_input(graph, computed, options.images.at(input.name), options.dims, port);
   } else if (contains(options.channels_last, input.name)) {
     port.axis_names = channels_moved_last(port.axis_names);
     value = move_axis(graph.add_input({type.element, channels_moved_last(type.shape)}), -1, 1);
@@ -164,6 +164,10 @@ void check_names(const OnnxModel& model, const ConvertOptions& options) {
     for (const auto& [extent, name] : input.shape.value_or(std::vector<Declaration::Axis>{})) {
       if (!name.empty() && !contains(dims, name)) dims.push_back(name);
     }
+  }
+  if (std::ranges::any_of(options.images,
+                          [](const auto& entry) { return entry.second.fit != NNP_FIT_NONE; })) {
+    dims.insert(dims.end(), std::begin(kPictureAxes), std::end(kPictureAxes));
   }
   std::vector<std::string> outputs;
   outputs.reserve(model.outputs.size());

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "converter/boundary.h"
+#include "converter/image_fit.h"
 
 namespace nnplay::converter {
 namespace {
@@ -41,10 +42,46 @@ Value per_colour(Graph& graph, const std::vector<float>& given, const char* opti
   return constant(graph, Tensor::of_reals(values));
 }
 
+/// The caller's [batch, height, width] under --fit, for a network that takes `shape`.
+Shape free_picture_shape(Graph& graph, const Shape& shape, nnp_fit fit,
+                         const std::map<std::string, SizeRange>& ranges, Port& port) {
+  constexpr int64_t kTypicalSides[] = {480, 640};
+  if (fit < NNP_FIT_STRETCH || fit > NNP_FIT_LETTERBOX) refuse("unknown way to fit a picture");
+  if (shape[1].min() < 1 || shape[2].min() < 1 || !is_static(part_of(shape, 1, 3))) {
+    refuse(
+        "--fit needs a size to bring pictures to, but the network's own height and width are not "
+        "fixed; give them with --shape");
+  }
+  port.fit = fit;
+  port.fitted_height = shape[1].value();
+  port.fitted_width = shape[2].value();
+  Shape pictures = {shape[0]};
+  for (int side = 0; side < 2; ++side) {
+    const std::string& name = port.axis_names[1 + side] = kPictureAxes[side];
+    const SizeRange range = ranges.contains(name) ? ranges.at(name) : SizeRange{};
+    const int64_t least = std::max<int64_t>(range.min, 1);
+    if (range.max < least) refuse("{} cannot be from {} to {}", name, least, range.max);
+    pictures.push_back(graph.add_symbol({.name = fmt::format("{}[{}]", port.name, 1 + side),
+                                         .min = least,
+                                         .max = range.max,
+                                         .typical = kTypicalSides[side],
+                                         .from_data = false}));
+  }
+  return pictures;
+}
+
+/// The colour around a letterbox, as the network's channels.
+Value border_colour(Graph& graph, const std::vector<float>& colour, const Dim& channels, bool bgr) {
+  if (!std::ranges::all_of(colour, [](float x) { return x >= 0 && x <= 255; })) {
+    refuse("--border must be from 0 to 255");
+  }
+  return per_colour(graph, colour, "--border", channels, bgr);
+}
+
 }  // namespace
 
 Value add_image_input(Graph& graph, const TensorType& type, const ImageOptions& options,
-                      Port& port) {
+                      const std::map<std::string, SizeRange>& ranges, Port& port) {
   // A model may take one picture, with no batch axis.
   const bool unbatched = type.shape.size() == 3;
   Shape shape = unbatched ? joined({1}, type.shape) : type.shape;
@@ -63,7 +100,11 @@ Value add_image_input(Graph& graph, const TensorType& type, const ImageOptions& 
   }
 
   const int64_t given = channel_count(port.pixels);
-  Value x = graph.add_input({ElementType::U8, joined(shape, {given})});
+  const bool fits = options.fit != NNP_FIT_NONE;
+  const Shape pictures = fits ? free_picture_shape(graph, shape, options.fit, ranges, port) : shape;
+  Value x = graph.add_input({ElementType::U8, joined(pictures, {given})});
+  // The resized pixels are not rounded, so that no kernel set can tip one to the next level.
+  if (fits) x = resized(x, options.fit, port.fitted_height, port.fitted_width);
   x = slice(x, 3, 0, std::min<int64_t>(given, 3));
   const bool given_bgr = port.pixels == NNP_PIXELS_BGR || port.pixels == NNP_PIXELS_BGRA;
   const bool model_bgr = options.model_order == NNP_PIXELS_BGR;
@@ -72,6 +113,11 @@ Value add_image_input(Graph& graph, const TensorType& type, const ImageOptions& 
   if (channels == 1 && given > 1) {
     // The luma of ITU-R BT.601, which is what imaging libraries mean by grey.
     x = matmul(x, constant(graph, Tensor::of_reals({0.299, 0.587, 0.114}).reshaped({3, 1})));
+  }
+  if (options.fit == NNP_FIT_LETTERBOX) {
+    const Value border = border_colour(graph, options.border, channels, model_bgr);
+    x = broadcast_to(x, broadcast_shapes(graph, x.shape(), border.shape()));
+    x = centred(x, port.fitted_height, port.fitted_width, border);
   }
   x = (x - per_colour(graph, options.mean, "--mean", channels, model_bgr)) /
       per_colour(graph, options.std, "--std", channels, model_bgr);

@@ -57,6 +57,8 @@ typedef struct nnp_signal_kernels {
   /* The sum of the terms, or the largest (NaN if any is). Returns 0 at an index that is not valid,
    * without following it, and otherwise 1. */
   int (*blend)(const nnp_blend* run, int maximum);
+  /* The same sum for a single pixel, which may be a whole row, with `x` in place of the run's. */
+  int (*blend_bytes)(const nnp_blend* run, const uint8_t* x);
   /* `roots` holds the n powers of exp(-2 pi i / n), or of its conjugate. */
   void (*fft_pass)(const nnp_fft_pass* pass, const float* roots, const float* x, float* y);
 } nnp_signal_kernels;

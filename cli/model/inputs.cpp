@@ -63,17 +63,18 @@ std::vector<int64_t> choose_picture_shape(const nnp_port& port, const Picture& p
           nearest_size(port, kWidth, scale * width), port.shape[kChannels]};
 }
 
-Array fit_picture(const nnp_port& port, const Picture& picture, const std::string& path,
-                  bool quietly) {
+Array fit_picture(const nnp_port& port, Picture picture, const std::string& path, bool quietly) {
   if (port.pixels == NNP_PIXELS_NONE || port.rank != 4) {
     refuse(port, fmt::format("expected {}, got the picture {}; to take pictures, convert the model "
                              "with --image {} and its --mean and --std",
                              format_type_and_shape(port), quote(path), printable(port.name)));
   }
   Array array{NNP_UINT8, choose_picture_shape(port, picture)};
-  const Picture resized = resize(picture, array.shape[kWidth], array.shape[kHeight]);
+  if (picture.height != array.shape[kHeight] || picture.width != array.shape[kWidth]) {
+    picture = resize(picture, array.shape[kWidth], array.shape[kHeight]);
+  }
   array.data.reserve(dense_bytes(array.type, array.shape));
-  for (int64_t i = 0; i < array.shape[kBatch]; ++i) append_pixels(resized, port.pixels, array.data);
+  for (int64_t i = 0; i < array.shape[kBatch]; ++i) append_pixels(picture, port.pixels, array.data);
   if (array.shape[kBatch] > 1 && !quietly) {
     print_notice(fmt::format("input {} takes a batch of {}, so the picture is repeated",
                              quote(port.name), array.shape[kBatch]));
@@ -106,7 +107,7 @@ Array read_input(const nnp_port& port, const std::string& path, bool quietly) {
   auto contents = read_tensor_or_picture(path);
   Array* array = std::get_if<Array>(&contents);
   return array ? fit_array(port, std::move(*array), path, quietly)
-               : fit_picture(port, std::get<Picture>(contents), path, quietly);
+               : fit_picture(port, std::move(std::get<Picture>(contents)), path, quietly);
 }
 
 Inputs read_inputs(const Model& model, const std::vector<std::string>& assignments) {

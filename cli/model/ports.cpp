@@ -22,9 +22,24 @@ std::string pixel_format_name(const nnp_port& port) {
   return pixel_format_names().at(port.pixels - NNP_PIXELS_RGB);
 }
 
+std::string fit_name(const nnp_port& port) { return fit_names().at(port.fit - NNP_FIT_STRETCH); }
+
+std::string format_pixels(const nnp_port& port) {
+  if (port.pixels == NNP_PIXELS_NONE) return "";
+  const std::string pixels = pixel_format_name(port) + " pixels";
+  if (port.fit == NNP_FIT_NONE) return pixels;
+  return fmt::format("{}, {} to {}x{}", pixels, fit_name(port), port.fitted_height,
+                     port.fitted_width);
+}
+
+Json fit_to_json(const nnp_port& port) {
+  if (port.fit == NNP_FIT_NONE) return {};
+  return Json::Object{
+      {"mode", fit_name(port)}, {"height", port.fitted_height}, {"width", port.fitted_width}};
+}
+
 std::vector<std::string> table_row(const char* role, const nnp_port& port) {
-  return {role, port.name, nnp_type_name(port.type), format_port_shape(port),
-          port.pixels == NNP_PIXELS_NONE ? "" : pixel_format_name(port) + " pixels"};
+  return {role, port.name, nnp_type_name(port.type), format_port_shape(port), format_pixels(port)};
 }
 
 Json to_json(const nnp_port& port) {
@@ -41,12 +56,15 @@ Json to_json(const nnp_port& port) {
       {"min_shape", axes(port.min_shape)},
       {"max_shape", max_shape},
       {"typical_shape", axes(port.typical_shape)},
-      {"pixels", port.pixels == NNP_PIXELS_NONE ? Json() : Json(pixel_format_name(port))}};
+      {"pixels", port.pixels == NNP_PIXELS_NONE ? Json() : Json(pixel_format_name(port))},
+      {"fit", fit_to_json(port)}};
 }
 
 }  // namespace
 
 std::vector<std::string> pixel_format_names() { return {"rgb", "bgr", "rgba", "bgra", "gray"}; }
+
+std::vector<std::string> fit_names() { return {"stretch", "crop", "letterbox"}; }
 
 std::string format_port_shape(const nnp_port& port) {
   std::vector<std::string> axes(port.rank);

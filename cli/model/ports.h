@@ -11,6 +11,8 @@ namespace nnplay::cli {
 
 /// In the order of nnp_pixels, from NNP_PIXELS_RGB.
 std::vector<std::string> pixel_format_names();
+/// In the order of nnp_fit, from NNP_FIT_STRETCH.
+std::vector<std::string> fit_names();
 
 /// "[batch, 3, 32, width=16..1280]".
 std::string format_port_shape(const nnp_port& port);

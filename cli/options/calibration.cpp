@@ -81,6 +81,7 @@ std::string file_stem(std::string name) {
 }
 
 void check_finite(const Array& array, const std::string& path) {
+  if (array.type == NNP_UINT8) return;  // A photograph would be large in doubles.
   const std::vector<double> values = to_doubles(view_of(array));
   const auto bad = std::ranges::find_if(values, [](double x) { return !std::isfinite(x); });
   if (bad == values.end()) return;

@@ -56,7 +56,7 @@ std::vector<float> parse_channels(const Arguments& arguments, const std::string&
 }
 
 std::map<std::string, ImageOptions> parse_images(const Arguments& arguments) {
-  for (const char* flag : {"--mean", "--std", "--pixels", "--model-order"}) {
+  for (const char* flag : {"--mean", "--std", "--pixels", "--model-order", "--fit"}) {
     if (arguments.has(flag) && !arguments.has("--image")) {
       throw UsageError(fmt::format("{} needs --image NAME", flag));
     }
@@ -68,6 +68,11 @@ std::map<std::string, ImageOptions> parse_images(const Arguments& arguments) {
     image.pixels = NNP_PIXELS_RGB + arguments.choice("--pixels", pixel_format_names());
   }
   image.model_order = NNP_PIXELS_RGB + arguments.choice("--model-order", {"rgb", "bgr"});
+  if (arguments.has("--fit")) image.fit = NNP_FIT_STRETCH + arguments.choice("--fit", fit_names());
+  if (arguments.has("--border") && image.fit != NNP_FIT_LETTERBOX) {
+    throw UsageError("--border needs --fit letterbox");
+  }
+  image.border = parse_channels(arguments, "--border", "0");
 
   std::map<std::string, ImageOptions> images;
   for (const std::string& name : arguments.all("--image")) images[name] = image;
@@ -172,6 +177,8 @@ std::vector<Option> with_conversion_options(std::vector<Option> own) {
       {"--pixels", join(pixel_format_names(), "|"),
        "What the caller passes (rgb, or gray for one channel)"},
       {"--model-order", "rgb|bgr", "What the network was trained on (rgb)"},
+      {"--fit", join(fit_names(), "|"), "Take pictures of any size, and resize them in the model"},
+      {"--border", "R,G,B", "The colour around a letterbox (0)"},
       {"--meta", "KEY=VALUE|@FILE", "Store labels or anything else in the file", kRepeated},
       {"--state", "IN=OUT", "Keep OUT as the next run's IN, from zeros; both leave the interface",
        kRepeated},

@@ -28,6 +28,20 @@ Value resample_by_gather(Value x, int axis, const Taps& taps, bool maximum) {
   return reduce(maximum ? ReduceOp::Max : ReduceOp::Sum, terms, {0}, false);
 }
 
+Value resample_by_step(Value x, const Taps& rows, const Taps& columns, bool maximum) {
+  require(x.graph(), less_equal(max(x.extent(2), x.extent(3)), INT32_MAX),
+          "{} by {} pixels are too many to resample", {x.extent(2), x.extent(3)});
+  std::vector<Value> inputs = {x};
+  for (const Taps& taps : {columns, rows}) {
+    inputs.push_back(taps.indices ? cast(taps.indices, ElementType::I32) : Value{});
+    inputs.push_back(taps.indices ? cast(taps.weights, ElementType::F32) : Value{});
+  }
+  const Dim height = rows.indices ? rows.indices.extent(2) : 1;
+  return add_primitive(
+      Resample{maximum}, inputs,
+      {ElementType::F32, {x.extent(0), x.extent(1), height, columns.indices.extent(2)}});
+}
+
 }  // namespace
 
 Value leading_iota(Graph& graph, const Dim& count, int rank, ElementType type) {
@@ -62,17 +76,11 @@ Value resample(Value x, const Taps& rows, const Taps& columns, bool maximum) {
     if (rows.indices) x = resample_by_gather(x, 2, rows, maximum);
     return resample_by_gather(x, 3, columns, maximum);
   }
-  require(x.graph(), less_equal(max(x.extent(2), x.extent(3)), INT32_MAX),
-          "{} by {} pixels are too many to resample", {x.extent(2), x.extent(3)});
-  std::vector<Value> inputs = {x};
-  for (const Taps& taps : {columns, rows}) {
-    inputs.push_back(taps.indices ? cast(taps.indices, ElementType::I32) : Value{});
-    inputs.push_back(taps.indices ? cast(taps.weights, ElementType::F32) : Value{});
-  }
-  const Dim height = rows.indices ? rows.indices.extent(2) : 1;
-  return add_primitive(
-      Resample{maximum}, inputs,
-      {x.element(), {x.extent(0), x.extent(1), height, columns.indices.extent(2)}});
+  return resample_by_step(x, rows, columns, maximum);
+}
+
+Value resample_bytes(Value x, const Taps& rows, const Taps& columns) {
+  return resample_by_step(x, rows, columns, false);
 }
 
 Value sample_points(Value x, const std::vector<Taps>& axes, bool zero_outside) {

@@ -41,6 +41,9 @@ Value clamped(Value positions, const Dim& extent);
 /// If h is 1, `rows` may be absent. With `maximum` the largest term stands in for the sum.
 Value resample(Value x, const Taps& rows, const Taps& columns, bool maximum = false);
 
+/// The same sums in float32, of uint8 pixels that are never widened as a whole.
+Value resample_bytes(Value x, const Taps& rows, const Taps& columns);
+
 /// x [b, c, spatial...] becomes [b, c, points] by a Taps [taps, b, points] for each spatial axis.
 /// With `zero_outside`, a tap that lies outside reads zero; without, none may.
 Value sample_points(Value x, const std::vector<Taps>& axes, bool zero_outside);

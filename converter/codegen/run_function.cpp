@@ -10,7 +10,7 @@
 namespace nnplay::converter::codegen {
 namespace {
 
-/// The context's copy of a growing state's extent.
+/// The context's copy of an extent that is not fixed.
 std::string extent_of(const NamedTensor& tensor, int axis) {
   return fmt::format("context->shape_of_{}[{}]", tensor.identifier, axis);
 }
@@ -38,6 +38,21 @@ void load_symbol(Unit& unit, const Dim& symbol, const std::string& value, Failur
   }
   if (const int64_t most = unit.bounds.max(symbol); most != kUnbounded) {
     unit.run.line("if ({} > {}) {}", name, literal(most), unit.fail(failure));
+  }
+}
+
+/// The caller sets the size of a fitted picture in the context. It starts as the largest.
+void write_input_shape(Unit& unit, const NamedTensor& input) {
+  const Shape& shape = input.view.shape;
+  if (is_static(shape)) return;
+  add_shape_member(unit, input, "yours to set before a run");
+  for (int axis = 0; axis < input.view.rank(); ++axis) {
+    const std::string extent = extent_of(input, axis);
+    unit.init.line("{} = {};", extent, shape[axis].max());
+    if (shape[axis].is_constant()) {
+      unit.run.line("if ({} != {}) {}", extent, shape[axis].value(), unit.fail(Failure::Check));
+    }
+    load_symbol(unit, shape[axis], extent, Failure::Check);
   }
 }
 
@@ -177,6 +192,7 @@ void write_segment(Unit& unit, const Segment& segment, int index) {
 
 void write_program(Unit& unit) {
   const Program& program = unit.program;
+  for (const NamedTensor& input : unit.inputs) write_input_shape(unit, input);
   for (size_t i = 0; i < unit.states.size(); ++i) {
     write_state(unit, unit.states[i], program.states[i].first);
   }

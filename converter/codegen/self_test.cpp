@@ -27,7 +27,8 @@ struct Recording {
   size_t frames = 0;
   std::vector<ConstantArray> inputs;
   std::vector<ConstantArray> outputs;
-  /// Of each output, in int64.
+  /// Of each input and each output, in int64.
+  std::vector<ConstantArray> input_shapes;
   std::vector<ConstantArray> shapes;
 };
 
@@ -44,7 +45,9 @@ bool is_fixed(const std::vector<NamedTensor>& tensors) {
 Recording record(const Unit& unit, const Model& model, const Samples& samples) {
   Recording recording;
   for (const NamedTensor& input : unit.inputs) {
-    recording.inputs.push_back({fmt::format("input{}", recording.inputs.size()), input.view.type});
+    const size_t i = recording.inputs.size();
+    recording.inputs.push_back({fmt::format("input{}", i), input.view.type});
+    recording.input_shapes.push_back({fmt::format("input_shape{}", i), ElementType::I64});
   }
   for (size_t i = 0; i < unit.outputs.size(); ++i) {
     recording.outputs.push_back({fmt::format("expected{}", i), unit.outputs[i].view.type});
@@ -73,6 +76,8 @@ Recording record(const Unit& unit, const Model& model, const Samples& samples) {
     }
     for (size_t i = 0; i < inputs.size(); ++i) {
       append(recording.inputs[i], inputs[i].bytes(), unit.inputs[i].count);
+      const auto shape = inputs[i].shape();
+      append(recording.input_shapes[i], std::as_bytes(shape), std::ssize(shape));
     }
     for (size_t i = 0; i < unit.outputs.size(); ++i) {
       const TensorView y = player.output(i);
@@ -203,6 +208,13 @@ static int report(long frame, int output, double error) {{
   }
   code.line("int failures = 0;\n{}_init(&context);", unit.prefix);
   code.open("for (long frame = 0; frame < {}; ++frame)", recording.frames);
+  for (size_t i = 0; i < unit.inputs.size(); ++i) {
+    const NamedTensor& input = unit.inputs[i];
+    if (is_static(input.view.shape)) continue;
+    code.line(
+        "memcpy(context.shape_of_{0}, input_shape{1} + frame * {2}, sizeof context.shape_of_{0});",
+        input.identifier, i, input.view.rank());
+  }
   code.line(R"(long count;
 const int status = {0}_run({1});
 if (status != {2}) {{
@@ -246,7 +258,10 @@ void write_self_test(const Unit& unit, const Interface& interface, const Samples
       unit.prefix, unit.macro("TEST_TOLERANCE"),
       literal(rounds_coarsely(unit.program) ? kRoundedTolerance : kTolerance),
       unit.quoted_header()));
-  for (const ConstantArray& input : recording.inputs) input.define(sink, {});
+  for (size_t i = 0; i < unit.inputs.size(); ++i) {
+    recording.inputs[i].define(sink, {});
+    if (!is_static(unit.inputs[i].view.shape)) recording.input_shapes[i].define(sink, {});
+  }
   Code code;
   std::vector<ElementType> measured;
   for (size_t i = 0; i < unit.outputs.size(); ++i) {

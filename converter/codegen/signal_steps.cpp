@@ -22,9 +22,13 @@ Fields taps_of(StepWriter& writer, const Pointer& indices, const Pointer& weight
           {"weight_stride[0]", weights.view.strides[0]}};
 }
 
-void blend(StepWriter& writer, const char* name, Fields taps, const Fields& pixels, bool maximum) {
+void declare_blend(StepWriter& writer, const char* name, Fields taps, const Fields& pixels) {
   taps.insert(taps.end(), pixels.begin(), pixels.end());
   declare(writer, "nnp_blend", name, taps);
+}
+
+void blend(StepWriter& writer, const char* name, Fields taps, const Fields& pixels, bool maximum) {
+  declare_blend(writer, name, std::move(taps), pixels);
   put(writer, "if (!nnp_blend_pixels(&{}, {})) {}", name, int{maximum},
       writer.fail(Failure::Index));
 }
@@ -93,7 +97,14 @@ void write_step(StepWriter& writer, const schema::ResampleT& operation) {
   const Indices row = writer.loops(part_of(y.view.shape, 0, kColumn));
   std::string line = writer.address(x, {row[kBatch], row[kPlane]});
   Dim line_stride = x.view.strides[kColumn];
-  if (row_indices) {
+  if (x.view.type == ElementType::U8) {
+    declare_blend(writer, "down", taps_of(writer, row_indices, row_weights, row[kBatch], row[kRow]),
+                  {{"y", writer.scratch(ElementType::F32, width * channels, "line")},
+                   {"channels", width * channels},
+                   {"x_index_stride", x.view.strides[kRow]},
+                   {"count", x.view.shape[kRow]}});
+    put(writer, "if (!nnp_blend_bytes(&down, {})) {}", line, writer.fail(Failure::Index));
+  } else if (row_indices) {
     const bool dense = line_stride == channels;
     blend(writer, "down", taps_of(writer, row_indices, row_weights, row[kBatch], row[kRow]),
           {{"x", line},
@@ -105,6 +116,8 @@ void write_step(StepWriter& writer, const schema::ResampleT& operation) {
            {"y_stride", channels},
            {"count", x.view.shape[kRow]}},
           operation.maximum);
+  }
+  if (row_indices) {
     line = "line";
     line_stride = channels;
   }

@@ -43,6 +43,11 @@ std::string flags_that_fix(const Port& port, const Shape& shape) {
     all_named = all_named && !port.axis_names[axis].empty();
     if (all_named) dims += fmt::format(" --dim {}={}", port.axis_names[axis], example.back());
   }
+  // A picture's axes are not in the order of --shape.
+  if (port.pixels != NNP_PIXELS_NONE) {
+    return fmt::format("{}--shape {}=... in the ONNX model's axis order",
+                       all_named ? dims.substr(1) + " or " : "", port.name);
+  }
   return fmt::format("--shape {}={}{}", port.name, fmt::join(example, "x"),
                      all_named ? " or" + dims : "");
 }
@@ -50,11 +55,22 @@ std::string flags_that_fix(const Port& port, const Shape& shape) {
 void check_inputs_are_fixed(const Program& program, const Interface& interface) {
   std::string list;
   for (size_t i = 0; i < program.inputs.size(); ++i) {
-    const Shape& shape = program.inputs[i].shape;
+    const Port& port = interface.inputs[i];
+    Shape shape = program.inputs[i].shape;
+    if (port.fit != NNP_FIT_NONE) {
+      // The caller gives such a picture's size for each run.
+      if (shape[1].max() == kUnbounded || shape[2].max() == kUnbounded) {
+        list += fmt::format(
+            "\n  input \"{}\" takes pictures of any size: fix or bound it, as in --dim {}=1..480 "
+            "--dim {}=640",
+            port.name, port.axis_names[1], port.axis_names[2]);
+      }
+      shape[1] = port.fitted_height;
+      shape[2] = port.fitted_width;
+    }
     if (is_static(shape)) continue;
-    list +=
-        fmt::format("\n  input \"{}\" is {}: give its sizes, as in {}", interface.inputs[i].name,
-                    to_string(shape), flags_that_fix(interface.inputs[i], shape));
+    list += fmt::format("\n  input \"{}\" is {}: give its sizes, as in {}", port.name,
+                        to_string(shape), flags_that_fix(port, shape));
   }
   if (!list.empty())
     refuse("generated C needs every dimension fixed, with --shape or --dim:{}", list);

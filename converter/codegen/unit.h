@@ -26,7 +26,7 @@ struct NamedTensor {
 };
 
 struct Unit {
-  /// Refuses an input whose shape is not fixed.
+  /// Refuses an input whose shape is not fixed, but for the bounded size of a fitted picture.
   Unit(const Program& lowered, const Interface& interface, const std::string& name);
   Unit(const Unit&) = delete;
   Unit& operator=(const Unit&) = delete;

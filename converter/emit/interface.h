@@ -14,6 +14,9 @@ struct Port {
   /// Empty, or one for each axis.
   std::vector<std::string> axis_names;
   nnp_pixels pixels = NNP_PIXELS_NONE;
+  nnp_fit fit = NNP_FIT_NONE;
+  int64_t fitted_height = 0;
+  int64_t fitted_width = 0;
 };
 
 struct Interface {

@@ -180,9 +180,10 @@ class Serializer {
           std::max(typical, least)));
     }
     const schema::Operand value = is_output ? operand(view) : schema::Operand();
-    return schema::CreatePortDirect(builder_, port.name.c_str(), view.type, &shape,
-                                    static_cast<schema::Pixels>(port.pixels),
-                                    is_output ? &value : nullptr);
+    return schema::CreatePortDirect(
+        builder_, port.name.c_str(), view.type, &shape, static_cast<schema::Pixels>(port.pixels),
+        is_output ? &value : nullptr, static_cast<schema::Fit>(port.fit), port.fitted_height,
+        port.fitted_width);
   }
 
   flatbuffers::Offset<schema::State> state(const State& state) {

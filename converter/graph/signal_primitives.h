@@ -10,7 +10,7 @@ struct Fft {
   NNP_PRIMITIVE(Fft);
 };
 
-/// Inputs: float32 x [b, c, h, w], then the tables as for the step, in which b may be 1.
+/// Inputs: float32 or uint8 x [b, c, h, w], then the tables as for the step, in which b may be 1.
 struct Resample {
   NNP_PRIMITIVE(Resample);
   enum Input { kImage, kColumnIndices, kColumnWeights, kRowIndices, kRowWeights };

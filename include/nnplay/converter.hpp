@@ -82,8 +82,11 @@ struct ImageOptions {
   nnp_pixels pixels = NNP_PIXELS_NONE;
   /// What the network was trained on: RGB or BGR.
   nnp_pixels model_order = NNP_PIXELS_RGB;
-  /// Takes pictures of any size, and brings them to the network's in the model.
+  /// Takes pictures of any size, and brings them to the network's in the model. Their axes are
+  /// named "picture_height" and "picture_width", which `dims` may fix or bound.
   nnp_fit fit = NNP_FIT_NONE;
+  /// The colour around a letterbox, given as `mean` is.
+  std::vector<float> border = {0};
 };
 
 enum class Optimize {

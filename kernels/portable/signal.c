@@ -26,6 +26,20 @@ static int nnp_blend_pixels(const nnp_blend* run, int maximum) {
   return 1;
 }
 
+static int nnp_blend_bytes(const nnp_blend* run, const uint8_t* x) {
+  const int64_t channels = run->channels;
+  float* y = run->y;
+  for (int64_t c = 0; c < channels; ++c) y[c] = 0;
+  for (int64_t t = 0; t < run->taps; ++t) {
+    const int64_t index = run->indices[t * run->index_stride[0]] - run->first;
+    if (index < 0 || index >= run->count) return 0;
+    const float weight = run->weights[t * run->weight_stride[0]];
+    const uint8_t* bytes = x + index * run->x_index_stride;
+    for (int64_t c = 0; c < channels; ++c) y[c] += weight * (float)bytes[c];
+  }
+  return 1;
+}
+
 /* NOLINTBEGIN(bugprone-macro-parentheses): `Real` is a type. */
 #define NNP_FFT_PASS(Real)                                                            \
   const int64_t run = pass->run;                                                      \
@@ -56,4 +70,5 @@ void nnp_fft_pass_f64(const nnp_fft_pass* pass, const double* roots, const doubl
 }
 
 extern const nnp_signal_kernels nnp_portable_signal;
-const nnp_signal_kernels nnp_portable_signal = {nnp_blend_pixels, nnp_fft_pass_f32};
+const nnp_signal_kernels nnp_portable_signal = {nnp_blend_pixels, nnp_blend_bytes,
+                                                nnp_fft_pass_f32};

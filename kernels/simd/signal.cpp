@@ -111,6 +111,43 @@ int blend(const nnp_blend* run, int maximum) {
   return 1;
 }
 
+/// Adds `kTaps` taps from `tap` on to y, or replaces y if they are the first.
+template <int kTaps>
+[[gnu::flatten, gnu::noinline]] bool blend_byte_taps(const nnp_blend run, const uint8_t* x,
+                                                     int64_t tap) {
+  const uint8_t* rows[kTaps];
+  float weights[kTaps];
+  for (int t = 0; t < kTaps; ++t) {
+    const int64_t index = run.indices[(tap + t) * run.index_stride[0]] - run.first;
+    if (static_cast<uint64_t>(index) >= static_cast<uint64_t>(run.count)) return false;
+    rows[t] = x + index * run.x_index_stride;
+    weights[t] = run.weights[(tap + t) * run.weight_stride[0]];
+  }
+  int64_t at = 0;
+  for (; at + kLanes <= run.channels; at += kLanes) {
+    Vector total = tap == 0 ? Vector(0.0F) : load(run.y + at);
+#pragma GCC unroll 4
+    for (int t = 0; t < kTaps; ++t) {
+      total = xsimd::fma(Vector(weights[t]), xsimd::to_float(load_bytes(rows[t] + at)), total);
+    }
+    store(run.y + at, total);
+  }
+  for (; at < run.channels; ++at) {
+    float total = tap == 0 ? 0 : run.y[at];
+    for (int t = 0; t < kTaps; ++t) total = __builtin_fmaf(weights[t], rows[t][at], total);
+    run.y[at] = total;
+  }
+  return true;
+}
+
+int blend_bytes(const nnp_blend* run, const uint8_t* x) {
+  bool valid = true;
+  int64_t tap = 0;
+  for (; tap + 4 <= run->taps; tap += 4) valid &= blend_byte_taps<4>(*run, x, tap);
+  for (; tap + 2 <= run->taps; tap += 2) valid &= blend_byte_taps<2>(*run, x, tap);
+  return valid && (tap == run->taps || blend_byte_taps<1>(*run, x, tap)) ? 1 : 0;
+}
+
 struct Complex {
   Vector real;
   Vector imaginary;
@@ -185,6 +222,7 @@ void fft_pass(const nnp_fft_pass* pass, const float* roots, const float* x, floa
 
 }  // namespace
 
-extern const nnp_signal_kernels kSignalKernels = {.blend = blend, .fft_pass = fft_pass};
+extern const nnp_signal_kernels kSignalKernels = {
+    .blend = blend, .blend_bytes = blend_bytes, .fft_pass = fft_pass};
 
 }  // namespace nnplay::NNP_ISA

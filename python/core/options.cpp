@@ -36,7 +36,8 @@ ImageOptions image_from(nb::handle image) {
           .std = nb::cast<std::vector<float>>(image["std"]),
           .pixels = choice_from<nnp_pixels>(image["pixels"]),
           .model_order = choice_from<nnp_pixels>(image["model_order"]),
-          .fit = choice_from<nnp_fit>(image["fit"])};
+          .fit = choice_from<nnp_fit>(image["fit"]),
+          .border = nb::cast<std::vector<float>>(image["border"])};
 }
 
 template <class Number>

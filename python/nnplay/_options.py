@@ -39,6 +39,7 @@ class ConvertOptions(TypedDict, total=False):
     pixels: Literal["rgb", "bgr", "rgba", "bgra", "gray"] | None
     model_order: Literal["rgb", "bgr"] | None
     fit: Literal["stretch", "crop", "letterbox"] | None
+    border: float | Sequence[float] | None
     metadata: Mapping[str, str | bytes | os.PathLike[str]] | None
     states: Mapping[str, str] | None
     stream: bool
@@ -80,6 +81,7 @@ def normalise(options: ConvertOptions) -> dict[str, Any]:
         "pixels": choice("pixels", PIXELS),
         "model_order": PIXELS.index("rgb") + choice("model_order", ("rgb", "bgr")),
         "fit": choice("fit", FITS),
+        "border": _channels("border", given.get("border", 0)),
     }
     return {
         "shapes": each("shapes", _shape),
@@ -130,6 +132,8 @@ def _check_companions(given: Mapping[str, Any]) -> None:
     for option, companions in needs:
         if option in given and given.keys().isdisjoint(companions):
             raise ValueError(f"{option} needs {' or '.join(companions)}")
+    if "border" in given and given.get("fit") != "letterbox":
+        raise ValueError('border needs fit="letterbox"')
     if given.get("quantize") == "int8" and "calibration" not in given:
         raise ValueError('quantize="int8" needs calibration; quantize="dynamic" needs no samples')
 

@@ -58,16 +58,19 @@ class ResampleStep final : public Step {
     x_ = binder.read(0);
     y_ = binder.write(0);
     for (const Tensor* image : {&x_, &y_}) {
-      require(image->type == ElementType::F32 && image->rank == kImageRank &&
-                  image->contiguous(kChannel),
-              "a Resample must read and write float32 images with contiguous channels");
+      require(image->rank == kImageRank && image->contiguous(kChannel),
+              "a Resample must read and write images with contiguous channels");
     }
+    require((x_.type == ElementType::F32 || reads_bytes()) && y_.type == ElementType::F32,
+            "a Resample must read float32 or uint8, and write float32");
     for (const int axis : {kBatch, kPlane, kChannel}) {
       require(x_.extent[axis] == y_.extent[axis], "a Resample changes only rows and columns");
     }
     columns_ = {binder.read(1), binder.read(2)};
     rows_ = {binder.optional_read(3), binder.optional_read(4)};
     if (y_.elements() == 0) return;
+    require(!reads_bytes() || (rows_.indices && maximum_ == 0 && has_dense_rows()),
+            "a Resample of bytes must sum dense rows");
 
     const int64_t width = y_.extent[kColumn];
     const int64_t channels = y_.extent[kChannel];
@@ -81,9 +84,13 @@ class ResampleStep final : public Step {
     pieces_ = rows_.indices ? y_.extent[kRow] : divide_up(width, kPixelsPerPiece);
     const double taps = static_cast<double>(columns_.taps()) *
                         static_cast<double>(rows_.indices ? width : kPixelsPerPiece);
+    const double row_taps =
+        rows_.indices ? static_cast<double>(rows_.taps()) * static_cast<double>(x_.extent[kColumn])
+                      : 0;
     split_ =
         Split(y_.extent[kBatch] * y_.extent[kPlane] * pieces_,
-              taps * (kNsPerTap + kNsPerTerm * static_cast<double>(channels)), binder.threads());
+              taps * kNsPerTap + (taps + row_taps) * kNsPerTerm * static_cast<double>(channels),
+              binder.threads());
   }
 
   void run(const Frame& frame) override {
@@ -100,6 +107,11 @@ class ResampleStep final : public Step {
   }
 
  private:
+  bool reads_bytes() const { return x_.type == ElementType::U8; }
+  bool has_dense_rows() const {
+    return x_.extent[kColumn] == 1 || x_.stride[kColumn] == x_.extent[kChannel];
+  }
+
   /// The columns that a batch item's taps name, which for a small region are few.
   Columns columns_used(const Frame& frame, int64_t batch) const {
     const nnp_blend run = columns_.from(frame, batch, 0);
@@ -116,10 +128,11 @@ class ResampleStep final : public Step {
     return {std::clamp<int64_t>(lowest, 0, end), end};
   }
 
-  bool blend_rows(const Frame& frame, nnp_blend run, Columns used) const {
+  /// `plane` is where the rows' plane starts in x.
+  bool blend_rows(const Frame& frame, nnp_blend run, int64_t plane, Columns used) const {
     const int64_t channels = x_.extent[kChannel];
-    const bool dense = x_.stride[kColumn] == channels;
-    run.x += used.begin * x_.stride[kColumn];
+    const bool dense = has_dense_rows();
+    const int64_t start = plane + used.begin * x_.stride[kColumn];
     run.pixels = dense ? 1 : used.end - used.begin;
     run.channels = dense ? (used.end - used.begin) * channels : channels;
     run.x_stride = x_.stride[kColumn];
@@ -127,6 +140,10 @@ class ResampleStep final : public Step {
     run.y_stride = channels;
     run.index_stride[1] = run.weight_stride[1] = 0;
     run.count = x_.extent[kRow];
+    if (reads_bytes()) {
+      return frame.kernels->signal->blend_bytes(&run, frame.at<uint8_t>(x_.address) + start) != 0;
+    }
+    run.x = frame.at<float>(x_.address) + start;
     return frame.kernels->signal->blend(&run, maximum_) != 0;
   }
 
@@ -138,26 +155,25 @@ class ResampleStep final : public Step {
       const int64_t plane = item / pieces_ % y_.extent[kPlane];
       const int64_t batch = item / pieces_ / y_.extent[kPlane];
       const auto plane_of = [&](const Tensor& t) {
-        return frame.at<float>(t.address) + batch * t.stride[kBatch] + plane * t.stride[kPlane];
+        return batch * t.stride[kBatch] + plane * t.stride[kPlane];
       };
       const int64_t pixel = rows_.indices ? 0 : piece * kPixelsPerPiece;
       nnp_blend run = columns_.from(frame, batch, pixel);
-      run.y = plane_of(y_) + pixel * y_.stride[kColumn];
+      run.y = frame.at<float>(y_.address) + plane_of(y_) + pixel * y_.stride[kColumn];
       run.y_stride = y_.stride[kColumn];
       run.channels = y_.extent[kChannel];
       if (rows_.indices) {
         if (scanned != run.indices) used = columns_used(frame, batch);
         scanned = run.indices;
         nnp_blend down = rows_.from(frame, batch, piece);
-        down.x = plane_of(x_);
         down.y = line;
-        if (!blend_rows(frame, down, used)) return false;
+        if (!blend_rows(frame, down, plane_of(x_), used)) return false;
         run.x = line;
         run.x_index_stride = run.channels;
         run.y += piece * y_.stride[kRow];
         run.pixels = y_.extent[kColumn];
       } else {
-        run.x = plane_of(x_);
+        run.x = frame.at<float>(x_.address) + plane_of(x_);
         run.x_index_stride = x_.stride[kColumn];
         run.pixels = std::min(kPixelsPerPiece, y_.extent[kColumn] - pixel);
       }

@@ -88,19 +88,24 @@ class Network:
             kind = onnx.helper.tensor_dtype_to_np_dtype(number) if number else np.dtype(dtype)
             yield identifier, kind, int(size), extents
 
-    def _reported_shape(self, identifier):
-        """The members of 64 bits come first in the context."""
+    def _shape_member(self, identifier):
+        """A view of it, if there is one. The members of 64 bits come first in the context."""
         offset = 0
         for name, count in re.findall(r"\n  (?:u?int64_t|double) (\w+)\[(\d+)\];", self.header):
             if name.upper() == f"SHAPE_OF_{identifier}":
-                return self.context[offset : offset + int(count)].tolist()
+                return self.context[offset : offset + int(count)]
             offset += int(count)
         return None
 
     def run(self, feeds):
         """The outputs by name. `feeds` has the inputs in the model's order."""
         inputs = [np.ascontiguousarray(x) for x in feeds.values()]
-        assert [(x.dtype, x.size) for x in inputs] == [port[1:3] for port in self._ports("IN")]
+        for x, (identifier, dtype, size, _) in zip(inputs, self._ports("IN"), strict=True):
+            assert x.dtype == dtype
+            if (shape := self._shape_member(identifier)) is None:
+                assert x.size == size
+            else:
+                shape[:] = x.shape
         ports = list(self._ports("OUT"))
         outputs = [np.empty(size, dtype) for _, dtype, size, _ in ports]
         pointers = [ctypes.c_void_p(x.ctypes.data) for x in (self.context, *inputs, *outputs)]
@@ -108,7 +113,8 @@ class Network:
             raise RunFailed(status)
         results = {}
         for name, y, (identifier, _, _, most) in zip(self.names, outputs, ports, strict=True):
-            shape = self._reported_shape(identifier) or most
+            if (shape := self._shape_member(identifier)) is None:
+                shape = most
             results[name] = y[: int(np.prod(shape))].reshape(shape)
         return results
 

@@ -56,6 +56,38 @@ class SignalTest : public KernelTest {
     }
   }
 
+  void check_blend_of_bytes(int64_t channels, int64_t taps) {
+    Guarded<uint8_t> x(kCount * channels);
+    Guarded<float> y(channels, kUntouched);
+    Guarded<float> weights(taps);
+    Guarded<int32_t> indices(taps);
+    randomise(weights);
+    for (uint8_t& byte : x) byte = static_cast<uint8_t>(random_());
+    for (int32_t& index : indices) index = static_cast<int32_t>(kFirst + random_() % kCount);
+    const nnp_blend run = {.y = y.data(),
+                           .indices = indices.data(),
+                           .weights = weights.data(),
+                           .channels = channels,
+                           .taps = taps,
+                           .x_index_stride = channels,
+                           .index_stride = {1},
+                           .weight_stride = {1},
+                           .first = kFirst,
+                           .count = kCount};
+    ASSERT_EQ(kernels().signal->blend_bytes(&run, x.data()), 1);
+    for (int64_t c = 0; c < channels; ++c) {
+      double expected = 0;
+      for (int64_t t = 0; t < taps; ++t) {
+        expected += double{weights[t]} * x[(indices[t] - kFirst) * channels + c];
+      }
+      ASSERT_NEAR(y[c], expected, 255e-5) << channels << " channels, " << taps << " taps";
+    }
+    for (const int64_t outside : {kFirst - 1, kFirst + kCount}) {
+      indices[taps - 1] = static_cast<int32_t>(outside);
+      ASSERT_EQ(kernels().signal->blend_bytes(&run, x.data()), 0);
+    }
+  }
+
   void check_pass(const nnp_fft_pass& pass, int direction) {
     const int64_t span = pass.radix * pass.groups;
     const int64_t length = span * pass.done;
@@ -91,6 +123,12 @@ TEST_P(SignalTest, BlendFoldsWeightedTapsAndStopsAtABadIndex) {
       check_blend(channels, taps, 0);
       check_blend(channels, taps, 1);
     }
+  }
+}
+
+TEST_P(SignalTest, BlendOfBytesSumsWeightedRowsAndStopsAtABadIndex) {
+  for (const int64_t channels : {1, 7, 16, 45}) {
+    for (int64_t taps = 1; taps <= 11; ++taps) check_blend_of_bytes(channels, taps);
   }
 }
 
