@@ -13,9 +13,13 @@ struct Target {
   bool may_grow_weights = true;
   /// Whether one step may run several layers.
   bool may_fuse_layers = true;
+  /// Whether memory may be read as another type than it was written in, which C allows only bytes.
+  bool may_retype_memory = true;
 
   /// The direct algorithms alone.
-  static Target plain() { return {.may_grow_weights = false, .may_fuse_layers = false}; }
+  static Target plain() {
+    return {.may_grow_weights = false, .may_fuse_layers = false, .may_retype_memory = false};
+  }
 };
 
 Program lower(const Graph& graph, const Target& target);

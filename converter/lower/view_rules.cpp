@@ -1,4 +1,6 @@
 // How constants, sizes and views are lowered. Most emit no step.
+#include <utility>
+
 #include "converter/lower/lowering.h"
 
 namespace nnplay::converter {
@@ -13,10 +15,17 @@ void lower_node(Lowering& lowering, const Node& node, const Dims& op) {
   View values = lowering.allocate({ElementType::I64, {std::ssize(op.values)}}, {0});
   lowering.emit(schema::StoreRegistersT{}, {}, {values}).arguments = op.values;
 
-  // Elements are little-endian, so a narrower type is the start of each int64.
   const Value y = node.output();
-  values.type = y.element();
-  values.strides[0] = size_of(ElementType::I64) / size_of(y.element());
+  if (y.element() == ElementType::I32 && !lowering.target().may_retype_memory) {
+    schema::MapT narrow{.slots = 2};
+    narrow.code.emplace_back(MapOp::Cast, ElementType::I64, y.element(), 1, 0, 0, 0, 0.0F, 0.0F);
+    const View wide = std::exchange(values, lowering.allocate({y.element(), values.shape}, {0}));
+    lowering.emit(std::move(narrow), {wide}, {values});
+  } else {
+    // Elements are little-endian, so a narrower type is the start of each int64.
+    values.type = y.element();
+    values.strides[0] = size_of(ElementType::I64) / size_of(y.element());
+  }
   lowering.define(y, *reshaped(values, y.shape()));
 }
 

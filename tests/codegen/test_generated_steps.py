@@ -180,3 +180,9 @@ def test_a_formula_brings_the_function_that_it_calls(tmp_path):
         y = GridSample<padding_mode="reflection">(x, grid) }""")
     feeds = {"x": rand(1, 1, 3, 4), "grid": 3 * rand(1, 2, 5, 2)}
     assert "net_float_mod(" in check(model, tmp_path, feeds).source
+
+
+def test_a_size_that_depends_on_data_can_be_an_int32(tmp_path):
+    text = """g (float[9] x) => (int32[2] y) {
+        r = Relu(x)  n = NonZero(r)  s = Shape(n)  y = Cast<to=6>(s) }"""
+    check(parse(text), tmp_path)
