@@ -32,7 +32,7 @@ using Release = std::array<uint16_t, 3>;
 /// The oldest release that plays all that today's converter writes. A converter that gains a step,
 /// a value or a field must name a later one in the files that use it, and only in those:
 /// FlatBuffers would let an old player skip the field, and answer wrongly.
-inline constexpr Release kFirstRelease = {0, 1, 0};
+inline constexpr Release kFirstRelease = {1, 0, 0};
 
 /// Every format keeps `magic`, `format_version` and `oldest_player` where they are.
 struct FileHeader {
