@@ -48,7 +48,7 @@ def test_onednn_is_loaded_only_for_a_file_that_places_a_step_on_it(backend, tmp_
 def test_a_file_plays_whatever_lies_beside_the_library(plugin, tmp_path):
     lib = tmp_path / "lib"
     lib.mkdir()
-    shutil.copy(LIB / "libnnplay.so.0", lib)
+    shutil.copy(LIB / "libnnplay.so.1", lib)
     if plugin == "present":
         shutil.copy(LIB / PLUGIN, lib)
     elif plugin == "damaged":
