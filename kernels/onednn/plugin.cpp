@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <cstring>
 #include <mutex>
 #include <unordered_map>
@@ -53,7 +54,19 @@ void execute(const dnnl::primitive& code, const std::unordered_map<int, dnnl::me
   stream.wait();
 }
 
+/// Whether x fits between two taps of some window. oneDNN 2.6's convolution for AVX-512 then gives
+/// wrong answers.
+bool steps_over_x(const nnp_onednn_axis& axis) {
+  if (axis.dilation <= axis.x_extent) return false;
+  for (int64_t o = 0; o < axis.y_extent && o * axis.stride < axis.before; ++o) {
+    const int64_t behind = (axis.before - o * axis.stride) % axis.dilation;
+    if (behind != 0 && axis.dilation - behind >= axis.x_extent) return true;
+  }
+  return false;
+}
+
 nnp_onednn_primitive* create(const nnp_onednn_problem* problem) {
+  if (std::ranges::any_of(problem->axes, steps_over_x)) return nullptr;
   return on_this_thread([&]() -> nnp_onednn_primitive* {
     const std::lock_guard lock(making);
     const dnnl::primitive_desc_base choice = choose_primitive(*problem);
