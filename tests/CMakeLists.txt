@@ -39,7 +39,7 @@ if(TARGET nnplay_converter)
   nnplay_add_tests(converter nnplay_converter nnplay_schema)
 endif()
 
-add_executable(test-remote-player remote/remote_player.cpp)
+add_executable(test-remote-player remote/remote_player.cpp layers/trial_layers.c)
 target_link_libraries(test-remote-player PRIVATE nnplay)
 
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")

@@ -1,4 +1,5 @@
-/* Layers that between them use all of layer.h, rightly and wrongly. */
+/* Layers that between them use all of layer.h, rightly and wrongly. A golden file of tests/format
+ * calls `differences` and `echo`, so those must keep their meaning. */
 #include <math.h>
 #include <nnplay/layer.h>
 

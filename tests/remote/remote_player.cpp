@@ -14,6 +14,9 @@
 
 #include "nnplay/nnplay.h"
 
+// Those of tests/layers/trial_layers.c, which is linked in.
+extern "C" const nnp_layer* const* nnp_plugin_layers();
+
 namespace {
 
 enum Request : int64_t { kCreate, kRun, kFree };
@@ -61,9 +64,11 @@ void create(Player& player) {
   const std::string isa = read_string();
   const nnp_player_options options{
       .struct_size = sizeof options, .threads = threads, .isa = isa.c_str()};
+  nnp_load_options loading{.struct_size = sizeof loading, .layers = nnp_plugin_layers()};
+  while (loading.layers[loading.layer_count] != nullptr) ++loading.layer_count;
   nnp_model* model = nullptr;
   nnp_player* created = nullptr;
-  nnp_error* error = nnp_model_load(path.c_str(), nullptr, &model);
+  nnp_error* error = nnp_model_load(path.c_str(), &loading, &model);
   if (error == nullptr) error = nnp_player_create(model, &options, &created);
   nnp_model_free(model);
   player.reset(created);

@@ -1,0 +1,342 @@
+"""Recipes for the golden files that the converter writes. The answers are ONNX Runtime's."""
+
+import numpy as np
+import onnx.parser
+from onnx import numpy_helper
+
+from fitting import fitted, photo
+from harness import build, convert, node, rand, reference
+from nnplay_ctypes import build_folder
+
+U8, I8, I32, I64 = np.uint8, np.int8, np.int32, np.int64
+
+
+def model_of(body, inputs, /, opset=21, **constants):
+    """Whatever no node reads is an output."""
+    nodes = onnx.parser.parse_graph(f"g () => () {{ {body} }}").node
+    read = {name for each in nodes for name in each.input}
+    outputs = [name for each in nodes for name in each.output if name and name not in read]
+    return build(nodes, inputs, outputs, opset, **constants)
+
+
+def golden(model, *feeds, flags=("--backend", "native")):
+    return convert(model, *flags).path.read_bytes(), [(f, reference(model, f)) for f in feeds]
+
+
+def static(body, feed, /, *flags, **constants):
+    return golden(model_of(body, feed, **constants), feed, flags=("--backend", "native", *flags))
+
+
+def grid(*shape, steps=8):
+    """Numbers in [-1, 1) of so few bits that every narrow type holds them."""
+    return np.float32(rand(*shape, dtype=I32, low=-steps, high=steps) / steps)
+
+
+def codes(*shape, most=127):
+    return rand(*shape, dtype=I8, low=-most, high=most + 1)
+
+
+def pixels(*shape):
+    return rand(*shape, dtype=U8, high=256)
+
+
+# ---- Tensors ----
+
+
+def functions():
+    plain = """Abs Neg Sign Floor Ceil Round Reciprocal Exp Erf Sin Cos Atan Sinh Cosh Tanh Asinh
+        Relu LeakyRelu Elu Sigmoid HardSigmoid HardSwish Gelu Softplus"""
+    body = "".join(f"y{op} = {op}(x) " for op in plain.split())
+    body += "".join(f"y{op} = {op}(small) " for op in ["Tan", "Asin", "Acos", "Atanh"])
+    body += "".join(f"y{op} = {op}(large) " for op in ["Sqrt", "Log", "Acosh"])
+    pairs = ["Add", "Sub", "Mul", "Div", "Min", "Max", "PRelu", "Less", "LessOrEqual"]
+    body += "".join(f"y{op} = {op}(x, small) " for op in pairs)
+    body += """tanh_gelu = Gelu<approximate="tanh">(x)  power = Pow(large, x)
+        rest = Mod<fmod=1>(x, large)  gate = Sigmoid(small)  silu = Mul(small, gate)
+        half = Mul(x, scale)  affine = Add(half, scale)
+        below = Less(x, large)  chosen = Where(below, x, small)
+        byte = QuantizeLinear(x, scale, zero)  back = DequantizeLinear(byte, scale, zero)"""
+    x = np.float32([*rand(16) * 4, 0.5, 1.5, -2.5])
+    feed = {"x": x, "small": rand(19) * 0.9, "large": rand(19, low=1, high=4)}
+    return static(body, feed, "--strip", scale=0.375, zero=U8(3))
+
+
+def types():
+    body = "".join(f"to{code} = Cast<to={code}>(x) " for code in (2, 3, 4, 5, 6, 7, 9, 11, 12, 13))
+    body += "".join(f"y{op} = {op}(i, j) " for op in ["Div", "Mod", "Mul", "Equal"])
+    body += "".join(f"y{op} = Bitwise{op}(i, j) " for op in ["And", "Or", "Xor"])
+    body += """brain = Cast<to=16>(x)  rounded = Cast<to=1>(brain)  doubled = Add(h, h)
+        same = Equal(j, i)  other = Not(same)  wrapped = Mul(u, u)
+        left = BitShift<direction="LEFT">(u, s)  right = BitShift<direction="RIGHT">(u, s)"""
+    feed = {
+        "x": np.float32([0, *rand(10, low=0, high=100)]),
+        "h": rand(11, dtype=np.float16),
+        "i": I32([3, *rand(10, dtype=I32, low=-99, high=99)]),
+        "j": I32([3, -7, 2, -2, 5, 9, -4, 1, -1, 6, 11]),
+        "u": rand(11, dtype=np.uint32, high=2**32),
+        "s": rand(11, dtype=np.uint32, high=32),
+    }
+    return static(body, feed, "--strip")
+
+
+def reductions():
+    body = "".join(f"y{op} = Reduce{op}(x, ends) " for op in ["Sum", "Mean", "Prod", "Max", "Min"])
+    for op in ("ArgMax", "ArgMin"):
+        body += f"first{op} = {op}<axis=2>(ties) last{op} = {op}<axis=2, select_last_index=1>(ties)"
+    body += """running = CumSum(x, one)  before = CumSum<exclusive=1, reverse=1>(x, one)
+        soft = Softmax(x)  log_soft = LogSoftmax(x)
+        normal = LayerNormalization<epsilon=0.01>(x, scale, bias)
+        rms = RMSNormalization<epsilon=0.01>(x, scale)"""
+    feed = {"x": rand(2, 3, 9), "ties": grid(2, 3, 9, steps=2)}
+    return static(body, feed, opset=23, ends=[0, 2], one=1, scale=rand(9), bias=rand(9))
+
+
+def indexing():
+    body = """rows = Gather(x, at)  elements = GatherElements<axis=1>(x, where)
+        points = GatherND(x, pairs)  turned = Transpose(x)  tiled = Tile(x, twice)
+        backwards = Slice(x, last, far, second, last)  replaced = ScatterND(x, pairs, two)"""
+    for op in ("add", "mul", "max", "min"):
+        body += f' y{op} = ScatterElements<axis=1, reduction="{op}">(x, where, updates)'
+    feed = {"x": rand(3, 5), "at": I32([2, -3]), "updates": rand(3, 3), "two": rand(2)}
+    feed |= {"where": I64([[0, 0, 4], [-1, 2, 2], [1, 3, 1]]), "pairs": I64([[2, 1], [0, -1]])}
+    return static(body, feed, twice=[1, 2], last=[-1], far=[-9], second=[1])
+
+
+def selection():
+    body = """top, top_at = TopK(x, k)  low, low_at = TopK<largest=0>(x, k)  nonzero = NonZero(x)
+        distinct = Unique<axis=1>(x)
+        corners = NonMaxSuppression(boxes, scores, k, overlap, floor)
+        centres = NonMaxSuppression<center_point_box=1>(boxes, scores, k, overlap)"""
+    feeds = [
+        {"x": grid(2, 9, steps=2), "boxes": rand(2, 9, 4, low=0), "scores": rand(2, 2, 9)}
+        for _ in range(2)
+    ]
+    return golden(model_of(body, feeds[0], k=[4], overlap=[0.2], floor=[-0.3]), *feeds)
+
+
+def signals():
+    body = """spectrum = DFT<onesided=1>(real)  waves = DFT<inverse=1>(both)
+        larger = Resize<mode="linear">(image, , scales)
+        cubic = Resize<mode="cubic">(image, , scales)
+        mean = RoiAlign<output_height=2, output_width=2, sampling_ratio=2>(image, boxes, items)
+        most = RoiAlign<mode="max", output_height=2, output_width=2, sampling_ratio=2>(
+            image, boxes, items)"""
+    feed = {"real": rand(2, 12, 1), "both": rand(1, 7, 2), "image": rand(1, 3, 4, 5, low=0)}
+    feed |= {"boxes": np.float32([[0.3, 0.6, 3.1, 2.9]]), "items": I64([0])}
+    return static(body, feed, scales=[1.0, 1.0, 1.5, 1.4])
+
+
+# ---- Registers, segments and states ----
+
+
+def dynamic_shapes():
+    body = """sum = Add(x, other)  part = Slice(x, one, five, one, two)  shape = Shape(part)
+        pairs = Reshape(x, by_two)"""
+    inputs = {"x": ["n", "m"], "other": ["k", "m2"]}
+    model = model_of(body, inputs, one=[1], two=[2], five=[5], by_two=[-1, 2])
+    sizes = [((2, 7), (1, 7)), ((1, 4), (3, 1)), ((0, 2), (1, 2))]
+    feeds = [{"x": rand(*x), "other": rand(*other)} for x, other in sizes]
+    return golden(model, *feeds, flags=["--dim", "m=1..64", "--meta", "labels=cat\ndog"])
+
+
+def control_flow():
+    body = """chosen = If<
+            then_branch = yes () => (float[3] a) { a = Exp(x) },
+            else_branch = no () => (float[3] b) { b = Neg(x) }>(flag)
+        last, history = Loop<body = trip (int64 i, bool go, float[3] v) =>
+                (bool on, float[3] next, float[3] seen) {
+            on = Identity(go)  count = Cast<to=1>(i)  next = Add(v, count)  seen = Sin(v) }>(
+            trips, , x)"""
+    feeds = [{"x": rand(3), "flag": np.array(n > 3), "trips": np.array(n)} for n in (2, 40, 1)]
+    return golden(model_of(body, feeds[0]), *feeds)
+
+
+def states():
+    body = """longer = Concat<axis=1>(cache, x)  mean = ReduceMean(longer, one)
+        y = Mul(mean, total)  new_total = Add(total, mean)  kept = Identity(longer)"""
+    inputs = {"x": [2, "n", 3], "total": [2, 1, 3], "cache": [2, "past", 3]}
+    model, runs = model_of(body, inputs, one=[1]), []
+    held = {"cache": np.zeros((2, 0, 3), np.float32), "total": np.zeros((2, 1, 3), np.float32)}
+    for frames in (2, 1, 9):
+        feed = {"x": rand(2, frames, 3)}
+        answers = reference(model, feed | held)
+        held = {"cache": answers["kept"], "total": answers["new_total"]}
+        runs.append((feed, {"y": answers["y"]}))
+    flags = ["--state", "total=new_total", "--state", "cache=kept"]
+    return convert(model, *flags).path.read_bytes(), runs
+
+
+def stream():
+    weights = {"w": rand(1, 12, 3), "r": rand(1, 12, 4), "first": rand(1, 1, 4)}
+    body = "y = GRU<hidden_size=4, linear_before_reset=1>(x, w, r, , , first)"
+    model, x = model_of(body, {"x": ["t", 1, 3]}, **weights), rand(6, 1, 3)
+    y = reference(model, {"x": x})["y"]
+    runs = [({"x": x[part]}, {"y": y[part]}) for part in (np.s_[:1], np.s_[1:4], np.s_[4:])]
+    return convert(model, "--stream").path.read_bytes(), runs
+
+
+def pictures():
+    """Against Pillow."""
+    formats = {"rgb": [0, 1, 2], "bgr": [2, 1, 0], "rgba": [0, 1, 2, 0], "bgra": [2, 1, 0, 0]}
+    fits = {"rgb": "stretch", "bgr": "crop", "rgba": "letterbox", "bgra": None, "gray": None}
+    for name, fit in fits.items():
+        order = formats.get(name, [0])
+        channels = min(len(order), 3)
+        model = model_of("y = Neg(x)", {"x": [1, channels, 4, 6]})
+        flags = ["--image", "x", "--pixels", name, "--mean", 100, "--std", 50]
+        runs = []
+        for size in [(9, 7), (3, 11)] if fit else [(4, 6)]:
+            picture = photo(*size, channels)
+            y = (100 - fitted(picture, fit or "stretch", 4, 6).transpose(0, 3, 1, 2)) / 50
+            runs.append(({"x": picture[..., order]}, {"y": y}))
+        flags += ["--fit", fit] if fit else []
+        yield f"picture_{name}", convert(model, *flags).path.read_bytes(), runs
+
+
+# ---- Layers ----
+
+
+def products():
+    body = """t = Gemm(a, w, bias)  u = Add(t, skip)  y = Relu(u)  packed = MatMul(batch, b)
+        doubles = MatMul(d, d)  integers = MatMul(i, i)"""
+    feed = {"a": rand(3, 5), "skip": rand(3, 21), "batch": rand(2, 3, 5), "b": rand(2, 5, 27)}
+    feed |= {"d": rand(3, 3, dtype=np.float64), "i": rand(3, 3, dtype=I32)}
+    return static(body, feed, w=rand(5, 21), bias=rand(21))
+
+
+def convolutions():
+    body = """t = Conv<pads=[1,0,0,1], strides=[2,1]>(planes, first, bias)  y = HardSwish(t)
+        g = Conv<group=2, dilations=[2,1], pads=[2,1,2,0]>(x, grouped)  skipped = Add(g, x)
+        alone = Conv<group=4, strides=[2,2]>(x, each)
+        p = Conv(x, widen, bias)  q = Relu(p)
+        s = Conv<group=9, pads=[1,1,1,1], strides=[2,2]>(q, depthwise, bias)  block = Sigmoid(s)
+        cube = Conv<pads=[1,0,0,0,0,1]>(volume, thick)"""
+    feed = {"planes": rand(1, 3, 5, 4), "x": rand(1, 4, 6, 6), "volume": rand(1, 2, 3, 3, 3)}
+    weights = {"first": rand(9, 3, 3, 2), "bias": rand(9), "grouped": rand(4, 2, 3, 2)}
+    weights |= {"each": rand(4, 1, 2, 3), "widen": rand(9, 4, 1, 1), "depthwise": rand(9, 1, 3, 3)}
+    return static(body, feed, "--optimize", "size", thick=rand(5, 2, 2, 2, 2), **weights)
+
+
+def pooling():
+    window = "kernel_shape=[3,2], strides=[2,2], pads=[1,0,0,1]"
+    body = f"""most = MaxPool<{window}, dilations=[1,2]>(x)  mean = AveragePool<{window}>(x)
+        padded = AveragePool<{window}, count_include_pad=1, ceil_mode=1>(x)
+        length = LpPool<{window}>(x)  most_bytes = MaxPool<{window}>(bytes)
+        real = DequantizeLinear(bytes, scale, zero)  real_mean = AveragePool<{window}>(real)
+        mean_bytes = QuantizeLinear(real_mean, other_scale, zero)"""
+    feed = {"x": rand(1, 3, 7, 5), "bytes": pixels(1, 3, 7, 5)}
+    return static(body, feed, scale=0.11, other_scale=0.0937, zero=U8(90))
+
+
+def winograd():
+    body = "y = Conv<pads=[2,1,0,2]>(x, w, bias)"
+    model = model_of(body, {"x": [1, 8, "h", "v"]}, w=rand(8, 8, 5, 5), bias=rand(8))
+    return golden(model, {"x": grid(1, 8, 7, 8)})
+
+
+def onednn():
+    body = """c = Conv<pads=[1,1,1,1]>(x, w, bias)  r = Relu(c)
+        p = MaxPool<kernel_shape=[2,2], strides=[2,2]>(r)  f = Flatten(p)  y = MatMul(f, v)"""
+    feed = {"x": rand(1, 3, 4, 4)}
+    model = model_of(body, feed, w=rand(5, 3, 3, 3), bias=rand(5), v=rand(20, 7))
+    return golden(model, feed, flags=["--backend", "onednn"])
+
+
+def recurrent_cells():
+    both = 'hidden_size=3, direction="bidirectional"'
+    body = f"""y1, h1, c1 = LSTM<{both}, clip=0.9>(x, w4, r4, b4, lengths, h, c, peepholes)
+        y2 = LSTM<{both}, input_forget=1>(x, w4, r4)
+        y3, h3 = GRU<{both}, linear_before_reset=1>(x, w3, r3, b3, lengths)
+        y4 = GRU<{both}>(x, w3, r3, b3)"""
+    pairs = [("Relu", "Softsign"), ("Affine", "ScaledTanh"), ("LeakyRelu", "ThresholdedRelu")]
+    for f, g in [*pairs, ("HardSigmoid", "Softplus"), ("Elu", "Sigmoid")]:
+        body += f""" y{f} = RNN<{both}, activations=["{f}", "{g}"],
+            activation_alpha=[0.3, 0.2], activation_beta=[0.4, 0.7]>(x, w1, r1)"""
+    weights = {"peepholes": rand(2, 9), "b3": rand(2, 18), "b4": rand(2, 24)}
+    for gates in (1, 3, 4):
+        weights |= {f"w{gates}": rand(2, 3 * gates, 2), f"r{gates}": rand(2, 3 * gates, 3)}
+    feed = {"x": rand(3, 2, 2), "lengths": I32([3, 2]), "h": rand(2, 2, 3), "c": rand(2, 2, 3)}
+    return static(body, feed, "--strip", **weights)
+
+
+def attention():
+    body = """causal = Attention<is_causal=1>(q, k, v)  masked = Attention<scale=0.7>(q, k, v, mask)
+        kt = Transpose<perm=[0,1,3,2]>(k)
+        s = MatMul(q, kt)  t = Where(keep, s, fill)  p = Softmax(t)  filled = MatMul(p, v)
+        kt2 = Transpose<perm=[0,1,3,2]>(q)  s2 = MatMul(k, kt2)  t2 = Add(s2, hiding)
+        p2 = Softmax(t2)  lost = IsNaN(p2)  g = Where(lost, zero, p2)  guarded = MatMul(g, q)"""
+    feed = {"q": rand(1, 2, 5, 4), "k": rand(1, 2, 6, 4), "v": rand(1, 2, 6, 3)}
+    feed |= {"mask": rand(5, 6), "keep": rand(5, 6, dtype=bool), "hiding": rand(6, 5)}
+    feed["hiding"][2] = -np.inf
+    return static(body, feed, opset=23, fill=-2.0, zero=0.0)
+
+
+def narrow_floats():
+    """Every step that takes narrow weights, on weights that lose nothing by it."""
+    body = """rows = Gather(table, at)  turned = Transpose(table)  y = MatMul(rows, turned)
+        c = Conv<group=2>(x, filters)  p = Conv(x, widen)  block = Conv<group=32>(p, depthwise)
+        h = GRU<hidden_size=16>(frames, w, r)"""
+    feed = {"at": I64([20, -2, 3]), "x": grid(1, 16, 6, 6), "frames": rand(2, 1, 1)}
+    weights = {"table": grid(21, 32), "filters": grid(32, 8, 1, 6)[..., :2], "w": grid(1, 48, 1)}
+    weights |= {"widen": grid(32, 16, 1, 1), "depthwise": grid(32, 1, 3, 3), "r": grid(1, 48, 16)}
+    for name in ("f16", "bf16"):
+        yield f"weights_{name}", *static(body, feed, "--weights", name, **weights)
+
+
+def narrow_codes():
+    """Weights that arrive as codes, with a short last block."""
+    body = """w1 = DequantizeLinear<axis=1>(bytes, scales)  y1 = MatMul(x, w1)
+        w2 = DequantizeLinear<axis=0, block_size=16>(bytes, blocks, zeros)  y2 = MatMul(x, w2)
+        w3 = DequantizeLinear<axis=0, block_size=16>(nibbles, blocks)  y3 = MatMul(x, w3)
+        w4 = DequantizeLinear<axis=0, block_size=16>(nibbles, blocks, small)  y4 = MatMul(x, w4)"""
+    int4 = onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.INT4)
+    weights = {"bytes": codes(40, 27), "zeros": codes(3, 27, most=9), "scales": rand(27, low=0.1)}
+    weights |= {"nibbles": codes(40, 27, most=7).astype(int4), "blocks": rand(3, 27, low=0.1)}
+    return static(body, {"x": rand(2, 40)}, small=codes(3, 27, most=3).astype(int4), **weights)
+
+
+def integer_layers():
+    """The scales are powers of two, so that no sum is rounded before it becomes a byte."""
+    body = """real = DequantizeLinear(x, s, zero)
+        w1 = DequantizeLinear<axis=0>(dense, scales)  c1 = Conv<pads=[1,1,0,0]>(real, w1, bias)
+        q1 = QuantizeLinear(c1, two, zero)  d1 = DequantizeLinear(q1, two, zero)
+        w2 = DequantizeLinear<axis=0>(each, scales)  c2 = Conv<group=19, pads=[1,1,1,1]>(d1, w2)
+        a2 = Add(c2, d1)  r2 = Relu(a2)  y = QuantizeLinear(r2, two, zero)
+        w3 = DequantizeLinear(grouped, s)  c3 = Conv<group=2>(real, w3)  floats = Tanh(c3)
+        sums = MatMulInteger(rows, any, row_zero, column_zeros)
+        paired = MatMulInteger(rows, pairs)  fours = MatMulInteger(rows, quads)"""
+    scales = np.float32(2.0 ** -rand(19, dtype=I32, low=5, high=8))
+    mixed = np.vstack([codes(8, 19), codes(5, 19, most=30)])
+    weights = {"dense": codes(19, 6, 2, 2, most=60), "each": codes(19, 1, 3, 3, most=60)}
+    weights |= {"grouped": codes(6, 3, 2, 1, most=2), "bias": grid(19), "scales": scales}
+    weights |= {"any": mixed, "pairs": codes(13, 9, most=63), "quads": codes(13, 9, most=30)}
+    weights |= {"column_zeros": codes(19, most=9), "s": 2.0**-4, "two": 0.5, "zero": U8(120)}
+    # Below 128, ONNX Runtime's own products cannot saturate.
+    feed = {"x": pixels(1, 6, 4, 5), "rows": pixels(3, 13) // 2, "row_zero": np.array(7, U8)}
+    return static(body, feed, "--optimize", "size", **weights)
+
+
+def users_layers():
+    """Those of tests/layers/trial_layers.c, against NumPy."""
+    x, bias, texts = rand(2, 5), rand(4), [b"one", b"", b"t\0o"]
+    values = {"a": I64([-3, 2**40]), "b": rand(3), "d": rand(3, 1, dtype=np.int16)}
+    values["c"] = np.frombuffer(b"".join(text + b"\0" for text in texts), U8)
+    attributes = {"ints": values["a"].tolist(), "floats": values["b"].tolist(), "strings": texts}
+    attributes["tensor"] = numpy_helper.from_array(values["d"])
+    nodes = [
+        node('*/ Echo "??/\n', [], "a b c d", domain="trial", **attributes),
+        node("Differences", ["x", "", "bias"], "y count", domain="trial"),
+    ]
+    y = np.diff(x) + bias
+    values |= {"y": y, "count": np.array((y > 0).sum())}
+    model = build(nodes, {"x": ["n", 5]}, list(values), bias=bias)
+    model.opset_import[1].version = 2
+    plugin = build_folder() / "lib" / "libtest-layers.so"
+    return convert(model, "--plugin", plugin).path.read_bytes(), [({"x": x}, values)]
+
+
+RECIPES = [
+    functions, types, reductions, indexing, selection, signals, dynamic_shapes, control_flow,
+    states, stream, pictures, products, convolutions, pooling, winograd, onednn, recurrent_cells,
+    attention, narrow_floats, narrow_codes, integer_layers, users_layers,
+]  # fmt: skip

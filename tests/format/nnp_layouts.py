@@ -1,0 +1,101 @@
+"""The packed layouts of docs/format.md. Most are a k x n table of where each weight lies."""
+
+import math
+
+import ml_dtypes
+import numpy as np
+
+
+def round_up(count, multiple):
+    return -(-count // multiple) * multiple
+
+
+def _panels(k, n):
+    """Each weight's row, its panel's first column and width, and its column in that panel."""
+    i, j = np.indices((k, n))
+    first = j // 16 * 16
+    return i, first, np.where(n - first > 8, 16, 8), j - first
+
+
+def panel_positions(k, n):
+    i, first, width, lane = _panels(k, n)
+    return first * k + i * width + lane
+
+
+def integer_positions(k, n):
+    i, first, width, lane = _panels(k, n)
+    return first * round_up(k, 8) + (i // 4 * width + lane) * 4 + i % 4
+
+
+def winograd_positions(points, k, n):
+    """[points, k, n]"""
+    slabs = []
+    for first in range(0, n, 32):
+        columns = min(32, n - first)
+        starts = first * points * k + np.arange(points) * k * round_up(columns, 8)
+        slabs.append(starts[:, None, None] + panel_positions(k, columns))
+    return np.concatenate(slabs, axis=2)
+
+
+def winograd_filter(outputs, taps, stride):
+    """The matrix that takes a filter's taps to its points, along one axis."""
+    matrix = np.zeros(((outputs - 1) * stride + taps, taps))
+    for phase in range(stride):
+        part = matrix[phase::stride, phase::stride]
+        points, phase_taps = part.shape
+        if phase_taps == 1:
+            part[:] = 1
+            continue
+        at = [0, 5 / 8, -5 / 8, 3 / 2, -3 / 2] if points == 6 else [0, 1, -1, 1 / 2, -1 / 2, 2, -2]
+        at = at[: points - 1]
+        for i, a in enumerate(at):
+            part[i] = a ** np.arange(phase_taps) / math.prod(a - b for b in at if b != a)
+        part[-1, -1] = 1
+    return matrix
+
+
+def _narrow_rows(data, dtype):
+    if dtype == np.uint8:
+        pairs = data.view(np.int8).reshape(-1, 8)
+        return np.hstack([pairs << 4 >> 4, pairs >> 4])
+    rows = data.view(dtype).reshape(-1, 16)
+    return np.hstack([rows[:, 0::2], rows[:, 1::2]]) if dtype == ml_dtypes.bfloat16 else rows
+
+
+def _narrow_matrix(packed, k, n, block=None, has_zeros=False):
+    data, at = np.frombuffer(packed.tobytes(), np.uint8), 0
+    are_codes = packed.dtype.kind in "iu"
+    block = block if are_codes else k
+    row_bytes = 8 if packed.dtype == np.uint8 else 16 * packed.itemsize
+
+    def take(size):
+        nonlocal at
+        at += size
+        return data[at - size : at]
+
+    matrix = np.empty((k, round_up(n, 16)), np.float32)
+    for column in range(0, n, 16):
+        for row in range(0, k, block):
+            scales = take(64).view("<f4") if are_codes else 1
+            zeros = take(64).view("<f4") if are_codes and has_zeros else 0
+            rows = _narrow_rows(take(min(block, k - row) * row_bytes), packed.dtype)
+            matrix[row : row + block, column : column + 16] = (np.float32(rows) - zeros) * scales
+    assert at == data.size
+    return matrix[:, :n]
+
+
+def matrices(packed, k, n, narrow_arguments=()):
+    """[..., size] as [..., k, n] in double, from Panels16 or narrow panels as its type says."""
+    result = np.empty((*packed.shape[:-1], k, n))
+    for index in np.ndindex(packed.shape[:-1]):
+        if packed.dtype == np.float32:
+            assert packed.shape[-1] == k * round_up(n, 8)
+            result[index] = packed[index][panel_positions(k, n)]
+        else:
+            result[index] = _narrow_matrix(packed[index], k, n, *narrow_arguments)
+    return result
+
+
+def per_column(packed, groups, n):
+    """A packed 1 x n matrix for each group, as one vector."""
+    return packed.reshape(groups, round_up(n, 8))[:, :n].ravel()
