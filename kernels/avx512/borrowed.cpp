@@ -9,6 +9,9 @@
 #include "kernels/simd/pack.h"
 #include "kernels/simd/thin_product.h"
 
+// A kernel that a table leaves out would be a null pointer, on these CPUs only.
+#pragma GCC diagnostic error "-Wmissing-field-initializers"
+
 namespace nnplay::avx512 {
 namespace {
 
@@ -30,6 +33,7 @@ extern constinit const nnp_pool_kernels kPoolKernels = {
 
 extern constinit const nnp_signal_kernels kSignalKernels = {
     .blend = kBorrowed<&nnp_kernels::signal, &nnp_signal_kernels::blend>,
+    .blend_bytes = kBorrowed<&nnp_kernels::signal, &nnp_signal_kernels::blend_bytes>,
     .fft_pass = kBorrowed<&nnp_kernels::signal, &nnp_signal_kernels::fft_pass>};
 
 void look_up(const uint8_t* table, const uint8_t* x, uint8_t* y, int64_t count) {

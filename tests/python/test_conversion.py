@@ -164,3 +164,19 @@ def test_saving_over_a_mapped_file_does_not_disturb_it(tmp_path):
 def test_the_package_runs_the_command_line():
     done = subprocess.run([sys.executable, "-m", "nnplay", "--version"], capture_output=True)
     assert nnplay.__version__ in done.stdout.decode()
+
+
+@pytest.mark.parametrize(
+    ("options", "rows"),
+    [
+        ({"fit": "stretch"}, [200] * 4),
+        ({"fit": "crop"}, [200] * 4),
+        ({"fit": "letterbox", "border": 7}, [7, 200, 200, 7]),
+    ],
+)
+def test_a_picture_of_any_size_is_fitted(options, rows):
+    network = parse("g (float[1,3,4,4] x) => (float[1,3,4,4] y) { y = Relu(x) }")
+    model = nnplay.convert(network, image="x", **options)
+    assert (model.inputs[0].fit, model.inputs[0].fitted_size) == (options["fit"], (4, 4))
+    (y,) = nnplay.Player(model).run(np.full((1, 6, 12, 3), 200, np.uint8))
+    assert_close(y, np.broadcast_to(np.float32(rows)[:, None], (1, 3, 4, 4)))
