@@ -109,6 +109,9 @@ Player::Player(std::shared_ptr<const Model> model, std::shared_ptr<ThreadPool> p
   for (const schema::Segment* segment : *model_->program().segments()) {
     segments_.emplace_back(*model_, *segment, first_step, memories_.budget());
     first_step += items(segment->steps()).size();
+    for (const uint32_t target : {segment->next(), segment->otherwise()}) {
+      if (target < segments_.size()) segments_[target].mark_as_loop_head();
+    }
   }
   if (!segments_.empty()) segments_.back().find_point_of_no_return();
 }
@@ -140,6 +143,7 @@ void Player::run(InputList inputs, const nnp_run_options& options) {
   Contents arena = Contents::Discard;
   uint64_t trips = 0;
   for (uint32_t index = 0; index < segments_.size(); arena = Contents::Keep) {
+    if (segments_[index].heads_loop()) kTripLimit.check(++trips, options.max_loop_trips);
     Segment& segment = enter(index, arena);
     try {
       segment.run(frame_, monitor);
@@ -147,9 +151,7 @@ void Player::run(InputList inputs, const nnp_run_options& options) {
       if (&segment == &segments_.back()) states_.lose_those_written_by(segment);
       throw;
     }
-    const uint32_t next = segment.leave(registers_);
-    if (next <= index) kTripLimit.check(++trips, options.max_loop_trips);
-    index = next;
+    index = segment.leave(registers_);
   }
   states_.leave(registers_, memories_);
   memories_.budget().settle();

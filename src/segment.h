@@ -63,6 +63,10 @@ class Segment {
     return next;
   }
 
+  /// Whether a loop jumps back to it, so that each entry begins a trip.
+  bool heads_loop() const { return heads_loop_; }
+  void mark_as_loop_head() { heads_loop_ = true; }
+
   /// Whether what follows it depends on data.
   bool loads_registers() const { return loads_registers_; }
 
@@ -94,6 +98,7 @@ class Segment {
   uint32_t next_;
   uint32_t otherwise_;
   bool loads_registers_ = false;
+  bool heads_loop_ = false;
   uint32_t point_of_no_return_ = UINT32_MAX;
   std::vector<Move> moves_;
   std::vector<std::unique_ptr<Step>> steps_;

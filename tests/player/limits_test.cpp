@@ -64,6 +64,7 @@ TEST(Limits, OnLoopTripsStopOneRunAndNotTheNext) {
   };
   EXPECT_TRUE(fails(NNP_LIMIT_EXCEEDED, "10 loop trips; to allow that, raise max_loop_trips",
                     [&] { count_to(INT64_MAX); }));
+  EXPECT_TRUE(fails(NNP_LIMIT_EXCEEDED, "10 loop trips", [&] { count_to(11); }));
   EXPECT_EQ(count_to(10), 10);
   EXPECT_EQ(count_to(10), 10);
 }
