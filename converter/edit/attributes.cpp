@@ -1,9 +1,13 @@
 // Between Graph::Attribute and the converter's.
+#include <algorithm>
 #include <variant>
+
+#include <fmt/ranges.h>
 
 #include "converter/edit/handles.h"
 #include "converter/graph/error.h"
 #include "converter/onnx/signatures.h"
+#include "converter/ops/external.h"
 
 namespace nnplay::converter {
 namespace {
@@ -63,17 +67,38 @@ std::optional<PublicGraph::Attribute> public_attribute(const Attribute& attribut
   return std::nullopt;
 }
 
+/// A call would ignore a misspelt attribute, and use the default of the one that was meant.
+void check_function_takes(const OnnxModel& model, const OnnxOp& op, const std::string& attribute) {
+  const Function* function = model.functions.find(op);
+  if (function == nullptr || layer_for(model, op) != nullptr) return;
+  const std::vector<std::string> names = attribute_names(*function);
+  if (std::ranges::count(names, attribute) > 0) return;
+  refuse("the function {} has no attribute \"{}\"; it has {}", op.type, attribute,
+         names.empty() ? "none" : fmt::format("{}", fmt::join(names, ", ")));
+}
+
+/// Whether the two agree in all that both say.
+bool declarations_agree(const Declaration& x, const Declaration& y) {
+  if (x.kind != "tensor" || y.kind != "tensor") return true;
+  if (x.onnx_type != y.onnx_type) return false;
+  if (!x.shape || !y.shape) return true;
+  return std::ranges::equal(*x.shape, *y.shape, [](const auto& first, const auto& second) {
+    return first.extent < 0 || second.extent < 0 || first.extent == second.extent;
+  });
+}
+
 }  // namespace
 
 void Handles::set_attribute(Definition& definition, const std::string& name,
-                            const PublicGraph::Attribute& given, FunctionLibrary& functions) const {
+                            const PublicGraph::Attribute& given, UserOperators& brought) const {
   if (name.empty()) refuse("an attribute's name cannot be empty");
   OnnxOp& op = definition.op;
+  check_function_takes(edited->model, op, name);
   Attribute attribute = std::visit(AttributeMaker{}, given.value);
   definition.bodies.erase(name);
   if (const auto* subgraph = std::get_if<PublicGraph::Subgraph>(&given.value)) {
     attribute = set_subgraph(definition.bodies[name], *subgraph);
-    functions.merge(of(subgraph->body)->model.functions);
+    brought.add_those_of(of(subgraph->body)->model);
   }
   const Signature* signature = op.domain.empty() ? find_signature(op.type, op.opset) : nullptr;
   if (signature != nullptr) widen_to(signature->kind_of(name).value_or(attribute.kind), attribute);
@@ -87,6 +112,15 @@ Attribute Handles::set_subgraph(Definition::Body& body, const PublicGraph::Subgr
            given.captures.size(), copy.inputs.size());
   }
   body = {copy.graph, open(given.captures)};
+  auto input = copy.inputs.end() - std::ssize(given.captures);
+  for (const PublicGraph::Value& capture : given.captures) {
+    if (!declarations_agree(*input, edited->types().declare(open(capture), input->name))) {
+      refuse(
+          "the subgraph's input \"{}\" must have the type and shape of \"{}\", which it captures",
+          input->name, capture.name());
+    }
+    ++input;
+  }
   return {.kind = Attribute::kGraph,
           .inputs = {copy.inputs.begin(), copy.inputs.end() - std::ssize(given.captures)},
           .outputs = copy.outputs};

@@ -45,6 +45,11 @@ void restore_control_edges(Node& node, const std::unordered_map<std::string, Nod
 
 }  // namespace
 
+void UserOperators::add_those_of(const OnnxModel& model) {
+  functions.merge(model.functions);
+  layers.insert(layers.end(), model.layers.begin(), model.layers.end());
+}
+
 EditedModel::EditedModel(OnnxModel loaded, int64_t opset) : model(std::move(loaded)), opset(opset) {
   const std::unordered_map<std::string, Node*> nodes = name_uniquely(graph());
   for (Node* node : graph().nodes()) {
@@ -84,7 +89,9 @@ Value EditedModel::value_at(Node& node, int key) const {
 
 void EditedModel::check_unused_name(const std::string& name) const {
   if (name.empty()) refuse("a name cannot be empty");
-  if (find_value(model, name)) refuse("there is a value \"{}\" already; choose another name", name);
+  if (find_value(model, name)) {
+    refuse("there is a value \"{}\" already; rename that, or choose another name", name);
+  }
 }
 
 std::string EditedModel::fresh_name(const std::string& stem) const {
@@ -294,9 +301,8 @@ void EditedModel::retype(const std::unordered_set<const Node*>& changed,
   model.outputs = std::move(outputs);
 }
 
-void EditedModel::with_operators(const FunctionLibrary& functions,
-                                 const std::vector<const nnp_layer*>& layers,
-                                 const std::function<void()>& edit) {
+void EditedModel::with_operators(const UserOperators& added, const std::function<void()>& edit) {
+  const auto& [functions, layers] = added;
   if (functions.all().empty() && layers.empty()) return edit();
   types();
   const FunctionLibrary old_functions = model.functions;

@@ -16,6 +16,14 @@
 
 namespace nnplay::converter {
 
+/// Operators that the user has defined.
+struct UserOperators {
+  FunctionLibrary functions;
+  std::vector<const nnp_layer*> layers;
+
+  void add_those_of(const OnnxModel& model);
+};
+
 class EditedModel {
  public:
   /// It takes over the model's graph.
@@ -49,9 +57,8 @@ class EditedModel {
   /// Points each of these inputs, which may be the sink's, at `value`.
   void update_edges(const std::vector<Use>& uses, Value value);
 
-  /// Does `edit` with these functions and layers added, or neither.
-  void with_operators(const FunctionLibrary& functions, const std::vector<const nnp_layer*>& layers,
-                      const std::function<void()>& edit);
+  /// Does `edit` with these operators added, or neither.
+  void with_operators(const UserOperators& added, const std::function<void()>& edit);
 
   OnnxModel model;
   /// Of new nodes.

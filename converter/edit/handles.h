@@ -34,10 +34,10 @@ struct Handles {
   std::vector<PublicGraph::Node> wrap(const std::vector<Node*>& nodes) const;
   std::vector<PublicGraph::Value> wrap(const std::vector<Value>& values) const;
 
-  /// Gives a definition an attribute, as the kind that its operator takes. The functions of a
-  /// subgraph are added to `functions`.
+  /// Gives a definition an attribute, as the kind that its operator takes. The functions and
+  /// layers of a subgraph are added to `brought`.
   void set_attribute(Definition& definition, const std::string& name,
-                     const PublicGraph::Attribute& given, FunctionLibrary& functions) const;
+                     const PublicGraph::Attribute& given, UserOperators& brought) const;
   PublicGraph::Attributes attributes_of(const Node& node) const;
 
   std::shared_ptr<EditedModel> edited;

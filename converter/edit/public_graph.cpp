@@ -110,9 +110,9 @@ KnownTypes known_types(const Handles& graph) {
 }  // namespace converter
 
 using converter::Definition;
-using converter::FunctionLibrary;
 using converter::Handles;
 using converter::refuse;
+using converter::UserOperators;
 
 Graph::Graph() : model_(converter::start_editing(converter::empty_model())) {}
 
@@ -236,11 +236,10 @@ Graph::Node Graph::add_node(const std::string& op, const std::vector<Value>& inp
   Definition definition;
   definition.op = converter::new_operator(*model_, op, options);
   definition.inputs = self.open(inputs);
-  FunctionLibrary functions;
-  for (const auto& [name, given] : attributes)
-    self.set_attribute(definition, name, given, functions);
+  UserOperators brought;
+  for (const auto& [name, given] : attributes) self.set_attribute(definition, name, given, brought);
   Node added;
-  self->with_operators(functions, {}, [&] {
+  self->with_operators(brought, [&] {
     added = self.wrap(self->add_node(definition, options.outputs, options.name));
   });
   return added;
@@ -258,12 +257,14 @@ Graph::Node Graph::copy_node(const Node& node, const std::vector<Value>& inputs)
   const converter::Node& original = other.open_operator(node, "copies");
   Definition definition(original, self.open(inputs));
   definition.inherit_width(original);
-  const bool may_call =
-      !original.subgraphs.empty() || other->model.functions.find(definition.op) != nullptr;
+  UserOperators brought;
+  if (!original.subgraphs.empty() || other->model.functions.find(definition.op) != nullptr ||
+      converter::layer_for(other->model, definition.op) != nullptr) {
+    brought.add_those_of(other->model);
+  }
   Node added;
-  self->with_operators(may_call ? other->model.functions : FunctionLibrary(), {}, [&] {
-    added = self.wrap(self->add_node(definition, original.output_count(), ""));
-  });
+  self->with_operators(
+      brought, [&] { added = self.wrap(self->add_node(definition, original.output_count(), "")); });
   return added;
 }
 
@@ -286,9 +287,9 @@ void Graph::set_attribute(const Node& node, const std::string& name, const Attri
   const Handles self = Handles::of(*this);
   converter::Node& edited = self.open_operator(node, "attributes");
   Definition definition(edited);
-  FunctionLibrary functions;
-  self.set_attribute(definition, name, attribute, functions);
-  self->with_operators(functions, {}, [&] { self->redefine(edited, definition); });
+  UserOperators brought;
+  self.set_attribute(definition, name, attribute, brought);
+  self->with_operators(brought, [&] { self->redefine(edited, definition); });
 }
 
 void Graph::remove_attribute(const Node& node, const std::string& name) {
@@ -369,12 +370,14 @@ void Graph::remove_control_edge(const Node& from, const Node& to) {
 // ---- The model around the graph ----
 
 void Graph::add_function_library(const OnnxSource& library) {
-  Handles::of(*this)->with_operators(converter::read_function_library(library), {}, [] {});
+  Handles::of(*this)->with_operators({converter::read_function_library(library), {}}, [] {});
 }
 
-void Graph::add_layer(const nnp_layer& layer) {
-  Handles::of(*this)->with_operators({}, {&layer}, [] {});
+void Graph::add_layers(const std::vector<const nnp_layer*>& layers) {
+  Handles::of(*this)->with_operators({{}, layers}, [] {});
 }
+
+std::vector<const nnp_layer*> Graph::layers() const { return Handles::of(*this)->model.layers; }
 
 int64_t Graph::opset() const { return Handles::of(*this)->opset; }
 

@@ -20,6 +20,21 @@ std::string located(const Node& node, std::string_view fault) {
   return fmt::format("node \"{}\" ({}, opset {}): {}", node.origins[0], op.type, op.opset, fault);
 }
 
+/// A conversion lets an If's branches differ, and asks which is taken. ONNX does not.
+std::string objection_to_branches(const OnnxOp& op) {
+  const auto first = op.attributes.find("then_branch");
+  const auto second = op.attributes.find("else_branch");
+  if (first == op.attributes.end() || second == op.attributes.end()) return {};
+  const std::vector<Declaration>& xs = first->second.outputs;
+  const std::vector<Declaration>& ys = second->second.outputs;
+  for (size_t i = 0; i < std::min(xs.size(), ys.size()); ++i) {
+    if (xs[i].kind == "tensor" && ys[i].kind == "tensor" && xs[i].onnx_type != ys[i].onnx_type) {
+      return fmt::format("its branches give output {} different types; add a Cast", i);
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 Types::Types(const OnnxModel& model) : model_(model) {
@@ -207,7 +222,8 @@ std::string Types::objection_to_node(const Node& node) const {
     const Operand* known = find(node.input(i));
     if (node.input(i)) inputs[i] = known != nullptr ? known->declared : ElementType::None;
   }
-  const std::string objection = objection_to(*signature, *op, inputs, node.output_count());
+  std::string objection = objection_to(*signature, *op, inputs, node.output_count());
+  if (objection.empty()) objection = objection_to_branches(*op);
   return objection.empty() ? objection : located(node, objection);
 }
 

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "converter/graph/error.h"
+#include "converter/onnx/wire.h"
 
 namespace nnplay::converter {
 namespace {
@@ -141,6 +142,17 @@ std::string objection_to(const Signature& signature, const OnnxOp& op,
   }
   const std::string objection = objection_to_inputs(signature, inputs);
   return objection.empty() ? objection_to_attributes(signature, op.attributes) : objection;
+}
+
+std::vector<std::string> attribute_names(const Function& function) {
+  constexpr uint32_t kAttributeField = 6;  // of FunctionProto
+  std::vector<std::string> names;
+  Message message = message_of(function.definition);
+  while (message.next(kAttributeField, protozero::pbf_wire_type::length_delimited)) {
+    names.push_back(message.get_string());
+  }
+  for (const auto& [name, fallback] : function.defaults) names.push_back(name);
+  return names;
 }
 
 }  // namespace nnplay::converter

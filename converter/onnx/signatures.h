@@ -47,4 +47,7 @@ int64_t opset_with(std::string_view type, int64_t wanted);
 std::string objection_to(const Signature& signature, const OnnxOp& op,
                          const std::vector<std::optional<ElementType>>& inputs, int outputs);
 
+/// Those that a call may give: with a default or without.
+std::vector<std::string> attribute_names(const Function& function);
+
 }  // namespace nnplay::converter

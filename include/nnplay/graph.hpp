@@ -166,8 +166,10 @@ class Graph {
   /// Adds the functions of an ONNX model. An identical duplicate is ignored, and a different one
   /// refused.
   void add_function_library(const OnnxSource& library);
-  /// Makes a user's layer known, for types and for compiling. It must outlive the graph.
-  void add_layer(const nnp_layer& layer);
+  /// Makes the user's layers known, for types and for compiling. They must outlive the graph.
+  void add_layers(const std::vector<const nnp_layer*>& layers);
+  /// Those, and the ones that came with a subgraph or a copied node. Loading the result needs them.
+  std::vector<const nnp_layer*> layers() const;
 
   /// The version of ONNX's operators in which new nodes are written. Old nodes keep theirs.
   int64_t opset() const;

@@ -1,6 +1,7 @@
 // nnplay::Graph and its handles, one to one. nnplay/_graph.py makes them pleasant.
 #include "nnplay/graph.hpp"
 
+#include <algorithm>
 #include <variant>
 
 #include "python/core/arrays.h"
@@ -28,7 +29,7 @@ nb::list to_strs(const std::vector<std::string>& texts) {
   return list;
 }
 
-/// Reads a pair of a kind and a value, as _graph_attributes.py makes it.
+/// Reads a pair of a kind and a value, as _graph_operands.py makes it.
 Graph::Attribute attribute_from(nb::handle pair, const std::string& name) {
   const std::string kind = from_str(pair[0]);
   const nb::object value = pair[1];
@@ -141,6 +142,13 @@ Graph::Node add_graph_node(Graph& graph, nb::handle op, const OptionalValues& in
                         {from_str(name), outputs, from_str(domain), opset});
 }
 
+bool has_plugins(const Graph& graph, nb::handle paths) {
+  const std::vector<const nnp_layer*> known = graph.layers();
+  return std::ranges::all_of(read_plugins(paths), [&](const nnp_layer* layer) {
+    return std::ranges::count(known, layer) > 0;
+  });
+}
+
 /// The GIL is released, so it works on a copy that no other thread can edit.
 nb::tuple compile_graph(const Graph& graph, const std::optional<std::filesystem::path>& output,
                         const nb::dict& options) {
@@ -190,10 +198,8 @@ void bind_graph_edits(nb::class_<Graph>& graph) {
       .def("remove_control_edge", &Graph::remove_control_edge)
       .def("add_function_library",
            [](Graph& g, nb::handle library) { g.add_function_library(onnx_source(library)); })
-      .def("add_plugins",
-           [](Graph& g, nb::handle paths) {
-             for (const nnp_layer* layer : read_plugins(paths)) g.add_layer(*layer);
-           })
+      .def("add_plugins", [](Graph& g, nb::handle paths) { g.add_layers(read_plugins(paths)); })
+      .def("has_plugins", has_plugins)
       .def("set_opset", &Graph::set_opset)
       .def("set_metadata", [](Graph& g, const nb::dict& given) {
         std::map<std::string, std::string> metadata;

@@ -28,6 +28,7 @@ from ._model import Model, Port, Step
 from ._options import ConvertOptions
 from ._player import Cancellation, Player, StepProfile
 from ._session import InferenceSession, ModelMetadata, NodeArg
+from ._session_binding import IOBinding, OrtValue
 from ._session_options import (
     ExecutionMode,
     ExecutionOrder,
@@ -61,6 +62,7 @@ __all__ = [
     "FileError",
     "Graph",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "InvalidInput",
     "InvalidModel",
@@ -71,6 +73,7 @@ __all__ = [
     "ModelMetadata",
     "Node",
     "NodeArg",
+    "OrtValue",
     "OutOfMemory",
     "OutputError",
     "Player",

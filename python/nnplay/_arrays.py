@@ -1,4 +1,4 @@
-"""Makes arrays of the values that the extension cannot borrow as they are."""
+"""Element types, and arrays of the values that the extension cannot borrow as they are."""
 
 from typing import Any
 
@@ -9,6 +9,13 @@ from ._errors import InvalidInput, Unsupported
 
 Array = NDArray[Any]
 
+# As ONNX numbers them.
+_ELEMENT_TYPES = {
+    **dict(enumerate(("float32", "uint8", "int8", "uint16", "int16", "int32", "int64"), 1)),
+    **dict(enumerate(("bool", "float16", "float64", "uint32", "uint64"), 9)),
+    16: "bfloat16",
+}
+
 
 def dtype_of(name: str) -> np.dtype[Any]:
     if name != "bfloat16":
@@ -18,6 +25,25 @@ def dtype_of(name: str) -> np.dtype[Any]:
     except ImportError:
         raise Unsupported("NumPy has no bfloat16 of its own; pip install ml_dtypes") from None
     return np.dtype(ml_dtypes.bfloat16)
+
+
+def dtype_numbered(number: int) -> np.dtype[Any]:
+    if number not in _ELEMENT_TYPES:
+        raise TypeError(f"nnplay has no tensors of ONNX's type {number}")
+    return dtype_of(_ELEMENT_TYPES[number])
+
+
+def element_number(dtype: np.dtype[Any]) -> int:
+    for number, name in _ELEMENT_TYPES.items():
+        if name == dtype.name:
+            return number
+    raise TypeError(f"nnplay has no tensors of {dtype}")
+
+
+def onnx_type_name(name: str) -> str:
+    """As in "tensor(float)"."""
+    element = {"float32": "float", "float64": "double"}.get(name, name)
+    return f"tensor({element})"
 
 
 def to_ndarray(value: Any, type_name: str, name: str) -> Array:

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import MappingProxyType
-from typing import Any, Protocol, Unpack
+from typing import Any, Protocol, Unpack, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -16,7 +16,7 @@ from . import _core
 from ._arrays import dtype_of
 from ._conversion import OnnxSource, compile_model, path_or_bytes
 from ._graph_handles import Node, Subgraph, Value
-from ._graph_operands import as_array, as_attribute, element_for
+from ._graph_operands import as_array, as_attribute, check_operand, element_for
 from ._model import FilePath, Model, absolute_paths
 from ._options import BACKENDS, Backend, ConvertOptions
 
@@ -25,7 +25,10 @@ Operand = Value | ArrayLike | None
 
 
 class Operator(Protocol):
-    def __call__(self, *inputs: Operand, **keywords: Any) -> Value: ...
+    @overload
+    def __call__(self, *inputs: Operand, outputs: int, **keywords: Any) -> list[Value]: ...
+    @overload
+    def __call__(self, *inputs: Operand, outputs: None = None, **keywords: Any) -> Value: ...
 
 
 class Operators:
@@ -37,7 +40,13 @@ class Operators:
     def __getattr__(self, op: str) -> Operator:
         if op.startswith("_"):
             raise AttributeError(op)
-        return lambda *inputs, **keywords: self._add_node(op, *inputs, **keywords).output
+
+        def add(*inputs: Operand, outputs: int | None = None, **keywords: Any) -> Any:
+            if outputs is None:
+                return self._add_node(op, *inputs, **keywords).output
+            return self._add_node(op, *inputs, outputs=outputs, **keywords).outputs
+
+        return add
 
 
 class Graph:
@@ -98,6 +107,8 @@ class Graph:
 
     def add_input(self, name: str, dtype: DTypeLike, shape: Iterable[int | str | None]) -> Value:
         """An axis is a number, a name, or None for any size."""
+        if isinstance(shape, str) or not isinstance(shape, Iterable):
+            raise TypeError(f'shape: expected a list such as ["batch", 4], got {shape!r}')
         like = np.empty(0, dtype_of(dtype) if isinstance(dtype, str) else dtype)
         axes = [x if isinstance(x, str) else -1 if x is None else operator.index(x) for x in shape]
         return Value(self, self._core.add_input(name, like, axes))
@@ -110,8 +121,9 @@ class Graph:
         """The value takes the name, unless it is an input or an output already."""
         self._core.add_output(self._value(value), name)
 
-    def remove_output(self, name: str) -> None:
-        self._core.remove_output(name)
+    def remove_output(self, output: Value | str) -> None:
+        """The value stays in the graph, under its name."""
+        self._core.remove_output(output if isinstance(output, str) else self._value(output).name())
 
     def add_constant(self, data: ArrayLike, name: str = "") -> Value:
         """Copies the data. Python's numbers become float32 or int64."""
@@ -125,7 +137,7 @@ class Graph:
 
     @property
     def op(self) -> Operators:
-        """Any operator as a method that gives its first output: `graph.op.Relu(x)`."""
+        """Any operator as a method: `graph.op.Relu(x)`. With `outputs=N` it gives a list."""
         return Operators(self.add_node)
 
     def add_node(
@@ -133,7 +145,7 @@ class Graph:
         op: str,
         /,
         *inputs: Operand | Sequence[Operand],
-        name: str = "",
+        name: str | None = None,
         outputs: int = 1,
         domain: str = "",
         opset: int | None = None,
@@ -145,18 +157,22 @@ class Graph:
         The inputs are given one by one, or as one list with a Value in it. Other keywords are
         attributes; `attributes` is for those whose names are taken here.
         """
+        if not isinstance(outputs, int):
+            raise TypeError(f"outputs: expected how many there are, got {outputs!r}")
         given = {**(attributes or {}), **keywords}
         pairs = {key: _attribute(key, value) for key, value in given.items() if value is not None}
         with self._operands(op, inputs) as cores:
-            return Node(
-                self, self._core.add_node(op, cores, pairs, name, outputs, domain, opset or 0)
-            )
+            core = self._core.add_node(op, cores, pairs, name or "", outputs, domain, opset or 0)
+        self._note_plugins(given.values())
+        return Node(self, core)
 
     def copy_node(self, node: Node | str, inputs: Sequence[Operand] | None = None) -> Node:
         """A node like it, on the same inputs or on others. Then it may be another graph's."""
         node = self.node(node) if isinstance(node, str) else node
         with self._operands(node.op, node.inputs if inputs is None else inputs) as cores:
-            return Node(self, self._core.copy_node(node._core, cores))
+            core = self._core.copy_node(node._core, cores)
+        self._note_plugins([node.graph])
+        return Node(self, core)
 
     def remove_node(self, node: Node | str) -> None:
         """Nothing may use its outputs. Its control edges go with it."""
@@ -168,6 +184,7 @@ class Graph:
 
     def set_attribute(self, node: Node | str, name: str, value: Any) -> None:
         self._core.set_attribute(self._node(node), name, _attribute(name, value))
+        self._note_plugins([value])
 
     def remove_attribute(self, node: Node | str, name: str) -> None:
         self._core.remove_attribute(self._node(node), name)
@@ -278,6 +295,14 @@ class Graph:
         graph._core, graph._plugins = core, list(self._plugins)
         return graph
 
+    def _note_plugins(self, sources: Iterable[object]) -> None:
+        """Keeps the paths of the plug-ins whose layers have come from other graphs."""
+        for source in sources:
+            graph = source.body if isinstance(source, Subgraph) else source
+            for path in graph._plugins if isinstance(graph, Graph) else ():
+                if path not in self._plugins and self._core.has_plugins([path]):
+                    self._plugins.append(path)
+
     def _node(self, node: Node | str) -> _core.Node:
         if not isinstance(node, Node | str):
             raise TypeError(f"expected a Node or its name, got {type(node).__name__}")
@@ -299,8 +324,7 @@ class Graph:
         made = []
         try:
             for index, given in enumerate(inputs):
-                if isinstance(given, Node):
-                    raise TypeError(f"{op} input {index} is a Node; give its .output")
+                check_operand(op, index, given)
                 if given is None or isinstance(given, Value):
                     cores.append(None if given is None else given._core)
                     continue

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from numbers import Number
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, cast
 
@@ -128,6 +129,36 @@ def _arithmetic(op: str, *, swapped: bool = False) -> Callable[[Value, Value | A
     return method
 
 
+def _division(*, swapped: bool = False) -> Callable[[Value, Value | ArrayLike], Value]:
+    divide = _arithmetic("Div", swapped=swapped)
+
+    def method(self: Value, other: Value | ArrayLike) -> Value:
+        if self.has_type and "int" in self._core.type()[0]:
+            raise TypeError(
+                f"`/` would drop the fractions of {self!r}; Cast it to a float type first, "
+                "or use graph.op.Div to divide integers"
+            )
+        return divide(self, other)
+
+    return method
+
+
+def _comparison(op: str) -> Callable[[Value, Value | ArrayLike], Value]:
+    def method(self: Value, other: Value | ArrayLike) -> Value:
+        return _Condition(self.graph, self.graph.add_node(op, self, other).output._core)
+
+    return method
+
+
+def _logic(op: str) -> Callable[..., Value]:
+    def method(self: Value, *other: Value | ArrayLike) -> Value:
+        if self.has_type and self._core.type()[0] != "bool":
+            return self.graph.add_node(f"Bitwise{op}", self, *other).output
+        return _Condition(self.graph, self.graph.add_node(op, self, *other).output._core)
+
+    return method
+
+
 class Value:
     """A handle on an output of a node. Arithmetic and indexing add nodes to its graph."""
 
@@ -180,11 +211,18 @@ class Value:
     __add__, __radd__ = _arithmetic("Add"), _arithmetic("Add", swapped=True)
     __sub__, __rsub__ = _arithmetic("Sub"), _arithmetic("Sub", swapped=True)
     __mul__, __rmul__ = _arithmetic("Mul"), _arithmetic("Mul", swapped=True)
-    __truediv__, __rtruediv__ = _arithmetic("Div"), _arithmetic("Div", swapped=True)
+    __truediv__, __rtruediv__ = _division(), _division(swapped=True)
     __pow__, __rpow__ = _arithmetic("Pow"), _arithmetic("Pow", swapped=True)
     __matmul__, __rmatmul__ = _arithmetic("MatMul"), _arithmetic("MatMul", swapped=True)
-    __lt__, __le__ = _arithmetic("Less"), _arithmetic("LessOrEqual")
-    __gt__, __ge__ = _arithmetic("Greater"), _arithmetic("GreaterOrEqual")
+    __lt__, __le__ = _comparison("Less"), _comparison("LessOrEqual")
+    __gt__, __ge__ = _comparison("Greater"), _comparison("GreaterOrEqual")
+    __and__ = __rand__ = _logic("And")
+    __or__ = __ror__ = _logic("Or")
+    __xor__ = __rxor__ = _logic("Xor")
+    __invert__ = _logic("Not")
+
+    def __abs__(self) -> Value:
+        return self.graph.add_node("Abs", self).output
 
     def __neg__(self) -> Value:
         return self.graph.add_node("Neg", self).output
@@ -194,6 +232,14 @@ class Value:
         entries = _one_for_each_axis(key if isinstance(key, tuple) else (key,), len(self.shape))
         of_axes = [entry for entry in entries if entry is not None]
         cuts = [(*_bounds(cut), axis) for axis, cut in enumerate(of_axes) if _is_cut(cut)]
+        # Going backwards from before the first element, NumPy takes nothing and ONNX that element.
+        # So an axis on which that may happen is turned round, and cut forwards.
+        turns = []
+        for place, (start, end, step, axis) in enumerate(cuts):
+            extent = self.shape[axis]
+            if step < 0 and start < -(extent if isinstance(extent, int) else 1):
+                turns.append((-1, _INT64.min, -1, axis))
+                cuts[place] = (~start, ~end, -step, axis)
         picks = [(axis, at) for axis, at in enumerate(of_axes) if isinstance(at, int)]
         kept = [entry for entry in entries if not isinstance(entry, int)]
         new_axes = [axis for axis, entry in enumerate(kept) if entry is None]
@@ -202,25 +248,32 @@ class Value:
                 raise IndexError(f"index {at} is out of range for axis {axis}, which has {extent}")
 
         value, add = self, self.graph.add_node
-        opset = max(self.graph.opset, 13)  # from which all three take inputs
-        if cuts:
-            starts, ends, steps, axes = zip(*cuts, strict=True)
+        opset = max(self.graph.opset, 10)  # from which Slice has steps
+        for each in filter(None, (turns, cuts)):
+            starts, ends, steps, axes = zip(*each, strict=True)
             value = add("Slice", value, starts, ends, axes, steps, opset=opset).output
         for axis, at in reversed(picks):
             value = add("Gather", value, at, axis=axis).output
-        return add("Unsqueeze", value, new_axes, opset=opset).output if new_axes else value
+        if not new_axes:
+            return value
+        if self.graph.opset < 13:
+            return add("Unsqueeze", value, axes=new_axes).output
+        return add("Unsqueeze", value, new_axes).output
 
     def __bool__(self) -> bool:
         return bool(self._core)
 
     def __eq__(self, other: object) -> bool:
+        """Whether both are handles on one value."""
+        if isinstance(other, Number | np.ndarray | np.generic):
+            raise TypeError("`==` and `!=` compare handles; graph.op.Equal compares elements")
         return isinstance(other, Value) and self._core == other._core
 
     def __hash__(self) -> int:
         return hash(self._core)
 
     def __repr__(self) -> str:
-        if not self:
+        if not self._core:
             return "<nnplay.Value, removed>"
         if not self.has_type:
             return f"<nnplay.Value {self.name!r}>"
@@ -229,6 +282,18 @@ class Value:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self.graph).value, (self.graph, self.name)
+
+
+class _Condition(Value):
+    """What a comparison gives. Were it true like other handles, `0 < x < 1` would mean `x < 1`."""
+
+    __slots__ = ()
+
+    def __bool__(self) -> bool:
+        raise TypeError(
+            "a comparison has no answer until the model runs; combine with `&`, `|` and `~`, "
+            "and choose with graph.op.Where"
+        )
 
 
 def _one_for_each_axis(key: tuple[Any, ...], rank: int) -> list[int | slice | None]:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import Array, to_ndarray
-from ._graph_handles import Subgraph, Value
+from ._arrays import Array, element_number, to_ndarray
+from ._graph_handles import Node, Subgraph, Value
 
 # The operators in which a number takes the type of the tensors beside it, and at which inputs.
 _ALL = range(1 << 20)
@@ -19,10 +19,32 @@ _LIKE_ITS_NEIGHBOURS: dict[str, Sequence[int]] = {
     "Where": (1, 2),
     "Pad": (0, 2),
 }
+# Resize's region and scales are floats, though they are often written as whole numbers.
+_ALWAYS_FLOAT = {("Resize", 1), ("Resize", 2)}
+# Where a condition is expected.
+_CONDITIONS = {"Where": (0,), "Not": (0,), "And": (0, 1), "Or": (0, 1), "Xor": (0, 1)}
+
+
+def check_operand(op: str, index: int, given: object) -> None:
+    """Refuses the mistakes that would pass for a constant, or give a puzzling message."""
+    what = f"{op} input {index}"
+    if isinstance(given, Node):
+        raise TypeError(f"{what} is a Node; give its .output")
+    if isinstance(given, bool) and index in _CONDITIONS.get(op, ()):
+        raise TypeError(
+            f"{what} is Python's {given}; `==` compares handles, and graph.op.Equal elements"
+        )
+    if isinstance(given, list | tuple) and any(isinstance(x, Value | str) for x in given):
+        raise TypeError(
+            f"{what} lists sizes that are not numbers; join them with graph.op.Concat, "
+            "taking a dynamic one from graph.op.Shape"
+        )
 
 
 def element_for(op: str, inputs: Sequence[object], index: int) -> str:
     """The name of the type that a number must have as this input, or "" if it is free."""
+    if (op, index) in _ALWAYS_FLOAT:
+        return "float32"
     alike = _LIKE_ITS_NEIGHBOURS.get(op, ())
     for at, other in enumerate(inputs):
         if index in alike and at in alike and isinstance(other, Value) and other.has_type:
@@ -41,11 +63,13 @@ def as_array(given: Any, element: str, name: str) -> Array:
 def as_attribute(name: str, given: Any) -> tuple[str, Any]:
     """A kind and a value, for core/graph.cpp."""
     if isinstance(given, Subgraph):
+        if not all(isinstance(value, Value) for value in given.captures):
+            raise TypeError(f"attribute {name!r}: a subgraph's captures must be Values")
         return "graph", (given.body._core, [value._core for value in given.captures])
     if isinstance(given, np.ndarray):
         return "tensor", given
-    if isinstance(given, np.dtype) or (isinstance(given, type) and issubclass(given, np.generic)):
-        return "int", _element_number(np.dtype(given))
+    if isinstance(given, np.dtype) or isinstance(given, type):
+        return "int", element_number(np.dtype(given))
     is_list = isinstance(given, list | tuple | range)
     items = list(given) if is_list else [given]
     items = [x.decode(errors="surrogateescape") if isinstance(x, bytes) else x for x in items]
@@ -58,12 +82,3 @@ def as_attribute(name: str, given: Any) -> tuple[str, Any]:
         f"attribute {name!r}: expected a number, a string, a list of either, an array or a "
         f"Subgraph, got {type(given).__name__}"
     )
-
-
-def _element_number(dtype: np.dtype[Any]) -> int:
-    """As ONNX numbers it, for `Cast(x, to=np.int64)`."""
-    names = "- float32 uint8 int8 uint16 int16 int32 int64 - bool float16 float64 uint32 uint64"
-    numbers = {name: number for number, name in enumerate(names.split())} | {"bfloat16": 16}
-    if dtype.name not in numbers:
-        raise TypeError(f"nnplay has no tensors of {dtype}")
-    return numbers[dtype.name]

@@ -3,6 +3,7 @@
 import os
 import secrets
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +14,7 @@ import numpy as np
 
 from . import _core
 from ._arrays import dtype_of
+from ._errors import FileError
 from ._summary import ConvertSummary
 
 FilePath = str | os.PathLike[str]
@@ -155,12 +157,19 @@ class Model:
     def save(self, path: FilePath) -> None:
         """Writes the file whole or not at all. Whoever has the old one mapped is not disturbed."""
         target = Path(path).resolve()
+        if target.exists() and not target.is_file():
+            raise FileError(
+                f'cannot write "{path}": it is not a regular file; name a file to write'
+            )
         draft = target.with_name(f".nnplay-{secrets.token_hex(8)}")
         try:
             draft.write_bytes(self.to_bytes())
             draft.replace(target)
+        except OSError as error:
+            raise FileError(f'cannot write "{path}": {error.strerror}') from error
         finally:
-            draft.unlink(missing_ok=True)
+            with suppress(OSError):
+                draft.unlink()
 
     def __getstate__(self) -> tuple[bytes, dict[str, Any], ConvertSummary | None]:
         return self.to_bytes(), self._settings, self.summary

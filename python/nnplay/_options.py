@@ -101,7 +101,7 @@ def normalise(options: ConvertOptions) -> dict[str, Any]:
         "backend": choice("backend", BACKENDS),
         "place": each("place", lambda what, value: _choice(what, value, BACKENDS)),
         "plugins": absolute_paths(given.get("plugins", ())),
-        "functions": absolute_paths(given.get("functions", ())),
+        "functions": _libraries(given.get("functions", ())),
         "strip": bool(given.get("strip")),
         "max_nodes": _amount(given, "max_nodes", int, least=1),
         "max_constant_bytes": _amount(given, "max_constant_bytes", int, least=1),
@@ -146,6 +146,16 @@ def _choice(what: str, value: object, choices: Sequence[str | None]) -> int:
 
 def _names(names: str | Iterable[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
+
+
+def _libraries(paths: Any) -> list[str]:
+    try:
+        return absolute_paths(paths)
+    except TypeError:
+        raise TypeError(
+            "functions: expected a path or a list of them; "
+            "Graph.add_function_library takes a library that is in memory"
+        ) from None
 
 
 def _amount(given: Mapping[str, Any], option: str, kind: type[float], least: float) -> float | None:

@@ -76,8 +76,8 @@ class Player:
         isa: str | None = None,
         memory_limit: int | None = None,
     ) -> None:
-        if memory_limit is not None and memory_limit <= 0:
-            raise ValueError(f"memory_limit: expected bytes above 0, or None, got {memory_limit}")
+        if memory_limit is not None:
+            memory_limit = _limit("memory_limit", memory_limit)
         self._model = model if isinstance(model, Model) else Model(model)
         self._options: dict[str, Any] = {
             "threads": threads,
@@ -105,7 +105,7 @@ class Player:
         outputs: Sequence[str] | None = None,
         timeout: float | None = None,
         cancel: Cancellation | None = None,
-        max_loop_trips: int = 0,
+        max_loop_trips: int | None = None,
         profile: bool = False,
     ) -> list[Array]:
         """Runs on inputs in the model's order, or on one dict of them by name.
@@ -116,9 +116,10 @@ class Player:
         """
         feeds = self._feeds(inputs)
         timeout_us = 0 if timeout is None else _microseconds(timeout)
+        trips = _limit("max_loop_trips", max_loop_trips) if max_loop_trips else 0
         flag = cancel._core if cancel else None
         with self._lock:
-            return self._intact().run(feeds, outputs, timeout_us, flag, max_loop_trips, profile)
+            return self._intact().run(feeds, outputs, timeout_us, flag, trips, profile)
 
     def prepare(self, *inputs: Any) -> list[tuple[int, ...] | None]:
         """Does beforehand what the first run on such inputs would: binds, allocates, touches pages.
@@ -231,6 +232,12 @@ class Player:
         model, options, states = state
         Player.__init__(self, model, **options)
         self.restore_states(states)
+
+
+def _limit(option: str, value: float) -> int:
+    if not value >= 1:
+        raise ValueError(f"{option}: expected a number from 1 up, or None, got {value}")
+    return int(min(value, UNBOUNDED))
 
 
 def _microseconds(seconds: float) -> int:

@@ -2,23 +2,28 @@
 
 import copy
 import os
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Unpack
 
+import numpy as np
+
 from . import _core, _forking
-from ._arrays import Array
+from ._arrays import Array, onnx_type_name
 from ._conversion import OnnxSource, convert_onnx, warn
+from ._errors import ConvertError, InvalidInput
+from ._graph import Graph
 from ._model import Bytes, Model, Port
 from ._options import ConvertOptions
 from ._player import Player, count_threads
+from ._session_binding import IOBinding, OrtValue
 from ._session_options import CPU_PROVIDER, GraphOptimizationLevel, RunOptions, SessionOptions
 
 Providers = Sequence[str | tuple[str, Mapping[str, Any]]]
 
 # The start of a .nnp file's magic number, which no ONNX file has.
 _NNP_START = b"\x89NNP"
-_ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,12 @@ class InferenceSession:
         enable_fallback: object = None,
         **options: Unpack[ConvertOptions],
     ) -> None:
+        if not isinstance(sess_options, SessionOptions | None):
+            kind = type(sess_options)
+            raise TypeError(
+                "sess_options: expected nnplay.SessionOptions, "
+                f"got {kind.__module__}.{kind.__name__}"
+            )
         settings = copy.deepcopy(sess_options or SessionOptions())
         self.set_providers(providers, provider_options)
         if settings.enable_profiling:
@@ -86,6 +97,8 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[Array]:
         """Returns the outputs that are named, or all, as arrays that are the caller's to keep."""
+        if type(input_feed) is not dict or self._scalars:
+            input_feed = self._feeds(input_feed)
         cancel = run_options._cancellation if run_options else None
         if self._stateful:
             return self._stateful.run(input_feed, outputs=output_names, cancel=cancel)
@@ -101,6 +114,48 @@ class InferenceSession:
             )
         finally:
             idle.append(player)
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        return list(map(OrtValue, self.run(output_names, input_dict_ort_values, run_options)))
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Array], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Runs on a new thread, which then calls `callback(outputs, user_data, error or "")`."""
+        feeds = self._feeds(input_feed)
+
+        def work() -> None:
+            try:
+                outputs, message = self.run(output_names, feeds, run_options), ""
+            except Exception as error:
+                outputs, message = [], str(error) or repr(error)
+            callback(outputs, user_data, message)
+
+        threading.Thread(target=work).start()
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
+        if not iobinding._outputs:
+            raise InvalidInput("no output is bound; call bind_output")
+        iobinding._deliver(self.run(list(iobinding._outputs), iobinding._inputs, run_options))
+
+    def end_profiling(self) -> str:
+        """There is no trace whose path it could give."""
+        return ""
 
     def get_inputs(self) -> list[NodeArg]:
         return [_node_arg(port) for port in self._model.inputs]
@@ -145,6 +200,21 @@ class InferenceSession:
         if self._stateful:
             self._stateful.reset_states()
 
+    def _feeds(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """As ONNX Runtime does, takes any array of one element for a scalar."""
+        if not hasattr(given, "keys"):
+            raise TypeError(f"expected a dict of the inputs by name, got {type(given).__name__}")
+        feeds = dict(given)
+        for name in self._scalars:
+            value = feeds.get(name)
+            if isinstance(value, OrtValue):
+                value = value.numpy()
+            if isinstance(value, np.ndarray) and value.ndim > 0 and value.size == 1:
+                feeds[name] = value.reshape(())
+            elif isinstance(value, list) and len(value) == 1:
+                feeds[name] = value[0]
+        return feeds
+
     def _new_player(self) -> _core.Player:
         # A run that finds the pool taken goes ahead on its own thread.
         if self._pool is None and self._threads > 1:
@@ -161,14 +231,14 @@ class InferenceSession:
     def __setstate__(self, state: tuple[Model, SessionOptions, Player | None]) -> None:
         self._model, self._settings, self._stateful = state
         self._threads = count_threads(self._settings.intra_op_num_threads)
+        self._scalars = [port.name for port in self._model.inputs if not port.shape]
         self._pool = None
         self._idle = [] if self._stateful else [self._new_player()]
         _forking.watch(self)
 
 
 def _node_arg(port: Port) -> NodeArg:
-    element = _ONNX_TYPE_NAMES.get(port.type, port.type)
-    return NodeArg(port.name, f"tensor({element})", list(port.shape))
+    return NodeArg(port.name, onnx_type_name(port.type), list(port.shape))
 
 
 def _is_compiled(source: OnnxSource) -> bool:
@@ -195,5 +265,18 @@ def _open(source: Any, settings: SessionOptions, options: ConvertOptions) -> Mod
     quiet = not options
     if settings.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL:
         options.setdefault("optimize", "none")
-    options["dims"] = {**settings._dims, **(options.get("dims") or {})}
-    return convert_onnx(source, settings.optimized_model_filepath or None, options, quiet)
+    own_dims = options.get("dims") or {}
+
+    def convert_with(overrides: Mapping[str, int]) -> Model:
+        options["dims"] = {**overrides, **own_dims}
+        return convert_onnx(source, settings.optimized_model_filepath or None, options, quiet)
+
+    try:
+        return convert_with(settings._dims)
+    except ConvertError:
+        # ONNX Runtime ignores an override of a name that the model lacks.
+        inputs = Graph(source).inputs if settings._dims else []
+        names = {axis for value in inputs if value.has_type for axis in value.shape}
+        if names.issuperset(settings._dims):
+            raise
+    return convert_with({name: size for name, size in settings._dims.items() if name in names})

@@ -78,6 +78,7 @@ def test_a_mismatch_is_refused_there_or_downstream(graph):
         (lambda g: g.op.Relu("x", 1.0), "at most 1 inputs"),
         (lambda g: g.op.Relu("x", outputs=2), "at most 1 outputs"),
         (lambda g: g.op.Relu("x", name="neg"), "already"),
+        (lambda g: g.op.Split("x", axis=1, num_outputs=3), "num_outputs is 3"),
         (lambda g: g.op.Reshape("x", [-1, -1]), "Reshape"),
         (lambda g: g.remove_node("relu"), 'in use by node "neg"'),
         (lambda g: g.remove_node(g.sink), "cannot be removed"),
@@ -195,6 +196,40 @@ def test_a_library_types_its_calls_and_only_an_identical_duplicate_is_ignored(gr
     check(graph, {"x": X}, {"y": -np.maximum(X, 0), "z": -2 * np.maximum(X, 0)})
 
 
+def test_a_function_refuses_an_attribute_that_it_lacks(graph):
+    graph.add_function_library(
+        parse("""<ir_version: 9, opset_import: ["": 18]> unused () => () {}
+        <domain: "mine", opset_import: ["": 18]>
+        Leaky <slope, spare: int = 1> (x) => (y) { y = LeakyRelu<alpha: float = @slope>(x) }""")
+    )
+    with refused(graph, 'no attribute "slop"; it has slope, spare'):
+        graph.op.Leaky("x", domain="mine", slop=2.0)
+    graph.replace_uses("y", graph.op.Leaky("x", domain="mine", slope=2.0, spare=0))
+    check(graph, {"x": X}, {"y": np.where(X < 0, 2 * X, X)})
+
+
+def test_a_refused_plugin_adds_none_of_its_layers(graph):
+    graph.op.Differences("x", domain="trial", opset=2)
+    graph.op.Careless("x", domain="trial", mistake="silent")
+    with refused(graph, "Careless"):
+        graph.add_plugin(build_folder() / "lib/libtest-layers.so")
+
+
+@pytest.mark.parametrize("way", ["copy", "branch"])
+def test_a_layer_comes_along_from_another_graph(way):
+    other, graph = nnplay.Graph(plugins=build_folder() / "lib/libexample-maxout.so"), nnplay.Graph()
+    inner, x = (each.add_input("x", "float32", [2, 3]) for each in (other, graph))
+    other.add_output(other.op.Maxout(inner, domain="com.example", pieces=3))
+    if way == "copy":
+        y = graph.copy_node(other.nodes[0], [x]).output
+    else:
+        branch = nnplay.Subgraph(other, [x])
+        y = graph.op.If(x[0, 0] > 0, then_branch=branch, else_branch=branch)
+    graph.add_output(y, "y")
+    twin = pickle.loads(pickle.dumps(graph))
+    assert_close(run(twin, {"x": X}), {"y": X.max(1, keepdims=True)})
+
+
 def test_a_plugin_types_its_layer_and_travels_with_a_pickle():
     graph = nnplay.Graph(plugins=build_folder() / "lib/libexample-maxout.so")
     x = graph.add_input("x", "float32", ["n", 6])
@@ -226,13 +261,18 @@ def test_branches_capture_values(graph):
     check(graph, {"x": X, "flag": np.array(True)}, {"z": -3 * y})
 
 
-@pytest.mark.parametrize(
-    "key", [0, (..., -1), np.s_[:, ::-1], np.s_[1:, None, :2, 3], np.s_[None, ..., 1::2, None]]
-)
-def test_indexing_is_numpys(key):
-    graph, x = nnplay.Graph(), rand(2, 3, 4)
-    graph.add_output(1 - graph.add_input("x", x.dtype, x.shape)[key] / 2, "y")
-    check(graph, {"x": x}, {"y": 1 - x[key] / 2})
+def test_a_branch_must_suit_its_captures_and_the_other_branch(graph):
+    def branch(dtype="float32", shape=("m", 3), op="Neg"):
+        body = nnplay.Graph()
+        body.add_output(body.add_node(op, body.add_input("x", dtype, shape)).output)
+        return nnplay.Subgraph(body, [graph.value("y")])
+
+    flag = graph.add_input("flag", bool, [])
+    for wrong in (branch(dtype="int64"), branch(shape=[3]), branch(shape=["m", 4])):
+        with refused(graph, 'type and shape of "y"'):
+            graph.op.If(flag, then_branch=wrong, else_branch=wrong)
+    with refused(graph, "different types"):
+        graph.op.If(flag, then_branch=branch(), else_branch=branch(op="IsNaN"))
 
 
 def test_all_outputs_have_types_and_constants_fold():

@@ -1,5 +1,6 @@
 """nnplay.Player's own features."""
 
+import os
 import pickle
 
 import numpy as np
@@ -50,14 +51,27 @@ def test_a_profile_counts_the_profiled_runs():
     assert player.isa == "portable"
 
 
+def test_saving_names_the_path_that_fails_and_replaces_only_a_regular_file(tmp_path):
+    model, pipe = nnplay.convert(mlp()), tmp_path / "pipe"
+    os.mkfifo(pipe)
+    for path in (pipe, tmp_path / "absent" / "m.nnp"):
+        with pytest.raises(nnplay.FileError, match=f'cannot write "{path}"'):
+            model.save(path)
+    assert pipe.is_fifo()
+    assert list(tmp_path.iterdir()) == [pipe]
+
+
 def test_each_limit_has_its_exception():
     player = nnplay.Player(nnplay.convert(busy_loop()))
     with pytest.raises(TimeoutError):
         player.run(trips(MINUTES_OF_TRIPS), timeout=0.01)
     with pytest.raises(nnplay.LimitExceeded):
-        player.run(trips(100), max_loop_trips=10)
+        player.run(trips(11), max_loop_trips=10)
+    player.run(trips(10), max_loop_trips=10)
+    with pytest.raises(ValueError, match="max_loop_trips"):
+        player.run(trips(0), max_loop_trips=-1)
     assert np.array_equal(player.run(trips(0))[0], trips(0)["x"])
     with pytest.raises(MemoryError):
-        nnplay.Player(nnplay.convert(mlp()), memory_limit=1 << 16).run(rand(5000, 16))
+        nnplay.Player(nnplay.convert(mlp()), memory_limit=6e4).run(rand(5000, 16))
     with pytest.raises(nnplay.LimitExceeded):
         nnplay.Model(player.model.to_bytes(), max_steps=1)

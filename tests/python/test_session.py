@@ -1,6 +1,7 @@
 """nnplay.InferenceSession, beside ONNX Runtime's."""
 
 import pickle
+import queue
 
 import numpy as np
 import onnxruntime
@@ -42,6 +43,85 @@ def test_it_opens_either_format_from_a_path_or_bytes_and_pickles(tmp_path):
         session = nnplay.InferenceSession(source)
         for each in (session, pickle.loads(pickle.dumps(session))):
             assert np.array_equal(each.run(None, feeds)[0], expected)
+
+
+def test_values_and_bindings_work_as_in_onnx_runtime():
+    path, x = save(mlp()), rand(3, 16)
+
+    def script(ort):
+        session = ort.InferenceSession(path)
+        value = ort.OrtValue.ortvalue_from_numpy(x.copy())
+        seen = [session.run(["y"], {"x": value})[0]]
+        seen += [y.numpy() for y in session.run_with_ort_values(None, {"x": value})]
+
+        binding, y = session.io_binding(), np.zeros((3, 4), np.float32)
+        binding.bind_input("x", "cpu", 0, value.element_type(), value.shape(), value.data_ptr())
+        binding.bind_output("hidden")
+        binding.bind_output("y", "cpu", 0, np.float32, y.shape, y.ctypes.data)
+        value.update_inplace(-x)
+        session.run_with_iobinding(binding)
+        seen += [y.copy(), *binding.copy_outputs_to_cpu()]
+
+        hidden = ort.OrtValue.ortvalue_from_shape_and_type([1, 32], np.float32)
+        binding.clear_binding_outputs()
+        binding.bind_cpu_input("x", x[:1])
+        binding.bind_ortvalue_output("hidden", hidden)
+        session.run_with_iobinding(binding)
+        (result,) = binding.get_outputs()
+        facts = result.shape(), result.data_type(), result.device_name(), session.end_profiling()
+        return [*seen, hidden.numpy().copy()], facts
+
+    (ours, our_facts), (theirs, their_facts) = script(nnplay), script(onnxruntime)
+    assert our_facts == their_facts
+    for actual, expected in zip(ours, theirs, strict=True):
+        assert_close(actual, expected)
+
+
+def test_a_bound_output_of_another_shape_or_device_is_refused():
+    session, y = nnplay.InferenceSession(mlp()), np.zeros((4, 3), np.float32)
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", rand(3, 16))
+    binding.bind_ortvalue_output("y", nnplay.OrtValue.ortvalue_from_numpy(y))
+    with pytest.raises(nnplay.InvalidInput, match=r"is float32\[3, 4\], but is bound"):
+        session.run_with_iobinding(binding)
+    assert not y.any()
+    with pytest.raises(nnplay.Unsupported, match="cuda"):
+        binding.bind_output("y", "cuda")
+
+
+def test_an_asynchronous_run_calls_back_with_its_outputs_or_its_error():
+    session, feeds, calls = nnplay.InferenceSession(mlp()), {"x": rand(3, 16)}, queue.Queue()
+    session.run_async(["y"], feeds, lambda *call: calls.put(call), "mine")
+    (y,), *rest = calls.get(timeout=60)
+    assert rest == ["mine", ""]
+    assert np.array_equal(y, session.run(["y"], feeds)[0])
+    session.run_async(["z"], feeds, lambda *call: calls.put(call), None)
+    assert '"z"' in calls.get(timeout=60)[2]
+
+
+@pytest.mark.parametrize("rate", [np.array(3), np.array([3]), [3]])
+def test_a_scalar_may_have_an_axis_as_in_onnx_runtime(rate):
+    path = save(parse("g (int64[2] x, int64 rate) => (int64[2] y) { y = Mul(x, rate) }"))
+    for runtime in (nnplay, onnxruntime):
+        (y,) = runtime.InferenceSession(path).run(None, {"x": np.array([1, 2]), "rate": rate})
+        assert y.tolist() == [3, 6]
+
+
+def test_an_override_of_an_axis_that_the_model_lacks_is_ignored_as_in_onnx_runtime():
+    for runtime in (nnplay, onnxruntime):
+        options = runtime.SessionOptions()
+        options.add_free_dimension_override_by_name("n", 2)
+        options.add_free_dimension_override_by_name("absent", 5)
+        assert runtime.InferenceSession(save(mlp()), options).get_inputs()[0].shape == [2, 16]
+
+
+def test_arguments_of_the_wrong_kind_are_named():
+    with pytest.raises(TypeError, match="expected nnplay.SessionOptions, got onnxruntime"):
+        nnplay.InferenceSession(mlp(), onnxruntime.SessionOptions())
+    with pytest.raises(TypeError, match="dict of the inputs by name, got list"):
+        nnplay.InferenceSession(mlp()).run(None, [rand(1, 16)])
+    with pytest.raises(TypeError, match="add_function_library"):
+        nnplay.InferenceSession(mlp(), functions=mlp())
 
 
 def test_an_unknown_output_or_provider_is_named():
