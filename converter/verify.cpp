@@ -13,6 +13,7 @@
 #include "converter/builder/builder.h"
 #include "converter/convert.h"
 #include "converter/graph/budget.h"
+#include "converter/limited_run.h"
 #include "converter/quantize/compact.h"
 #include "converter/quantize/output_error.h"
 #include "nnplay/nnplay.hpp"
@@ -113,12 +114,7 @@ class Verifier {
       inputs[i] = inputs_[program_.input_index(model.input(i).name)];
     }
     Player player(model, {.threads = options_.threads, .isa = isa});
-    try {
-      player.run(inputs, limited_run());
-    } catch (const Error& error) {
-      refuse_if_timed_out(error.code(), "a run of the model");
-      throw;
-    }
+    run_limited(player, inputs, "a run of the model");
     return player;
   }
 

@@ -16,6 +16,8 @@ void succeed(nnp_error* error) {
   const std::unique_ptr<nnp_error, void (*)(nnp_error*)> owned(error, nnp_error_free);
   const nnp_code code = nnp_error_code(error);
   refuse_if_timed_out(code, "folding its constant inputs");
+  // The player's message would name an option that a conversion does not have.
+  if (code == NNP_OUT_OF_MEMORY) refuse("there is too little memory to fold its constant inputs");
   if (code == NNP_INVALID_INPUT || code == NNP_LAYER_FAILED)
     invalid("{}", nnp_error_message(error));
   refuse("its constant inputs cannot be folded: {}", nnp_error_message(error));

@@ -8,6 +8,7 @@
 #include "converter/emit/file.h"
 #include "converter/graph/budget.h"
 #include "converter/graph/error.h"
+#include "converter/limited_run.h"
 #include "converter/quantize/trials.h"
 #include "nnplay/nnplay.hpp"
 
@@ -63,10 +64,8 @@ Recording record(const Unit& unit, const Model& model, const Samples& samples) {
       inputs.emplace_back(x.type, x.data.data(), x.data.size(), x.shape);
     }
     try {
-      player.run(inputs, limited_run());
+      run_limited(player, inputs, fmt::format("--main: the run on sample \"{}\"", sample->name));
     } catch (const Error& error) {
-      refuse_if_timed_out(error.code(),
-                          fmt::format("--main: the run on sample \"{}\"", sample->name));
       // A state that grows may have room for only a few frames.
       if (frame > 0 && !is_fixed(unit.states)) break;
       refuse(

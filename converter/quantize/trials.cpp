@@ -9,6 +9,7 @@
 #include "converter/emit/file.h"
 #include "converter/graph/budget.h"
 #include "converter/graph/copy.h"
+#include "converter/limited_run.h"
 #include "converter/passes/passes.h"
 #include "converter/quantize/compact.h"
 #include "converter/quantize/output_error.h"
@@ -48,9 +49,8 @@ void play(Player& player, const Sample& sample) {
   std::vector<TensorView> inputs(sample.inputs.size());
   std::ranges::transform(sample.inputs, inputs.begin(), view_of);
   try {
-    player.run(inputs, limited_run());
+    run_limited(player, inputs, fmt::format("the run on sample \"{}\"", sample.name));
   } catch (const Error& error) {
-    refuse_if_timed_out(error.code(), fmt::format("the run on sample \"{}\"", sample.name));
     refuse("sample \"{}\": {}", sample.name, error.what());
   }
 }
