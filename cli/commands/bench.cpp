@@ -1,7 +1,7 @@
 // nnplay-bench: times a model's loading, its first run and its steady runs, and profiles its steps.
 #include <fmt/core.h>
 
-#include <cmath>
+#include <algorithm>
 
 #include "cli/commands/commands.h"
 #include "cli/console/text.h"
@@ -37,13 +37,6 @@ struct StepSpeed {
   double gflops;
   double best_gflops;
 };
-
-double parse_seconds(const Arguments& arguments) {
-  const std::string text = arguments.text("--seconds", "1");
-  const auto seconds = parse_number<double>(text);
-  if (seconds && *seconds >= 0 && std::isfinite(*seconds)) return *seconds;
-  throw UsageError("--seconds: expected a number that is not negative, got " + quote(text));
-}
 
 Json profile_to_json(const Model& model, Player& player, int64_t runs) {
   Json::List steps;
@@ -126,7 +119,7 @@ void print_text(const Model& model, Player& player, const Report& report) {
 }
 
 void bench_model(const Arguments& arguments) {
-  const double seconds = parse_seconds(arguments);
+  const double seconds = arguments.amount("--seconds", 1);
   const InputSizes sizes = parse_input_sizes(arguments);
   const nnp_player_options options = parse_player_options(arguments);
   nnp_run_options run_options = parse_run_limits(arguments);

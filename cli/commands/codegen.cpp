@@ -81,6 +81,8 @@ Command codegen_command() {
        json_option()});
   for (Option& option : options) {
     if (option.names == "--optimize") option.help = "How to compile the graph (size)";
+    // Taken, so that their refusal can say why, but not offered.
+    if (option.names == "--backend" || option.names == "--place") option.heading.clear();
   }
   return {.name = "codegen",
           .summary = "Compile an ONNX model into standalone C",

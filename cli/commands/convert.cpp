@@ -5,6 +5,7 @@
 #include "cli/console/text.h"
 #include "cli/data/files.h"
 #include "cli/model/compact_report.h"
+#include "cli/model/converting.h"
 #include "cli/model/ports.h"
 #include "cli/model/timing.h"
 #include "cli/options/conversion.h"

@@ -7,6 +7,7 @@
 #include "cli/console/text.h"
 #include "cli/data/files.h"
 #include "cli/diagram/draw.h"
+#include "cli/model/converting.h"
 #include "cli/model/ports.h"
 #include "cli/model/steps.h"
 #include "cli/options/conversion.h"
@@ -156,7 +157,7 @@ void inspect_model(const Arguments& arguments) {
   if (arguments.has("--formula") || arguments.has("--latex")) return print_formula(arguments);
   const Model model = open_model(arguments);
   if (wants_diagram(arguments)) return draw_model(arguments, model);
-  Player player(model);
+  Player player(model, {.memory_limit = parse_memory_limit(arguments)});
   const std::optional<uint64_t> arena = prepare_typical(model, player);
   arguments.has("--json") ? print_json(model, player, arena) : print_text(model, player, arena);
 }
@@ -167,7 +168,7 @@ Command inspect_command() {
   return {.name = "inspect",
           .summary = "Show a model's inputs, outputs, memory and steps",
           .example = "nnplay inspect resnet18.nnp --json",
-          .options = with_load_limits(with_conversion_options(
+          .options = with_memory_limit(with_load_limits(with_conversion_options(
               {{"model", "MODEL",
                 "A .nnp file, or an .onnx file to convert in memory with the options below",
                 Occurs::Required},
@@ -176,7 +177,7 @@ Command inspect_command() {
                {"--dot", "", "Print the graph and the steps for Graphviz"},
                {"--profile", "FILE", "Draw the times that nnplay-bench --profile --json printed"},
                {"--formula", "", "Print a small network as simplified equations"},
-               {"--latex", "", "The same in LaTeX; also --formula=latex"}})),
+               {"--latex", "", "The same in LaTeX; also --formula=latex"}}))),
           .run = inspect_model};
 }
 

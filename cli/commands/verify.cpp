@@ -2,13 +2,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
+#include <filesystem>
 
 #include "cli/commands/commands.h"
 #include "cli/console/json.h"
 #include "cli/console/progress.h"
 #include "cli/console/text.h"
 #include "cli/data/tensor_file.h"
+#include "cli/model/converting.h"
 #include "cli/model/seeded_inputs.h"
 #include "cli/options/conversion.h"
 #include "cli/options/limits.h"
@@ -27,13 +28,7 @@ VerifyOptions parse_verify_options(const Arguments& arguments) {
                         .threads = parse_player_options(arguments).threads};
   options.memory_bytes =
       kMebibyte * arguments.count("--memory", options.memory_bytes / kMebibyte, INT32_MAX);
-  if (arguments.has("--tolerance")) {
-    const std::string text = arguments.text("--tolerance");
-    options.tolerance = parse_number<double>(text).value_or(-1);
-    if (!std::isfinite(options.tolerance) || options.tolerance < 0) {
-      throw UsageError("--tolerance: expected a number from 0 up, got " + quote(text));
-    }
-  }
+  options.tolerance = arguments.amount("--tolerance", options.tolerance);
   return options;
 }
 
@@ -51,10 +46,16 @@ void allow_for_compact_types(const Model& program, VerifyOptions& options) {
       printable(*flags), options.tolerance));
 }
 
+/// Whether `text` has no NAME=. A path may hold an equals sign, as in lr=0.1/y.npy.
+bool is_bare_file(const std::string& text) {
+  std::error_code missing;
+  return text.find('=') == std::string::npos || std::filesystem::exists(text, missing);
+}
+
 /// Each NAME=FILE, or a bare FILE if the model has one output.
 std::map<std::string, Array> read_expected(const Arguments& arguments, const Model& program) {
   const std::vector<std::string> given = arguments.all("--expect");
-  if (given.size() == 1 && program.output_count() == 1 && given[0].find('=') == std::string::npos) {
+  if (given.size() == 1 && program.output_count() == 1 && is_bare_file(given[0])) {
     return {{program.output(0).name, read_tensor(given[0])}};
   }
   std::map<std::string, Array> expected;

@@ -27,7 +27,12 @@ struct Option {
   std::string value;
   std::string help;
   Occurs occurs = Occurs::Optional;
+  /// What it stands under in the help, which leaves it out if this is empty.
+  std::string heading = "Options";
 };
+
+/// Appends `more` to `options`, under a heading.
+void add_options(std::vector<Option>& options, const char* heading, std::vector<Option> more);
 
 /// The values that were given, by the option's key.
 struct Arguments {
@@ -38,6 +43,8 @@ struct Arguments {
   std::string text(const std::string& key, const std::string& fallback = "") const;
   /// A whole number from 1 to `limit`. Throws UsageError.
   int64_t count(const std::string& key, int64_t fallback, int64_t limit) const;
+  /// A finite number from 0 up. Throws UsageError.
+  double amount(const std::string& key, double fallback) const;
   /// The position of the value among `choices`, and 0 if it was not given. Throws UsageError.
   size_t choice(const std::string& key, const std::vector<std::string>& choices) const;
 };

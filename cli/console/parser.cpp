@@ -19,9 +19,22 @@ constexpr int kFailure = 1;
 constexpr int kWrongUsage = 2;
 constexpr size_t kHelpColumn = 34;
 
-/// Spells an option as its name and its value's placeholder, without CLI11's further remarks.
+/// Spells an option as its name and its value's placeholder, without CLI11's further remarks, and a
+/// positional argument as its placeholder alone.
 class HelpFormatter : public CLI::Formatter {
  public:
+  std::string make_option_name(const CLI::Option* option, bool is_positional) const override {
+    return is_positional ? option->get_option_text() : option->get_name(false, true);
+  }
+
+  /// CLI11 would leave two empty lines between groups.
+  std::string make_help(const CLI::App* app, std::string name,
+                        CLI::AppFormatMode mode) const override {
+    std::string help = CLI::Formatter::make_help(app, std::move(name), mode);
+    for (size_t at = 0; (at = help.find("\n\n\n", at)) != std::string::npos;) help.erase(at, 1);
+    return help;
+  }
+
   std::string make_option_opts(const CLI::Option* option) const override {
     return option->get_positional() ? "" : " " + option->get_option_text();
   }
@@ -35,7 +48,9 @@ void declare(const Command& command, bool lists, CLI::App& app) {
   for (const Option& option : command.options) {
     CLI::Option* added = option.value.empty() ? app.add_flag(option.names)
                                               : app.add_option(option.names)->expected(1);
-    added->description(option.help)->option_text(option.value);
+    added->description(option.help)->option_text(option.value)->group(option.heading);
+    // For the message that says it is missing.
+    added->type_name(option.value);
     if (option.occurs == Occurs::Required) added->required();
     if (option.occurs == Occurs::Repeated) added->take_all()->allow_extra_args(lists);
   }

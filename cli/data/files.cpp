@@ -84,9 +84,9 @@ void make_folder(const std::string& path) {
 }
 
 void check_not_an_input(const std::string& path, const Arguments& arguments, const char* flag) {
-  constexpr std::string_view kFileKeys[] = {"model",    "program",  "--input",
-                                            "--expect", "--const",  "--meta",
-                                            "--labels", "--plugin", "--functions"};
+  constexpr std::string_view kFileKeys[] = {"model",       "program",  "--input",  "--expect",
+                                            "--const",     "--meta",   "--labels", "--plugin",
+                                            "--functions", "--profile"};
   for (const std::string_view key : kFileKeys) {
     for (const std::string& argument : arguments.all(std::string(key))) {
       if (!names_file(argument, path)) continue;

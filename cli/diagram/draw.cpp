@@ -9,6 +9,7 @@
 #include "cli/diagram/diagram.h"
 #include "cli/model/held_states.h"
 #include "cli/options/conversion.h"
+#include "cli/options/limits.h"
 #include "cli/options/playing.h"
 
 namespace nnplay::cli {
@@ -58,6 +59,7 @@ void check_diagram_options(const Arguments& arguments) {
   if (has_extension(page, ".onnx") || has_extension(page, ".nnp")) {
     throw UsageError("--html: expected the page to write, got the model " + quote(page));
   }
+  check_not_an_input(page, arguments, "--html");
 }
 
 void draw_model(const Arguments& arguments, const Model& model) {
@@ -74,7 +76,7 @@ void draw_model(const Arguments& arguments, const Model& model) {
     subject.profile->impose_shapes(model, sizes);
   }
 
-  Player player(model);
+  Player player(model, {.memory_limit = parse_memory_limit(arguments)});
   subject.shapes = bind_sizes(model, sizes, player);
   subject.program = outline_program(model, subject.shapes);
   if (subject.profile) subject.profile->check_work(player, model, subject.program);

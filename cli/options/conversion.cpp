@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cli/console/progress.h"
 #include "cli/console/text.h"
 #include "cli/data/files.h"
 #include "cli/data/tensor_file.h"
@@ -126,11 +125,7 @@ void parse_compact_types(const Arguments& arguments, ConvertOptions& options) {
     options.quantization = kQuantizations[arguments.choice("--quantize", {"int8", "dynamic"})];
   }
   if (arguments.has("--max-error")) {
-    const std::string text = arguments.text("--max-error");
-    options.max_error = parse_number<double>(text).value_or(-1);
-    if (!std::isfinite(*options.max_error) || *options.max_error < 0) {
-      throw UsageError("--max-error: expected a number from 0 up, as in 0.01, got " + quote(text));
-    }
+    options.max_error = arguments.amount("--max-error", 0);
     if (!arguments.has("--quantize")) throw UsageError("--max-error needs --quantize");
   }
   if (arguments.has("--calibration")) {
@@ -146,56 +141,51 @@ void parse_compact_types(const Arguments& arguments, ConvertOptions& options) {
   }
 }
 
-/// Calls `convert` with the options, and returns its summary.
-template <typename Convert>
-ConvertSummary convert_with_progress(const Arguments& arguments, Convert convert) {
-  ConvertOptions options = parse_conversion_options(arguments);
-  Progress progress;
-  options.progress = [&](std::string_view stage, double done) { progress.update(stage, done); };
-  ConvertSummary summary = convert(options);
-  progress.erase();
-  for (const std::string& notice : summary.notices) print_notice(notice);
-  return summary;
-}
-
 }  // namespace
 
 std::vector<Option> with_conversion_options(std::vector<Option> own) {
   constexpr Occurs kRepeated = Occurs::Repeated;
-  const std::vector<Option> shared = {
-      {"--shape", "NAME=1x3x224x224", "Fix an input's shape; an axis may be a range, as 16..1280",
-       kRepeated},
-      {"--dim", "NAME=128|1..512", "Fix or bound a named dimension", kRepeated},
-      {"--const", "NAME=FILE.npy|VALUE", "Freeze an input; it leaves the model's inputs",
-       kRepeated},
-      {"--outputs", "A,B", "Cut the graph at these tensors", kRepeated},
-      {"--layout", "NAME=nhwc", "Take or give this tensor channels-last", kRepeated},
-      {"--image", "NAME", "The input becomes uint8 NHWC pixels, normalised in the model",
-       kRepeated},
-      {"--mean", "R,G,B", "Subtracted from the pixels; on the scale 0 to 255, in RGB order (0)"},
-      {"--std", "R,G,B", "Then divides them; on the same scale (1)"},
-      {"--pixels", join(pixel_format_names(), "|"),
-       "What the caller passes (rgb, or gray for one channel)"},
-      {"--model-order", "rgb|bgr", "What the network was trained on (rgb)"},
-      {"--fit", join(fit_names(), "|"), "Take pictures of any size, and resize them in the model"},
-      {"--border", "R,G,B", "The colour around a letterbox (0)"},
-      {"--meta", "KEY=VALUE|@FILE", "Store labels or anything else in the file", kRepeated},
-      {"--state", "IN=OUT", "Keep OUT as the next run's IN, from zeros; both leave the interface",
-       kRepeated},
-      {"--stream", "", "Keep every recurrent layer's state between runs"},
-      {"--optimize", "speed|size|none", "size: no weight layout larger than the original (speed)"},
-      {"--weights", join(weight_names(), "|"),
-       "Store weights narrow, and compute in float32 (f32)"},
-      {"--quantize", "int8|dynamic", "Compute in integers; int8 needs --calibration"},
-      {"--calibration", "DIR", "Samples: a .npy or picture each, or a folder each with NAME.npy"},
-      {"--max-error", "E", "Keep layers in float32 until the outputs' relative error is within E"},
-      {"--backend", join(backend_names(), "|"),
-       "Who runs convolutions, products and poolings; auto: the faster (auto)"},
-      {"--place", "NODE=BACKEND", "The same for one ONNX node, over --backend", kRepeated},
-      {"--functions", "LIB.onnx", "ONNX functions that define operators of the model", kRepeated},
-      plugin_option(),
-      {"--strip", "", "Leave out the nodes' names"}};
-  own.insert(own.end(), shared.begin(), shared.end());
+  add_options(own, "Inputs and outputs",
+              {{"--shape", "NAME=1x3x224x224",
+                "Fix an input's shape; an axis may be a range, as 16..1280", kRepeated},
+               {"--dim", "NAME=128|1..512", "Fix or bound a named dimension", kRepeated},
+               {"--const", "NAME=FILE.npy|VALUE", "Freeze an input; it leaves the model's inputs",
+                kRepeated},
+               {"--outputs", "A,B", "Cut the graph at these tensors", kRepeated},
+               {"--layout", "NAME=nhwc", "Take or give this tensor channels-last", kRepeated},
+               {"--state", "IN=OUT",
+                "Keep OUT as the next run's IN, from zeros; both leave the interface", kRepeated},
+               {"--stream", "", "Keep every recurrent layer's state between runs"}});
+  add_options(
+      own, "Pictures",
+      {{"--image", "NAME", "The input becomes uint8 NHWC pixels, normalised in the model",
+        kRepeated},
+       {"--mean", "R,G,B", "Subtracted from the pixels; on the scale 0 to 255, in RGB order (0)"},
+       {"--std", "R,G,B", "Then divides them; on the same scale (1)"},
+       {"--pixels", join(pixel_format_names(), "|"),
+        "What the caller passes (rgb, or gray for one channel)"},
+       {"--model-order", "rgb|bgr", "What the network was trained on (rgb)"},
+       {"--fit", join(fit_names(), "|"), "Take pictures of any size, and resize them in the model"},
+       {"--border", "R,G,B", "The colour around a letterbox (0)"}});
+  add_options(
+      own, "Speed and size",
+      {{"--optimize", "speed|size|none", "size: no weight layout larger than the original (speed)"},
+       {"--weights", join(weight_names(), "|"),
+        "Store weights narrow, and compute in float32 (f32)"},
+       {"--quantize", "int8|dynamic", "Compute in integers; int8 needs --calibration"},
+       {"--calibration", "DIR", "Samples: a .npy or picture each, or a folder each with NAME.npy"},
+       {"--max-error", "E", "Keep layers in float32 until the outputs' relative error is within E"},
+       {"--backend", join(backend_names(), "|"),
+        "Who runs convolutions, products and poolings; auto: the faster (auto)"},
+       {"--place", "NODE=BACKEND", "The same for one ONNX node, over --backend", kRepeated}});
+  add_options(
+      own, "Your own layers",
+      {{"--functions", "LIB.onnx", "ONNX functions that define operators of the model", kRepeated},
+       plugin_option()});
+  add_options(
+      own, "Metadata",
+      {{"--meta", "KEY=VALUE|@FILE", "Store labels or anything else in the file", kRepeated},
+       {"--strip", "", "Leave out the nodes' names"}});
   return with_conversion_limits(std::move(own));
 }
 
@@ -228,27 +218,6 @@ ConvertOptions parse_conversion_options(const Arguments& arguments) {
     if (value.starts_with('@')) value = read_metadata(key, value.substr(1));
   }
   return options;
-}
-
-ConvertSummary convert_to_file(const Arguments& arguments, const std::string& path) {
-  return convert_with_progress(arguments, [&](const ConvertOptions& options) {
-    return convert(arguments.text("model"), path, options);
-  });
-}
-
-std::vector<std::byte> convert_to_bytes(const Arguments& arguments) {
-  std::vector<std::byte> bytes;
-  convert_with_progress(arguments, [&](const ConvertOptions& options) {
-    ConvertSummary summary;
-    bytes = convert_to_memory(arguments.text("model"), options, &summary);
-    return summary;
-  });
-  return bytes;
-}
-
-Model convert_to_model(const Arguments& arguments) {
-  return Model(convert_to_bytes(arguments),
-               parse_load_limits(arguments, 0, plugin_layers(arguments)));
 }
 
 }  // namespace nnplay::cli

@@ -10,6 +10,8 @@
 namespace nnplay::cli {
 namespace {
 
+constexpr const char* kLimitsHeading = "Limits";
+
 /// A number of bytes, which K, M or G multiplies by a power of 1024.
 int64_t parse_bytes(const Arguments& arguments, const std::string& flag, int64_t fallback) {
   if (!arguments.has(flag)) return fallback;
@@ -34,25 +36,32 @@ double parse_run_seconds(const Arguments& arguments, double fallback) {
 }  // namespace
 
 std::vector<Option> with_conversion_limits(std::vector<Option> own) {
-  own.insert(own.end(),
-             {{"--max-nodes", "N", "Limit on nodes, with functions and loops expanded (2000000)"},
-              {"--max-constant-bytes", "BYTES", "Limit on constants that are worked out (1G)"},
-              {"--max-arena-bytes", "BYTES", "Limit on the arena, and on each tensor (16G)"},
-              {"--max-run-seconds", "S", "Limit on each run that the converter makes (60)"}});
+  add_options(own, kLimitsHeading,
+              {{"--max-nodes", "N", "Limit on nodes, with functions and loops expanded (2000000)"},
+               {"--max-constant-bytes", "BYTES", "Limit on constants that are worked out (1G)"},
+               {"--max-arena-bytes", "BYTES", "Limit on the arena, and on each tensor (16G)"},
+               {"--max-run-seconds", "S", "Limit on each run that the converter makes (60)"}});
   return own;
 }
 
 std::vector<Option> with_load_limits(std::vector<Option> own) {
-  own.insert(own.end(), {{"--max-steps", "N", "Limit on the program's steps (250000)"},
-                         {"--max-registers", "N", "Limit on its registers (4000000)"}});
+  add_options(own, kLimitsHeading,
+              {{"--max-steps", "N", "Limit on the program's steps (250000)"},
+               {"--max-registers", "N", "Limit on its registers (4000000)"}});
+  return own;
+}
+
+std::vector<Option> with_memory_limit(std::vector<Option> own) {
+  add_options(
+      own, kLimitsHeading,
+      {{"--memory-limit", "BYTES", "Limit on the player's memory, as in 4G (what is free)"}});
   return own;
 }
 
 std::vector<Option> with_run_limits(std::vector<Option> own) {
-  own.insert(own.end(),
-             {{"--memory-limit", "BYTES", "Limit on the player's memory, as in 4G (what is free)"},
-              {"--max-loop-trips", "N", "Limit on the trips of a run's loops (10000000)"},
-              {"--max-run-seconds", "S", "Limit on a run's time (none)"}});
+  add_options(own, kLimitsHeading,
+              {{"--max-loop-trips", "N", "Limit on the trips of a run's loops (10000000)"},
+               {"--max-run-seconds", "S", "Limit on a run's time (none)"}});
   return own;
 }
 
@@ -65,7 +74,8 @@ Limits parse_conversion_limits(const Arguments& arguments) {
           .max_run_seconds = parse_run_seconds(arguments, usual.max_run_seconds)};
 }
 
-nnp_load_options parse_load_limits(const Arguments& arguments, uint32_t flags, Model::Layers layers) {
+nnp_load_options parse_load_limits(const Arguments& arguments, uint32_t flags,
+                                   Model::Layers layers) {
   return {.flags = flags,
           .layers = layers.data(),
           .layer_count = static_cast<uint32_t>(layers.size()),

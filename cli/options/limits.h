@@ -12,10 +12,12 @@ namespace nnplay::cli {
 /// Each of these appends its options to `own`.
 std::vector<Option> with_conversion_limits(std::vector<Option> own);
 std::vector<Option> with_load_limits(std::vector<Option> own);
+std::vector<Option> with_memory_limit(std::vector<Option> own);
 std::vector<Option> with_run_limits(std::vector<Option> own);
 
 Limits parse_conversion_limits(const Arguments& arguments);
-nnp_load_options parse_load_limits(const Arguments& arguments, uint32_t flags, Model::Layers layers);
+nnp_load_options parse_load_limits(const Arguments& arguments, uint32_t flags,
+                                   Model::Layers layers);
 nnp_run_options parse_run_limits(const Arguments& arguments);
 /// For nnp_player_options.
 uint64_t parse_memory_limit(const Arguments& arguments);

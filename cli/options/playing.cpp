@@ -1,11 +1,11 @@
 // The options of every command that runs a .nnp file.
 #include "cli/options/playing.h"
-#include "cli/options/limits.h"
 
 #include <fmt/core.h>
 
 #include "cli/console/text.h"
 #include "cli/data/files.h"
+#include "cli/options/limits.h"
 #include "cli/options/plugins.h"
 #include "cli/options/values.h"
 
@@ -24,7 +24,7 @@ std::vector<Option> with_playing_options(const std::vector<Option>& own) {
   std::vector<Option> options =
       with_input_options({{"model", "MODEL.nnp", "The .nnp file", Occurs::Required}}, own);
   options.push_back(plugin_option());
-  return with_run_limits(with_load_limits(std::move(options)));
+  return with_run_limits(with_memory_limit(with_load_limits(std::move(options))));
 }
 
 nnp_player_options parse_player_options(const Arguments& arguments) {

@@ -1,5 +1,6 @@
 """The player's limits and its checks of a file, as the tools' users meet them."""
 
+import re
 import resource
 import shutil
 
@@ -95,3 +96,23 @@ def test_verify_and_inspect_notice_damaged_weights(tmp_path):
     file.write_bytes(data)
     for words in (("inspect", file), ("verify", source, file)):
         assert "the checksum of its weights is wrong" in failure(*words)
+
+
+@pytest.mark.parametrize("form", [(), ("--dot",)])
+def test_inspect_takes_the_limit_on_memory_that_it_names(form):
+    words = ("inspect", convert(small_cnn()).path, *form, "--memory-limit")
+    assert "(--memory-limit)" in succeed(*words, 1).stderr
+    assert succeed(*words, "64M").stderr == ""
+
+
+@pytest.mark.parametrize("command", ["verify", "convert"])
+def test_a_conversion_s_run_that_lacks_memory_names_only_flags_that_it_takes(command, tmp_path):
+    text = "g (int64[2] shape) => (float[?,?] y) { x = Expand(one, shape)  y = Relu(x) }"
+    sample = save_npy(tmp_path / "x.npy", np.int64([30_000, 30_000]))
+    rest = {
+        "verify": ("--input", sample),
+        "convert": ("-o", tmp_path / "m.nnp", "--weights", "f16", "--calibration", tmp_path),
+    }
+    message = failure(command, save(parse(text, one=1.0)), *rest[command], preexec_fn=capped)
+    assert "bytes of memory" in message
+    assert set(re.findall(r"--[\w-]+", message)) <= set(succeed(command, "--help").stdout.split())

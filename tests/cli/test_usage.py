@@ -27,6 +27,19 @@ def test_help_has_an_example(command):
     assert "Example:\n  nnplay" in succeed(*command, "--help").stdout
 
 
+def test_help_spells_the_files_and_groups_the_options():
+    text = succeed("verify", "--help").stdout
+    assert "nnplay verify [OPTIONS] MODEL.onnx [MODEL.nnp]" in text
+    assert "\nPictures:\n  --image NAME" in text and text.count("\nLimits:\n") == 1
+    assert "\n\n\n" not in text
+
+
+def test_codegen_does_not_offer_the_back_ends_that_it_refuses():
+    assert "--backend" not in succeed("codegen", "--help").stdout
+    words = ("codegen", "m.onnx", "-o", "out", "--backend", "onednn")
+    assert "only its own kernels" in failure(*words, status=2)
+
+
 @pytest.mark.parametrize(
     "words, message",
     [
@@ -48,6 +61,9 @@ def test_help_has_an_example(command):
         ((*CONVERT, "--image", "x", "--std", "1,0,1"), "--std"),
         ((*CONVERT, "--image", "x", "--pixels", "yuv"), "rgb|bgr|rgba|bgra|gray"),
         ((*CONVERT, "--optimize", "fast"), "speed|size|none"),
+        ((*CONVERT, "--quantize", "dynamic", "--max-error", "nan"), "--max-error: expected"),
+        (("verify", "m.onnx", "--tolerance", "inf"), "--tolerance: expected"),
+        (("inspect", "m.nnp", "--html"), "FILE missing"),
         (("inspect", "m.nnp", "--strip"), "applies to an .onnx file"),
         (("bench", "m.nnp", "--seconds", "-1"), "--seconds: expected"),
         (("bench", "m.nnp", "--dim", "n=1..4"), "expected one size"),

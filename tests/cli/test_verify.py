@@ -118,3 +118,11 @@ def test_what_counts_as_a_divergence(tmp_path, given, expected, status):
 
 def test_a_tolerance_must_be_a_number():
     assert "--tolerance" in failure("verify", "m.onnx", "--tolerance", "nan", status=2)
+
+
+def test_a_bare_expected_file_may_have_an_equals_sign_in_its_path(tmp_path):
+    model, x, folder = small_cnn(), rand(1, 3, 8, 8), tmp_path / "lr=0.1"
+    folder.mkdir()
+    y = save_npy(folder / "y.npy", reference(model, {"x": x})["y"])
+    found = report("verify", save(model), "--input", save_npy(folder / "x.npy", x), "--expect", y)
+    assert found["passed"] and [each["tensor"] for each in found["expected"]] == ["y"]

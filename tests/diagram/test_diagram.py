@@ -228,3 +228,14 @@ def test_a_wrong_profile_is_refused_and_no_page_is_written(tmp_path):
 def test_wrong_usage_is_explained(tmp_path, flags, advice):
     assert advice in failure("inspect", save(five_nodes()), *flags, status=2, cwd=tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("page", ["model.bin", "profile.json"])
+def test_the_page_never_replaces_an_input(tmp_path, page):
+    model, profile = tmp_path / "model.bin", tmp_path / "profile.json"
+    model.write_bytes(convert(five_nodes()).path.read_bytes())
+    profile.write_text(json.dumps(report("bench", model, "--profile", "--seconds", 0)))
+    before = (tmp_path / page).read_bytes()
+    words = ("inspect", model, "--profile", profile, "--html", tmp_path / page)
+    assert "itself an input" in failure(*words, status=2)
+    assert (tmp_path / page).read_bytes() == before
