@@ -36,6 +36,14 @@ if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # Where every CPU has FMA, compilers fuse at will, and a coordinate would round otherwise.
   add_compile_options(-ffp-contract=off $<$<CXX_COMPILER_ID:GNU>:-Wno-psabi>)
 endif()
+if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # This GCC spills AVX's vectors with aligned moves, to a stack that it aligns only to 16 bytes.
+  add_compile_options(-Wa,-muse-unaligned-vector-move)
+endif()
+if(MINGW)
+  # So that nothing needs MinGW's own DLLs beside it.
+  add_link_options(-static)
+endif()
 if(NNPLAY_WERROR)
   add_compile_options(-Werror)
 endif()
@@ -43,13 +51,19 @@ endif()
 # Internal headers are included by their path from the root: "kernels/kernels.h".
 include_directories(${PROJECT_SOURCE_DIR})
 
-# Sets `variable` to the C and C++ sources under the given folders.
+# Sets `variable` to the C and C++ sources under the given folders. Of two subfolders posix/ and
+# windows/, it takes the target's.
 function(nnplay_sources variable)
   set(sources)
   foreach(folder ${ARGN})
     file(GLOB_RECURSE found CONFIGURE_DEPENDS ${folder}/*.c ${folder}/*.cpp)
     list(APPEND sources ${found})
   endforeach()
+  if(WIN32)
+    list(FILTER sources EXCLUDE REGEX "/posix/[^/]*$")
+  else()
+    list(FILTER sources EXCLUDE REGEX "/windows/[^/]*$")
+  endif()
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 

@@ -15,6 +15,33 @@ target_compile_options(nnplay_kernels_portable PRIVATE ${optimised} -pedantic -f
 add_library(nnplay_kernels INTERFACE)
 target_sources(nnplay_kernels INTERFACE $<TARGET_OBJECTS:nnplay_kernels_portable>)
 
+# An inline function that was compiled for one set must never be merged with another file's copy,
+# or an older CPU would run it. So the set becomes one object, with only its tables global.
+function(nnplay_seal sealed objects table)
+  if(WIN32)
+    # The first link leaves an undefined twin of each symbol that it merged, which the final one
+    # would bind to anybody's copy; a second resolves them. New flags make a COMDAT section ordinary.
+    set(link_again COMMAND ${CMAKE_LINKER} -r -o ${sealed}.again ${sealed}
+                   COMMAND ${CMAKE_COMMAND} -E rename ${sealed}.again ${sealed})
+    set(unshare --set-section-flags=.text$*=alloc,load,readonly,code
+                --set-section-flags=.[prx]data$*=alloc,load,readonly,data
+                --set-section-flags=.data$*=alloc,load,data)
+  else()
+    set(link_again)
+    set(unshare --remove-section=.group)
+  endif()
+  add_custom_command(
+    OUTPUT ${sealed}
+    COMMAND ${CMAKE_LINKER} -r -o ${sealed}
+            "$<FILTER:$<TARGET_OBJECTS:${objects}>,EXCLUDE,cmake_pch>"
+    ${link_again}
+    COMMAND ${CMAKE_OBJCOPY} ${unshare} --keep-global-symbol=${table}
+            --keep-global-symbol=${table}_dot ${sealed}
+    DEPENDS ${objects} $<TARGET_OBJECTS:${objects}>
+    COMMAND_EXPAND_LISTS VERBATIM
+    COMMENT "Sealing ${table}")
+endfunction()
+
 # Adds the table nnp_kernels_<name>, and with DOT also nnp_kernels_<name>_dot, from the sources in
 # FOLDERS but for the files of simd/ in WITHOUT, compiled with OPTIONS.
 function(nnplay_add_kernel_set name)
@@ -40,18 +67,8 @@ function(nnplay_add_kernel_set name)
     target_compile_definitions(${objects} PRIVATE NNP_ISA_DOT_TABLE=${table}_dot)
   endif()
 
-  # An inline function that was compiled for one set must never be merged with another file's copy,
-  # or an older CPU would run it. So the set becomes one object, with only its tables global.
   set(sealed ${CMAKE_CURRENT_BINARY_DIR}/${name}${CMAKE_CXX_OUTPUT_EXTENSION})
-  add_custom_command(
-    OUTPUT ${sealed}
-    COMMAND ${CMAKE_LINKER} -r -o ${sealed}
-            "$<FILTER:$<TARGET_OBJECTS:${objects}>,EXCLUDE,cmake_pch>"
-    COMMAND ${CMAKE_OBJCOPY} --remove-section=.group --keep-global-symbol=${table}
-            --keep-global-symbol=${table}_dot ${sealed}
-    DEPENDS ${objects} $<TARGET_OBJECTS:${objects}>
-    COMMAND_EXPAND_LISTS
-    COMMENT "Sealing the ${name} kernels")
+  nnplay_seal(${sealed} ${objects} ${table})
   add_library(${objects}_sealed STATIC ${sealed})
   set_target_properties(${objects}_sealed PROPERTIES LINKER_LANGUAGE CXX)
   target_sources(nnplay_kernels INTERFACE ${sealed})

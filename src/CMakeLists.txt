@@ -3,20 +3,32 @@
 find_package(Threads REQUIRED)
 
 nnplay_sources(sources .)
-list(FILTER sources EXCLUDE REGEX "/platform/sibling\\.cpp$")
+# Only the shared library loads plug-ins.
+set(shared_sources ${sources})
+list(FILTER shared_sources INCLUDE REGEX "/loader\\.cpp$")
+set(static_sources platform/no_loader.cpp)
+list(FILTER sources EXCLUDE REGEX "/(no_)?loader\\.cpp$")
+if(WIN32)
+  # Exports are marked in the object, and a program would inherit them from the static library.
+  list(APPEND shared_sources c_api.cpp)
+  list(APPEND static_sources c_api.cpp)
+  list(FILTER sources EXCLUDE REGEX "/c_api\\.cpp$")
+endif()
+
 add_library(nnplay_player OBJECT ${sources})
 nnplay_compile_by_folder(nnplay_player c_api.cpp)
 target_include_directories(nnplay_player PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(nnplay_player PUBLIC nnplay_schema)
 target_compile_options(nnplay_player PRIVATE ${NNPLAY_FUZZ_OPTIONS})
 set_source_files_properties(c_api.cpp PROPERTIES
-                            COMPILE_DEFINITIONS "NNP_BUILDING;NNP_VERSION=\"${PROJECT_VERSION}\"")
+                            COMPILE_DEFINITIONS "NNP_VERSION=\"${PROJECT_VERSION}\"")
 
-add_library(nnplay SHARED $<TARGET_OBJECTS:nnplay_player> platform/sibling.cpp)
-add_library(nnplay_static STATIC $<TARGET_OBJECTS:nnplay_player> platform/sibling.cpp)
+add_library(nnplay SHARED $<TARGET_OBJECTS:nnplay_player> ${shared_sources})
+add_library(nnplay_static STATIC $<TARGET_OBJECTS:nnplay_player> ${static_sources})
 foreach(library nnplay nnplay_static)
   add_library(nnplay::${library} ALIAS ${library})
-  target_link_libraries(${library} PRIVATE $<BUILD_INTERFACE:nnplay_kernels> Threads::Threads)
+  target_link_libraries(${library} PRIVATE $<BUILD_INTERFACE:nnplay_kernels>
+                        $<BUILD_INTERFACE:nnplay_schema> Threads::Threads)
   target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                              $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   if(NNPLAY_PARENT_HAS_CXX)
@@ -24,7 +36,7 @@ foreach(library nnplay nnplay_static)
   endif()
 endforeach()
 
-target_compile_definitions(nnplay PRIVATE NNP_SHARED)
+target_compile_definitions(nnplay PRIVATE NNP_BUILDING)
 target_link_libraries(nnplay PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(nnplay PROPERTIES VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR})

@@ -2,7 +2,7 @@
 
 #include "src/fields.h"
 #include "src/message.h"
-#include "src/platform/sibling.h"
+#include "src/platform/loader.h"
 
 namespace nnplay::player {
 namespace {

@@ -4,7 +4,7 @@
 find_path(NNPLAY_DNNL_INCLUDE oneapi/dnnl/dnnl_config.h)
 find_library(NNPLAY_DNNL_LIBRARY dnnl)
 set(usable OFF)
-if(NNPLAY_DNNL_INCLUDE AND NNPLAY_DNNL_LIBRARY)
+if(NNPLAY_DNNL_INCLUDE AND NNPLAY_DNNL_LIBRARY AND NOT WIN32)
   # Under its other runtimes, oneDNN cannot be kept on the calling thread.
   file(STRINGS ${NNPLAY_DNNL_INCLUDE}/oneapi/dnnl/dnnl_config.h runtime
        REGEX "define DNNL_CPU_RUNTIME DNNL_RUNTIME_(OMP|SEQ)")
@@ -18,8 +18,8 @@ if(NOT NNPLAY_BUILD_ONEDNN)
   message(STATUS "Building without the oneDNN plug-in")
   return()
 elseif(NOT usable)
-  message(FATAL_ERROR "The plug-in needs oneDNN 2.6 or later, built for OpenMP or sequential. "
-                      "Install libdnnl-dev, or pass -DNNPLAY_BUILD_ONEDNN=OFF.")
+  message(FATAL_ERROR "The plug-in needs oneDNN 2.6 or later, built for OpenMP or sequential, "
+                      "and not Windows. Install libdnnl-dev, or pass -DNNPLAY_BUILD_ONEDNN=OFF.")
 endif()
 
 nnplay_sources(sources .)

@@ -9,6 +9,11 @@
 #include "kernels/portable/conversions.h"
 #include "kernels/portable/formulas.h"
 
+#ifdef __MINGW32__
+/* MinGW's own loses digits near 1. */
+#define acoshf(x) ((float)acosh(x))
+#endif
+
 /* NOLINTBEGIN(bugprone-macro-parentheses): some of the arguments are types. */
 
 #define NNP_ROW(T, operand) ((T*)(operand).data + row * (operand).row_stride)

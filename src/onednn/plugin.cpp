@@ -3,7 +3,7 @@
 #include <atomic>
 
 #include "src/message.h"
-#include "src/platform/sibling.h"
+#include "src/platform/loader.h"
 
 namespace nnplay::player::onednn {
 namespace {

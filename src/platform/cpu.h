@@ -16,6 +16,22 @@ namespace nnplay::player {
 /// The set called `name`; without a name, the one in NNPLAY_ISA, or else this CPU's best.
 const nnp_kernels& choose_kernels(const char* name);
 
+#if defined(__x86_64__) && defined(__MINGW32__)
+/// MinGW's mathematical functions compute on the x87, which has a mode of its own. Its precision
+/// even differs between a program's first thread and the others.
+class X87Mode {
+ public:
+  X87Mode() { asm volatile("fnstenv %0\n fldcw %1" : "=m"(saved_) : "m"(kDefault) : "memory"); }
+  X87Mode(const X87Mode&) = delete;
+  ~X87Mode() { asm volatile("fldenv %0" : : "m"(saved_) : "memory"); }
+
+ private:
+  /// Full precision, rounding to nearest, and no traps.
+  static constexpr uint16_t kDefault = 0x37f;
+  uint32_t saved_[7];
+};
+#endif
+
 /// While it lives, this thread flushes denormals, rounds to nearest and traps on nothing. Then the
 /// caller's mode and exception flags are back.
 class FloatMode {
@@ -31,6 +47,9 @@ class FloatMode {
   static constexpr uint32_t kFlags = 0x3f, kDenormalsAreZero = 0x40, kMaskAll = 0x1f80,
                             kFlushToZero = 0x8000;
   uint32_t saved_ = _mm_getcsr();
+#ifdef __MINGW32__
+  X87Mode x87_;
+#endif
 #elif defined(__aarch64__)
   FloatMode() {
     asm volatile("mrs %0, fpcr\n mrs %1, fpsr" : "=r"(control_), "=r"(flags_));

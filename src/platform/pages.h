@@ -7,7 +7,11 @@
 
 namespace nnplay::player {
 
-/// Memory on a cache line, and on huge pages if it is large. Null if there is none.
+/// Whole pages: huge ones, where any process may have them. Null if there are none.
+std::byte* map_pages(size_t size);
+void unmap_pages(std::byte* memory, size_t size);
+
+/// Memory on a cache line, and on pages of its own if it is large. Null if there is none.
 std::byte* allocate_aligned(uint64_t size);
 void free_aligned(std::byte* memory, uint64_t size);
 

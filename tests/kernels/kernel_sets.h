@@ -3,8 +3,6 @@
 #pragma once
 
 #include <gtest/gtest.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <random>
@@ -14,6 +12,7 @@
 #include <vector>
 
 #include "kernels/sets.h"
+#include "tests/system/system.h"
 
 namespace nnplay::test {
 
@@ -68,23 +67,13 @@ class KernelTest : public testing::TestWithParam<const nnp_kernels*> {
 template <class T>
 class Guarded : public std::span<T> {
  public:
-  explicit Guarded(size_t count, T value = {}) {
-    const size_t page = sysconf(_SC_PAGESIZE);
-    const size_t usable = (count * sizeof(T) + page - 1) / page * page;
-    mapped_ = usable + page;
-    base_ = static_cast<char*>(
-        mmap(nullptr, mapped_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-    mprotect(base_ + usable, page, PROT_NONE);
-    std::span<T>::operator=({reinterpret_cast<T*>(base_ + usable) - count, count});
+  explicit Guarded(size_t count, T value = {}) : bytes_(count * sizeof(T)) {
+    std::span<T>::operator=({static_cast<T*>(bytes_.data()), count});
     std::fill(this->begin(), this->end(), value);
   }
-  Guarded(const Guarded&) = delete;
-  Guarded& operator=(const Guarded&) = delete;
-  ~Guarded() { munmap(base_, mapped_); }
 
  private:
-  char* base_;
-  size_t mapped_;
+  GuardedBytes bytes_;
 };
 
 }  // namespace nnplay::test

@@ -115,7 +115,12 @@ inline Number real_formula(nnp_function function, Number x, Number y, Number alp
     case NNP_Erf: return std::erf(x);
     case NNP_Sin: return std::sin(x);
     case NNP_Cos: return std::cos(x);
+#ifdef __MINGW32__
+    // Its tanl is the x87's, which knows only 66 bits of pi, and is worse than the system's tan.
+    case NNP_Tan: return std::tan(static_cast<double>(x));
+#else
     case NNP_Tan: return std::tan(x);
+#endif
     case NNP_Asin: return std::asin(x);
     case NNP_Acos: return std::acos(x);
     case NNP_Atan: return std::atan(x);

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstdlib>
 #include <new>
+
+#include "tests/system/system.h"
 
 namespace nnplay::test {
 namespace {
@@ -21,15 +22,14 @@ int64_t live_allocations() { return not_freed; }
 void* counted_allocate(size_t size, size_t alignment) noexcept {
   const int64_t number = asked_for++;
   if (shortage_begin <= number && number < shortage_end) return nullptr;
-  void* memory = nullptr;
-  if (posix_memalign(&memory, std::max(alignment, alignof(max_align_t)), size) != 0) return nullptr;
-  ++not_freed;
+  void* memory = aligned_malloc(size, std::max(alignment, alignof(std::max_align_t)));
+  if (memory != nullptr) ++not_freed;
   return memory;
 }
 
 void counted_free(void* memory) noexcept {
   if (memory != nullptr) --not_freed;
-  std::free(memory);
+  aligned_free(memory);
 }
 
 Shortage::Shortage(int64_t granted, int64_t refused) : first_refused_(asked_for + granted) {

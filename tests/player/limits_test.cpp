@@ -1,9 +1,4 @@
 // Small files that ask for too much: steps, registers, loop trips and memory.
-#include <unistd.h>
-
-#include <filesystem>
-#include <fstream>
-
 #include "src/platform/process.h"
 #include "tests/player/test_program.h"
 
@@ -119,31 +114,6 @@ TEST(Limits, RefuseToReduceABroadcastThatCouldNotBeStored) {
   Player player(summing_a_broadcast(100'000).load(), {.memory_limit = 100'000});
   player.run({{x, {1}}});
   EXPECT_THAT(output_of<float>(player), testing::ElementsAre(200'000));
-}
-
-TEST(AvailableMemory, FollowsTheTightestContainerAndCountsCachedFilesAsFree) {
-  const std::filesystem::path root = testing::TempDir() + "memory" + std::to_string(getpid());
-  const auto write = [&](const char* name, const char* text) {
-    std::filesystem::create_directories((root / name).parent_path());
-    std::ofstream(root / name) << text;
-  };
-  const auto left = [&](const char* membership) {
-    write("membership", membership);
-    return player::memory_quota(root / "membership", root);
-  };
-  write("pod/box/memory.max", "max\n");
-  EXPECT_EQ(left("0::/pod/box\n"), UINT64_MAX);
-  write("pod/memory.max", "1000\n");
-  write("pod/memory.current", "900\n");
-  write("pod/memory.stat", "anon 600\ninactive_file 200\nactive_file 100\n");
-  EXPECT_EQ(left("0::/pod/box\n"), 400);
-
-  write("memory/memory.limit_in_bytes", "500\n");
-  write("memory/memory.usage_in_bytes", "600\n");
-  EXPECT_EQ(left("4:memory:/\n"), 0);
-  write("memory/memory.stat", "active_file 1\ntotal_active_file 150\n");
-  EXPECT_EQ(left("4:memory:/\n"), 50);
-  std::filesystem::remove_all(root);
 }
 
 }  // namespace

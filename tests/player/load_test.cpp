@@ -1,6 +1,4 @@
 // Loading: files and memory, what a model tells of itself, and files that must be refused.
-#include <sys/stat.h>
-
 #include <filesystem>
 #include <fstream>
 #include <random>
@@ -46,10 +44,12 @@ std::vector<float> play_constant(const Model& model) {
 
 class LoadFile : public testing::Test {
  protected:
-  ~LoadFile() override { std::filesystem::remove(path); }
+  ~LoadFile() override { std::filesystem::remove(path_object()); }
+
+  std::filesystem::path path_object() const { return std::u8string(path.begin(), path.end()); }
 
   void write(const Bytes& bytes) const {
-    std::ofstream(path, std::ios::binary)
+    std::ofstream(path_object(), std::ios::binary)
         .write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));
   }
 
@@ -61,14 +61,14 @@ TEST_F(LoadFile, MapsOrCopiesItAndOutlivesItsName) {
   for (const uint32_t flags : {0, +NNP_LOAD_COPY, +NNP_LOAD_VERIFY_WEIGHTS}) {
     write(constant(300'000).file());
     const Model model(path, flags);
-    std::filesystem::remove(path);
+    std::filesystem::remove(path_object());
     EXPECT_TRUE(play_constant(model) == ramp(300'000));
   }
 }
 
 TEST_F(LoadFile, TakesAPathObject) {
   write(constant(4).file());
-  const std::filesystem::path object = std::u8string(path.begin(), path.end());
+  const std::filesystem::path object = path_object();
   EXPECT_EQ(play_constant(Model(object)), ramp(4));
   EXPECT_EQ(play_constant(Model(object, {.flags = NNP_LOAD_COPY})), ramp(4));
 }
@@ -82,9 +82,6 @@ TEST(Load, TheHeaderAndTheLibraryAreOfOneRelease) {
 TEST_F(LoadFile, SaysWhyItCannot) {
   EXPECT_TRUE(fails(NNP_IO_ERROR, path + "\": No such file", [&] { const Model model(path); }));
   EXPECT_TRUE(fails(NNP_IO_ERROR, "folder", [] { const Model model(testing::TempDir()); }));
-  ASSERT_EQ(mkfifo(path.c_str(), 0600), 0);
-  EXPECT_TRUE(fails(NNP_IO_ERROR, "not a regular file", [&] { const Model model(path); }));
-  std::filesystem::remove(path);
   write({});
   EXPECT_TRUE(fails(NNP_INVALID_MODEL, path + "\" is empty", [&] { const Model model(path); }));
 }

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "tests/player/test_program.h"
+#include "tests/system/system.h"
 
 namespace nnplay::test {
 namespace {
@@ -334,13 +335,24 @@ TEST(Run, HasItsOwnFloatingPointModeAndRestoresTheCallers) {
   EXPECT_EQ(rounded_up, 0x1.80000ap-100F);
 }
 
+TEST(Run, CallsTheMathLibraryInItsOwnModeToo) {
+  const std::vector<float> x = {0.25F, 2.5F, -1.75F};
+  Player player(mapping(schema::MapOp::Round).load(), {.isa = "portable"});
+  std::fesetround(FE_UPWARD);
+  player.run({TensorView(x, {3})});
+  const int mode = std::fegetround();
+  std::fesetround(FE_TONEAREST);
+  EXPECT_THAT(output_of<float>(player), ElementsAre(0, 2, -2));
+  EXPECT_EQ(mode, FE_UPWARD);
+}
+
 TEST(Options, ChooseTheKernelSet) {
   const Model model = reversal().load();
   EXPECT_STREQ(Player(model, {.isa = "portable"}).isa(), "portable");
   EXPECT_TRUE(fails(NNP_UNSUPPORTED, "\"mmx\"", [&] { Player(model, {.isa = "mmx"}).isa(); }));
   EXPECT_EXIT(
       {
-        setenv("NNPLAY_ISA", "mmx", 1);
+        set_environment("NNPLAY_ISA", "mmx");
         _exit(fails(NNP_UNSUPPORTED, "NNPLAY_ISA", [&] { Player(model).isa(); }) ? 0 : 1);
       },
       testing::ExitedWithCode(0), "");

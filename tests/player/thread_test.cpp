@@ -1,16 +1,10 @@
-// The thread pool, players on threads, and the count of CPUs.
-#include <sys/wait.h>
-#include <unistd.h>
-
+// The thread pool, and players on threads.
 #include <atomic>
-#include <ctime>
-#include <filesystem>
-#include <fstream>
 #include <thread>
 
-#include "src/platform/process.h"
 #include "src/thread_pool.h"
 #include "tests/player/test_program.h"
+#include "tests/system/system.h"
 
 namespace nnplay::test {
 namespace {
@@ -81,9 +75,9 @@ TEST(ThreadPool, SleepsWhenIdleAndWakesAgain) {
     ASSERT_TRUE(pool.try_acquire());
     EXPECT_TRUE(run_on_worker(pool, [] {}));
     pool.release();
-    const std::clock_t before = std::clock();
+    const auto before = cpu_time();
     std::this_thread::sleep_for(100ms);
-    EXPECT_LT(std::clock() - before, CLOCKS_PER_SEC / 200);
+    EXPECT_LT(cpu_time() - before, 5ms);
   }
 }
 
@@ -117,57 +111,6 @@ TEST(Threads, PlayersShareAModelAndAPoolAndGetTheSameBits) {
       }
     });
   }
-}
-
-TEST(Threads, AForkedChildRunsAndFreesItsPlayer) {
-  auto player = std::make_unique<Player>(mapping(schema::MapOp::Tanh).load(),
-                                         nnp_player_options{.threads = 2});
-  const std::vector<float> expected = tanh_of_ramp(*player);
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(30);  // a hang ends as a failure
-    const bool same = tanh_of_ramp(*player) == expected;
-    player.reset();
-    _exit(same ? 0 : 1);
-  }
-  int status = -1;
-  ASSERT_EQ(waitpid(child, &status, 0), child);
-  EXPECT_EQ(status, 0);
-  EXPECT_TRUE(tanh_of_ramp(*player) == expected);
-}
-
-TEST(AvailableCpus, FollowTheAffinityMask) {
-  std::jthread([] {
-    cpu_set_t set;
-    CPU_ZERO(&set);
-    CPU_SET(sched_getcpu(), &set);
-    ASSERT_EQ(sched_setaffinity(0, sizeof set, &set), 0);
-    EXPECT_EQ(nnp_available_cpus(), 1);
-  }).join();
-}
-
-TEST(AvailableCpus, FollowTheTightestQuota) {
-  const std::filesystem::path root = testing::TempDir() + "cgroup" + std::to_string(getpid());
-  const auto write = [&](const char* name, const char* text) {
-    std::filesystem::create_directories((root / name).parent_path());
-    std::ofstream(root / name) << text;
-  };
-  const auto quota = [&](const char* membership) {
-    write("membership", membership);
-    return player::cpu_quota(root / "membership", root);
-  };
-  write("pod/box/cpu.max", "max 100000\n");
-  EXPECT_EQ(quota("0::/pod/box\n"), INT_MAX);
-  write("pod/cpu.max", "250000 100000\n");
-  EXPECT_EQ(quota("0::/pod/box\n"), 3);
-
-  write("cpu/cpu.cfs_period_us", "100000\n");
-  write("cpu/cpu.cfs_quota_us", "-1\n");
-  EXPECT_EQ(quota("2:cpu,cpuacct:/\n"), INT_MAX);
-  write("cpu/cpu.cfs_quota_us", "200000\n");
-  EXPECT_EQ(quota("3:cpuset:/\n"), INT_MAX);
-  EXPECT_EQ(quota("3:cpuset:/\n2:cpu,cpuacct:/seen/from/the/host\n"), 2);
-  std::filesystem::remove_all(root);
 }
 
 }  // namespace

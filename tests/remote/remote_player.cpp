@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "nnplay/nnplay.h"
+#include "tests/system/system.h"
 
 // Those of tests/layers/trial_layers.c, which is linked in.
 extern "C" const nnp_layer* const* nnp_plugin_layers();
@@ -117,6 +118,7 @@ void run(nnp_player* player) {
 }  // namespace
 
 int main() {
+  nnplay::test::use_binary_streams();
   std::map<int64_t, Player> players;
   for (;; std::fflush(stdout)) {
     const int64_t request = read_number();

@@ -1,20 +1,15 @@
-// Compiled once for each library, so that the static one does not depend on the loader.
-#include "src/platform/sibling.h"
+#include "src/platform/loader.h"
 
-#ifdef NNP_SHARED
 #include <dlfcn.h>
 
 #include <array>
 #include <climits>
 #include <cstring>
 #include <string>
-#endif
 
 #include "src/message.h"
 
 namespace nnplay::player {
-
-#ifdef NNP_SHARED
 namespace {
 
 /// Absolute, or empty: code is never loaded from wherever the working directory has moved to.
@@ -54,15 +49,5 @@ void* load_symbol(const char* path, const char* symbol) {
   if (address == nullptr) dlclose(library);
   return address;
 }
-#else
-void* load_symbol(const char* path, const char* /*symbol*/) {
-  fail(NNP_UNSUPPORTED,
-       "the static libnnplay cannot load the plug-in \"{}\"; link its layers into the program, or "
-       "use the shared library",
-       {path});
-}
-
-void* load_sibling(const char* /*file*/, const char* /*symbol*/) { return nullptr; }
-#endif
 
 }  // namespace nnplay::player

@@ -1,4 +1,4 @@
-// Libraries that lie beside libnnplay.
+// Loading libraries: the oneDNN plug-in, and users' layers.
 #pragma once
 
 namespace nnplay::player {

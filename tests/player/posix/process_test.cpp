@@ -1,5 +1,5 @@
 // What a player costs the process that it lives in: threads, resident memory, and after a fork.
-#include <sched.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -49,6 +49,31 @@ TEST(Process, ShrinksWhenAPlayerIsTrimmed) {
   EXPECT_GT(before - resident_bytes(), kBytes * 0.9);
   EXPECT_TRUE(negates(player, ramp(10)));
   EXPECT_LT(player.memory_bytes(), 1 << 16);
+}
+
+TEST(Process, DoesNotWaitForAPipeThatIsNamedAsAModel) {
+  const std::string path = testing::TempDir() + "pipe" + std::to_string(getpid());
+  ASSERT_EQ(mkfifo(path.c_str(), 0600), 0);
+  EXPECT_TRUE(fails(NNP_IO_ERROR, "not a regular file", [&] { const Model model(path); }));
+  std::filesystem::remove(path);
+}
+
+TEST(Process, AForkedChildRunsAndFreesItsPlayer) {
+  auto player = std::make_unique<Player>(mapping(schema::MapOp::Neg).load(),
+                                         nnp_player_options{.threads = 2});
+  const std::vector<float> x = ramp(300'000);
+  ASSERT_TRUE(negates(*player, x));
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(30);  // a hang ends as a failure
+    const bool right = negates(*player, x);
+    player.reset();
+    _exit(right ? 0 : 1);
+  }
+  int status = -1;
+  ASSERT_EQ(waitpid(child, &status, 0), child);
+  EXPECT_EQ(status, 0);
+  EXPECT_TRUE(negates(*player, x));
 }
 
 TEST(Process, MayForkWhileAnotherThreadRunsOnTheSamePool) {

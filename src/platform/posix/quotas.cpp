@@ -1,20 +1,13 @@
-#include "src/platform/process.h"
-
-#include <pthread.h>
-#include <sched.h>
-#include <sys/resource.h>
+#include "src/platform/posix/quotas.h"
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
 #include <limits>
-#include <new>
 #include <optional>
 #include <string_view>
-#include <thread>
 
 namespace nnplay::player {
 namespace {
@@ -107,56 +100,21 @@ uint64_t memory_left_in(const std::string& folder, bool unified) {
   return *limit - std::min(*limit, used);
 }
 
-uint64_t memory_left_in_machine() {
-  const std::string sizes = read_text("/proc/meminfo");
-  const std::optional<uint64_t> kibibytes = number_after(sizes, "MemAvailable:");
-  if (!kibibytes) return UINT64_MAX;
-  return (*kibibytes + number_after(sizes, "SwapFree:").value_or(0)) * 1024;
-}
-
-uint64_t address_space() {
-  rlimit limit = {};
-  const bool limited = getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
-  return limited ? limit.rlim_cur : UINT64_MAX;
-}
-
-constexpr const char* kMembershipFile = "/proc/self/cgroup";
-constexpr const char* kGroupsRoot = "/sys/fs/cgroup";
-
-int affinity_cpus() {
-#ifdef __linux__
-  cpu_set_t set;
-  if (sched_getaffinity(0, sizeof set, &set) == 0) return CPU_COUNT(&set);
-#endif
-  return static_cast<int>(std::thread::hardware_concurrency());
-}
-
 }  // namespace
 
 int cpu_quota(const std::string& membership_file, const std::string& root) {
   return tightest(membership_file, root, "cpu", quota_in);
 }
 
-int available_cpus() {
-  return std::max(1, std::min(affinity_cpus(), cpu_quota(kMembershipFile, kGroupsRoot)));
-}
-
 uint64_t memory_quota(const std::string& membership_file, const std::string& root) {
   return tightest(membership_file, root, "memory", memory_left_in);
 }
 
-uint64_t available_memory() {
-  return std::min(
-      {memory_left_in_machine(), memory_quota(kMembershipFile, kGroupsRoot), address_space()});
-}
-
-uint32_t fork_generation() {
-  static std::atomic<uint32_t> generation = 0;
-  [[maybe_unused]] static const bool counting = [] {
-    if (pthread_atfork(nullptr, nullptr, [] { ++generation; }) != 0) throw std::bad_alloc();
-    return true;
-  }();
-  return generation.load(std::memory_order_relaxed);
+uint64_t memory_left_in_machine() {
+  const std::string sizes = read_text("/proc/meminfo");
+  const std::optional<uint64_t> kibibytes = number_after(sizes, "MemAvailable:");
+  if (!kibibytes) return UINT64_MAX;
+  return (*kibibytes + number_after(sizes, "SwapFree:").value_or(0)) * 1024;
 }
 
 }  // namespace nnplay::player
