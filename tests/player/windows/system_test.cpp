@@ -31,8 +31,8 @@ TEST(Windows, LoadsFromAPathBeyondMaxPathAndClosesWhatItOpened) {
   std::ofstream(verbatim, std::ios::binary)
       .write(reinterpret_cast<const char*>(file.data()), std::ssize(file));
 
-  for (const std::string& path :
-       {folder + "/../" + folder.substr(folder.find(name)) + "/" + name, verbatim.string()}) {
+  const std::string roundabout = folder + "/../" + folder.substr(folder.find(name)) + "/" + name;
+  for (const std::string& path : {roundabout, verbatim.string()}) {
     EXPECT_STREQ(Model(path).input(0).name, "x");
     EXPECT_STREQ(Model(path, NNP_LOAD_COPY).input(0).name, "x");
   }
