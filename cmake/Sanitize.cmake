@@ -2,7 +2,8 @@
 
 set(NNPLAY_SANITIZE "" CACHE STRING "Sanitizers: address (with undefined behaviour) or thread")
 
-# For the libraries that read untrusted files, so that a fuzzer can follow its coverage of them.
+# For the libraries that read untrusted files: coverage for a fuzzer to follow, and the checks of an
+# index or an optional that stays inside its object, which ASan cannot make.
 set(NNPLAY_FUZZ_OPTIONS)
 
 if(NOT NNPLAY_SANITIZE)
@@ -14,7 +15,8 @@ elseif(NNPLAY_SANITIZE STREQUAL "address")
   set(level -O1)
   # The sections that dead stripping needs do not survive the sealing of a kernel set.
   add_compile_options(-fno-sanitize-address-globals-dead-stripping)
-  set(NNPLAY_FUZZ_OPTIONS -fsanitize=fuzzer-no-link)
+  set(NNPLAY_FUZZ_OPTIONS -fsanitize=fuzzer-no-link -D_GLIBCXX_ASSERTIONS
+                          -fno-sanitize-coverage=trace-cmp) # which would take half of the time
 elseif(NNPLAY_SANITIZE STREQUAL "thread")
   set(sanitizers -fsanitize=thread)
   set(level -O0) # its few tests run in less time than optimising would take

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "src/broadcasts.h"
 #include "src/fields.h"
 #include "src/onednn/placed_step.h"
 #include "src/platform/pages.h"
@@ -88,20 +89,6 @@ void populate_weights(const schema::Step& step, const OperandScope& scope) {
     const std::byte* weights = scope.memories.data(Memories::kWeights);
     if (end - begin > kSmallestRange) populate({weights + begin, weights + end});
   }
-}
-
-bool shrinks_its_input(const schema::Step& step) {
-  return step.operation_as_Reduce() != nullptr || step.operation_as_Pool() != nullptr;
-}
-
-/// A broadcast takes no memory, but one that could never be stored would take hours to go through,
-/// in a single step that nothing can stop. So it is refused as if it had to be.
-void check_broadcast(const Tensor& x, Budget& budget) {
-  // This much takes a fraction of a second.
-  constexpr int64_t kHarmlessBytes = int64_t{1} << 28;
-  const int64_t bytes = x.elements() * size_of(x.type);
-  const auto [begin, end] = reach_of(x);
-  if (bytes > kHarmlessBytes && bytes > end - begin) budget.check(bytes);
 }
 
 /// The symbols, and the size of each input that is read: a file that leaves out a symbol must not
@@ -208,7 +195,7 @@ void Segment::bind_steps(const Machine& machine, const OperandScope& scope, Budg
     for (; index < steps_.size(); ++index) {
       const schema::Step& step = *table_.steps()->Get(index);
       StepBinder binder(step, machine, scope, needs_);
-      if (shrinks_its_input(step)) check_broadcast(binder.read(0), budget);
+      check_broadcasts(step, binder, budget);
       steps_[index]->bind(binder);
       if (binder.has_effect()) calls_.push_back({steps_[index].get(), index});
       if (model_.mapped() && !weights_populated_) populate_weights(step, scope);

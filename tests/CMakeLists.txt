@@ -65,3 +65,7 @@ if(WIN32)
   add_dependencies(test-dll test-layers)
   target_compile_definitions(test-dll PRIVATE NNP_TEST_LAYERS="$<TARGET_FILE:test-layers>")
 endif()
+
+if(NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(fuzz)
+endif()

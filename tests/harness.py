@@ -35,6 +35,7 @@ OPSET = 21
 Player = RemotePlayer if os.environ.get("NNPLAY_REMOTE_PLAYER") else nnplay_ctypes.Player
 
 _folder = tempfile.TemporaryDirectory(prefix="nnplay-tests-")
+FOLDER = Path(_folder.name)  # where the models are saved and converted
 _serial = itertools.count()
 _rng = np.random.default_rng(0)
 
@@ -144,7 +145,7 @@ def save(model):
     """The path of a model, which is written to a temporary file unless it is a path already."""
     if not isinstance(model, onnx.ModelProto):
         return Path(model)
-    path = Path(_folder.name, f"{next(_serial)}.onnx")
+    path = FOLDER / f"{next(_serial)}.onnx"
     path.write_bytes(model.SerializeToString())
     return path
 
@@ -201,7 +202,7 @@ class Converted:
 
 def convert(model, *flags):
     """Converts a ModelProto or a path. Raises Refused, whose text is the tool's message."""
-    path = Path(_folder.name, f"{next(_serial)}.nnp")
+    path = FOLDER / f"{next(_serial)}.nnp"
     summary = nnplay_ctypes.convert(save(model), path, *flags)
     plugins = [value for flag, value in itertools.pairwise(flags) if flag == "--plugin"]
     return Converted(path, summary, Model(path, *plugins))

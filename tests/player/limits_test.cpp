@@ -29,6 +29,19 @@ TestProgram summing_a_broadcast(int64_t count) {
   return p;
 }
 
+/// An operand in the arena, all of whose elements are its first bytes.
+schema::Operand broadcast(TestProgram& p, ElementType type, const std::vector<int64_t>& extents) {
+  const size_t first = p.program.axes.size();
+  for (const int64_t extent : extents) p.program.axes.emplace_back(p.number(extent), p.number(0));
+  p.segment().arena_size = p.number(8);
+  return {Memory::Arena,
+          type,
+          static_cast<uint8_t>(extents.size()),
+          0,
+          p.number(0),
+          static_cast<uint32_t>(first)};
+}
+
 TEST(Limits, OnStepsAndRegistersNameTheOptionThatRaisesThem) {
   const TestProgram p = counting();
   const uint64_t registers = p.program.registers.size();
@@ -114,6 +127,41 @@ TEST(Limits, RefuseToReduceABroadcastThatCouldNotBeStored) {
   Player player(summing_a_broadcast(100'000).load(), {.memory_limit = 100'000});
   player.run({{x, {1}}});
   EXPECT_THAT(output_of<float>(player), testing::ElementsAre(200'000));
+}
+
+TEST(Limits, RefuseEveryOtherWalkThroughSuchABroadcast) {
+  using enum ElementType;
+  constexpr int64_t kVast = int64_t{1} << 50;
+  TestProgram p;
+  const auto of = [&](ElementType type, const std::vector<int64_t>& extents) {
+    return broadcast(p, type, extents);
+  };
+  const auto is_refused = [&](auto operation, const std::vector<schema::Operand>& reads,
+                              const schema::Operand& write) {
+    p.segment().steps.clear();
+    p.add_step(std::move(operation), reads, {write});
+    return fails(NNP_OUT_OF_MEMORY, "memory_limit", [&] { Player(p.load()).run({}); });
+  };
+  EXPECT_TRUE(is_refused(schema::SortT(), {of(F32, {kVast, 1})}, of(I64, {1})));
+  EXPECT_TRUE(
+      is_refused(schema::ScatterT(), {of(F32, {kVast}), of(I64, {kVast, 1})}, of(F32, {kVast, 1})));
+  schema::MatMulT plain;
+  plain.layout = schema::WeightLayout::Plain;
+  EXPECT_TRUE(is_refused(plain, {of(F32, {1, kVast}), of(F32, {kVast, 1})}, of(F32, {1, 1})));
+  const schema::Operand pixel = of(F32, {1, 1, 1, 1, 1});
+  EXPECT_TRUE(is_refused(schema::ResampleT(),
+                         {pixel, of(I32, {kVast, 1, 1}), of(F32, {kVast, 1, 1})}, pixel));
+  schema::RecurrentT recurrent;
+  recurrent.directions.resize(1);
+  EXPECT_TRUE(
+      is_refused(recurrent, {of(F32, {1, kVast, 1, 1}), of(F32, {1, 1})}, of(F32, {1, 1, 1})));
+}
+
+TEST(Limits, RefuseAWriteThatIsABroadcast) {
+  TestProgram p;
+  const schema::Operand everywhere = broadcast(p, ElementType::F32, {int64_t{1} << 50});
+  p.add_step(schema::CopyT(), {everywhere}, {everywhere});
+  EXPECT_TRUE(fails(NNP_INVALID_MODEL, "a place of its own", [&] { Player(p.load()).run({}); }));
 }
 
 }  // namespace
