@@ -69,11 +69,18 @@ double work_of(const Node& node) {
   return work + per_result * count_of(node.output());
 }
 
+/// A broadcast inside an operator, which the limit on each tensor's size has not yet seen.
+bool is_past_the_limit(Value constant) {
+  const double most = static_cast<double>(current_limits().max_arena_bytes);
+  return count_of(constant) > static_cast<double>(stored_count(constant)) &&
+         count_of(constant) * size_of(constant.element()) > most;
+}
+
 bool worth_folding(const Node& node) {
   int64_t stored = 0;
   for (const Value input : node.inputs()) {
     if (!input) continue;
-    if (!is_constant(input)) return false;
+    if (!is_constant(input) || is_past_the_limit(input)) return false;
     stored += stored_count(input);
   }
   const bool shares_data = node.as<Reshape>() && node.input(0).made_by<Constant>();

@@ -112,6 +112,14 @@ def test_layers_whose_product_is_too_much_to_fold_stay_apart():
     assert converted.summary["arena_bytes"] < 1 << 20
 
 
+def test_a_vast_broadcast_inside_an_operator_is_not_folded():
+    # The mean's divisor is a sum of ones, as many as the labels.
+    inputs = {"x": [1 << 32, 2], "labels": ("int64", [1 << 32])}
+    model = build([node("SoftmaxCrossEntropyLoss", "x labels", "y")], inputs, "y")
+    flags = ("-o", save(model).with_suffix(".nnp"), "--max-arena-bytes", "1M")
+    assert "--max-arena-bytes" in capped("convert", save(model), *flags)
+
+
 def test_the_rank_is_limited():
     def model(rank):
         return build([node("Relu", "x", "y")], {"x": [1] * rank}, "y")
