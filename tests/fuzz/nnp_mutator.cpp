@@ -46,7 +46,7 @@ class ProgramMutator {
 
   void mutate() {
     if (segment_.steps.empty() || dice_.one_in(4)) return mutate_program();
-    StepT& step = *dice_.pick(segment_.steps);
+    StepT& step = pick_step();
     std::vector<Operand*> operands;
     for (auto* list : {&step.reads, &step.writes}) {
       for (Operand& operand : *list) {
@@ -54,7 +54,7 @@ class ProgramMutator {
       }
     }
     if (operands.empty()) return;
-    switch (dice_.below(10)) {
+    switch (dice_.below(13)) {
       case 0:
       case 1: return vary_operation(step.operation);
       case 2: return vary_operand(*dice_.pick(operands));
@@ -65,11 +65,22 @@ class ProgramMutator {
       case 5: return retype(operands);
       case 6: return broadcast(operands);
       case 7: return vary_stride(*dice_.pick(operands));
-      default: return resize(operands);
+      case 8:
+      case 9: return resize(operands);
+      default: return disagree(operands);
     }
   }
 
  private:
+  /// Copies and maps are most of a program, and would take most of the time.
+  StepT& pick_step() {
+    for (int tries = 0;; ++tries) {
+      StepT& step = *dice_.pick(segment_.steps);
+      const Operation kind = step.operation.type;
+      if (tries == 3 || (kind != Operation::Copy && kind != Operation::Map)) return step;
+    }
+  }
+
   // ---- Fields ----
 
   template <class T>
@@ -232,6 +243,21 @@ class ProgramMutator {
   /// With a stride of 0, an extent can be vast and still fit in memory.
   void broadcast(const std::vector<Operand*>& operands) {
     for_each_sharer(operands, [](std::vector<Axis>&) {});
+  }
+
+  /// Changes an extent of one operand alone. If the step does not notice, it oversteps one of them.
+  void disagree(const std::vector<Operand*>& operands) {
+    const Operand* odd = dice_.pick(operands);
+    for (Operand* operand : operands) {
+      std::vector<Axis> axes = axes_of(*operand);
+      if (operand == odd && !axes.empty()) {
+        Axis& axis = dice_.pick(axes);
+        const Register change = file_.number(dice_.one_in(2) ? -1 : dice_.integer(1));
+        axis = {compute(RegisterOp::Add, axis.extent(), change), axis.stride()};
+        if (dice_.one_in(2)) make_dense(axes);
+      }
+      isolate(*operand, axes, operand->type());
+    }
   }
 
   void retype(const std::vector<Operand*>& operands) {
