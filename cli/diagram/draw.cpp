@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <filesystem>
+#include <fstream>
 
 #include "cli/console/text.h"
 #include "cli/data/files.h"
@@ -38,6 +39,16 @@ OutlineOptions bind_sizes(const Model& model, const InputSizes& sizes, Player& p
   return shapes;
 }
 
+/// Whether the path is that of a file which is neither named as a page nor begins as one.
+bool holds_other_data(const std::string& path) {
+  std::error_code missing;
+  if (!std::filesystem::is_regular_file(path, missing)) return false;
+  if (has_extension(path, ".html") || has_extension(path, ".htm")) return false;
+  std::string start(2, '\0');
+  std::ifstream file(path, std::ios::binary);
+  return file.read(start.data(), std::ssize(start)) && start != "<!";
+}
+
 }  // namespace
 
 bool wants_diagram(const Arguments& arguments) {
@@ -60,6 +71,10 @@ void check_diagram_options(const Arguments& arguments) {
     throw UsageError("--html: expected the page to write, got the model " + quote(page));
   }
   check_not_an_input(page, arguments, "--html");
+  // Such as a model's external weights, which no argument names.
+  if (holds_other_data(page)) {
+    throw UsageError("--html: " + quote(page) + " exists and is not a page; choose another name");
+  }
 }
 
 void draw_model(const Arguments& arguments, const Model& model) {

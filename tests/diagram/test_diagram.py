@@ -9,7 +9,7 @@ import pytest
 from drawn_models import diagram_of, five_nodes, write_profile
 from run_seeds import generate
 
-from cli.invoking import failure, report
+from cli.invoking import failure, report, succeed
 from harness import build, convert, node, parse, rand, save, shared_data
 from layers import maxout_models
 
@@ -239,3 +239,13 @@ def test_the_page_never_replaces_an_input(tmp_path, page):
     words = ("inspect", model, "--profile", profile, "--html", tmp_path / page)
     assert "itself an input" in failure(*words, status=2)
     assert (tmp_path / page).read_bytes() == before
+
+
+def test_only_a_page_is_overwritten(tmp_path):
+    model, page, weights = convert(five_nodes()).path, tmp_path / "page", tmp_path / "weights.data"
+    weights.write_bytes(b"weights")
+    assert "is not a page" in failure("inspect", model, "--html", weights, status=2)
+    assert weights.read_bytes() == b"weights"
+    page.write_text("<!DOCTYPE html>")
+    succeed("inspect", model, "--html", page)
+    assert "</html>" in page.read_text()
