@@ -388,7 +388,7 @@ def test_a_picture_network_is_declined():
 
 def test_a_vast_tensor_is_declined_before_it_is_allocated():
     model = build([node("Expand", "x s", "y")], {"x": [1]}, "y", s=[1 << 18, 1 << 18])
-    assert "too large to read" in declined(model)
+    assert "too large to read" in declined(model, "--max-arena-bytes", "1024G")
 
 
 def test_an_endless_loop_is_declined():
