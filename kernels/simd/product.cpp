@@ -146,40 +146,13 @@ void run_pass(const nnp_product& product, const Pass& pass) {
   Tiling(kProductTiles.of_width(padded - column), product.rows).run(strip);
 }
 
-/// How many of the last columns are left to the narrower set, which gives the same bits. Wide
-/// vectors would waste lanes and loads on part of a strip. A narrow panel goes with the strip
-/// before it, so that it can be joined to a whole one.
-int64_t columns_to_leave(int64_t columns) {
-  const int64_t padded = nnp_padded_columns(columns);
-  int64_t rest = kWideVectors ? padded % kStripWidth : 0;
-  if (rest == 0) return 0;
-  if (rest == NNP_NARROW_PANEL_WIDTH && padded > rest) rest += kStripWidth;
-  return columns - (padded - rest);
-}
-
 void multiply(const nnp_product* product) {
-  const int64_t left = columns_to_leave(product->columns);
-  if (left == 0) {
-    return for_each_pass(*product, [&](const Pass& pass) { run_pass(*product, pass); });
-  }
-  const int64_t own = product->columns - left;
-  if (own == 0) return kNarrowerSet.product->multiply(product);
-  nnp_product part = *product;
-  part.columns = own;
-  multiply(&part);
-  part.columns = left;
-  part.b += own * part.runs * part.run_length;
-  part.epilogue.y += own;
-  if (part.epilogue.bias != nullptr) part.epilogue.bias += own;
-  if (part.epilogue.residual != nullptr) part.epilogue.residual += own;
-  part.next_a = part.next_residual = {};
-  kNarrowerSet.product->multiply(&part);
+  for_each_pass(*product, [&](const Pass& pass) { run_pass(*product, pass); });
 }
 
 void multiply_series(const nnp_product* first, const nnp_product_series* series) {
   const int64_t depth = first->runs * first->run_length;
   const int64_t columns = first->columns;
-  if (columns_to_leave(columns) > 0) return kNarrowerSet.product->multiply_series(first, series);
   if (first->runs != 1 || depth > NNP_PRODUCT_PASS_DEPTH || first->rows == 0) {
     nnp_product product = *first;
     for (int64_t i = 0; i < series->count; ++i, product.b += depth * nnp_padded_columns(columns)) {

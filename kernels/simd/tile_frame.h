@@ -99,8 +99,9 @@ class TileFrame {
 
   void start(const nnp_epilogue& epilogue, int64_t row) {
     unrolled<kVectors>([&](int v) {
-      const Vector bias =
-          epilogue.bias != nullptr ? load(epilogue.bias + v * kLanes) : Vector(0.0F);
+      const Vector bias = epilogue.bias != nullptr
+                              ? load_padded(epilogue.bias + v * kLanes, kColumns - v * kLanes)
+                              : Vector(0.0F);
       unrolled<kRows>([&](int r) { sum(r, v) = bias; });
     });
     // The lines that `finish` needs for `row` arrive while the sums are computed.

@@ -30,16 +30,21 @@ class Tile : public TileFrame<Tile<kRows, kColumns>, kRows, kColumns> {
 
   static constexpr int kWholePanels = std::max(kColumns / NNP_PANEL_WIDTH, 1);
 
+  /// Whether vector `v` lies in a narrow panel that fills half of it. Instructions on that half
+  /// spare the CPUs that take a whole vector in two.
+  static constexpr bool is_half(int v) { return (v + 1) * kLanes > kColumns; }
+
   /// Adds column k + u of a times the panels' row at b, whose parts are `panel_stride` apart.
   void add_term(const float* const (&a)[kRows], int64_t& k, int u, const float* b,
                 int64_t panel_stride) {
     const auto element_of = [&](int r) {
       // Otherwise each pointer is stepped apart, or k + u is worked out by an instruction.
       hide(k);
-      return Vector(a[r][k + u]);
+      return is_half(0) ? in_narrow_panel(a[r][k + u]) : Vector(a[r][k + u]);
     };
     const auto weights = [&](int v) {
-      return load(b + v / kPanelVectors * panel_stride + v % kPanelVectors * kLanes);
+      const float* from = b + v / kPanelVectors * panel_stride + v % kPanelVectors * kLanes;
+      return is_half(v) ? Vector(fetch<Floats, NNP_NARROW_PANEL_WIDTH>(from)) : load(from);
     };
     // Whichever operand has fewer vectors stays in registers while the other passes through one.
     if constexpr (!kFlat) {
@@ -65,7 +70,11 @@ class Tile : public TileFrame<Tile<kRows, kColumns>, kRows, kColumns> {
   /// some.
   void add(int r, int v, Floats element, Floats weight) {
     Floats total = sum(r, v);
-    asm volatile("vfmadd231ps %2, %1, %0" : "+v"(total) : "v"(element), "v"(weight));
+    if (is_half(v)) {
+      asm volatile("vfmadd231ps %t2, %t1, %t0" : "+v"(total) : "v"(element), "v"(weight));
+    } else {
+      asm volatile("vfmadd231ps %2, %1, %0" : "+v"(total) : "v"(element), "v"(weight));
+    }
     sum(r, v) = total;
   }
 
@@ -121,7 +130,7 @@ constexpr auto kTiles = []<int... kRow>(std::integer_sequence<int, kRow...>) {
 #if defined(__AVX512F__)
 constexpr FlatTile kFlatTiles[] = {
     {Tile<1, 64>::run, 4}, {Tile<2, 64>::run, 4}, {Tile<3, 64>::run, 4}};
-constexpr ProductTiles kAllTiles = {kFlatTiles, {{}, {}, {}, kTiles<32, 6>}};
+constexpr ProductTiles kAllTiles = {kFlatTiles, {kTiles<8, 8>, kTiles<16, 8>, kTiles<24, 6>, kTiles<32, 6>}};
 #else
 constexpr FlatTile kFlatTiles[] = {
     {Tile<1, 64>::run, 4}, {Tile<2, 32>::run, 2}, {Tile<3, 32>::run, 2}};

@@ -16,6 +16,15 @@ inline const auto& vector_at(const void* from) {
   return *static_cast<const Memory*>(from);
 }
 
+/// `value` in the lanes that a narrow panel fills. The others are undefined.
+inline Vector in_narrow_panel(float value) {
+#if defined(__AVX512F__)
+  return _mm512_castps256_ps512(_mm256_set1_ps(value));
+#else
+  return value;
+#endif
+}
+
 // These are in assembly, which keeps their order and leaves in memory what should stay there. Left
 // to themselves, compilers hold too much in registers, and spill the sums.
 
