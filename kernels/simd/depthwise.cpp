@@ -131,6 +131,15 @@ void pin([[maybe_unused]] Vector& sum) {
 #endif
 }
 
+/// Loads a vector that several taps use. GCC would otherwise load it again for each.
+Vector load_once(const float* from) {
+  Vector value = load(from);
+#if !defined(__clang__) && defined(__x86_64__)
+  asm("" : "+v"(value.data));
+#endif
+  return value;
+}
+
 template <int kTaps, int kStride, int kPixels>
 class Tile {
  public:
@@ -184,7 +193,7 @@ class Tile {
         asm("" : "+r"(x));
       }
       if ((at < kEdge && start < -at) || (at >= kSpan - kEdge && room <= at)) continue;
-      const Vector input = load(x + at % 2 * x_stride);
+      const Vector input = load_once(x + at % 2 * x_stride);
 #pragma GCC unroll 16
       for (int pixel = 0; pixel < kPixels; ++pixel) {
         const int tap = at - pixel * kStride;

@@ -7,6 +7,7 @@
 #include "kernels/map.h"
 #include "kernels/product.h"
 #include "schema/panels.h"
+#include "src/steps/column_split.h"
 #include "src/steps/conv_depthwise.h"
 #include "src/steps/loops.h"
 #include "src/steps/packed_weights.h"
@@ -75,8 +76,9 @@ class ConvBlock final : public Step {
   }
 
   void run(const Frame& frame) override {
-    frame.parallel_for(row_split_.tasks * panel_split_.tasks, [&](int64_t task, int thread) {
-      run_task(frame, task / panel_split_.tasks, task % panel_split_.tasks, scratch(frame, thread));
+    frame.parallel_for(row_split_.tasks * column_split_.tasks(), [&](int64_t task, int thread) {
+      run_task(frame, task / column_split_.tasks(), task % column_split_.tasks(),
+               scratch(frame, thread));
     });
   }
 
@@ -127,23 +129,16 @@ class ConvBlock final : public Step {
       return images * std::max<int64_t>(h().x_extent / least, 1);
     };
     row_split_ = Split(rows, 0, 1);
-    panel_split_ = Split(panels, 0, 1);
+    column_split_ = ColumnSplit(channels(), panels, 0, 1);
     // Panels share no work, but a band finds its rows in the cache of the thread that wrote them.
     const bool many_panels = panels >= kFewPanelsPerThread * threads;
     if (panels >= threads && bands(many_panels ? kBandRows : kShortBandRows) < threads) {
-      panel_split_ = Split(panels, ns / panels, threads);
+      column_split_ = ColumnSplit(channels(), panels, ns, threads);
       return;
     }
     row_split_ = Split(rows, ns / rows, threads);
     const int64_t rounds = std::max<int64_t>(bands(kSpareBandRows) / threads, 1);
     row_split_.tasks = std::min(row_split_.tasks, rounds * threads);
-  }
-
-  /// Where a part of the channels begins. Longer and shorter parts alternate, so that each thread's
-  /// run of them is about as long.
-  int64_t first_channel(int64_t part) const {
-    if (part == panel_split_.tasks) return channels();
-    return panel_split_.items * part / panel_split_.tasks * NNP_PANEL_WIDTH;
   }
 
   Scratch scratch(const Frame& frame, int thread) const {
@@ -164,8 +159,8 @@ class ConvBlock final : public Step {
       patch.top.n = row / h().y_extent;
       patch.top.h = row % h().y_extent;
       patch.rows = std::min(row_split_.end(band) - row, h().y_extent - patch.top.h);
-      const int64_t end = first_channel(part + 1);
-      for (int64_t first = first_channel(part); first < end; first += patch.channels) {
+      const int64_t end = column_split_.end(part);
+      for (int64_t first = column_split_.begin(part); first < end; first += patch.channels) {
         patch.first_channel = first;
         patch.channels = end - first < slab_ + kLeastSlab ? end - first : slab_;
         run_slab(frame, patch, scratch);
@@ -237,7 +232,7 @@ class ConvBlock final : public Step {
   int64_t ring_bytes_ = 0;
   /// Of the rows of all images.
   Split row_split_;
-  Split panel_split_;
+  ColumnSplit column_split_;
 };
 
 }  // namespace

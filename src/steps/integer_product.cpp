@@ -1,6 +1,7 @@
 // The direct IntegerLayer: a product whose rows are the pixels of y, cut into tasks and blocks.
 #include <algorithm>
 
+#include "src/steps/column_split.h"
 #include "src/steps/integer_layer.h"
 #include "src/steps/integer_output.h"
 #include "src/steps/integer_rows.h"
@@ -76,7 +77,7 @@ class IntegerProduct final : public Step {
   }
 
   void run(const Frame& frame) override {
-    frame.parallel_for(row_split_.tasks * panel_split_.tasks,
+    frame.parallel_for(row_split_.tasks * column_split_.tasks(),
                        [&](int64_t task, int thread) { run_task(frame, task, thread); });
   }
 
@@ -106,16 +107,16 @@ class IntegerProduct final : public Step {
         columns() > rows && panels() >= threads && (rows_.in_place() || rounds == 0);
     row_split_ = Split(rows, ns / rows, by_panels ? 1 : threads);
     row_split_.tasks = std::min(row_split_.tasks, std::max<int64_t>(rounds, 1) * threads);
-    panel_split_ = Split(panels(), ns / panels(), by_panels ? threads : 1);
-    if (!rows_.in_place()) panel_split_.tasks = std::min<int64_t>(panel_split_.tasks, threads);
+    column_split_ = ColumnSplit(columns(), panels(), ns, by_panels ? threads : 1,
+                                rows_.in_place() ? INT64_MAX : threads);
   }
 
   void run_task(const Frame& frame, int64_t task, int thread) const {
-    const int64_t part = task % panel_split_.tasks;
-    const int64_t first_column = panel_split_.begin(part) * NNP_PANEL_WIDTH;
-    const int64_t end_column = std::min(panel_split_.end(part) * NNP_PANEL_WIDTH, columns());
-    int64_t row = row_split_.begin(task / panel_split_.tasks);
-    const int64_t end = row_split_.end(task / panel_split_.tasks);
+    const int64_t part = task % column_split_.tasks();
+    const int64_t first_column = column_split_.begin(part);
+    const int64_t end_column = column_split_.end(part);
+    int64_t row = row_split_.begin(task / column_split_.tasks());
+    const int64_t end = row_split_.end(task / column_split_.tasks());
     lines_.for_each(row / line_.extent, divide_up(end, line_.extent), [&](Lines::Offsets line) {
       const int64_t line_start = row - row % line_.extent;
       const int64_t stop = std::min(end, line_start + line_.extent);
@@ -197,7 +198,7 @@ class IntegerProduct final : public Step {
   int64_t sums_start_ = 0;
   int64_t rows_start_ = 0;
   Split row_split_;
-  Split panel_split_;
+  ColumnSplit column_split_;
 };
 
 }  // namespace

@@ -98,14 +98,14 @@ void PackedProduct::choose_split(int threads) {
   const int64_t rows = matrices * matrix_.extent;
   const int64_t panels = divide_up(columns_, NNP_PANEL_WIDTH);
   row_split_ = Split(rows, 0, 1);
-  panel_split_ = Split(panels, 0, 1);
+  column_split_ = ColumnSplit(columns_, panels, 0, 1);
   if (threads == 1) return;
 
   const double weights = static_cast<double>(runs_ * run_length_ + 1) * columns_ * groups_;
   const double ns = weights * (kMultiplyNs * rows + kWeightNs * matrices);
   // Each task reads all of the operand that is not cut, so cut the larger one.
   if (matrices < threads && columns_ > rows && panels >= threads) {
-    panel_split_ = Split(panels, ns / panels, threads);
+    column_split_ = ColumnSplit(columns_, panels, ns, threads);
     return;
   }
   row_split_ = Split(rows, ns / rows, threads);
@@ -114,7 +114,7 @@ void PackedProduct::choose_split(int threads) {
 }
 
 void PackedProduct::run(const Frame& frame, const LayerOutput& output) const {
-  frame.parallel_for(row_split_.tasks * panel_split_.tasks,
+  frame.parallel_for(row_split_.tasks * column_split_.tasks(),
                      [&](int64_t task, int thread) { run_task(frame, output, task, thread); });
 }
 
@@ -126,10 +126,9 @@ void PackedProduct::run_task(const Frame& frame, const LayerOutput& output, int6
   if (row_split_.tasks > 1) {
     row = row_split_.begin(task);
     end = row_split_.end(task);
-  } else if (panel_split_.tasks > 1) {
-    block.first_column = panel_split_.begin(task) * NNP_PANEL_WIDTH;
-    block.columns =
-        std::min(panel_split_.end(task) * NNP_PANEL_WIDTH, columns_) - block.first_column;
+  } else if (column_split_.tasks() > 1) {
+    block.first_column = column_split_.begin(task);
+    block.columns = column_split_.end(task) - block.first_column;
   }
   if (source_ != nullptr) source_->prepare(frame.scratch(thread) + source_start_);
 

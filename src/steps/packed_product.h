@@ -3,6 +3,7 @@
 #pragma once
 
 #include "src/step.h"
+#include "src/steps/column_split.h"
 #include "src/steps/layer_output.h"
 #include "src/steps/loops.h"
 #include "src/steps/packed_weights.h"
@@ -100,7 +101,7 @@ class PackedProduct {
   int64_t source_start_ = 0;
   /// A task is a range of the rows of all matrices, by a range of panels.
   Split row_split_;
-  Split panel_split_;
+  ColumnSplit column_split_;
 };
 
 }  // namespace nnplay::player
