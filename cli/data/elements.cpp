@@ -151,6 +151,7 @@ Array convert_elements(const Array& array, nnp_type type) {
     std::byte* to = &result.data[i * to_size];
     const bool integer = visit_integer(array.type, [&]<typename T>(T) {
       using Wide = std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>;
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8 is a number
       const auto value = static_cast<Wide>(load<T>(from));
       if (is_integer(type)) return store_integer(value, type, to);
       store_float(static_cast<double>(value), type, to);

@@ -26,7 +26,7 @@ std::string fit_name(const nnp_port& port) { return fit_names().at(port.fit - NN
 
 std::string format_pixels(const nnp_port& port) {
   if (port.pixels == NNP_PIXELS_NONE) return "";
-  const std::string pixels = pixel_format_name(port) + " pixels";
+  std::string pixels = pixel_format_name(port) + " pixels";
   if (port.fit == NNP_FIT_NONE) return pixels;
   return fmt::format("{}, {} to {}x{}", pixels, fit_name(port), port.fitted_height,
                      port.fitted_width);

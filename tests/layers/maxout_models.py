@@ -11,7 +11,7 @@ from harness import parse, save
 from nnplay_ctypes import build_folder
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "layers"
-_script = runpy.run_path(EXAMPLE / "make_models.py")
+_script = runpy.run_path(EXAMPLE / "write_models.py")
 
 
 def library(old="", new=""):
