@@ -40,6 +40,7 @@ class LayerCallWriter {
     const Step& step = writer_.step();
 
     std::vector<std::string> attributes;
+    attributes.reserve(operation.attributes.size() + 1);
     for (const auto& each : operation.attributes) attributes.push_back(attribute(*each));
     attributes.emplace_back("NULL");
     std::vector<std::string> inputs(layer->required_inputs + layer->optional_inputs, "NULL");

@@ -55,6 +55,10 @@ ConvertOptions options_for(uint64_t choices) {
   return options;
 }
 
+bool calls_program_invalid(std::string_view text) {
+  return text.find("program is invalid") != std::string_view::npos;
+}
+
 /// A tensor is read only from a file. Its folder holds nothing else for external data to name.
 class TensorFile {
  public:
@@ -88,7 +92,9 @@ bool try_file(std::span<const std::byte> file) {
   try {
     converted = convert_to_memory(file, options_for(version_of(file)));
   } catch (const ConvertError& error) {
-    if (std::string_view(error.what()).find("program is invalid") != std::string_view::npos) {
+    // A message may also quote those words from the file, as a name.
+    const std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
+    if (calls_program_invalid(error.what()) && !calls_program_invalid(text)) {
       found("the converter made an invalid program: ", error.what());
     }
     return TensorFile().reads(file);

@@ -63,7 +63,8 @@ std::optional<std::vector<Array>> inputs_for(const Model& model, const Feed& fee
       shape.push_back(std::clamp(wanted, port.min_shape[axis], port.max_shape[axis]));
       if (__builtin_mul_overflow(bytes, shape.back(), &bytes)) return std::nullopt;
     }
-    if ((bytes_left -= bytes) < 0) return std::nullopt;
+    bytes_left -= bytes;
+    if (bytes_left < 0) return std::nullopt;
     data.resize(bytes);
     for (size_t index = 0; index < data.size() / size; ++index) {
       const uint64_t bits = element(type, feed.values, index, random);
