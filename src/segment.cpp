@@ -24,7 +24,10 @@ class StepBinder final : public Binder {
   Tensor read(int index) const override { return present(optional_read(index)); }
   Tensor write(int index) const override { return present(optional_write(index)); }
   Tensor optional_read(int index) const override { return at(items(step_.reads()), index); }
-  Tensor optional_write(int index) const override { return at(items(step_.writes()), index); }
+  Tensor optional_write(int index) const override {
+    taken_writes_ |= bit_of(index);
+    return at(items(step_.writes()), index);
+  }
 
   int64_t argument(int index) const override {
     const auto& arguments = items(step_.arguments());
@@ -42,6 +45,16 @@ class StepBinder final : public Binder {
     needs_.shared_scratch = std::max(needs_.shared_scratch, bytes);
   }
 
+  /// A step stops binding if its results are empty. A write that it does not know of would have it
+  /// run all the same.
+  void require_all_writes_taken() const {
+    const auto& writes = items(step_.writes());
+    for (uint32_t i = 0; i < writes.size(); ++i) {
+      require((taken_writes_ & bit_of(i)) != 0 || writes[i]->memory() == schema::Memory::None,
+              "a step may have only the writes of its kind");
+    }
+  }
+
   /// A step without writes has some other effect.
   bool has_effect() const {
     const auto count = static_cast<int>(items(step_.writes()).size());
@@ -53,6 +66,9 @@ class StepBinder final : public Binder {
   }
 
  private:
+  /// Only a user's layer has more writes than there are bits, and it takes them all.
+  static uint64_t bit_of(uint32_t index) { return uint64_t{1} << std::min(index, 63U); }
+
   Tensor at(const Operands& operands, int index) const {
     if (static_cast<uint32_t>(index) >= operands.size()) return {};
     return resolve(*operands[index], scope_);
@@ -67,6 +83,7 @@ class StepBinder final : public Binder {
   const Machine& machine_;
   const OperandScope& scope_;
   Needs& needs_;
+  mutable uint64_t taken_writes_ = 0;
 };
 
 std::unique_ptr<Step> make_placed_step(const Model& model, const schema::Step& table,
@@ -194,9 +211,10 @@ void Segment::bind_steps(const Machine& machine, const OperandScope& scope, Budg
   try {
     for (; index < steps_.size(); ++index) {
       const schema::Step& step = *table_.steps()->Get(index);
+      check_broadcasts(step, StepBinder(step, machine, scope, needs_), budget);
       StepBinder binder(step, machine, scope, needs_);
-      check_broadcasts(step, binder, budget);
       steps_[index]->bind(binder);
+      binder.require_all_writes_taken();
       if (binder.has_effect()) calls_.push_back({steps_[index].get(), index});
       if (model_.mapped() && !weights_populated_) populate_weights(step, scope);
     }

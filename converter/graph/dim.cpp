@@ -14,6 +14,8 @@ using Kind = Atom::Kind;
 
 /// How many nested Min and Max atoms a proof looks into.
 constexpr int kProofDepth = 3;
+/// How many terms it may handle in all, since each level multiplies the cases.
+constexpr int64_t kProofTerms = 1000;
 /// Dropping the operands of a Min or Max that can never win takes time quadratic in their number.
 constexpr size_t kMostOperandsPruned = 8;
 /// Beyond this, a subtraction might overflow: such constants are ONNX's way to say "the end".
@@ -39,7 +41,7 @@ bool is_huge(const Dim& x) {
   return x.is_constant() && (x.value() >= kHuge || x.value() <= -kHuge);
 }
 
-bool never_negative(const Dim& x, int depth) {
+bool never_negative(const Dim& x, int depth, int64_t& terms_left) {
   if (x.min() >= 0) return true;
   if (x.max() < 0 || x.typical() < 0 || depth == 0) return false;
   for (const Term& term : x.polynomial()->terms) {
@@ -47,9 +49,12 @@ bool never_negative(const Dim& x, int depth) {
     const Atom& atom = *term.factors.front();
     if (atom.kind != Kind::Min && atom.kind != Kind::Max) continue;
     if (atom.operands.size() > kMostOperandsPruned) continue;
+    terms_left -= std::ssize(x.polynomial()->terms) * std::ssize(atom.operands);
+    if (terms_left < 0) return false;
     const Dim rest = x - sum_of({term});
     const auto holds_with = [&](const Dim& operand) {
-      return !is_huge(operand) && never_negative(rest + term.coefficient * operand, depth - 1);
+      return !is_huge(operand) &&
+             never_negative(rest + term.coefficient * operand, depth - 1, terms_left);
     };
     // A maximum that is added is at least any one operand; a minimum is some one of them.
     const bool any_suffices = (atom.kind == Kind::Max) == (term.coefficient > 0);
@@ -181,7 +186,8 @@ bool at_most(const Dim& x, const Dim& y) {
   if (x == y || y == kUnbounded) return true;
   if (x.max() != kUnbounded && y.min() != -kUnbounded && x.max() <= y.min()) return true;
   if (is_huge(x) || is_huge(y) || x.typical() > y.typical()) return false;
-  return never_negative(y - x, kProofDepth);
+  int64_t terms_left = kProofTerms;
+  return never_negative(y - x, kProofDepth, terms_left);
 }
 
 Dim floor_div(const Dim& x, const Dim& y) {

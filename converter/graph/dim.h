@@ -79,7 +79,7 @@ Dim floor_div(const Dim& x, const Dim& y);
 Dim ceil_div(const Dim& x, const Dim& y);
 /// With the sign of y.
 Dim floor_mod(const Dim& x, const Dim& y);
-/// The q for which x = q * y whatever the symbols are, if there is one.
+/// The q for which x = q * y whatever the symbols are, if one is found.
 std::optional<Dim> exact_div(const Dim& x, const Dim& y);
 
 Dim min(const Dim& x, const Dim& y);

@@ -16,6 +16,8 @@ using Factor = std::shared_ptr<const Atom>;
 constexpr size_t kMostTerms = 10'000;
 constexpr size_t kHighestDegree = 64;
 constexpr size_t kDeepestAtom = 2'000;
+/// Long division takes time quadratic in the quotient's terms, so it gives up after this many.
+constexpr size_t kLongestDivision = 100;
 
 void check_expression(size_t measure, size_t limit, const char* unit) {
   if (measure <= limit) return;
@@ -238,16 +240,22 @@ std::optional<Dim> exact_div(const Dim& x, const Dim& y) {
   if (y == 0) return std::nullopt;
   if (y == 1) return x;
   if (x == y) return 1;
-  const Term divisor = terms_of(y).front();
-  Dim quotient = 0;
+  const std::vector<Term> divisor = terms_of(y);
+  std::vector<Term> quotient;
   for (Dim rest = x; rest != 0;) {
-    const std::optional<Term> term = quotient_of(terms_of(rest).front(), divisor);
-    if (!term) return std::nullopt;
-    const Dim part = sum_of({*term});
-    quotient += part;
-    rest = rest - part * y;
+    // A lone term divides each of the others apart. A sum takes a step of long division for each.
+    std::vector<Term> terms = terms_of(rest);
+    if (divisor.size() > 1) terms.resize(1);
+    if (quotient.size() == kLongestDivision) return std::nullopt;
+    for (Term& term : terms) {
+      std::optional<Term> part = quotient_of(term, divisor.front());
+      if (!part) return std::nullopt;
+      term = std::move(*part);
+    }
+    quotient.insert(quotient.end(), terms.begin(), terms.end());
+    rest = rest - sum_of(std::move(terms)) * y;
   }
-  return quotient;
+  return sum_of(std::move(quotient));
 }
 
 }  // namespace nnplay::converter

@@ -195,10 +195,14 @@ class ExternalStep final : public Step {
 
 class MissingLayerStep final : public Step {
  public:
-  MissingLayerStep(const schema::External& operation, Layers layers)
-      : operation_(operation), layers_(layers) {}
+  MissingLayerStep(const schema::Step& table, Layers layers)
+      : operation_(*table.operation_as_External()),
+        write_count_(static_cast<int>(items(table.writes()).size())),
+        layers_(layers) {}
 
-  void bind(Binder& /*binder*/) override {}
+  void bind(Binder& binder) override {
+    for (int i = 0; i < write_count_; ++i) binder.write(i);
+  }
   void run(const Frame& /*frame*/) override { refuse_missing_layer(operation_, layers_); }
 
   std::string describe() const override {
@@ -207,6 +211,7 @@ class MissingLayerStep final : public Step {
 
  private:
   const schema::External& operation_;
+  int write_count_;
   Layers layers_;
 };
 
@@ -217,7 +222,7 @@ std::unique_ptr<Step> make_external_step(const schema::Step& table, Layers layer
   if (const nnp_layer* layer = layer_for(operation, layers)) {
     return std::make_unique<ExternalStep>(table, *layer);
   }
-  return std::make_unique<MissingLayerStep>(operation, layers);
+  return std::make_unique<MissingLayerStep>(table, layers);
 }
 
 }  // namespace nnplay::player

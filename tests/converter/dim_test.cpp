@@ -86,6 +86,15 @@ TEST(Dim, SpellingsOfOneSizeAreEqual) {
   EXPECT_EQ(min(h, kUnbounded), h);
 }
 
+TEST(Dim, OnlyALongDivisionByASumIsGivenUp) {
+  const Dim h = size(1);
+  Dim many = 0;
+  for (int id = 2; id < 200; ++id) many += size(id);
+  EXPECT_EQ(exact_div(many * h * 6, h * 2), many * 3);
+  EXPECT_EQ(exact_div(h * h - 1, h + 1), h - 1);
+  EXPECT_FALSE(exact_div(many * (h + 1), h + 1));
+}
+
 TEST(Dim, SizesThatMayDifferAreNotEqual) {
   const Dim h = size(1);
   EXPECT_NE(floor_div(h, 2) * 2, h);

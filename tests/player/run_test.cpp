@@ -188,6 +188,14 @@ TEST(Operands, AreCheckedAgainstTheirMemory) {
   }
 }
 
+TEST(Operands, IncludeNoWriteThatTheStepWouldIgnore) {
+  TestProgram p = reversal();
+  auto& writes = p.segment().steps[0]->writes;
+  writes.push_back(writes[0]);
+  EXPECT_TRUE(fails(NNP_INVALID_MODEL, "only the writes of its kind",
+                    [&] { Player(p.load()).run({TensorView(ramp(6), {2, 3})}); }));
+}
+
 TEST(Segments, AreBoundAgainForASmallerInputThoughTheFileListsNoSymbol) {
   TestProgram p = reversal();
   p.segment().symbols.clear();
