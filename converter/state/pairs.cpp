@@ -154,10 +154,11 @@ Ties find_ties(const Graph& graph, const Interface& interface, const ConvertOpti
       const Dim& next = writes[op.index]->input(0).shape()[axis];
       const std::optional<Dim> size = finder.size_of_axis(symbol, next, op.axis_names[axis]);
       if (size && *size != symbol) ties[symbol.symbols()[0]->id] = *size;
-      if (size || options.shapes.contains(op.name)) continue;
+      if (size || options.shapes.contains(op.name) || options.dims.contains(op.axis_names[axis]))
+        continue;
       refuse(
           "state \"{}\": axis {} is not seen to grow or to follow an input, so its first size is "
-          "unknown; give it with --shape, where a range starts at its lower end",
+          "unknown; give it with --shape or --dim, where a range starts at its lower end",
           op.name, axis);
     }
   }

@@ -305,6 +305,13 @@ void check_layer(const Node& layer) {
   if (layer.output(1).extent(1).from_data()) refuse_node(layer, "its batch depends on the data");
 }
 
+[[noreturn]] void refuse_first_state(const Node& layer) {
+  refuse_node(layer, layer.output(1).extent(1).is_constant()
+                         ? "its first state is neither a constant nor kept by --state"
+                         : "its first state is neither kept by --state nor a constant that suits "
+                           "any batch (--dim fixes the batch)");
+}
+
 /// `output` is 1 for h and 2 for c. `paired` is how many states --state has made.
 void keep_state(Graph& graph, Node& layer, int output, int paired) {
   const int input = Recurrent::kFirstH + output - 1;
@@ -318,7 +325,7 @@ void keep_state(Graph& graph, Node& layer, int output, int paired) {
   if (given) {
     op.first = first_state(given);
     if (!op.first && comes_from_state(given, paired)) return;
-    if (!op.first) refuse_node(layer, "its first state is neither a constant nor kept by --state");
+    if (!op.first) refuse_first_state(layer);
     if (uniform_value(given) == 0.0) op.first.reset();
   }
   for (Dim& extent : op.stored) {

@@ -159,6 +159,7 @@ class Follower {
     for (const Node* node : graph.nodes()) {
       if (node->as<WriteState>() == nullptr) visit(*node);
     }
+    for (const Value output : graph.sink().inputs()) check_output(output);
     return std::move(flow_);
   }
 
@@ -207,6 +208,24 @@ class Follower {
     const Value y = node.output();
     if (y.rank() == timed->rank() && !node.as<Reshape>()) {
       flow_.places[y] = {before.axis, y.extent(before.axis)};
+    }
+  }
+
+  /// Whether time is sure to start afresh along its axis. Under a dynamic batch it need not.
+  bool recurs_in(Value x) const {
+    const std::optional<TimeAxis> time = flow_.place_in(x);
+    return time && time->length != 1 &&
+           exact_div(x.extent(time->axis), time->inner * time->length).value_or(1).min() > 1;
+  }
+
+  /// The pieces of an output must add up to the whole when they are laid end to end.
+  void check_output(Value x) {
+    if (!recurs_in(x)) return;
+    for (;;) {
+      const auto& inputs = x.node->inputs();
+      const auto earlier = std::ranges::find_if(inputs, [&](Value y) { return recurs_in(y); });
+      if (earlier == inputs.end()) return blame(*x.node, "it lays several sequences end to end");
+      x = *earlier;
     }
   }
 

@@ -190,7 +190,7 @@ class RecurrentStep final : public Step {
     const size_t bytes = units_ * sizeof(float);
     const auto start = [&](const Operand& state, const Operand& given, int64_t sequence) {
       float* to = state.at(frame, direction, sequence);
-      if (given && length(frame, sequence) > 0) {
+      if (given && (!lengths_ || length(frame, sequence) > 0)) {
         std::memmove(to, given.at(frame, direction, sequence), bytes);
       } else {
         std::memset(to, 0, bytes);

@@ -252,7 +252,7 @@ def recurrent(op, x, weights, *others, y, arguments):
                 op, direction, gates, s, h[d, b], c[d, b], resets[d], peepholes[d]
             )
             history[d, t, b] = h[d, b]
-        if length == 0:
+        if lengths is not None and length == 0:
             h[d, b] = c[d, b] = 0
     return h, c, history
 

@@ -140,6 +140,7 @@ def test_an_axis_that_nothing_decides_is_refused_naming_the_flag():
         t = Add(s, x)  y = ReduceSum(t) }""")
     assert "--shape" in refusal(model, "--state", "s=t")
     check_loop(model, {"s": "t"}, {"s": (7,)}, frames(1), "--shape", "s=7")
+    check_loop(model, {"s": "t"}, {"s": (7,)}, frames(1), "--dim", "n=7..9")
 
 
 def test_a_window_fills_and_then_slides():

@@ -277,6 +277,38 @@ def test_a_layer_that_runs_backwards_is_refused(direction, count):
     assert 'node "back"' in message and "backwards" in message
 
 
+@pytest.mark.parametrize("kind", GATES)
+def test_an_empty_piece_leaves_the_state(kind):
+    check_pieces(model_of(layer(kind, "x", "y"), kind), {"x": rand(9, 2, N)}, cuts=(3, 5, 5))
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        [node("Tile", "h twice", "v", name="culprit")],
+        [
+            node("Transpose", "h", "t", perm=[2, 1, 0]),
+            node("Reshape", "t flat", "v", name="culprit"),
+        ],
+    ],
+)
+def test_an_output_in_which_time_starts_afresh_is_refused(ending):
+    nodes = [*layer("GRU", "x", "h"), *ending, node("Relu", "v", "y")]
+    model = model_of(nodes, inputs={"x": ["time", 1, N]}, twice=[2, 1, 1], flat=[-1])
+    assert 'node "culprit"' in refusal(model, "--stream")
+
+
+def test_an_output_may_be_flattened_with_time_outermost():
+    nodes = [*layer("GRU", "x", "h"), node("Reshape", "h flat", "y")]
+    check_pieces(model_of(nodes, inputs={"x": ["time", 2, N]}, flat=[-1]), {"x": rand(12, 2, N)})
+
+
+def test_a_first_state_for_one_batch_size_asks_for_that_size():
+    model = model_of(layer("GRU", "x", "y", "start"), start=rand(1, 2, N))
+    assert "--dim fixes the batch" in refusal(model, "--stream")
+    check_pieces(model, {"x": rand(12, 2, N)}, "--dim", "batch=2")
+
+
 def test_a_first_state_from_an_input_needs_a_pair():
     nodes = [node("GRU", ["x", "w", "r", "", "", "s"], "y t", name="given", hidden_size=N)]
     model = model_of(nodes, inputs={"x": ["time", 1, N], "s": [1, 1, N]}, outputs="y t")
