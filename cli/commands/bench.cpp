@@ -130,7 +130,7 @@ void bench_model(const Arguments& arguments) {
   Report report{.load_us = loading.microseconds()};
 
   Inputs inputs = read_inputs(model, arguments.all("--input"));
-  seed_missing_inputs(model, sizes, inputs);
+  seed_missing_inputs(model, sizes, options.memory_limit, inputs);
   report.inputs = views_of(model, inputs);
   // A run is timed up to the point where the caller has its own copy of the outputs.
   std::vector<std::vector<std::byte>> outputs(model.output_count());

@@ -29,8 +29,9 @@ Model open_model(const Arguments& arguments) {
     if (!arguments.has(option.names) || option.names == plugin_option().names) continue;
     const bool is_size = option.names == "--dim" || option.names == "--shape";
     if (is_size && wants_diagram(arguments)) continue;
-    throw UsageError(
-        fmt::format("{} applies to an .onnx file, not to {}", option.names, quote(path)));
+    throw UsageError(fmt::format("{} applies to an .onnx file, not to {}{}", option.names,
+                                 quote(path),
+                                 is_size ? " unless it is drawn with --html or --dot" : ""));
   }
   return Model(path, parse_load_limits(arguments, NNP_LOAD_VERIFY_WEIGHTS | NNP_LOAD_WITHOUT_LAYERS,
                                        plugin_layers(arguments)));

@@ -79,7 +79,7 @@ Inputs gather_inputs(const Arguments& arguments, const Model& program) {
     narrowed.emplace(convert_to_bytes(arguments));
   }
   const bool narrows = narrowed && narrowed->input_count() == inputs.size();
-  seed_missing_inputs(narrows ? *narrowed : program, {}, inputs);
+  seed_missing_inputs(narrows ? *narrowed : program, {}, parse_memory_limit(arguments), inputs);
   for (const size_t i : seeded) {
     print_notice(fmt::format("input {} is made from a fixed seed, as {}",
                              quote(program.input(i).name),

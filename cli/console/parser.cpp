@@ -123,7 +123,7 @@ int run_program(Command (*describe)(), int argc, char** argv) noexcept {
     std::fprintf(stderr, "See '%s --help'.\n", invocation.c_str());
     return kWrongUsage;
   } catch (const std::bad_alloc&) {
-    print_error("out of memory");
+    print_error("out of memory; give smaller inputs, or allow the process more memory");
   } catch (const std::exception& error) {
     print_error(error.what());
   }

@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 #include <strings.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -109,6 +110,9 @@ void StagedFiles::add(const std::string& path, std::initializer_list<std::string
   File file(std::fopen(temporary_path(path).c_str(), "wbx"));
   if (!file) fail("write", path);
   paths_.push_back(path);
+  // A private file stays private. Some file systems have no modes, so a failure is no error.
+  if (struct stat old{}; stat(path.c_str(), &old) == 0)
+    fchmod(fileno(file.get()), old.st_mode & 0777);
   for (const std::string_view part : parts) {
     if (part.empty()) continue;
     if (std::fwrite(part.data(), 1, part.size(), file.get()) != part.size()) fail("write", path);

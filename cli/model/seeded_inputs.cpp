@@ -107,10 +107,24 @@ std::vector<std::vector<int64_t>> seeded_shapes(const Model& model, const InputS
   return shapes;
 }
 
-void seed_missing_inputs(const Model& model, const InputSizes& sizes, Inputs& inputs) {
+void seed_missing_inputs(const Model& model, const InputSizes& sizes, uint64_t memory_limit,
+                         Inputs& inputs) {
   const std::vector<std::vector<int64_t>> shapes = seeded_shapes(model, sizes, inputs);
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!inputs[i]) inputs[i] = make_array(model.input(i).type, shapes[i], i);
+    if (inputs[i]) continue;
+    const nnp_port& port = model.input(i);
+    const uint64_t bytes = dense_bytes(port.type, shapes[i]);
+    const auto too_large = [&](std::string_view reason) {
+      return std::runtime_error(fmt::format(
+          "input {}: as {} it takes {} bytes, {}; give smaller sizes with --shape or --dim",
+          quote(port.name), format_shape(shapes[i]), bytes, reason));
+    };
+    if (memory_limit > 0 && bytes > memory_limit) throw too_large("which is past --memory-limit");
+    try {
+      inputs[i] = make_array(port.type, shapes[i], i);
+    } catch (const std::bad_alloc&) {
+      throw too_large("which is more memory than the process may have");
+    }
   }
 }
 

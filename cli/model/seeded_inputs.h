@@ -21,7 +21,9 @@ std::vector<std::vector<int64_t>> seeded_shapes(const Model& model, const InputS
                                                 const Inputs& given = {});
 
 /// Fills the empty entries, in those shapes. Floats and bytes are random; wider integers and bools
-/// are 1, which is valid as a token, a mask and a count.
-void seed_missing_inputs(const Model& model, const InputSizes& sizes, Inputs& inputs);
+/// are 1, which is valid as a token, a mask and a count. None may take more than `memory_limit`,
+/// unless that is 0.
+void seed_missing_inputs(const Model& model, const InputSizes& sizes, uint64_t memory_limit,
+                         Inputs& inputs);
 
 }  // namespace nnplay::cli

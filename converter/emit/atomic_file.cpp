@@ -78,6 +78,8 @@ void AtomicFile::write(uint64_t position, std::span<const std::byte> bytes) {
 }
 
 void AtomicFile::commit() {
+  // A private model stays private. Some file systems have no modes, so a failure is no error.
+  if (struct stat old{}; stat(path_.c_str(), &old) == 0) fchmod(descriptor_, old.st_mode & 0777);
   if (fsync(descriptor_) != 0) fail();
   // A link cannot replace a file, so it comes under the temporary name first.
   take_temporary_name([&](const char* name) {

@@ -91,7 +91,7 @@ struct ImageOptions {
 
 enum class Optimize {
   Speed,
-  /// Never a weight layout larger than the original.
+  /// Never a weight layout larger than the original, but for padding outputs to a multiple of 8.
   Size,
   /// No passes: each operator runs as the model spells it.
   None

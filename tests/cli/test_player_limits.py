@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-from invoking import failure, save_npy, small_cnn, succeed
+from invoking import failure, identity, save_npy, small_cnn, succeed
 
 from harness import convert, parse, rand, save
 
@@ -79,6 +79,12 @@ def test_a_tiny_file_that_asks_for_a_huge_tensor_is_refused_within_a_second(side
     words = playing("run", model, np.int64([side, side]), tmp_path)
     message = failure(*words, preexec_fn=capped)
     assert "bytes of memory" in message or "64 bits" in message
+
+
+def test_so_is_a_seeded_input():
+    words = ("bench", identity(("n", 1000)), "--dim", "n=1000000")
+    assert "past --memory-limit" in failure(*words, "--memory-limit", "1M", preexec_fn=capped)
+    assert "smaller sizes with --shape or --dim" in failure(*words, preexec_fn=capped)
 
 
 def test_so_is_one_whose_sizes_are_fixed(tmp_path):

@@ -81,3 +81,21 @@ def test_a_named_pipe_is_refused_and_not_waited_for(tmp_path):
 def test_an_input_is_never_overwritten_by_an_output(tmp_path):
     path = save_npy(tmp_path / "output_0.npy", rand(3))
     assert "itself" in failure("run", identity((3,)), "--input", path, cwd=tmp_path, status=2)
+
+
+def test_a_file_that_is_replaced_keeps_its_permissions(tmp_path):
+    source, model, result = save(sum_of_two()), tmp_path / "m.nnp", tmp_path / "output_0.npy"
+    for path in (model, result):
+        path.touch(0o600)
+    succeed("convert", source, "-o", model)
+    succeed(
+        "run",
+        identity((1,)),
+        "--input",
+        save_npy(tmp_path / "x.npy", rand(1)),
+        "--output-dir",
+        tmp_path,
+    )
+    for path in (model, result):
+        assert path.stat().st_size > 0
+        assert path.stat().st_mode & 0o777 == 0o600
