@@ -71,7 +71,7 @@ class Tile : public TileFrame<Tile<kRows, kColumns>, kRows, kColumns> {
   void add(int r, int v, Floats element, Floats weight) {
     Floats total = sum(r, v);
     if (is_half(v)) {
-      asm volatile("vfmadd231ps %t2, %t1, %t0" : "+v"(total) : "v"(element), "v"(weight));
+      asm volatile("vfmadd231ps %t2, %t1, %t0" : "+x"(total) : "x"(element), "x"(weight));
     } else {
       asm volatile("vfmadd231ps %2, %1, %0" : "+v"(total) : "v"(element), "v"(weight));
     }

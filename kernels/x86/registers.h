@@ -26,14 +26,15 @@ inline Vector in_narrow_panel(float value) {
 }
 
 // These are in assembly, which keeps their order and leaves in memory what should stay there. Left
-// to themselves, compilers hold too much in registers, and spill the sums.
+// to themselves, compilers hold too much in registers, and spill the sums. An operand whose half is
+// named, with %t, must be among the first 16 registers ("x"): Clang 19 misnames the others.
 
 /// `kColumns` lanes of a panel. A narrow panel fills only half of a register of AVX-512.
 template <class Value, int kColumns = kLanes>
 Value fetch(const void* from) {
   Value value;
   if constexpr (kColumns < kLanes) {
-    asm volatile("vmovups %1, %t0" : "=v"(value) : "m"(*static_cast<const __m256i_u*>(from)));
+    asm volatile("vmovups %1, %t0" : "=x"(value) : "m"(*static_cast<const __m256i_u*>(from)));
   } else {
     asm volatile("vmovups %1, %0" : "=v"(value) : "m"(vector_at(from)));
   }
