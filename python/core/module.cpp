@@ -28,10 +28,11 @@ const char* exception_name(nnp_code code) {
 
 /// A message may quote a name or a path that is not UTF-8.
 void set_exception(const char* name, const char* message) {
-  const nb::object type = nb::module_::import_("nnplay._errors").attr(name);
   const auto size = static_cast<Py_ssize_t>(std::strlen(message));
   const nb::object text = nb::steal(PyUnicode_DecodeUTF8(message, size, "backslashreplace"));
-  if (text.is_valid()) PyErr_SetObject(type.ptr(), text.ptr());
+  if (!text.is_valid()) return;
+  const nb::object error = nb::module_::import_("nnplay._errors").attr("from_core")(name, text);
+  PyErr_SetObject(error.type().ptr(), error.ptr());
 }
 
 void translate(const std::exception_ptr& exception, void* /*payload*/) {

@@ -28,7 +28,7 @@ from ._model import Model, Port, Step
 from ._options import ConvertOptions
 from ._player import Cancellation, Player, StepProfile
 from ._session import InferenceSession, ModelMetadata, NodeArg
-from ._session_binding import IOBinding, OrtValue
+from ._session_binding import IOBinding, OrtValue, SessionIOBinding
 from ._session_options import (
     ExecutionMode,
     ExecutionOrder,
@@ -36,11 +36,13 @@ from ._session_options import (
     RunOptions,
     SessionOptions,
     disable_telemetry_events,
+    enable_telemetry_events,
     get_all_providers,
     get_available_providers,
     get_device,
     set_default_logger_severity,
     set_default_logger_verbosity,
+    set_seed,
 )
 from ._summary import CompactReport, ConvertSummary, LayerReport, OutputError
 from ._tools import get_include
@@ -79,6 +81,7 @@ __all__ = [
     "Player",
     "Port",
     "RunOptions",
+    "SessionIOBinding",
     "SessionOptions",
     "Step",
     "StepProfile",
@@ -88,10 +91,12 @@ __all__ = [
     "Value",
     "convert",
     "disable_telemetry_events",
+    "enable_telemetry_events",
     "get_all_providers",
     "get_available_providers",
     "get_device",
     "get_include",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "set_seed",
 ]

@@ -12,6 +12,7 @@ from ._errors import ConvertWarning
 from ._model import Bytes, FilePath, Model
 from ._options import ConvertOptions, normalise
 from ._summary import read_summary
+from ._wording import with_keywords
 
 
 class Serializable(Protocol):
@@ -50,7 +51,7 @@ def compile_model(
 ) -> Model:
     normal = normalise(options)
     core, fields = compiler(None if output is None else os.fspath(output), normal)
-    summary = read_summary(fields)
+    summary = read_summary({**fields, "notices": tuple(map(with_keywords, fields["notices"]))})
     for notice in () if quiet else summary.notices:
         warn(notice, ConvertWarning)
     return Model._converted(core, normal["plugins"], summary)

@@ -14,7 +14,7 @@ import numpy as np
 
 from . import _core
 from ._arrays import dtype_of
-from ._errors import FileError
+from ._errors import file_error, file_errors
 from ._summary import ConvertSummary
 
 FilePath = str | os.PathLike[str]
@@ -71,10 +71,15 @@ class Step(NamedTuple):
     """The ONNX nodes that it came from; none in a stripped file."""
 
 
-def absolute_paths(paths: FilePath | Iterable[FilePath]) -> list[str]:
+def absolute_paths(paths: FilePath | Iterable[FilePath] | None) -> list[str]:
     """They stay right in a process that has another working directory."""
     listed = [paths] if isinstance(paths, str | os.PathLike) else paths
-    return [os.path.abspath(path) for path in listed]
+    return [] if listed is None else [os.path.abspath(path) for path in listed]
+
+
+def attributes_but(owner: object, *names: str) -> dict[str, Any]:
+    """For a pickle, which also keeps the attributes that a subclass has added."""
+    return {name: value for name, value in vars(owner).items() if name not in names}
 
 
 class Model:
@@ -82,7 +87,7 @@ class Model:
 
     A file is mapped unless `copy` is set. `verify` checks the weights' checksum, which reads them
     all. `plugins` are the libraries that hold the user's layers. A file with more than `max_steps`
-    steps or `max_registers` registers is refused; 0 means the player's default.
+    steps or `max_registers` registers is refused; None or 0 means the player's default.
     A pickle holds the file's contents and the plug-ins' paths.
     """
 
@@ -95,14 +100,14 @@ class Model:
         *,
         copy: bool = False,
         verify: bool = False,
-        plugins: FilePath | Iterable[FilePath] = (),
-        max_steps: int = 0,
-        max_registers: int = 0,
+        plugins: FilePath | Iterable[FilePath] | None = None,
+        max_steps: int | None = None,
+        max_registers: int | None = None,
     ) -> None:
         self._settings: dict[str, Any] = {
             "plugins": absolute_paths(plugins),
-            "max_steps": max_steps,
-            "max_registers": max_registers,
+            "max_steps": max_steps or 0,
+            "max_registers": max_registers or 0,
         }
         settings = {**self._settings, "copy": copy, "verify": verify}
         if isinstance(source, Bytes):
@@ -158,25 +163,26 @@ class Model:
         """Writes the file whole or not at all. Whoever has the old one mapped is not disturbed."""
         target = Path(path).resolve()
         if target.exists() and not target.is_file():
-            raise FileError(
-                f'cannot write "{path}": it is not a regular file; name a file to write'
+            raise file_error(
+                f'cannot write "{path}": it is not a regular file; name a file to write', path
             )
         draft = target.with_name(f".nnplay-{secrets.token_hex(8)}")
         try:
-            draft.write_bytes(self.to_bytes())
-            draft.replace(target)
-        except OSError as error:
-            raise FileError(f'cannot write "{path}": {error.strerror}') from error
+            with file_errors("write", path):
+                draft.write_bytes(self.to_bytes())
+                draft.replace(target)
         finally:
             with suppress(OSError):
                 draft.unlink()
 
-    def __getstate__(self) -> tuple[bytes, dict[str, Any], ConvertSummary | None]:
-        return self.to_bytes(), self._settings, self.summary
+    def __getstate__(self) -> tuple[bytes, dict[str, Any]]:
+        cached = ("inputs", "outputs", "states", "steps", "metadata")
+        return self.to_bytes(), attributes_but(self, "_core", *cached)
 
-    def __setstate__(self, state: tuple[bytes, dict[str, Any], ConvertSummary | None]) -> None:
-        file, settings, self.summary = state
-        Model.__init__(self, file, **settings)
+    def __setstate__(self, state: tuple[bytes, dict[str, Any]]) -> None:
+        file, attributes = state
+        vars(self).update(attributes)
+        Model.__init__(self, file, **self._settings)
 
     def __repr__(self) -> str:
         def listed(ports: tuple[Port, ...]) -> str:

@@ -5,17 +5,18 @@ import math
 import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
 import numpy as np
 
-from ._errors import InvalidInput
+from ._errors import InvalidInput, file_errors
 from ._model import FITS, PIXELS, UNBOUNDED, FilePath, absolute_paths
 from ._ports import in_order
 
-Size = int | tuple[int, int] | str
-"""A size, or the least and the most: 128, (1, 512) or "1..512"."""
+Size = int | tuple[int | None, int | None] | str | None
+"""A size, or the least and the most: 128, (1, 512), (1, None), "1..512" or "1..". None is any."""
 Backend = Literal["auto", "native", "onednn"]
 
 # In the order of the enumerations in converter.hpp.
@@ -62,8 +63,7 @@ class ConvertOptions(TypedDict, total=False):
 
 def normalise(options: ConvertOptions) -> dict[str, Any]:
     """Checks the options, and gives each the one form that core/options.cpp reads."""
-    _check_keywords(options)
-    given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
+    given = given_options(options)
     _check_companions(given)
 
     def each(option: str, read: Callable[[str, Any], object]) -> dict[str, object]:
@@ -109,6 +109,12 @@ def normalise(options: ConvertOptions) -> dict[str, Any]:
         "max_run_seconds": _amount(given, "max_run_seconds", float, least=1e-6),
         "progress": given.get("progress"),
     }
+
+
+def given_options(options: ConvertOptions) -> dict[str, Any]:
+    """Those that are not None. Refuses an unknown one."""
+    _check_keywords(options)
+    return {key: value for key, value in options.items() if value is not None}
 
 
 def _check_keywords(keywords: Iterable[str]) -> None:
@@ -167,16 +173,20 @@ def _amount(given: Mapping[str, Any], option: str, kind: type[float], least: flo
 
 
 def _size(what: str, size: Any) -> tuple[int, int]:
-    try:
+    with suppress(TypeError, ValueError):
         if isinstance(size, str):
-            ends = [int(end) for end in size.split("..")]
+            first, dots, last = size.partition("..")
+            ends = [int(first), int(last or UNBOUNDED)] if dots else [int(first)]
         else:
-            ends = [operator.index(end) for end in (size if np.ndim(size) else [size])]
-    except (TypeError, ValueError):
-        ends = []
-    if len(ends) not in (1, 2) or not 0 <= ends[0] <= ends[-1] <= UNBOUNDED:
-        raise ValueError(f"{what}: expected a size, or a pair of the least and most, got {size!r}")
-    return ends[0], ends[-1]
+            ends = list(size) if np.ndim(size) else [size]
+        least, most = ends * 2 if len(ends) == 1 else ends
+        least = 0 if least is None else operator.index(least)
+        most = UNBOUNDED if most is None else operator.index(most)
+        if 0 <= least <= most <= UNBOUNDED:
+            return least, most
+    raise ValueError(
+        f"{what}: expected a size, a pair of the least and most, or None for any, got {size!r}"
+    )
 
 
 def _shape(what: str, shape: Any) -> list[tuple[int, int]]:
@@ -193,12 +203,16 @@ def _channels(what: str, values: Any) -> list[float]:
 
 
 def _constant(_: str, value: Any) -> Any:
-    return np.load(value) if isinstance(value, str | os.PathLike) else value
+    if not isinstance(value, str | os.PathLike):
+        return value
+    with file_errors("read", value):
+        return np.load(value)
 
 
 def _metadata(what: str, value: Any) -> str:
     if isinstance(value, os.PathLike):
-        value = Path(value).read_bytes()
+        with file_errors("read", value):
+            value = Path(value).read_bytes()
     if isinstance(value, bytes):
         return value.decode(errors="surrogateescape")
     if not isinstance(value, str):
@@ -211,7 +225,8 @@ def _samples(source: Any) -> str | Callable[[int, list[str]], tuple[Any, ...] | 
     if source is None:
         return None
     if isinstance(source, str | os.PathLike):
-        return os.fspath(source)
+        with file_errors("read", source), os.scandir(os.fspath(source)):
+            return os.fspath(source)
     # The converter goes through them several times.
     samples = source if isinstance(source, Sequence) else list(source)
     if len(samples) == 0:

@@ -11,7 +11,7 @@ import numpy as np
 from . import _core, _forking
 from ._arrays import Array
 from ._errors import Error, InvalidInput
-from ._model import UNBOUNDED, Bytes, FilePath, Model
+from ._model import UNBOUNDED, Bytes, FilePath, Model, attributes_but
 from ._ports import in_order
 
 
@@ -116,7 +116,7 @@ class Player:
         """
         feeds = self._feeds(inputs)
         timeout_us = 0 if timeout is None else _microseconds(timeout)
-        trips = _limit("max_loop_trips", max_loop_trips) if max_loop_trips else 0
+        trips = 0 if max_loop_trips is None else _limit("max_loop_trips", max_loop_trips)
         flag = cancel._core if cancel else None
         with self._lock:
             return self._intact().run(feeds, outputs, timeout_us, flag, trips, profile)
@@ -225,12 +225,13 @@ class Player:
             )
         return core
 
-    def __getstate__(self) -> tuple[Model, dict[str, Any], dict[str, Array]]:
-        return self._model, self._options, self.read_states()
+    def __getstate__(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        return attributes_but(self, "_core", "_lock"), self.read_states()
 
-    def __setstate__(self, state: tuple[Model, dict[str, Any], dict[str, Array]]) -> None:
-        model, options, states = state
-        Player.__init__(self, model, **options)
+    def __setstate__(self, state: tuple[dict[str, Any], dict[str, Array]]) -> None:
+        attributes, states = state
+        vars(self).update(attributes)
+        Player.__init__(self, self._model, **self._options)
         self.restore_states(states)
 
 

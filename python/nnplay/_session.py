@@ -5,17 +5,18 @@ import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Unpack
+from functools import cached_property
+from typing import Any, Unpack, cast
 
 import numpy as np
 
 from . import _core, _forking
 from ._arrays import Array, onnx_type_name
 from ._conversion import OnnxSource, convert_onnx, warn
-from ._errors import ConvertError, InvalidInput
+from ._errors import ConvertError, InvalidInput, file_errors
 from ._graph import Graph
-from ._model import Bytes, Model, Port
-from ._options import ConvertOptions
+from ._model import Bytes, Model, Port, attributes_but
+from ._options import ConvertOptions, given_options
 from ._player import Player, count_threads
 from ._session_binding import IOBinding, OrtValue
 from ._session_options import CPU_PROVIDER, GraphOptimizationLevel, RunOptions, SessionOptions
@@ -53,7 +54,7 @@ class InferenceSession:
 
     Calls from several threads run in parallel, each in memory of its own; but those on a model
     with states take turns. Further keywords are the options of `convert`, of which a .nnp file
-    takes only `plugins`. A pickle holds the compiled model.
+    takes only `plugins`, and a Model none. A pickle holds the compiled model and the states.
     """
 
     _pool: _core.Pool | None
@@ -77,18 +78,17 @@ class InferenceSession:
                 f"got {kind.__module__}.{kind.__name__}"
             )
         settings = copy.deepcopy(sess_options or SessionOptions())
-        self.set_providers(providers, provider_options)
+        _warn_of_providers(providers)
         if settings.enable_profiling:
             warn("enable_profiling writes no trace; time the steps with nnplay.Player.profile")
-        model = _open(path_or_bytes, settings, options)
-        threads = settings.intra_op_num_threads
-        self.__setstate__(
-            (model, settings, Player(model, threads=threads) if model.states else None)
-        )
+        self._settings = settings
+        self.__model = _open(path_or_bytes, settings, cast(ConvertOptions, given_options(options)))
+        self.__start()
 
-    @property
+    @cached_property
     def model(self) -> Model:
-        return self._model
+        """The compiled model. A subclass may use the name for something else."""
+        return self.__model
 
     def run(
         self,
@@ -158,17 +158,17 @@ class InferenceSession:
         return ""
 
     def get_inputs(self) -> list[NodeArg]:
-        return [_node_arg(port) for port in self._model.inputs]
+        return [_node_arg(port) for port in self.__model.inputs]
 
     def get_outputs(self) -> list[NodeArg]:
-        return [_node_arg(port) for port in self._model.outputs]
+        return [_node_arg(port) for port in self.__model.outputs]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """There are none: the converter has folded them."""
         return []
 
     def get_modelmeta(self) -> ModelMetadata:
-        return ModelMetadata(dict(self._model.metadata), self._model.producer)
+        return ModelMetadata(dict(self.__model.metadata), self.__model.producer)
 
     def get_session_options(self) -> SessionOptions:
         return self._settings
@@ -185,10 +185,7 @@ class InferenceSession:
         provider_options: Sequence[Mapping[str, Any]] | None = None,
     ) -> None:
         """Warns of each provider other than the CPU's, which is always the one in use."""
-        for provider in [providers] if isinstance(providers, str) else providers or ():
-            name = provider if isinstance(provider, str) else provider[0]
-            if name != CPU_PROVIDER:
-                warn(f"{name} is not available; nnplay runs on the CPU")
+        _warn_of_providers(providers)
 
     def disable_fallback(self) -> None:
         """Has no effect: there is one provider."""
@@ -219,22 +216,37 @@ class InferenceSession:
         # A run that finds the pool taken goes ahead on its own thread.
         if self._pool is None and self._threads > 1:
             self._pool = _core.Pool(self._threads)
-        return _core.Player(self._model._core, self._pool, None, 0)
+        return _core.Player(self.__model._core, self._pool, None, 0)
 
     def _after_fork(self) -> None:
         self._pool = None
         self._idle = []
 
-    def __getstate__(self) -> tuple[Model, SessionOptions, Player | None]:
-        return self._model, self._settings, self._stateful
-
-    def __setstate__(self, state: tuple[Model, SessionOptions, Player | None]) -> None:
-        self._model, self._settings, self._stateful = state
-        self._threads = count_threads(self._settings.intra_op_num_threads)
-        self._scalars = [port.name for port in self._model.inputs if not port.shape]
+    def __start(self) -> None:
+        threads = max(self._settings.intra_op_num_threads, 0)
+        self._threads = count_threads(threads)
+        self._scalars = [port.name for port in self.__model.inputs if not port.shape]
+        self._stateful = Player(self.__model, threads=threads) if self.__model.states else None
         self._pool = None
         self._idle = [] if self._stateful else [self._new_player()]
         _forking.watch(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        states = self._stateful.read_states() if self._stateful else None
+        return {**attributes_but(self, "_pool", "_idle"), "_stateful": states}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__start()
+        if self._stateful:
+            self._stateful.restore_states(state["_stateful"])
+
+
+def _warn_of_providers(providers: Providers | None) -> None:
+    for provider in [providers] if isinstance(providers, str) else providers or ():
+        name = provider if isinstance(provider, str) else provider[0]
+        if name != CPU_PROVIDER:
+            warn(f"{name} is not available; nnplay runs on the CPU")
 
 
 def _node_arg(port: Port) -> NodeArg:
@@ -248,19 +260,20 @@ def _is_compiled(source: OnnxSource) -> bool:
     if not isinstance(source, str | os.PathLike):
         return False
     if not os.path.isfile(source):
-        os.stat(source)  # Raises if there is none. A pipe must be left unread.
-        return False
-    with open(source, "rb") as file:
+        return False  # A pipe must be left unread.
+    with file_errors("read", source), open(source, "rb") as file:
         return file.read(len(_NNP_START)) == _NNP_START
 
 
 def _open(source: Any, settings: SessionOptions, options: ConvertOptions) -> Model:
     if isinstance(source, Model) or _is_compiled(source):
+        if isinstance(source, Model) and options.get("plugins"):
+            raise ValueError("plugins: the model is loaded already; give them to nnplay.Model")
         if extra := options.keys() - {"plugins"}:
             raise ValueError(f"{min(extra)}: the model is compiled already; convert it again")
         if isinstance(source, Model):
             return source
-        return Model(source, plugins=options.get("plugins") or ())
+        return Model(source, plugins=options.get("plugins"))
     # Without options, the notices only suggest some, which is noise to a ported script.
     quiet = not options
     if settings.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL:

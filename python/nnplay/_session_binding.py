@@ -169,6 +169,9 @@ class IOBinding:
         self._results = [bound or OrtValue(array) for (_, bound), array in pairs]
 
 
+SessionIOBinding = IOBinding
+
+
 def _check_device(device_type: str) -> None:
     if device_type.lower() != "cpu":
         raise Unsupported(f'nnplay has no device {device_type!r}; use "cpu"')

@@ -32,7 +32,7 @@ class SessionOptions:
     """The first four have an effect. The rest tune what nnplay does not have, and are only kept."""
 
     intra_op_num_threads: int = 0
-    """0 uses the CPUs that the process may."""
+    """0 or less uses the CPUs that the process may."""
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     """ORT_DISABLE_ALL runs no passes, and any other level runs all."""
     optimized_model_filepath: str = ""
@@ -59,6 +59,9 @@ class SessionOptions:
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
         """Fixes the inputs' axes of this name."""
         self._dims[name] = size
+
+    def add_free_dimension_override_by_denotation(self, denotation: str, size: int) -> None:
+        """Has no effect: such axes stay dynamic."""
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         self._entries[key] = value
@@ -112,6 +115,14 @@ def set_default_logger_severity(level: int) -> None:
 
 def set_default_logger_verbosity(level: int) -> None:
     """Has no effect: nnplay logs nothing."""
+
+
+def set_seed(seed: int) -> None:
+    """Has no effect: every player draws the same series."""
+
+
+def enable_telemetry_events() -> None:
+    """Has no effect: nnplay sends nothing."""
 
 
 def disable_telemetry_events() -> None:

@@ -1,5 +1,6 @@
 """nnplay.convert and nnplay.Model."""
 
+import errno
 import pickle
 import re
 import subprocess
@@ -87,10 +88,12 @@ def test_calibration_takes_arrays_a_generator_or_a_folder(tmp_path):
         ({"shape": {}}, TypeError, "did you mean shapes"),
         ({"weights": "f8"}, ValueError, "f32 or f16"),
         ({"dims": {"n": (5, 2)}}, ValueError, "least and most"),
-        ({"dims": {"m": 2}}, nnplay.ConvertError, '"m"'),
+        ({"dims": {"--m": 2}}, nnplay.ConvertError, '^dims= .*"--m"'),
+        ({"dims": {"n": ".."}}, ValueError, "least and most"),
+        ({"quantize": "dynamic", "optimize": "none"}, nnplay.ConvertError, 'out optimize="none"'),
         ({"mean": 3}, ValueError, "mean needs image"),
         ({"quantize": "int8"}, ValueError, "needs calibration"),
-        ({"max_nodes": 1}, nnplay.ConvertError, "nodes"),
+        ({"max_nodes": 1}, nnplay.ConvertError, "with max_nodes="),
     ],
 )
 def test_a_wrong_option_is_refused_and_nothing_is_written(options, kind, words, tmp_path):
@@ -99,16 +102,60 @@ def test_a_wrong_option_is_refused_and_nothing_is_written(options, kind, words, 
     assert list(tmp_path.iterdir()) == []
 
 
-def test_what_is_no_model_is_refused(tmp_path):
-    with pytest.raises(nnplay.ConvertError, match="absent.onnx"):
-        nnplay.convert(tmp_path / "absent.onnx")
+def test_what_is_no_model_is_refused():
     for damaged in (b"", mlp().SerializeToString()[:999]):
         with pytest.raises(nnplay.ConvertError):
             nnplay.convert(damaged)
-    with pytest.raises(OSError, match="absent.nnp"):
-        nnplay.Model(tmp_path / "absent.nnp")
     with pytest.raises(nnplay.InvalidModel):
         nnplay.Model(nnplay.convert(mlp()).to_bytes()[:-1])
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        nnplay.convert,
+        nnplay.Graph,
+        nnplay.InferenceSession,
+        nnplay.Model,
+        lambda path: nnplay.convert(mlp(), path),
+        lambda path: nnplay.convert(mlp(), plugins=path),
+        lambda path: nnplay.convert(mlp(), functions=path),
+        lambda path: nnplay.convert(mlp(), constants={"x": path}),
+        lambda path: nnplay.convert(mlp(), metadata={"labels": path}),
+        lambda path: nnplay.convert(mlp(), quantize="int8", calibration=path),
+        lambda path: nnplay.convert(mlp()).save(path),
+        lambda path: nnplay.Graph(mlp()).save(path),
+    ],
+)
+def test_a_missing_file_is_the_same_error_everywhere(use, tmp_path):
+    path = tmp_path / "absent" / "file"
+    with pytest.raises(nnplay.FileError, match=f'^cannot .* "{path}"') as caught:
+        use(path)
+    for error in (caught.value, pickle.loads(pickle.dumps(caught.value))):
+        assert isinstance(error, FileNotFoundError)
+        assert (error.errno, error.filename) == (errno.ENOENT, str(path))
+        assert str(error) == caught.value.args[0]
+
+
+@pytest.mark.parametrize("use", [nnplay.convert, nnplay.InferenceSession, nnplay.Model])
+def test_a_folder_is_a_file_error(use, tmp_path):
+    with pytest.raises(nnplay.FileError) as caught:
+        use(tmp_path)
+    assert caught.value.filename == str(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("options", "least", "most"),
+    [
+        ({"shapes": {"x": "2..x16"}}, 2, None),
+        ({"shapes": {"x": [None, 16]}}, 0, None),
+        ({"dims": {"n": (2, None)}}, 2, None),
+        ({"dims": {"n": (None, 5)}}, 0, 5),
+    ],
+)
+def test_a_range_may_be_open(options, least, most):
+    (x,) = nnplay.convert(mlp(), **options).inputs
+    assert (x.min_shape, x.max_shape) == ((least, 16), (most, 16))
 
 
 def test_the_onnx_file_is_never_overwritten():

@@ -63,13 +63,14 @@ def test_saving_names_the_path_that_fails_and_replaces_only_a_regular_file(tmp_p
 
 def test_each_limit_has_its_exception():
     player = nnplay.Player(nnplay.convert(busy_loop()))
-    with pytest.raises(TimeoutError):
+    with pytest.raises(TimeoutError, match="raise timeout$"):
         player.run(trips(MINUTES_OF_TRIPS), timeout=0.01)
-    with pytest.raises(nnplay.LimitExceeded):
+    with pytest.raises(nnplay.LimitExceeded, match="raise max_loop_trips$"):
         player.run(trips(11), max_loop_trips=10)
     player.run(trips(10), max_loop_trips=10)
-    with pytest.raises(ValueError, match="max_loop_trips"):
-        player.run(trips(0), max_loop_trips=-1)
+    for count in (-1, 0):
+        with pytest.raises(ValueError, match="max_loop_trips"):
+            player.run(trips(0), max_loop_trips=count)
     assert np.array_equal(player.run(trips(0))[0], trips(0)["x"])
     with pytest.raises(MemoryError):
         nnplay.Player(nnplay.convert(mlp()), memory_limit=6e4).run(rand(5000, 16))

@@ -1,12 +1,13 @@
 """nnplay.InferenceSession, beside ONNX Runtime's."""
 
+import copy
 import pickle
 import queue
 
 import numpy as np
 import onnxruntime
 import pytest
-from specimens import CPUS, mlp, run_script
+from specimens import CPUS, accumulator, mlp, run_script
 
 import nnplay
 from harness import assert_close, parse, rand, save
@@ -157,5 +158,60 @@ def test_a_ported_script_gets_no_advice():
     model = parse("""g (float[2] x, float[2] state) => (float[2] y, float[2] stateN) {
         stateN = Add(x, state)  y = Neg(stateN) }""")
     assert nnplay.InferenceSession(model).model.summary.notices
-    with pytest.warns(nnplay.ConvertWarning, match="state=stateN"):
+    with pytest.warns(nnplay.ConvertWarning, match="add states={'state': 'stateN'}$"):
         nnplay.convert(model)
+
+
+class Reopened(nnplay.InferenceSession):
+    """How scripts for ONNX Runtime make a session picklable."""
+
+    def __init__(self, path):
+        self.model = self._model = path
+        super().__init__(path)
+
+    def __getstate__(self):
+        return {"path": self.model}
+
+    def __setstate__(self, state):
+        self.__init__(state["path"])
+
+
+def test_a_subclass_may_pickle_in_its_own_way():
+    session, feeds = Reopened(path := save(mlp())), {"x": rand(3, 16)}
+    twin = pickle.loads(pickle.dumps(session))
+    assert twin.model == path
+    assert np.array_equal(twin.run(None, feeds)[0], session.run(None, feeds)[0])
+
+
+@pytest.mark.parametrize("base", [nnplay.InferenceSession, nnplay.Player, nnplay.Model])
+def test_a_copy_keeps_the_attributes_of_a_subclass(base):
+    original = type("Labelled", (base,), {})(nnplay.convert(mlp()).to_bytes())
+    original.labels = ["cat"]
+    twin = copy.deepcopy(original)
+    assert (type(twin), twin.labels) == (type(original), ["cat"])
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_copy_has_states_of_its_own(duplicate):
+    session, feeds = nnplay.InferenceSession(accumulator(), states={"total": "next"}), {"x": [1, 2]}
+    session.run(None, feeds)
+    for each in (duplicate(session), session):
+        assert each.run(None, feeds)[0].tolist() == [2, 4]
+
+
+def test_a_compiled_model_takes_none_for_an_option_and_refuses_the_rest():
+    model = nnplay.Model(nnplay.convert(mlp()).to_bytes(), plugins=None)
+    assert nnplay.InferenceSession(model, optimize=None, plugins=None).model is model
+    for option in ("optimize", "plugins"):
+        with pytest.raises(ValueError, match=f"{option}: the model is .* already"):
+            nnplay.InferenceSession(model, **{option: "size"})
+
+
+@pytest.mark.parametrize("ort", [nnplay, onnxruntime])
+def test_settings_without_effect_are_accepted(ort):
+    ort.set_seed(1)
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = -1
+    options.add_free_dimension_override_by_denotation("DATA_BATCH", 1)
+    assert ort.InferenceSession(save(mlp()), options).get_inputs()[0].shape == ["n", 16]
+    assert isinstance(ort.SessionIOBinding, type)
