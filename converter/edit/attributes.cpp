@@ -5,6 +5,7 @@
 #include <fmt/ranges.h>
 
 #include "converter/edit/handles.h"
+#include "converter/edit/objections.h"
 #include "converter/graph/error.h"
 #include "converter/onnx/signatures.h"
 #include "converter/ops/external.h"
@@ -77,16 +78,6 @@ void check_function_takes(const OnnxModel& model, const OnnxOp& op, const std::s
          names.empty() ? "none" : fmt::format("{}", fmt::join(names, ", ")));
 }
 
-/// Whether the two agree in all that both say.
-bool declarations_agree(const Declaration& x, const Declaration& y) {
-  if (x.kind != "tensor" || y.kind != "tensor") return true;
-  if (x.onnx_type != y.onnx_type) return false;
-  if (!x.shape || !y.shape) return true;
-  return std::ranges::equal(*x.shape, *y.shape, [](const auto& first, const auto& second) {
-    return first.extent < 0 || second.extent < 0 || first.extent == second.extent;
-  });
-}
-
 }  // namespace
 
 void Handles::set_attribute(Definition& definition, const std::string& name,
@@ -101,7 +92,11 @@ void Handles::set_attribute(Definition& definition, const std::string& name,
     brought.add_those_of(of(subgraph->body)->model);
   }
   const Signature* signature = op.domain.empty() ? find_signature(op.type, op.opset) : nullptr;
-  if (signature != nullptr) widen_to(signature->kind_of(name).value_or(attribute.kind), attribute);
+  if (const Function* function = edited->model.functions.find(op)) {
+    widen_to(kind_taken_by(*function, name), attribute);
+  } else if (signature != nullptr) {
+    widen_to(signature->kind_of(name).value_or(attribute.kind), attribute);
+  }
   op.attributes[name] = std::move(attribute);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "converter/edit/subgraph_types.h"
 #include "converter/graph/error.h"
 #include "converter/graph/primitives.h"
 #include "schema/layer.h"
@@ -59,6 +60,10 @@ EditedModel::EditedModel(OnnxModel loaded, int64_t opset) : model(std::move(load
 }
 
 Types& EditedModel::types() { return types_ ? *types_ : types_.emplace(model); }
+
+void EditedModel::trim_types() {
+  if (types_ && types_->is_wasteful()) types_.reset();
+}
 
 // ---- Names ----
 
@@ -150,13 +155,18 @@ void EditedModel::remove_input(Value input) {
   input_keys_.erase(input_keys_.begin() + input.index);
 }
 
-void EditedModel::add_output(Value value, std::string name) {
+void EditedModel::add_output(Value value, Declaration output) {
+  std::string& name = output.name;
   if (name.empty()) name = name_in(value).empty() ? fresh_name("output") : name_in(value);
   if (std::ranges::count(model.outputs, name, &Declaration::name) > 0) {
     refuse("there is an output \"{}\" already; choose another name", name);
   }
   if (name != name_in(value)) check_unused_name(name);
-  Declaration output = types().declare(value, name);
+  const Declaration known = types().declare(value, name);
+  if (!declarations_agree(output, known)) {
+    refuse("the type that is given for output \"{}\" is not its value's; leave it out", name);
+  }
+  if (known.shape) output = known;
   if (can_take_a_name(value)) name_in(value) = name;
   graph().add_output(value);
   model.outputs.push_back(std::move(output));
@@ -165,6 +175,14 @@ void EditedModel::add_output(Value value, std::string name) {
 void EditedModel::remove_output(int index) {
   graph().remove_output(index);
   model.outputs.erase(model.outputs.begin() + index);
+}
+
+void EditedModel::rename_output(int index, const std::string& name) {
+  const Value value = graph().sink().input(index);
+  std::string& old = model.outputs[index].name;
+  if (old == name_in(value)) return rename(value, name);
+  if (old != name) check_unused_name(name);
+  old = name;
 }
 
 Value EditedModel::add_constant(const Tensor& tensor, const std::string& name) {
@@ -249,7 +267,7 @@ void EditedModel::update_edges(const std::vector<Use>& uses, Value value) {
 }
 
 void EditedModel::redefine_all(const Redefinitions& changes, const std::vector<Value>& outputs) {
-  types();
+  const SubgraphTypes subgraph_types(graph(), types());
   const std::vector<Node*> order = graph().nodes();
   const std::vector<Value> old_outputs = graph().sink().inputs();
   Redefinitions undo;
@@ -272,6 +290,8 @@ void EditedModel::redefine_all(const Redefinitions& changes, const std::vector<V
   for (int i = 0; i < std::ssize(old_outputs); ++i) {
     if (old_outputs[i] != graph().sink().input(i)) hand_over_name(i, old_outputs[i]);
   }
+  subgraph_types.drop_outdated();
+  trim_types();
 }
 
 void EditedModel::retype(const std::unordered_set<const Node*>& changed,

@@ -35,6 +35,8 @@ class EditedModel {
   Graph& graph() const { return *model.graph; }
   /// They are worked out when they are first needed.
   Types& types();
+  /// Lets go of them if they keep much alive that the graph no longer has.
+  void trim_types();
 
   /// Null if there is none.
   Node* find_node(const std::string& name) const;
@@ -45,8 +47,10 @@ class EditedModel {
 
   Value add_input(const Declaration& input);
   void remove_input(Value input);
-  void add_output(Value value, std::string name);
+  /// The name may be empty. The type counts only while the value has none.
+  void add_output(Value value, Declaration output);
   void remove_output(int index);
+  void rename_output(int index, const std::string& name);
   Value add_constant(const Tensor& tensor, const std::string& name);
   void rename(Value value, const std::string& name);
 

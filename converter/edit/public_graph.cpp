@@ -1,6 +1,7 @@
 // nnplay::Graph, which opens its handles and hands the work to an EditedModel.
 #include <algorithm>
 
+#include "converter/edit/draft.h"
 #include "converter/edit/handles.h"
 #include "converter/graph/error.h"
 #include "converter/onnx/encoder.h"
@@ -69,6 +70,35 @@ OnnxOp new_operator(const EditedModel& edited, const std::string& type,
   return op;
 }
 
+Declaration declaration_of(const std::string& name, const PublicGraph::Type& type) {
+  if (std::ssize(type.shape) > kMaxRank) {
+    refuse("\"{}\" has rank {}, and the limit is {}", name, type.shape.size(), kMaxRank);
+  }
+  std::vector<Declaration::Axis> shape;
+  std::vector<int64_t> fixed;
+  for (const auto& [extent, axis_name] : type.shape) {
+    shape.push_back({std::max<int64_t>(extent, -1), extent < 0 ? axis_name : ""});
+    if (extent >= 0) fixed.push_back(extent);
+  }
+  checked_count(fixed);
+  return {name, "tensor", static_cast<int32_t>(element_type_of(type.element)), shape};
+}
+
+int output_index(const OnnxModel& model, const std::string& name) {
+  const auto found = std::ranges::find(model.outputs, name, &Declaration::name);
+  if (found == model.outputs.end()) refuse("the graph has no output \"{}\"", name);
+  return static_cast<int>(found - model.outputs.begin());
+}
+
+/// From opset 18 on, a Split without sizes must repeat how many outputs it has.
+void count_parts(Definition& definition, int outputs) {
+  OnnxOp& op = definition.op;
+  if (!op.domain.empty() || op.type != "Split" || op.opset < 18) return;
+  if (definition.inputs.size() > 1 && definition.inputs[1]) return;
+  op.attributes.emplace("num_outputs",
+                        Attribute{.kind = Attribute::kInteger, .integers = {outputs}});
+}
+
 Use input_of(Node& node, int input) {
   if (input < 0 || !node.input(input)) {
     refuse("node \"{}\" has no edge at input {}", EditedModel::node_name(node), input);
@@ -102,11 +132,27 @@ OnnxModel fully_declared(EditedModel& edited) {
   return model;
 }
 
+OnnxModel model_to_save(EditedModel& edited) {
+  OnnxModel model = fully_declared(edited);
+  for (size_t i = 0; i < model.outputs.size(); ++i) {
+    if (!model.outputs[i].kind.empty()) continue;
+    refuse("ONNX needs the type of output \"{}\"; give it to add_output. It is unknown because {}",
+           model.outputs[i].name, edited.types().fault(edited.graph().sink().input(i)));
+  }
+  return model;
+}
+
 KnownTypes known_types(const Handles& graph) {
   return [graph] { return graph->types().all(); };
 }
 
 }  // namespace
+
+std::vector<std::byte> draft_onnx(const PublicGraph& graph) {
+  const Handles self = Handles::of(graph);
+  return onnx_bytes(fully_declared(*self.edited), known_types(self));
+}
+
 }  // namespace converter
 
 using converter::Definition;
@@ -175,18 +221,7 @@ Graph::Value Graph::value(const std::string& name) const {
 
 Graph::Value Graph::add_input(const std::string& name, const Type& type) {
   const Handles self = Handles::of(*this);
-  if (std::ssize(type.shape) > kMaxRank) {
-    refuse("input \"{}\" has rank {}, and the limit is {}", name, type.shape.size(), kMaxRank);
-  }
-  std::vector<converter::Declaration::Axis> shape;
-  std::vector<int64_t> fixed;
-  for (const auto& [extent, axis_name] : type.shape) {
-    shape.push_back({std::max<int64_t>(extent, -1), extent < 0 ? axis_name : ""});
-    if (extent >= 0) fixed.push_back(extent);
-  }
-  converter::checked_count(fixed);
-  const auto element = static_cast<int32_t>(converter::element_type_of(type.element));
-  return self.wrap(self->add_input({name, "tensor", element, shape}));
+  return self.wrap(self->add_input(converter::declaration_of(name, type)));
 }
 
 void Graph::remove_input(const Value& input) {
@@ -196,14 +231,22 @@ void Graph::remove_input(const Value& input) {
 
 void Graph::add_output(const Value& value, const std::string& name) {
   const Handles self = Handles::of(*this);
-  self->add_output(self.open(value), name);
+  self->add_output(self.open(value), {.name = name});
+}
+
+void Graph::add_output(const Value& value, const std::string& name, const Type& type) {
+  const Handles self = Handles::of(*this);
+  self->add_output(self.open(value), converter::declaration_of(name, type));
 }
 
 void Graph::remove_output(const std::string& name) {
-  const std::vector<std::string> names = output_names();
-  const auto found = std::ranges::find(names, name);
-  if (found == names.end()) refuse("the graph has no output \"{}\"", name);
-  model_->remove_output(static_cast<int>(found - names.begin()));
+  const Handles self = Handles::of(*this);
+  self->remove_output(converter::output_index(self->model, name));
+}
+
+void Graph::rename_output(const std::string& name, const std::string& new_name) {
+  const Handles self = Handles::of(*this);
+  self->rename_output(converter::output_index(self->model, name), new_name);
 }
 
 Graph::Value Graph::add_constant(const Array& array, const std::string& name) {
@@ -238,6 +281,7 @@ Graph::Node Graph::add_node(const std::string& op, const std::vector<Value>& inp
   definition.inputs = self.open(inputs);
   UserOperators brought;
   for (const auto& [name, given] : attributes) self.set_attribute(definition, name, given, brought);
+  converter::count_parts(definition, options.outputs);
   Node added;
   self->with_operators(brought, [&] {
     added = self.wrap(self->add_node(definition, options.outputs, options.name));
@@ -271,6 +315,7 @@ Graph::Node Graph::copy_node(const Node& node, const std::vector<Value>& inputs)
 void Graph::remove_node(const Node& node) {
   const Handles self = Handles::of(*this);
   self->remove_node(self.open(node));
+  self->trim_types();
 }
 
 size_t Graph::prune() {
@@ -280,6 +325,7 @@ size_t Graph::prune() {
   std::erase_if(unused, [&](const converter::Node* node) { return needed.contains(node); });
   std::ranges::reverse(unused);
   for (converter::Node* node : unused) self->remove_node(*node);
+  self->trim_types();
   return unused.size();
 }
 
@@ -411,13 +457,13 @@ CodegenSummary Graph::generate_c(const std::string& folder, const CodegenOptions
 
 void Graph::save(const std::string& onnx_path, bool external_data) const {
   const Handles self = Handles::of(*this);
-  converter::write_onnx(converter::fully_declared(*model_), converter::known_types(self), onnx_path,
+  converter::write_onnx(converter::model_to_save(*model_), converter::known_types(self), onnx_path,
                         external_data);
 }
 
 std::vector<std::byte> Graph::to_onnx() const {
   const Handles self = Handles::of(*this);
-  return converter::onnx_bytes(converter::fully_declared(*model_), converter::known_types(self));
+  return converter::onnx_bytes(converter::model_to_save(*model_), converter::known_types(self));
 }
 
 }  // namespace nnplay

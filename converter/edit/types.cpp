@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "converter/edit/objections.h"
+#include "converter/graph/primitives.h"
 #include "converter/onnx/signatures.h"
 #include "converter/ops/expansion.h"
 #include "converter/ops/external.h"
@@ -20,19 +22,14 @@ std::string located(const Node& node, std::string_view fault) {
   return fmt::format("node \"{}\" ({}, opset {}): {}", node.origins[0], op.type, op.opset, fault);
 }
 
-/// A conversion lets an If's branches differ, and asks which is taken. ONNX does not.
-std::string objection_to_branches(const OnnxOp& op) {
-  const auto first = op.attributes.find("then_branch");
-  const auto second = op.attributes.find("else_branch");
-  if (first == op.attributes.end() || second == op.attributes.end()) return {};
-  const std::vector<Declaration>& xs = first->second.outputs;
-  const std::vector<Declaration>& ys = second->second.outputs;
-  for (size_t i = 0; i < std::min(xs.size(), ys.size()); ++i) {
-    if (xs[i].kind == "tensor" && ys[i].kind == "tensor" && xs[i].onnx_type != ys[i].onnx_type) {
-      return fmt::format("its branches give output {} different types; add a Cast", i);
-    }
+/// What a graph holds, roughly.
+int64_t bytes_of(const Graph& graph) {
+  int64_t bytes = 0;
+  for (const Node* node = &graph.sink(); node != nullptr; node = node->previous()) {
+    bytes += sizeof(Node);
+    if (const auto* constant = node->as<Constant>()) bytes += std::ssize(constant->tensor.bytes());
   }
-  return {};
+  return bytes;
 }
 
 }  // namespace
@@ -44,6 +41,16 @@ Types::Types(const OnnxModel& model) : model_(model) {
   }
   const std::vector<Node*> nodes = model.graph->nodes();
   infer_from({nodes.begin(), nodes.end()});
+  first_surplus_ = surplus();
+}
+
+int64_t Types::surplus() const {
+  return std::max<int64_t>(bytes_of(primitives_) - bytes_of(*model_.graph), 0);
+}
+
+bool Types::is_wasteful() const {
+  constexpr int64_t kNegligibleBytes = 16 << 20;
+  return surplus() > 2 * first_surplus_ + kNegligibleBytes;
 }
 
 const Operand* Types::find(Value value) const {
@@ -211,20 +218,32 @@ Results Types::expand(const Node& node, const std::vector<Operand>& operands,
 
 std::string Types::objection_to_node(const Node& node) const {
   const auto* op = node.as<OnnxOp>();
-  if (op == nullptr || !op->domain.empty() || model_.functions.find(*op) != nullptr ||
-      layer_for(model_, *op) != nullptr) {
-    return {};
+  if (op == nullptr || layer_for(model_, *op) != nullptr) return {};
+  std::string objection;
+  if (const Function* function = model_.functions.find(*op)) {
+    objection = objection_to_call(*function, *op);
+  } else if (const Signature* signature =
+                 op->domain.empty() ? find_signature(op->type, op->opset) : nullptr) {
+    std::vector<std::optional<ElementType>> elements(op->input_count);
+    std::vector<const Shape*> shapes(op->input_count);
+    for (int i = 0; i < op->input_count; ++i) {
+      const Operand* known = find(node.input(i));
+      if (node.input(i)) elements[i] = known != nullptr ? known->declared : ElementType::None;
+      if (known != nullptr) shapes[i] = &known->value.shape();
+    }
+    objection = objection_to(*signature, *op, elements, node.output_count());
+    if (objection.empty()) objection = objection_to_form(node, shapes);
   }
-  const Signature* signature = find_signature(op->type, op->opset);
-  if (signature == nullptr) return {};
-  std::vector<std::optional<ElementType>> inputs(op->input_count);
-  for (int i = 0; i < op->input_count; ++i) {
-    const Operand* known = find(node.input(i));
-    if (node.input(i)) inputs[i] = known != nullptr ? known->declared : ElementType::None;
-  }
-  std::string objection = objection_to(*signature, *op, inputs, node.output_count());
-  if (objection.empty()) objection = objection_to_branches(*op);
   return objection.empty() ? objection : located(node, objection);
+}
+
+bool declarations_agree(const Declaration& x, const Declaration& y) {
+  if (x.kind != "tensor" || y.kind != "tensor") return true;
+  if (x.onnx_type != y.onnx_type) return false;
+  if (!x.shape || !y.shape) return true;
+  return std::ranges::equal(*x.shape, *y.shape, [](const auto& first, const auto& second) {
+    return first.extent < 0 || second.extent < 0 || first.extent == second.extent;
+  });
 }
 
 }  // namespace nnplay::converter

@@ -23,7 +23,7 @@ class Types {
     std::string fault;
     /// Whether that is the node's own doing, and no option of a conversion would mend it.
     bool is_refused = false;
-    /// How the node breaks its signature.
+    /// How the node breaks ONNX's rules.
     std::string objection;
   };
   using Entries = std::unordered_map<const Node*, Entry>;
@@ -47,7 +47,13 @@ class Types {
   Entries update(std::unordered_set<const Node*> changed);
   void restore(Entries replaced);
 
+  /// The primitives of nodes that were changed or removed stay, with their constants. This tells
+  /// when they have come to so much that it pays to start again.
+  bool is_wasteful() const;
+
  private:
+  /// How many more bytes the primitives hold than the model.
+  int64_t surplus() const;
   Entries infer_from(std::unordered_set<const Node*> changed);
   Entry infer(const Node& node, Expansion& expansion);
   Results expand(const Node& node, const std::vector<Operand>& operands, Expansion& expansion);
@@ -58,6 +64,10 @@ class Types {
   Graph primitives_;
   Entries entries_;
   std::map<std::string, Dim> named_extents_;
+  int64_t first_surplus_ = 0;
 };
+
+/// Whether the two agree in all that both say.
+bool declarations_agree(const Declaration& x, const Declaration& y);
 
 }  // namespace nnplay::converter

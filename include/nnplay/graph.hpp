@@ -23,6 +23,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -116,10 +117,14 @@ class Graph {
   /// By default the output has the value's name. Otherwise the value takes the output's, unless it
   /// is an input or an output already.
   void add_output(const Value& value, const std::string& name = {});
+  /// The same for a value that has no type, whose output `save` would otherwise refuse.
+  void add_output(const Value& value, const std::string& name, const Type& type);
   void remove_output(const std::string& name);
+  /// Its value is renamed too if it has the same name. Other outputs of that value keep theirs.
+  void rename_output(const std::string& name, const std::string& new_name);
   /// Copies the data.
   Value add_constant(const Array& array, const std::string& name = {});
-  /// An input or an output is renamed with its value.
+  /// An input or an output that has the value's name is renamed with it.
   void rename(const Value& value, const std::string& name);
 
   // ---- Nodes ----
@@ -186,7 +191,8 @@ class Graph {
   CodegenSummary generate_c(const std::string& folder, const CodegenOptions& options = {}) const;
 
   /// Writes ONNX, whole or not at all, in the latest opset of any node: older ones are respelt.
-  /// Past 2 GB, or with `external_data`, large constants go to a file beside it.
+  /// Past 2 GB, or with `external_data`, large constants go to a file beside it. Each output needs
+  /// a type.
   void save(const std::string& onnx_path, bool external_data = false) const;
   /// The same in memory, up to 2 GB.
   std::vector<std::byte> to_onnx() const;
@@ -246,7 +252,8 @@ class Graph::Value {
   bool has_type() const;
   /// Throws the reason if it has none.
   Type type() const;
-  /// Its data, if that does not depend on the inputs.
+  /// Its data, if that does not depend on the inputs. Here and in `type`, the inputs' axes of one
+  /// name are taken to be equal.
   std::optional<Array> constant() const;
 
  private:
@@ -280,6 +287,12 @@ struct Graph::Attribute {
   template <std::integral Integer>
   Attribute(std::initializer_list<Integer> integers)
       : value(std::vector<int64_t>(integers.begin(), integers.end())) {}
+  template <std::floating_point Real>
+  Attribute(std::initializer_list<Real> reals)
+      : value(std::vector<float>(reals.begin(), reals.end())) {}
+  template <std::convertible_to<std::string_view> Text>
+  Attribute(std::initializer_list<Text> texts)
+      : value(std::vector<std::string>(texts.begin(), texts.end())) {}
   Attribute(std::vector<int64_t> integers) : value(std::move(integers)) {}
   Attribute(std::vector<float> reals) : value(std::move(reals)) {}
   Attribute(std::vector<std::string> texts) : value(std::move(texts)) {}

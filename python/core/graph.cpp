@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <variant>
 
+#include "converter/edit/draft.h"
 #include "python/core/arrays.h"
 #include "python/core/conversion.h"
 #include "python/core/gil.h"
@@ -122,13 +123,17 @@ void bind_graph_handles(nb::module_& module) {
 }
 
 /// An empty array carries the element type.
-Graph::Value add_graph_input(Graph& graph, nb::handle name, nb::handle like, nb::handle shape) {
+Graph::Type type_from(nb::handle name, nb::handle like, nb::handle shape) {
   Graph::Type type{to_array(like, 0, from_str(name)).type, {}};
   for (const nb::handle axis : shape) {
     type.shape.push_back(nb::isinstance<nb::str>(axis) ? Graph::Axis(from_str(axis))
                                                        : Graph::Axis(nb::cast<int64_t>(axis)));
   }
-  return graph.add_input(from_str(name), type);
+  return type;
+}
+
+nb::bytes to_bytes(const std::vector<std::byte>& bytes) {
+  return nb::bytes(bytes.data(), bytes.size());
 }
 
 Graph::Node add_graph_node(Graph& graph, nb::handle op, const OptionalValues& inputs,
@@ -162,10 +167,22 @@ void bind_graph_edits(nb::class_<Graph>& graph) {
   using Node = Graph::Node;
   using Value = Graph::Value;
   using Text = nb::handle;
-  graph.def("add_input", add_graph_input)
+  graph
+      .def("add_input",
+           [](Graph& g, Text name, nb::handle like, nb::handle shape) {
+             return g.add_input(from_str(name), type_from(name, like, shape));
+           })
       .def("remove_input", &Graph::remove_input)
       .def("add_output",
            [](Graph& g, const Value& x, Text name) { g.add_output(x, from_str(name)); })
+      .def("add_typed_output",
+           [](Graph& g, const Value& x, Text name, nb::handle like, nb::handle shape) {
+             g.add_output(x, from_str(name), type_from(name, like, shape));
+           })
+      .def("rename_output",
+           [](Graph& g, Text name, Text new_name) {
+             g.rename_output(from_str(name), from_str(new_name));
+           })
       .def("remove_output", [](Graph& g, Text name) { g.remove_output(from_str(name)); })
       .def("add_constant",
            [](Graph& g, nb::handle array, Text name) {
@@ -236,10 +253,8 @@ void bind_graph(nb::module_& module) {
       .def("compile", compile_graph, nb::arg().none(), nb::arg())
       .def("save", [](const Graph& g, const std::filesystem::path& path,
                       bool external_data) { g.save(path.string(), external_data); })
-      .def("to_onnx", [](const Graph& g) {
-        const std::vector<std::byte> bytes = g.to_onnx();
-        return nb::bytes(bytes.data(), bytes.size());
-      });
+      .def("to_onnx", [](const Graph& g) { return to_bytes(g.to_onnx()); })
+      .def("draft_onnx", [](const Graph& g) { return to_bytes(converter::draft_onnx(g)); });
 }
 
 }  // namespace nnplay::python

@@ -13,13 +13,15 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import _core
-from ._arrays import dtype_of
+from ._arrays import Array, dtype_of
 from ._conversion import OnnxSource, compile_model, path_or_bytes
+from ._errors import ConvertError
 from ._graph_handles import Node, Subgraph, Value
 from ._graph_operands import as_array, as_attribute, check_operand, element_for
-from ._model import FilePath, Model, absolute_paths
+from ._model import FilePath, Model, absolute_paths, attributes_but
 from ._options import BACKENDS, Backend, ConvertOptions
 
+Axes = Iterable[int | str | None]
 Operand = Value | ArrayLike | None
 """A node's input. Numbers and arrays become constants, and None leaves an optional one out."""
 
@@ -60,7 +62,10 @@ class Graph:
     """
 
     def __init__(
-        self, model: OnnxSource | None = None, *, plugins: FilePath | Iterable[FilePath] = ()
+        self,
+        model: OnnxSource | None = None,
+        *,
+        plugins: FilePath | Iterable[FilePath] | None = None,
     ) -> None:
         """Starts empty, or from ONNX as a path, bytes or an onnx.ModelProto."""
         self._core = _core.Graph() if model is None else _core.load_graph(path_or_bytes(model))
@@ -105,33 +110,50 @@ class Graph:
 
     # ---- Inputs, outputs and constants ----
 
-    def add_input(self, name: str, dtype: DTypeLike, shape: Iterable[int | str | None]) -> Value:
+    def add_input(self, name: str, dtype: DTypeLike, shape: Axes) -> Value:
         """An axis is a number, a name, or None for any size."""
-        if isinstance(shape, str) or not isinstance(shape, Iterable):
-            raise TypeError(f'shape: expected a list such as ["batch", 4], got {shape!r}')
-        like = np.empty(0, dtype_of(dtype) if isinstance(dtype, str) else dtype)
-        axes = [x if isinstance(x, str) else -1 if x is None else operator.index(x) for x in shape]
-        return Value(self, self._core.add_input(name, like, axes))
+        return Value(self, self._core.add_input(name, *_tensor_type(dtype, shape)))
 
     def remove_input(self, value: Value | str) -> None:
         """Nothing may use it."""
         self._core.remove_input(self._value(value))
 
-    def add_output(self, value: Value | str, name: str = "") -> None:
-        """The value takes the name, unless it is an input or an output already."""
-        self._core.add_output(self._value(value), name)
+    def add_output(
+        self,
+        value: Value | str,
+        name: str = "",
+        *,
+        dtype: DTypeLike | None = None,
+        shape: Axes | None = None,
+    ) -> None:
+        """The value takes the name, unless it is an input or an output already.
+
+        `dtype` and `shape` are for a value that has no type, whose output `save` would refuse.
+        """
+        if dtype is None and shape is None:
+            self._core.add_output(self._value(value), name)
+        elif dtype is None or shape is None:
+            raise TypeError("give both dtype and shape, or neither")
+        else:
+            self._core.add_typed_output(self._value(value), name, *_tensor_type(dtype, shape))
 
     def remove_output(self, output: Value | str) -> None:
-        """The value stays in the graph, under its name."""
-        self._core.remove_output(output if isinstance(output, str) else self._value(output).name())
+        """By its name, or by its value if that is only one output. The value stays in the graph."""
+        self._core.remove_output(output if isinstance(output, str) else self._output_name(output))
 
     def add_constant(self, data: ArrayLike, name: str = "") -> Value:
         """Copies the data. Python's numbers become float32 or int64."""
         return Value(self, self._core.add_constant(as_array(data, "", name or "constant"), name))
 
     def rename(self, value: Value | str, name: str) -> None:
-        """An input or an output is renamed with its value."""
-        self._core.rename(self._value(value), name)
+        """Renames a value, with the input or the output that has its name.
+
+        An output's name stands for that output alone, even if its value has another name.
+        """
+        if isinstance(value, str) and value in self.output_names:
+            self._core.rename_output(value, name)
+        else:
+            self._core.rename(self._value(value), name)
 
     # ---- Nodes ----
 
@@ -254,7 +276,7 @@ class Graph:
 
     def compile(self, output: FilePath | None = None, **options: Unpack[ConvertOptions]) -> Model:
         """As nnplay.convert."""
-        plugins = [*self._plugins, *absolute_paths(options.get("plugins") or ())]
+        plugins = [*self._plugins, *absolute_paths(options.get("plugins"))]
         options["plugins"] = list(dict.fromkeys(plugins))
         return compile_model(self._core.compile, output, options)
 
@@ -278,12 +300,13 @@ class Graph:
     def __deepcopy__(self, memo: dict[int, Any]) -> Graph:
         return self.copy()
 
-    def __getstate__(self) -> tuple[bytes, list[str], int]:
-        return self.to_onnx(), self._plugins, self.opset
+    def __getstate__(self) -> tuple[bytes, int, dict[str, Any]]:
+        return self._core.draft_onnx(), self.opset, attributes_but(self, "_core")
 
-    def __setstate__(self, state: tuple[bytes, list[str], int]) -> None:
-        onnx, plugins, opset = state
-        Graph.__init__(self, onnx, plugins=plugins)
+    def __setstate__(self, state: tuple[bytes, int, dict[str, Any]]) -> None:
+        onnx, opset, attributes = state
+        vars(self).update(attributes)
+        Graph.__init__(self, onnx, plugins=self._plugins)
         self.opset = opset
 
     def __repr__(self) -> str:
@@ -313,6 +336,16 @@ class Graph:
             raise TypeError(f"expected a Value or its name, got {type(value).__name__}")
         return self._core.value(value) if isinstance(value, str) else value._core
 
+    def _output_name(self, value: Value) -> str:
+        core = self._value(value)
+        outputs = zip(self.output_names, self._core.sink().inputs(), strict=True)
+        names = [name for name, each in outputs if each == core]
+        if not names:
+            raise ConvertError(f"{value!r} is not an output of this graph")
+        if len(names) > 1:
+            raise ConvertError(f"{value!r} is the outputs {names}; give the name of one")
+        return names[0]
+
     @contextmanager
     def _operands(self, op: str, inputs: Sequence[Any]) -> Iterator[list[_core.Value | None]]:
         """Makes constants of numbers and arrays, and removes them again if the edit fails."""
@@ -337,6 +370,16 @@ class Graph:
                 if not constant.uses():
                     self._core.remove_node(constant.node())
             raise
+
+
+def _tensor_type(dtype: DTypeLike, shape: Axes) -> tuple[Array, list[int | str]]:
+    """As the extension takes it: an empty array for the element type, and -1 for any size."""
+    if isinstance(shape, str) or not isinstance(shape, Iterable):
+        raise TypeError(f'shape: expected a list such as ["batch", 4], got {shape!r}')
+    like = np.empty(0, dtype_of(dtype) if isinstance(dtype, str) else dtype)
+    return like, [
+        x if isinstance(x, str) else -1 if x is None else operator.index(x) for x in shape
+    ]
 
 
 def _attribute(name: str, value: Any) -> tuple[str, Any]:

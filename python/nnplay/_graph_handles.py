@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from . import _core
 from ._arrays import Array, dtype_of
+from ._errors import ConvertError
 from ._options import BACKENDS, Backend
 
 if TYPE_CHECKING:
@@ -122,6 +123,26 @@ class Node:
         return type(self.graph).node, (self.graph, self.name)
 
 
+def shared_element(operands: Sequence[object], question: str) -> str:
+    """The element type of operands that must have one: a value's, or else a NumPy operand's.
+
+    If none tells, it refuses to guess the answer to `question`.
+    """
+    values = [each for each in operands if isinstance(each, Value)]
+    for value in values:
+        if isinstance(value, _Condition):
+            return "bool"
+        if value.has_type:
+            return value._core.type()[0]
+    for each in operands:
+        if isinstance(each, np.ndarray | np.generic):
+            return each.dtype.name
+    raise ConvertError(
+        f"{values[0]!r} has no type yet, which decides {question}; first add the function or "
+        "layer that it comes from, or use graph.op with typed numbers such as np.float32(2)"
+    )
+
+
 def _arithmetic(op: str, *, swapped: bool = False) -> Callable[[Value, Value | ArrayLike], Value]:
     def method(self: Value, other: Value | ArrayLike) -> Value:
         return self.graph.add_node(op, *((other, self) if swapped else (self, other))).output
@@ -133,7 +154,7 @@ def _division(*, swapped: bool = False) -> Callable[[Value, Value | ArrayLike], 
     divide = _arithmetic("Div", swapped=swapped)
 
     def method(self: Value, other: Value | ArrayLike) -> Value:
-        if self.has_type and "int" in self._core.type()[0]:
+        if "int" in shared_element([self, other], "whether `/` keeps fractions"):
             raise TypeError(
                 f"`/` would drop the fractions of {self!r}; Cast it to a float type first, "
                 "or use graph.op.Div to divide integers"
@@ -152,7 +173,7 @@ def _comparison(op: str) -> Callable[[Value, Value | ArrayLike], Value]:
 
 def _logic(op: str) -> Callable[..., Value]:
     def method(self: Value, *other: Value | ArrayLike) -> Value:
-        if self.has_type and self._core.type()[0] != "bool":
+        if shared_element([self, *other], f"whether {op} is bitwise") != "bool":
             return self.graph.add_node(f"Bitwise{op}", self, *other).output
         return _Condition(self.graph, self.graph.add_node(op, self, *other).output._core)
 

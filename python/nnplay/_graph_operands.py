@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from ._arrays import Array, element_number, to_ndarray
-from ._graph_handles import Node, Subgraph, Value
+from ._errors import ConvertError, InvalidInput
+from ._graph_handles import Node, Subgraph, Value, shared_element
 
 # The operators in which a number takes the type of the tensors beside it, and at which inputs.
 _ALL = range(1 << 20)
@@ -46,15 +47,18 @@ def element_for(op: str, inputs: Sequence[object], index: int) -> str:
     if (op, index) in _ALWAYS_FLOAT:
         return "float32"
     alike = _LIKE_ITS_NEIGHBOURS.get(op, ())
-    for at, other in enumerate(inputs):
-        if index in alike and at in alike and isinstance(other, Value) and other.has_type:
-            return other._core.type()[0]
-    return ""
+    values = [x for at, x in enumerate(inputs) if at in alike and isinstance(x, Value)]
+    if index not in alike or not values:
+        return ""
+    return shared_element([*values, inputs[index]], "the type of a number beside it")
 
 
 def as_array(given: Any, element: str, name: str) -> Array:
     """An array keeps its type. Python's numbers get `element`, or else float32 or int64."""
-    array = to_ndarray(given, element, name)
+    try:
+        array = to_ndarray(given, element, name)
+    except InvalidInput as error:
+        raise ConvertError(*error.args) from None
     if not element and array.dtype == np.float64 and isinstance(given, float | list | tuple):
         return array.astype(np.float32 if array.size else np.int64)
     return array
@@ -67,7 +71,7 @@ def as_attribute(name: str, given: Any) -> tuple[str, Any]:
             raise TypeError(f"attribute {name!r}: a subgraph's captures must be Values")
         return "graph", (given.body._core, [value._core for value in given.captures])
     if isinstance(given, np.ndarray):
-        return "tensor", given
+        return "tensor", as_array(given, "", name)
     if isinstance(given, np.dtype) or isinstance(given, type):
         return "int", element_number(np.dtype(given))
     is_list = isinstance(given, list | tuple | range)

@@ -1,14 +1,16 @@
 """Edits do what they say, and one that is refused leaves the graph as it was."""
 
 import copy
+import mmap
 import pickle
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from graphs import check, nnplay, refused, run, saved, state
 
-from harness import assert_close, build, node, parse, rand, save
+from harness import assert_close, build, node, parse, rand, reference, save
 from nnplay_ctypes import build_folder
 
 X = np.float32([[-1, 2, -3], [4, -5, 6]])
@@ -80,6 +82,16 @@ def test_a_mismatch_is_refused_there_or_downstream(graph):
         (lambda g: g.op.Relu("x", name="neg"), "already"),
         (lambda g: g.op.Split("x", axis=1, num_outputs=3), "num_outputs is 3"),
         (lambda g: g.op.Reshape("x", [-1, -1]), "Reshape"),
+        (lambda g: g.op.Reshape("x", -1), "input 1 must be a list"),
+        (lambda g: g.op.ReduceSum("x", 1), "input 1 must be a list"),
+        (lambda g: g.op.TopK("x", 2, outputs=2), "input 1 must be a list"),
+        (lambda g: g.op.Slice("x", [1], 3), "input 2 must be a list"),
+        (lambda g: g.op.HannWindow([4]), "input 0 must be a scalar"),
+        (lambda g: g.op.ConstantOfShape([2], value=np.array(1)), "must have rank 1"),
+        (lambda g: g.op.Range([0], 4, 1), "input 0 must be a scalar"),
+        (lambda g: g.op.Split("x", [1, 2], axis=1, num_outputs=2, outputs=2), "either the sizes"),
+        (lambda g: g.add_output("x", "z", dtype=int, shape=[2, 3]), "not its value's"),
+        (lambda g: g.remove_output(g.copy().outputs[0]), "not an output of this graph"),
         (lambda g: g.remove_node("relu"), 'in use by node "neg"'),
         (lambda g: g.remove_node(g.sink), "cannot be removed"),
         (lambda g: g.remove_input("x"), "in use"),
@@ -129,6 +141,47 @@ def test_one_value_can_be_several_outputs_and_an_input_one(graph):
     y = -np.maximum(X, 0)
     check(graph, {"x": X}, {"y": y, "again": y, "echo": X})
     assert_close(run(graph, {"x": X}, outputs=["relu"]), {"relu": -y})
+
+
+def test_each_output_of_a_value_is_renamed_and_removed_by_itself(graph):
+    graph.add_output("y", "again")
+    graph.add_output("x", "echo")
+    with refused(graph, "give the name of one"):
+        graph.remove_output(graph.outputs[1])
+    with refused(graph, "already"):
+        graph.rename("again", "y")
+    graph.rename("again", "twice")
+    graph.rename("y", "once")
+    assert (graph.output_names, graph.outputs[0].name) == (["once", "twice", "echo"], "once")
+    graph.remove_output("once")
+    graph.remove_output(graph.value("x"))
+    check(graph, {"x": X}, {"twice": -np.maximum(X, 0)})
+    graph.remove_output(graph.outputs[0])
+    assert graph.outputs == []
+
+
+def test_a_split_counts_its_outputs(graph):
+    parts = graph.op.Split("x", axis=1, outputs=3)
+    graph.replace_uses("y", parts[2])
+    check(graph, {"x": X}, {"y": X[:, 2:]})
+    with refused(graph, "num_outputs"):
+        graph.remove_attribute(parts[0].node, "num_outputs")
+
+
+def test_removed_constants_are_freed():
+    def resident_mb():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE >> 20
+
+    graph, weights = nnplay.Graph(), np.ones((1024, 1024), np.float32)
+    y = graph.add_input("x", "float32", [1, 1024]) @ weights
+    graph.add_output(y, "y")
+    before = resident_mb()
+    for scale in range(100):
+        graph.update_edge(graph.add_constant(weights * scale), y.node, 1)
+        graph.prune()
+    # A sanitizer holds freed memory back.
+    assert resident_mb() - before < 100 or "asan" in Path("/proc/self/maps").read_text()
+    check(graph, {"x": weights[:1]}, {"y": weights[:1] * 99 * 1024})
 
 
 def test_handles_know_of_removal(graph):
@@ -196,6 +249,35 @@ def test_a_library_types_its_calls_and_only_an_identical_duplicate_is_ignored(gr
     check(graph, {"x": X}, {"y": -np.maximum(X, 0), "z": -2 * np.maximum(X, 0)})
 
 
+@pytest.mark.parametrize("guess", [lambda y: y * 2, lambda y: y / y, lambda y: ~y, lambda y: y < 1])
+def test_nothing_is_guessed_of_a_value_without_a_type(graph, guess):
+    twice = graph.op.Twice("y", domain="mine")
+    with refused(graph, "no type yet"):
+        guess(twice)
+
+
+def test_typed_numbers_go_beside_a_value_without_a_type(graph):
+    twice = graph.op.Twice(graph.op.Cast("x", to=np.float64), domain="mine")
+    graph.remove_output("y")
+    graph.add_output(graph.op.Where(~(twice < np.float64(0)), twice / np.float64(8), twice), "z")
+    with pytest.raises(TypeError, match="drop the fractions"):
+        twice / np.int64(2)
+    twin = pickle.loads(pickle.dumps(graph))
+    twin.add_function_library(library("y = Add(x, x)"))
+    check(twin, {"x": X}, {"z": np.where(X < 0, 2 * X, X / 4).astype(np.float64)})
+
+
+def test_an_output_is_saved_only_with_a_type():
+    graph, x = nnplay.Graph(), np.float32([[2, 0], [0, 4]])
+    y = graph.op.Inverse(graph.add_input("x", "float32", [2, 2]), domain="com.microsoft")
+    graph.add_output(y, "y")
+    with pytest.raises(nnplay.ConvertError, match='type of output "y".*lacks the operator'):
+        graph.to_onnx()
+    graph.remove_output(y)
+    graph.add_output(y, dtype="float32", shape=[2, 2])
+    assert_close(reference(saved(graph), {"x": x}), {"y": np.linalg.inv(x)})
+
+
 def test_a_function_refuses_an_attribute_that_it_lacks(graph):
     graph.add_function_library(
         parse("""<ir_version: 9, opset_import: ["": 18]> unused () => () {}
@@ -204,7 +286,9 @@ def test_a_function_refuses_an_attribute_that_it_lacks(graph):
     )
     with refused(graph, 'no attribute "slop"; it has slope, spare'):
         graph.op.Leaky("x", domain="mine", slop=2.0)
-    graph.replace_uses("y", graph.op.Leaky("x", domain="mine", slope=2.0, spare=0))
+    with refused(graph, '"spare" as INT'):
+        graph.op.Leaky("x", domain="mine", slope=2.0, spare=0.5)
+    graph.replace_uses("y", graph.op.Leaky("x", domain="mine", slope=2, spare=0))
     check(graph, {"x": X}, {"y": np.where(X < 0, 2 * X, X)})
 
 
@@ -259,6 +343,37 @@ def test_branches_capture_values(graph):
     then.body.replace_uses("y", then.body.value("y") * 3)
     graph.set_attribute(choice, "then_branch", then)
     check(graph, {"x": X, "flag": np.array(True)}, {"z": -3 * y})
+
+
+@pytest.mark.parametrize("op", ["If", "Loop"])
+@pytest.mark.parametrize(
+    ("change", "changed"),
+    [
+        (lambda g, x: g.op.Transpose(x), X.T),
+        (lambda g, x: x[None], X[None]),
+        (lambda g, x: g.op.Cast(x, to=np.float64), X.astype(np.float64)),
+    ],
+)
+def test_subgraphs_follow_a_change_of_what_they_take(op, change, changed):
+    def negated(graph, x, flag):
+        body = nnplay.Graph()
+        body.add_output(-body.add_input("x", "float32", X.shape))
+        branch = nnplay.Subgraph(body, [x])
+        return graph.op.If(flag, then_branch=branch, else_branch=branch)
+
+    graph = nnplay.Graph()
+    x, flag = graph.add_input("x", "float32", X.shape), graph.add_input("flag", bool, [])
+    if op == "If":
+        y = negated(graph, x, flag)
+    else:
+        body = nnplay.Graph()
+        body.add_input("i", int, [])
+        body.add_output(go := body.add_input("go", bool, []), "on")
+        body.add_output(negated(body, body.add_input("x", "float32", X.shape), go))
+        y = graph.op.Loop(3, flag, x, body=body)
+    graph.add_output(graph.op.Cast(y, to=np.float32), "y")
+    graph.replace_uses(x, change(graph, x))
+    check(graph, {"x": X, "flag": np.array(True)}, {"y": -changed.astype(np.float32)})
 
 
 def test_a_branch_must_suit_its_captures_and_the_other_branch(graph):

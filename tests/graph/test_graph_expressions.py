@@ -70,6 +70,11 @@ def test_what_would_mean_something_else_is_refused(mistake, message):
         mistake(*start())
 
 
+def test_a_number_that_the_type_cannot_hold_is_a_refused_edit():
+    with pytest.raises(nnplay.ConvertError, match="cannot hold 0.5"):
+        start("int32")[1] * 0.5
+
+
 def test_an_operator_gives_all_the_outputs_that_are_asked_for():
     graph, x = start()
     left, right = graph.op.Split(x, axis=1, num_outputs=2, outputs=2)
