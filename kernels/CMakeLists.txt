@@ -60,6 +60,8 @@ function(nnplay_add_kernel_set name)
   if(CMAKE_CXX_COMPILER_ID MATCHES "Clang" AND NOT NNPLAY_SANITIZE)
     # Clang's `flatten` goes only one call deep, and a call that is left puts the sums in memory.
     target_compile_options(${objects} PRIVATE "SHELL:-mllvm -inline-threshold=5000")
+    # The loops that gain from unrolling ask for it. The others would only grow.
+    target_compile_options(${objects} PRIVATE "SHELL:-mllvm -unroll-runtime=false")
   endif()
   target_compile_definitions(${objects} PRIVATE NNP_ISA=${name} NNP_ISA_NAME="${name}"
                              NNP_ISA_TABLE=${table})

@@ -17,6 +17,8 @@ endif()
 
 add_library(nnplay_player OBJECT ${sources})
 nnplay_compile_by_folder(nnplay_player c_api.cpp)
+# As GCC does at -O2. The loops that matter are in the kernels.
+target_compile_options(nnplay_player PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-unroll-loops>)
 target_include_directories(nnplay_player PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(nnplay_player PUBLIC nnplay_schema)
 target_compile_options(nnplay_player PRIVATE ${NNPLAY_FUZZ_OPTIONS})

@@ -86,11 +86,11 @@ class Tile : public TileFrame<Tile<kRows, kColumns>, kRows, kColumns> {
   }
 
   void accumulate(const Strip& strip, int64_t row, Stream& weights, Stream& upcoming) {
+    if (strip.runs == 0) return;
     const float* b = strip.b;
     int64_t panel_stride = strip.panel_stride;
     const float* const* pointers = strip.a + row;
     int64_t end = strip.a_offset + strip.run_length;
-    if (strip.runs == 0) return;
     for (int64_t run = strip.runs;; end += strip.run_stride, pointers += strip.pointer_stride) {
       const float* a[kRows];
       unrolled<kRows>([&](int r) {

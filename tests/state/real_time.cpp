@@ -92,6 +92,8 @@ nnplay::SavedState parse_input(nnp_type type, const std::string& text) {
 
 }  // namespace
 
+// Hidden, as Clang would leave them, they would not take the libraries' calls.
+#pragma GCC visibility push(default)
 extern "C" {
 void* malloc(size_t size) noexcept { return forward<malloc>("malloc", kAllocated, size); }
 void* calloc(size_t count, size_t size) noexcept {
@@ -110,6 +112,7 @@ int pthread_mutex_lock(pthread_mutex_t* mutex) noexcept {
   return forward<pthread_mutex_lock>("pthread_mutex_lock", kLocked, mutex);
 }
 }
+#pragma GCC visibility pop
 
 int main(int argc, char** argv) {
   try {
