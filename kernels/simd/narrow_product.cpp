@@ -19,7 +19,7 @@ namespace {
 
 constexpr int kPanelVectors = NNP_PANEL_WIDTH / kLanes;
 /// How many bytes ahead each stream of weights is prefetched: what arrives during one miss.
-constexpr int64_t kPrefetchDistance = 1024;
+constexpr int64_t kPrefetchDistance = kWideVectors ? 2048 : 1024;
 /// Small panels are widened several at a time, up to these floats, which is half of L1.
 constexpr int64_t kSlabFloats = 4096;
 
@@ -231,8 +231,10 @@ struct FewRows {
                         const uint8_t* weights, int64_t stride, Vector (&sums)[kSums]) {
 #pragma GCC unroll 1
     for (int64_t k = 0; k < count; ++k, weights += Format::kRowBytes) {
-      // One prefetch for each line that the streams use up between them.
-      constexpr int kPrefetches = std::max(kPanels / kRowsPerLine, 1);
+      // One prefetch for each line that the streams use up between them. Wide vectors take 16-bit
+      // weights as fast as the hardware's own prefetcher brings them, and ours would hinder it.
+      constexpr int kPrefetches =
+          kWideVectors && !Format::kScaled ? 0 : std::max(kPanels / kRowsPerLine, 1);
       unrolled<kPrefetches>([&](int i) {
         const auto stream =
             static_cast<int64_t>(static_cast<uint64_t>(k * kPrefetches + i) % kPanels);
