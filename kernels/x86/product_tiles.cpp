@@ -130,7 +130,8 @@ constexpr auto kTiles = []<int... kRow>(std::integer_sequence<int, kRow...>) {
 #if defined(__AVX512F__)
 constexpr FlatTile kFlatTiles[] = {
     {Tile<1, 64>::run, 4}, {Tile<2, 64>::run, 4}, {Tile<3, 64>::run, 4}};
-constexpr ProductTiles kAllTiles = {kFlatTiles, {kTiles<8, 8>, kTiles<16, 8>, kTiles<24, 6>, kTiles<32, 6>}};
+constexpr ProductTiles kAllTiles = {kFlatTiles,
+                                    {kTiles<8, 8>, kTiles<16, 8>, kTiles<24, 6>, kTiles<32, 6>}};
 #else
 constexpr FlatTile kFlatTiles[] = {
     {Tile<1, 64>::run, 4}, {Tile<2, 32>::run, 2}, {Tile<3, 32>::run, 2}};
