@@ -1,7 +1,6 @@
 // nnplay::Graph, which opens its handles and hands the work to an EditedModel.
 #include <algorithm>
 
-#include "converter/edit/draft.h"
 #include "converter/edit/handles.h"
 #include "converter/graph/error.h"
 #include "converter/onnx/encoder.h"
@@ -147,11 +146,6 @@ KnownTypes known_types(const Handles& graph) {
 }
 
 }  // namespace
-
-std::vector<std::byte> draft_onnx(const PublicGraph& graph) {
-  const Handles self = Handles::of(graph);
-  return onnx_bytes(fully_declared(*self.edited), known_types(self));
-}
 
 }  // namespace converter
 
@@ -464,6 +458,11 @@ void Graph::save(const std::string& onnx_path, bool external_data) const {
 std::vector<std::byte> Graph::to_onnx() const {
   const Handles self = Handles::of(*this);
   return converter::onnx_bytes(converter::model_to_save(*model_), converter::known_types(self));
+}
+
+std::vector<std::byte> Graph::to_draft_onnx() const {
+  const Handles self = Handles::of(*this);
+  return converter::onnx_bytes(converter::fully_declared(*model_), converter::known_types(self));
 }
 
 }  // namespace nnplay

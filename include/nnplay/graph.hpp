@@ -196,6 +196,8 @@ class Graph {
   void save(const std::string& onnx_path, bool external_data = false) const;
   /// The same in memory, up to 2 GB.
   std::vector<std::byte> to_onnx() const;
+  /// The same, but an output may lack a type. nnplay reads that; other tools may not.
+  std::vector<std::byte> to_draft_onnx() const;
 
  private:
   friend struct converter::Handles;

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <variant>
 
-#include "converter/edit/draft.h"
 #include "python/core/arrays.h"
 #include "python/core/conversion.h"
 #include "python/core/gil.h"
@@ -254,7 +253,7 @@ void bind_graph(nb::module_& module) {
       .def("save", [](const Graph& g, const std::filesystem::path& path,
                       bool external_data) { g.save(path.string(), external_data); })
       .def("to_onnx", [](const Graph& g) { return to_bytes(g.to_onnx()); })
-      .def("draft_onnx", [](const Graph& g) { return to_bytes(converter::draft_onnx(g)); });
+      .def("draft_onnx", [](const Graph& g) { return to_bytes(g.to_draft_onnx()); });
 }
 
 }  // namespace nnplay::python
