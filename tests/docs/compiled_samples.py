@@ -3,6 +3,7 @@
 import re
 import subprocess
 
+import pytest
 from pages import ROOT
 from shell_samples import environment
 
@@ -91,6 +92,8 @@ class Programs:
         if sample.language == "cpp":
             words += ["-lnnplay_converter", "-lfmt"]
         if "nnp_onednn_plugin" in source:
+            if not (build_folder() / "lib" / "libnnplay_onednn.so").exists():
+                pytest.skip("needs a build with oneDNN")
             words.append("-lnnplay_onednn")
         self._call(sample, *_COMPILERS[sample.language], *words, "-lnnplay", "-lm")
         self._run_program(sample)
