@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 # A project that adds this one may be in C alone.
 set(NNPLAY_PARENT_HAS_CXX ${CMAKE_CXX_COMPILER_LOADED})
-project(nnplay VERSION 1.0.0 LANGUAGES C CXX
+project(nnplay VERSION 1.1.0 LANGUAGES C CXX
         DESCRIPTION "Runs trained neural networks on CPUs")
 
 option(NNPLAY_BUILD_CONVERTER "Build the converter library" ${PROJECT_IS_TOP_LEVEL})

@@ -11,7 +11,7 @@ endforeach()
 
 add_custom_command(
   OUTPUT ${headers}
-  COMMAND ${NNPLAY_FLATC} --cpp --scoped-enums --gen-object-api
+  COMMAND ${NNPLAY_FLATC} --cpp --scoped-enums --gen-object-api --reflect-names
           -o ${generated_root}/schema ${schemas}
   DEPENDS ${schemas}
   COMMENT "Generating the schema's headers")

@@ -29,9 +29,7 @@ struct Section {
 /// A release of nnplay: major, minor, patch.
 using Release = std::array<uint16_t, 3>;
 
-/// The oldest release that plays all that today's converter writes. A converter that gains a step,
-/// a value or a field must name a later one in the files that use it, and only in those:
-/// FlatBuffers would let an old player skip the field, and answer wrongly.
+/// releases.h lists what later ones added.
 inline constexpr Release kFirstRelease = {1, 0, 0};
 
 /// Every format keeps `magic`, `format_version` and `oldest_player` where they are.

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "converter/emit/atomic_file.h"
+#include "converter/emit/oldest_player.h"
 #include "converter/emit/serialize.h"
 #include "schema/file_header.h"
 
@@ -26,6 +27,7 @@ FileHeader write_sections(const Program& program, const Interface& interface,
                           const std::function<void(Bytes)>& append, const WriteProgress& progress) {
   const Serialized serialized = serialize(program, interface);
   FileHeader header{.magic = kFileMagic, .format_version = kFormatVersion};
+  header.oldest_player = oldest_player(serialized.program);
   header.program = {sizeof header, serialized.program.size(), Checksum::of(serialized.program)};
   header.weights.offset = header.program.offset + header.program.size;
   append(serialized.program);

@@ -130,7 +130,7 @@ class Serializer {
       const std::vector<uint32_t> nodes = node_numbers(step.origins);
       steps.push_back(schema::CreateStepDirect(
           builder_, step.operation.type, operation(step), unless_empty(reads), unless_empty(writes),
-          unless_empty(arguments), step.backend, unless_empty(nodes)));
+          unless_empty(arguments), step.backend, unless_empty(nodes), step.keeps_denormals));
     }
     return steps;
   }

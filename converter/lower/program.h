@@ -42,6 +42,7 @@ struct Step {
   std::vector<Dim> defines;
   std::vector<std::string> origins;
   schema::Backend backend = schema::Backend::Native;
+  bool keeps_denormals = false;
   /// Marks a copy into a part of a buffer that nothing else writes. It can be dropped if its source
   /// can be made in that place.
   bool places_part = false;

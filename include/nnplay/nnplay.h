@@ -21,7 +21,7 @@
 
 /* The release that this header belongs to. */
 #define NNP_VERSION_MAJOR 1
-#define NNP_VERSION_MINOR 0
+#define NNP_VERSION_MINOR 1
 #define NNP_VERSION_PATCH 0
 
 #if defined(_WIN32) && defined(NNP_BUILDING)

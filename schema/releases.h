@@ -1,0 +1,30 @@
+// What each release added to the schema.
+//
+// FlatBuffers lets an old player skip a field that it does not know, and answer wrongly. So a file's
+// header names the latest release that the file needs, and an older player refuses it.
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "schema/file_header.h"
+#include "schema/nnplay_generated.h"
+
+namespace nnplay {
+
+/// A table's field, an enumeration's value or a kind of step. A field at its default needs no
+/// release, and the members of a new type need none beyond that of the field that holds it.
+struct Addition {
+  flatbuffers::TypeFunction type;
+  std::string_view member;
+  Release release;
+};
+
+inline constexpr auto kAdditions = std::to_array<Addition>({
+    {schema::StepTypeTable, "keeps_denormals", {1, 1, 0}},
+    {schema::MapTypeTable, "checks_divisors", {1, 1, 0}},
+    {schema::RandomTypeTable, "mixes_player_seed", {1, 1, 0}},
+    {schema::ConvTypeTable, "guarded", {1, 1, 0}},
+});
+
+}  // namespace nnplay
