@@ -98,6 +98,9 @@ typedef struct nnp_product_kernels {
 
   /* Writes `count` rows of the first panel, from row `first`, as 16 floats each. */
   void (*widen)(const nnp_narrow_weights* b, int64_t first, int64_t count, float* rows);
+
+  /* The largest |x[i] * factors[i]|, or NaN if any is. Null factors stand for ones. */
+  float (*magnitude)(const float* x, const float* factors, int64_t count);
 } nnp_product_kernels;
 
 #endif

@@ -7,6 +7,10 @@
 
 #include "kernels/epilogue.h"
 
+/* The larger of two magnitudes, which are not negative. NaN is the largest, as it is by its bits.
+ */
+static inline float nnp_larger_magnitude(float x, float y) { return x > y || x != x ? x : y; }
+
 /* One of the matrices of a form. */
 typedef struct nnp_winograd_matrix {
   /* The form's index, by which a set may find code that has the matrix built in. */
@@ -29,6 +33,8 @@ typedef struct nnp_winograd_pass {
   nnp_epilogue epilogue;
   int64_t residual_line_stride;
   int64_t y_line_stride;
+  /* Null, or for the input transform: a magnitude, which it raises to that of its pixels. */
+  float* magnitude;
 } nnp_winograd_pass;
 
 #endif

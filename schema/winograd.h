@@ -37,8 +37,10 @@ inline constexpr std::array<Form, 10> kForms = {{{1, 1, 1},
                                                  {2, 3, 2},
                                                  {4, 3, 2}}};
 
-/// No form has more points, inputs, outputs or taps.
+/// No form has more. It has as many inputs as points.
 inline constexpr int kMostPoints = 9;
+inline constexpr int kMostTaps = 7;
+inline constexpr int kMostOutputs = 6;
 
 /// A volume is transformed along h and w alone. Its taps along d, at most this many, add to the
 /// depth of each point's product, whose rows are ordered (tap, channel).
@@ -57,6 +59,8 @@ struct Matrices {
   T filter[kMostPoints][kMostPoints]{};
   /// outputs x points
   T gather[kMostPoints][kMostPoints]{};
+  /// taps x points: undoes `filter`, from as few points as there are taps.
+  T recover[kMostPoints][kMostPoints]{};
 };
 
 /// Where polynomials are evaluated if there are `points`, the last of which is infinity. Numbers
@@ -66,6 +70,23 @@ constexpr std::array<double, kMostPoints> finite_points(int points) {
   if (points == 6) return {0, 0.625, -0.625, 1.5, -1.5};
   return {0, 1, -1, 0.5, -0.5, 2, -2};
 }
+
+/// The polynomial whose roots are the first `count` of `at`, but for number `point`.
+struct Polynomial {
+  constexpr Polynomial(const std::array<double, kMostPoints>& at, int count, int point) {
+    for (int root = 0; root < count; ++root) {
+      if (root == point) continue;
+      for (int i = count; i >= 0; --i) {
+        coefficients[i] = (i > 0 ? coefficients[i - 1] : 0) - at[root] * coefficients[i];
+      }
+      if (point < count) value *= at[point] - at[root];
+    }
+  }
+
+  double coefficients[kMostPoints] = {1};
+  /// At that point, or 1 if it is not among them.
+  double value = 1;
+};
 
 /// Fills in the points of the taps and inputs whose index is `phase` modulo the stride.
 template <class T>
@@ -78,27 +99,26 @@ constexpr void add_phase(Matrices<T>& matrices, const Form& form, int phase) {
       matrices.filter[index(i)][phase] = 1;
       matrices.gather[i][index(i)] = 1;
     }
+    matrices.recover[phase][phase] = 1;
     return;
   }
   const int infinity = form.outputs + taps - 2;
   const auto at = finite_points(infinity + 1);
   for (int point = 0; point <= infinity; ++point) {
-    // The polynomial whose roots are the other finite points, and its value at this one.
-    double coefficients[kMostPoints] = {1};
-    double value = 1;
-    for (int root = 0; root < infinity; ++root) {
-      if (root == point) continue;
-      for (int i = infinity; i >= 0; --i) {
-        coefficients[i] = (i > 0 ? coefficients[i - 1] : 0) - at[root] * coefficients[i];
-      }
-      value *= at[point] - at[root];
-    }
+    const Polynomial others(at, infinity, point);
     double power = 1;
     for (int i = 0; i <= infinity; ++i, power *= at[point]) {
-      matrices.spread[index(point)][index(i)] = static_cast<T>(coefficients[i]);
+      matrices.spread[index(point)][index(i)] = static_cast<T>(others.coefficients[i]);
       if (point == infinity) continue;
-      if (i < taps) matrices.filter[index(point)][index(i)] = static_cast<T>(power / value);
+      if (i < taps) matrices.filter[index(point)][index(i)] = static_cast<T>(power / others.value);
       if (i < form.outputs) matrices.gather[i][index(point)] = static_cast<T>(power);
+    }
+    // Lagrange's interpolation, through infinity and the first points.
+    if (point >= taps - 1 && point != infinity) continue;
+    const Polynomial basis(at, taps - 1, point);
+    for (int i = 0; i < taps; ++i) {
+      matrices.recover[index(i)][index(point)] =
+          static_cast<T>(basis.coefficients[i] * others.value / basis.value);
     }
   }
   matrices.filter[index(infinity)][index(taps - 1)] = 1;

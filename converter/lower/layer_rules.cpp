@@ -1,5 +1,6 @@
 // How matrix products, convolutions and pooling are lowered.
 #include "converter/lower/layer_views.h"
+#include "converter/lower/trained_weights.h"
 #include "converter/lower/winograd.h"
 
 namespace nnplay::converter {
@@ -11,6 +12,9 @@ constexpr int kMostPlanes = 4;
 /// Winograd's filters are float32, and up to 32 times the bytes of narrow ones. Those give way only
 /// where each serves so many pixels that the layer has few of a network's weights, and gains most.
 constexpr int64_t kPixelsWorthWidening = 400;
+
+/// Even with 1 output padded to 8, a tap's position then fits in 32 bits.
+constexpr int64_t kMostWinogradWeights = UINT32_MAX / 8;
 
 /// Whether the direct algorithm interleaves the planes of x itself, as it reads them.
 bool reads_planes(const View& x, const Conv& op) {
@@ -40,7 +44,7 @@ Lowering::PackedWeights packed_filters(Lowering& lowering, const View& weights, 
 std::optional<WinogradTile> faster_tile(const Node& node, const Conv& op) {
   const Shape& weights = node.input(kWeights).shape();
   if (op.groups != 1 || node.backend != schema::Backend::Native || !is_static(weights) ||
-      element_count(weights) == 0) {
+      element_count(weights) == 0 || element_count(weights).value() > kMostWinogradWeights) {
     return {};
   }
   const Window window = with_all_axes(op.window);
@@ -62,12 +66,33 @@ std::optional<WinogradTile> faster_tile(const Node& node, const Conv& op) {
                                .outputs = weights[0].value()});
 }
 
-std::optional<WinogradTile> winograd_tile(const Lowering& lowering, const Node& node,
-                                          const Conv& op) {
+/// What a Winograd step reads beside its image, bias and residual.
+struct WinogradWeights {
+  WinogradTile tile;
+  View filters;
+  FaintTaps faint;
+  View live_channels;
+};
+
+/// Nothing, where the direct algorithm is the one to use.
+std::optional<WinogradWeights> winograd_weights(Lowering& lowering, const Node& node,
+                                                const Conv& op) {
   const View weights = lowering.view(node.input(kWeights));
   const bool allowed = lowering.target().may_grow_weights &&
                        (!lowering.is_narrow(weights) || prefers_winograd_to_narrow(node));
-  return allowed && lowering.constant_under(weights) ? faster_tile(node, op) : std::nullopt;
+  const std::optional<WinogradTile> tile = allowed ? faster_tile(node, op) : std::nullopt;
+  const Tensor* tensor = tile ? lowering.constant_under(weights) : nullptr;
+  const auto trained = tensor != nullptr ? as_trained(*tensor, weights) : std::nullopt;
+  if (!tile || !trained) return {};
+
+  WinogradWeights result{*tile, winograd_filters(lowering, weights, *tile),
+                         faint_taps(lowering, weights)};
+  const std::vector<float>& live = trained->live_channels;
+  if (std::ranges::count(live, 0) > 0) {
+    result.live_channels =
+        lowering.add_constant({ElementType::F32, {std::ssize(live)}, live.data()});
+  }
+  return result;
 }
 
 View with_batch(const View& view, const Shape& batch, int own_axes) {
@@ -130,20 +155,24 @@ void lower_node(Lowering& lowering, const Node& node, const Conv& op) {
   conv.layout = lowering.target().layout;
   conv.activation = activation_of(op.activation);
   Lowering::PackedWeights filters;
-  if (const std::optional<WinogradTile> tile = winograd_tile(lowering, node, op)) {
+  const std::optional<WinogradWeights> fast = winograd_weights(lowering, node, op);
+  if (fast) {
     conv.algorithm = schema::ConvAlgorithm::Winograd;
-    conv.tile_height = static_cast<uint8_t>(tile->h.outputs);
-    conv.tile_width = static_cast<uint8_t>(tile->w.outputs);
-    filters.view = winograd_filters(lowering, lowering.view(weights), *tile);
+    conv.tile_height = static_cast<uint8_t>(fast->tile.h.outputs);
+    conv.tile_width = static_cast<uint8_t>(fast->tile.w.outputs);
+    conv.guarded = true;
+    filters.view = fast->filters;
   } else {
     filters = packed_filters(lowering, lowering.view(weights), matrices, depthwise);
   }
   const View x = lowering.view(node.input(kX));
   const bool planar = conv.algorithm == schema::ConvAlgorithm::Direct &&
                       node.backend == schema::Backend::Native && reads_planes(x, op);
-  const std::vector<View> reads = {planar ? with_image_axes(x) : as_image(lowering, x),
-                                   filters.view, packed_bias(lowering, node, matrices),
-                                   as_image(lowering, residual_of(lowering, node))};
+  std::vector<View> reads = {planar ? with_image_axes(x) : as_image(lowering, x), filters.view,
+                             packed_bias(lowering, node, matrices),
+                             as_image(lowering, residual_of(lowering, node))};
+  if (fast)
+    reads.insert(reads.end(), {fast->faint.positions, fast->faint.taps, fast->live_channels});
   lowering.emit(std::move(conv), reads, {allocate_image(lowering, y)}).arguments =
       joined(padding(op.window, &WindowAxis::pad_before), filters.format);
 }

@@ -45,4 +45,12 @@ bool prefers_winograd_to_narrow(const Node& node);
 /// Transforms constant weights [outputs, channels, taps...] into the slabs of schema/winograd.h.
 View winograd_filters(Lowering& lowering, const View& weights, const WinogradTile& tile);
 
+/// The taps of those weights that the player could not recover from the slabs, as the step reads
+/// them.
+struct FaintTaps {
+  View positions;
+  View taps;
+};
+FaintTaps faint_taps(Lowering& lowering, const View& weights);
+
 }  // namespace nnplay::converter

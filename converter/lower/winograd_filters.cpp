@@ -1,5 +1,6 @@
 // Transforms a convolution's weights for Winograd's algorithm, in double, as the file is written.
 #include <algorithm>
+#include <cmath>
 
 #include "converter/lower/winograd.h"
 #include "schema/panels.h"
@@ -112,6 +113,47 @@ View winograd_filters(Lowering& lowering, const View& weights, const WinogradTil
   buffer.fill = [write = FilterTransform(*lowering.constant_under(weights), weights, tile),
                  size](const Room& room) { write(room(size * int64_t{sizeof(float)})); };
   return lowering.add_buffer(std::move(buffer), {ElementType::F32, {size}}, row_major(1));
+}
+
+FaintTaps faint_taps(Lowering& lowering, const View& weights) {
+  // A tap is recovered to about 1e-6 of the largest that it was transformed with, or 1e-4 among
+  // 7 x 7. One that is this much smaller would have few digits left, and perhaps the wrong sign.
+  constexpr float kFaint = 0x1p-7F;
+  const Tensor& tensor = *lowering.constant_under(weights);
+  const View planes = by_planes(weights);
+  const std::vector<int64_t> outputs = element_offsets(planes, 0, 1);
+  const std::vector<int64_t> rows = element_offsets(planes, 1, 3);
+  const std::vector<int64_t> taps = element_offsets(planes, 3, planes.rank());
+  const int64_t channels = planes.shape[2].value();
+  const int64_t first = weights.offset.value();
+  std::vector<std::pair<int64_t, float>> faint;
+  for (int64_t column = 0; column < std::ssize(outputs); ++column) {
+    const int64_t panel = column - column % NNP_PANEL_WIDTH;
+    const int64_t width = nnp_panel_width(std::ssize(outputs), panel);
+    const int64_t start = panel * std::ssize(rows) * std::ssize(taps) + column - panel;
+    for (int64_t row = 0; row < std::ssize(rows); ++row) {
+      const auto at = [&](int64_t tap) {
+        return tensor.at<float>(first + outputs[column] + rows[row] + tap);
+      };
+      float largest = 0;
+      for (const int64_t tap : taps) largest = std::max(largest, std::abs(at(tap)));
+      for (int64_t i = 0; i < std::ssize(taps); ++i) {
+        if (std::abs(at(taps[i])) >= kFaint * largest) continue;
+        const int64_t tap = row / channels * std::ssize(taps) + i;
+        faint.emplace_back(start + (tap * channels + row % channels) * width, at(taps[i]));
+      }
+    }
+  }
+  if (faint.empty()) return {};
+  std::ranges::sort(faint);
+  std::vector<int64_t> positions;
+  std::vector<double> values;
+  for (const auto& [position, value] : faint) {
+    positions.push_back(position);
+    values.push_back(value);
+  }
+  return {lowering.add_constant(Tensor::of_integers(positions, ElementType::U32)),
+          lowering.add_constant(Tensor::of_reals(values))};
 }
 
 }  // namespace nnplay::converter

@@ -3,19 +3,20 @@
 // Along an axis, input i and tap t add to position i * stride + t * dilation. Write a position as
 // block * stride + phase. Each phase meets only some of the taps, and over the blocks it is a plain
 // convolution of the input with those taps flipped. So the result is the phases, interleaved and
-// cropped. Where all phases have as many taps, one convolution gives them together as channels.
+// cropped. Phases with as many taps come from one convolution, as its channels. No phase is padded
+// with taps of zero to match the others, since those would carry a NaN to outputs that do not read
+// it.
 #include "converter/ops/conv_transpose.h"
 
 #include <algorithm>
 #include <numeric>
 
 #include "converter/ops/window.h"
-#include "schema/panels.h"
 
 namespace nnplay::converter {
 namespace {
 
-/// Above this stride, a convolution for each phase costs more than a few taps of zeros.
+/// Above this stride, a depthwise convolution for each phase costs more than one of a slower kind.
 constexpr int64_t kMostPhasesApart = 4;
 constexpr int64_t kMostConvolutions = 4096;
 
@@ -26,7 +27,7 @@ struct SpreadAxis {
   /// The positions that are kept.
   Dim start;
   Dim output;
-  /// Whether one convolution gives all the phases.
+  /// Whether one convolution gives all the phases that have as many taps.
   bool together = false;
 
   Dim first_block() const { return floor_div(start, window.stride); }
@@ -107,11 +108,10 @@ class TransposedConv {
     int64_t convolutions = 1;
     for (SpreadAxis& axis : axes_) {
       const int64_t stride = axis.window.stride;
-      // Taps of zeros cost nothing while they only fill lanes that would be idle.
-      const bool wastes = axis.window.taps % stride != 0 && outputs_.typical() >= NNP_PANEL_WIDTH;
-      axis.together = stride > 1 && axis.window.dilation == 1 &&
-                      (stride > kMostPhasesApart || !(depthwise || wastes));
-      if (!axis.together) convolutions *= stride;
+      axis.together =
+          stride > 1 && axis.window.dilation == 1 && (stride > kMostPhasesApart || !depthwise);
+      const int64_t lengths = axis.window.taps % stride != 0 ? 2 : 1;
+      convolutions *= axis.together ? lengths : stride;
       if (convolutions > kMostConvolutions) {
         refuse("its strides need over {} convolutions; use smaller ones, or no dilation",
                kMostConvolutions);
@@ -119,14 +119,25 @@ class TransposedConv {
     }
   }
 
-  /// The shape [n, groups, outputs, (blocks, phases)...] of `phases` after `settled` axes.
-  Shape phases_shape(size_t settled) const {
+  /// The shape [n, groups, outputs, (blocks, phases)...], with so many phases along the first axes,
+  /// and all of them along the others.
+  Shape phases_shape(const Shape& phases) const {
     Shape shape = {x_.extent(0), groups_, outputs_};
     for (size_t i = 0; i < axes_.size(); ++i) {
       shape.push_back(axes_[i].blocks());
-      shape.emplace_back(i >= settled || axes_[i].together ? axes_[i].window.stride : 1);
+      shape.push_back(i < phases.size() ? phases[i] : Dim(axes_[i].window.stride));
     }
     return shape;
+  }
+
+  /// `count` phases along axis `index` that meet no tap, and so hold the bias.
+  Value untouched(Value weights, int index, int64_t count) const {
+    const Value fill =
+        bias_ ? split_axis(per_channel(bias_, x_.rank() + static_cast<int>(axes_.size())), 0,
+                           {groups_, outputs_})
+              : scalar_like(x_, 0.0);
+    return broadcast_to(fill,
+                        phases_shape(joined(part_of(weights.shape(), 1, 1 + index), {count})));
   }
 
   /// All phases along the axes that `window` has yet to reach. The weights are [groups, a phase
@@ -137,22 +148,30 @@ class TransposedConv {
     const SpreadAxis& axis = axes_[settled];
     const int64_t stride = axis.window.stride;
     const int64_t dilation = axis.window.dilation;
-    const auto index = static_cast<int64_t>(settled);
+    const auto index = static_cast<int>(settled);
     const int64_t tap_axis = 3 + 2 * index;
     window.emplace_back();
     if (axis.together) {
-      const int64_t taps = ceil_div(axis.window.taps, stride).value();
-      weights =
-          pad(weights, tap_axis, 0, taps * stride - axis.window.taps, scalar_like(weights, 0.0));
-      weights = reverse(split_axis(weights, tap_axis, {taps, stride}), tap_axis);
-      window.back() = axis.over_blocks(taps, 1, 0);
-      return phases(move_axis(weights, tap_axis + 1, 1 + index), window);
+      // The first phases have one tap more than the others. The padding is sliced off again.
+      const int64_t fewest = axis.window.taps / stride;
+      const int64_t longer = axis.window.taps % stride;
+      const int64_t most = fewest + (longer > 0 ? 1 : 0);
+      const Value padded =
+          pad(weights, tap_axis, 0, most * stride - axis.window.taps, scalar_like(weights, 0.0));
+      const Value by_phase = split_axis(padded, tap_axis, {most, stride});
+      const auto some_phases = [&](int64_t first, int64_t count, int64_t taps) {
+        if (taps == 0) return untouched(weights, index, count);
+        const Value flipped = slice(by_phase, tap_axis, taps - 1, taps, -1);
+        const Value chosen = slice(flipped, tap_axis + 1, first, count);
+        window.back() = axis.over_blocks(taps, 1, 0);
+        return phases(move_axis(chosen, tap_axis + 1, 1 + index), window);
+      };
+      if (longer == 0) return some_phases(0, stride, most);
+      return concat({some_phases(0, longer, most), some_phases(longer, stride - longer, fewest)},
+                    4 + 2 * index);
     }
 
-    const Value fill =
-        bias_ ? per_channel(bias_, x_.rank() + static_cast<int>(axes_.size())) : Value{};
-    const Value untouched = fill ? split_axis(fill, 0, {groups_, outputs_}) : scalar_like(x_, 0.0);
-    std::vector<Value> parts(stride, broadcast_to(untouched, phases_shape(settled + 1)));
+    std::vector<Value> parts(stride, untouched(weights, index, 1));
     const int64_t common = std::gcd(stride, dilation);
     const int64_t period = stride / common;
     for (int64_t first = 0; first < std::min(period, axis.window.taps); ++first) {
@@ -177,7 +196,7 @@ class TransposedConv {
     for (int i = 0; i < count; ++i) interleaved.insert(interleaved.end(), {count + 3 + i, 2 + i});
     // With one phase the views would all cancel, and a bare convolution is what passes look for.
     if (std::ranges::all_of(part_of(channels, 1, count + 1), [](const Dim& n) { return n == 1; })) {
-      return reshape(y, phases_shape(axes_.size()));
+      return reshape(y, phases_shape(Shape(count, 1)));
     }
     return transpose(split_axis(y, 1, channels), interleaved);
   }

@@ -1,6 +1,7 @@
 /* The matrix product, the packing of its weights and the Winograd transforms, in plain C. */
 #include "kernels/product.h"
 
+#include <math.h>
 #include <stddef.h>
 
 #include "kernels/portable/epilogue.h"
@@ -214,7 +215,23 @@ static void nnp_transform(const nnp_winograd_pass* pass) {
   }
 }
 
+static float nnp_magnitude(const float* x, const float* factors, int64_t count) {
+  float largest = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    largest = nnp_larger_magnitude(largest, fabsf(factors ? x[i] * factors[i] : x[i]));
+  }
+  return largest;
+}
+
+static void nnp_spread(const nnp_winograd_pass* pass) {
+  nnp_transform(pass);
+  for (int64_t i = 0; pass->magnitude && i < pass->lines * pass->matrix.columns; ++i) {
+    const float pixel = nnp_magnitude(pass->x[i] + pass->x_offset, NULL, pass->channels);
+    *pass->magnitude = nnp_larger_magnitude(*pass->magnitude, pixel);
+  }
+}
+
 extern const nnp_product_kernels nnp_portable_product;
 const nnp_product_kernels nnp_portable_product = {
-    nnp_multiply,  nnp_multiply_series, nnp_multiply_thin, nnp_pack, nnp_transform,
-    nnp_transform, nnp_multiply_narrow, nnp_multiply_few,  nnp_widen};
+    nnp_multiply,  nnp_multiply_series, nnp_multiply_thin, nnp_pack,  nnp_spread,
+    nnp_transform, nnp_multiply_narrow, nnp_multiply_few,  nnp_widen, nnp_magnitude};

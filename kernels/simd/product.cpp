@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "kernels/simd/magnitude.h"
 #include "kernels/simd/narrow_product.h"
 #include "kernels/simd/pack.h"
 #include "kernels/simd/product_passes.h"
@@ -192,7 +193,7 @@ void multiply_series(const nnp_product* first, const nnp_product_series* series)
 }  // namespace
 
 extern const nnp_product_kernels kProductKernels = {
-    multiply,        multiply_series, multiply_thin, pack, winograd_spread,
-    winograd_gather, multiply_narrow, multiply_few,  widen};
+    multiply,        multiply_series, multiply_thin, pack,  winograd_spread,
+    winograd_gather, multiply_narrow, multiply_few,  widen, magnitude};
 
 }  // namespace nnplay::NNP_ISA

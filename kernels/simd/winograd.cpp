@@ -7,6 +7,7 @@
 
 #include "kernels/product.h"
 #include "kernels/simd/epilogue.h"
+#include "kernels/simd/magnitude.h"
 #include "schema/winograd.h"
 
 namespace nnplay::NNP_ISA {
@@ -69,6 +70,7 @@ struct Transforms {
 
   [[gnu::flatten]] static void spread(const nnp_winograd_pass& shared) {
     const nnp_winograd_pass pass = shared;  // which no store can then change
+    LargestMagnitude largest;
     for (int64_t line = 0; line < pass.lines; ++line) {
       const float* pixels[kPoints];
       unrolled<kPoints>([&](int i) { pixels[i] = pass.x[line * kPoints + i] + pass.x_offset; });
@@ -78,6 +80,10 @@ struct Transforms {
         unrolled<kPoints>([&](int i) {
           unrolled<kAbreast>([&](int v) { x[v][i] = load_lanes(pixels[i] + channel, v * kLanes); });
         });
+        if (pass.magnitude != nullptr) {
+          unrolled<kPoints>(
+              [&](int i) { unrolled<kAbreast>([&](int v) { largest.add(x[v][i]); }); });
+        }
         float* to = y + channel;
         unrolled<kPoints>([&](int i) {
           unrolled<kAbreast>(
@@ -94,6 +100,9 @@ struct Transforms {
         return load_first(x + at, pass.channels - channel - at);
       });
     }
+    if (pass.magnitude == nullptr) return;
+    largest.add(Vector(*pass.magnitude));
+    *pass.magnitude = largest.value();
   }
 
   /// Calls `finish(line, channel, sums)` for each vector of channels.

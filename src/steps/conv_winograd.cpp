@@ -10,14 +10,19 @@
 // A task is one slab of one block, and a thread spreads a block when it first meets it. Threads
 // take runs of tasks, so they share out a large image by blocks and a small one by slabs, each
 // reading only its own weights, and they never wait for each other.
+//
+// If the step is guarded, spreading a tile also measures it. The guard then names the outputs that
+// would be wrong, and they are put right as the tile is gathered.
 #include <algorithm>
+#include <numeric>
 
 #include "kernels/product.h"
 #include "schema/panels.h"
 #include "schema/winograd.h"
-#include "src/steps/conv.h"
 #include "src/steps/layer_output.h"
 #include "src/steps/loops.h"
+#include "src/steps/winograd_fallback.h"
+#include "src/steps/winograd_guard.h"
 
 namespace nnplay::player {
 namespace {
@@ -55,42 +60,17 @@ void prefetch(const float* start, int64_t pixels, int64_t stride, int64_t channe
   }
 }
 
-/// The form along h or w.
-struct TileAxis : winograd::Form {
-  TileAxis(int outputs, const ConvAxis& axis)
-      : Form{outputs, static_cast<int>(axis.taps), static_cast<int>(axis.stride)},
-        index(std::ranges::find(winograd::kForms, Form(*this)) - winograd::kForms.begin()) {
-    require(index < std::ssize(winograd::kForms) && axis.dilation == 1,
-            "a Winograd tile must be of a known form");
-    matrices = winograd::matrices_of<float>(*this);
-  }
-
-  nnp_winograd_matrix spread() const { return {index, inputs(), matrices.spread[0], kMostPoints}; }
-  nnp_winograd_matrix gather() const { return {index, points(), matrices.gather[0], kMostPoints}; }
-
-  int64_t index;
-  winograd::Matrices<float> matrices;
-  int64_t tiles = 0;
-};
-
-/// Where a tile starts in y. For its inputs, `d` is a plane of x instead.
-struct Corner {
-  int64_t n;
-  int64_t d;
-  int64_t h;
-  int64_t w;
-};
-
 class WinogradConv final : public Step {
  public:
   explicit WinogradConv(const schema::Conv& operation)
-      : geometry_(operation),
+      : layer_(operation),
         output_(operation.activation()),
-        h_(operation.tile_height(), geometry_.h()),
-        w_(operation.tile_width(), geometry_.w()),
-        points_(int64_t{h_.points()} * w_.points()) {
-    require(operation.groups() == 1 && geometry_.d().taps <= winograd::kMostPlanes &&
-                geometry_.d().dilation == 1,
+        guarded_(operation.guarded()),
+        guard_(layer_),
+        fallback_(layer_),
+        points_(layer_.points()) {
+    require(operation.groups() == 1 && layer_.geometry.d().taps <= winograd::kMostPlanes &&
+                layer_.geometry.d().dilation == 1,
             "a Winograd convolution must have one group, and a few adjacent taps along d");
   }
 
@@ -99,51 +79,74 @@ class WinogradConv final : public Step {
     const Tensor weights = binder.read(1);
     output_.bind(binder, 1);
     const Tensor& y = output_.y();
-    geometry_.bind(binder, x, y);
-    channels_ = x.extent[4];
-    columns_ = y.extent[4];
-    require(channels_ > 0, "a Winograd convolution must have channels");
-    depth_ = checked_mul(channels_, geometry_.d().taps);
+    layer_.geometry.bind(binder, x, y);
+    layer_.channels = x.extent[4];
+    layer_.columns = y.extent[4];
+    require(layer_.channels > 0, "a Winograd convolution must have channels");
+    layer_.depth = checked_mul(layer_.channels, layer_.geometry.d().taps);
     require(weights.rank == 1, "a Conv's weights must have one axis");
-    require_panels(weights, points_, depth_, columns_);
-    flops_ = checked_mul(y.elements(), checked_mul(channels_, 2 * geometry_.taps()));
+    require_panels(weights, points_, layer_.depth, layer_.columns);
+    direct_tiles_ = 0;
+    flops_ = checked_mul(y.elements(), checked_mul(layer_.channels, 2 * layer_.geometry.taps()));
     if (y.elements() == 0) return;
 
-    x_ = x.address;
-    x_batch_stride_ = x.stride[0];
-    weights_ = weights.address;
-    h_.tiles = divide_up(y.extent[2], h_.outputs);
-    w_.tiles = divide_up(y.extent[3], w_.outputs);
-    tiles_ = y.extent[0] * h_.tiles * w_.tiles * y.extent[1];
-    slabs_ = divide_up(columns_, kSlabColumns);
+    layer_.x = x.address;
+    layer_.x_batch_stride = x.stride[0];
+    layer_.weights = weights.address;
+    layer_.h.tiles = divide_up(y.extent[2], layer_.h.outputs);
+    layer_.w.tiles = divide_up(y.extent[3], layer_.w.outputs);
+    tiles_ = y.extent[0] * layer_.h.tiles * layer_.w.tiles * y.extent[1];
+    slabs_ = divide_up(layer_.columns, kSlabColumns);
     threads_ = flops_ < kFlopsWorthAThread ? 1 : binder.threads();
     prefetches_ = std::max(x.elements(), y.elements()) > kCachedFloats;
     choose_blocks();
-    binder.need_scratch(checked_mul(sums_start() + points_ * sums_stride_, int64_t{sizeof(float)}));
+    int64_t scratch = unfinished_start();
+    if (guarded_) {
+      guard_.bind(binder);
+      scratch = checked_add(fallback_start(), fallback_.bind(binder));
+    }
+    binder.need_scratch(checked_mul(scratch, int64_t{sizeof(float)}));
     binder.need_shared_scratch(binder.threads() * int64_t{sizeof(Held)});
   }
 
   void run(const Frame& frame) override {
     Held* held = reinterpret_cast<Held*>(frame.shared_scratch);
-    std::fill_n(held, threads_, Held{});
+    for (int thread = 0; thread < threads_; ++thread) {
+      held[thread].block = -1;
+      held[thread].direct_tiles = 0;
+    }
     const auto run_task = [&](int64_t task, int thread) {
       const int64_t block = task / slabs_;
       const int64_t first = block * block_tiles_;
       const int64_t count = std::min(block_tiles_, tiles_ - first);
       float* scratch = frame.scratch<float>(thread);
-      if (held[thread].block != block) spread(frame, first, count, scratch);
+      if (held[thread].block != block) {
+        Magnitudes magnitudes;
+        spread(frame, first, count, scratch, magnitudes);
+        if (guarded_) judge(frame, first, count, magnitudes, held[thread]);
+      }
       held[thread].block = block;
       multiply(frame, first, count, task % slabs_ * kSlabColumns, scratch);
-      gather(frame, first, count, task % slabs_ * kSlabColumns, scratch);
+      gather(frame, first, count, task % slabs_ * kSlabColumns, scratch, held[thread]);
     };
     const int64_t tasks = divide_up(tiles_, block_tiles_) * slabs_;
-    if (threads_ > 1) return frame.parallel_for(tasks, run_task);
-    for (int64_t task = 0; task < tasks; ++task) run_task(task, 0);
+    if (threads_ > 1) {
+      frame.parallel_for(tasks, run_task);
+    } else {
+      for (int64_t task = 0; task < tasks; ++task) run_task(task, 0);
+    }
+    direct_tiles_ = 0;
+    for (int thread = 0; thread < threads_; ++thread) direct_tiles_ += held[thread].direct_tiles;
   }
 
   std::string describe() const override {
-    return geometry_.describe() + " winograd " + std::to_string(h_.outputs) + "x" +
-           std::to_string(w_.outputs);
+    std::string text = layer_.geometry.describe() + " winograd " +
+                       std::to_string(layer_.h.outputs) + "x" + std::to_string(layer_.w.outputs);
+    if (guarded_) {
+      text +=
+          " (" + std::to_string(direct_tiles_) + " of " + std::to_string(tiles_) + " tiles direct)";
+    }
+    return text;
   }
   /// Those of the direct algorithm, so that rates compare.
   int64_t flops() const override { return flops_; }
@@ -151,50 +154,63 @@ class WinogradConv final : public Step {
  private:
   /// The block whose spread inputs are in a thread's scratch.
   struct alignas(64) Held {
-    int64_t block = -1;
+    int64_t block;
+    /// Among the tasks of the first slab that the thread has run.
+    int64_t direct_tiles;
+    /// If the step is guarded, for each tile.
+    std::array<TileVerdict, kMostBlockTiles> verdicts;
   };
+  /// For each input of a block.
+  using Magnitudes = std::array<float, kMostBlockTiles * winograd::kMostPlanes>;
 
-  // A thread's scratch holds zeros, half-transformed tiles, the spread inputs and the sums.
+  // A thread's scratch holds zeros, half-transformed tiles, the spread inputs and the sums; and if
+  // the step is guarded, a tile that awaits its epilogue, and the fallback's own.
   static constexpr int64_t kHalfStart = kPassChannels;
   static constexpr int64_t kHalfStride = kPassChannels + kLineFloats;
+  static constexpr int64_t kUnfinishedLine = winograd::kMostOutputs * kSlabColumns;
   int64_t spread_start() const { return kHalfStart + points_ * kHalfStride; }
   int64_t sums_start() const { return spread_start() + points_ * spread_stride_; }
+  int64_t unfinished_start() const { return sums_start() + points_ * sums_stride_; }
+  int64_t fallback_start() const {
+    return unfinished_start() + winograd::kMostOutputs * kUnfinishedLine;
+  }
 
   void choose_blocks() {
     constexpr int64_t kTileRows = 6;
-    const int64_t most = std::clamp(kBlockFloats / (points_ * channels_) / kTileRows * kTileRows,
-                                    kLeastBlockTiles, kMostBlockTiles);
+    const int64_t most =
+        std::clamp(kBlockFloats / (points_ * layer_.channels) / kTileRows * kTileRows,
+                   kLeastBlockTiles, kMostBlockTiles);
     int64_t blocks = divide_up(tiles_, most);
-    if (blocks >= threads_ || points_ * depth_ * columns_ <= kSharedWeights) {
+    if (blocks >= threads_ || points_ * layer_.depth * layer_.columns <= kSharedWeights) {
       blocks = divide_up(blocks, threads_) * threads_;
     } else {
       blocks = std::max(blocks, divide_up(threads_, slabs_));
     }
     block_tiles_ = divide_up(tiles_, blocks);
     // The most inputs are those of a block that starts in the last plane.
-    const int64_t inputs = inputs_of(geometry_.d().y_extent - 1, block_tiles_);
-    checked_mul(nnp_padded_columns(channels_), 2 * points_ * inputs);
-    spread_stride_ = point_stride(inputs * nnp_padded_columns(channels_));
+    const int64_t inputs = inputs_of(layer_.geometry.d().y_extent - 1, block_tiles_);
+    checked_mul(nnp_padded_columns(layer_.channels), 2 * points_ * inputs);
+    spread_stride_ = point_stride(inputs * nnp_padded_columns(layer_.channels));
     sums_stride_ = point_stride(block_tiles_ * kSlabColumns);
   }
 
   /// Calls `visit(i, corner)` for `count` tiles from `first` on.
   template <class Visit>
   void for_each_tile(int64_t first, int64_t count, const Visit& visit) const {
-    const int64_t planes = geometry_.d().y_extent;
+    const int64_t planes = layer_.geometry.d().y_extent;
     const int64_t stack = first / planes;
-    const int64_t row = stack / w_.tiles;
-    Corner at{row / h_.tiles, first % planes, row % h_.tiles * h_.outputs,
-              stack % w_.tiles * w_.outputs};
+    const int64_t row = stack / layer_.w.tiles;
+    Corner at{row / layer_.h.tiles, first % planes, row % layer_.h.tiles * layer_.h.outputs,
+              stack % layer_.w.tiles * layer_.w.outputs};
     for (int64_t i = 0; i < count; ++i) {
       visit(i, at);
       if (++at.d < planes) continue;
       at.d = 0;
-      at.w += w_.outputs;
-      if (at.w < geometry_.w().y_extent) continue;
+      at.w += layer_.w.outputs;
+      if (at.w < layer_.geometry.w().y_extent) continue;
       at.w = 0;
-      at.h += h_.outputs;
-      if (at.h < geometry_.h().y_extent) continue;
+      at.h += layer_.h.outputs;
+      if (at.h < layer_.geometry.h().y_extent) continue;
       at.h = 0;
       ++at.n;
     }
@@ -202,13 +218,13 @@ class WinogradConv final : public Step {
 
   /// The planes of x that tile `i` of a block reads, and the one before it did not.
   int64_t new_planes(int64_t i, const Corner& at) const {
-    const ConvAxis& d = geometry_.d();
+    const ConvAxis& d = layer_.geometry.d();
     return i == 0 || at.d == 0 ? d.taps : std::min(d.stride, d.taps);
   }
 
   /// The sum of that over a block.
   int64_t inputs_of(int64_t first, int64_t count) const {
-    const ConvAxis& d = geometry_.d();
+    const ConvAxis& d = layer_.geometry.d();
     const int64_t stacks = divide_up(first % d.y_extent + count, d.y_extent);
     return stacks * d.taps + (count - stacks) * std::min(d.stride, d.taps);
   }
@@ -216,7 +232,7 @@ class WinogradConv final : public Step {
   /// Calls `visit(i, corner)` for each of those.
   template <class Visit>
   void for_each_input(int64_t first, int64_t count, const Visit& visit) const {
-    const ConvAxis& d = geometry_.d();
+    const ConvAxis& d = layer_.geometry.d();
     int64_t input = 0;
     for_each_tile(first, count, [&](int64_t i, const Corner& at) {
       for (int64_t tap = d.taps - new_planes(i, at); tap < d.taps; ++tap) {
@@ -239,16 +255,16 @@ class WinogradConv final : public Step {
 
   /// Points at the inputs of a tile, column by column.
   void point_at_inputs(Pixels& pixels, const float* x, const Corner& at, const float* zeros) const {
-    const ConvAxis h = geometry_.h();
-    const ConvAxis w = geometry_.w();
+    const ConvAxis h = layer_.geometry.h();
+    const ConvAxis w = layer_.geometry.w();
     const int64_t top = h.input(at.h, 0);
     const int64_t left = w.input(at.w, 0);
-    const int64_t height = h_.inputs();
-    const int64_t end_column = std::min<int64_t>(w_.inputs(), w.x_extent - left);
+    const int64_t height = layer_.h.inputs();
+    const int64_t end_column = std::min<int64_t>(layer_.w.inputs(), w.x_extent - left);
     const int64_t end_row = std::min(height, h.x_extent - top);
     const int64_t corner = x_offset(at);
     pixels.fill(zeros);
-    if (!geometry_.d().inside(at.d)) return;
+    if (!layer_.geometry.d().inside(at.d)) return;
     for (int64_t column = std::max<int64_t>(-left, 0); column < end_column; ++column) {
       for (int64_t row = std::max<int64_t>(-top, 0); row < end_row; ++row) {
         pixels[column * height + row] = x + (corner + column * w.x_stride + row * h.x_stride);
@@ -257,19 +273,19 @@ class WinogradConv final : public Step {
   }
 
   bool is_interior(const Corner& at) const {
-    const ConvAxis& h = geometry_.h();
-    const ConvAxis& w = geometry_.w();
-    return geometry_.d().inside(at.d) && h.input(at.h, 0) >= 0 &&
-           h.input(at.h, h_.inputs()) <= h.x_extent && w.input(at.w, 0) >= 0 &&
-           w.input(at.w, w_.inputs()) <= w.x_extent;
+    const ConvAxis& h = layer_.geometry.h();
+    const ConvAxis& w = layer_.geometry.w();
+    return layer_.geometry.d().inside(at.d) && h.input(at.h, 0) >= 0 &&
+           h.input(at.h, layer_.h.inputs()) <= h.x_extent && w.input(at.w, 0) >= 0 &&
+           w.input(at.w, layer_.w.inputs()) <= w.x_extent;
   }
 
   /// Where a tile's inputs start, be that inside x or not.
   int64_t x_offset(const Corner& at) const {
-    const ConvAxis& h = geometry_.h();
-    const ConvAxis& w = geometry_.w();
-    return at.n * x_batch_stride_ + at.d * geometry_.d().x_stride + h.input(at.h, 0) * h.x_stride +
-           w.input(at.w, 0) * w.x_stride;
+    const ConvAxis& h = layer_.geometry.h();
+    const ConvAxis& w = layer_.geometry.w();
+    return at.n * layer_.x_batch_stride + at.d * layer_.geometry.d().x_stride +
+           h.input(at.h, 0) * h.x_stride + w.input(at.w, 0) * w.x_stride;
   }
 
   static int64_t offset_in(const Tensor& image, const Corner& at) {
@@ -277,36 +293,41 @@ class WinogradConv final : public Step {
            at.w * image.stride[3];
   }
 
-  void spread(const Frame& frame, int64_t first, int64_t count, float* scratch) const {
-    const float* x = frame.at<float>(x_);
-    const int64_t padded = nnp_padded_columns(channels_);
+  void spread(const Frame& frame, int64_t first, int64_t count, float* scratch,
+              Magnitudes& magnitudes) const {
+    const float* x = frame.at<float>(layer_.x);
+    const int64_t padded = nnp_padded_columns(layer_.channels);
     float* half = scratch + kHalfStart;
     std::fill_n(scratch, kPassChannels, 0.0F);
     Pixels interior;
     Pixels border;
     Pixels halves;
-    point(interior, x, w_.inputs(), geometry_.w().x_stride, h_.inputs(), geometry_.h().x_stride);
-    point(halves, half, h_.points(), w_.inputs() * kHalfStride, w_.inputs(), kHalfStride);
-    nnp_winograd_pass down{.matrix = h_.spread(),
-                           .lines = w_.inputs(),
-                           .results = h_.points(),
-                           .epilogue = {.y_stride = w_.inputs() * kHalfStride},
+    point(interior, x, layer_.w.inputs(), layer_.geometry.w().x_stride, layer_.h.inputs(),
+          layer_.geometry.h().x_stride);
+    point(halves, half, layer_.h.points(), layer_.w.inputs() * kHalfStride, layer_.w.inputs(),
+          kHalfStride);
+    nnp_winograd_pass down{.matrix = layer_.h.spread(),
+                           .lines = layer_.w.inputs(),
+                           .results = layer_.h.points(),
+                           .epilogue = {.y_stride = layer_.w.inputs() * kHalfStride},
                            .y_line_stride = kHalfStride};
     nnp_winograd_pass across{
-        .matrix = w_.spread(),
-        .lines = h_.points(),
-        .results = w_.points(),
+        .matrix = layer_.w.spread(),
+        .lines = layer_.h.points(),
+        .results = layer_.w.points(),
         .x = halves.data(),
         .epilogue = {.y = scratch + spread_start(), .y_stride = spread_stride_},
-        .y_line_stride = w_.points() * spread_stride_};
+        .y_line_stride = layer_.w.points() * spread_stride_};
     const int64_t inputs = inputs_of(first, count);
     for_each_input(first, count, [&](int64_t input, const Corner& at) {
       const bool inside = is_interior(at);
-      for (int64_t channel = 0; channel < channels_; channel += kPassChannels) {
+      magnitudes[input] = 0;
+      if (guarded_) down.magnitude = &magnitudes[input];
+      for (int64_t channel = 0; channel < layer_.channels; channel += kPassChannels) {
         if (!inside) point_at_inputs(border, x + channel, at, scratch);
         down.x = inside ? interior.data() : border.data();
         down.x_offset = inside ? x_offset(at) + channel : 0;
-        down.channels = std::min(kPassChannels, channels_ - channel);
+        down.channels = std::min(kPassChannels, layer_.channels - channel);
         down.epilogue.y = half + across.channels;
         frame.kernels->product->spread(&down);
         across.channels += nnp_padded_columns(down.channels);
@@ -318,35 +339,47 @@ class WinogradConv final : public Step {
     });
   }
 
+  void judge(const Frame& frame, int64_t first, int64_t count, const Magnitudes& magnitudes,
+             Held& held) const {
+    const float* end = magnitudes.data();
+    for_each_tile(first, count, [&](int64_t tile, const Corner& at) {
+      end += new_planes(tile, at);
+      const float magnitude =
+          std::accumulate(end - layer_.geometry.d().taps, end, 0.0F, nnp_larger_magnitude);
+      held.verdicts[tile] = guard_.judge(frame, at, magnitude);
+    });
+  }
+
   /// Prefetches what a tile is about to write, and its share of what the next block will read.
   void prefetch_for(const Frame& frame, int64_t tile, int64_t column) const {
-    const int64_t columns = std::min(kSlabColumns, columns_ - column);
+    const int64_t columns = std::min(kSlabColumns, layer_.columns - column);
     for_each_tile(tile, 1, [&](int64_t, const Corner& at) {
       for (const Tensor* image : {&output_.y(), &output_.residual()}) {
         if (!*image) continue;
         const float* start = frame.at<float>(image->address) + offset_in(*image, at) + column;
-        for (int64_t row = 0; row < h_.outputs; ++row) {
-          prefetch(start + row * image->stride[2], w_.outputs, image->stride[3], columns);
+        for (int64_t row = 0; row < layer_.h.outputs; ++row) {
+          prefetch(start + row * image->stride[2], layer_.w.outputs, image->stride[3], columns);
         }
       }
     });
     if (tile + block_tiles_ >= tiles_) return;
     for_each_tile(tile + block_tiles_, 1, [&](int64_t, Corner at) {
-      at.d = geometry_.d().input(at.d, geometry_.d().taps / 2);
-      const float* start = frame.at<float>(x_) + x_offset(at);
-      for (int64_t row = column / kSlabColumns; row < h_.inputs(); row += slabs_) {
-        prefetch(start + row * geometry_.h().x_stride, int64_t{w_.outputs} * w_.stride,
-                 geometry_.w().x_stride, channels_);
+      at.d = layer_.geometry.d().input(at.d, layer_.geometry.d().taps / 2);
+      const float* start = frame.at<float>(layer_.x) + x_offset(at);
+      for (int64_t row = column / kSlabColumns; row < layer_.h.inputs(); row += slabs_) {
+        prefetch(start + row * layer_.geometry.h().x_stride,
+                 int64_t{layer_.w.outputs} * layer_.w.stride, layer_.geometry.w().x_stride,
+                 layer_.channels);
       }
     });
   }
 
   void multiply(const Frame& frame, int64_t first, int64_t count, int64_t column,
                 float* scratch) const {
-    const int64_t padded = nnp_padded_columns(channels_);
-    const int64_t taps = geometry_.d().taps;
+    const int64_t padded = nnp_padded_columns(layer_.channels);
+    const int64_t taps = layer_.geometry.d().taps;
     // The planes under a window make one run, unless there is padding between them.
-    const int64_t runs = padded == channels_ ? 1 : taps;
+    const int64_t runs = padded == layer_.channels ? 1 : taps;
     std::array<const float*, kMostBlockTiles * winograd::kMostPlanes> rows;
     const float* end = scratch + spread_start();
     for_each_tile(first, count, [&](int64_t tile, const Corner& at) {
@@ -354,8 +387,8 @@ class WinogradConv final : public Step {
       for (int64_t run = 0; run < runs; ++run)
         rows[run * count + tile] = end - (taps - run) * padded;
     });
-    const int64_t columns = nnp_padded_columns(std::min(kSlabColumns, columns_ - column));
-    const float* weights = frame.at<float>(weights_) + column * points_ * depth_;
+    const int64_t columns = nnp_padded_columns(std::min(kSlabColumns, layer_.columns - column));
+    const float* weights = frame.at<float>(layer_.weights) + column * points_ * layer_.depth;
     // Prefetches go between the products a few at a time, so that they never fill the queue.
     const int64_t parts = prefetches_ ? count : 1;
     for (int64_t part = 0, point = 0; part < parts; ++part) {
@@ -364,10 +397,10 @@ class WinogradConv final : public Step {
           .rows = count,
           .columns = columns,
           .runs = runs,
-          .run_length = depth_ / runs,
+          .run_length = layer_.depth / runs,
           .a = rows.data(),
           .a_offset = point * spread_stride_,
-          .b = weights + point * depth_ * columns,
+          .b = weights + point * layer_.depth * columns,
           .epilogue = {.y = scratch + sums_start() + point * sums_stride_, .y_stride = columns}};
       const nnp_product_series series{points_ * (part + 1) / parts - point, spread_stride_,
                                       sums_stride_};
@@ -376,29 +409,31 @@ class WinogradConv final : public Step {
     }
   }
 
-  void gather(const Frame& frame, int64_t first, int64_t count, int64_t column,
-              float* scratch) const {
+  void gather(const Frame& frame, int64_t first, int64_t count, int64_t column, float* scratch,
+              Held& held) const {
     const Tensor& y = output_.y();
     const Tensor& residual = output_.residual();
-    const int64_t columns = std::min(kSlabColumns, columns_ - column);
+    const int64_t columns = std::min(kSlabColumns, layer_.columns - column);
     const int64_t padded = nnp_padded_columns(columns);
     float* half = scratch + kHalfStart;
     Pixels sums;
     Pixels halves;
-    point(sums, scratch + sums_start(), w_.points(), sums_stride_, h_.points(),
-          w_.points() * sums_stride_);
-    point(halves, half, h_.outputs, w_.points() * kHalfStride, w_.points(), kHalfStride);
-    nnp_winograd_pass down{.matrix = h_.gather(),
-                           .lines = w_.points(),
-                           .results = h_.outputs,
+    point(sums, scratch + sums_start(), layer_.w.points(), sums_stride_, layer_.h.points(),
+          layer_.w.points() * sums_stride_);
+    point(halves, half, layer_.h.outputs, layer_.w.points() * kHalfStride, layer_.w.points(),
+          kHalfStride);
+    nnp_winograd_pass down{.matrix = layer_.h.gather(),
+                           .lines = layer_.w.points(),
+                           .results = layer_.h.outputs,
                            .x = sums.data(),
-                           .epilogue = {.y = half, .y_stride = w_.points() * kHalfStride},
+                           .epilogue = {.y = half, .y_stride = layer_.w.points() * kHalfStride},
                            .y_line_stride = kHalfStride};
-    nnp_winograd_pass across{.matrix = w_.gather(),
+    nnp_winograd_pass across{.matrix = layer_.w.gather(),
                              .channels = columns,
                              .x = halves.data(),
                              .residual_line_stride = residual.stride[2],
                              .y_line_stride = y.stride[2]};
+    bool has_filters = false;
     for_each_tile(first, count, [&](int64_t tile, const Corner& at) {
       if (across.x_offset == down.channels) {
         down.x_offset = tile * padded;
@@ -406,12 +441,22 @@ class WinogradConv final : public Step {
         frame.kernels->product->gather(&down);
         across.x_offset = 0;
       }
-      across.lines = std::min<int64_t>(h_.outputs, y.extent[2] - at.h);
-      across.results = std::min<int64_t>(w_.outputs, y.extent[3] - at.w);
+      across.lines = layer_.height(at);
+      across.results = layer_.width(at);
       across.epilogue = output_.epilogue(
           frame, {offset_in(residual, at), residual.stride[3], offset_in(y, at), y.stride[3]}, 0,
           column);
-      frame.kernels->product->gather(&across);
+      const TileVerdict verdict = guarded_ ? held.verdicts[tile] : TileVerdict{};
+      if (verdict.direct_lines != 0) {
+        if (!has_filters) fallback_.recover_filters(frame, column, scratch + fallback_start());
+        has_filters = true;
+        held.direct_tiles += column == 0 ? 1 : 0;
+      }
+      if (verdict.is_fast()) {
+        frame.kernels->product->gather(&across);
+      } else {
+        gather_and_correct(frame, at, verdict, across, scratch);
+      }
       across.x_offset += padded;
       for (int64_t line = 0; line < across.lines; ++line, across.epilogue.y += y.stride[2]) {
         output_.finish(frame, across.epilogue, across.results, columns);
@@ -419,21 +464,58 @@ class WinogradConv final : public Step {
     });
   }
 
-  ConvGeometry geometry_;
+  /// Does what `across` asks for, but for the outputs that the verdict names. The residual may be y
+  /// itself, so no output is written twice.
+  void gather_and_correct(const Frame& frame, const Corner& at, const TileVerdict& verdict,
+                          const nnp_winograd_pass& across, float* scratch) const {
+    float* unfinished = scratch + unfinished_start();
+    nnp_winograd_pass bare = across;
+    bare.channels = nnp_padded_columns(across.channels);
+    bare.epilogue = {.y = unfinished, .y_stride = kSlabColumns};
+    bare.y_line_stride = kUnfinishedLine;
+    frame.kernels->product->gather(&bare);
+
+    // The first form changes nothing, which leaves the epilogue.
+    static constexpr float kOne = 1;
+    Pixels sums;
+    nnp_winograd_pass finish{.matrix = {.form = 0, .columns = 1, .elements = &kOne},
+                             .lines = across.results,
+                             .results = 1,
+                             .channels = across.channels,
+                             .x = sums.data(),
+                             .epilogue = across.epilogue,
+                             .residual_line_stride = across.epilogue.residual_stride,
+                             .y_line_stride = across.epilogue.y_stride};
+    for (int line = 0; line < across.lines; ++line, unfinished += kUnfinishedLine) {
+      nnp_epilogue& epilogue = finish.epilogue;
+      epilogue.y = across.epilogue.y + line * across.y_line_stride;
+      if (epilogue.residual != nullptr) {
+        epilogue.residual = across.epilogue.residual + line * across.residual_line_stride;
+      }
+      if (verdict.is_direct(line)) {
+        fallback_.compute_line(frame, at, line, across.channels, epilogue,
+                               scratch + fallback_start());
+        continue;
+      }
+      for (int pixel = 0; pixel < across.results; ++pixel) {
+        const bool zero = (verdict.zero_sums & TileVerdict::bit(line, pixel)) != 0;
+        sums[pixel] = zero ? scratch : unfinished + pixel * kSlabColumns;
+      }
+      frame.kernels->product->gather(&finish);
+    }
+  }
+
+  WinogradLayer layer_;
   LayerOutput output_;
-  TileAxis h_;
-  TileAxis w_;
+  bool guarded_;
+  WinogradGuard guard_;
+  WinogradFallback fallback_;
   int64_t points_;
 
-  Address x_;
-  Address weights_;
-  int64_t x_batch_stride_ = 0;
-  int64_t channels_ = 0;
-  /// Of each point's product.
-  int64_t depth_ = 0;
-  int64_t columns_ = 0;
   int64_t flops_ = 0;
   int64_t tiles_ = 0;
+  /// Those with a line that the last run computed directly.
+  int64_t direct_tiles_ = 0;
   int64_t slabs_ = 0;
   int64_t block_tiles_ = 0;
   int threads_ = 1;

@@ -155,26 +155,35 @@ struct ConvProblem {
     rig.arguments = {axis(0)[3], axis(1)[3], axis(2)[3]};
   }
 
-  double sum(const Sizes& at) const {
+  /// Calls `visit(x, weight)` for each term of an output. x is 0 in the padding.
+  template <class Visit>
+  void for_each_term(const Sizes& at, const Visit& visit) const {
     const int64_t matrix = at[4] / columns;
     const int64_t column = at[4] % columns;
     const int64_t first_input = at[4] / (conv.y[4] / conv.groups) * inputs;
     const float* panels = weights.data.data() + matrix * depth * padded(columns);
-    double sum = double{bias.data[matrix * padded(columns) + column]} + residual.at(at);
     int64_t row = -inputs;
     for_each_index({axis(0)[0], axis(1)[0], axis(2)[0]}, [&](const Sizes& tap) {
       row += inputs;
-      const float* pixel = x.data.data() + at[0] * x.strides[0] + first_input;
+      int64_t pixel = at[0] * x.strides[0] + first_input;
+      bool inside = true;
       for (int i = 0; i < 3; ++i) {
         const auto [taps, stride, dilation, padding] = axis(i);
         const int64_t position = at[i + 1] * stride + tap[i] * dilation - padding;
-        if (position < 0 || position >= conv.x[i + 1]) return;
+        inside = inside && position >= 0 && position < conv.x[i + 1];
         pixel += position * x.strides[i + 1];
       }
       for (int64_t c = 0; c < inputs; ++c) {
-        sum += double{pixel[c]} * panels[packed_index(depth, columns, row + c, column)];
+        visit(inside ? double{x.data[pixel + c]} : 0,
+              panels[packed_index(depth, columns, row + c, column)]);
       }
     });
+  }
+
+  double sum(const Sizes& at) const {
+    double sum =
+        double{bias.data[at[4] / columns * padded(columns) + at[4] % columns]} + residual.at(at);
+    for_each_term(at, [&](double input, double weight) { sum += input * weight; });
     return sum;
   }
 
@@ -261,6 +270,83 @@ TEST_P(LayerSteps, WinogradMatchesTheFormulaInEveryForm) {
     };
     check(problem.y, compute,
           [&](const Sizes& at) { return activated(activation, problem.sum(at)); });
+  }
+}
+
+/// Scales regions of x to nothing and to next to nothing, and plants single values that would
+/// spoil a tile.
+void make_hard(const Array& x) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  for_each_index(x.extents, [&](const Sizes& at) {
+    if (at[2] < 9) x.at(at) *= at[3] < 11 ? 0 : 1e-5F;
+  });
+  int64_t column = 1;
+  for (const float value : {1e9F, std::nanf(""), -kInfinity, 1e37F}) {
+    x.at({0, 0, 12 + column % 5, column, column % x.extents[4]}) = value;
+    column += 8;
+  }
+}
+
+TEST_P(LayerSteps, WinogradThatIsGuardedKeepsEachOutputToItsOwnWindow) {
+  constexpr int kCount = winograd::kForms.size();
+  for (int i = 0; i < kCount; ++i) {
+    SCOPED_TRACE(i);
+    const winograd::Form& h = winograd::kForms[i];
+    const winograd::Form& w = winograd::kForms[(i + i % 2) % kCount];
+    const Sizes y = {1, 1, 20 / h.stride, 29 / w.stride, i % 4 == 0 ? 41 : 3 + i};
+    const ConvCase conv{"",
+                        {1, 1, 20, 29, 1 + 2 * i},
+                        y,
+                        {{w.taps, w.stride, 1, w.taps / 2}, {h.taps, h.stride, 1, i % 3}}};
+    ConvProblem problem(conv, i % 2 * 3, 3);
+    for (auto* array : {&problem.x, &problem.weights, &problem.bias, &problem.residual}) {
+      randomise(array->data);
+    }
+    make_hard(problem.x);
+    // Zeros, which only the list of faint taps can tell from rounding.
+    std::vector<uint32_t> positions;
+    for (uint32_t at = 5; at < problem.weights.extents[0]; at += 97) {
+      problem.weights.data[at] = 0;
+      positions.push_back(at);
+    }
+    std::vector<float> taps(positions.size());
+    const Array slabs({problem.inputs * h.points() * w.points() * padded(y[4])});
+    transform_weights(problem, h, w, slabs);
+    problem.operation.algorithm = schema::ConvAlgorithm::Winograd;
+    problem.operation.tile_height = h.outputs;
+    problem.operation.tile_width = w.outputs;
+    problem.operation.guarded = true;
+
+    // The residual is y itself.
+    for_each_index(y, [&](const Sizes& at) { problem.y.at(at) = problem.residual.at(at); });
+    StepRig rig(problem.operation, kernels(), 1 + i % 3);
+    problem.attach(rig);
+    rig.reads[1] = slabs.in(rig);
+    rig.reads[3] = rig.writes[0];
+    rig.reads.push_back(rig.tensor(positions.data(), {std::ssize(taps)}, {1}, ElementType::U32));
+    rig.reads.push_back(rig.tensor(taps.data(), {std::ssize(taps)}, {1}));
+    rig.bind_and_run();
+
+    int wrong = 0;
+    for_each_index(y, [&](const Sizes& at) {
+      double largest = 0;
+      double weights = 0;
+      problem.for_each_term(at, [&](double input, double weight) {
+        largest = std::max(largest, std::abs(input));
+        weights += std::abs(weight);
+      });
+      const double expected = problem.sum(at);
+      const double found = problem.y.at(at);
+      // Sums start from the bias, so each term rounds at its last place.
+      const double rounding = largest == 0 ? 0 : 2.4e-7 * std::sqrt(problem.depth);
+      const bool right = std::isfinite(expected)
+                             ? std::abs(found - static_cast<float>(expected)) <=
+                                   1e-4 * largest * weights + rounding
+                             : found == expected || (std::isnan(found) && std::isnan(expected));
+      if (!right && wrong++ == 0) {
+        ADD_FAILURE() << found << " for " << expected << " at " << testing::PrintToString(at);
+      }
+    });
   }
 }
 
