@@ -49,6 +49,7 @@ Compiled compile(const OnnxSource& onnx, const ConvertOptions& options,
   summary.onnx_nodes = model.node_count;
 
   stage(options, "optimising");
+  round_halves(*graph);
   // Narrow panels serve a lookup and a product alike, so such a table is stored once anyway.
   if (options.optimize == Optimize::Size && options.weights == Weights::Float32) {
     share_tied_tables(*graph);

@@ -89,6 +89,9 @@ std::optional<std::vector<Dim>> map_dims(MapOp op, const std::vector<Value>& inp
     std::vector<Dim> operands;
     operands.reserve(stretched.size());
     for (const std::vector<Dim>& elements : stretched) operands.push_back(elements[i]);
+    if (op == MapOp::Div || op == MapOp::Rem || op == MapOp::Mod) {
+      require(inputs[0].graph(), negation(equal(operands[1], 0)), "an integer is divided by zero");
+    }
     const std::optional<Dim> element = apply_to_dims(op, operands, output.element);
     if (!element) return std::nullopt;
     result.push_back(*element);

@@ -23,8 +23,10 @@ Value resample_by_gather(Value x, int axis, const Taps& taps, bool maximum) {
   // Gather would count a negative index from the end.
   Value indices = cast(taps.indices, ElementType::I64);
   indices = select(less(indices, 0.0), scalar_like(indices, x.extent(axis)), indices);
-  const Value terms = gather(x, unsqueeze(unsqueeze(indices, spread), {-1}), indexing, shape) *
-                      unsqueeze(cast(taps.weights, x.element()), spread);
+  const Value pixels = gather(x, unsqueeze(unsqueeze(indices, spread), {-1}), indexing, shape);
+  const Value weights = unsqueeze(cast(taps.weights, x.element()), spread);
+  // A tap of no weight adds nothing, even where it reads a NaN.
+  const Value terms = select(equal(weights, 0.0), scalar_like(x, 0.0), pixels * weights);
   return reduce(maximum ? ReduceOp::Max : ReduceOp::Sum, terms, {0}, false);
 }
 

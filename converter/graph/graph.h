@@ -142,6 +142,8 @@ class Node {
   std::vector<std::string> origins;
   std::vector<std::shared_ptr<Graph>> subgraphs;
   schema::Backend backend = schema::Backend::Native;
+  /// The 16-bit type that the model gives its float32 results, if any. Passes do not keep it.
+  ElementType declared = ElementType::None;
 
  private:
   friend class Graph;

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "converter/ops/call.h"
+#include "converter/ops/halves.h"
 
 namespace nnplay::converter {
 namespace {
@@ -176,7 +177,8 @@ Results shrink(const Call& call) {
 
 Results cast_to(const Call& call, ElementType type) {
   if (call.operand(0).declared == type) return {call.operand(0)};
-  return {converted(call.input(0), type)};
+  call.input(0);
+  return {converted(as_declared(call.operand(0)), type)};
 }
 
 Results cast_op(const Call& call) { return cast_to(call, call.element_type("to")); }

@@ -8,6 +8,7 @@
 #include "converter/graph/invalid_model.h"
 #include "converter/onnx/census.h"
 #include "converter/ops/external.h"
+#include "converter/ops/halves.h"
 #include "converter/ops/quantized.h"
 #include "converter/ops/registry.h"
 #include "converter/ops/subgraphs.h"
@@ -276,6 +277,7 @@ Results Expansion::expand_node(const Node& node, Graph& graph, std::vector<Opera
       results =
           layer ? expand_layer(*layer, op, call) : find_operator(op.domain, op.type)->expand(call);
       declare_types(results, operands);
+      mark_halves(results, *before);
       // The nodes of a branch or a body have been ordered and placed, even if they were inlined.
       if (node.subgraphs.empty()) {
         settle_order(graph, before, tensors_in(results));

@@ -35,7 +35,7 @@ bool is_training(const Call& call) {
   return false;
 }
 
-/// As a * x + b, which the passes fold into the layer before it where they can.
+/// As (x - mean) * a + b, which the passes fold into the layer before it where they can.
 Results batch_normalization(const Call& call) {
   const Value x = call.input(0);
   // In double, since a variance near zero leaves little of a float.
@@ -45,8 +45,8 @@ Results batch_normalization(const Call& call) {
   };
   const auto normalised = [&](const Moments& by) {
     const Value scale = parameter(1) / apply(MapOp::Sqrt, by.variance + epsilon_of(call));
-    const Value shift = parameter(2) - by.mean * scale;
-    return x * cast(scale, x.element()) + cast(shift, x.element());
+    const ElementType type = x.element();
+    return (x - cast(by.mean, type)) * cast(scale, type) + cast(parameter(2), type);
   };
   const Moments running = {parameter(3), parameter(4)};
   if (!is_training(call)) return {normalised(running)};

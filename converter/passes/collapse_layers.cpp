@@ -6,7 +6,12 @@
 // The first has no activation, residual or other consumer. Both have constant weights of their own,
 // one group and the same back end; the 1x1 convolution has no stride or padding. A bottleneck stays
 // as it is, and so do layers whose product is too much work to fold.
+//
+// Every sum is rounded differently, so neither layer is hand-written, and the model cannot tell the
+// result's last bit or its sign near zero. The weights are of ordinary sizes.
+#include "converter/passes/exactness.h"
 #include "converter/passes/rewrite.h"
+#include "converter/passes/sensitivity.h"
 
 namespace nnplay::converter {
 namespace {
@@ -20,7 +25,13 @@ Value matrix_of(const Node& node) {
   return conv->groups == 1 ? swap_axes(merge_axes(weights, 1, weights.rank()), 0, 1) : Value{};
 }
 
-Value collapse(Node& node) {
+/// Whether a layer's sums are rounded anyway, and its weights are far from both ends of the range.
+bool is_ordinary(const Node& layer) {
+  const double largest = magnitudes_of(layer.input(kWeights)).largest;
+  return largest >= 1 / kLargestFactor && largest <= kLargestFactor && !is_hand_written(layer);
+}
+
+Value collapse(Node& node, const Sensitivity& sensitivity) {
   const auto* conv = node.as<Conv>();
   if (conv ? conv->window != Window(conv->window.size()) : !node.as<MatMul>()) return {};
   std::optional<Layer> layer = Layer::making(node.input(kX));
@@ -33,6 +44,10 @@ Value collapse(Node& node) {
   const Dim& inputs = first.extent(0);
   const Dim& outputs = second.extent(1);
   if (at_most((inputs + outputs) * first.extent(1), inputs * outputs)) return {};
+  if (!is_ordinary(*node.input(kX).node) || !is_ordinary(node) ||
+      sensitivity.tells_of_sums(node, kLastBit | kNearZero)) {
+    return {};
+  }
 
   Value& weights = layer->inputs[kWeights];
   Value& bias = layer->inputs[kBias];
@@ -51,6 +66,8 @@ Value collapse(Node& node) {
 
 }  // namespace
 
-int64_t collapse_layers(Graph& graph) { return rewrite(graph, collapse); }
+int64_t collapse_layers(Graph& graph, const Sensitivity& sensitivity) {
+  return rewrite(graph, [&](Node& node) { return collapse(node, sensitivity); });
+}
 
 }  // namespace nnplay::converter

@@ -1,25 +1,26 @@
-// Folds arithmetic with a constant for each channel into the layer after it.
+// Folds a constant factor for each channel into the layer after it.
 //
 //   layer(x * c, w, b)   =>   layer(x, c * w, b)           and likewise /
-//   layer(x + c, w, b)   =>   layer(x, w, b + c . w)       and likewise -
 //
-// The arithmetic has no other consumer, c is finite, and the weights are constant and the layer's
-// own. A shift is never folded into a convolution that pads, since the padding is not shifted.
-#include <algorithm>
-
+// The product has no other consumer, and the weights are constant, the layer's own, and stay in
+// range. Unless c is a power of two, they are not hand-written, and the model cannot tell the
+// result's last bit. A c above 1 needs an x without denormals, which the layer would flush.
+//
+// A shift is never folded: a mean that is taken from x would cancel in the bias instead, after the
+// products had been rounded at its size.
 #include "converter/passes/rewrite.h"
+#include "converter/passes/scale_or_shift.h"
+#include "converter/passes/sensitivity.h"
 
 namespace nnplay::converter {
 namespace {
 
-/// A folded shift cancels against the products after they are rounded. Against inputs of order one,
-/// this much costs four bits.
-constexpr double kLargestShift = 16;
-
-bool pads(const Conv& conv) {
-  return std::any_of(conv.window.begin(), conv.window.end(), [](const WindowAxis& axis) {
-    return axis.round_up || !at_most(axis.pad_before, 0) || !at_most(axis.pad_after, 0);
-  });
+/// Whether x has no denormals that count: it is made of integers, or by a product.
+bool is_flushed(Value x) {
+  x = under_views(x);
+  const Node* conversion = made_by(x, MapOp::Cast);
+  return conversion != nullptr ? !is_float(conversion->input(0).element())
+                               : fused_activation(*x.node) != nullptr;
 }
 
 /// Each weight times the element of `vector` for the input channel that it reads.
@@ -32,37 +33,26 @@ Value weighted(Value weights, Value vector, const Conv* conv) {
   return reshape(grouped * reshape(vector, {conv->groups, 1, channels, 1}), weights.shape());
 }
 
-/// The sum of the weights of each output channel.
-Value sums(Value weights, const Conv* conv) {
-  return conv ? reduce(ReduceOp::Sum, merge_axes(weights, 1, weights.rank()), {1}, false)
-              : reduce(ReduceOp::Sum, weights, {0}, false);
-}
-
-Value folded_into_next(Node& node) {
+Value folded_into_next(Node& node, const Sensitivity& sensitivity) {
   const auto* conv = node.as<Conv>();
   if (!conv && !(node.as<MatMul>() && node.input(kWeights).rank() == 2)) return {};
   std::vector<Value> inputs = node.inputs();
-  inputs.resize(kResidual + 1);
   Value& x = inputs[kX];
   Value& weights = inputs[kWeights];
-  Value& bias = inputs[kBias];
   const int axis = conv ? 1 : x.rank() - 1;
   if (!is_own_constant(weights) ||
       x.extent(axis) != (conv ? weights.extent(1) * conv->groups : weights.extent(0))) {
     return {};
   }
-  for (double gain = 1; has_one_use(x);) {
+  while (has_one_use(x)) {
     const auto change = ScaleOrShift::making(x, axis);
-    if (!change) break;
-    const double size = gain * largest_magnitude(change->vector);
-    if (change->is_scale) {
-      weights = weighted(weights, change->vector, conv);
-      gain = size;
-    } else {
-      if ((conv && pads(*conv)) || size > kLargestShift) break;
-      const Value term = sums(weighted(weights, change->vector, conv), conv);
-      bias = bias ? bias + term : term;
+    if (!change || !change->is_scale || !change->keeps_in_range(weights, {}) ||
+        (largest_magnitude(change->vector) > 1 && !is_flushed(change->x)) ||
+        (!change->is_exact() &&
+         (is_hand_written(node) || sensitivity.tells_of_sums(node, kLastBit)))) {
+      break;
     }
+    weights = weighted(weights, change->vector, conv);
     x = change->x;
   }
   return x == node.input(kX) ? Value{} : add_primitive(node.op(), inputs, node.output().type());
@@ -70,6 +60,8 @@ Value folded_into_next(Node& node) {
 
 }  // namespace
 
-int64_t fold_into_next_layer(Graph& graph) { return rewrite(graph, folded_into_next); }
+int64_t fold_into_next_layer(Graph& graph, const Sensitivity& sensitivity) {
+  return rewrite(graph, [&](Node& node) { return folded_into_next(node, sensitivity); });
+}
 
 }  // namespace nnplay::converter

@@ -4,12 +4,17 @@
 //   norm(x, s, b) + c   =>   norm(x, s, b + c)         and likewise -
 //
 // The norm has no other consumer, and c is a finite constant that varies only along the last axis.
+// The first factor and the first term are applied as they are written. A reciprocal, or a constant
+// that meets an earlier one, is rounded differently: the model must not be able to tell, a scale
+// must keep the two in range, and a shift must not be large or cancel the bias.
 #include "converter/passes/rewrite.h"
+#include "converter/passes/scale_or_shift.h"
+#include "converter/passes/sensitivity.h"
 
 namespace nnplay::converter {
 namespace {
 
-Value folded_into_norm(Node& node) {
+Value folded_into_norm(Node& node, const Sensitivity& sensitivity) {
   const Value y = node.output();
   if (!node.as<Elementwise>() || y.rank() == 0 ||
       (!node.input(0).made_by<Norm>() && !node.input(1).made_by<Norm>())) {
@@ -20,6 +25,12 @@ Value folded_into_norm(Node& node) {
   const Node& norm = *change->x.node;
   Value scale = norm.input(1);
   Value bias = norm.input(2);
+  const bool is_as_written = !bias && !(change->is_scale && (scale || change->divides));
+  if (!is_as_written && (sensitivity.tells(y, kLastBit | kNearZero) ||
+                         !(change->is_scale ? change->keeps_in_range(scale, bias)
+                                            : change->can_join(bias, y, y.rank() - 1)))) {
+    return {};
+  }
   if (change->is_scale) {
     scale = scale ? scale * change->vector : change->vector;
     if (bias) bias = bias * change->vector;
@@ -31,6 +42,8 @@ Value folded_into_norm(Node& node) {
 
 }  // namespace
 
-int64_t fold_into_norm(Graph& graph) { return rewrite(graph, folded_into_norm); }
+int64_t fold_into_norm(Graph& graph, const Sensitivity& sensitivity) {
+  return rewrite(graph, [&](Node& node) { return folded_into_norm(node, sensitivity); });
+}
 
 }  // namespace nnplay::converter

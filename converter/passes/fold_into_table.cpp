@@ -4,6 +4,7 @@
 //
 // The table is a constant matrix that nothing else uses, and is no larger than the result, which
 // has no other consumer. Any other operand is a constant that varies only along the rows.
+// An integer division stays, since a zero in a row that is never looked up must fail nothing.
 #include <algorithm>
 
 #include "converter/passes/rewrite.h"
@@ -22,6 +23,8 @@ bool is_lookup_in_small_table(Value value) {
 
 Value folded_into_table(Node& node) {
   if (!node.as<Elementwise>()) return {};
+  const MapOp op = node.as<Elementwise>()->op;
+  if (op >= MapOp::Div && op <= MapOp::Mod && !is_float(node.output().element())) return {};
   std::vector<Value> operands = node.inputs();
   const auto found = std::find_if(operands.begin(), operands.end(), is_lookup_in_small_table);
   // A cast is how a table is kept in a narrower type.

@@ -4,12 +4,18 @@
 //   layer(x, w, b) + c   =>   layer(x, w, b + c)         and likewise -
 //   layer(x, w, b) * c   =>   layer(x, w * c, b * c)     and likewise /
 //
-// The layer has no activation and no other consumer, and c is finite. A scale also needs constant
-// weights and no residual, which it would miss. The weights are never changed in place, and ones
-// that are shared are not copied for the sake of a scale. Quantised weights keep their codes, and
-// take it into their scales.
+// The layer has no activation, residual or other consumer, and c is finite. A scale needs constant
+// weights, which stay in range under it. They are never changed in place, and ones that are shared
+// are not copied. Quantised weights keep their codes, and take it into their scales.
+//
+// Both change how the result is rounded, and a layer flushes denormals, so neither is done where
+// the model can tell. Sums that may be exact take no scale but a power of two, wherever they go. A
+// shift is not large, and does not cancel the bias. One that is left becomes a residual or an
+// Affine, which the layer adds last.
 #include "converter/builder/quantized.h"
 #include "converter/passes/rewrite.h"
+#include "converter/passes/scale_or_shift.h"
+#include "converter/passes/sensitivity.h"
 
 namespace nnplay::converter {
 namespace {
@@ -30,6 +36,37 @@ Value scaled_weights(Value weights, Value factors) {
                        *blocks);
 }
 
+/// The constant that a layer's integer codes are multiplied by, if it has such weights.
+Value scales_of_codes(const Node& layer) {
+  if (layer.as<IntegerLayer>()) return layer.input(IntegerLayer::kScales);
+  const Value weights = under_views(layer.input(kWeights));
+  return weights.made_by<CodedWeights>() ? weights.node->input(CodedWeights::kScales) : Value{};
+}
+
+bool can_take_scale(const Node& layer, const ScaleOrShift& change, Value y,
+                    const Sensitivity& sensitivity) {
+  const Value scales = scales_of_codes(layer);
+  const Value weights = scales ? scales : layer.input(kWeights);
+  const Value bias = layer.input(kBias);
+  if (!is_constant(weights) || !change.keeps_in_range(weights, bias)) return false;
+  // Integer sums are multiplied once they are complete, just as the model writes it.
+  if (layer.as<IntegerLayer>() && uniform_value(scales) == 1 && !bias && !change.divides)
+    return true;
+  if (sensitivity.tells(y, kNearZero)) return false;
+  const bool may_be_exact =
+      scales ? change.divides && has_round_numbers(scales) : is_hand_written(layer);
+  return change.is_exact() || !(may_be_exact || sensitivity.tells(y, kLastBit));
+}
+
+bool can_take_shift(const Node& layer, const ScaleOrShift& change, Value y,
+                    const Sensitivity& sensitivity) {
+  // A float layer starts its sums from the bias, and an integer one adds it last.
+  const Value bias = layer.input(kBias);
+  if (layer.as<IntegerLayer>() && !bias) return true;
+  return !sensitivity.tells(y, kLastBit | kNearZero) &&
+         change.can_join(bias, y, channel_axis_of(layer));
+}
+
 Value fold_into(Layer layer, const ScaleOrShift& change) {
   Value& weights = layer.inputs[kWeights];
   Value& bias = layer.inputs[kBias];
@@ -38,7 +75,6 @@ Value fold_into(Layer layer, const ScaleOrShift& change) {
     bias = bias ? bias + vector : vector;
     return layer.build();
   }
-  if (layer.inputs[kResidual]) return {};
   if (layer.op.as<IntegerLayer>()) {
     layer.inputs[IntegerLayer::kScales] = layer.inputs[IntegerLayer::kScales] * vector;
   } else {
@@ -52,19 +88,24 @@ Value fold_into(Layer layer, const ScaleOrShift& change) {
   return layer.build();
 }
 
-Value folded_into_layer(Node& node) {
+Value folded_into_layer(Node& node, const Sensitivity& sensitivity) {
   if (!node.as<Elementwise>()) return {};
   for (const Value input : node.inputs()) {
     const std::optional<Layer> layer = Layer::making(input);
-    if (!layer || input.shape() != node.output().shape()) continue;
+    if (!layer || layer->inputs[kResidual] || input.shape() != node.output().shape()) continue;
     const auto change = ScaleOrShift::making(node.output(), layer->channel_axis);
-    if (change && change->x == input) return fold_into(*layer, *change);
+    if (!change || change->x != input) continue;
+    const auto can_take = change->is_scale ? can_take_scale : can_take_shift;
+    if (can_take(*input.node, *change, node.output(), sensitivity))
+      return fold_into(*layer, *change);
   }
   return {};
 }
 
 }  // namespace
 
-int64_t fold_scale_and_bias(Graph& graph) { return rewrite(graph, folded_into_layer); }
+int64_t fold_scale_and_bias(Graph& graph, const Sensitivity& sensitivity) {
+  return rewrite(graph, [&](Node& node) { return folded_into_layer(node, sensitivity); });
+}
 
 }  // namespace nnplay::converter

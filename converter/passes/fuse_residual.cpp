@@ -5,7 +5,10 @@
 // The layer has no residual, activation or other consumer. r must not make the result larger, and
 // must have all its channels. If both terms are such layers, the later takes the earlier. A product
 // may also be behind a reshape that splits its rows, which an r that may broadcast cannot cross.
+//
+// A long sum takes r in before its last terms, so r stays apart where the model can tell.
 #include "converter/passes/rewrite.h"
+#include "converter/passes/sensitivity.h"
 
 namespace nnplay::converter {
 namespace {
@@ -24,8 +27,9 @@ std::optional<Layer> layer_making(Value value) {
   return layer;
 }
 
-Value with_residual_fused(Node& node) {
-  if (!made_by(node.output(), MapOp::Add)) return {};
+Value with_residual_fused(Node& node, const Sensitivity& sensitivity) {
+  if (!made_by(node.output(), MapOp::Add) || sensitivity.tells(node.output(), kLastBit | kNearZero))
+    return {};
   const int later = node.input(0).node->precedes(*node.input(1).node) ? 1 : 0;
   for (const int side : {later, 1 - later}) {
     std::optional<Layer> layer = layer_making(node.input(side));
@@ -44,6 +48,8 @@ Value with_residual_fused(Node& node) {
 
 }  // namespace
 
-int64_t fuse_residual(Graph& graph) { return rewrite(graph, with_residual_fused); }
+int64_t fuse_residual(Graph& graph, const Sensitivity& sensitivity) {
+  return rewrite(graph, [&](Node& node) { return with_residual_fused(node, sensitivity); });
+}
 
 }  // namespace nnplay::converter

@@ -9,6 +9,7 @@
 //
 // Nothing else may need the numbers that are no longer made.
 #include "converter/builder/quantized.h"
+#include "converter/passes/exactness.h"
 #include "converter/passes/rewrite.h"
 
 namespace nnplay::converter {
@@ -19,13 +20,16 @@ constexpr int kFurthest = 32;
 
 /// Expresses the layer in steps of y, which spares the step a division and a pass. That is possible
 /// if its activation commutes with scaling, and all that it adds up has a constant factor.
+/// Under scales that are round numbers a quotient can be an exact tie, so it stays a quotient.
 void count_in_steps(IntegerLayer& layer, std::vector<Value>& inputs) {
   const bool commutes =
       layer.activation.op == MapOp::Identity || layer.activation.op == MapOp::Clamp;
   const Value residual = inputs[kResidual];
   if (!commutes || (residual && residual.element() != ElementType::U8)) return;
   const float step = layer.y.scale;
-  const Value scales = inputs[IntegerLayer::kScales] / step;
+  const Value given = inputs[IntegerLayer::kScales];
+  const Value scales = given / step;
+  if (has_round_numbers(given) && !has_round_numbers(scales)) return;
   const float residual_scale = layer.residual.scale / step;
   if (!is_finite(scales) || !std::isnormal(residual_scale)) return;
   inputs[IntegerLayer::kScales] = scales;

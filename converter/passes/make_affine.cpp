@@ -4,7 +4,7 @@
 //   x * a,  x + b,  x - b,  b - x,  x * a + b   =>   Affine
 //
 // x is float32, and the number does not make it larger. A division qualifies only by a power of
-// two, whose reciprocal is exact.
+// two, whose reciprocal is exact. Affine rounds its product and then its sum, so no bit changes.
 #include <cmath>
 
 #include "converter/passes/rewrite.h"
@@ -16,11 +16,11 @@ namespace {
 constexpr float kNothing = -0.0F;
 
 Value shifted(Value x, float sign, float shift) {
-  const Node* inner = made_by(x, MapOp::Affine);
-  if (inner == nullptr || inner->as<Elementwise>()->beta != 0 || !has_one_use(x)) {
-    return apply(MapOp::Affine, x, sign, shift);
-  }
-  return apply(MapOp::Affine, inner->input(0), sign * inner->as<Elementwise>()->alpha, shift);
+  const auto* inner = x.made_by<Elementwise>();
+  const bool only_scales = inner != nullptr && inner->op == MapOp::Affine && inner->beta == 0 &&
+                           std::signbit(inner->beta);
+  if (!only_scales || !has_one_use(x)) return apply(MapOp::Affine, x, sign, shift);
+  return apply(MapOp::Affine, x.node->input(0), sign * inner->alpha, shift);
 }
 
 bool has_exact_reciprocal(float number) {

@@ -6,6 +6,7 @@
 // Reductions over the pixels need neither copy, and the rest joins the functions that follow. The
 // Norm has no scale, bias or other consumer, and s, a constant for each channel, is optional.
 #include "converter/passes/rewrite.h"
+#include "converter/passes/scale_or_shift.h"
 
 namespace nnplay::converter {
 namespace {

@@ -1,21 +1,25 @@
 // The order of the passes. Constant folding is not among them: the builder does it for all.
 #include "converter/passes/passes.h"
 
+#include "converter/passes/rewrite.h"
+#include "converter/passes/sensitivity.h"
+
 namespace nnplay::converter {
 
 // Each is a file of that name, and returns how many rewrites it made in one graph. Patterns are
 // recognised before anything folds their parts away. Branches are finished before they are grouped,
-// and the grouped layer may then take on more, so two passes come twice.
+// and the grouped layer may then take on more, so two passes come twice. Those marked S would
+// change some roundings, and are told where the model is sensitive to that.
 // clang-format off
-#define NNP_PASSES(X) \
+#define NNP_PASSES(X, S) \
   X(remove_dead_nodes) \
   X(merge_common_nodes) \
   X(simplify_slices) \
-  X(simplify_arithmetic) \
+  S(simplify_arithmetic) \
   X(delay_dequantize) \
   X(finish_integer_sums) \
-  X(recognise_activations) \
-  X(recognise_norms) \
+  S(recognise_activations) \
+  S(recognise_norms) \
   X(recognise_softmax) \
   X(recognise_attention) \
   X(gather_one_hot) \
@@ -23,17 +27,17 @@ namespace nnplay::converter {
   X(norm_channels_last) \
   X(hoist_functions) \
   X(fold_into_table) \
-  X(fold_into_norm) \
+  S(fold_into_norm) \
   X(flatten_channels_last) \
-  X(fold_scale_and_bias) \
-  X(fuse_activation) \
+  S(fold_scale_and_bias) \
+  S(fuse_activation) \
   X(group_convolutions) \
-  X(fold_scale_and_bias) \
-  X(fold_into_next_layer) \
-  X(collapse_layers) \
-  X(fuse_residual) \
+  S(fold_scale_and_bias) \
+  S(fold_into_next_layer) \
+  S(collapse_layers) \
+  S(fuse_residual) \
   X(make_affine) \
-  X(fuse_activation) \
+  S(fuse_activation) \
   X(make_integer_layers) \
   X(hoist_quantize) \
   X(decode_weights) \
@@ -42,43 +46,33 @@ namespace nnplay::converter {
   X(fold_shuffles)
 
 // These hide layers and functions from the others, and from the quantiser.
-#define NNP_LAST_PASSES(X) \
-  X(scale_weights) \
+#define NNP_LAST_PASSES(X, S) \
+  S(scale_weights) \
   X(repeat_dequantize) \
   X(fuse_maps)
 // clang-format on
 
 #define NNP_DECLARE(pass) int64_t pass(Graph& graph);
-NNP_PASSES(NNP_DECLARE)  // NOLINT(readability-redundant-declaration)
-NNP_LAST_PASSES(NNP_DECLARE)
-
-namespace {
-
-/// No pass adds or removes a subgraph.
-std::vector<Graph*> graphs_in(Graph& graph) {
-  std::vector<Graph*> graphs = {&graph};
-  for (const Node* node : graph.nodes()) {
-    for (const auto& subgraph : node->subgraphs) {
-      const std::vector<Graph*> inner = graphs_in(*subgraph);
-      graphs.insert(graphs.end(), inner.begin(), inner.end());
-    }
-  }
-  return graphs;
-}
-
-}  // namespace
+#define NNP_DECLARE_S(pass) int64_t pass(Graph& graph, const Sensitivity& sensitivity);
+NNP_PASSES(NNP_DECLARE, NNP_DECLARE_S)  // NOLINT(readability-redundant-declaration)
+NNP_LAST_PASSES(NNP_DECLARE, NNP_DECLARE_S)
 
 #define NNP_RUN(pass) \
   for (Graph * each : graphs) rewrites[#pass] += pass(*each);
+#define NNP_RUN_S(pass)                                                      \
+  {                                                                          \
+    const Sensitivity sensitivity(graph);                                    \
+    for (Graph * each : graphs) rewrites[#pass] += pass(*each, sensitivity); \
+  }
 
 void optimise(Graph& graph, Rewrites& rewrites) {
   const std::vector<Graph*> graphs = graphs_in(graph);
-  NNP_PASSES(NNP_RUN)
+  NNP_PASSES(NNP_RUN, NNP_RUN_S)
 }
 
 void run_last_passes(Graph& graph, Rewrites& rewrites) {
   const std::vector<Graph*> graphs = graphs_in(graph);
-  NNP_LAST_PASSES(NNP_RUN)
+  NNP_LAST_PASSES(NNP_RUN, NNP_RUN_S)
 }
 
 }  // namespace nnplay::converter

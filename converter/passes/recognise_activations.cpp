@@ -8,11 +8,19 @@
 //
 // The products and sums may be grouped in any way: each side is reduced to a polynomial, whose
 // coefficients must then be the right ones. All the numbers must be scalars, and x float32.
+// The numbers are of ordinary sizes, and no two terms of one degree are added, as they might
+// cancel.
+//
+// A spelling is exact at some points where the function is not: a hard one multiplies by a rounded
+// 1 / h, and Gelu has a tail where 1 + erf is zero. So it stays where the model can tell, and where
+// a x would have to cancel a large b.
 #include <array>
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #include "converter/passes/rewrite.h"
+#include "converter/passes/sensitivity.h"
 
 namespace nnplay::converter {
 namespace {
@@ -24,6 +32,15 @@ constexpr double kTolerance = 1e-5;
 
 bool near(double value, double expected) {
   return std::abs(value - expected) <= kTolerance * std::abs(expected);
+}
+
+/// A few factors within this of 1 overflow no sooner apart than together.
+constexpr double kLargestCoefficient = 0x1p16;
+
+std::optional<double> coefficient_beside(Value value, Value other) {
+  const std::optional<double> number = number_beside(value, other);
+  const double size = std::abs(number.value_or(0));
+  return size >= 1 / kLargestCoefficient && size <= kLargestCoefficient ? number : std::nullopt;
 }
 
 /// The coefficients of 1, x, x^2 and x^3.
@@ -43,7 +60,7 @@ std::optional<Cubic> product_of(const Cubic& p, const Cubic& q) {
 
 std::optional<Cubic> cubic_in(Value x, Value value, int depth = kDeepest) {
   if (value == x) return Cubic{0, 1};
-  if (const std::optional<double> number = number_beside(value, x)) return Cubic{*number};
+  if (const std::optional<double> number = coefficient_beside(value, x)) return Cubic{*number};
   const auto* function = value.made_by<Elementwise>();
   if (depth == 0 || function == nullptr || function->op < MapOp::Add || function->op > MapOp::Div) {
     return std::nullopt;
@@ -55,7 +72,10 @@ std::optional<Cubic> cubic_in(Value x, Value value, int depth = kDeepest) {
   if (function->op == MapOp::Div) {
     return *q == Cubic{(*q)[0]} ? product_of(*p, {1 / (*q)[0]}) : std::nullopt;
   }
-  for (size_t i = 0; i < p->size(); ++i) (*p)[i] += function->op == MapOp::Add ? (*q)[i] : -(*q)[i];
+  for (size_t i = 0; i < p->size(); ++i) {
+    if ((*p)[i] != 0 && (*q)[i] != 0) return std::nullopt;
+    (*p)[i] += function->op == MapOp::Add ? (*q)[i] : -(*q)[i];
+  }
   return p;
 }
 
@@ -86,12 +106,12 @@ struct Product {
     if (value == whole || depth == 0 || (!times && !over)) return factors.push_back(value);
     const Value x = value.node->input(0);
     const Value y = value.node->input(1);
-    if (const std::optional<double> number = number_beside(y, x)) {
+    if (const std::optional<double> number = coefficient_beside(y, x)) {
       coefficient *= times ? *number : 1 / *number;
       return multiply(x, whole, depth - 1);
     }
     if (over) return factors.push_back(value);
-    if (const std::optional<double> number = number_beside(x, y)) {
+    if (const std::optional<double> number = coefficient_beside(x, y)) {
       coefficient *= *number;
     } else {
       multiply(x, whole, depth - 1);
@@ -150,7 +170,7 @@ void collect_candidates(Value value, int depth, std::vector<Value>& candidates) 
   }
 }
 
-Value recognise_hard_sigmoid(Value y) {
+std::optional<std::pair<Elementwise, Value>> hard_sigmoid_in(Value y) {
   Product product;
   product.multiply(y, {}, 1);
   const Node* clamp = made_by(product.factors[0], MapOp::Clamp);
@@ -162,15 +182,20 @@ Value recognise_hard_sigmoid(Value y) {
       !inner || x.type() != y.type()) {
     return {};
   }
-  return apply(MapOp::HardSigmoid, x, static_cast<float>((*inner)[1] / high),
-               static_cast<float>((*inner)[0] / high));
+  return {{{MapOp::HardSigmoid, static_cast<float>((*inner)[1] / high),
+            static_cast<float>((*inner)[0] / high)},
+           x}};
 }
 
-Value as_activation(Node& node) {
+/// Only the hard functions have an offset.
+bool has_small_offset(const Elementwise& function) { return std::abs(function.beta) <= 1; }
+
+Value as_activation(Node& node, const Sensitivity& sensitivity) {
   const Value y = node.output();
   if (y.element() != ElementType::F32 || (!made_by(y, MapOp::Mul) && !made_by(y, MapOp::Div))) {
     return {};
   }
+  if (sensitivity.tells(y, kLastBit | kNearZero)) return {};
   constexpr int kDeepestProduct = 3;
   std::vector<Value> candidates;
   collect_candidates(y, kDeepestProduct, candidates);
@@ -180,15 +205,18 @@ Value as_activation(Node& node) {
     const std::vector<Value>& factors = product.factors;
     if (x.type() != y.type() || factors.size() != 2 || (factors[0] != x && factors[1] != x))
       continue;
-    if (const auto activation = gated(x, factors[factors[0] == x ? 1 : 0], product.coefficient)) {
-      return elementwise(*activation, {x});
-    }
+    const auto activation = gated(x, factors[factors[0] == x ? 1 : 0], product.coefficient);
+    if (activation && has_small_offset(*activation)) return elementwise(*activation, {x});
   }
-  return recognise_hard_sigmoid(y);
+  const auto ramp = hard_sigmoid_in(y);
+  if (!ramp || !has_small_offset(ramp->first)) return {};
+  return elementwise(ramp->first, {ramp->second});
 }
 
 }  // namespace
 
-int64_t recognise_activations(Graph& graph) { return rewrite(graph, as_activation); }
+int64_t recognise_activations(Graph& graph, const Sensitivity& sensitivity) {
+  return rewrite(graph, [&](Node& node) { return as_activation(node, sensitivity); });
+}
 
 }  // namespace nnplay::converter

@@ -2,9 +2,10 @@
 //
 //   softmax(masked(q k')) v   =>   Attention(q, k, v)
 //
-// q, k and the product may be scaled by numbers. The scores may then have masks added, and be
-// replaced by a number where a condition says so. The softmax runs along the keys, and its NaNs may
-// be replaced by zero. Reshapes on the way may regroup the heads, but not the queries or keys.
+// q, k and the product may be scaled by numbers of ordinary sizes, which cannot be all that keeps
+// the product in range. The scores may then have masks added, and be replaced by a number where a
+// condition says so. The softmax runs along the keys, and its NaNs may be replaced by zero.
+// Reshapes on the way may regroup the heads, but not the queries or keys.
 //
 // Both products are native, and nothing else may need the scores or the weights. Constant keys or
 // values are left to the ordinary product, which packs them at conversion. The pass runs before
@@ -19,6 +20,14 @@ namespace {
 
 /// The most nodes that are looked through, which keeps the pass linear on long chains.
 constexpr int kMostDepth = 8;
+
+/// The bound on the scale and on its reciprocal. Models have the root of a head's size, or a
+/// temperature.
+constexpr float kLargestScale = 0x1p12F;
+
+bool is_ordinary_scale(double scale) {
+  return std::abs(scale) >= 1 / kLargestScale && std::abs(scale) <= kLargestScale;
+}
 
 /// An attention up to some stage between its two products.
 struct Scores {
@@ -46,7 +55,7 @@ Value without_factor(Value value, float& scale) {
     if (factor == 0) continue;
     const auto product =
         static_cast<float>(function->op == MapOp::Div ? scale / factor : scale * factor);
-    if (!std::isnormal(product)) continue;
+    if (!is_ordinary_scale(factor) || !is_ordinary_scale(product)) continue;
     scale = product;
     return x;
   }
@@ -162,7 +171,7 @@ std::optional<Scores> match_scores(Value value, int depth) {
     std::optional<Scores> scores = match_scores(inner, depth);
     if (!scores || scores->mask || scores->keep) return std::nullopt;
     scores->op.scale *= factor;
-    return std::isnormal(scores->op.scale) ? scores : std::nullopt;
+    return is_ordinary_scale(scores->op.scale) ? scores : std::nullopt;
   }
   const Value inner = before_regrouping(value);
   std::optional<Scores> scores = inner ? match_scores(inner, depth) : std::nullopt;

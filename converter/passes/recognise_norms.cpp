@@ -6,10 +6,12 @@
 //
 // A mean may be a scaled sum, and the quotient may be grouped in any way with other factors. x is
 // float32. All the means are over the same axes, which must be the innermost in memory: the last
-// ones, or the channels of a convolution's result.
+// ones, or the channels of a convolution's result. A Norm multiplies by a reciprocal, so the model
+// must not be able to tell the quotient's last bit.
 #include <cmath>
 #include <utility>
 
+#include "converter/passes/sensitivity.h"
 #include "converter/passes/statistics.h"
 
 namespace nnplay::converter {
@@ -137,10 +139,11 @@ Value normalised(Value value, const Deviation& deviation) {
   return reshape(along_rows(merge_axes(x, axes.front(), x.rank())), x.shape());
 }
 
-Value as_norm(Node& node) {
+Value as_norm(Node& node, const Sensitivity& sensitivity) {
   const Value y = node.output();
   if (y.element() != ElementType::F32 || (!made_by(y, MapOp::Mul) && !made_by(y, MapOp::Div)))
     return {};
+  if (sensitivity.tells(y, kLastBit)) return {};
   std::vector<Factor> factors;
   collect_factors(y, false, 0, factors);
   for (const Factor& divisor : factors) {
@@ -163,6 +166,8 @@ Value as_norm(Node& node) {
 
 }  // namespace
 
-int64_t recognise_norms(Graph& graph) { return rewrite(graph, as_norm); }
+int64_t recognise_norms(Graph& graph, const Sensitivity& sensitivity) {
+  return rewrite(graph, [&](Node& node) { return as_norm(node, sensitivity); });
+}
 
 }  // namespace nnplay::converter

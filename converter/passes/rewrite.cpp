@@ -4,6 +4,7 @@
 
 #include "converter/builder/settle.h"
 #include "converter/graph/quantized_primitives.h"
+#include "converter/passes/exactness.h"
 
 namespace nnplay::converter {
 namespace {
@@ -36,15 +37,25 @@ void inherit(const std::vector<Node*>& added, const std::vector<Node*>& removed)
   }
 }
 
-/// Null if `node` is no layer.
-const Elementwise* activation_in(const Node& node) {
+}  // namespace
+
+const Elementwise* fused_activation(const Node& node) {
   if (const auto* conv = node.as<Conv>()) return &conv->activation;
   if (const auto* product = node.as<MatMul>()) return &product->activation;
   const auto* integer = node.as<IntegerLayer>();
   return integer != nullptr ? &integer->activation : nullptr;
 }
 
-}  // namespace
+std::vector<Graph*> graphs_in(Graph& graph) {
+  std::vector<Graph*> graphs = {&graph};
+  for (const Node* node : graph.nodes()) {
+    for (const auto& subgraph : node->subgraphs) {
+      const std::vector<Graph*> inner = graphs_in(*subgraph);
+      graphs.insert(graphs.end(), inner.begin(), inner.end());
+    }
+  }
+  return graphs;
+}
 
 int64_t rewrite(Graph& graph, const Rule& rule) {
   int64_t count = 0;
@@ -84,16 +95,7 @@ bool is_own_constant(Value value) {
   return has_one_use(value);
 }
 
-double largest_magnitude(Value constant) {
-  const Tensor tensor = *tensor_of(constant);
-  double largest = 0;
-  for (int64_t i = 0; i < tensor.count(); ++i) {
-    const double number = tensor.real(i);
-    if (std::isnan(number)) return HUGE_VAL;
-    largest = std::max(largest, std::abs(number));
-  }
-  return largest;
-}
+double largest_magnitude(Value constant) { return Magnitudes::of(*tensor_of(constant)).largest; }
 
 bool lies_channels_last(Value image) {
   constexpr int kFurthest = 8;
@@ -128,27 +130,6 @@ Value vector_along(Value value, const Shape& shape, int axis) {
   return broadcast_to(reshape(value, {element_count(value.shape())}), {shape[axis]});
 }
 
-std::optional<ScaleOrShift> ScaleOrShift::making(Value value, int axis) {
-  const auto* function = value.made_by<Elementwise>();
-  if (function == nullptr || function->op < MapOp::Add || function->op > MapOp::Div ||
-      value.element() != ElementType::F32) {
-    return std::nullopt;
-  }
-  const MapOp op = function->op;
-  for (int side = 0; side < (op == MapOp::Add || op == MapOp::Mul ? 2 : 1); ++side) {
-    const Value x = value.node->input(side);
-    if (x.shape() != value.shape()) continue;
-    Value vector = vector_along(value.node->input(1 - side), x.shape(), axis);
-    if (!vector) continue;
-    if (op == MapOp::Sub) vector = -vector;
-    if (op == MapOp::Div) vector = 1.0 / vector;
-    // An infinity would meet zeros, or others of its kind, that it does not meet now.
-    const bool is_scale = op == MapOp::Mul || op == MapOp::Div;
-    if (is_finite(vector)) return ScaleOrShift{x, vector, is_scale};
-  }
-  return std::nullopt;
-}
-
 int channel_axis_of(const Node& layer) {
   const auto* integer = layer.as<IntegerLayer>();
   const bool convolves = layer.as<Conv>() || (integer != nullptr && !integer->window.empty());
@@ -156,7 +137,7 @@ int channel_axis_of(const Node& layer) {
 }
 
 std::optional<Layer> Layer::making(Value value) {
-  const Elementwise* activation = value ? activation_in(*value.node) : nullptr;
+  const Elementwise* activation = value ? fused_activation(*value.node) : nullptr;
   if (activation == nullptr || *activation != Elementwise{} ||
       value.element() != ElementType::F32 || !has_one_use(value)) {
     return std::nullopt;

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "converter/builder/builder.h"
+#include "converter/builder/narrow_tensor.h"
 
 namespace nnplay::converter {
 
@@ -17,6 +18,9 @@ using Rule = std::function<Value(Node& node)>;
 /// nodes stand where that node stood, and take the origins of all the nodes that they leave dead.
 /// New layers take the back end of the dead ones, which a rule must see to be placed alike.
 int64_t rewrite(Graph& graph, const Rule& rule);
+
+/// `graph` and all the subgraphs within it. No pass adds or removes one.
+std::vector<Graph*> graphs_in(Graph& graph);
 
 inline bool is_native(const Node& node) { return node.backend == schema::Backend::Native; }
 
@@ -43,16 +47,8 @@ std::optional<double> number_beside(Value value, Value other);
 /// axis and would not make that shape larger.
 Value vector_along(Value value, const Shape& shape, int axis);
 
-/// The arithmetic of a value and a constant: x + c, c + x, x - c, x * c, c * x or x / c.
-struct ScaleOrShift {
-  Value x;
-  /// What x is multiplied by, or what is added to it, along the axis.
-  Value vector;
-  bool is_scale;
-
-  /// How `value` is made, if it is so, with a c that is a `vector_along` x's `axis`.
-  static std::optional<ScaleOrShift> making(Value value, int axis);
-};
+/// Null if `node` is no layer.
+const Elementwise* fused_activation(const Node& node);
 
 /// The axis of a layer's result along which its bias lies.
 int channel_axis_of(const Node& layer);

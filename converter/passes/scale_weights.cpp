@@ -4,10 +4,13 @@
 //
 // The convolution is native and pointwise, has constant weights of its own, and alone needs the
 // product. The gate has one value for each channel of each image, and the image has several times
-// as many elements as the weights.
+// as many elements as the weights. The gate comes from a sigmoid, so no weight overflows under it.
+// The weights are not hand-written, and the model cannot tell the result's last bit.
 #include <algorithm>
 
+#include "converter/passes/exactness.h"
 #include "converter/passes/rewrite.h"
+#include "converter/passes/sensitivity.h"
 
 namespace nnplay::converter {
 namespace {
@@ -21,7 +24,15 @@ bool is_pointwise(const Conv& conv) {
          });
 }
 
-Value scale(Node& node) {
+bool is_at_most_one(Value gate) {
+  const Node& maker = *under_views(gate).node;
+  const Elementwise* function =
+      maker.as<Elementwise>() ? maker.as<Elementwise>() : fused_activation(maker);
+  return function != nullptr &&
+         (function->op == MapOp::Sigmoid || function->op == MapOp::HardSigmoid);
+}
+
+Value scale(Node& node, const Sensitivity& sensitivity) {
   const auto* conv = node.as<Conv>();
   if (conv == nullptr || !is_native(node) || !is_pointwise(*conv) ||
       !is_own_constant(node.input(kWeights)))
@@ -34,11 +45,12 @@ Value scale(Node& node) {
   double pixels = 1;
   for (int axis = 2; axis < rank; ++axis) pixels *= static_cast<double>(y.extent(axis).typical());
   if (pixels < kFewestPixelsPerOutput * static_cast<double>(y.extent(1).typical())) return {};
+  if (is_hand_written(node) || sensitivity.tells_of_sums(node, kLastBit)) return {};
 
   for (const int side : {0, 1}) {
     const Value x = product->input(side);
     const Value gate = product->input(1 - side);
-    if (x.type() != gated.type() || gate.rank() != rank ||
+    if (x.type() != gated.type() || gate.rank() != rank || !is_at_most_one(gate) ||
         element_count(part_of(gate.shape(), 2, rank)) != 1) {
       continue;
     }
@@ -59,6 +71,8 @@ Value scale(Node& node) {
 
 }  // namespace
 
-int64_t scale_weights(Graph& graph) { return rewrite(graph, scale); }
+int64_t scale_weights(Graph& graph, const Sensitivity& sensitivity) {
+  return rewrite(graph, [&](Node& node) { return scale(node, sensitivity); });
+}
 
 }  // namespace nnplay::converter

@@ -7,7 +7,7 @@ import pytest
 from harness import check, parse, rand
 
 
-def converted(inputs, body, **constants):
+def graph(inputs, body, **constants):
     """The outputs are y and, if there is one, z. A tuple stands for a random constant's shape."""
     outputs = ", ".join(name for name in "yz" if re.search(rf"\b{name}(, \w+)* =", body))
     used = {
@@ -15,7 +15,11 @@ def converted(inputs, body, **constants):
         for name, value in constants.items()
         if re.search(rf"\b{name}\b", body)
     }
-    return check(parse(f"g ({inputs}) => ({outputs}) {{ {body} }}", **used))
+    return parse(f"g ({inputs}) => ({outputs}) {{ {body} }}", **used)
+
+
+def converted(inputs, body, **constants):
+    return check(graph(inputs, body, **constants))
 
 
 def fired(result, name):

@@ -5,7 +5,7 @@ from rewriting import cases, converted, fired
 
 CONSTANTS = {
     "w": (4, 4, 3, 3), "dw": (4, 1, 3, 3), "b": (4,), "c": (4, 1, 1), "d": (4, 1, 1),
-    "map": (4, 4, 4), "larger": (2, 1, 4, 1, 1), "three": 3.0, "far": 1000.0,
+    "map": (4, 4, 4), "larger": (2, 1, 4, 1, 1), "three": 3.0,
     "variance": np.float32([0.5, 1, 2, 3]),
     "infinite": np.float32([1, np.inf, 1, 1])[:, None, None], "ring": [0, 0, 1, 2, 0, 0, 2, 0],
     "crop": [0, 0, -1, 1, 0, 0, 1, 0], "channels": [0, 1, 0, 0, 0, 0, 0, 0], "w5": (4, 5, 1, 1),
@@ -32,8 +32,8 @@ def layers(result):
     residual_and_activation="t = Conv(x, w) u = Add(r, t) y = Relu(u)",
     feature_map_as_residual="t = Conv(x, w, b) y = Add(t, map)",
     number_after_residual="t = Conv(x, w) u = Add(t, r) y = Mul(u, three)",
-    scale_and_shift_before="t = Sub(x, c) u = Mul(t, d) y = Conv(u, w, b)",
-    shift_before_depthwise="t = Add(x, c) y = Conv<group=4>(t, dw)",
+    scales_before="t = Mul(x, c) u = Mul(t, d) y = Conv(u, w, b)",
+    scale_before_depthwise="t = Div(x, three) y = Conv<group=4>(t, dw)",
     scale_before_padding="t = Mul(x, c) y = Conv<pads=[1,1,1,1]>(t, w)",
     pointwise_after="t = Conv(x, wide, b9) u = Conv(t, back, b) y = Relu(u)",
     depth_to_space="""t = Conv(x, w) u = DepthToSpace<blocksize=2>(t) s = Add(u, shuffled)
@@ -63,9 +63,7 @@ HALVES = "p, q = Split<axis=1, num_outputs=2>(x) e = Conv(p, g0) "
     infinite_scale=("fold_scale_and_bias", "t = Conv(x, w) y = Mul(t, infinite)"),
     scale_across_a_sum=("fold_scale_and_bias", "t = Conv(x, w) u = Add(t, r) y = Mul(u, c)"),
     bias_after_activation=("fold_scale_and_bias", "t = Conv(x, w) u = Relu(t) y = Add(u, c)"),
-    shift_into_padding=("fold_into_next_layer", "t = Add(x, c) y = Conv<pads=[0,0,0,1]>(t, w)"),
-    shift_into_a_pad=("fold_into_next_layer", "t = Add(x, c) u = Pad(t, ring) y = Conv(u, w)"),
-    shift_that_would_cancel=("fold_into_next_layer", "t = Add(x, far) y = Conv(t, w)"),
+    shift_before=("fold_into_next_layer", "t = Add(x, c) y = Conv(t, w)"),
     activated_is_an_output=("fuse_activation", "z = Conv(x, w) y = Relu(z)"),
     second_consumer=("fuse_activation", "t = Conv(x, w) y = Relu(t) z = Tanh(t)"),
     residual_broadcasts_larger=("fuse_residual", "t = Conv(x, w) y = Add(t, larger)"),

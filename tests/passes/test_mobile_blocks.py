@@ -107,9 +107,10 @@ def test_an_unoptimised_program_has_no_block():
 # ---- Squeeze and excite ----
 
 
-def gated(outputs="y", size=(12, 12), gate=(3, 20, 1, 1), **window):
+def gated(outputs="y", size=(12, 12), gate=(3, 20, 1, 1), squash="Sigmoid", **window):
     layers = [
-        node("Mul", "gate x", "gated"),
+        node(squash, "gate", "share"),
+        node("Mul", "share x", "gated"),
         pointwise("gated", "narrow", 20, 6, **window),
         node("Add", "narrow shift", "sum"),
         node("Relu", "sum", "y"),
@@ -137,7 +138,13 @@ def test_a_squeeze_and_excite_block_takes_any_batch_and_size():
 
 @pytest.mark.parametrize(
     "change",
-    [{"size": (3, 3)}, {"gate": (3, 20, 12, 1)}, {"outputs": "y gated"}, {"strides": [1, 2]}],
+    [
+        {"size": (3, 3)},
+        {"gate": (3, 20, 12, 1)},
+        {"outputs": "y gated"},
+        {"strides": [1, 2]},
+        {"squash": "Exp"},
+    ],
 )
 def test_a_gate_stays_on_the_image(change):
     assert rewrites(check(gated(**change)), "scale_weights") == 0
