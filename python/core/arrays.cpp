@@ -77,16 +77,16 @@ PyArray_Descr* numpy_type(nnp_type type) {
   return PyArray_DescrFromType(std::ranges::find(kElementTypes, type, &ElementType::type)->numpy);
 }
 
-/// Appends the elements from `axis` inward.
-void append_elements(const TensorView& view, size_t axis, const std::byte* from,
-                     std::vector<std::byte>& to) {
-  if (axis == view.rank()) {
-    to.insert(to.end(), from, from + nnp_type_size(view.type()));
-    return;
-  }
-  for (int64_t i = 0; i < view.shape()[axis]; ++i) {
-    append_elements(view, axis + 1, from + i * view.byte_strides()[axis], to);
-  }
+/// Copies the elements from `axis` inward, and returns where the next ones go.
+std::byte* copy_elements(const TensorView& view, size_t axis, const std::byte* from,
+                         std::byte* to) {
+  const int64_t size = nnp_type_size(view.type());
+  if (axis == view.rank()) return std::copy_n(from, size, to);
+  const int64_t extent = view.shape()[axis];
+  const int64_t stride = view.byte_strides()[axis];
+  if (axis + 1 == view.rank() && stride == size) return std::copy_n(from, extent * size, to);
+  for (int64_t i = 0; i < extent; ++i) to = copy_elements(view, axis + 1, from + i * stride, to);
+  return to;
 }
 
 }  // namespace
@@ -152,8 +152,8 @@ Array to_array(nb::handle value, nnp_type type, std::string_view name) {
   if (view.byte_strides().empty()) {
     array.data.assign(view.bytes().begin(), view.bytes().end());
   } else {
-    array.data.reserve(view.elements() * nnp_type_size(view.type()));
-    append_elements(view, 0, static_cast<const std::byte*>(view.data()), array.data);
+    array.data.resize(view.elements() * nnp_type_size(view.type()));
+    copy_elements(view, 0, static_cast<const std::byte*>(view.data()), array.data.data());
   }
   return array;
 }
@@ -165,7 +165,8 @@ nb::object to_numpy(const TensorView& tensor) {
   if (!array.is_valid()) throw nb::python_error();
   const std::span<const std::byte> bytes = tensor.bytes();
   auto* data = static_cast<std::byte*>(PyArray_DATA(as_numpy(array)));
-  const auto copy = [&] { std::ranges::copy(bytes, data); };
+  // Not std::ranges::copy, which in GCC 12 takes constant bytes one at a time.
+  const auto copy = [&] { std::copy_n(bytes.data(), bytes.size(), data); };
   bytes.size() <= kBriefCopyBytes ? copy() : without_gil(copy);
   return array;
 }
