@@ -63,6 +63,21 @@ std::vector<int64_t> choose_picture_shape(const nnp_port& port, const Picture& p
           nearest_size(port, kWidth, scale * width), port.shape[kChannels]};
 }
 
+/// Whether the proportions change by more than rounding a side to whole pixels explains.
+bool is_stretched(const Picture& picture, int64_t width, int64_t height) {
+  return std::abs(picture.width * height - picture.height * width) >=
+         std::max(picture.width, picture.height);
+}
+
+void report_stretching(const nnp_port& port, const Picture& picture, const std::string& path,
+                       int64_t width, int64_t height) {
+  if (!is_stretched(picture, width, height)) return;
+  print_notice(fmt::format(
+      "input {}: {} is stretched from {}x{} to {}x{} pixels; to keep its proportions, convert the "
+      "model with --fit crop or --fit letterbox",
+      quote(port.name), quote(path), picture.width, picture.height, width, height));
+}
+
 Array fit_picture(const nnp_port& port, Picture picture, const std::string& path, bool quietly) {
   if (port.pixels == NNP_PIXELS_NONE || port.rank != 4) {
     refuse(port, fmt::format("expected {}, got the picture {}; to take pictures, convert the model "
@@ -71,6 +86,7 @@ Array fit_picture(const nnp_port& port, Picture picture, const std::string& path
   }
   Array array{NNP_UINT8, choose_picture_shape(port, picture)};
   if (picture.height != array.shape[kHeight] || picture.width != array.shape[kWidth]) {
+    if (!quietly) report_stretching(port, picture, path, array.shape[kWidth], array.shape[kHeight]);
     picture = resize(picture, array.shape[kWidth], array.shape[kHeight]);
   }
   array.data.reserve(dense_bytes(array.type, array.shape));

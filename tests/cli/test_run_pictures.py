@@ -108,3 +108,18 @@ def test_the_demo_recognises_its_pictures():
     pictures = sorted(DEMO.glob("*.png"))
     best = [report("run", model, "--input", path, "--top", 1)["top"][0][0] for path in pictures]
     assert pictures and [each["label"] for each in best] == [path.stem for path in pictures]
+
+
+@pytest.mark.parametrize(
+    "shape, flags, stretched",
+    [
+        ((1, 3, 8, 8), (), True),
+        ((1, 3, 6, 10), (), False),
+        ((1, 3, 7, "w"), (), False),
+        ((1, 3, 8, 8), ("--fit", "stretch"), False),
+    ],
+)
+def test_it_says_when_it_stretches_a_picture(shape, flags, stretched, tmp_path):
+    noise().save(tmp_path / "a.png")
+    _, notices = play(identity(shape, flags=("--image", "x", *flags)), tmp_path / "a.png")
+    assert ("stretched from 20x12 to 8x8" in notices) if stretched else not notices
