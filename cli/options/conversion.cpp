@@ -124,14 +124,13 @@ void parse_compact_types(const Arguments& arguments, ConvertOptions& options) {
   if (arguments.has("--quantize")) {
     options.quantization = kQuantizations[arguments.choice("--quantize", {"int8", "dynamic"})];
   }
+  const bool compacts = arguments.has("--quantize") || arguments.has("--weights");
   if (arguments.has("--max-error")) {
     options.max_error = arguments.amount("--max-error", 0);
-    if (!arguments.has("--quantize")) throw UsageError("--max-error needs --quantize");
+    if (!compacts) throw UsageError("--max-error needs --quantize or --weights");
   }
   if (arguments.has("--calibration")) {
-    if (!arguments.has("--quantize") && !arguments.has("--weights")) {
-      throw UsageError("--calibration needs --quantize or --weights");
-    }
+    if (!compacts) throw UsageError("--calibration needs --quantize or --weights");
     options.calibration = samples_in_folder(arguments.text("--calibration"));
   } else if (options.quantization == Quantization::Int8) {
     throw UsageError(
@@ -174,7 +173,8 @@ std::vector<Option> with_conversion_options(std::vector<Option> own) {
         "Store weights narrow, and compute in float32 (f32)"},
        {"--quantize", "int8|dynamic", "Compute in integers; int8 needs --calibration"},
        {"--calibration", "DIR", "Samples: a .npy or picture each, or a folder each with NAME.npy"},
-       {"--max-error", "E", "Keep layers in float32 until the outputs' relative error is within E"},
+       {"--max-error", "E",
+        "Allow a relative error of E (0.5); keeps layers in float32 to meet it"},
        {"--backend", join(backend_names(), "|"),
         "Who runs convolutions, products and poolings; auto: the faster (auto)"},
        {"--place", "NODE=BACKEND", "The same for one ONNX node, over --backend", kRepeated}});

@@ -10,6 +10,9 @@
 namespace nnplay::converter {
 namespace {
 
+/// With a larger error, an output says little of what the model computes.
+constexpr double kUselessError = 0.5;
+
 void collect_layer_names(const Graph& onnx_graph, std::unordered_set<std::string>& names) {
   constexpr std::string_view kLayers[] = {"Conv",   "ConvTranspose", "Gemm", "MatMul",
                                           "Einsum", "LSTM",          "GRU",  "RNN"};
@@ -57,6 +60,35 @@ std::vector<LayerReport> worst_first(const std::vector<LayerReport>& layers) {
   return sorted;
 }
 
+void check_error_limit(double error, const ConvertOptions& options) {
+  if (error <= *options.max_error) return;
+  refuse("--max-error {} cannot be met: with no layer in integers the error is still {:.3g}{}",
+         *options.max_error, error,
+         options.weights == Weights::Float32
+             ? ", from float32's own rounding; allow at least that, or leave out --quantize"
+             : "; choose a wider type for --weights, or allow at least that");
+}
+
+/// Made-up inputs may lie far from those that the model is meant for, so they only earn a notice.
+void check_useful(const CompactReport& report, const ConvertOptions& options,
+                  std::vector<std::string>& notices) {
+  const auto worst = std::ranges::max_element(report.outputs, {}, &OutputError::error);
+  if (worst == report.outputs.end() || worst->error <= kUselessError) return;
+  const std::string finding =
+      fmt::format("with {}, output \"{}\" has an error of {:.3g} (cosine {:.3g})",
+                  compact_flags(options), worst->name, worst->error, worst->cosine);
+  if (report.seeded) {
+    notices.push_back(finding +
+                      " on made-up inputs, so the result may be useless; measure it on your own "
+                      "with --calibration");
+    return;
+  }
+  refuse("{} on the samples, which is above {} and so useless; {}", finding, kUselessError,
+         options.quantization == Quantization::None
+             ? "choose a wider type for --weights, or allow that error with --max-error"
+             : "give --max-error, which keeps sensitive layers in float32, or allows that error");
+}
+
 }  // namespace
 
 std::string compact_flags(const ConvertOptions& options) {
@@ -73,8 +105,9 @@ void check_compact_options(const ConvertOptions& options) {
   if (options.quantization == Quantization::Int8 && !options.calibration) {
     refuse("--quantize int8 needs --calibration; --quantize dynamic needs no samples");
   }
-  if (options.max_error && !(quantizes && options.calibration && *options.max_error >= 0)) {
-    refuse("--max-error needs a number from 0 up, --quantize and --calibration");
+  const bool compacts = quantizes || options.weights != Weights::Float32;
+  if (options.max_error && !(compacts && options.calibration && *options.max_error >= 0)) {
+    refuse("--max-error needs a number from 0 up, --calibration, and --quantize or --weights");
   }
   if (quantizes && options.optimize == Optimize::None) {
     refuse("--quantize works on fused layers; leave out --optimize none");
@@ -111,12 +144,10 @@ void complete_report(const Program& program, const Trials& trials, const Convert
     failure = error.what();
   }
   if (!failure.empty()) summary.notices.push_back("the error was not measured: " + failure);
-  if (options.max_error && largest_error(report.outputs) > *options.max_error) {
-    refuse("--max-error {} cannot be met: with no layer in integers the error is still {:.3g}{}",
-           *options.max_error, largest_error(report.outputs),
-           options.weights == Weights::Float32
-               ? ", from float32's own rounding; allow at least that, or leave out --quantize"
-               : "; choose a wider type for --weights, or allow at least that");
+  if (options.max_error) {
+    check_error_limit(largest_error(report.outputs), options);
+  } else {
+    check_useful(report, options, summary.notices);
   }
   merge_twice_reported(report.layers);
   report.layers = worst_first(report.layers);

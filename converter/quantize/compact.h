@@ -24,7 +24,8 @@ ConvertOptions in_float32(ConvertOptions options);
 /// origins, where the report looks for its name.
 void name_layers(Graph& graph, const OnnxModel& model);
 
-/// Adds the errors of the finished program to a report that has its layers.
+/// Adds the errors of the finished program to a report that has its layers, and refuses a program
+/// whose error on the user's samples is too large.
 void complete_report(const Program& program, const Trials& trials, const ConvertOptions& options,
                      ConvertSummary& summary);
 

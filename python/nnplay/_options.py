@@ -131,7 +131,7 @@ def _check_companions(given: Mapping[str, Any]) -> None:
     """Refuses an option that would do nothing without another."""
     needs = [(option, ["image"]) for option in ("mean", "std", "pixels", "model_order", "fit")]
     needs += [
-        ("max_error", ["quantize"]),
+        ("max_error", ["quantize", "weights"]),
         ("max_error", ["calibration"]),
         ("calibration", ["quantize", "weights"]),
     ]

@@ -290,6 +290,29 @@ def test_max_error_is_refused_if_the_weights_alone_exceed_it(int8):
     assert "--weights" in refusal(with_one_sensitive_layer(), *flags)
 
 
+def difference_of_near_twins():
+    """The output is the small difference of two products, which rounding the weights buries."""
+    w = rand(64, 64)
+    text = """g (float[4,64] x) => (float[4,64] y) {
+        a = MatMul(x, v)  b = MatMul(x, w)  p = Tanh(a)  q = Tanh(b)  y = Sub(p, q) }"""
+    return parse(text, v=w + np.float32(1e-4) * rand(64, 64), w=w)
+
+
+@pytest.mark.parametrize("compact", ["--weights int8", "--quantize int8", "--quantize dynamic"])
+def test_a_useless_result_is_refused_unless_max_error_allows_it(int8, compact):
+    model = difference_of_near_twins()
+    flags = (*compact.split(), *int8([rand(4, 64) for _ in range(4)])[2:], "--optimize", "size")
+    message = refusal(model, *flags)
+    assert 'output "y"' in message and "--max-error" in message
+    allowed = convert(model, *flags, "--max-error", "1000").summary
+    assert allowed["compact"]["outputs"][0]["error"] > 0.5 and not allowed["notices"]
+
+
+def test_a_useless_result_on_seeded_inputs_gets_a_notice():
+    (notice,) = convert(difference_of_near_twins(), "--weights", "int8").summary["notices"]
+    assert "may be useless" in notice and "--calibration" in notice
+
+
 def test_max_error_does_not_blame_weights_that_are_float32(int8, tmp_path):
     # The reference convolves by Winograd's method, and generated C does not.
     nodes = [node("Conv", "x v", "c"), node("Relu", "c", "r"), node("Conv", "r w", "y")]
