@@ -113,7 +113,8 @@ class Verifier {
     for (size_t i = 0; i < inputs.size(); ++i) {
       inputs[i] = inputs_[program_.input_index(model.input(i).name)];
     }
-    Player player(model, {.threads = options_.threads, .isa = isa});
+    // With one seed, the programs that are compared draw the same random numbers.
+    Player player(model, {.threads = options_.threads, .isa = isa, .has_seed = 1});
     run_limited(player, inputs, "a run of the model");
     return player;
   }

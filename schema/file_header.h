@@ -53,11 +53,16 @@ class Checksum {
  public:
   /// `bytes` must be a multiple of 32 long.
   void add(std::span<const std::byte> bytes) {
+    // Four variables stay in registers, where a loop over the array goes through memory.
+    auto [a, b, c, d] = lanes_;
     for (size_t at = 0; at + sizeof lanes_ <= bytes.size(); at += sizeof lanes_) {
-      std::array<uint64_t, 4> words;
-      std::memcpy(words.data(), bytes.data() + at, sizeof words);
-      for (size_t i = 0; i < words.size(); ++i) lanes_[i] = mix(lanes_[i], words[i]);
+      const std::byte* words = bytes.data() + at;
+      a = mix(a, word_at(words));
+      b = mix(b, word_at(words + 8));
+      c = mix(c, word_at(words + 16));
+      d = mix(d, word_at(words + 24));
     }
+    lanes_ = {a, b, c, d};
   }
 
   uint64_t value() const {
@@ -71,6 +76,12 @@ class Checksum {
   }
 
  private:
+  static uint64_t word_at(const std::byte* bytes) {
+    uint64_t word = 0;
+    std::memcpy(&word, bytes, sizeof word);
+    return word;
+  }
+
   static uint64_t mix(uint64_t state, uint64_t word) {
     constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
     return std::rotl((state ^ word) * kGoldenRatio, 31);

@@ -6,9 +6,6 @@
 namespace nnplay::player {
 namespace {
 
-/// Asking the system takes some 100 us, which is little beside the page faults of this much.
-constexpr uint64_t kUnaskedBytes = uint64_t{32} << 20;
-
 uint64_t saturated_sum(uint64_t x, uint64_t y) { return x < UINT64_MAX - y ? x + y : UINT64_MAX; }
 
 }  // namespace
@@ -35,7 +32,7 @@ void Budget::check(uint64_t bytes, uint64_t freed) {
                    "smaller inputs, or set memory_limit (--memory-limit) to try anyway";
   // More may be free by the next try.
   const uint64_t limit = std::exchange(system_limit_, std::nullopt).value_or(limit_);
-  throw Error(NNP_OUT_OF_MEMORY, format(pattern, {needed, limit}), needed);
+  throw Error(NNP_OUT_OF_MEMORY, formatted(pattern, {needed, limit}), needed);
 }
 
 }  // namespace nnplay::player

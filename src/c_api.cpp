@@ -113,11 +113,14 @@ nnp_load_options load_options(const nnp_load_options* given) {
   const nnp_load_options options = read_options(given);
   const uint32_t flags = options.flags;
   if ((flags & ~(NNP_LOAD_COPY | NNP_LOAD_BORROW | NNP_LOAD_VERIFY_WEIGHTS |
-                 NNP_LOAD_WITHOUT_LAYERS)) != 0) {
+                 NNP_LOAD_WITHOUT_LAYERS | NNP_LOAD_MAP)) != 0) {
     fail(NNP_INVALID_ARGUMENT, "the load flags {} include an unknown one", {flags});
   }
   if ((flags & NNP_LOAD_COPY) != 0 && (flags & NNP_LOAD_BORROW) != 0) {
     fail(NNP_INVALID_ARGUMENT, "give NNP_LOAD_COPY or NNP_LOAD_BORROW, not both");
+  }
+  if ((flags & NNP_LOAD_COPY) != 0 && (flags & NNP_LOAD_MAP) != 0) {
+    fail(NNP_INVALID_ARGUMENT, "give NNP_LOAD_COPY or NNP_LOAD_MAP, not both");
   }
   if (options.layer_count > 0) not_null(options.layers, "layers");
   const std::string objection = nnplay::objection_to_layers({options.layers, options.layer_count});
@@ -125,8 +128,8 @@ nnp_load_options load_options(const nnp_load_options* given) {
   return options;
 }
 
-nnp_model* make_model(FileBytes file, std::string_view name, const nnp_load_options& options) {
-  return new nnp_model{std::make_shared<Model>(std::move(file), name, options)};
+nnp_model* make_model(ModelFile file, const nnp_load_options& options) {
+  return new nnp_model{std::make_shared<Model>(std::move(file), options)};
 }
 
 /// Null for one thread.
@@ -189,10 +192,9 @@ nnp_error* nnp_plugin_open(const char* path, const nnp_layer* const** layers,
 nnp_error* nnp_model_load(const char* path, const nnp_load_options* options, nnp_model** model) {
   return guarded([&] {
     nnp_model*& result = cleared(model, "model");
-    const std::string name = format("\"{}\"", {not_null(path, "path")});
+    not_null(path, "path");
     const nnp_load_options settings = load_options(options);
-    const bool copy = (settings.flags & NNP_LOAD_COPY) != 0;
-    result = make_model(copy ? FileBytes::read(path) : FileBytes::map(path), name, settings);
+    result = make_model(load_file(path, settings.flags), settings);
   });
 }
 
@@ -203,9 +205,7 @@ nnp_error* nnp_model_load_memory(const void* data, uint64_t size, const nnp_load
     if (size > 0) not_null(data, "data");
     const std::span bytes(static_cast<const std::byte*>(data), size);
     const nnp_load_options settings = load_options(options);
-    const bool borrow = (settings.flags & NNP_LOAD_BORROW) != 0;
-    result = make_model(borrow ? FileBytes::borrow(bytes) : FileBytes::copy(bytes),
-                        "the model in memory", settings);
+    result = make_model(load_memory(bytes, settings.flags), settings);
   });
 }
 

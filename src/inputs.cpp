@@ -29,16 +29,16 @@ std::string expected_shape(const nnp_port& port) {
     } else if (min == 0 && max == INT64_MAX) {
       append_item(axes, name.empty() ? "?" : name);
     } else {
-      append_item(axes, format(max == INT64_MAX ? "{}{}{}.." : "{}{}{}..{}",
-                               {name, name.empty() ? "" : "=", min, max}));
+      append_item(axes, formatted(max == INT64_MAX ? "{}{}{}.." : "{}{}{}..{}",
+                                  {name, name.empty() ? "" : "=", min, max}));
     }
   }
-  return format("[{}]", {axes});
+  return formatted("[{}]", {axes});
 }
 
 [[noreturn]] void reject_count(std::span<const nnp_port> ports, size_t count) {
   std::string names;
-  for (const nnp_port& port : ports) append_item(names, format("\"{}\"", {port.name}));
+  for (const nnp_port& port : ports) append_item(names, formatted("\"{}\"", {port.name}));
   fail(NNP_INVALID_INPUT, "expected {} input{} ({}), got {}",
        {ports.size(), ports.size() == 1 ? "" : "s", names, count});
 }
@@ -47,7 +47,7 @@ std::string expected_shape(const nnp_port& port) {
   fail(NNP_INVALID_INPUT, "input \"{}\": expected shape {}, got {}",
        {port.name, expected_shape(port),
         tensor.rank <= kMaxRank ? shape_text({tensor.shape, tensor.rank})
-                                : format("{} axes", {tensor.rank})});
+                                : formatted("{} axes", {tensor.rank})});
 }
 
 [[noreturn]] void reject_as_too_large(const nnp_port& port, const nnp_tensor& tensor) {

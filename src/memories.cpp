@@ -23,7 +23,7 @@ void check_options(const nnp_player_options& options) {
 }
 
 [[noreturn]] void out_of_memory(std::string_view pattern, uint64_t needed, uint64_t had = 0) {
-  throw Error(NNP_OUT_OF_MEMORY, format(pattern, {needed, had}), needed);
+  throw Error(NNP_OUT_OF_MEMORY, formatted(pattern, {needed, had}), needed);
 }
 
 }  // namespace

@@ -10,7 +10,7 @@ void Detail::append_to(std::string& message) const {
   }
 }
 
-std::string format(std::string_view pattern, std::span<const Detail> details) {
+std::string formatted(std::string_view pattern, std::span<const Detail> details) {
   std::string message;
   auto next = details.begin();
   for (size_t at = 0; at < pattern.size(); ++at) {
@@ -26,12 +26,12 @@ std::string format(std::string_view pattern, std::span<const Detail> details) {
   return message;
 }
 
-std::string format(std::string_view pattern, std::initializer_list<Detail> details) {
-  return format(pattern, std::span(details));
+std::string formatted(std::string_view pattern, std::initializer_list<Detail> details) {
+  return formatted(pattern, std::span(details));
 }
 
 void fail(nnp_code code, std::string_view pattern, std::initializer_list<Detail> details) {
-  throw Error(code, format(pattern, details));
+  throw Error(code, formatted(pattern, details));
 }
 
 void append_item(std::string& list, const Detail& item) {
@@ -42,7 +42,7 @@ void append_item(std::string& list, const Detail& item) {
 std::string shape_text(std::span<const int64_t> shape) {
   std::string extents;
   for (const int64_t extent : shape) append_item(extents, extent);
-  return format("[{}]", {extents});
+  return formatted("[{}]", {extents});
 }
 
 }  // namespace nnplay::player

@@ -32,9 +32,10 @@ class Detail {
   uint64_t number_ = 0;
 };
 
-/// Puts the next detail in place of each "{}". A doubled brace stands for itself.
-std::string format(std::string_view pattern, std::span<const Detail> details);
-std::string format(std::string_view pattern, std::initializer_list<Detail> details);
+/// Puts the next detail in place of each "{}". A doubled brace stands for itself. Under the name
+/// `format`, argument-dependent lookup would prefer std::format.
+std::string formatted(std::string_view pattern, std::span<const Detail> details);
+std::string formatted(std::string_view pattern, std::initializer_list<Detail> details);
 
 [[noreturn, gnu::cold]] void fail(nnp_code code, std::string_view pattern,
                                   std::initializer_list<Detail> details = {});

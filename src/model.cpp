@@ -7,10 +7,9 @@
 
 namespace nnplay::player {
 
-Model::Model(FileBytes file, std::string_view name, const nnp_load_options& options)
+Model::Model(ModelFile file, const nnp_load_options& options)
     : file_(std::move(file)),
-      sections_(find_sections(file_.bytes(), name, (options.flags & NNP_LOAD_VERIFY_WEIGHTS) != 0)),
-      program_(verify_program(sections_.program, options)),
+      program_(verify_program(file_.sections.program, options)),
       layers_(options.layers, options.layers + options.layer_count) {
   check_layers(program_, layers_, (options.flags & NNP_LOAD_WITHOUT_LAYERS) != 0);
   const auto& states = items(program_.states());

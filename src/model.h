@@ -3,30 +3,27 @@
 
 #include <array>
 #include <span>
-#include <string_view>
 #include <vector>
 
 #include "nnplay/nnplay.h"
 #include "schema/element_type.h"
 #include "schema/layer.h"
 #include "schema/nnplay_generated.h"
-#include "src/platform/file_bytes.h"
-#include "src/sections.h"
+#include "src/model_file.h"
 
 namespace nnplay::player {
 
 class Model {
  public:
-  /// `name` is what messages call the file.
-  Model(FileBytes file, std::string_view name, const nnp_load_options& options);
+  Model(ModelFile file, const nnp_load_options& options);
   Model(const Model&) = delete;
 
   const schema::Program& program() const { return program_; }
-  uint32_t format_version() const { return sections_.format_version; }
-  std::span<const std::byte> file() const { return file_.bytes(); }
-  std::span<const std::byte> weights() const { return sections_.weights; }
+  uint32_t format_version() const { return file_.sections.format_version; }
+  std::span<const std::byte> file() const { return file_.storage.bytes(); }
+  std::span<const std::byte> weights() const { return file_.sections.weights; }
   /// Whether the weights' pages arrive only when they are first read.
-  bool mapped() const { return file_.mapped(); }
+  bool mapped() const { return file_.storage.mapped(); }
   Layers layers() const { return layers_; }
 
   std::span<const nnp_port> inputs() const { return inputs_; }
@@ -45,8 +42,7 @@ class Model {
   nnp_port describe_port(const schema::Port& port);
   void describe_steps();
 
-  FileBytes file_;
-  Sections sections_;
+  ModelFile file_;
   const schema::Program& program_;
   std::vector<const nnp_layer*> layers_;
   std::vector<PortAxes> port_axes_;

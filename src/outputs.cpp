@@ -102,9 +102,9 @@ void Outputs::copy_to(std::span<const nnp_buffer* const> buffers) const {
     const nnp_tensor& view = outputs_[i].view;
     if (!wanted(buffers[i]) || buffers[i]->byte_size >= view.byte_size) continue;
     throw Error(NNP_BUFFER_TOO_SMALL,
-                format("output \"{}\" of shape {} needs {} bytes, but its buffer has {}",
-                       {model_.outputs()[i].name, shape_text({view.shape, view.rank}),
-                        view.byte_size, buffers[i]->byte_size}),
+                formatted("output \"{}\" of shape {} needs {} bytes, but its buffer has {}",
+                          {model_.outputs()[i].name, shape_text({view.shape, view.rank}),
+                           view.byte_size, buffers[i]->byte_size}),
                 view.byte_size);
   }
   for (size_t i = 0; i < buffers.size(); ++i) {

@@ -100,9 +100,11 @@ Player::Player(std::shared_ptr<const Model> model, std::shared_ptr<ThreadPool> p
       inputs_(*model_),
       outputs_(*model_),
       states_(*model_),
+      seed_(model_->program(), options),
       frame_{.kernels = &machine_.kernels,
              .blocks = memories_.table(),
-             .registers = registers_.data()} {
+             .registers = registers_.data(),
+             .seed = &seed_} {
   run_symbols_.take(registers_);
   segments_.reserve(model_->program().segments()->size());
   uint32_t first_step = 0;

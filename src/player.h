@@ -10,6 +10,7 @@
 #include "src/memories.h"
 #include "src/model.h"
 #include "src/outputs.h"
+#include "src/player_seed.h"
 #include "src/segment.h"
 #include "src/states.h"
 
@@ -73,6 +74,7 @@ class Player {
   Outputs outputs_;
   States states_;
   std::vector<Segment> segments_;
+  PlayerSeed seed_;
   Frame frame_;
   /// The most that any binding has asked for. The scratch is this, then each thread's own.
   int64_t shared_scratch_bytes_ = 0;

@@ -34,7 +34,7 @@ int64_t apply(schema::RegisterOp op, int64_t x, int64_t y, bool& overflowed) {
 [[noreturn]] void report(const schema::Check& check, std::span<const int64_t> registers) {
   std::vector<Detail> values;
   for (const uint32_t index : items(check.arguments())) values.emplace_back(registers[index]);
-  throw Error(NNP_INVALID_INPUT, format(check.message()->c_str(), values));
+  throw Error(NNP_INVALID_INPUT, formatted(check.message()->c_str(), values));
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "schema/file_header.h"
 #include "src/message.h"
 
 namespace nnplay::player {
@@ -51,10 +50,10 @@ void check_intact(bool intact, const char* part, std::string_view name) {
 
 std::string remedy_for(const FileHeader& header) {
   const Release& needed = header.oldest_player;
-  const std::string player =
-      needed > kThisRelease ? format("nnplay {}.{}.{} or later", {needed[0], needed[1], needed[2]})
-                            : "a newer nnplay";
-  return format("use {}, or convert the model again with this one", {player});
+  const std::string player = needed > kThisRelease ? formatted("nnplay {}.{}.{} or later",
+                                                               {needed[0], needed[1], needed[2]})
+                                                   : "a newer nnplay";
+  return formatted("use {}, or convert the model again with this one", {player});
 }
 
 uint64_t end_of(const Section& section) {
@@ -67,12 +66,12 @@ uint64_t end_of(const Section& section) {
 
 }  // namespace
 
-Sections find_sections(std::span<const std::byte> file, std::string_view name,
-                       bool verify_weights) {
-  check_magic({reinterpret_cast<const char*>(file.data()), file.size()}, name);
-  check_size(file.size(), sizeof(FileHeader), name);
+FileHeader read_header(std::span<const std::byte> start, uint64_t file_size,
+                       std::string_view name) {
+  check_magic({reinterpret_cast<const char*>(start.data()), start.size()}, name);
+  check_size(file_size, sizeof(FileHeader), name);
   FileHeader header;
-  std::memcpy(&header, file.data(), sizeof header);
+  std::memcpy(&header, start.data(), sizeof header);
 
   // The format comes first, since another may have another checksum.
   if (header.format_version > kFormatVersion) {
@@ -85,16 +84,21 @@ Sections find_sections(std::span<const std::byte> file, std::string_view name,
          {name, nnp_version(), remedy_for(header)});
   }
   require(header.format_version > 0, "formats are numbered from 1");
-  check_size(file.size(), std::max(end_of(header.program), end_of(header.weights)), name);
+  check_size(file_size, std::max(end_of(header.program), end_of(header.weights)), name);
+  return header;
+}
 
+Sections find_sections(std::span<const std::byte> file, const FileHeader& header,
+                       std::string_view name) {
   const Sections sections = {header.format_version,
                              file.subspan(header.program.offset, header.program.size),
                              file.subspan(header.weights.offset, header.weights.size)};
   check_intact(Checksum::of(sections.program) == header.program.checksum, "program", name);
-  if (verify_weights) {
-    check_intact(Checksum::of(sections.weights) == header.weights.checksum, "weights", name);
-  }
   return sections;
+}
+
+void check_weights(uint64_t checksum, const FileHeader& header, std::string_view name) {
+  check_intact(checksum == header.weights.checksum, "weights", name);
 }
 
 }  // namespace nnplay::player

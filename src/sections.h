@@ -6,6 +6,8 @@
 #include <span>
 #include <string_view>
 
+#include "schema/file_header.h"
+
 namespace nnplay::player {
 
 struct Sections {
@@ -14,8 +16,14 @@ struct Sections {
   std::span<const std::byte> weights;
 };
 
-/// Checks the header's and the program's checksums, and on request the weights'. `name` is what
-/// messages call the file.
-Sections find_sections(std::span<const std::byte> file, std::string_view name, bool verify_weights);
+/// Checks the header, and that its sections lie inside a file of this size. `start` is as much of
+/// the header as the file has, or more. Here and below, `name` is what messages call the file.
+FileHeader read_header(std::span<const std::byte> start, uint64_t file_size, std::string_view name);
+
+/// Checks the program's checksum.
+Sections find_sections(std::span<const std::byte> file, const FileHeader& header,
+                       std::string_view name);
+
+void check_weights(uint64_t checksum, const FileHeader& header, std::string_view name);
 
 }  // namespace nnplay::player

@@ -136,7 +136,7 @@ std::string shapes_text(const Operands& operands, const schema::Program& program
     std::string shape = operand->rank() == 0 ? "scalar" : "";
     for (uint32_t i = 0; i < operand->rank(); ++i) {
       const schema::Axis& axis = *program.axes()->Get(operand->first_axis() + i);
-      shape += format(i == 0 ? "{}" : "x{}", {registers[axis.extent()]});
+      shape += formatted(i == 0 ? "{}" : "x{}", {registers[axis.extent()]});
     }
     append_item(shapes, shape);
   }
@@ -265,12 +265,12 @@ void Segment::blame(uint32_t index, const Error& error) const {
   const nnp_step& step = model_.steps()[first_step_ + index];
   std::string nodes;
   for (uint32_t i = 0; i < step.node_count; ++i) {
-    append_item(nodes, format("\"{}\"", {step.nodes[i]}));
+    append_item(nodes, formatted("\"{}\"", {step.nodes[i]}));
   }
   const std::string place = nodes.empty()
-                                ? format("step {}", {first_step_ + index})
-                                : format(step.node_count == 1 ? "node {}" : "nodes {}", {nodes});
-  throw Error(error.code, format("{} ({}): {}", {place, step.kind, error.what()}),
+                                ? formatted("step {}", {first_step_ + index})
+                                : formatted(step.node_count == 1 ? "node {}" : "nodes {}", {nodes});
+  throw Error(error.code, formatted("{} ({}): {}", {place, step.kind, error.what()}),
               error.bytes_needed);
 }
 

@@ -148,10 +148,11 @@ void States::read(uint32_t index, void* data, uint64_t byte_size, Memories& memo
   if (state.condition == Condition::Lost) reject_as_lost(port);
   const auto bytes = static_cast<uint64_t>(state.bytes());
   if (byte_size < bytes) {
-    throw Error(NNP_BUFFER_TOO_SMALL,
-                format("state \"{}\" of shape {} needs {} bytes, but its buffer has {}",
-                       {port.name, shape_text({state.shape.data(), port.rank}), bytes, byte_size}),
-                bytes);
+    throw Error(
+        NNP_BUFFER_TOO_SMALL,
+        formatted("state \"{}\" of shape {} needs {} bytes, but its buffer has {}",
+                  {port.name, shape_text({state.shape.data(), port.rank}), bytes, byte_size}),
+        bytes);
   }
   if (bytes == 0) return;
   if (data == nullptr) fail(NNP_INVALID_ARGUMENT, "the argument `data` is null");

@@ -76,6 +76,8 @@ class Binder {
   ~Binder() = default;
 };
 
+class PlayerSeed;
+
 /// A step's view of the player while it runs.
 struct Frame {
   const nnp_kernels* kernels;
@@ -86,6 +88,8 @@ struct Frame {
   int64_t thread_scratch_stride;
   /// Null if this run is on one thread.
   ThreadPool* pool;
+  /// For steps that draw random numbers.
+  PlayerSeed* seed;
 
   template <class T = std::byte>
   T* at(Address address) const {

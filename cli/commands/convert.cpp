@@ -14,11 +14,11 @@
 namespace nnplay::cli {
 namespace {
 
-/// Only to be described, so it needs no layers and meets no limits.
+/// Only to be described, so its weights are left unread, it needs no layers and it meets no limits.
 Model written_model(const std::string& path) {
-  return Model(
-      path,
-      {.flags = NNP_LOAD_WITHOUT_LAYERS, .max_steps = UINT64_MAX, .max_registers = UINT64_MAX});
+  return Model(path, {.flags = NNP_LOAD_MAP | NNP_LOAD_WITHOUT_LAYERS,
+                      .max_steps = UINT64_MAX,
+                      .max_registers = UINT64_MAX});
 }
 
 void print_json(const std::string& path, const ConvertSummary& summary, double elapsed_us) {

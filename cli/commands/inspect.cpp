@@ -33,8 +33,9 @@ Model open_model(const Arguments& arguments) {
                                  quote(path),
                                  is_size ? " unless it is drawn with --html or --dot" : ""));
   }
-  return Model(path, parse_load_limits(arguments, NNP_LOAD_VERIFY_WEIGHTS | NNP_LOAD_WITHOUT_LAYERS,
-                                       plugin_layers(arguments)));
+  // Mapped, so that a file larger than the free memory can be looked at too.
+  constexpr uint32_t kFlags = NNP_LOAD_MAP | NNP_LOAD_VERIFY_WEIGHTS | NNP_LOAD_WITHOUT_LAYERS;
+  return Model(path, parse_load_limits(arguments, kFlags, plugin_layers(arguments)));
 }
 
 /// Binds the player to the typical shapes, and returns its arena's size. A model that cannot take

@@ -10,6 +10,15 @@
 #include "cli/options/values.h"
 
 namespace nnplay::cli {
+namespace {
+
+uint64_t parse_seed(const Arguments& arguments) {
+  const std::string text = arguments.text("--seed", "0");
+  if (const auto seed = parse_number<uint64_t>(text)) return *seed;
+  throw UsageError("--seed: expected a whole number from 0 up, got " + quote(text));
+}
+
+}  // namespace
 
 std::vector<Option> with_input_options(std::vector<Option> files, const std::vector<Option>& own) {
   files.push_back(
@@ -23,6 +32,8 @@ std::vector<Option> with_input_options(std::vector<Option> files, const std::vec
 std::vector<Option> with_playing_options(const std::vector<Option>& own) {
   std::vector<Option> options =
       with_input_options({{"model", "MODEL.nnp", "The .nnp file", Occurs::Required}}, own);
+  options.push_back({"--seed", "N", "Make random operators repeatable"});
+  options.push_back({"--map", "", "Map the file; do not read it and check its weights"});
   options.push_back(plugin_option());
   return with_run_limits(with_memory_limit(with_load_limits(std::move(options))));
 }
@@ -31,7 +42,9 @@ nnp_player_options parse_player_options(const Arguments& arguments) {
   constexpr int64_t kMaxThreads = 1024;  // More is a slip of the finger.
   return {.threads = static_cast<uint32_t>(
               arguments.count("--threads", nnp_available_cpus(), kMaxThreads)),
-          .memory_limit = parse_memory_limit(arguments)};
+          .memory_limit = parse_memory_limit(arguments),
+          .seed = parse_seed(arguments),
+          .has_seed = arguments.has("--seed")};
 }
 
 InputSizes parse_input_sizes(const Arguments& arguments) {
@@ -50,6 +63,7 @@ InputSizes parse_input_sizes(const Arguments& arguments) {
 
 Model load_model(const Arguments& arguments, const std::string& key, uint32_t flags) {
   const std::string path = arguments.text(key);
+  if (arguments.has("--map")) flags |= NNP_LOAD_MAP;
   try {
     return Model(path, parse_load_limits(arguments, flags, plugin_layers(arguments)));
   } catch (const Error& error) {

@@ -11,7 +11,7 @@ namespace nnplay::cli {
 
 /// `files`, then --input and --threads, then `own`.
 std::vector<Option> with_input_options(std::vector<Option> files, const std::vector<Option>& own);
-/// The model, --input and --threads, followed by `own`, --plugin and the limits.
+/// The model, --input and --threads, followed by `own`, --seed, --map, --plugin and the limits.
 std::vector<Option> with_playing_options(const std::vector<Option>& own);
 
 nnp_player_options parse_player_options(const Arguments& arguments);

@@ -67,6 +67,11 @@ std::string public_functions(const Unit& unit) {
   code.open("\nvoid {0}_init({0}_context *context)", unit.prefix);
   code.lines(unit.init.text().empty() ? "(void)context;" : unit.storage.resolve(unit.init.text()));
   code.close();
+  if (!unit.seed.text().empty()) {
+    code.open("\nvoid {0}_seed({0}_context *context, uint64_t seed)", unit.prefix);
+    code.lines(unit.storage.resolve(unit.seed.text()));
+    code.close();
+  }
 
   const std::string body = unit.storage.resolve(unit.run.text());
   code.open("\n{}", run_signature(unit, false));

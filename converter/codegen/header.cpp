@@ -84,17 +84,25 @@ extern "C" {{
 #endif
 
 /* Call this before the first run. It also resets the state. */
-void {0}_init({0}_context *context);
-
+void {0}_init({0}_context *context);)",
+            unit.prefix);
+  if (!unit.seed.text().empty()) {
+    code.line(R"(
+/* Restarts the random numbers, as those of a player with this seed. After {0}_init the seed is 0,
+ * so give one from your own source of entropy to draw other numbers at each start. */
+void {0}_seed({0}_context *context, uint64_t seed);)",
+              unit.prefix);
+  }
+  code.line(R"(
 /* An output may be the same memory as an input. */
-{1};
+{};
 
 #ifdef __cplusplus
 }}
 #endif
 
 #endif)",
-            unit.prefix, run_signature(unit, true));
+            run_signature(unit, true));
   return code.text();
 }
 

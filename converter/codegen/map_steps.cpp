@@ -171,7 +171,7 @@ void write_step(StepWriter& writer, const schema::MapT& operation) {
 template <>
 void write_step(StepWriter& writer, const schema::RandomT& operation) {
   const Pointer y = writer.write(0, "y");
-  writer.lasting(U64, fmt::format("{:#x}u", operation.seed), "generator");
+  writer.generator(operation, "generator");
   writer.line("{} = nnp_next_uniform(generator);",
               writer.at(y, {writer.loop("i", y.view.shape[0])}));
   writer.close();

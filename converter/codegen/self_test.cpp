@@ -54,7 +54,8 @@ Recording record(const Unit& unit, const Model& model, const Samples& samples) {
     recording.outputs.push_back({fmt::format("expected{}", i), unit.outputs[i].view.type});
     recording.shapes.push_back({fmt::format("shape{}", i), ElementType::I64});
   }
-  Player player(model);
+  // Generated C starts from the seed 0.
+  Player player(model, {.has_seed = 1});
   for (size_t& frame = recording.frames; frame < (unit.states.empty() ? 1 : kFramesWithState);
        ++frame) {
     const std::optional<Sample> sample = samples(model, frame);

@@ -69,14 +69,18 @@ std::vector<std::byte> StepWriter::weights(const View& view) const {
   return bytes_of(program().buffers[view.buffer]);
 }
 
-std::string StepWriter::lasting(ElementType type, const std::string& initial,
-                                const std::string& name) {
-  parameters_.push_back({pointer_to(type, true), name, [this, type, initial, name] {
-                           std::string member = unit_.storage.add_member(
-                               {type, fmt::format("{}{}", name, unit_.step), 1, {}});
-                           unit_.init.line("{}[0] = {};", member, initial);
-                           return member;
-                         }});
+std::string StepWriter::generator(const schema::RandomT& operation, const std::string& name) {
+  const auto add_state = [this, operation, name] {
+    std::string member =
+        unit_.storage.add_member({ElementType::U64, fmt::format("{}{}", name, unit_.step), 1, {}});
+    unit_.init.line("{}[0] = {:#x}u;", member, operation.seed);
+    if (operation.mixes_player_seed) {
+      unit_.seed.line("{0}[0] = {1:#x}u + {2}_mix_bits({2}_mix_bits(seed));", member,
+                      operation.seed, unit_.prefix);
+    }
+    return member;
+  };
+  parameters_.push_back({pointer_to(ElementType::U64, true), name, add_state});
   return name;
 }
 

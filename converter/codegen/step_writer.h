@@ -56,8 +56,8 @@ class StepWriter : public Code {
   /// The whole of the weights' buffer that `view` lies in, for a rule that stores them its own way.
   /// Weights that no body names are left out of the file.
   std::vector<std::byte> weights(const View& view) const;
-  /// One value in the context, which lasts from run to run and which `init` sets to `initial`.
-  std::string lasting(ElementType type, const std::string& initial, const std::string& name);
+  /// A Random step's state in the context, which `init` and `seed` set. Returns `name`.
+  std::string generator(const schema::RandomT& operation, const std::string& name);
 
   /// An expression that needs no parentheses around it: a number, unless it depends on data.
   std::string size(const Dim& dim);

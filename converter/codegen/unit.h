@@ -58,8 +58,9 @@ struct Unit {
   /// The steps' functions, and the name of each by its parameters and body.
   Code functions;
   std::unordered_map<std::string, std::string> function_names;
-  /// The bodies of the two public functions.
+  /// The bodies of the public functions. `seed` is left out where it has none.
   Code init;
+  Code seed;
   Code run;
   Sizes sizes;
 

@@ -54,6 +54,8 @@ struct Check {
 struct Random {
   NNP_PRIMITIVE(Random);
   uint64_t seed;
+  /// Set unless the model gives the seed.
+  bool mixes_player_seed = false;
 };
 
 // ---- Views, which move no data unless a consumer needs it moved ----

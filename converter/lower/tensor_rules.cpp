@@ -92,7 +92,8 @@ void lower_node(Lowering& lowering, const Node& node, const Elementwise& op) {
 
 template <>
 void lower_node(Lowering& lowering, const Node& node, const Random& op) {
-  lowering.emit(schema::RandomT{.seed = op.seed}, {}, {lowering.allocate(node.output(), {0})});
+  lowering.emit(schema::RandomT{.seed = op.seed, .mixes_player_seed = op.mixes_player_seed}, {},
+                {lowering.allocate(node.output(), {0})});
 }
 
 template <>

@@ -13,7 +13,8 @@ Value uniform(const Call& call, const Shape& shape) {
   // A symbol's id is the one number that is unique in a conversion, however it is optimised.
   const uint64_t stream = call.graph().add_symbol({}).symbols()[0]->id;
   const TensorType type{ElementType::F32, {element_count(shape)}};
-  return reshape(add_primitive(call.graph(), Random{seed << 32 | stream}, {}, {type})[0], shape);
+  const Random random{.seed = seed << 32 | stream, .mixes_player_seed = !call.has("seed")};
+  return reshape(add_primitive(call.graph(), random, {}, {type})[0], shape);
 }
 
 Value between(const Call& call, const Shape& shape) {
@@ -64,8 +65,8 @@ constexpr Operator kRandomRows[] = {
     {"RandomNormal", of_shape<normal>},
     {"RandomNormalLike", like_input<normal>},
     {"RandomUniform", of_shape<between>,
-     "For all of these, each run draws new numbers, and every player draws the same series. They "
-     "have 23 bits, whatever the type."},
+     "For all of these, each run and each player draws new numbers. The node's `seed`, or else the "
+     "player's, makes the series repeatable. They have 23 bits, whatever the type."},
     {"RandomUniformLike", like_input<between>},
 };
 

@@ -28,6 +28,8 @@ constexpr uint64_t kMostSeededMemory = uint64_t{1} << 31;
 constexpr size_t kProbedSamples = 3;
 /// Enough for an error that reaches the outputs only through a state.
 constexpr size_t kProbedFrames = 8;
+/// Programs that are compared must draw the same random numbers, and so must every conversion.
+constexpr nnp_player_options kSameDraws = {.has_seed = 1};
 
 Program trial_program(Graph& graph, const ConvertOptions& options) {
   ConvertSummary unread;
@@ -140,7 +142,7 @@ void Trials::check_samples() {
 void Trials::try_seeded_samples() {
   samples_ = seeded_sample;
   try {
-    Player player(*reference_, {.memory_limit = kMostSeededMemory});
+    Player player(*reference_, {.memory_limit = kMostSeededMemory, .has_seed = 1});
     for (size_t i = 0; i < kSeededSamples; ++i) play(player, sample(i));
     sample_names_.assign(kSeededSamples, "seeded");
   } catch (const ConvertError& error) {
@@ -189,7 +191,7 @@ std::vector<Distribution> Trials::observe(const Graph& graph,
       bytes += static_cast<double>(count.typical()) * (count.is_constant() ? 1 : growth_) *
                sizeof(float);
     }
-    Player player(model_of(trial_program(*copy.graph, options), interface_));
+    Player player(model_of(trial_program(*copy.graph, options), interface_), kSameDraws);
     for (size_t index = 0; index < sample_names_.size(); ++index) {
       report_progress("calibrating", index, sample_names_.size());
       play(player, sample(index));
@@ -203,8 +205,8 @@ std::vector<Distribution> Trials::observe(const Graph& graph,
 }
 
 std::vector<OutputError> Trials::errors_of(const Program& program) const {
-  Player player(model_of(program, interface_));
-  Player reference(*reference_);
+  Player player(model_of(program, interface_), kSameDraws);
+  Player reference(*reference_, kSameDraws);
   std::vector<ErrorMeter> meters(interface_.outputs.size());
   for (size_t index = 0; index < sample_names_.size(); ++index) {
     report_progress("measuring", index, sample_names_.size());
@@ -222,8 +224,8 @@ std::vector<OutputError> Trials::errors_of(const Program& program) const {
 
 std::vector<double> Trials::sensitivities(const Program& probe,
                                           const std::vector<int64_t>& layers) const {
-  Player player(model_of(probe, interface_));
-  Player reference(*reference_);
+  Player player(model_of(probe, interface_), kSameDraws);
+  Player reference(*reference_, kSameDraws);
   std::vector meters(layers.size(), std::vector<ErrorMeter>(interface_.outputs.size()));
   const size_t total = sample_names_.size();
   const bool streams = reference_->state_count() > 0;

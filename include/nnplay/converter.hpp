@@ -184,7 +184,8 @@ struct ConvertOptions {
   Quantization quantization = Quantization::None;
   /// Needed by Quantization::Int8 and `max_error`. Any compact type is measured on them.
   Samples calibration;
-  /// Keeps the most sensitive layers out of `quantization` until no OutputError::error is larger.
+  /// The largest OutputError::error that is accepted on `calibration`. The most sensitive layers
+  /// are kept out of `quantization` to meet it. If it is not given, an error above 0.5 is refused.
   std::optional<double> max_error;
   Backend backend = Backend::Auto;
   /// Overrides `backend` for the ONNX nodes of these names.
@@ -294,6 +295,14 @@ struct Comparison {
   bool diverges = false;
 };
 
+/// Where a NaN or an infinity arose.
+struct Origin {
+  std::string tensor;
+  /// The name and operator of the node that made it; empty if the tensor is an input.
+  std::string node;
+  std::string op;
+};
+
 struct Verification {
   /// The program's outputs, against those of the unoptimised one on the portable kernels.
   std::vector<Comparison> outputs;
@@ -304,6 +313,11 @@ struct Verification {
   std::optional<Comparison> first_divergence;
   /// How many were compared, up to and with that one.
   int64_t tensors_compared = 0;
+  /// If an output of either program holds a NaN: the first tensor from which one reaches it.
+  std::optional<Origin> first_nan;
+  /// The same for an infinity that `first_nan`'s node reads or, without a NaN, that an output
+  /// holds.
+  std::optional<Origin> first_infinity;
 
   /// Whether `outputs` and `expected` agree. A divergence that reaches neither is no failure.
   bool passed() const;

@@ -108,11 +108,13 @@ typedef struct nnp_tensor {
 typedef struct nnp_model nnp_model;
 
 enum {
-  NNP_LOAD_COPY = 1,   /* read a file into memory, and do not map it */
+  NNP_LOAD_COPY = 1,   /* read a file or copy memory, as is the default */
   NNP_LOAD_BORROW = 2, /* use the caller's memory in place: 64-byte aligned, and kept alive */
-  NNP_LOAD_VERIFY_WEIGHTS = 4, /* check the weights' checksum too, which reads them all */
-  NNP_LOAD_WITHOUT_LAYERS =
-      8 /* to be looked at: a missing layer fails only the run that needs it */
+  NNP_LOAD_VERIFY_WEIGHTS = 4, /* check mapped or borrowed weights too, which reads them all */
+  NNP_LOAD_WITHOUT_LAYERS = 8, /* to be looked at: a missing layer fails only a run that needs it */
+  /* Map a file: it loads at once, and processes share its pages. The caller promises that nobody
+   * writes into it or cuts it short while the model lives. */
+  NNP_LOAD_MAP = 16
 };
 
 /* A user's own layer. <nnplay/layer.h> defines it. */
@@ -135,7 +137,8 @@ typedef struct nnp_load_options {
   uint64_t max_registers; /* 4,000,000 by default */
 } nnp_load_options;
 
-/* `options` may be null. A file is mapped, and memory is copied, unless the flags say otherwise. */
+/* `options` may be null. Unless the flags say otherwise, a file is read and memory is copied, the
+ * weights are checked as they arrive, and the model does not depend on its source afterwards. */
 NNP_API nnp_error* nnp_model_load(const char* path, const nnp_load_options* options,
                                   nnp_model** model);
 NNP_API nnp_error* nnp_model_load_memory(const void* data, uint64_t size,
@@ -259,6 +262,13 @@ typedef struct nnp_player_options {
   /* On that memory and on oneDNN's copies of weights, in bytes. By default, what the machine and
    * the container have free, or no limit on the caller's allocator. UINT64_MAX is no limit. */
   uint64_t memory_limit;
+  /* Makes random operators repeatable. Without a seed, each player draws other numbers, and so does
+   * its copy in the child of a fork. A node that has a seed of its own uses that. */
+  uint64_t seed;
+  uint32_t has_seed; /* if not 0, a `seed` of 0 is a seed too */
+  /* Players that share the work on one model take different streams, and then draw different
+   * numbers from the same seeds, be they this one or the nodes' own. */
+  uint32_t seed_stream;
 } nnp_player_options;
 
 /* `options` may be null. */

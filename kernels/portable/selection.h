@@ -89,12 +89,17 @@ static inline int nnp_is_suppressed(const float* edges, ptrdiff_t count, float m
   return 0;
 }
 
-/* The top 23 bits of SplitMix64's next output, as a number between 0 and 1. */
-static inline float nnp_next_uniform(uint64_t* state) {
-  uint64_t bits = *state += UINT64_C(0x9e3779b97f4a7c15);
+/* SplitMix64's output function. It scatters neighbouring numbers, and keeps 0. */
+static inline uint64_t nnp_mix_bits(uint64_t bits) {
   bits = (bits ^ (bits >> 30)) * UINT64_C(0xbf58476d1ce4e5b9);
   bits = (bits ^ (bits >> 27)) * UINT64_C(0x94d049bb133111eb);
-  return ((float)(uint32_t)((bits ^ (bits >> 31)) >> 41) + 0.5f) / 8388608.0f;
+  return bits ^ (bits >> 31);
+}
+
+/* The top 23 bits of SplitMix64's next output, as a number between 0 and 1. */
+static inline float nnp_next_uniform(uint64_t* state) {
+  const uint64_t bits = nnp_mix_bits(*state += UINT64_C(0x9e3779b97f4a7c15));
+  return ((float)(uint32_t)(bits >> 41) + 0.5f) / 8388608.0f;
 }
 
 #endif

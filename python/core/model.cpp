@@ -68,7 +68,7 @@ Model load(const Source& source, const nb::dict& settings) {
     return nb::bool_(settings[name]) ? bit : 0;
   };
   const nnp_load_options options = {
-      .flags = flag("copy", NNP_LOAD_COPY) | flag("verify", NNP_LOAD_VERIFY_WEIGHTS),
+      .flags = flag("map", NNP_LOAD_MAP) | flag("verify", NNP_LOAD_VERIFY_WEIGHTS),
       .layers = layers.data(),
       .layer_count = static_cast<uint32_t>(layers.size()),
       .max_steps = nb::cast<uint64_t>(settings["max_steps"]),

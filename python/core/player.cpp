@@ -19,12 +19,15 @@ struct Cancellation {
 class ArrayPlayer {
  public:
   ArrayPlayer(const Model& model, const Pool* pool, const std::optional<std::string>& isa,
-              uint64_t memory_limit)
+              uint64_t memory_limit, std::optional<uint64_t> seed, uint32_t seed_stream)
       : model_(model),
         player_(std::make_unique<Player>(
             model, nnp_player_options{.pool = pool != nullptr ? pool->get() : nullptr,
                                       .isa = isa ? isa->c_str() : nullptr,
-                                      .memory_limit = memory_limit})) {
+                                      .memory_limit = memory_limit,
+                                      .seed = seed.value_or(0),
+                                      .has_seed = seed.has_value(),
+                                      .seed_stream = seed_stream})) {
     for (size_t i = 0; i < model.input_count(); ++i) {
       input_names_.push_back(to_str(model.input(i).name));
     }
@@ -220,8 +223,9 @@ void bind_player(nb::module_& module) {
 
   const auto optional = nb::arg().none();
   nb::class_<ArrayPlayer>(module, "Player")
-      .def(nb::init<const Model&, const Pool*, const std::optional<std::string>&, uint64_t>(),
-           nb::arg(), optional, optional, nb::arg(), nb::keep_alive<1, 2>())
+      .def(nb::init<const Model&, const Pool*, const std::optional<std::string>&, uint64_t,
+                    std::optional<uint64_t>, uint32_t>(),
+           nb::arg(), optional, optional, nb::arg(), optional, nb::arg(), nb::keep_alive<1, 2>())
       .def("run", &ArrayPlayer::run, nb::arg(), optional, nb::arg(), optional, nb::arg(), nb::arg())
       .def("prepare", &ArrayPlayer::prepare)
       .def("read_state", &ArrayPlayer::read_state)

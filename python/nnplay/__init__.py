@@ -27,6 +27,7 @@ from ._graph_handles import Node, Subgraph, Use, Value
 from ._model import Model, Port, Step
 from ._options import ConvertOptions
 from ._player import Cancellation, Player, StepProfile
+from ._seeds import set_seed
 from ._session import InferenceSession, ModelMetadata, NodeArg
 from ._session_binding import IOBinding, OrtValue, SessionIOBinding
 from ._session_options import (
@@ -42,7 +43,6 @@ from ._session_options import (
     get_device,
     set_default_logger_severity,
     set_default_logger_verbosity,
-    set_seed,
 )
 from ._summary import CompactReport, ConvertSummary, LayerReport, OutputError
 from ._tools import get_include

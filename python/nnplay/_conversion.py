@@ -41,7 +41,7 @@ def convert_onnx(
     model: OnnxSource, output: FilePath | None, options: ConvertOptions, quiet: bool = False
 ) -> Model:
     source = path_or_bytes(model)
-    if output is not None and isinstance(source, str) and _is_same_file(source, output):
+    if output is not None and isinstance(source, str) and is_same_file(source, output):
         raise ValueError(f"{os.fspath(output)!r} is the ONNX model itself; choose another name")
     return compile_model(partial(_core.convert, source), output, options, quiet)
 
@@ -68,7 +68,7 @@ def path_or_bytes(model: OnnxSource) -> str | bytes:
     raise TypeError(f"expected a path, bytes or an ONNX model, got {type(model).__name__}")
 
 
-def _is_same_file(first: FilePath, second: FilePath) -> bool:
+def is_same_file(first: FilePath, second: FilePath) -> bool:
     return os.path.exists(first) and os.path.exists(second) and os.path.samefile(first, second)
 
 

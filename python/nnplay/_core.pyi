@@ -36,7 +36,14 @@ class Pool:
 
 class Player:
     def __init__(
-        self, model: Model, pool: Pool | None, isa: str | None, memory_limit: int, /
+        self,
+        model: Model,
+        pool: Pool | None,
+        isa: str | None,
+        memory_limit: int,
+        seed: int | None,
+        seed_stream: int,
+        /,
     ) -> None: ...
     def run(
         self,

@@ -24,6 +24,8 @@ Bytes = bytes | bytearray | memoryview
 PIXELS = (None, "rgb", "bgr", "rgba", "bgra", "gray")
 FITS = (None, "stretch", "crop", "letterbox")
 UNBOUNDED = 2**63 - 1
+# The start of a .nnp file's magic number, which no ONNX file has.
+_NNP_START = b"\x89NNP"
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,18 @@ def absolute_paths(paths: FilePath | Iterable[FilePath] | None) -> list[str]:
     return [] if listed is None else [os.path.abspath(path) for path in listed]
 
 
+def is_compiled(source: object) -> bool:
+    """Whether these are a .nnp file's bytes, or its path, whatever its name."""
+    if isinstance(source, Bytes):
+        return bytes(source[: len(_NNP_START)]) == _NNP_START
+    if not isinstance(source, str | os.PathLike):
+        return False
+    if not os.path.isfile(source):
+        return False  # A pipe must be left unread.
+    with file_errors("read", source), open(source, "rb") as file:
+        return file.read(len(_NNP_START)) == _NNP_START
+
+
 def attributes_but(owner: object, *names: str) -> dict[str, Any]:
     """For a pickle, which also keeps the attributes that a subclass has added."""
     return {name: value for name, value in vars(owner).items() if name not in names}
@@ -85,8 +99,11 @@ def attributes_but(owner: object, *names: str) -> dict[str, Any]:
 class Model:
     """A .nnp file, by its path or its bytes. It never changes, and threads may share it.
 
-    A file is mapped unless `copy` is set. `verify` checks the weights' checksum, which reads them
-    all. `plugins` are the libraries that hold the user's layers. A file with more than `max_steps`
+    The file is read and checked, which `copy` asks for too, and the model does not depend on it
+    afterwards. With `map` it loads at once and processes share it, but nobody may write into it,
+    and only `verify` has its weights checked.
+
+    `plugins` are the libraries that hold the user's layers. A file with more than `max_steps`
     steps or `max_registers` registers is refused; None or 0 means the player's default.
     A pickle holds the file's contents and the plug-ins' paths.
     """
@@ -98,18 +115,21 @@ class Model:
         self,
         source: FilePath | Bytes,
         *,
+        map: bool = False,
         copy: bool = False,
         verify: bool = False,
         plugins: FilePath | Iterable[FilePath] | None = None,
         max_steps: int | None = None,
         max_registers: int | None = None,
     ) -> None:
+        if map and copy:
+            raise ValueError("give map or copy, not both")
         self._settings: dict[str, Any] = {
             "plugins": absolute_paths(plugins),
             "max_steps": max_steps or 0,
             "max_registers": max_registers or 0,
         }
-        settings = {**self._settings, "copy": copy, "verify": verify}
+        settings = {**self._settings, "map": map, "verify": verify}
         if isinstance(source, Bytes):
             self._core = _core.load_bytes(bytes(source), settings)
         else:

@@ -1,5 +1,6 @@
 """Runs a model for one caller at a time, and keeps its states."""
 
+import itertools
 import math
 import operator
 import threading
@@ -13,6 +14,7 @@ from ._arrays import Array
 from ._errors import Error, InvalidInput
 from ._model import UNBOUNDED, Bytes, FilePath, Model, attributes_but
 from ._ports import in_order
+from ._seeds import resolve_seed
 
 
 class Cancellation:
@@ -64,8 +66,8 @@ class Player:
     """The memory, threads and states with which a model runs. Calls from threads take turns.
 
     `threads=0` uses all the CPUs that the process may; results do not depend on the count. `isa`
-    forces a kernel set. `memory_limit` is on tensors and scratch, in bytes. A pickle holds the
-    model, the options and the states.
+    forces a kernel set. `memory_limit` is on tensors and scratch, in bytes. `seed` makes random
+    operators repeatable. A pickle holds the model, the options and the states.
     """
 
     def __init__(
@@ -75,6 +77,7 @@ class Player:
         threads: int = 1,
         isa: str | None = None,
         memory_limit: int | None = None,
+        seed: int | None = None,
     ) -> None:
         if memory_limit is not None:
             memory_limit = _limit("memory_limit", memory_limit)
@@ -83,7 +86,10 @@ class Player:
             "threads": threads,
             "isa": isa,
             "memory_limit": memory_limit,
+            "seed": resolve_seed(seed),
         }
+        # A core that replaces another must not draw the same numbers again.
+        self._seed_streams = itertools.count()
         # Re-entrant, so that a signal handler that uses the player gets an error and no deadlock.
         self._lock = threading.RLock()
         self._lost_states: set[str] = set()
@@ -199,7 +205,8 @@ class Player:
         self._threads = count_threads(self._options["threads"])
         pool = _core.Pool(self._threads) if self._threads > 1 else None
         limit = self._options["memory_limit"] or 0
-        return _core.Player(self._model._core, pool, self._options["isa"], limit)
+        isa, seed = self._options["isa"], self._options["seed"]
+        return _core.Player(self._model._core, pool, isa, limit, seed, next(self._seed_streams))
 
     def _after_fork(self) -> None:
         self._lock = threading.RLock()
@@ -226,7 +233,7 @@ class Player:
         return core
 
     def __getstate__(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        return attributes_but(self, "_core", "_lock"), self.read_states()
+        return attributes_but(self, "_core", "_lock", "_seed_streams"), self.read_states()
 
     def __setstate__(self, state: tuple[dict[str, Any], dict[str, Array]]) -> None:
         attributes, states = state

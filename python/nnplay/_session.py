@@ -1,7 +1,7 @@
 """ONNX Runtime's InferenceSession, on nnplay's players."""
 
 import copy
-import os
+import itertools
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,19 +12,18 @@ import numpy as np
 
 from . import _core, _forking
 from ._arrays import Array, onnx_type_name
-from ._conversion import OnnxSource, convert_onnx, warn
-from ._errors import ConvertError, InvalidInput, file_errors
+from ._conversion import OnnxSource, warn
+from ._errors import ConvertError, InvalidInput
 from ._graph import Graph
-from ._model import Bytes, Model, Port, attributes_but
+from ._model import Model, Port, attributes_but, is_compiled
+from ._optimized_file import compile_and_keep
 from ._options import ConvertOptions, given_options
 from ._player import Player, count_threads
+from ._seeds import resolve_seed
 from ._session_binding import IOBinding, OrtValue
 from ._session_options import CPU_PROVIDER, GraphOptimizationLevel, RunOptions, SessionOptions
 
 Providers = Sequence[str | tuple[str, Mapping[str, Any]]]
-
-# The start of a .nnp file's magic number, which no ONNX file has.
-_NNP_START = b"\x89NNP"
 
 
 @dataclass(frozen=True)
@@ -53,8 +52,9 @@ class InferenceSession:
     """Runs an ONNX model or a .nnp file, given as a path, as bytes or as a Model.
 
     Calls from several threads run in parallel, each in memory of its own; but those on a model
-    with states take turns. Further keywords are the options of `convert`, of which a .nnp file
-    takes only `plugins`, and a Model none. A pickle holds the compiled model and the states.
+    with states take turns. `map` is Model's, for the path of a .nnp file, and `seed` is Player's.
+    Further keywords are the options of `convert`, of which a .nnp file takes only `plugins`, and a
+    Model none. A pickle holds the compiled model and the states.
     """
 
     _pool: _core.Pool | None
@@ -69,6 +69,8 @@ class InferenceSession:
         *,
         disabled_optimizers: object = None,
         enable_fallback: object = None,
+        map: bool = False,
+        seed: int | None = None,
         **options: Unpack[ConvertOptions],
     ) -> None:
         if not isinstance(sess_options, SessionOptions | None):
@@ -82,7 +84,9 @@ class InferenceSession:
         if settings.enable_profiling:
             warn("enable_profiling writes no trace; time the steps with nnplay.Player.profile")
         self._settings = settings
-        self.__model = _open(path_or_bytes, settings, cast(ConvertOptions, given_options(options)))
+        self.__seed = resolve_seed(seed)
+        given = cast(ConvertOptions, given_options(options))
+        self.__model = _open(path_or_bytes, settings, given, map)
         self.__start()
 
     @cached_property
@@ -216,7 +220,9 @@ class InferenceSession:
         # A run that finds the pool taken goes ahead on its own thread.
         if self._pool is None and self._threads > 1:
             self._pool = _core.Pool(self._threads)
-        return _core.Player(self.__model._core, self._pool, None, 0)
+        # With a stream each, the players of a session draw different numbers from one seed.
+        stream = next(self._seed_streams)
+        return _core.Player(self.__model._core, self._pool, None, 0, self.__seed, stream)
 
     def _after_fork(self) -> None:
         self._pool = None
@@ -226,14 +232,17 @@ class InferenceSession:
         threads = max(self._settings.intra_op_num_threads, 0)
         self._threads = count_threads(threads)
         self._scalars = [port.name for port in self.__model.inputs if not port.shape]
-        self._stateful = Player(self.__model, threads=threads) if self.__model.states else None
+        self._stateful = (
+            Player(self.__model, threads=threads, seed=self.__seed) if self.__model.states else None
+        )
+        self._seed_streams = itertools.count()
         self._pool = None
         self._idle = [] if self._stateful else [self._new_player()]
         _forking.watch(self)
 
     def __getstate__(self) -> dict[str, Any]:
         states = self._stateful.read_states() if self._stateful else None
-        return {**attributes_but(self, "_pool", "_idle"), "_stateful": states}
+        return {**attributes_but(self, "_pool", "_idle", "_seed_streams"), "_stateful": states}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -253,27 +262,15 @@ def _node_arg(port: Port) -> NodeArg:
     return NodeArg(port.name, onnx_type_name(port.type), list(port.shape))
 
 
-def _is_compiled(source: OnnxSource) -> bool:
-    """Goes by the contents, since `optimized_model_filepath` may have any name."""
-    if isinstance(source, Bytes):
-        return bytes(source[: len(_NNP_START)]) == _NNP_START
-    if not isinstance(source, str | os.PathLike):
-        return False
-    if not os.path.isfile(source):
-        return False  # A pipe must be left unread.
-    with file_errors("read", source), open(source, "rb") as file:
-        return file.read(len(_NNP_START)) == _NNP_START
-
-
-def _open(source: Any, settings: SessionOptions, options: ConvertOptions) -> Model:
-    if isinstance(source, Model) or _is_compiled(source):
+def _open(source: Any, settings: SessionOptions, options: ConvertOptions, map: bool) -> Model:
+    if isinstance(source, Model) or is_compiled(source):
         if isinstance(source, Model) and options.get("plugins"):
             raise ValueError("plugins: the model is loaded already; give them to nnplay.Model")
         if extra := options.keys() - {"plugins"}:
             raise ValueError(f"{min(extra)}: the model is compiled already; convert it again")
         if isinstance(source, Model):
             return source
-        return Model(source, plugins=options.get("plugins"))
+        return Model(source, map=map, plugins=options.get("plugins"))
     # Without options, the notices only suggest some, which is noise to a ported script.
     quiet = not options
     if settings.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL:
@@ -282,7 +279,7 @@ def _open(source: Any, settings: SessionOptions, options: ConvertOptions) -> Mod
 
     def convert_with(overrides: Mapping[str, int]) -> Model:
         options["dims"] = {**overrides, **own_dims}
-        return convert_onnx(source, settings.optimized_model_filepath or None, options, quiet)
+        return compile_and_keep(source, settings.optimized_model_filepath, options, quiet)
 
     try:
         return convert_with(settings._dims)

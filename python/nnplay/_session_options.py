@@ -36,7 +36,8 @@ class SessionOptions:
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     """ORT_DISABLE_ALL runs no passes, and any other level runs all."""
     optimized_model_filepath: str = ""
-    """Where to write the .nnp file, which a later session can open."""
+    """Where to write the .nnp file, which a later session can open. A name that ends in .onnx gets
+    the ONNX model instead."""
     enable_profiling: bool = False
     """Gives a warning that names Player.profile."""
 
@@ -115,10 +116,6 @@ def set_default_logger_severity(level: int) -> None:
 
 def set_default_logger_verbosity(level: int) -> None:
     """Has no effect: nnplay logs nothing."""
-
-
-def set_seed(seed: int) -> None:
-    """Has no effect: every player draws the same series."""
 
 
 def enable_telemetry_events() -> None:

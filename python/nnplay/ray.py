@@ -20,10 +20,11 @@ __all__ = ["Predictor"]
 class Predictor:
     """Replaces a batch's input columns by the model's outputs, and keeps the other columns.
 
-    Ray makes one in each worker, which maps the .nnp file there; so the path must hold on every
-    machine. A Model is sent to the workers instead, each of which then has a copy. The first axis
-    of each input and output is the batch. `columns` names the column of each input that has not
-    the input's own name. `threads` should be the CPUs that Ray reserves for a worker.
+    Ray makes one in each worker, which reads the .nnp file there; so the path must hold on every
+    machine. With `map`, the workers on a machine share the file's pages, and nobody may write into
+    it. A Model is sent to the workers instead. The first axis of each input and output is the
+    batch. `columns` names the column of each input that has not the input's own name. `threads`
+    should be the CPUs that Ray reserves for a worker.
     """
 
     def __init__(
@@ -32,9 +33,10 @@ class Predictor:
         *,
         columns: Mapping[str, str] | None = None,
         threads: int = 1,
+        map: bool = False,
         plugins: FilePath | Iterable[FilePath] = (),
     ) -> None:
-        self._model = model if isinstance(model, Model) else Model(model, plugins=plugins)
+        self._model = model if isinstance(model, Model) else Model(model, map=map, plugins=plugins)
         _check_batchable(self._model)
         inputs = self._model.inputs
         self._columns = {port.name: port.name for port in inputs}

@@ -7,13 +7,15 @@
 
 namespace nnplay::player {
 
-/// Read-only bytes that begin on a cache line.
+/// Bytes that begin on a cache line.
 class FileBytes {
  public:
-  /// These throw NNP_IO_ERROR or NNP_OUT_OF_MEMORY. Paths are UTF-8.
-  static FileBytes map(const char* path);
-  static FileBytes read(const char* path);
-  static FileBytes copy(std::span<const std::byte> bytes);
+  /// To be filled through `writable`. Throws NNP_OUT_OF_MEMORY.
+  static FileBytes allocate(size_t size);
+  /// Takes over what OpenFile::map has given.
+  static FileBytes own_mapping(std::span<const std::byte> mapping) {
+    return {mapping, Owner::Mapping};
+  }
   /// Throws NNP_INVALID_ARGUMENT if they are not aligned.
   static FileBytes borrow(std::span<const std::byte> bytes);
 
@@ -22,14 +24,14 @@ class FileBytes {
   ~FileBytes();
 
   std::span<const std::byte> bytes() const { return bytes_; }
+  /// Only of what `allocate` has made.
+  std::span<std::byte> writable() { return {const_cast<std::byte*>(bytes_.data()), bytes_.size()}; }
   bool mapped() const { return owner_ == Owner::Mapping; }
 
  private:
   enum class Owner { Caller, Mapping, Heap };
 
   FileBytes(std::span<const std::byte> bytes, Owner owner) : bytes_(bytes), owner_(owner) {}
-  static FileBytes allocate(size_t size);
-  std::byte* writable() const { return const_cast<std::byte*>(bytes_.data()); }
 
   std::span<const std::byte> bytes_;
   Owner owner_;

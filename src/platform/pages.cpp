@@ -1,5 +1,7 @@
 #include "src/platform/pages.h"
 
+#include <algorithm>
+#include <chrono>
 #include <new>
 
 #include "schema/file_header.h"
@@ -10,6 +12,11 @@ namespace {
 constexpr size_t kSmallestPage = 4096;
 /// From here on, clearing one huge page of 2 MiB costs less than the faults of the small ones.
 constexpr size_t kSmallestMapping = size_t{1} << 20;
+
+/// A huge page that is at hand takes 0.1 ms, and as many small ones 0.6 ms.
+constexpr std::chrono::microseconds kSlowHugePage{1200};
+/// A single one may only seem slow, because the thread was preempted.
+constexpr int kSlowPagesToGiveUp = 2;
 
 /// Visits at least one byte of every page.
 template <class Byte, class Visit>
@@ -33,6 +40,21 @@ void free_aligned(std::byte* memory, uint64_t size) {
     operator delete(memory, std::align_val_t{kAlignment});
   } else {
     unmap_pages(memory, size);
+  }
+}
+
+Prefaulter::Prefaulter(std::span<std::byte> memory)
+    : memory_(memory), reached_(memory.size() < kSmallestMapping ? memory.size() : 0) {}
+
+void Prefaulter::reach(size_t end) {
+  while (reached_ < end) {
+    const size_t count = std::min(kHugePage, memory_.size() - reached_);
+    const auto start = std::chrono::steady_clock::now();
+    populate_for_writing(memory_.subspan(reached_, count));
+    const bool slow = std::chrono::steady_clock::now() - start > kSlowHugePage;
+    reached_ += count;
+    slow_in_a_row_ = slow ? slow_in_a_row_ + 1 : 0;
+    if (slow_in_a_row_ == kSlowPagesToGiveUp) avoid_huge_pages(memory_.subspan(reached_));
   }
 }
 

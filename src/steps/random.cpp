@@ -1,4 +1,6 @@
 // The Random step: uniform numbers, from which the converter makes every other distribution.
+#include "kernels/portable/selection.h"
+#include "src/player_seed.h"
 #include "src/step.h"
 
 namespace nnplay::player {
@@ -6,7 +8,8 @@ namespace {
 
 class RandomStep final : public Step {
  public:
-  explicit RandomStep(const schema::Random& operation) : state_(operation.seed()) {}
+  explicit RandomStep(const schema::Random& operation)
+      : operation_(operation), state_(operation.seed()) {}
 
   void bind(Binder& binder) override {
     const Tensor y = binder.write(0);
@@ -18,20 +21,15 @@ class RandomStep final : public Step {
 
   void run(const Frame& frame) override {
     auto* y = frame.at<float>(y_);
-    // With 23 bits, the middle of each interval is a float, and is neither 0 nor 1.
-    for (int64_t i = 0; i < count_; ++i)
-      y[i] = (static_cast<float>(next() >> 41) + 0.5F) * 0x1p-23F;
+    const uint64_t offset = frame.seed->offset_for(operation_);
+    uint64_t state = state_ + offset;
+    for (int64_t i = 0; i < count_; ++i) y[i] = nnp_next_uniform(&state);
+    state_ = state - offset;
   }
 
  private:
-  /// SplitMix64.
-  uint64_t next() {
-    uint64_t bits = state_ += 0x9e3779b97f4a7c15;
-    bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
-    bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
-    return bits ^ (bits >> 31);
-  }
-
+  const schema::Random& operation_;
+  /// Without the player's offset, which a fork may change.
   uint64_t state_;
   Address y_;
   int64_t count_ = 0;

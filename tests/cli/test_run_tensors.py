@@ -174,3 +174,14 @@ def test_labels_come_from_a_file_or_else_the_metadata(tmp_path):
     labels.write_text("background\na\nb\nc\n")
     message = failure(*command, "--labels", labels)
     assert "expected 3 labels" in message and "got 4" in message
+
+
+def test_damaged_weights_are_refused_unless_the_file_is_mapped(tmp_path):
+    model = build([node("MatMul", "x w", "y")], {"x": [1, 32]}, "y", w=rand(32, 32))
+    damaged = bytearray(convert(model).path.read_bytes())
+    damaged[-100] ^= 1
+    (path := tmp_path / "m.nnp").write_bytes(damaged)
+    x = save_npy(tmp_path / "x.npy", rand(1, 32))
+    for command in (("run", path, "--output-dir", tmp_path), ("bench", path, "--seconds", 0)):
+        assert "its weights" in failure(*command, "--input", x)
+        succeed(*command, "--input", x, "--map")

@@ -79,6 +79,9 @@ class Network:
     def reset(self):
         self.library.net_init(ctypes.c_void_p(self.context.ctypes.data))
 
+    def seed(self, seed):
+        self.library.net_seed(ctypes.c_void_p(self.context.ctypes.data), ctypes.c_uint64(seed))
+
     def _ports(self, role):
         """The identifier, type, size and largest shape of each input or output."""
         pattern = rf": (\w+) \[([^\[]*)\] \*/\n#define NET_({role}_\w+)_SIZE (\d+)"

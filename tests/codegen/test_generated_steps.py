@@ -145,6 +145,19 @@ def test_random_numbers_are_the_players_and_restart_with_init(tmp_path):
     assert_close(network.run(feeds), first, 0)
 
 
+def test_a_seed_gives_the_random_numbers_of_a_player_with_that_seed(tmp_path):
+    model = parse("g () => (float[50] y) { y = RandomUniform<shape=[50]>() }")
+    network, path = build(model, tmp_path), harness.convert(model).path
+
+    def played(seed):
+        harness.run_tool("nnplay", "run", path, "--seed", seed, cwd=tmp_path, check=True)
+        return np.load(tmp_path / "output_0.npy")
+
+    assert_close(network.run({})["y"], played(0), 0)
+    network.seed(2**63 + 5)
+    assert_close(network.run({})["y"], played(2**63 + 5), 0)
+
+
 def test_a_state_is_kept_and_reset(tmp_path):
     model = parse("""g (float[3] x, float[3] total) => (float[3] y, float[3] next) {
         y = Mul(total, x)  next = Add(total, x) }""")

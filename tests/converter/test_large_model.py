@@ -57,7 +57,7 @@ def test_3_gb_convert_in_little_more_memory_load_at_once_and_run(folder):
     peak = peak_bytes_of(tool("nnplay"), "convert", folder / "m.onnx", "-o", path)
     assert peak <= 1.5 * LAYERS * LAYER_BYTES
 
-    bench = ("nnplay-bench", path, "--seconds", 0, "--threads", 1, "--json")
+    bench = ("nnplay-bench", path, "--map", "--seconds", 0, "--threads", 1, "--json")
     load_us = min(json.loads(run_tool(*bench, check=True).stdout)["load_us"] for _ in range(2))
     print(f"peak {peak / (LAYERS * LAYER_BYTES):.3f} times the weights, load {load_us:.0f} us")
     assert load_us < 10_000

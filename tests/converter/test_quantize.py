@@ -154,7 +154,8 @@ def test_the_report_gives_the_true_sizes_and_error(int8):
 def test_a_wild_sample_does_not_widen_the_ranges(int8):
     model, samples = one_conv(), images()
     samples[3][0, 2, 5, 5] = 1e4
-    converted = convert(model, *int8(samples), "--optimize", "size")
+    # On that sample itself, the result is useless.
+    converted = convert(model, *int8(samples), "--optimize", "size", "--max-error", "1")
     assert error_on(converted, model, images()) < 0.015
     assert "3.npy" in converted.summary["notices"][0]
 
@@ -275,7 +276,7 @@ def with_one_sensitive_layer():
 def test_max_error_keeps_only_the_sensitive_layers_in_float32(int8):
     model, samples = with_one_sensitive_layer(), images()
     flags = (*int8(samples), "--optimize", "size")
-    unlimited = convert(model, *flags)
+    unlimited = convert(model, *flags, "--max-error", "1")
     assert error_on(unlimited, model, samples) > 0.03
     assert next(iter(layers_of(unlimited))) == "delicate"
 

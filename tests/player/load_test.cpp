@@ -58,12 +58,42 @@ class LoadFile : public testing::Test {
 };
 
 TEST_F(LoadFile, MapsOrCopiesItAndOutlivesItsName) {
-  for (const uint32_t flags : {0, +NNP_LOAD_COPY, +NNP_LOAD_VERIFY_WEIGHTS}) {
+  for (const uint32_t flags : {0, +NNP_LOAD_COPY, +NNP_LOAD_VERIFY_WEIGHTS, +NNP_LOAD_MAP}) {
     write(constant(300'000).file());
     const Model model(path, flags);
     std::filesystem::remove(path_object());
     EXPECT_TRUE(play_constant(model) == ramp(300'000));
   }
+}
+
+TEST_F(LoadFile, IsUntouchedByWhatIsLaterDoneToIt) {
+  Bytes file = constant(300'000).file();
+  write(file);
+  const Model model(path);
+  std::ranges::fill(file, std::byte{0x7f});
+  write(file);
+  EXPECT_TRUE(play_constant(model) == ramp(300'000));
+  write({});
+  EXPECT_TRUE(play_constant(model) == ramp(300'000));
+}
+
+TEST_F(LoadFile, NoticesAFlippedBitAnywhereInLargeWeightsUnlessItIsMapped) {
+  Bytes file = constant(300'000).file();
+  const Section weights = header_of(file).weights;
+  const auto loading = [&](uint32_t flags) {
+    return [&, flags] { const Model model(path, flags); };
+  };
+  // From the last byte down, in strides that are shorter than a chunk of the reading.
+  for (int64_t at = weights.size - 1; at >= 0; at -= 109'090) {
+    file[weights.offset + at] ^= std::byte{1};
+    write(file);
+    for (const uint32_t flags : {0, +NNP_LOAD_COPY, NNP_LOAD_MAP | NNP_LOAD_VERIFY_WEIGHTS}) {
+      ASSERT_TRUE(fails(NNP_INVALID_MODEL, "its weights", loading(flags))) << at;
+    }
+    ASSERT_NO_THROW(loading(NNP_LOAD_MAP)());
+    file[weights.offset + at] ^= std::byte{1};
+  }
+  EXPECT_TRUE(fails(NNP_INVALID_ARGUMENT, "not both", loading(NNP_LOAD_COPY | NNP_LOAD_MAP)));
 }
 
 TEST_F(LoadFile, TakesAPathObject) {
@@ -153,8 +183,7 @@ TEST(Load, NoticesAnyChangedByte) {
     if (at < header.weights.offset) {
       ASSERT_TRUE(refused(file, at < sizeof header ? "its header" : "its program"));
     } else {
-      ASSERT_TRUE(refused(file, "its weights", NNP_LOAD_VERIFY_WEIGHTS));
-      ASSERT_NO_THROW(const Model unverified(file));
+      ASSERT_TRUE(refused(file, "its weights"));
     }
     file[at] ^= std::byte{0x10};
   }

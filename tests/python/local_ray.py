@@ -20,7 +20,7 @@ class Mortal(Predictor):
     """Dies once, after both workers have begun. Says who ran each row, with how many mappings."""
 
     def __init__(self, model):
-        super().__init__(model)
+        super().__init__(model, map=True)
         self.model, self.notes, self.batches = model, model.parent, 0
 
     def __call__(self, batch):

@@ -38,7 +38,7 @@ def test_it_gives_the_outputs_that_onnx_runtime_does(names):
 def test_it_opens_either_format_from_a_path_or_bytes_and_pickles(tmp_path):
     onnx, feeds = save(mlp()), {"x": rand(3, 16)}
     options = nnplay.SessionOptions()
-    options.optimized_model_filepath = str(compiled := tmp_path / "optimized.onnx")
+    options.optimized_model_filepath = str(compiled := tmp_path / "optimized.nnp")
     expected = nnplay.InferenceSession(onnx, options).run(None, feeds)[0]
     for source in (onnx.read_bytes(), compiled, compiled.read_bytes(), nnplay.Model(compiled)):
         session = nnplay.InferenceSession(source)

@@ -6,8 +6,6 @@
 namespace nnplay::player {
 namespace {
 
-constexpr size_t kHugePage = size_t{2} << 20;
-
 size_t round_to_huge_pages(size_t size) { return (size + kHugePage - 1) / kHugePage * kHugePage; }
 
 }  // namespace
@@ -37,6 +35,18 @@ void populate(std::span<const std::byte> bytes) {
   if (madvise(start, before + bytes.size(), MADV_POPULATE_READ) == 0) return;
 #endif
   madvise(start, before + bytes.size(), MADV_WILLNEED);  // older systems can at least read ahead
+}
+
+void populate_for_writing([[maybe_unused]] std::span<std::byte> pages) {
+#ifdef MADV_POPULATE_WRITE
+  madvise(pages.data(), pages.size(), MADV_POPULATE_WRITE);
+#endif
+}
+
+void avoid_huge_pages([[maybe_unused]] std::span<std::byte> pages) {
+#ifdef MADV_NOHUGEPAGE
+  madvise(pages.data(), pages.size(), MADV_NOHUGEPAGE);
+#endif
 }
 
 }  // namespace nnplay::player

@@ -2,10 +2,13 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <sys/random.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <new>
 #include <thread>
 
@@ -49,6 +52,15 @@ uint32_t fork_generation() {
     return true;
   }();
   return generation.load(std::memory_order_relaxed);
+}
+
+uint64_t system_entropy() {
+  uint64_t bits = 0;
+  if (getrandom(&bits, sizeof bits, GRND_NONBLOCK) == sizeof bits) return bits;
+  // A sandbox may forbid that call, and a board that has just booted has nothing to give.
+  static std::atomic<uint64_t> calls = 0;
+  const uint64_t now = std::chrono::system_clock::now().time_since_epoch().count();
+  return (now + ++calls) ^ static_cast<uint64_t>(getpid()) << 40;
 }
 
 }  // namespace nnplay::player

@@ -17,4 +17,8 @@ void populate(std::span<const std::byte> bytes) {
   PrefetchVirtualMemory(GetCurrentProcess(), 1, &range, 0);
 }
 
+void populate_for_writing(std::span<std::byte> /*pages*/) {}
+
+void avoid_huge_pages(std::span<std::byte> /*pages*/) {}
+
 }  // namespace nnplay::player

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <random>
 
 #include "src/platform/windows/win32.h"
 
@@ -24,5 +25,10 @@ uint64_t available_memory() {
 }
 
 uint32_t fork_generation() { return 0; }
+
+uint64_t system_entropy() {
+  std::random_device device;
+  return uint64_t{device()} << 32 | device();
+}
 
 }  // namespace nnplay::player

@@ -58,8 +58,8 @@ std::string last_error_text() {
   const DWORD size = FormatMessageW(FORMAT_MESSAGE_FROM_SYSTEM | FORMAT_MESSAGE_IGNORE_INSERTS,
                                     nullptr, code, 0, buffer.data(), buffer.size(), nullptr);
   const std::string text = to_utf8({buffer.data(), size});
-  return format("{} (Windows error {})",
-                {text.substr(0, text.find_last_not_of(". \r\n") + 1), uint64_t{code}});
+  return formatted("{} (Windows error {})",
+                   {text.substr(0, text.find_last_not_of(". \r\n") + 1), uint64_t{code}});
 }
 
 }  // namespace nnplay::player

@@ -34,7 +34,7 @@ TEST(Windows, LoadsFromAPathBeyondMaxPathAndClosesWhatItOpened) {
   const std::string roundabout = folder + "/../" + folder.substr(folder.find(name)) + "/" + name;
   for (const std::string& path : {roundabout, verbatim.string()}) {
     EXPECT_STREQ(Model(path).input(0).name, "x");
-    EXPECT_STREQ(Model(path, NNP_LOAD_COPY).input(0).name, "x");
+    EXPECT_STREQ(Model(path, NNP_LOAD_MAP).input(0).name, "x");
   }
   // A file that is still mapped cannot be cut short.
   EXPECT_TRUE(std::ofstream(verbatim, std::ios::trunc).is_open());
