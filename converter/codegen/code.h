@@ -41,7 +41,7 @@ class Code {
 };
 
 /// The return codes of the generated `run`.
-enum class Failure : uint8_t { Check = 1, Index = 2, Size = 3, Layer = 4 };
+enum class Failure : uint8_t { Check = 1, Index = 2, Size = 3, Layer = 4, Division = 5 };
 
 /// "float", "int64_t"; "uint16_t" for the 16-bit floats and "uint8_t" for Bool.
 const char* c_type(ElementType type);

@@ -63,11 +63,13 @@ std::string header_text(const Unit& unit) {
 #define {1}_ERROR_INDEX {3} /* an index is out of range */
 #define {1}_ERROR_SIZE {4}  /* a size overflows, or outgrows its room */
 #define {1}_ERROR_LAYER {6} /* a layer of yours failed, or is of another version */
+#define {1}_ERROR_DIVISION {7} /* an integer is divided by zero */
 
 #define {1}_WEIGHT_BYTES {5})",
             unit.prefix, upper_case(unit.prefix), static_cast<int>(Failure::Check),
             static_cast<int>(Failure::Index), static_cast<int>(Failure::Size),
-            unit.storage.constant_bytes(), static_cast<int>(Failure::Layer));
+            unit.storage.constant_bytes(), static_cast<int>(Failure::Layer),
+            static_cast<int>(Failure::Division));
   for (const auto* tensors : {&unit.inputs, &unit.outputs, &unit.states}) {
     for (const NamedTensor& tensor : *tensors) define_sizes(code, unit, tensor);
   }

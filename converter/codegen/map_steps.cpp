@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "converter/codegen/step_writer.h"
+#include "schema/division.h"
 #include "schema/map_op.h"
 
 namespace nnplay::converter::codegen {
@@ -158,6 +159,9 @@ void write_step(StepWriter& writer, const schema::MapT& operation) {
       const std::string element =
           as_literal(writer.program(), reads[slot]).value_or(writer.at(from, at));
       define(slot, from.view.type, widened(from.view.type, element));
+    }
+    if (operation.checks_divisors && divides_integers(instruction)) {
+      writer.line("if ({} == 0) {}", slots[instruction.y()], writer.fail(Failure::Division));
     }
     define(instruction.result(), instruction.result_type(),
            formula(writer.library(), instruction, slots));

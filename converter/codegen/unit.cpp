@@ -123,8 +123,8 @@ std::string Unit::title(const Step& of) const {
 }
 
 std::string Unit::fail(Failure failure) const {
-  constexpr const char* kNames[] = {"OK", "ERROR_CHECK", "ERROR_INDEX", "ERROR_SIZE",
-                                    "ERROR_LAYER"};
+  constexpr const char* kNames[] = {"OK",         "ERROR_CHECK", "ERROR_INDEX",
+                                    "ERROR_SIZE", "ERROR_LAYER", "ERROR_DIVISION"};
   return fmt::format("return {};", macro(kNames[static_cast<int>(failure)]));
 }
 

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "converter/lower/lowering.h"
+#include "schema/division.h"
 
 namespace nnplay::converter {
 namespace {
@@ -43,6 +44,26 @@ schema::MapT compile_chain(const Chain& chain, const std::vector<Value>& inputs)
   return map;
 }
 
+/// Whether the view lies in a constant, and none of its integers is zero.
+bool is_never_zero(const Lowering& lowering, const View& view) {
+  const View distinct = without_broadcast(view);
+  const Tensor* tensor = lowering.constant_under(distinct);
+  if (tensor == nullptr) return false;
+  const int size = size_of(view.type);
+  return std::ranges::all_of(element_offsets(distinct, 0, distinct.rank()), [&](int64_t offset) {
+    const auto element = tensor->bytes().subspan((distinct.offset.value() + offset) * size, size);
+    return std::ranges::any_of(element, [](std::byte byte) { return byte != std::byte{0}; });
+  });
+}
+
+bool may_divide_by_zero(const Lowering& lowering, const schema::MapT& map,
+                        const std::vector<View>& reads) {
+  return std::ranges::any_of(map.code, [&](const schema::MapInstruction& instruction) {
+    if (!divides_integers(instruction)) return false;
+    return instruction.y() >= reads.size() || !is_never_zero(lowering, reads[instruction.y()]);
+  });
+}
+
 /// `data` as the gather and scatter steps want it: the positions' axes, then the indexed ones.
 View indexed_view(const View& data, const Indexing& indexing, const Shape& positions) {
   View view{data.buffer, data.type, data.offset, positions};
@@ -80,7 +101,9 @@ void lower_node(Lowering& lowering, const Node& node, const Chain& op) {
       read = broadcast_to(lowering.copied(distinct, order), y.shape());
     }
   }
-  lowering.emit(compile_chain(op, node.inputs()), reads, {lowering.allocate(y, order)});
+  schema::MapT map = compile_chain(op, node.inputs());
+  map.checks_divisors = may_divide_by_zero(lowering, map, reads);
+  lowering.emit(std::move(map), reads, {lowering.allocate(y, order)});
 }
 
 template <>

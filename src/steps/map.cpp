@@ -5,8 +5,10 @@
 // quantised tensors may take one of the short ways of map_bytes.h.
 #include "kernels/map.h"
 
+#include <atomic>
 #include <vector>
 
+#include "schema/division.h"
 #include "schema/map_op.h"
 #include "src/step.h"
 #include "src/steps/loops.h"
@@ -85,7 +87,8 @@ class MapStep final : public Step {
     arrange_axes(y_, reads_);
 
     spell_out_code();
-    looks_up_ = suits_a_table(code_, reads_, y_);
+    // A table has an entry for every byte, whether it is met or not.
+    looks_up_ = !map_.checks_divisors() && suits_a_table(code_, reads_, y_);
     if (looks_up_) {
       if (!has_table_) table_ = tabulate(binder.kernels(), code_, reads_[0].type, y_.type);
       has_table_ = true;
@@ -108,13 +111,9 @@ class MapStep final : public Step {
       });
       return;
     }
-    if (tiling_.count() == 1 && !stages_) {
-      run_whole(frame);
-      return;
+    if (!(tiling_.count() == 1 && !stages_ ? run_whole(frame) : run_tasks(frame))) {
+      throw Error(NNP_INVALID_INPUT, "an integer is divided by zero");
     }
-    frame.parallel_for(split_.tasks, [&](int64_t task, int thread) {
-      run_tiles(frame, split_.begin(task), split_.end(task), frame.scratch(thread));
-    });
   }
 
   std::string describe() const override {
@@ -227,6 +226,7 @@ class MapStep final : public Step {
     calls_.clear();
     for (const Instruction& instruction : code_) {
       MapCall& call = calls_.emplace_back(kernels, instruction);
+      call.checks_divisor = map_.checks_divisors() && divides_integers(instruction);
       const auto view = [&](int index) {
         call.flat = call.flat && slots_[index].is_flat(tiling_);
         return nnp_map_operand{nullptr, slots_[index].row_stride, slots_[index].step};
@@ -259,16 +259,29 @@ class MapStep final : public Step {
   }
 
   /// The short way for tiny tensors, where the bookkeeping of tiles would be most of the work.
-  void run_whole(const Frame& frame) {
+  /// It and the two below return whether all divisors passed.
+  bool run_whole(const Frame& frame) {
     MapPointers pointers;
     int i = 0;
     for (const Tensor& x : reads_) pointers[i++] = frame.at(x.address);
     for (; i < output_; ++i) pointers[i] = frame.scratch(0) + slots_[i].buffer;
     pointers[output_] = frame.at(y_.address);
-    for (MapCall& call : calls_) call.run(pointers);
+    bool valid = true;
+    for (MapCall& call : calls_) valid = valid && call.run(pointers);
+    return valid;
   }
 
-  void run_tiles(const Frame& frame, int64_t begin, int64_t end, std::byte* scratch) const {
+  bool run_tasks(const Frame& frame) const {
+    std::atomic<bool> valid = true;
+    frame.parallel_for(split_.tasks, [&](int64_t task, int thread) {
+      if (!run_tiles(frame, split_.begin(task), split_.end(task), frame.scratch(thread))) {
+        valid = false;
+      }
+    });
+    return valid;
+  }
+
+  bool run_tiles(const Frame& frame, int64_t begin, int64_t end, std::byte* scratch) const {
     const MapStager stager{*frame.kernels, tiling_, scratch};
     MapPointers pointers;
     MapPointers staged_from;
@@ -276,6 +289,7 @@ class MapStep final : public Step {
       pointers[i] = scratch + slots_[i].buffer;
       staged_from[i] = nullptr;
     }
+    bool valid = true;
     tiling_.for_each(begin, end, [&](const Tile& tile) {
       int i = 0;
       for (const Tensor& x : reads_) {
@@ -294,10 +308,11 @@ class MapStep final : public Step {
       if (output.access == Access::kInPlace) pointers[output_] = to;
       for (MapCall call : calls_) {
         call.set_size(tile.rows, tile.columns, tile.columns == tiling_.columns());
-        call.run(pointers);
+        valid = valid && call.run(pointers);
       }
-      if (output.access == Access::kStaged) stager.store(y_, tile, pointers[output_], to);
+      if (valid && output.access == Access::kStaged) stager.store(y_, tile, pointers[output_], to);
     });
+    return valid;
   }
 
   const schema::Map& map_;

@@ -1,6 +1,7 @@
 // An instruction of a `map` step as one call of a kernel.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -57,10 +58,28 @@ struct MapCall {
     block.columns = one_row ? rows * columns : columns;
   }
 
-  void run(const MapPointers& pointers) {
+  /// False, with nothing done, if it `checks_divisor` and finds a zero.
+  bool run(const MapPointers& pointers) {
     block.result.data = pointers[result];
     for (int i = 0; i < 3; ++i) block.operand[i].data = pointers[operands[i]];
+    if (checks_divisor && divides_by_zero()) return false;
     kernel != nullptr ? kernel(&block) : convert_bytes();
+    return true;
+  }
+
+  bool divides_by_zero() const {
+    return block.lane == NNP_ElementI32 ? has_zero<int32_t>(block.operand[1])
+                                        : has_zero<int64_t>(block.operand[1]);
+  }
+
+  template <class Lane>
+  bool has_zero(const nnp_map_operand& operand) const {
+    const int64_t columns = operand.step == 0 ? 1 : block.columns;
+    for (int64_t row = 0; row < block.rows; ++row) {
+      const Lane* first = static_cast<const Lane*>(operand.data) + row * operand.row_stride;
+      if (std::find(first, first + columns, 0) != first + columns) return true;
+    }
+    return false;
   }
 
   void convert_bytes() const {
@@ -84,6 +103,7 @@ struct MapCall {
   std::array<uint8_t, 3> operands;
   /// Whether a tile of whole rows can be run as one row.
   bool flat = true;
+  bool checks_divisor = false;
 };
 
 }  // namespace nnplay::player
