@@ -38,7 +38,7 @@ static inline int64_t nnp_taps_below(int64_t start, int64_t limit, int64_t taps,
 typedef struct nnp_pool_kernels {
   /* NaN if any tap is NaN. */
   void (*max)(const nnp_pool_run* run);
-  /* The sum of the taps over `divisor`. */
+  /* The sum of the taps over `divisor`. pool_parts.h cuts a large window up for it. */
   void (*average)(const nnp_pool_run* run, float divisor);
 
   /* The kernels that read bytes give the same bits in every set. */

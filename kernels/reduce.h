@@ -5,6 +5,7 @@
 #ifndef NNPLAY_KERNELS_REDUCE_H
 #define NNPLAY_KERNELS_REDUCE_H
 
+#include <math.h>
 #include <stdint.h>
 
 /* The extremes give NaN if any value is NaN. */
@@ -37,6 +38,16 @@ typedef struct nnp_norm {
   int rms;
 } nnp_norm;
 
+/* Whether a row lies so close around its mean that the rounding of that mean would show in it. */
+static inline int nnp_mean_swamps(float mean, float variance) {
+  return mean * mean > 256 * variance;
+}
+
+/* Whether `mean` is off `value`, but by no more than a sum of copies of that value could drift. */
+static inline int nnp_may_have_drifted(float mean, float value) {
+  return (mean != value) & (fabsf(mean - value) * 32768 < fabsf(value));
+}
+
 typedef struct nnp_reduce_kernels {
   /* y[j] folds x[j * stride + i] over i. A sum is taken in blocks, and stays accurate when long. */
   void (*along)(const nnp_reduction* reduction, const float* x, float* y);
@@ -53,7 +64,8 @@ typedef struct nnp_reduce_kernels {
   void (*softmax)(const nnp_float_rows* rows, int logarithm);
 
   /* y = (x - mean) / sqrt(variance + epsilon) * scale + bias. The variance is summed around the
-   * mean, in a second pass, so a large mean does not swamp it. */
+   * mean, in a second pass, so a large mean does not swamp it. The mean of equal values is exact.
+   */
   void (*norm)(const nnp_float_rows* rows, const nnp_norm* norm);
 } nnp_reduce_kernels;
 

@@ -94,6 +94,31 @@ typedef struct nnp_matrix {
   int64_t column_stride;
 } nnp_matrix;
 
+/* A sum over more rows than this would drift, so a longer one is added up from such parts. */
+enum { NNP_MATRIX_PART_ROWS = 2048 };
+
+/* The part of a matrix that starts at row `first`. */
+static inline nnp_matrix nnp_matrix_part(nnp_matrix matrix, int64_t first) {
+  matrix.values += first * matrix.row_stride;
+  matrix.rows -= first;
+  if (matrix.rows > NNP_MATRIX_PART_ROWS) matrix.rows = NNP_MATRIX_PART_ROWS;
+  return matrix;
+}
+
+typedef void (*nnp_matrix_kernel)(const float* x, const nnp_matrix* matrix, float* y);
+
+/* y = x matrix, by calling `times_matrix` on its parts. `spare` has room for another y. */
+static inline void nnp_times_parts(nnp_matrix_kernel times_matrix, const float* x,
+                                   const nnp_matrix* matrix, float* y, float* spare) {
+  nnp_matrix part = nnp_matrix_part(*matrix, 0);
+  times_matrix(x, &part, y);
+  for (int64_t first = part.rows; first < matrix->rows; first += part.rows) {
+    part = nnp_matrix_part(*matrix, first);
+    times_matrix(x + first, &part, spare);
+    for (int64_t j = 0; j < matrix->columns; ++j) y[j] += spare[j];
+  }
+}
+
 typedef struct nnp_sequence_kernels {
   /* The fastest kernels for cells like this one. It only tests the peepholes for null. */
   nnp_cell_kernels (*find_cell)(const nnp_cell* cell);
@@ -102,7 +127,7 @@ typedef struct nnp_sequence_kernels {
   nnp_weighing (*weigh)(const nnp_scores* scores);
 
   /* y = x matrix, for a matrix that is used too little to be worth packing. */
-  void (*times_matrix)(const float* x, const nnp_matrix* matrix, float* y);
+  nnp_matrix_kernel times_matrix;
 } nnp_sequence_kernels;
 
 /* The other sets leave rare cells to this one. */

@@ -7,7 +7,8 @@
 /* Output pixel p, channel c is y[p * y_stride + c]. Its term t is
  *   weights[t * weight_stride[0] + p * weight_stride[1]] *
  *       x[p * x_stride + (index - first) * x_index_stride + c]
- * with `index` found in `indices` as the weight is in `weights`. There is at least one tap. */
+ * with `index` found in `indices` as the weight is in `weights`. There is at least one tap. A
+ * weight of zero makes a term of zero, even of an infinity or NaN. */
 typedef struct nnp_blend {
   const float* x;
   float* y;

@@ -1,5 +1,6 @@
 // The C of an Attention: one query at a time, so that only one row of scores is ever stored.
 #include "converter/codegen/kernel_calls.h"
+#include "kernels/sequence.h"
 
 namespace nnplay::converter::codegen {
 namespace {
@@ -59,7 +60,13 @@ void write_step(StepWriter& writer, const schema::AttentionT& operation) {
            {"columns", v.view.shape[last]},
            {"row_stride", v.view.strides[last - 1]},
            {"column_stride", v.view.strides[last]}});
-  put(writer, "nnp_times_matrix(scores, &values, {});", writer.address(y, query));
+  if (writer.bound(keys) > NNP_MATRIX_PART_ROWS) {
+    writer.scratch(ElementType::F32, y.view.shape[last], "spare");
+    put(writer, "nnp_times_parts(nnp_times_matrix, scores, &values, {}, spare);",
+        writer.address(y, query));
+  } else {
+    put(writer, "nnp_times_matrix(scores, &values, {});", writer.address(y, query));
+  }
   writer.loop("j", y.view.shape[last]);
   writer.line("{} *= factor;", writer.at(y, followed(query, {"j"})));
   writer.close();

@@ -155,6 +155,26 @@ void write_fold(StepWriter& writer, const Reduction& reduction, ReduceOp op) {
   writer.close_loops(outer);
 }
 
+/// Makes the mean of equal floats that very value, so that subtracting it leaves zeros.
+void settle_means(StepWriter& writer, const Reduction& reduction) {
+  const auto& [x, y, reduced] = reduction;
+  if (x.view.type != F32 || reduced.empty() || element_count(reduced) == 0) return;
+  const Dim count = element_count(reduced);
+  if (count.min() <= 0) writer.open("if ({} > 0)", writer.size(count));
+  const Indices at = writer.loops(y.view.shape);
+  writer.line("const float first = {};", writer.at(x, at));
+  const std::string mean = writer.at(y, at);
+  writer.open("if (nnp_may_have_drifted({}, first))", mean);
+  writer.line("int equal = 1;");
+  const Indices inner = writer.loops(reduced, "r");
+  writer.line("equal &= {} == first;", writer.at(x, joined(at, inner)));
+  writer.close_loops(inner);
+  writer.line("if (equal) {} = first;", mean);
+  writer.close();
+  writer.close_loops(at);
+  if (count.min() <= 0) writer.close();
+}
+
 /// Opens loops over the axes of `plain`, checks the indices as far out as they allow, and writes
 /// what `move` makes of an element of `plain` and one of `indexed`.
 template <class Move>
@@ -189,6 +209,7 @@ template <>
 void write_step(StepWriter& writer, const schema::ReduceT& operation) {
   const Reduction reduction = reduction_of(writer, operation.axes);
   (operation.op >= ReduceOp::ArgMax ? write_extreme : write_fold)(writer, reduction, operation.op);
+  if (operation.op == ReduceOp::Mean) settle_means(writer, reduction);
 }
 
 template <>

@@ -28,6 +28,8 @@ const char* branchless_text(schema::MapOp op) {
     case Clamp: return "nnp_limit(x, alpha, beta)";
     case LeakyRelu: return "nnp_choose(x < 0, alpha * x, x)";
     case PRelu: return "nnp_choose(x < 0, x * y, x)";
+    case Sigmoid: return "nnp_sigmoid(x)";
+    case Silu: return "x * nnp_sigmoid(alpha * x)";
     case HardSigmoid: return "nnp_limit(alpha * x + beta, 0, 1)";
     case HardSwish: return "x * nnp_limit(alpha * x + beta, 0, 1)";
     case Gelu: return "x / 2 * (1 + nnp_erf(x * 0.707106781f))";

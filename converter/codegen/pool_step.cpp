@@ -3,6 +3,7 @@
 
 #include "converter/codegen/kernel_calls.h"
 #include "converter/codegen/layer_blocks.h"
+#include "kernels/pool_parts.h"
 
 namespace nnplay::converter::codegen {
 namespace {
@@ -11,6 +12,8 @@ using schema::PoolOp;
 
 /// The sums of nnp_pool_average_bytes.
 constexpr int64_t kByteSumsStackBytes = 512;
+/// The sums and the run of nnp_average_in_parts.
+constexpr int64_t kPartsStackBytes = 1024;
 
 /// Expressions for what is left of a window on one axis.
 struct Clipped {
@@ -66,6 +69,11 @@ void write_step(StepWriter& writer, const schema::PoolT& operation) {
   const Indices pixel = writer.loops(part_of(y.view.shape, 0, 1 + kWindowAxes), "o");
   Fields fields = {{"pixels", 1}, {"channels", y.view.shape.back()}};
   Indices corner = {pixel[0]};
+  const bool bytes = x.view.type == ElementType::U8;
+  double taps = 1;
+  for (const schema::WindowAxis& axis : operation.window) taps *= axis.taps();
+  const bool in_parts = !bytes && taps > static_cast<double>(NNP_POOL_LONGEST_SUM);
+  const char* real = in_parts ? "double" : "float";
   std::string counted = "1.0f";
   for (int axis = 0; axis < kWindowAxes; ++axis) {
     const Clipped clipped = clip(writer, operation, axis, pixel[1 + axis]);
@@ -74,21 +82,26 @@ void write_step(StepWriter& writer, const schema::PoolT& operation) {
     fields.emplace_back(fmt::format("tap_stride[{}]", axis),
                         x.view.strides[1 + axis] * operation.window[axis].dilation());
     if (operation.op != PoolOp::Sum && clipped.counted != "1") {
-      counted += " * (float)" + clipped.counted;
+      counted += fmt::format(" * ({}){}", real, clipped.counted);
     }
   }
   fields.emplace_back("x", writer.address(x, corner));
   fields.emplace_back("y", writer.address(y, pixel));
   declare(writer, "nnp_pool_run", "run", fields);
 
-  const bool bytes = x.view.type == ElementType::U8;
   if (operation.op == PoolOp::Max) {
     put(writer, bytes ? "nnp_pool_max_bytes(&run);" : "nnp_pool_max(&run);");
   } else {
-    put(writer, "const float counted = {};", counted);
-    put(writer, "const float divisor = counted > 1 ? counted : 1;");
-    bytes ? average_bytes(writer, operation, y.view.type == ElementType::U8)
-          : put(writer, "nnp_pool_average(&run, divisor);");
+    put(writer, "const {} counted = {};", real, counted);
+    put(writer, "const {} divisor = counted > 1 ? counted : 1;", real);
+    if (bytes) {
+      average_bytes(writer, operation, y.view.type == ElementType::U8);
+    } else if (in_parts) {
+      writer.use_stack(kPartsStackBytes);
+      put(writer, "nnp_average_in_parts(nnp_pool_average, &run, divisor);");
+    } else {
+      put(writer, "nnp_pool_average(&run, divisor);");
+    }
   }
   writer.close_loops(pixel);
 }

@@ -28,19 +28,37 @@ static inline float nnp_nearest_byte(float steps, float zero) {
   return nnp_limit(nnp_rint(nnp_choose(steps == steps, steps, 0)) + zero, 0, 255);
 }
 
-/* Gives 0 below -87, where the result is about to become denormal. */
-static inline float nnp_exp(float x) {
+/* exp(x) * 2^bits, for a result from 2^-126 to 2^129. At the lower end it is 0. */
+static inline float nnp_scaled_exp(float x, int32_t bits) {
   /* x = n ln 2 + r, and exp x = 2^(n - 1) * 2 exp r. The addition rounds, and leaves the exponent
    * of that power in the low bits. */
-  const float bounded = nnp_limit(x, -87.3f, 89.0f);
-  const uint32_t exponent = nnp_bits_of(bounded * 1.44269504f + 12583038.0f) & 255;
-  const float n = (float)((int32_t)exponent - 126);
-  const float r = bounded - n * 0.693145752f - n * 1.42860682e-6f;
+  const uint32_t exponent = (nnp_bits_of(x * 1.44269504f + 12583038.0f) + (uint32_t)bits) & 255;
+  const float n = (float)((int32_t)exponent - 126 - bits);
+  const float r = x - n * 0.693145752f - n * 1.42860682e-6f;
   const float tail = 0.33333041f + r * (0.0833367798f + r * (0.0167374711f + r * 0.00276291196f));
   return nnp_from_bits(exponent << 23) * (2.0f + r * (2.0f + r * (0.999999868f + r * tail)));
 }
 
-static inline float nnp_sigmoid(float x) { return 1.0f / (1.0f + nnp_exp(-x)); }
+/* What nnp_lifted_exp multiplies by, so that the least denormal becomes a normal number. */
+enum { NNP_LIFT_BITS = 25, NNP_LIFT = 1 << NNP_LIFT_BITS };
+
+/* exp(x) * NNP_LIFT, for x up to 0. It is normal or 0, and so never slow. */
+static inline float nnp_lifted_exp(float x) {
+  return nnp_scaled_exp(nnp_choose(x < -104.6f, -104.6f, x), NNP_LIFT_BITS);
+}
+
+static inline float nnp_exp(float x) {
+  const int lifted = x < 0;
+  return nnp_scaled_exp(nnp_limit(x, -104.6f, 89.0f), -lifted & NNP_LIFT_BITS) *
+         nnp_choose(lifted, 1.0f / (float)NNP_LIFT, 1.0f);
+}
+
+/* 1 / (1 + exp(-x)) would overflow before the result reaches 0. */
+static inline float nnp_sigmoid(float x) {
+  const float lift = (float)NNP_LIFT;
+  const float power = nnp_lifted_exp(-fabsf(x));
+  return nnp_choose(x < 0, power, lift) / (lift + power);
+}
 
 static inline float nnp_tanh(float x) {
   const float bounded = nnp_limit(x, -11.0f, 11.0f);

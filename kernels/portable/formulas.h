@@ -17,6 +17,17 @@ static inline double nnp_float_mod(double x, double y) {
   return (rest < 0) != (y < 0) ? rest + y : rest;
 }
 
+/* 1 / (1 + exp(-x)) would overflow before the result reaches 0. */
+static inline double nnp_logistic(double x) {
+  const double power = exp(-fabs(x));
+  return (x < 0 ? power : 1) / (1 + power);
+}
+
+static inline float nnp_logisticf(float x) {
+  const float power = expf(-fabsf(x));
+  return (x < 0 ? power : 1) / (1 + power);
+}
+
 /* X(name, formula in x, y, alpha and beta) for the floating-point type T, whose functions in
  * <math.h> are named M(sin) and so on. */
 /* clang-format off */
@@ -49,10 +60,10 @@ static inline double nnp_float_mod(double x, double y) {
   X(Clamp, NNP_CLAMP(x, alpha, beta)) \
   X(LeakyRelu, x < 0 ? alpha * x : x) \
   X(Elu, x < 0 ? alpha * M(expm1)(x) : x) \
-  X(Sigmoid, 1 / (1 + M(exp)(-x))) \
+  X(Sigmoid, M(nnp_logistic)(x)) \
   X(HardSigmoid, NNP_CLAMP(alpha * x + beta, (T)0, (T)1)) \
   X(HardSwish, x * NNP_CLAMP(alpha * x + beta, (T)0, (T)1)) \
-  X(Silu, x / (1 + M(exp)(-alpha * x))) \
+  X(Silu, x * M(nnp_logistic)(alpha * x)) \
   X(Gelu, x / 2 * M(erfc)(x * (T)-0.70710678118654752)) \
   X(GeluTanh, x / (1 + M(exp)((T)-1.5957691216057307 * (x + (T)0.044715 * x * x * x)))) \
   X(Softplus, (x > 0 ? x : 0) + M(log1p)(M(exp)(-M(fabs)(x)))) \

@@ -72,17 +72,17 @@ static int64_t nnp_find_extreme(nnp_fold fold, int last, const float* x, int64_t
 static void nnp_softmax_row(const float* x, float* y, int64_t length, int logarithm) {
   const float largest = nnp_extreme(NNP_FOLD_MAX, x, length);
   if (logarithm) {
-    float total = 0;
+    nnp_total total = {0, 0};
     for (int64_t begin = 0; begin < length; begin += NNP_SUM_BLOCK) {
       const int count = nnp_at_most(length - begin, NNP_SUM_BLOCK);
       float sum = 0;
-      for (int i = 0; i < count; ++i) sum += nnp_exp(x[begin + i] - largest);
-      total += sum;
+      for (int i = 0; i < count; ++i) sum += nnp_lifted_exp(x[begin + i] - largest);
+      nnp_add_block(&total, sum);
     }
-    const float log_total = logf(total);
+    const float log_total = logf(total.sum / (float)NNP_LIFT);
     for (int64_t i = 0; i < length; ++i) y[i] = x[i] - largest - log_total;
   } else {
-    for (int64_t i = 0; i < length; ++i) y[i] = nnp_exp(x[i] - largest);
+    for (int64_t i = 0; i < length; ++i) y[i] = nnp_lifted_exp(x[i] - largest);
     const float reciprocal = 1 / nnp_sum_around(y, length, 0, 0);
     for (int64_t i = 0; i < length; ++i) y[i] *= reciprocal;
   }
@@ -100,8 +100,12 @@ static void nnp_norm_rows(const nnp_float_rows* rows, const nnp_norm* norm) {
   for (int64_t row = 0; row < rows->count; ++row) {
     const float* x = rows->x + row * rows->x_stride;
     float* y = rows->y + row * rows->y_stride;
-    const float mean = norm->rms ? 0 : nnp_sum_around(x, length, 0, 0) / (float)length;
-    const float variance = nnp_sum_around(x, length, mean, 1) / (float)length;
+    float mean = norm->rms ? 0 : nnp_sum_around(x, length, 0, 0) / (float)length;
+    float variance = nnp_sum_around(x, length, mean, 1) / (float)length;
+    if (nnp_mean_swamps(mean, variance)) {
+      mean += nnp_sum_around(x, length, mean, 0) / (float)length;
+      variance = nnp_sum_around(x, length, mean, 1) / (float)length;
+    }
     const float factor = 1 / sqrtf(variance + norm->epsilon);
     for (int64_t i = 0; i < length; ++i) {
       float value = (x[i] - mean) * factor;

@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "kernels/portable/conversions.h"
+
 static int nnp_blend_pixels(const nnp_blend* run, int maximum) {
   const int64_t channels = run->channels;
   for (int64_t p = 0; p < run->pixels; ++p) {
@@ -14,7 +16,7 @@ static int nnp_blend_pixels(const nnp_blend* run, int maximum) {
       const float weight = run->weights[t * run->weight_stride[0] + p * run->weight_stride[1]];
       const float* x = run->x + p * run->x_stride + index * run->x_index_stride;
       for (int64_t c = 0; c < channels; ++c) {
-        const float term = weight * x[c];
+        const float term = weight * nnp_choose(weight != 0, x[c], 0);
         if (t > 0 && !maximum) {
           y[c] += term;
         } else if (t == 0 || term > y[c] || isnan(term)) {

@@ -2,6 +2,7 @@
 #ifndef NNPLAY_KERNELS_PORTABLE_SUMS_H
 #define NNPLAY_KERNELS_PORTABLE_SUMS_H
 
+#include <math.h>
 #include <stdint.h>
 
 #include "kernels/portable/lanes.h"
@@ -9,6 +10,19 @@
 /* A long sum is a sum of sums of NNP_SUM_BLOCK terms, which keeps its rounding error small without
  * doubles, which a microcontroller may lack. */
 enum { NNP_SUM_BLOCK = 256, NNP_CHAINS = 8 };
+
+/* A sum of blocks, which carries what each addition loses on to the next. */
+typedef struct nnp_total {
+  float sum;
+  float lost;
+} nnp_total;
+
+static inline void nnp_add_block(nnp_total* total, float block) {
+  const float before = total->sum;
+  const float part = block + total->lost;
+  total->sum = before + part;
+  total->lost = fabsf(total->sum) < INFINITY ? part - (total->sum - before) : 0;
+}
 
 static inline float nnp_join_chains(const nnp_lanes* chains) {
   float sums[NNP_CHAINS];
@@ -19,7 +33,7 @@ static inline float nnp_join_chains(const nnp_lanes* chains) {
 /* The sum of x - centre, or of its squares. */
 static inline float nnp_sum_around(const float* x, int64_t length, float centre, int squares) {
   const int64_t whole = length - length % NNP_CHAINS;
-  float total = 0;
+  nnp_total blocks = {0, 0};
   for (int64_t i = 0; i < whole;) {
     const int64_t end = whole - i < NNP_SUM_BLOCK ? whole : i + NNP_SUM_BLOCK;
     nnp_lanes chains[NNP_CHAINS / NNP_LANES];
@@ -30,8 +44,9 @@ static inline float nnp_sum_around(const float* x, int64_t length, float centre,
         chains[j / NNP_LANES] += squares ? terms * terms : terms;
       }
     }
-    total += nnp_join_chains(chains);
+    nnp_add_block(&blocks, nnp_join_chains(chains));
   }
+  float total = blocks.sum;
   for (int64_t i = whole; i < length; ++i) {
     total += squares ? (x[i] - centre) * (x[i] - centre) : x[i] - centre;
   }

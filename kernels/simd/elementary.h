@@ -27,18 +27,45 @@ inline constexpr float kRounder = 0x1.8p23f;
 inline constexpr float kLn2High = 0x1.62e4p-1f;
 inline constexpr float kLn2Low = 1.42860682e-6f;
 
-/// Gives 0 below -87, where the result is about to become denormal.
-inline Vector exp(Vector x) {
+/// What `lifted_exp` multiplies by, so that the least denormal becomes a normal number.
+inline constexpr int kLiftBits = 25;
+inline constexpr float kLift = 1 << kLiftBits;
+/// Here exp rounds to 0, and `scaled_exp` gives exactly 0 when lifted.
+inline constexpr float kLowestExponent = -104.6f;
+/// Here exp overflows.
+inline constexpr float kHighestExponent = 89.0f;
+/// exp of this is lost in a sum with 1.
+inline constexpr float kNegligibleExponent = -30.0f;
+
+/// exp(x) * 2^`bits`, for a result from 2^-126 to 2^129. At the lower end it is 0.
+inline Vector scaled_exp(Vector x, Vector bits) {
   // x = n ln 2 + r, and exp x = 2^(n - 1) * 2 exp r: unlike 2^n, that power is never infinite, and
   // at the lower bound its bits are those of zero.
-  x = clamp(x, Vector(-87.3f), Vector(89.0f));
-  const Vector bias(kRounder + 126);
+  const Vector bias = Vector(kRounder + 126) + bits;
   const Vector biased = fma(x, Vector(1.44269504f), bias);
   const Vector n = biased - bias;
   const Vector r = fnma(n, Vector(kLn2Low), fnma(n, Vector(kLn2High), x));
   return from_bits(bits_of(biased) << 23) * polynomial(r, 2.0f, 2.0f, 0.999999868f, 0.33333041f,
                                                        0.0833367798f, 0.0167374711f,
                                                        0.00276291196f);
+}
+
+/// exp(x) * kLift, for x up to 0. It is normal or 0, so a masked score costs no slow arithmetic on
+/// denormals, and a result that is one takes a single such operation, which also rounds it.
+inline Vector lifted_exp(Vector x) {
+  return scaled_exp(at_least(x, Vector(kLowestExponent)), Vector(float{kLiftBits}));
+}
+
+inline Vector exp(Vector x) {
+  const auto lifted = x < Vector(0.0f);
+  return scaled_exp(clamp(x, Vector(kLowestExponent), Vector(kHighestExponent)),
+                    xsimd::select(lifted, Vector(float{kLiftBits}), Vector(0.0f))) *
+         xsimd::select(lifted, Vector(1 / kLift), Vector(1.0f));
+}
+
+inline Vector one_plus_exp(Vector x) {
+  const Vector bounded = clamp(x, Vector(kNegligibleExponent), Vector(kHighestExponent));
+  return Vector(1.0f) + scaled_exp(bounded, Vector(0.0f));
 }
 
 /// A positive, finite number as `mantissa * 2^exponent`, with the mantissa within a factor of
@@ -68,7 +95,13 @@ inline Vector log(Vector x) {
                        xsimd::select(x == Vector(0.0f), -infinity, nan));
 }
 
-inline Vector sigmoid(Vector x) { return Vector(1.0f) / (Vector(1.0f) + exp(-x)); }
+/// `factor` times the sigmoid of x. 1 / (1 + exp(-x)) would overflow before that reaches 0.
+inline Vector times_sigmoid(Vector factor, Vector x) {
+  const Vector power = lifted_exp(-xsimd::abs(x));
+  return factor * xsimd::select(x < Vector(0.0f), power, Vector(kLift)) / (Vector(kLift) + power);
+}
+
+inline Vector sigmoid(Vector x) { return times_sigmoid(Vector(1.0f), x); }
 
 inline Vector tanh(Vector x) {
   // Fitted up to 9, where tanh rounds to 1. At the bound the quotient is safely above 1.

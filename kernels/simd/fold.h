@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <type_traits>
 
 #include "kernels/simd/vector.h"
 
@@ -84,16 +85,32 @@ template <class Fold, class Term>
   return total;
 }
 
-/// Folds `term(place)` over a row, into every lane. In blocks, so that no lane of a long sum adds
-/// small terms to a large total for long.
-template <class Fold, class Term>
-[[gnu::always_inline]] inline Vector fold_row(int64_t length, Term term) {
+/// Folds `block(begin, end)` over the blocks of a row, into every lane. A block is so short that
+/// its lanes do not drift, and a sum of blocks carries what each addition loses on to the next.
+template <class Fold, class Block>
+[[gnu::always_inline]] inline Vector fold_blocks(int64_t length, Block block) {
   constexpr int64_t kBlock = 128 * kChains * kLanes;
   Vector total(Fold::kIdentity);
+  Vector lost(0.0F);
   for (int64_t begin = 0; begin < length; begin += kBlock) {
-    total = Fold()(total, fold_places<Fold>(begin, std::min(begin + kBlock, length), term));
+    const Vector before = total;
+    Vector part = block(begin, std::min(begin + kBlock, length));
+    if constexpr (std::is_same_v<Fold, SumFold>) part += lost;
+    total = Fold()(before, part);
+    if (std::is_same_v<Fold, SumFold> && begin + kBlock < length) {
+      const auto finite = xsimd::abs(total) < Vector(std::numeric_limits<float>::infinity());
+      lost = xsimd::select(finite, part - (total - before), Vector(0.0F));
+    }
   }
   return fold_lanes(total, Fold());
+}
+
+/// Folds `term(place)` over a row, into every lane.
+template <class Fold, class Term>
+[[gnu::always_inline]] inline Vector fold_row(int64_t length, Term term) {
+  return fold_blocks<Fold>(length, [&](int64_t begin, int64_t end) __attribute__((always_inline)) {
+    return fold_places<Fold>(begin, end, term);
+  });
 }
 
 template <class Fold>

@@ -94,11 +94,13 @@ Vector gelu(Vector x) {
 
 /// (1 + tanh u) / 2 is the sigmoid of 2u.
 Vector gelu_tanh(Vector x) {
-  return x / (one() + exp(x * polynomial(x * x, -1.59576912f, -1.59576912f * 0.044715f)));
+  return x / one_plus_exp(x * polynomial(x * x, -1.59576912f, -1.59576912f * 0.044715f));
 }
 
 Vector softplus(Vector x) {
-  const Vector small = exp(-xsimd::abs(x));
+  // Beside a large x, a denormal would take time and change nothing.
+  const Vector falling = xsimd::select(x < zero(), x, at_least(-x, Vector(kNegligibleExponent)));
+  const Vector small = lifted_exp(falling) * Vector(1 / kLift);
   const Vector sum = one() + small;
   const Vector lost = small - (sum - one());
   return if_negative(x, zero()) + (log(sum) + lost);
@@ -137,7 +139,7 @@ nnp_map_kernel find_f32(nnp_function function) {
     NNP_CASE(Sin, sin(a.x));
     NNP_CASE(Cos, cos(a.x));
     NNP_CASE(Tanh, tanh(a.x));
-    NNP_CASE(Affine, fma(a.alpha, a.x, a.beta));
+    NNP_CASE(Affine, a.alpha * a.x + a.beta);
     NNP_CASE(Clamp, clamp(a.x, a.alpha, a.beta));
     NNP_CASE(LeakyRelu, if_negative(a.x, a.alpha * a.x));
     NNP_CASE(Elu, if_negative(a.x, a.alpha * negative_expm1(a.x)));

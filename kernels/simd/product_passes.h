@@ -41,16 +41,17 @@ inline int64_t even_part(int64_t total, int64_t most) {
 }
 
 template <class Visit>
-void for_each_pass(const nnp_product& product, const Visit& visit) {
+void for_each_pass(const nnp_product& product, const Visit& visit,
+                   int64_t depth = NNP_PRODUCT_PASS_DEPTH) {
   const int64_t runs = product.runs;
   const int64_t length = product.run_length;
   if (product.rows == 0) return;
-  if (runs * length <= NNP_PRODUCT_PASS_DEPTH) {
+  if (runs * length <= depth) {
     visit(Pass{0, runs, 0, length});
     return;
   }
-  const int64_t group = even_part(runs, std::max<int64_t>(NNP_PRODUCT_PASS_DEPTH / length, 1));
-  const int64_t piece = even_part(length, NNP_PRODUCT_PASS_DEPTH);
+  const int64_t group = even_part(runs, std::max<int64_t>(depth / length, 1));
+  const int64_t piece = even_part(length, depth);
   for (int64_t run = 0; run < runs; run += group) {
     for (int64_t offset = 0; offset < length; offset += piece) {
       visit(Pass{run, std::min(group, runs - run), offset, std::min(piece, length - offset)});

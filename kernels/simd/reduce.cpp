@@ -59,8 +59,9 @@ int64_t find_extreme(nnp_fold fold, int last, const float* x, int64_t length) {
   return 0;
 }
 
-/// Takes each row through three passes, each of which gets what those before returned. A pass
-/// ends in a long chain of latencies, so short rows go through it in groups, whose chains overlap.
+/// Takes each row through three passes, each of which gets what those before returned. The
+/// second may correct the first. A pass ends in a long chain of latencies, so short rows go through
+/// it in groups, whose chains overlap.
 template <class First, class Second, class Third>
 void in_three_passes(const nnp_float_rows rows, First first, Second second, Third third) {
   constexpr int64_t kGroup = 8;
@@ -90,11 +91,11 @@ void softmax_long_rows(const nnp_float_rows& rows) {
       rows, [=](const float* x) { return fold_values<AnyMaxFold>(x, length); },
       [=](const float* x, float* y, Vector largest) {
         const Vector total = fold_row<SumFold>(length, [=](auto place) {
-          const Vector power = exp(place.read(x) - largest);
+          const Vector power = lifted_exp(place.read(x) - largest);
           if (!kLogarithm) place.write(y, power);
           return power;
         });
-        return kLogarithm ? Vector(std::log(first_lane(total))) : Vector(1) / total;
+        return kLogarithm ? Vector(std::log(first_lane(total) / kLift)) : Vector(1) / total;
       },
       [=](const float* x, float* y, Vector largest, Vector factor) {
         for_each_place(0, length, [=](auto place) {
@@ -115,11 +116,11 @@ void softmax_lanes(float* columns, int64_t length, bool logarithm) {
   Vector total(0);
   for (float* at = columns; at < end; at += kShortRows) {
     const Vector shifted = load(at) - largest;
-    const Vector power = exp(shifted);
+    const Vector power = lifted_exp(shifted);
     store(at, logarithm ? shifted : power);
     total += power;
   }
-  const Vector adjustment = logarithm ? xsimd::log(total) : Vector(1) / total;
+  const Vector adjustment = logarithm ? xsimd::log(total / Vector(kLift)) : Vector(1) / total;
   for (float* at = columns; at < end; at += kShortRows) {
     store(at, logarithm ? load(at) - adjustment : load(at) * adjustment);
   }
@@ -153,6 +154,22 @@ void softmax(const nnp_float_rows* rows, int logarithm) {
   softmax_long_rows<false>(*rows);
 }
 
+[[gnu::always_inline]] inline Vector variance_around(const float* x, int64_t length, Vector mean) {
+  const Vector squares = fold_row<SumFold>(length, [=](auto place) {
+    const Vector deviation = place.read(x) - mean;
+    return deviation * deviation;
+  });
+  return squares / Vector(static_cast<float>(length));
+}
+
+/// Corrects the mean by that of the deviations from it, and returns the variance around the result.
+[[gnu::noinline]] Vector refine_mean(const float* x, int64_t length, Vector& mean) {
+  const Vector rough = mean;
+  mean += fold_row<SumFold>(length, [=](auto place) { return place.read(x) - rough; }) /
+          Vector(static_cast<float>(length));
+  return variance_around(x, length, mean);
+}
+
 void norm(const nnp_float_rows* rows, const nnp_norm* parameters) {
   const nnp_norm norm = *parameters;
   const int64_t length = rows->length;
@@ -162,12 +179,12 @@ void norm(const nnp_float_rows* rows, const nnp_norm* parameters) {
       [=](const float* x) {
         return norm.rms != 0 ? Vector(0) : fold_values<SumFold>(x, length) / count;
       },
-      [=](const float* x, float* /*y*/, Vector mean) {
-        const Vector squares = fold_row<SumFold>(length, [=](auto place) {
-          const Vector deviation = place.read(x) - mean;
-          return deviation * deviation;
-        });
-        return Vector(1) / square_root(squares / count + Vector(norm.epsilon));
+      [=](const float* x, float* /*y*/, Vector& mean) {
+        Vector variance = variance_around(x, length, mean);
+        if (nnp_mean_swamps(first_lane(mean), first_lane(variance)) != 0) [[unlikely]] {
+          variance = refine_mean(x, length, mean);
+        }
+        return Vector(1) / square_root(variance + Vector(norm.epsilon));
       },
       [=](const float* x, float* y, Vector mean, Vector factor) {
         for_each_place(0, length, [=](auto place) {

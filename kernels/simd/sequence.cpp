@@ -144,7 +144,9 @@ Vector weigh_lanes(float* values, int64_t length, Vector largest) {
     place.write(scores.values, score);
     return score;
   });
-  const Vector total = fold_lanes(weigh_lanes(scores.values, scores.length, largest), SumFold());
+  const Vector total = fold_blocks<SumFold>(scores.length, [=](int64_t begin, int64_t end) {
+    return weigh_lanes(scores.values + begin, end - begin, largest);
+  });
   return {first_lane(largest), first_lane(total)};
 }
 

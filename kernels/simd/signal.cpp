@@ -8,12 +8,18 @@
 namespace nnplay::NNP_ISA {
 namespace {
 
+/// What a tap takes of x: nothing if its weight is zero, which would make NaN of an infinity.
+Vector tapped(Vector weight, Vector x) {
+  return x & xsimd::select(weight == Vector(0.0F), Vector(0.0F), from_bits(Integers(-1)));
+}
+float tapped(float weight, float x) { return weight == 0 ? 0 : x; }
+
 Vector fold_term(SumFold /*fold*/, Vector total, Vector weight, Vector x) {
-  return fma(weight, x, total);
+  return fma(weight, tapped(weight, x), total);
 }
 
 Vector fold_term(MaxFold fold, Vector total, Vector weight, Vector x) {
-  return fold(total, weight * x);
+  return fold(total, weight * tapped(weight, x));
 }
 
 /// Folds `kTaps` taps from `tap` on into y, or replaces y if they are the first.
@@ -33,13 +39,16 @@ template <class Fold, int kTaps, bool kOneChannel = false>
     }
     float* y = run.y + pixel * run.y_stride;
     if constexpr (kOneChannel) {
-      float total = tap == 0 ? weight[0] * *x[0] : __builtin_fmaf(weight[0], *x[0], *y);
-      for (int t = 1; t < kTaps; ++t) total = __builtin_fmaf(weight[t], *x[t], total);
+      const float head = tapped(weight[0], *x[0]);
+      float total = tap == 0 ? weight[0] * head : __builtin_fmaf(weight[0], head, *y);
+      for (int t = 1; t < kTaps; ++t) {
+        total = __builtin_fmaf(weight[t], tapped(weight[t], *x[t]), total);
+      }
       *y = total;
     } else {
       for_each_place(0, run.channels, [&](auto place) {
         const Vector head = place.read(x[0]);
-        Vector total = tap == 0 ? Vector(weight[0]) * head
+        Vector total = tap == 0 ? Vector(weight[0]) * tapped(Vector(weight[0]), head)
                                 : fold_term(Fold(), place.read(y), Vector(weight[0]), head);
         for (int t = 1; t < kTaps; ++t) {
           total = fold_term(Fold(), total, Vector(weight[t]), place.read(x[t]));
@@ -86,7 +95,7 @@ Vector gather_lanes(const float* x, const int32_t* at, std::index_sequence<kLane
       (indices - first).store_unaligned(at);
       const Vector x = gather_lanes(run.x, at, std::make_index_sequence<kLanes>());
       const Vector weights = load(run.weights + tap * run.weight_stride[0] + done);
-      total = tap == 0 ? weights * x : fma(weights, x, total);
+      total = tap == 0 ? weights * tapped(weights, x) : fold_term(SumFold(), total, weights, x);
     }
     store(run.y + done, total);
   }

@@ -12,16 +12,17 @@
 
 namespace nnplay::NNP_ISA {
 
-/// x / (1 + exp(-alpha x)). Unlike `exp`, it may overflow a little early, since that only rounds
-/// the quotient to zero, and the sum with 1 forgives it the last place.
+/// Up to here exp is far from overflowing.
+inline constexpr float kSiluTail = 87.0F;
+
+/// x / (1 + exp r), for r up to kSiluTail. The sum with 1 forgives this exp its last place.
 template <int kCount>
-[[gnu::always_inline]] inline void silu(Vector (&x)[kCount], Vector alpha) {
+[[gnu::always_inline]] inline void divide_by_one_plus_exp(Vector (&x)[kCount],
+                                                          Vector (&r)[kCount]) {
   const Vector bias(kRounder + 127);
-  Vector r[kCount];
   Vector biased[kCount];
   Vector sum[kCount];
   const auto each = [](const auto& step) { unrolled<kCount>(step); };
-  each([&](int i) { r[i] = clamp(x[i] * -alpha, Vector(-87.0F), Vector(89.0F)); });
   each([&](int i) { biased[i] = fma(r[i], Vector(1.44269504F), bias); });
   each([&](int i) { r[i] = fma(biased[i] - bias, Vector(-0.693147181F), r[i]); });
   // A minimax fit of exp r up to ln 2 / 2.
@@ -31,6 +32,29 @@ template <int kCount>
   each([&](int i) { sum[i] = fma(sum[i], r[i], Vector(0.999999707F)); });
   each([&](int i) { sum[i] = fma(sum[i], r[i], Vector(1.0F)); });
   each([&](int i) { x[i] /= fma(sum[i], from_bits(bits_of(biased[i]) << 23), Vector(1.0F)); });
+}
+
+/// The same for any r.
+[[gnu::noinline]] inline Vector silu_with_tail(Vector x, Vector r) {
+  Vector usual[] = {x};
+  Vector bounded[] = {clamp(r, Vector(-kSiluTail), Vector(kSiluTail))};
+  divide_by_one_plus_exp(usual, bounded);
+  return xsimd::select(r > Vector(kSiluTail), times_sigmoid(x, -r), usual[0]);
+}
+
+/// x / (1 + exp(-alpha x))
+template <int kCount>
+[[gnu::always_inline]] inline void silu(Vector (&x)[kCount], Vector alpha) {
+  Vector r[kCount];
+  unrolled<kCount>([&](int i) { r[i] = at_least(x[i] * -alpha, Vector(-kSiluTail)); });
+  // Compared as integers, a NaN cannot hide another vector's large value.
+  Integers largest = bits_of(r[0]);
+  unrolled<kCount>([&](int i) { largest = xsimd::max(largest, bits_of(r[i])); });
+  if (xsimd::any(largest > bits_of(Vector(kSiluTail)))) [[unlikely]] {
+    unrolled<kCount>([&](int i) { x[i] = silu_with_tail(x[i], r[i]); });
+  } else {
+    divide_by_one_plus_exp(x, r);
+  }
 }
 
 /// For an operand whose step is 1.

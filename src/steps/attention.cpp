@@ -21,6 +21,8 @@ constexpr int64_t kMostBlockQueries = int64_t{2} * NNP_PRODUCT_ROW_MULTIPLE;
 constexpr int64_t kTileRows = 6;
 /// Packing costs about as much as this many queries, so fewer read the keys and values in place.
 constexpr int64_t kFewestPackedRows = 4;
+/// The portable product adds all its terms in a row, and would drift over more keys than this.
+constexpr int64_t kLongestPackedSum = 8192;
 /// One core's time for a multiply-add, and for the softmax of one score.
 constexpr double kAttentionMultiplyNs = 0.025;
 constexpr double kScoreNs = 0.4;
@@ -37,9 +39,10 @@ struct Factor {
     packed = queries >= kFewestPackedRows || (depth_stride != 1 && column_stride != 1);
   }
 
-  /// The floats of scratch that it takes, in whole cache lines.
+  /// The floats of scratch that it takes, in whole cache lines: its panels, or else a spare row.
   int64_t scratch() const {
-    if (!packed) return 0;
+    constexpr int64_t kLine = 16;
+    if (!packed) return depth > NNP_MATRIX_PART_ROWS ? divide_up(columns, kLine) * kLine : 0;
     return checked_mul(checked_add(depth, 1) / 2 * 2, nnp_padded_columns(columns));
   }
 };
@@ -54,13 +57,13 @@ struct StridedRows {
 class HeldFactor {
  public:
   HeldFactor(const nnp_kernels& kernels, const Factor& factor, float* scratch)
-      : kernels_(kernels), factor_(factor), panels_(scratch) {}
+      : kernels_(kernels), factor_(factor), scratch_(scratch) {}
 
   /// Heads that share a matrix follow each other, and so pack it once.
   void hold(const float* matrix) {
     if (factor_.packed && matrix != matrix_ && factor_.scratch() > 0) {
       kernels_.product->pack(matrix, factor_.depth, factor_.columns, factor_.depth_stride,
-                             factor_.column_stride, panels_);
+                             factor_.column_stride, scratch_);
     }
     matrix_ = matrix;
   }
@@ -71,31 +74,38 @@ class HeldFactor {
     if (!factor_.packed) {
       const nnp_matrix matrix{matrix_, depth, columns, factor_.depth_stride, factor_.column_stride};
       for (int64_t row = 0; row < rows; ++row) {
-        kernels_.sequence->times_matrix(a.first + row * a.stride, &matrix,
-                                        y.first + row * y.stride);
+        nnp_times_parts(kernels_.sequence->times_matrix, a.first + row * a.stride, &matrix,
+                        y.first + row * y.stride, scratch_);
       }
       return;
     }
     std::array<const float*, kMostBlockQueries> table;
     for (int64_t row = 0; row < rows; ++row) table[row] = a.first + row * a.stride;
     // The kernel finds a panel by the depth, so if that is cut short it gets one at a time.
-    const int64_t width = depth < factor_.depth ? int64_t{NNP_PANEL_WIDTH} : columns;
+    const int64_t part = std::min(depth, kLongestPackedSum);
+    const int64_t width = part < factor_.depth ? int64_t{NNP_PANEL_WIDTH} : columns;
     for (int64_t column = 0; column < columns; column += width) {
-      const nnp_product product{.rows = rows,
-                                .columns = std::min(width, columns - column),
-                                .runs = depth > 0 ? 1 : 0,
-                                .run_length = depth,
-                                .a = table.data(),
-                                .b = panels_ + column * factor_.depth,
-                                .epilogue = {.y = y.first + column, .y_stride = y.stride}};
-      kernels_.product->multiply(&product);
+      const float* panel = scratch_ + column * factor_.depth;
+      nnp_product product{
+          .rows = rows,
+          .columns = std::min(width, columns - column),
+          .runs = depth > 0 ? 1 : 0,
+          .a = table.data(),
+          .epilogue = {.residual_stride = y.stride, .y = y.first + column, .y_stride = y.stride}};
+      do {
+        product.run_length = std::min(part, depth - product.a_offset);
+        product.b = panel + product.a_offset * nnp_panel_width(factor_.columns, column);
+        kernels_.product->multiply(&product);
+        product.epilogue.residual = product.epilogue.y;
+        product.a_offset += part;
+      } while (product.a_offset < depth);
     }
   }
 
  private:
   const nnp_kernels& kernels_;
   const Factor& factor_;
-  float* panels_;
+  float* scratch_;
   const float* matrix_ = nullptr;
 };
 
@@ -225,6 +235,7 @@ class AttentionStep final : public Step {
           factors[row] = weigh(frame, head, first + row, scores.first + row * scores.stride, seen);
         }
         values.multiply(scores, y, rows, seen, values_.columns);
+        if (causal_ && !is_finite(y.first)) leave_out_later_keys(values, scores, y, first, rows);
         scale_rows(y, rows, factors.data());
       }
     });
@@ -255,6 +266,20 @@ class AttentionStep final : public Step {
                              : guard_ == schema::RowGuard::Masked && masked;
     std::fill(scores + (guarded ? 0 : row.length), scores + seen, 0.0F);
     return guarded || key_count() == 0 ? 0 : 1 / weighing.total;
+  }
+
+  bool is_finite(const float* row) const {
+    return std::all_of(row, row + values_.columns, [](float x) { return std::isfinite(x); });
+  }
+
+  /// A block's queries give the later ones' keys weights of zero, which make NaN of a value that is
+  /// not finite. Any such value shows in the first row, and then each row is summed on its own.
+  void leave_out_later_keys(const HeldFactor& values, StridedRows scores, StridedRows y,
+                            int64_t first, int64_t rows) const {
+    for (int64_t row = 0; row < rows; ++row) {
+      values.multiply({scores.first + row * scores.stride, 0}, {y.first + row * y.stride, 0}, 1,
+                      visible(first + row), values_.columns);
+    }
   }
 
   /// The result has fewer columns than the weights as a rule, so it is what gets normalised.

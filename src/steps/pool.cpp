@@ -4,6 +4,7 @@
 
 #include <limits>
 
+#include "kernels/pool_parts.h"
 #include "src/step.h"
 #include "src/steps/integer_output.h"
 #include "src/steps/loops.h"
@@ -192,13 +193,13 @@ class PoolStep final : public Step {
           .taps = {d.taps, h.taps, w.taps},
       };
       for (int i = 0; i < 3; ++i) run.tap_stride[i] = axes_[i].x_distance(axes_[i].dilation);
-      const float counted = static_cast<float>(d.counted) * static_cast<float>(h.counted) *
-                            static_cast<float>(w.counted);
-      pool_run(*frame.kernels->pool, run, op_ == PoolOp::Sum ? 1 : std::max(counted, 1.0F));
+      const double counted = static_cast<double>(d.counted) * static_cast<double>(h.counted) *
+                             static_cast<double>(w.counted);
+      pool_run(*frame.kernels->pool, run, op_ == PoolOp::Sum ? 1 : std::max(counted, 1.0));
     }
   }
 
-  void pool_run(const nnp_pool_kernels& kernels, nnp_pool_run& run, float divisor) const {
+  void pool_run(const nnp_pool_kernels& kernels, nnp_pool_run& run, double divisor) const {
     // Pixels that abut in both images are one long pixel, which fills the lanes at any channels.
     if (run.x_stride == channels_ && run.y_stride == channels_) {
       run.channels *= run.pixels;
@@ -207,7 +208,8 @@ class PoolStep final : public Step {
     if (x_type_ == U8 && op_ == PoolOp::Max) {
       kernels.max_bytes(&run);
     } else if (x_type_ == U8) {
-      kernels.average_bytes(&run, divisor, x_coding_, y_type_ == U8 ? &y_coding_ : nullptr);
+      kernels.average_bytes(&run, static_cast<float>(divisor), x_coding_,
+                            y_type_ == U8 ? &y_coding_ : nullptr);
     } else if (run.taps[0] == 0 || run.taps[1] == 0 || run.taps[2] == 0) {
       const float nothing = op_ == PoolOp::Max ? -std::numeric_limits<float>::infinity() : 0;
       for (int64_t pixel = 0; pixel < run.pixels; ++pixel) {
@@ -215,8 +217,10 @@ class PoolStep final : public Step {
       }
     } else if (op_ == PoolOp::Max) {
       kernels.max(&run);
+    } else if (window_taps_ > static_cast<double>(NNP_POOL_LONGEST_SUM)) {
+      nnp_average_in_parts(kernels.average, &run, divisor);
     } else {
-      kernels.average(&run, divisor);
+      kernels.average(&run, static_cast<float>(divisor));
     }
   }
 

@@ -255,6 +255,7 @@ class ReduceStep final : public Step {
     const int64_t count = count_at(at);
     if (direct_) {
       run_kernel(x, count, inner_.extent, divisor_, reinterpret_cast<float*>(y));
+      settle_means(frame, at);
     } else if (finds()) {
       find_extremes(*frame.kernels->reduce, x, count, reinterpret_cast<int64_t*>(y));
     } else if (parts_.tasks > 1) {
@@ -263,6 +264,7 @@ class ReduceStep final : public Step {
       alignas(double) std::byte totals[kWidestTile * sizeof(double)];
       fold_blocks(x, count, 0, parts_.items, totals);
       arithmetic_.store(totals, count, divisor_, y, columns_.stride[kY]);
+      settle_means(frame, at);
     }
   }
 
@@ -294,6 +296,28 @@ class ReduceStep final : public Step {
     });
   }
 
+  /// Makes the mean of equal floats that very value, so that subtracting it leaves zeros. Without a
+  /// kernel the totals are doubles, in which it is exact already.
+  void settle_means(const Frame& frame, const Item& at) const {
+    if (op_ != ReduceOp::Mean || kernel_ == nullptr) return;
+    const float* x = frame.at<float>(x_) + at[kX];
+    float* y = frame.at<float>(y_) + at[kY];
+    const auto [x_step, y_step] = columns_.stride;
+    for (int64_t left = count_at(at); left > 0; --left, x += x_step, y += y_step) {
+      if (nnp_may_have_drifted(*y, *x) != 0 && is_constant(x)) *y = *x;
+    }
+  }
+
+  /// Whether all the values of the result that starts at `x` are equal.
+  bool is_constant(const float* x) const {
+    bool equal = true;
+    blocks_.for_each(0, parts_.items, [&](const Loops<2>::Offsets& at) {
+      const int64_t length = std::min(block_, inner_.extent - at[1]);
+      for (int64_t i = 0; equal && i < length; ++i) equal = x[at[0] + i * inner_.stride[0]] == *x;
+    });
+    return equal;
+  }
+
   std::byte* totals_of(const Frame& frame, int64_t item) const {
     return frame.shared_scratch + item * width_ * sizeof(double);
   }
@@ -306,6 +330,7 @@ class ReduceStep final : public Step {
         arithmetic_.add_totals(others, totals_of(frame, item + 1), false, totals);
         arithmetic_.store(totals, others.count, divisor_, frame.at(y_) + at[kY] * y_size_,
                           columns_.stride[kY]);
+        settle_means(frame, at);
       });
     }
   }

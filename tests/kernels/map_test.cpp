@@ -2,6 +2,7 @@
 #include "kernels/map.h"
 
 #include <array>
+#include <cfenv>
 
 #include "tests/kernels/kernel_sets.h"
 #include "tests/kernels/map_reference.h"
@@ -55,6 +56,10 @@ Numbers special_values(const Format& format) {
                             64.0L,
                             88.7L,
                             88.8L,
+                            95.0L,
+                            103.5L,
+                            104.5L,
+                            355.0L,
                             127.0L,
                             128.0L,
                             255.0L,
@@ -81,8 +86,8 @@ Numbers special_values(const Format& format) {
 /// The error allowed: none where the arithmetic is exact or correctly rounded.
 Number tolerance(nnp_function function, const Format& lane, Number x, Number expected) {
   const Number epsilon = std::ldexp(Number{1}, -lane.fraction);
-  // Next to the denormals, a vector's exp gives 0.
-  const Number floor = lane.size == 4 ? 2e-38L : 1e-307L;
+  // The spacing of the denormals.
+  const Number floor = lane.size == 4 ? 0x1p-149L : 0x1p-1074L;
   const Number size = std::abs(expected);
   if (lane.fraction == 0 || std::isinf(expected)) return 0;
   switch (function) {
@@ -219,6 +224,36 @@ TEST_P(MapKernels, ExactResultsAreExact) {
   EXPECT_EQ(of(NNP_Gelu, {-1000, 1000}), Numbers({0, 1000}));
 }
 
+TEST_P(MapKernels, AffineRoundsItsProduct) {
+  const nnp_activation affine = {NNP_Affine, 0.1F, -(0.1F * 3)};
+  float x = 3;
+  kernels().map->activate(&affine, &x, &x, 1, 1, 0, 0);
+  EXPECT_EQ(x, 0);
+}
+
+TEST_P(MapKernels, SiluKeepsItsTailBesideANan) {
+  const nnp_activation silu = {NNP_Silu, 1, 0};
+  for (size_t at = 0; at < 128; at += 7) {
+    std::vector<float> x(128, NAN);
+    x[at] = -95;
+    kernels().map->activate(&silu, x.data(), x.data(), 1, 128, 0, 0);
+    EXPECT_NEAR(x[at] / (-95 * std::exp(-95.0)), 1, 1e-3) << at;
+  }
+}
+
+/// A result that underflows takes Intel's CPUs a hundred cycles. The portable set leaves these
+/// functions to the C library.
+TEST_P(MapKernels, SaturatedFunctionsDoNotUnderflow) {
+  if (kernels().map == &nnp_portable_map) GTEST_SKIP();
+  for (const nnp_function function : {NNP_Exp, NNP_Sigmoid, NNP_Silu, NNP_GeluTanh, NNP_Softplus}) {
+    const nnp_activation activation = {function, 1, 0};
+    std::vector<float> x = {-INFINITY, -1e9, -1e4, -105, 10.3F, 88, 95, 103, 1e4};
+    std::feclearexcept(FE_UNDERFLOW);
+    kernels().map->activate(&activation, x.data(), x.data(), 1, std::ssize(x), 0, 0);
+    EXPECT_EQ(std::fetestexcept(FE_UNDERFLOW), 0) << function;
+  }
+}
+
 TEST_P(MapKernels, AResultDoesNotDependOnItsPlaceOrItsNeighbours) {
   const Format& f32 = format_of(NNP_ElementF32);
   for (const Function& function : kFunctions) {
@@ -226,6 +261,7 @@ TEST_P(MapKernels, AResultDoesNotDependOnItsPlaceOrItsNeighbours) {
     Numbers x = random_values(f32, 37);
     Numbers y = random_values(f32, 37);
     x[2] = 1e6;
+    x[9] = -380;
     y[5] = 2;
     y[6] = 3;
     const Numbers together = apply(function.code, f32, f32, {x, y, {}});

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "kernels/pool_parts.h"
 #include "tests/kernels/kernel_sets.h"
 
 namespace nnplay::test {
@@ -71,6 +72,29 @@ TEST_P(PoolKernel, FoldsEveryWindowAtEveryChannelTail) {
         ASSERT_EQ(largest[i], expected) << taps.size() << " taps of " << channels;
         ASSERT_NEAR(average[i], sum / 5, 1e-6 * -sum) << taps.size() << " taps of " << channels;
       }
+    }
+  }
+}
+
+TEST_P(PoolKernel, AWindowInPartsGivesTheTrueQuotientOfIntegers) {
+  for (const Extents& taps : {Extents{1, 70, 301}, Extents{3, 900, 7}}) {
+    for (const int64_t channels : {1, 67}) {
+      const int64_t count = taps[0] * taps[1] * taps[2];
+      Guarded<float> x(count * channels);
+      Guarded<float> y(channels);
+      std::vector<double> sums(channels);
+      for (size_t i = 0; i < x.size(); ++i) {
+        sums[i % channels] += x[i] = static_cast<float>(60000 + random_() % 5000);
+      }
+      const nnp_pool_run run = {
+          .x = x.data(),
+          .y = y.data(),
+          .pixels = 1,
+          .channels = channels,
+          .taps = {taps[0], taps[1], taps[2]},
+          .tap_stride = {taps[1] * taps[2] * channels, taps[2] * channels, channels}};
+      nnp_average_in_parts(kernels().pool->average, &run, static_cast<double>(count));
+      for (int64_t c = 0; c < channels; ++c) ASSERT_EQ(y[c], static_cast<float>(sums[c] / count));
     }
   }
 }

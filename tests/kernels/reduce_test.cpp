@@ -1,6 +1,7 @@
 // The reduction, softmax and norm kernels against their formulas in double.
 #include "kernels/reduce.h"
 
+#include <cfenv>
 #include <cmath>
 #include <limits>
 
@@ -79,11 +80,15 @@ TEST_P(ReduceKernel, FoldsAlongRowsAndAcrossColumns) {
 }
 
 TEST_P(ReduceKernel, ALongSumDoesNotDrift) {
-  const Guarded<float> x(1'000'003, 0.1F);
-  const nnp_reduction mean = {NNP_FOLD_SUM, 1, 1'000'003, 0, 1'000'003};
+  constexpr int64_t kLength = 8'000'003;
+  Guarded<float> x(kLength, 0.1F);
+  const nnp_reduction mean = {NNP_FOLD_SUM, 1, kLength, 0, kLength};
   float y = 0;
   reduce().along(&mean, x.data(), &y);
-  EXPECT_NEAR(y, 0.1, 5e-6);  // one running float is off by 1e-3
+  EXPECT_NEAR(y, 0.1, 2e-7);  // one running float is off by 1e-2
+  x[5] = kInfinity;
+  reduce().along(&mean, x.data(), &y);
+  EXPECT_EQ(y, kInfinity);
 }
 
 TEST_P(ReduceKernel, ExtremesKeepANanWhereverItIs) {
@@ -157,6 +162,33 @@ TEST_P(ReduceKernel, SoftmaxOfInfinitiesAndNanFollowsTheFormula) {
     for (int64_t i = 0; i < length; ++i) {
       EXPECT_EQ(x[length + i], i == 1 ? 1 : 0);
       for (const int row : {0, 2, 3}) EXPECT_TRUE(std::isnan(x[row * length + i])) << row;
+    }
+  }
+}
+
+TEST_P(ReduceKernel, SoftmaxGivesDenormalsButComputesNoneForAMask) {
+  for (const int64_t length : {2, 13, 40}) {
+    for (const float low : {-95.0F, -105.0F, -1e4F, -kInfinity}) {
+      Guarded<float> x(length, low);
+      x[0] = 0;
+      const nnp_float_rows in_place = {x.data(), x.data(), 1, length, length, length};
+      const auto expected = static_cast<float>(std::exp(double{low}));
+      std::feclearexcept(FE_UNDERFLOW);
+      reduce().softmax(&in_place, 0);
+      EXPECT_EQ(std::fetestexcept(FE_UNDERFLOW) != 0, expected != 0) << low;
+      EXPECT_EQ(x[length - 1], expected) << low;
+    }
+  }
+}
+
+TEST_P(ReduceKernel, NormMakesZerosOfAConstantRow) {
+  const nnp_norm norm = {nullptr, nullptr, 1e-12F, 0};
+  for (const int64_t length : {3, 45, 768, 1'000'003}) {
+    for (const float value : {0.1F, -1234.56F, 3.3e12F}) {
+      Guarded<float> x(length, value);
+      const nnp_float_rows in_place = {x.data(), x.data(), 1, length, length, length};
+      reduce().norm(&in_place, &norm);
+      EXPECT_EQ(std::ranges::count(x, 0.0F), length) << value;
     }
   }
 }

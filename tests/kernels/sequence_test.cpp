@@ -76,6 +76,15 @@ TEST_P(Sequence, WeighsScoresWithEitherMaskOrBoth) {
   }
 }
 
+TEST_P(Sequence, TheWeightOfManyScoresDoesNotDrift) {
+  constexpr int64_t kLength = 2'000'003;
+  Guarded<float> values(kLength, -1);
+  values[0] = 0;
+  const nnp_scores scores{values.data(), kLength, 1};
+  const float total = kernels().sequence->weigh(&scores).total;
+  EXPECT_NEAR(total / (1 + (kLength - 1) * std::exp(-1.0)), 1, 3e-6);
+}
+
 TEST_P(Sequence, MultipliesByAMatrixThatLiesEitherWay) {
   for (const int64_t rows : kLengths) {
     for (const int64_t columns : kLengths) {

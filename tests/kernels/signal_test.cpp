@@ -181,6 +181,37 @@ TEST_P(SignalTest, APassOfAnyRadixTurnsEitherWay) {
   }
 }
 
+TEST_P(SignalTest, AWeightOfZeroTakesNothingOfANan) {
+  constexpr int64_t kOutputs = 19;
+  for (const int64_t channels : {1, 21}) {
+    for (const int maximum : {0, 1}) {
+      Guarded<float> x(2 * channels, NAN);
+      std::fill_n(x.begin(), channels, 3);
+      std::vector<int32_t> indices;
+      std::vector<float> weights;
+      for (const int32_t index : {1, 0, 1}) {
+        indices.insert(indices.end(), kOutputs, index);
+        weights.insert(weights.end(), kOutputs, index == 0 ? 2 : 0);
+      }
+      Guarded<float> y(kOutputs * channels);
+      const nnp_blend run = {.x = x.data(),
+                             .y = y.data(),
+                             .indices = indices.data(),
+                             .weights = weights.data(),
+                             .pixels = kOutputs,
+                             .channels = channels,
+                             .taps = 3,
+                             .x_index_stride = channels,
+                             .y_stride = channels,
+                             .index_stride = {kOutputs, 1},
+                             .weight_stride = {kOutputs, 1},
+                             .count = 2};
+      ASSERT_EQ(kernels().signal->blend(&run, maximum), 1);
+      EXPECT_EQ(std::ranges::count(y, 6.0F), std::ssize(y)) << channels << " channels";
+    }
+  }
+}
+
 NNP_TEST_EVERY_SET(SignalTest);
 
 }  // namespace
