@@ -139,7 +139,7 @@ void Player::run(InputList inputs, const nnp_run_options& options) {
   states_.check_intact();
   states_.enter(registers_, memories_);
 
-  const FloatMode mode;
+  FloatMode mode;
   const PoolLease lease(pool_.get());
   frame_.pool = lease.pool();
   Contents arena = Contents::Discard;
@@ -148,7 +148,7 @@ void Player::run(InputList inputs, const nnp_run_options& options) {
     if (segments_[index].heads_loop()) kTripLimit.check(++trips, options.max_loop_trips);
     Segment& segment = enter(index, arena);
     try {
-      segment.run(frame_, monitor);
+      segment.run(frame_, monitor, mode);
     } catch (...) {
       if (&segment == &segments_.back()) states_.lose_those_written_by(segment);
       throw;

@@ -20,10 +20,11 @@ class RunMonitor {
   }
 
   bool profiling() const { return options_.profile != 0; }
+  /// Whether `stop_if_asked` runs the caller's code.
+  bool calls_back() const { return options_.should_stop != nullptr; }
   /// If not, the steps can run back to back.
   bool active() const {
-    return profiling() || options_.cancel != nullptr || options_.timeout_us > 0 ||
-           options_.should_stop != nullptr;
+    return profiling() || options_.cancel != nullptr || options_.timeout_us > 0 || calls_back();
   }
 
   void stop_if_asked() const {

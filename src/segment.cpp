@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "src/broadcasts.h"
+#include "src/denormals.h"
 #include "src/fields.h"
 #include "src/onednn/placed_step.h"
 #include "src/platform/pages.h"
@@ -37,6 +38,7 @@ class StepBinder final : public Binder {
 
   const nnp_kernels& kernels() const override { return machine_.kernels; }
   int threads() const override { return machine_.threads; }
+  bool keeps_denormals() const override { return step_.keeps_denormals(); }
 
   void need_scratch(int64_t bytes) override {
     needs_.thread_scratch = std::max(needs_.thread_scratch, bytes);
@@ -207,15 +209,19 @@ void Segment::trim() {
 
 void Segment::bind_steps(const Machine& machine, const OperandScope& scope, Budget& budget) {
   calls_.clear();
+  FloatMode mode;
   uint32_t index = 0;
   try {
     for (; index < steps_.size(); ++index) {
       const schema::Step& step = *table_.steps()->Get(index);
       check_broadcasts(step, StepBinder(step, machine, scope, needs_), budget);
       StepBinder binder(step, machine, scope, needs_);
+      // A step may compute a table as it binds.
+      const std::optional<Denormals> denormals = denormals_of(step);
+      if (denormals) mode.set(*denormals);
       steps_[index]->bind(binder);
       binder.require_all_writes_taken();
-      if (binder.has_effect()) calls_.push_back({steps_[index].get(), index});
+      if (binder.has_effect()) calls_.push_back({steps_[index].get(), index, denormals});
       if (model_.mapped() && !weights_populated_) populate_weights(step, scope);
     }
   } catch (const Error& error) {
@@ -224,12 +230,15 @@ void Segment::bind_steps(const Machine& machine, const OperandScope& scope, Budg
   weights_populated_ = true;
 }
 
-void Segment::run(const Frame& frame, const RunMonitor& monitor) {
-  if (monitor.active()) return run_monitored(frame, monitor);
+void Segment::run(const Frame& frame, const RunMonitor& monitor, FloatMode& mode) {
+  if (monitor.active()) return run_monitored(frame, monitor, mode);
   begun_ = steps_.size();
   auto call = calls_.cbegin();
   try {
-    for (const auto end = calls_.cend(); call != end; ++call) call->step->run(frame);
+    for (const auto end = calls_.cend(); call != end; ++call) {
+      if (call->denormals) mode.set(*call->denormals);
+      call->step->run(frame);
+    }
   } catch (const Error& error) {
     begun_ = call->index + 1;
     blame(call->index, error);
@@ -245,11 +254,16 @@ bool Segment::has_written(uint32_t variable) const {
   return false;
 }
 
-void Segment::run_monitored(const Frame& frame, const RunMonitor& monitor) {
+void Segment::run_monitored(const Frame& frame, const RunMonitor& monitor, FloatMode& mode) {
+  const auto stop_if_asked = [&] {
+    if (monitor.calls_back()) mode.set(Denormals::Kept);
+    monitor.stop_if_asked();
+  };
   begun_ = 0;
-  if (calls_.empty()) monitor.stop_if_asked();  // a loop may have no steps
-  for (const auto& [step, index] : calls_) {
-    if (index <= point_of_no_return_) monitor.stop_if_asked();
+  if (calls_.empty()) stop_if_asked();  // a loop may have no steps
+  for (const auto& [step, index, denormals] : calls_) {
+    if (index <= point_of_no_return_) stop_if_asked();
+    if (denormals) mode.set(*denormals);
     begun_ = index + 1;
     const uint64_t start = monitor.profiling() ? RunMonitor::now_ns() : 0;
     try {

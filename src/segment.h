@@ -2,12 +2,14 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "src/memories.h"
 #include "src/operand.h"
+#include "src/platform/cpu.h"
 #include "src/registers.h"
 #include "src/run_monitor.h"
 #include "src/step.h"
@@ -51,7 +53,8 @@ class Segment {
   /// that state would be lost.
   void find_point_of_no_return();
 
-  void run(const Frame& frame, const RunMonitor& monitor);
+  /// Leaves `mode` as its last step wanted it.
+  void run(const Frame& frame, const RunMonitor& monitor, FloatMode& mode);
   /// After a run that failed, whether a step that writes to this variable had begun.
   bool has_written(uint32_t variable) const;
 
@@ -79,6 +82,8 @@ class Segment {
   struct Call {
     Step* step;
     uint32_t index;
+    /// Absent if the step cannot tell.
+    std::optional<Denormals> denormals;
   };
 
   struct Move {
@@ -88,7 +93,7 @@ class Segment {
   };
 
   void bind_steps(const Machine& machine, const OperandScope& scope, Budget& budget);
-  void run_monitored(const Frame& frame, const RunMonitor& monitor);
+  void run_monitored(const Frame& frame, const RunMonitor& monitor, FloatMode& mode);
   [[noreturn]] void blame(uint32_t index, const Error& error) const;
 
   const Model& model_;

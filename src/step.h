@@ -67,6 +67,8 @@ class Binder {
   virtual const nnp_kernels& kernels() const = 0;
   /// The most threads that a run will have. It may shape the split, but never the result's bits.
   virtual int threads() const = 0;
+  /// The step's field of that name. The player sets the mode, so few steps need to ask.
+  virtual bool keeps_denormals() const { return false; }
   /// Asks for scratch on each thread, and for one block that all threads see. Both are 64-byte
   /// aligned, and hold whatever the last step left.
   virtual void need_scratch(int64_t bytes) = 0;

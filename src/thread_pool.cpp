@@ -91,11 +91,12 @@ struct ThreadPool::State {
 
   /// Returns how many tasks it did. The job is read only once a task is claimed, because from then
   /// on it cannot end.
-  int64_t do_tasks(int thread) {
+  int64_t do_tasks(int thread, FloatMode* worker_mode = nullptr) {
     int64_t done = 0;
     size_t owner = thread;
     for (size_t visited = 0; visited < shares.size(); ++visited) {
       for (int64_t task = 0; (task = shares[owner].claim(visited == 0)) != Share::kNone; ++done) {
+        if (worker_mode != nullptr) worker_mode->set(denormals);
         work(context, first_task + task, thread);
       }
       if (++owner == shares.size()) owner = 0;
@@ -121,11 +122,11 @@ struct ThreadPool::State {
   }
 
   void serve(int thread) {
-    const FloatMode mode;
+    FloatMode mode;
     for (;;) {
       const uint32_t seen = job_number;
       if (stopping) return;
-      if (const int64_t done = do_tasks(thread)) {
+      if (const int64_t done = do_tasks(thread, &mode)) {
         done_by_workers.fetch_add(done, std::memory_order_release);
       }
       await_job_after(seen);
@@ -147,6 +148,7 @@ struct ThreadPool::State {
   const void* context = nullptr;
   Work work = nullptr;
   int64_t first_task = 0;
+  Denormals denormals = Denormals::Kept;
 
   alignas(kApart) std::atomic<int64_t> done_by_workers = 0;
 };
@@ -185,6 +187,7 @@ void ThreadPool::run(int64_t tasks, const void* context, Work work) {
     state.context = context;
     state.work = work;
     state.first_task = first;
+    state.denormals = FloatMode::current();
     state.done_by_workers.store(0, std::memory_order_relaxed);
     // Rounding up gives an odd task to the caller, which starts first.
     const auto boundary = [&](int64_t thread) { return (count * thread + threads - 1) / threads; };

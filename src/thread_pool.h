@@ -24,7 +24,7 @@ class ThreadPool {
 
   /// Calls `work` for each task below `tasks`. The caller is thread 0. Each thread starts on its
   /// own contiguous share, which keeps data in its cache from step to step, and then helps the
-  /// others.
+  /// others. Workers treat denormals as the caller does.
   void run(int64_t tasks, const void* context, Work work);
 
  private:

@@ -83,8 +83,8 @@ View padded_vector(Lowering& lowering, const Tensor& vector, int64_t groups) {
   const int64_t pitch = nnp_padded_columns(columns);
   std::vector<std::byte> padded(groups * pitch * size);
   for (int64_t group = 0; group < groups; ++group) {
-    std::ranges::copy(vector.bytes().subspan(group * columns * size, columns * size),
-                      padded.begin() + group * pitch * size);
+    std::copy_n(vector.bytes().data() + group * columns * size, columns * size,
+                padded.data() + group * pitch * size);
   }
   return lowering.add_constant({vector.type(), {groups * pitch}, padded.data()});
 }

@@ -10,6 +10,7 @@
 #include "converter/graph/sequence_primitives.h"
 #include "converter/graph/signal_primitives.h"
 #include "converter/graph/state_primitives.h"
+#include "converter/lower/denormals.h"
 #include "converter/lower/fuse_blocks.h"
 #include "converter/lower/lowering.h"
 
@@ -77,6 +78,7 @@ Program lower(const Graph& graph, const Target& target) {
   }
   lower_state_writes(lowering, graph);
   if (target.may_fuse_layers) fuse_blocks(program);
+  mark_denormal_steps(program);
   return std::move(program);
 }
 

@@ -16,7 +16,7 @@ View Lowering::add_narrow(const NarrowTensor& tensor) {
   Buffer buffer{.memory = Memory::Weights};
   buffer.fill = [tensor](const Room& room) {
     const Tensor wide = tensor.widened();
-    std::ranges::copy(wide.bytes(), room(std::ssize(wide.bytes())));
+    std::copy_n(wide.bytes().data(), wide.bytes().size(), room(std::ssize(wide.bytes())));
   };
   const Shape shape = shape_of(tensor.codes.shape());
   View view = add_buffer(std::move(buffer), {ElementType::F32, shape},

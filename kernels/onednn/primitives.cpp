@@ -1,5 +1,6 @@
 #include "kernels/onednn/primitives.h"
 
+#include <cmath>
 #include <optional>
 
 namespace nnplay::onednn {
@@ -48,15 +49,16 @@ void append(dnnl::post_ops& list, const PostOp& op) {
 }
 #endif
 
-/// oneDNN's relu, clip, logistic and elu are left out: they can turn NaN into a number.
+/// oneDNN's relu, clip, logistic and elu are left out: they can turn NaN into a number. So are its
+/// swish and gelu, which can make NaN of an infinity and are not accurate for small results.
 std::optional<PostOp> post_op(const nnp_activation& activation) {
   const auto [function, alpha, beta] = activation;
   switch (function) {
     case NNP_Abs: return PostOp{algorithm::eltwise_abs};
-    case NNP_Affine: return PostOp{algorithm::eltwise_linear, alpha, beta};
-    case NNP_Silu: return PostOp{algorithm::eltwise_swish, alpha};
-    case NNP_Gelu: return PostOp{algorithm::eltwise_gelu_erf};
-    case NNP_GeluTanh: return PostOp{algorithm::eltwise_gelu_tanh};
+    case NNP_Affine:
+      // oneDNN rounds once, and Affine twice.
+      if (std::abs(alpha) != 1 && beta != 0) return std::nullopt;
+      return PostOp{algorithm::eltwise_linear, alpha, beta};
     case NNP_LeakyRelu:
       if (alpha == 0) return std::nullopt;
       return PostOp{algorithm::eltwise_relu, alpha};

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <cfenv>
 #include <utility>
 
 namespace nnplay::python {
@@ -31,10 +30,6 @@ bool Gil::attend() noexcept {
 }
 
 void Gil::handle_signals() {
-  // The player flushes denormals, which Python code must not notice.
-  std::fenv_t environment;
-  std::fegetenv(&environment);
-  std::fesetenv(FE_DFL_ENV);
   acquire();
   try {
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
@@ -45,7 +40,6 @@ void Gil::handle_signals() {
   } catch (...) {
     interruption_ = std::current_exception();
   }
-  std::fesetenv(&environment);
 }
 
 void Gil::rethrow_interruption() const {

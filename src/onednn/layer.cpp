@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "kernels/pool_parts.h"
 #include "src/memories.h"
 
 namespace nnplay::player::onednn {
@@ -10,6 +11,10 @@ namespace {
 
 /// oneDNN unrolls its code along a window, and computes positions in 32 bits.
 constexpr int64_t kLargestWindow = 1 << 12;
+
+bool is_modest(const Window& window) {
+  return std::max({window.span(), window.stride, std::abs(window.padding)}) <= kLargestWindow;
+}
 
 void read_window(const flatbuffers::Vector<const schema::WindowAxis*>& window, const Binder& binder,
                  Layer& layer) {
@@ -98,11 +103,10 @@ std::optional<Layer> describe(const schema::Pool& pool, const Binder& binder) {
     const bool overhangs = end > layer.x.extent[axis] + binder.argument(2 + axis);
     if (overhangs && layer.kind == NNP_ONEDNN_PADDED_AVERAGE_POOL) return std::nullopt;
   }
+  if (!std::ranges::all_of(layer.window, is_modest)) return std::nullopt;
+  // oneDNN adds a whole window up in one float.
+  if (layer.kind != NNP_ONEDNN_MAX_POOL && layer.taps() > NNP_POOL_LONGEST_SUM) return std::nullopt;
   return layer;
-}
-
-bool is_modest(const Window& window) {
-  return std::max({window.span(), window.stride, std::abs(window.padding)}) <= kLargestWindow;
 }
 
 }  // namespace

@@ -2,13 +2,15 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <map>
 #include <utility>
 #include <vector>
 
-#include "kernels/map.h"
+#include "kernels/reduce.h"
 #include "src/onednn/plugin.h"
 #include "src/onednn/staging.h"
+#include "src/steps/late_activation.h"
 
 namespace nnplay::player::onednn {
 namespace {
@@ -34,6 +36,16 @@ struct Call : Piece {
   std::optional<int64_t> staged_bias;
 };
 
+enum class Outcome : uint8_t { Done, Declined, Failed };
+
+/// oneDNN's maximum skips a NaN, and is never below the lowest finite float.
+bool suits_max_pool(const nnp_kernels& kernels, const float* x, int64_t count) {
+  const nnp_reduction least = {.fold = NNP_FOLD_MIN, .count = 1, .length = count, .divisor = 1};
+  float lowest = 0;
+  kernels.reduce->along(&least, x, &lowest);
+  return lowest > -INFINITY;
+}
+
 class PlacedStep final : public Step {
  public:
   PlacedStep(std::unique_ptr<Step> native, const schema::Step& table, const std::byte* weights,
@@ -56,16 +68,19 @@ class PlacedStep final : public Step {
 
   void run(const Frame& frame) override {
     if (calls_.empty()) return native_->run(frame);
-    std::atomic<bool> failed = false;
+    std::atomic<Outcome> outcome = Outcome::Done;
     const int64_t count = std::ssize(calls_);
     frame.parallel_for(layer_.repeats.trips() * count, [&](int64_t task, int thread) {
       layer_.repeats.for_each(task / count, task / count + 1, [&](const Offsets& offsets) {
-        if (!compute(frame, calls_[task % count], offsets, frame.scratch<float>(thread))) {
-          failed = true;
-        }
+        const Outcome piece =
+            compute(frame, calls_[task % count], offsets, frame.scratch<float>(thread));
+        if (piece != Outcome::Done) outcome = piece;
       });
     });
-    if (failed) throw Error(NNP_OUT_OF_MEMORY, "oneDNN failed, most likely for lack of memory");
+    if (outcome == Outcome::Declined) native_->run(frame);
+    if (outcome == Outcome::Failed) {
+      throw Error(NNP_OUT_OF_MEMORY, "oneDNN failed, most likely for lack of memory");
+    }
   }
 
   void trim() override {
@@ -95,7 +110,10 @@ class PlacedStep final : public Step {
     if (std::exchange(reordered_matrix_, matrix) != matrix) reordered_.clear();
 
     const bool fuses = plugin_.fuses(&layer_.activation) != 0;
-    own_activation_ = !fuses && layer_.activation.function != NNP_Identity;
+    own_activation_.reset();
+    if (!fuses && layer_.activation.function != NNP_Identity) {
+      own_activation_.emplace(layer_.activation, binder);
+    }
     std::vector<Call> calls;
     for (const Piece& piece : cut_into_pieces(layer_)) {
       Call& call = calls.emplace_back(Call{piece});
@@ -134,6 +152,10 @@ class PlacedStep final : public Step {
     std::vector<float> plain(floats);
     const auto* packed = reinterpret_cast<const float*>(file_weights_ + layer_.weights.offset);
     unpack(kernels, layer_, call.y, layer_.depth(), packed, plain.data());
+    // oneDNN leaves the padding out, where an infinite weight must make NaN of its zeros.
+    if (!std::ranges::all_of(plain, [](float weight) { return std::isfinite(weight); })) {
+      return nullptr;
+    }
     Weights weights(plugin_.reorder(call.primitive, plain.data()), plugin_.free_weights);
     if (!weights) return nullptr;
     layouts.push_back({std::move(charge), std::move(weights)});
@@ -157,7 +179,8 @@ class PlacedStep final : public Step {
     return used * int64_t{sizeof(float)};
   }
 
-  bool compute(const Frame& frame, const Call& call, const Offsets& offsets, float* scratch) const {
+  Outcome compute(const Frame& frame, const Call& call, const Offsets& offsets,
+                  float* scratch) const {
     const nnp_kernels& kernels = *frame.kernels;
     const auto start = [&](const Tensor& image, int operand, const Box& box) {
       return frame.at<float>(image.address) + offsets[operand] + box.offset_in(image);
@@ -170,6 +193,10 @@ class PlacedStep final : public Step {
     if (call.staged_x) {
       gather(kernels, call.x, layer_.x, operands.x, scratch + *call.staged_x);
       operands.x = scratch + *call.staged_x;
+    }
+    if (layer_.kind == NNP_ONEDNN_MAX_POOL &&
+        !suits_max_pool(kernels, operands.x, call.x.elements())) {
+      return Outcome::Declined;
     }
     if (call.staged_weights) {
       const float* packed = frame.at<float>(layer_.weights) + offsets[Layer::kWeights];
@@ -188,14 +215,11 @@ class PlacedStep final : public Step {
       if (!in_place) gather(kernels, call.y, layer_.residual, residual, operands.y);
     }
 
-    if (!plugin_.run(call.primitive, &operands)) return false;
+    if (!plugin_.run(call.primitive, &operands)) return Outcome::Failed;
 
-    if (own_activation_) {
-      const int64_t floats = call.y.elements();
-      kernels.map->activate(&layer_.activation, operands.y, operands.y, 1, floats, floats, floats);
-    }
+    if (own_activation_) own_activation_->apply(frame, operands.y, 1, call.y.elements(), 0);
     if (call.staged_y) scatter(kernels, call.y, layer_.y, operands.y, y);
-    return true;
+    return Outcome::Done;
   }
 
   std::unique_ptr<Step> native_;
@@ -205,8 +229,8 @@ class PlacedStep final : public Step {
   Budget& budget_;
 
   Layer layer_;
-  /// Whether the player's kernel applies the activation, to each piece while it is in the cache.
-  bool own_activation_ = false;
+  /// One that the player's kernel applies, to each piece while it is in the cache.
+  std::optional<LateActivation> own_activation_;
   /// Empty if the native step runs.
   std::vector<Call> calls_;
   std::map<std::vector<int64_t>, Primitive> primitives_;

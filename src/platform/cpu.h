@@ -32,20 +32,39 @@ class X87Mode {
 };
 #endif
 
-/// While it lives, this thread flushes denormals, rounds to nearest and traps on nothing. Then the
-/// caller's mode and exception flags are back.
+/// Flushed denormals count as zero, in operands and in results.
+enum class Denormals : uint8_t { Kept, Flushed };
+
+/// While it lives, this thread rounds to nearest and traps on nothing. It keeps denormals until it
+/// is told otherwise. Then the caller's mode and exception flags are back.
 class FloatMode {
  public:
   FloatMode(const FloatMode&) = delete;
 
+  /// A change takes some 15 ns.
+  void set(Denormals denormals) {
+    if (denormals == denormals_) return;
+    denormals_ = denormals;
+    apply();
+  }
+
 #if defined(__x86_64__)
-  // Leaving the flags as they are spares the CPU a slow change of state.
-  FloatMode() { _mm_setcsr((saved_ & kFlags) | kFlushToZero | kMaskAll | kDenormalsAreZero); }
+  FloatMode() {
+    if ((saved_ & ~kFlags) != kMaskAll) apply();
+  }
   ~FloatMode() { _mm_setcsr(saved_); }
 
+  /// Of this thread.
+  static Denormals current() {
+    return (_mm_getcsr() & kFlush) != 0 ? Denormals::Flushed : Denormals::Kept;
+  }
+
  private:
-  static constexpr uint32_t kFlags = 0x3f, kDenormalsAreZero = 0x40, kMaskAll = 0x1f80,
-                            kFlushToZero = 0x8000;
+  // Leaving the flags as they were spares the CPU a slow change of state.
+  void apply() const { _mm_setcsr((saved_ & kFlags) | kMaskAll | (flushes() ? kFlush : 0)); }
+
+  /// Flushing is two bits: flush to zero, and denormals are zero.
+  static constexpr uint32_t kFlags = 0x3f, kMaskAll = 0x1f80, kFlush = 0x8040;
   uint32_t saved_ = _mm_getcsr();
 #ifdef __MINGW32__
   X87Mode x87_;
@@ -53,27 +72,43 @@ class FloatMode {
 #elif defined(__aarch64__)
   FloatMode() {
     asm volatile("mrs %0, fpcr\n mrs %1, fpsr" : "=r"(control_), "=r"(flags_));
-    asm volatile("msr fpcr, %0" : : "r"(kFlushToZero) : "memory");
+    if (control_ != 0) apply();
   }
   ~FloatMode() {
     asm volatile("msr fpcr, %0\n msr fpsr, %1" : : "r"(control_), "r"(flags_) : "memory");
   }
 
+  static Denormals current() {
+    uint64_t control = 0;
+    asm volatile("mrs %0, fpcr" : "=r"(control));
+    return (control & kFlush) != 0 ? Denormals::Flushed : Denormals::Kept;
+  }
+
  private:
-  static constexpr uint64_t kFlushToZero = 1 << 24;
+  void apply() const { asm volatile("msr fpcr, %0" : : "r"(flushes() ? kFlush : 0) : "memory"); }
+
+  static constexpr uint64_t kFlush = 1 << 24;
   uint64_t control_;
   uint64_t flags_;
 #else
-  // Standard C has no way to flush denormals.
   FloatMode() {
     std::feholdexcept(&saved_);
     std::fesetround(FE_TONEAREST);
   }
   ~FloatMode() { std::fesetenv(&saved_); }
 
+  static Denormals current() { return Denormals::Kept; }
+
  private:
+  // Standard C has no way to flush denormals.
+  void apply() const {}
+
   std::fenv_t saved_;
 #endif
+
+  bool flushes() const { return denormals_ == Denormals::Flushed; }
+
+  Denormals denormals_ = Denormals::Kept;
 };
 
 /// One turn of a spin, which leaves the core's other hardware thread room.

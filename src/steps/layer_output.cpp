@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "kernels/map.h"
 #include "schema/panels.h"
 
 namespace nnplay::player {
@@ -31,6 +30,7 @@ nnp_activation checked_activation(const schema::Activation* activation) {
 }
 
 void LayerOutput::bind(const Binder& binder, int64_t groups) {
+  late_activation_ = {activation_, binder};
   y_ = binder.write(0);
   const int last = y_.rank - 1;
   require(y_.type == ElementType::F32 && last >= 1 && y_.contiguous(last),
@@ -74,8 +74,7 @@ nnp_epilogue LayerOutput::epilogue(const Frame& frame, const Place& place, int64
 void LayerOutput::finish(const Frame& frame, const nnp_epilogue& block, int64_t rows,
                          int64_t columns) const {
   if (nnp_is_fused(activation_.function)) return;
-  frame.kernels->map->activate(&activation_, block.y, block.y, rows, columns, block.y_stride,
-                               block.y_stride);
+  late_activation_.apply(frame, block.y, rows, columns, block.y_stride);
 }
 
 }  // namespace nnplay::player

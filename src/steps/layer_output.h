@@ -3,6 +3,7 @@
 
 #include "kernels/epilogue.h"
 #include "src/step.h"
+#include "src/steps/late_activation.h"
 
 namespace nnplay::player {
 
@@ -45,6 +46,7 @@ class LayerOutput {
 
  private:
   nnp_activation activation_;
+  LateActivation late_activation_;
   Address bias_;
   Tensor residual_;
   Tensor y_;

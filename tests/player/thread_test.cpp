@@ -2,6 +2,7 @@
 #include <atomic>
 #include <thread>
 
+#include "src/platform/cpu.h"
 #include "src/thread_pool.h"
 #include "tests/player/test_program.h"
 #include "tests/system/system.h"
@@ -81,13 +82,18 @@ TEST(ThreadPool, SleepsWhenIdleAndWakesAgain) {
   }
 }
 
-TEST(ThreadPool, WorkersFlushDenormals) {
+TEST(ThreadPool, WorkersTreatDenormalsAsTheCallerDoes) {
   if (nnp_available_cpus() < 2) GTEST_SKIP() << "one CPU has no workers";
   ThreadPool pool(2);
   ASSERT_TRUE(pool.try_acquire());
-  volatile float value = 0x1p-100F;
-  EXPECT_TRUE(run_on_worker(pool, [&] { value = value * 0x1p-40F; }));
-  EXPECT_EQ(std::bit_cast<uint32_t>(float{value}), 0);
+  using enum player::Denormals;
+  player::FloatMode mode;
+  for (const auto denormals : {Flushed, Kept, Flushed}) {
+    mode.set(denormals);
+    volatile float value = 0x1p-100F;
+    EXPECT_TRUE(run_on_worker(pool, [&] { value = value * 0x1p-40F; }));
+    EXPECT_EQ(std::bit_cast<uint32_t>(float{value}), denormals == Kept ? 1U << 9 : 0);
+  }
 }
 
 TEST(Threads, PlayersShareAModelAndAPoolAndGetTheSameBits) {
