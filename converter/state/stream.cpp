@@ -7,6 +7,7 @@
 #include "converter/builder/builder.h"
 #include "converter/graph/sequence_primitives.h"
 #include "converter/passes/passes.h"
+#include "converter/state/length_use.h"
 #include "converter/state/pairs.h"
 #include "converter/state/time_flow.h"
 
@@ -191,11 +192,26 @@ std::vector<InputAxis> with_namesakes(std::vector<InputAxis> time, const Graph& 
   return time;
 }
 
-/// Other faults have been seen where the sizes are fixed, and here may be due to their absence.
-void refuse_use_of_length(const Graph& declared, std::vector<InputAxis> time) {
-  for (InputAxis& at : time) at.input = declared.source().output(at.input.index);
-  const TimeFlow flow = follow_time(declared, time);
-  if (flow.culprit != nullptr && flow.culprit->as<Dims>()) refuse_node(*flow.culprit, flow.fault);
+/// `time` is of any expansion of the same model.
+void refuse_use_of_length(const Graph& graph, std::vector<InputAxis> time) {
+  for (InputAxis& at : time) at.input = graph.source().output(at.input.index);
+  if (const Node* node = find_use_of_length(graph, time)) {
+    refuse_node(*node, "it depends on the sequence's length");
+  }
+}
+
+/// A fixed length is folded into constants, so its uses show only where it is dynamic: as the model
+/// declares it, or else in a copy that frees it.
+void refuse_use_of_fixed_length(const Graph& declared, const std::vector<InputAxis>& time,
+                                const FreeAxis& free_axis) {
+  refuse_use_of_length(declared, time);
+  for (const InputAxis& at : time) {
+    if (!declared.source().output(at.input.index).extent(at.axis).is_constant()) continue;
+    const FreedAxis freed = free_axis(at.input.node->output_name(at.input.index), at.axis);
+    if (freed.graph == nullptr) continue;
+    remove_dead_nodes(*freed.graph);
+    refuse_use_of_length(*freed.graph, time);
+  }
 }
 
 /// For each recurrent layer of `whole`, whether it steps through time.
@@ -234,7 +250,8 @@ std::vector<bool> find_layers_in_time(const ExpandedModel& model, const Graph& w
   const std::vector<InputAxis> time = with_namesakes(candidates[0].axes, whole, model.interface);
   const TimeFlow flow = follow_time(whole, time);
   if (flow.culprit != nullptr) refuse_node(*flow.culprit, flow.fault);
-  refuse_use_of_length(declared, time);
+  refuse_use_of_length(whole, time);
+  refuse_use_of_fixed_length(declared, time, free_axis);
   return marked([&](const Node* layer) { return flow.drives(*layer); });
 }
 

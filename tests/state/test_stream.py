@@ -3,8 +3,20 @@
 import numpy as np
 import pytest
 from looping import real_time_verdict
+from onnx import numpy_helper
 
-from harness import assert_close, build, convert, node, rand, reference, refusal, run_tool, save
+from harness import (
+    assert_close,
+    build,
+    convert,
+    node,
+    parse,
+    rand,
+    reference,
+    refusal,
+    run_tool,
+    save,
+)
 from nnplay_ctypes import Player
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -189,6 +201,110 @@ def test_arithmetic_with_a_length_that_a_flag_fixes_is_refused():
     nodes = [*layer("GRU", "x", "u"), *ACROSS_TIME["length"], node("Relu", "v", "y")]
     for flags in [("--dim", "time=4"), ("--shape", f"x=4x1x{N}")]:
         assert "the sequence's length" in refusal(model_of(nodes), "--stream", *flags)
+
+
+def branch(name, value):
+    return parse(f"{name} () => (float[1] {name}) {{ {name} = {value} }}").graph
+
+
+ONES = [
+    node("Shape", "x", "length", end=1),
+    node("ConstantOfShape", "length", "ones", value=numpy_helper.from_array(np.float32([1]))),
+]
+# Each makes a number g of the length.
+FROM_LENGTH = {
+    "sum": [node("ReduceSum", "ones", "g")],
+    "product": [node("MatMul", "ones ones", "g")],
+    "softmax": [node("Softmax", "ones", "shares"), node("Gather", "shares zero", "g")],
+    "gather": [node("Gather", "table length", "g")],
+    "slice": [node("Slice", "table zero length", "part"), node("ReduceMax", "part", "g")],
+    "branch": [
+        node("Greater", "length one", "long"),
+        node(
+            "If",
+            "long",
+            "g",
+            then_branch=branch("a", "Identity(half)"),
+            else_branch=branch("c", "Neg(half)"),
+        ),
+    ],
+    "inside a branch": [
+        node(
+            "If",
+            "flag",
+            "g",
+            then_branch=branch("a", "Cast<to=1>(length)"),
+            else_branch=branch("c", "Neg(half)"),
+        ),
+    ],
+    "loop": [
+        node("Squeeze", "length", "count"),
+        node(
+            "Loop",
+            ["count", "", "half"],
+            "g",
+            body=parse("""body (int64 i, bool on, float[1] p) => (bool next, float[1] q) {
+                next = Identity(on)  q = Add(p, p) }""").graph,
+        ),
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    ("time", "flags"),
+    [("time", ()), ("time", ("--dim", "time=1")), ("time", ("--dim", "time=4")), (4, ())],
+)
+@pytest.mark.parametrize("how", FROM_LENGTH)
+def test_any_number_made_of_the_length_is_refused(how, time, flags):
+    nodes = [*layer("GRU", "x", "h"), *ONES, *FROM_LENGTH[how], node("Mul", "h g", "y")]
+    inputs = {"x": [time, 1, N], "flag": (bool, [])}
+    model = model_of(nodes, inputs=inputs, table=rand(20), half=[0.5])
+    assert "the sequence's length" in refusal(model, "--stream", *flags)
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        [node("Slice", "table zero length", "z")],
+        [node("Slice", "y zero length two", "z")],
+        [node("Concat", "ones half", "z", axis=0)],
+        [node("Add", "length one", "more"), node("Expand", "half more", "z")],
+    ],
+    ids=["positions", "features", "joined", "longer"],
+)
+def test_an_output_that_the_length_sizes_in_another_way_is_refused(nodes):
+    constants = {"table": rand(20), "half": [0.5], "two": [2]}
+    model = model_of([*layer("GRU", "x", "y"), *ONES, *nodes], outputs="y z", **constants)
+    assert "the sequence's length" in refusal(model, "--stream")
+
+
+def test_the_length_may_size_what_is_the_same_at_each_moment():
+    nodes = [
+        *layer("GRU", "x", "h"),
+        *ONES,
+        node("Unsqueeze", "ones axes", "column"),
+        node("Mul", "column row", "rows"),
+        node("Add", "h rows", "y"),
+    ]
+    model = model_of(nodes, outputs="y ones", axes=[1, 2], row=rand(N))
+    check_pieces(model, {"x": rand(12, 2, N)})
+
+
+def test_a_branch_on_the_last_state_may_not_reach_the_moments():
+    nodes = [
+        node("GRU", "x w r", "h last", hidden_size=N),
+        node("ReduceMax", "last", "top", keepdims=0),
+        node("Less", "top half", "low"),
+        node(
+            "If",
+            "low",
+            "g",
+            then_branch=branch("a", "Abs(half)"),
+            else_branch=branch("c", "Neg(half)"),
+        ),
+        node("Mul", "h g", "y", name="culprit"),
+    ]
+    assert 'node "culprit"' in refusal(model_of(nodes, half=[0.5]), "--stream")
 
 
 def test_a_length_that_a_flag_fixes_may_be_a_constant_of_the_model():
