@@ -130,7 +130,7 @@ std::vector<std::byte> onnx_bytes(const OnnxModel& model, const KnownTypes& type
   }
   std::vector<std::byte> bytes(message.size());
   message.write([&](uint64_t position, std::span<const std::byte> piece) {
-    std::ranges::copy(piece, bytes.data() + position);
+    std::copy_n(piece.data(), piece.size(), bytes.data() + position);
   });
   return bytes;
 }

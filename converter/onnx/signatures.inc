@@ -28,6 +28,7 @@
 {"Atanh", 22, "T ", {0x10c02}, 1, 1, ""},
 {"Attention", 23, "T T U V?T?U?", {0x10c02, 0x10c02, 0x13efe}, 1, 4, "is_causal:i kv_num_heads:i q_num_heads:i qk_matmul_output_mode:i scale:f softcap:f softmax_precision:i"},
 {"Attention", 24, "T T U V?T?U?W?", {0x10c02, 0x10c02, 0x13efe, 0x80}, 1, 4, "is_causal:i kv_num_heads:i q_num_heads:i qk_matmul_output_mode:i scale:f softcap:f softmax_precision:i"},
+{"Attention", 25, "T T U V?T?U?W?", {0x10c02, 0x10c02, 0x13efe, 0x80}, 1, 4, "is_causal:i kv_num_heads:i left_window_size:i q_num_heads:i qk_matmul_output_mode:i right_window_size:i scale:f softcap:f softmax_precision:i"},
 {"AveragePool", 6, "T ", {0xc02}, 1, 1, "auto_pad:s kernel_shape:I! pads:I strides:I"},
 {"AveragePool", 7, "T ", {0xc02}, 1, 1, "auto_pad:s count_include_pad:i kernel_shape:I! pads:I strides:I"},
 {"AveragePool", 10, "T ", {0xc02}, 1, 1, "auto_pad:s ceil_mode:i count_include_pad:i kernel_shape:I! pads:I strides:I"},

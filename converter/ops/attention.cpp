@@ -26,8 +26,50 @@ void read_mask(const Call& call, Heads& heads) {
   }
 }
 
+/// How far a query may look to one side of its own position, if there is a limit.
+std::optional<int64_t> read_window_size(const Call& call, std::string_view name) {
+  // Beyond any axis, and small enough to add to a position.
+  constexpr int64_t kEndless = int64_t{1} << 48;
+  const int64_t size = call.integer(name, -1);
+  if (size < -1) invalid("{} must be -1 or more, but is {}", name, size);
+  return size >= 0 && size < kEndless ? std::optional(size) : std::nullopt;
+}
+
+/// Hides keys by their positions: the padding of a cache, the future, and those outside the window.
+/// The queries stand after the `past` keys, or at the end of each sequence's nonpad_kv_seqlen.
+void mask_by_position(const Call& call, Heads& heads, const Dim& past) {
+  const std::optional<int64_t> left = read_window_size(call, "left_window_size");
+  std::optional<int64_t> right = read_window_size(call, "right_window_size");
+  if (call.flag("is_causal")) right = 0;
+  const Value lengths = call.optional_input(6);
+  // One diagonal for the whole batch needs no mask, and lets the step skip the keys beyond it.
+  if (right && !lengths) heads.first_position = past + *right;
+  if (!left && !lengths) return;
+
+  const Dim queries = heads.q.extent(2);
+  const Value key = iota(call.graph(), heads.k.extent(2));
+  Value query = unsqueeze(iota(call.graph(), queries), {1});
+  if (lengths) {
+    if (call.optional_input(4)) invalid("nonpad_kv_seqlen cannot be given with past_key");
+    const Value ends = unsqueeze(with_rank(lengths, 1, "nonpad_kv_seqlen"), {1, 2, 3});
+    query = query + (ends - queries);
+    heads.restrict_to(less(key, ends));
+    if (right) heads.restrict_to(less_equal(key, query + Dim(*right)));
+  }
+  if (left) heads.restrict_to(less_equal(query + (past - *left), key));
+}
+
+/// Nothing if the softmax is as precise as was asked in the type in which the queries are computed.
+std::optional<ElementType> read_precision(const Call& call) {
+  const Operand& q = call.operand(0);
+  const ElementType type = call.element_type("softmax_precision", q.declared);
+  if (!is_float(type)) invalid("softmax_precision cannot be {}", name_of(type));
+  return type == q.declared || type == q.value.element() ? std::nullopt : std::optional(type);
+}
+
 Results attention(const Call& call) {
   const bool merged = call.input(0).rank() == 3;
+  if (!merged) call.ignore({"q_num_heads", "kv_num_heads"});  // the shapes give them
   const auto heads_of = [&](int index, std::string_view count) {
     const Value x = call.input(index);
     return merged ? split_heads(x, call.integer(count)) : with_rank(x, 4, "each of Q, K and V");
@@ -36,20 +78,17 @@ Results attention(const Call& call) {
   Heads heads{.q = heads_of(0, "q_num_heads"),
               .k = after_past(past_keys, heads_of(1, "kv_num_heads")),
               .v = after_past(call.optional_input(5), heads_of(2, "kv_num_heads")),
-              .softcap = call.real("softcap", 0)};
+              .softcap = call.real("softcap", 0),
+              .precision = read_precision(call)};
   heads.scale = read_scale(call, heads.q, false);
-  if (call.flag("is_causal")) heads.first_position = past_keys ? past_keys.extent(2) : Dim(0);
   read_mask(call, heads);
-  if (const Value lengths = call.optional_input(6)) {
-    heads.restrict_to(less(iota(call.graph(), heads.k.extent(2)),
-                           unsqueeze(with_rank(lengths, 1, "nonpad_kv_seqlen"), {1, 2, 3})));
-  }
+  mask_by_position(call, heads, past_keys ? past_keys.extent(2) : Dim(0));
 
   const Value y = attend(heads);
   Results results = {merged ? merge_heads(y) : y, heads.k,
                      Operand(heads.v, call.operand(2).declared)};
+  const int64_t mode = call.integer("qk_matmul_output_mode", 0);
   if (call.wants(3)) {
-    const int64_t mode = call.integer("qk_matmul_output_mode", 0);
     if (mode < 0 || mode > static_cast<int>(Stage::Weights)) {
       invalid("qk_matmul_output_mode must be from 0 to 3, but is {}", mode);
     }
@@ -79,6 +118,7 @@ Results flex_attention(const Call& call) {
 Results rotary_embedding(const Call& call) {
   const Value input = call.input(0);
   const bool merged = input.rank() == 3;
+  if (!merged) call.ignore({"num_heads"});  // the shape gives it
   const Value x = merged ? split_heads(input, call.integer("num_heads")) : with_rank(input, 4, "X");
   const int64_t rotated = call.integer("rotary_embedding_dim", 0);
   const auto table = [&](int index) {
@@ -108,6 +148,7 @@ Iteration linear_attention_step(const Dim& position, Value state,
 }
 
 Results linear_attention(const Call& call) {
+  call.ignore({"chunk_size"});  // a hint on speed
   const int rule = call.choice("update_rule", {"gated_delta", "gated", "delta", "linear"});
   const bool decays = rule < 2;
   const bool corrects = rule % 2 == 0;
@@ -147,9 +188,7 @@ Results linear_attention(const Call& call) {
 }
 
 constexpr Operator kAttentionRows[] = {
-    {"Attention", attention,
-     "A query whose keys are all masked gives zeros. The softmax has the inputs' precision, and at "
-     "least float32's, whatever softmax_precision says."},
+    {"Attention", attention},
     {"LinearAttention", linear_attention},
     {"RotaryEmbedding", rotary_embedding},
 };

@@ -29,6 +29,14 @@ std::string inputs_behind(Value value) {
   invalid("the attribute \"{}\" must be given, as {}", name, kind);
 }
 
+/// Whether an attribute means nothing to any operator: a hint on memory from before opset 6, or a
+/// tool's own note, for which ONNX reserves the names that start with two underscores.
+bool is_annotation(std::string_view name) {
+  return name == "consumed_inputs" || name.starts_with("__");
+}
+
+bool holds_numbers(const Attribute& x) { return !x.integers.empty() || !x.reals.empty(); }
+
 }  // namespace
 
 ElementType computed_type(ElementType declared) {
@@ -51,6 +59,7 @@ bool Call::wants(int index) const {
 
 const Operand& Call::operand(int index) const {
   static const Operand kAbsent;
+  reads_->inputs.insert(index);
   return index < input_count() ? operands_[index] : kAbsent;
 }
 
@@ -101,7 +110,9 @@ Dim Call::dim_input(int index, const Symbol& like) const {
 
 const Attribute* Call::find(std::string_view name) const {
   const auto found = op_.attributes.find(name);
-  return found == op_.attributes.end() ? nullptr : &found->second;
+  if (found == op_.attributes.end()) return nullptr;
+  reads_->attributes.insert(&found->second);
+  return &found->second;
 }
 
 bool Call::has(std::string_view name) const { return find(name) != nullptr; }
@@ -138,22 +149,34 @@ int Call::choice(std::string_view name, std::initializer_list<std::string_view> 
 }
 
 std::vector<int64_t> Call::integers(std::string_view name) const {
-  return has(name) ? find(name)->integers : std::vector<int64_t>{};
+  const Attribute* attribute = find(name);
+  if (attribute == nullptr) return {};
+  if (!attribute->reals.empty() || !attribute->texts.empty() || attribute->tensor) {
+    missing(name, "integers");
+  }
+  return attribute->integers;
 }
 
 std::vector<double> Call::reals(std::string_view name) const {
   const Attribute* attribute = find(name);
   if (attribute == nullptr) return {};
+  if (!attribute->texts.empty() || attribute->tensor) missing(name, "numbers");
   if (!attribute->reals.empty()) return attribute->reals;
   return {attribute->integers.begin(), attribute->integers.end()};
 }
 
 std::vector<std::string> Call::texts(std::string_view name) const {
-  return has(name) ? find(name)->texts : std::vector<std::string>{};
+  const Attribute* attribute = find(name);
+  if (attribute == nullptr) return {};
+  if (holds_numbers(*attribute) || attribute->tensor) missing(name, "a string");
+  return attribute->texts;
 }
 
 std::optional<Tensor> Call::tensor(std::string_view name) const {
-  return has(name) ? find(name)->tensor : std::nullopt;
+  const Attribute* attribute = find(name);
+  if (attribute == nullptr) return std::nullopt;
+  if (holds_numbers(*attribute) || !attribute->texts.empty()) missing(name, "a tensor");
+  return attribute->tensor;
 }
 
 ElementType Call::element_type(std::string_view name, std::optional<ElementType> fallback) const {
@@ -170,6 +193,42 @@ std::optional<std::vector<int64_t>> Call::integers_or_input(std::string_view nam
 std::optional<std::vector<Dim>> Call::dims_or_input(std::string_view name, int index) const {
   if (optional_input(index)) return dims_input(index);
   return has(name) ? std::optional(shape_of(integers(name))) : std::nullopt;
+}
+
+void Call::ignore(std::initializer_list<std::string_view> names) const {
+  for (const std::string_view name : names) find(name);
+}
+
+void Call::require_default(std::string_view name, float value) const {
+  if (real(name, value) == value) return;
+  refuse("the attribute \"{}\" is {}, and only {} is supported; export the model without it", name,
+         real(name), value);
+}
+
+void Call::refuse_unread() const {
+  for (const auto& [name, attribute] : op_.attributes) {
+    if (reads_->attributes.contains(&attribute) || is_annotation(name)) continue;
+    refuse(
+        "the attribute \"{}\" is unknown or not supported here, and may change the result; export "
+        "the model without it",
+        name);
+  }
+  for (int i = 0; i < input_count(); ++i) {
+    const Operand& x = operands_[i];
+    const bool is_given = x.sequence || (x.value && x.value.shape() != Shape{0});
+    if (!is_given || reads_->inputs.contains(i)) continue;
+    const Value input = node_.input(i);
+    refuse(
+        "input {} (\"{}\") is unknown or not supported here, and may change the result; export the "
+        "model without it",
+        i, input.node->output_name(input.index));
+  }
+}
+
+Call Call::with_input(int index, Operand operand) const {
+  Call changed = *this;
+  changed.operands_.at(index) = std::move(operand);
+  return changed;
 }
 
 Call::Subgraph Call::subgraph(std::string_view name) const {

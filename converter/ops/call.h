@@ -3,10 +3,14 @@
 // An operator is one function from a Call to its results, written with the builder, and one row in
 // its family's table. The builder works out shapes and folds constants, so that function is all
 // there is: docs/adding-an-operator.md walks through one.
+//
+// A Call records which attributes and inputs the function asks for. A node that has any other is
+// refused, so what an operator does not implement cannot be ignored by oversight.
 #pragma once
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -103,6 +107,20 @@ class Call {
   std::optional<std::vector<int64_t>> integers_or_input(std::string_view name, int index) const;
   std::optional<std::vector<Dim>> dims_or_input(std::string_view name, int index) const;
 
+  // ---- What the function does not read ----
+
+  /// Accepts these with any value, since they cannot change the result.
+  void ignore(std::initializer_list<std::string_view> names) const;
+  void ignore_input(int index) const { operand(index); }
+  /// Refuses any value of an attribute but the default, which alone is implemented.
+  void require_default(std::string_view name, float value) const;
+  /// Refuses the first attribute or input that has been neither read nor ignored.
+  void refuse_unread() const;
+
+  /// The same node with one input replaced, to hand to another operator's function. What that reads
+  /// counts as read here.
+  Call with_input(int index, Operand operand) const;
+
   // ---- Subgraphs ----
 
   /// A graph attribute, and the values from outside that are its last inputs.
@@ -115,6 +133,11 @@ class Call {
   const Node& node() const { return node_; }
 
  private:
+  struct Reads {
+    std::set<const Attribute*> attributes;
+    std::set<int> inputs;
+  };
+
   const Attribute* find(std::string_view name) const;
 
   Expansion& expansion_;
@@ -122,6 +145,7 @@ class Call {
   const OnnxOp& op_;
   Graph& graph_;
   std::vector<Operand> operands_;
+  std::shared_ptr<Reads> reads_ = std::make_shared<Reads>();
 };
 
 struct Operator {

@@ -24,6 +24,7 @@ std::vector<Operand> operands_of(const Call& call, int begin, int end) {
 const char* branch_name(bool then) { return then ? "then_branch" : "else_branch"; }
 
 Results inline_branch(const Call& call, bool then) {
+  call.ignore({branch_name(!then)});
   const Call::Subgraph branch = call.subgraph(branch_name(then));
   return call.expansion().expand(branch.body, call.graph(), branch.captures);
 }

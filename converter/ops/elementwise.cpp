@@ -13,6 +13,7 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 /// The second input. Until opset 7, `axis` said where its axes begin among the first's.
 Value aligned_second(const Call& call) {
   const Value y = call.input(1);
+  call.ignore({"broadcast"});
   if (call.opset() >= 7 || !call.has("axis")) return y;
   const int rank = call.input(0).rank();
   const int trailing = rank - normalise_axis(call.integer("axis"), rank) - y.rank();
@@ -133,7 +134,8 @@ Results selu(const Call& call) {
 Results celu(const Call& call) {
   const Value x = call.input(0);
   const float alpha = call.real("alpha", 1);
-  if (alpha > 0) return {apply(MapOp::Elu, x / alpha, 1) * alpha};
+  if (alpha == 1) return {apply(MapOp::Elu, x, 1)};
+  if (alpha > 0) return {select(less(0.0, x), x, apply(MapOp::Elu, x / alpha, 1) * alpha)};
   return {max(x, 0.0) + min(alpha * (apply(MapOp::Exp, x / alpha) - 1.0), 0.0)};
 }
 
@@ -176,6 +178,7 @@ Results shrink(const Call& call) {
 }
 
 Results cast_to(const Call& call, ElementType type) {
+  call.ignore({"saturate", "round_mode"});  // of floats of 8 bits, which are refused
   if (call.operand(0).declared == type) return {call.operand(0)};
   call.input(0);
   return {converted(as_declared(call.operand(0)), type)};
@@ -192,8 +195,9 @@ Results identity(const Call& call) { return {call.operand(0)}; }
 
 Results dropout(const Call& call) {
   const Value x = call.input(0);
+  call.ignore({"is_test", "ratio", "seed"});
+  const Value ratio = call.optional_input(1);
   if (const Value training = call.optional_input(2)) {
-    const Value ratio = call.optional_input(1);
     const Value drops = ratio ? both(training, not_equal(ratio, 0.0)) : training;
     if (uniform_value(drops).value_or(0) != 0) {
       refuse("training is not supported; export the model in evaluation mode");
@@ -227,7 +231,7 @@ constexpr Operator kElementwiseRows[] = {
     {"Clip", clip},
     {"Cos", unary<MapOp::Cos>},
     {"Cosh", unary<MapOp::Cosh>},
-    {"Div", binary<MapOp::Div>, "An integer divided by zero gives 0."},
+    {"Div", binary<MapOp::Div>, "An integer divided by zero fails the run."},
     {"Dropout", dropout, "Inference only."},
     {"Elu", elu},
     {"Equal", binary<MapOp::Equal>},

@@ -71,6 +71,12 @@ void check_opset(const OnnxOp& op) {
       kOldestOpset, kNewestOpset);
 }
 
+Results expand_operator(const OnnxOp& op, const Call& call) {
+  Results results = find_operator(op.domain, op.type)->expand(call);
+  call.refuse_unread();
+  return results;
+}
+
 /// Counts an ONNX node with these results against the limits.
 void check_limits(const Results& results) {
   Meter::count_nodes(1);
@@ -274,8 +280,7 @@ Results Expansion::expand_node(const Node& node, Graph& graph, std::vector<Opera
       // A layer gets no coded weights, even if it has the name of an operator that does.
       decode_operands(layer ? OnnxOp{} : op, operands);
       const Call call(*this, node, op, graph, operands);
-      results =
-          layer ? expand_layer(*layer, op, call) : find_operator(op.domain, op.type)->expand(call);
+      results = layer ? expand_layer(*layer, op, call) : expand_operator(op, call);
       declare_types(results, operands);
       mark_halves(results, *before);
       // The nodes of a branch or a body have been ordered and placed, even if they were inlined.

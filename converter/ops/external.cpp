@@ -140,7 +140,8 @@ std::unique_ptr<schema::LayerTensorT> stored_tensor(const Tensor& tensor) {
   stored->type = tensor.type();
   stored->shape = tensor.shape();
   stored->words.resize((tensor.bytes().size() + sizeof(uint64_t) - 1) / sizeof(uint64_t));
-  std::ranges::copy(tensor.bytes(), reinterpret_cast<std::byte*>(stored->words.data()));
+  std::copy_n(tensor.bytes().data(), tensor.bytes().size(),
+              reinterpret_cast<std::byte*>(stored->words.data()));
   return stored;
 }
 

@@ -58,8 +58,11 @@ Value spelled_out(const Heads& heads, Stage stage) {
     scores = select(less_equal(iota(graph, scores.extent(3)), positions), scores, masked);
   }
   if (stage == Stage::Masked) return scores;
-  const Value nothing_seen = equal(reduce(ReduceOp::Max, scores, {3}), masked);
-  return select(nothing_seen, scalar_like(scores, 0.0), softmax(scores, 3));
+  const ElementType precision = heads.precision.value_or(scores.element());
+  const Value logits = converted(scores, precision).value;
+  const Value nothing_seen = equal(reduce(ReduceOp::Max, logits, {3}), lowest_like(logits));
+  const Value weights = select(nothing_seen, scalar_like(logits, 0.0), softmax(logits, 3));
+  return cast(converted(weights, precision).value, scores.element());
 }
 
 Value fused(const Heads& heads) {
@@ -121,7 +124,8 @@ Value scores_at(const Heads& heads, Stage stage) { return spelled_out(checked(he
 Value attend(const Heads& given) {
   Heads heads = checked(given);
   heads.v = cast(heads.v, heads.q.element());
-  if (heads.q.element() == ElementType::F32 && heads.softcap <= 0) return fused(heads);
+  if (heads.q.element() == ElementType::F32 && heads.softcap <= 0 && !heads.precision)
+    return fused(heads);
   return grouped_product(spelled_out(heads, Stage::Weights), heads.v);
 }
 

@@ -37,6 +37,8 @@ struct Heads {
   float softcap = 0;
   /// That of the first query, if none may see a key beyond its own position.
   std::optional<Dim> first_position;
+  /// The type that the softmax takes and gives, if it is not that of the queries.
+  std::optional<ElementType> precision;
 
   void add_mask(Value more) { mask = mask ? mask + more : more; }
   void restrict_to(Value more) { keep = keep ? both(keep, more) : more; }

@@ -203,8 +203,9 @@ Results tensor_scatter(const Call& call) {
   if (const Value starts = call.optional_input(2)) {
     positions = positions + laid_along(starts, 0, cache.rank());
   }
-  if (circular)
-    positions = apply(MapOp::Mod, positions, scalar_like(positions, cache.extent(axis)));
+  if (circular) {
+    positions = apply(MapOp::Mod, positions, scalar_like(positions, max(cache.extent(axis), 1)));
+  }
   return {scatter(cache, unsqueeze(positions, {-1}), update, along_axis(cache.rank(), axis),
                   ScatterOp::Replace)};
 }
@@ -253,6 +254,7 @@ Dim range_length(Value start, Value limit, Value delta) {
 }
 
 Results range(const Call& call) {
+  call.ignore({"stash_type"});  // 16-bit floats are computed in float32 in any case
   const Value start = reshape(call.input(0), {});
   const Value delta = reshape(call.input(2), {});
   const Dim length = range_length(start, reshape(call.input(1), {}), delta);
@@ -343,10 +345,18 @@ Results space_to_depth(const Call& call) {
 
 // ---- Bits ----
 
+/// `x` in its declared type. Widening a signalling NaN changes its bits, so that is undone.
+Value as_stored(const Operand& x) {
+  const auto* function = x.value.made_by<Elementwise>();
+  const bool is_widened =
+      function && function->op == MapOp::Cast && x.value.node->input(0).element() == x.declared;
+  return is_widened ? x.value.node->input(0) : cast(x.value, x.declared);
+}
+
 Results bit_cast(const Call& call) {
   const ElementType from = call.operand(0).declared;
   const ElementType to = call.element_type("to");
-  const Value x = cast(call.input(0), from);
+  const Value x = as_stored({call.input(0), from});
   if (size_of(from) != size_of(to)) invalid("{} and {} differ in size", name_of(from), name_of(to));
   // Integers wrap, so between them a cast keeps the bits.
   if (from == to || (!is_float(from) && !is_float(to))) return {converted(x, to)};
@@ -354,7 +364,7 @@ Results bit_cast(const Call& call) {
 }
 
 constexpr Operator kIndexingRows[] = {
-    {"BitCast", bit_cast, "A 16-bit NaN may lose its payload. Any byte but 0 becomes true."},
+    {"BitCast", bit_cast, "Any byte but 0 becomes true."},
     {"CenterCropPad", center_crop_pad},
     {"DepthToSpace", depth_to_space},
     {"EyeLike", eye_like},

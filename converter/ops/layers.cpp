@@ -23,7 +23,8 @@ Results gemm(const Call& call) {
   };
   const Value y = scaled(matmul(matrix(0, "transA"), matrix(1, "transB")), "alpha");
   const Value c = call.nonempty_input(2);
-  return {c && call.real("beta", 1) != 0 ? y + scaled(c, "beta") : y};
+  call.ignore({"broadcast"});
+  return {call.real("beta", 1) != 0 && c ? y + scaled(c, "beta") : y};
 }
 
 Results conv_op(const Call& call) {
@@ -106,8 +107,7 @@ constexpr Operator kLayerRows[] = {
     {"LpPool", lp_pool},
     {"MatMul", matmul_op},
     {"MaxPool", max_pool},
-    {"MaxUnpool", max_unpool,
-     "`output_shape` pads the result and does not renumber the indices, as in ONNX's tests."},
+    {"MaxUnpool", max_unpool},
 };
 
 }  // namespace

@@ -29,13 +29,27 @@ Value keys_between(Value bounds, const Dim& batch, const Dim& keys) {
   return both(less(positions, bound(0)), less_equal(bound(batch), positions));
 }
 
+/// Hides the keys after each query's position, which starts at `past`. ONNX Runtime lets the last
+/// query see all the keys, even if more are new than there are queries.
+void hide_future(Heads& heads, const Dim& past) {
+  const Dim queries = heads.q.extent(2);
+  const Dim keys = heads.k.extent(2);
+  if (queries == 1) return;
+  if (at_most(keys, past + queries)) {
+    heads.first_position = past;
+    return;
+  }
+  Graph& graph = heads.q.graph();
+  const Value query = unsqueeze(iota(graph, queries), {1});
+  heads.restrict_to(either(less_equal(iota(graph, keys), query + past), equal(query, queries - 1)));
+}
+
 /// Applies what Attention and MultiHeadAttention have in common, to keys that include the past.
 Value masked_attention(const Call& call, Heads heads, Value padding, Value bias, const Dim& past) {
   heads.scale = read_scale(call, heads.q, true);
   const Dim keys = heads.k.extent(2);
-  if (call.flag("unidirectional")) {
-    heads.first_position = select(equal(heads.q.extent(2), 1), keys, past);
-  }
+  const float filter = call.real("mask_filter_value", kDefaultMaskFilter);
+  if (call.flag("unidirectional")) hide_future(heads, past);
   if (bias) heads.add_mask(bias);
   if (padding) {
     if (padding.rank() < 1 || padding.rank() > 3) {
@@ -43,17 +57,18 @@ Value masked_attention(const Call& call, Heads heads, Value padding, Value bias,
     }
     const Value keep =
         padding.rank() == 1 ? keys_between(padding, heads.q.extent(0), keys) : less(0, padding);
-    const Value filter = scalar_like(heads.q, call.real("mask_filter_value", kDefaultMaskFilter));
     heads.add_mask(select(unsqueeze(keep, keep.rank() == 2 ? Axes{1, 2} : Axes{1}),
-                          scalar_like(heads.q, 0.0), filter));
+                          scalar_like(heads.q, 0.0), scalar_like(heads.q, filter)));
   }
   return merge_heads(attend(heads));
 }
 
 Results microsoft_attention(const Call& call) {
-  for (const std::string_view option : {"do_rotary", "past_present_share_buffer"}) {
-    if (call.flag(option)) refuse("{} is not supported; export the model without it", option);
-  }
+  call.require_default("do_rotary", 0);
+  call.require_default("past_present_share_buffer", 0);
+  // Only those two use rotary_embedding_dim and past_sequence_length.
+  call.ignore({"rotary_embedding_dim"});
+  call.ignore_input(6);
   Value projected = matmul(with_rank(call.input(0), 3, "the input"), call.input(1));
   if (const Value bias = call.optional_input(2)) projected = projected + bias;
   Shape widths = shape_of(call.integers("qkv_hidden_sizes"));
@@ -131,9 +146,8 @@ Results multi_head_attention(const Call& call) {
 }
 
 Results microsoft_rotary_embedding(const Call& call) {
-  if (call.flag("is_packed_batching")) {
-    refuse("is_packed_batching is not supported; export the model with padded batches");
-  }
+  call.require_default("is_packed_batching", 0);
+  call.require_default("scale", 1);
   const Value input = call.input(0);
   const bool merged = input.rank() == 3;
   const Dim pairs = with_rank(call.input(2), 2, "cos_cache").extent(1);
@@ -161,7 +175,7 @@ constexpr Operator kMicrosoftAttentionRows[] = {
      "Not do_rotary, a mask of four axes, or a cache shared with the past."},
     {"MultiHeadAttention", multi_head_attention,
      "Not the output qk, or a cache shared with the past."},
-    {"RotaryEmbedding", microsoft_rotary_embedding, "Not is_packed_batching."},
+    {"RotaryEmbedding", microsoft_rotary_embedding, "Not is_packed_batching, or a scale."},
 };
 
 }  // namespace

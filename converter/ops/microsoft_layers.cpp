@@ -49,8 +49,12 @@ Results fused_conv(const Call& call) {
 }
 
 Results fused_gemm(const Call& call) {
+  if (call.text("activation", "") == "Selu") {
+    return {activated(call, as_standard("Gemm", call),
+                      {call.real("activation_alpha"), call.real("activation_gamma")})};
+  }
   std::vector<double> parameters;
-  for (const char* name : {"activation_alpha", "activation_beta", "activation_gamma"}) {
+  for (const char* name : {"activation_alpha", "activation_beta"}) {
     if (call.has(name)) parameters.push_back(call.real(name));
   }
   return {activated(call, as_standard("Gemm", call), parameters)};
@@ -59,7 +63,10 @@ Results fused_gemm(const Call& call) {
 Results fused_matmul(const Call& call) {
   const auto operand = [&](int index, std::string_view batch_flag, std::string_view flag) {
     Value x = call.input(index);
-    if (x.rank() < 2) return x;
+    if (x.rank() < 2) {
+      call.ignore({batch_flag, flag});  // a vector is its own transpose
+      return x;
+    }
     if (call.flag(batch_flag)) x = move_axis(x, 0, -2);
     return call.flag(flag) ? swap_axes(x, -2, -1) : x;
   };
@@ -102,6 +109,7 @@ Results skip_layer_normalization(const Call& call) {
 
 Results embed_layer_normalization(const Call& call) {
   enum { kIds, kSegmentIds, kWords, kPositions, kSegments, kScale, kBias, kMask, kPositionIds };
+  call.ignore({"mask_index_type"});  // only for the inference of shapes
   const Value ids = call.input(kIds);
   if (ids.rank() != 2)
     invalid("the ids must be [batch, length], but are {}", to_string(ids.shape()));

@@ -44,14 +44,46 @@ Results qlinear_softmax(const Call& call) {
   return quantised(call, reshape(softmax(rows, axis), x.shape()), 3);
 }
 
-template <bool kGlobal>
+/// QLinearAveragePool's count_include_pad divides by the whole kernel, so it also counts what a
+/// last window has beyond the padding, which AveragePool's does not.
+Window padded_to_last_window(Window window, Value x) {
+  for (int i = 0; i < std::ssize(window); ++i) {
+    WindowAxis& axis = window[i];
+    if (!axis.round_up) continue;
+    const Dim reach = (window_count(axis, x.extent(2 + i)) - 1) * axis.stride + axis.span();
+    axis.pad_after = max(reach - axis.pad_before - x.extent(2 + i), 0);
+    axis.round_up = false;
+  }
+  return window;
+}
+
+int channel_axis(const Call& call) { return call.flag("channels_last") ? -1 : 1; }
+
+Results qlinear_global_average_pool(const Call& call) {
+  const Value x = move_axis(real_input(call, 0), channel_axis(call), 1);
+  const Value y = reduce(ReduceOp::Mean, x, axes_from(2, x.rank()));
+  return quantised(call, move_axis(y, 1, channel_axis(call)), 3);
+}
+
+/// Its schema averages in float32, whose rounding decides the many means that lie half way between
+/// two codes. So it is spelt without the `dequantize` that would make it an IntegerPool, and adds
+/// the zero point before it rounds, as ONNX Runtime does.
 Results qlinear_average_pool(const Call& call) {
-  const int channel_axis = call.flag("channels_last") ? -1 : 1;
-  const Value x = move_axis(real_input(call, 0), channel_axis, 1);
-  const PoolOp op = call.flag("count_include_pad") ? PoolOp::AverageWithPadding : PoolOp::Average;
-  const Value y = kGlobal ? reduce(ReduceOp::Mean, x, axes_from(2, x.rank()))
-                          : pool(op, x, read_window(call, x));
-  return quantised(call, move_axis(y, 1, channel_axis), 3);
+  const Value codes = read_factor(call, 0, 2).values;
+  const auto number = [&](int index) {
+    return cast(reshape(call.input(index), {}), ElementType::F32);
+  };
+  Value x = cast(codes, ElementType::F32);
+  if (call.nonempty_input(2)) x = x - number(2);
+  x = move_axis(x * number(1), channel_axis(call), 1);
+
+  const Window window = read_window(call, x);
+  const Value means = call.flag("count_include_pad")
+                          ? pool(PoolOp::AverageWithPadding, x, padded_to_last_window(window, x))
+                          : pool(PoolOp::Average, x, window);
+  Value steps = move_axis(means, 1, channel_axis(call)) / number(3);
+  if (call.nonempty_input(4)) steps = steps + number(4);
+  return {quantized(steps, scalar_like(steps, 1.0), {}, codes.element())};
 }
 
 Results qlinear_concat(const Call& call) {
@@ -77,10 +109,15 @@ Results qgemm(const Call& call) {
   const Value sums = integer_matmul(matrix(0, "transA"), matrix(3, "transB"));
   const Value y = scaled(with_bias(sums, call.nonempty_input(6)),
                          call.input(1) * call.real("alpha", 1), call.input(4));
-  return call.nonempty_input(7) ? quantised(call, y, 7) : Results{y};
+  // The schema makes the result float32 if either is missing, and leaves the other's effect open.
+  return call.nonempty_input(8) ? quantised(call, y, 7) : Results{y};
 }
 
 Results matmul_integer_to_float(const Call& call) {
+  const Value a_zero_point = call.nonempty_input(4);
+  if (!is_single(call.input(2)) || (a_zero_point && !is_single(a_zero_point))) {
+    refuse("a_scale and a_zero_point must be scalars; quantise the activations per tensor");
+  }
   const Value sums = integer_matmul(read_factor(call, 0, 4), read_factor(call, 1, 5));
   return {with_bias(scaled(sums, call.input(2), call.input(3)), call.nonempty_input(6))};
 }
@@ -95,22 +132,17 @@ Results dynamic_quantize_matmul(const Call& call) {
 /// columns.
 Results dynamic_quantize_lstm(const Call& call) {
   constexpr int kFirstScale = 8;
-  std::vector<Operand> operands;
-  operands.reserve(kFirstScale);
-  for (int i = 0; i < kFirstScale; ++i) operands.push_back(call.operand(i));
-  for (const int i : {1, 2}) {
+  const auto real_weights = [&](int i) -> Operand {
     const int scale = kFirstScale + 2 * (i - 1);
     const auto [codes, zero_point] = read_factor(call, i, scale + 1);
     const auto aligned = [](Value x) {
       return x ? unsqueeze(x, x.rank() == 1 ? Axes{1, 2} : Axes{1}) : x;
     };
     const Value weights = dequantized(codes, aligned(call.input(scale)), aligned(zero_point));
-    operands[i] = {swap_axes(weights, 1, 2), ElementType::F32};
-  }
-  OnnxOp op = *call.node().as<OnnxOp>();
-  op.input_count = kFirstScale;
-  return find_operator("", "LSTM")
-      ->expand({call.expansion(), call.node(), op, call.graph(), operands});
+    return {swap_axes(weights, 1, 2), ElementType::F32};
+  };
+  const Call with_w = call.with_input(1, real_weights(1));
+  return find_operator("", "LSTM")->expand(with_w.with_input(2, real_weights(2)));
 }
 
 // ---- Weights in blocks ----
@@ -145,6 +177,8 @@ Value unpacked(Value bytes, int64_t bits) {
 
 Results matmul_nbits(const Call& call) {
   if (call.nonempty_input(4)) refuse("g_idx is not supported; quantise the model without it");
+  call.require_default("weight_prepacked", 0);
+  call.ignore({"accuracy_level"});  // the least precision allowed, and float32 is the most
   const int64_t bits = read_bits(call);
   const int64_t block = read_block(call);
   const Dim k = call.integer("K");
@@ -164,13 +198,22 @@ Results matmul_nbits(const Call& call) {
   return {with_bias(matmul(call.input(0), weights), call.nonempty_input(5))};
 }
 
+/// Gather, but an index out of range gives zeros.
+Value take_or_zero(Value table, Value indices, int axis) {
+  const Dim& extent = table.extent(axis);
+  const Value inside = both(negation(less(indices, -extent)), less(indices, extent));
+  const Value y = take(table, select(inside, indices, scalar_like(indices, 0.0)), axis);
+  const Shape trailing(table.rank() - 1 - axis, 1);
+  return select(reshape(inside, joined(indices.shape(), trailing)), y, scalar_like(y, 0.0));
+}
+
 /// The table is a tensor of 4 bits, or bytes that hold its last axis packed.
 Results gather_block_quantized(const Call& call) {
   Value codes = call.input(0);
   const Value scales = call.input(2);
   Value zeros = call.nonempty_input(3);
+  const int64_t bits = read_bits(call);
   if (!call.node().as<OnnxOp>()->reads_4_bits) {
-    const int64_t bits = read_bits(call);
     codes = unpacked(codes, bits);
     zeros = zeros ? slice(unpacked(zeros, bits), -1, 0, scales.extent(-1))
                   : scalar_like(scales, Dim(1 << (bits - 1)));
@@ -178,7 +221,8 @@ Results gather_block_quantized(const Call& call) {
   const CodedWeights blocks{normalise_axis(call.integer("quantize_axis", 1), codes.rank()),
                             read_block(call, 128)};
   const Value table = dequantized_weights(codes, scales, zeros, blocks);
-  return {{take(table, call.input(1), call.integer("gather_axis", 0)), call.operand(2).declared}};
+  const int axis = normalise_axis(call.integer("gather_axis", 0), table.rank());
+  return {{take_or_zero(table, call.input(1), axis), call.operand(2).declared}};
 }
 
 constexpr Operator kMicrosoftQuantizedRows[] = {
@@ -187,12 +231,12 @@ constexpr Operator kMicrosoftQuantizedRows[] = {
     {"DynamicQuantizeMatMul", dynamic_quantize_matmul},
     {"GatherBlockQuantized", gather_block_quantized},
     {"MatMulIntegerToFloat", matmul_integer_to_float},
-    {"MatMulNBits", matmul_nbits, "No `g_idx`."},
+    {"MatMulNBits", matmul_nbits, "No `g_idx`, and no prepacked weights."},
     {"QGemm", qgemm},
     {"QLinearAdd", qlinear_binary<MapOp::Add>},
-    {"QLinearAveragePool", qlinear_average_pool<false>},
+    {"QLinearAveragePool", qlinear_average_pool},
     {"QLinearConcat", qlinear_concat},
-    {"QLinearGlobalAveragePool", qlinear_average_pool<true>},
+    {"QLinearGlobalAveragePool", qlinear_global_average_pool},
     {"QLinearLeakyRelu", qlinear_activation<MapOp::LeakyRelu>},
     {"QLinearMul", qlinear_binary<MapOp::Mul>},
     {"QLinearSigmoid", qlinear_activation<MapOp::Sigmoid>},

@@ -31,6 +31,8 @@ Results tf_idf_vectorizer(const Call& call) {
   std::vector<int64_t> starts = call.integers("ngram_counts");
   starts.push_back(std::ssize(pool));
   const int64_t skips = call.integer("max_skip_count");
+  const int64_t shortest = call.integer("min_gram_length");
+  const int64_t longest = call.integer("max_gram_length");
   if (input.rank() < 1 || input.rank() > 2 || pool.empty() || places.empty()) {
     invalid("it needs integer tokens in one or two axes, pool_int64s and ngram_indexes");
   }
@@ -45,21 +47,25 @@ Results tf_idf_vectorizer(const Call& call) {
   for (int64_t n = 1; n < std::ssize(starts); ++n) {
     const int64_t count = (starts[n] - starts[n - 1]) / n;
     const Value grams = reshape(slice(tokens, 0, starts[n - 1], count * n), {count, n});
-    const bool counted =
-        n >= call.integer("min_gram_length") && n <= call.integer("max_gram_length");
+    const bool counted = n >= shortest && n <= longest;
     parts.push_back(occurrences(counted ? x : slice(x, 1, 0, 0), grams, skips));
   }
   const Value counts = concat(parts, 1);
-  const Shape shape = {x.extent(0), Dim(*std::max_element(places.begin(), places.end())) + 1};
-  Value y = scatter(broadcast_to(scalar_like(counts, 0.0), shape),
-                    unsqueeze(constant(graph, Tensor::of_integers(places)), {1}), counts,
-                    along_axis(2, 1), ScatterOp::Add);
+  const Dim width = Dim(*std::max_element(places.begin(), places.end())) + 1;
+  // From the order of the pool, in which the weights are listed too, to that of the output.
+  const auto placed = [&](Value rows, ScatterOp op) {
+    return scatter(broadcast_to(scalar_like(rows, 0.0), {rows.extent(0), width}),
+                   unsqueeze(constant(graph, Tensor::of_integers(places)), {1}), rows,
+                   along_axis(2, 1), op);
+  };
+  Value y = placed(counts, ScatterOp::Add);
 
   enum { kCounts, kPresence, kWeightedCounts };
   const int mode = call.choice("mode", {"TF", "IDF", "TFIDF"});
   if (mode == kPresence) y = min(y, 1.0);
-  if (mode != kCounts && !call.reals("weights").empty()) {
-    y = y * constant(graph, Tensor::of_reals(call.reals("weights")));
+  if (const std::vector<double> weights = call.reals("weights");
+      mode != kCounts && !weights.empty()) {
+    y = y * placed(unsqueeze(constant(graph, Tensor::of_reals(weights)), {0}), ScatterOp::Replace);
   }
   return {input.rank() == 1 ? squeeze(y, {0}) : y};
 }

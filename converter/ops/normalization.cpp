@@ -49,7 +49,10 @@ Results batch_normalization(const Call& call) {
     return (x - cast(by.mean, type)) * cast(scale, type) + cast(parameter(2), type);
   };
   const Moments running = {parameter(3), parameter(4)};
-  if (!is_training(call)) return {normalised(running)};
+  if (!is_training(call)) {
+    call.ignore({"is_test", "momentum", "spatial"});  // the parameters' shapes say what they cover
+    return {normalised(running)};
+  }
 
   Axes axes = call.flag("spatial", true) ? axes_from(2, x.rank()) : Axes{};
   axes.push_back(0);

@@ -26,11 +26,11 @@ Value maxima(Value x, const Window& window) {
 }
 
 /// Where in x each maximum `y` first occurs, as MaxPool numbers places.
-Value places_of_maxima(const Call& call, Value x, Value y, const Window& window) {
+Value places_of_maxima(Value x, Value y, const Window& window, bool column_major) {
   const Shape image = part_of(x.shape(), 2, x.rank());
   Axes taps(window.size());
   std::iota(taps.begin(), taps.end(), x.rank());
-  const Value places = places_in(call.graph(), joined({1, 1}, image));
+  const Value places = places_in(x.graph(), joined({1, 1}, image));
   // Padding has no place, so it does not win even a tie.
   const Value nowhere = highest_like(places);
   const Value values = unfold(x, window, lowest_like(x));
@@ -39,17 +39,41 @@ Value places_of_maxima(const Call& call, Value x, Value y, const Window& window)
       reduce(ReduceOp::Min, select(wins, unfold(places, window, nowhere), nowhere), taps, false);
 
   const Value found = not_equal(place, nowhere);
-  if (call.flag("storage_order")) {
+  if (column_major) {
     Value rest = place;
     place = scalar_like(rest, 0.0);
     for (auto extent = image.rbegin(); extent != image.rend(); ++extent) {
-      place = place * *extent + apply(MapOp::Rem, rest, scalar_like(rest, *extent));
-      rest = rest / *extent;
+      const Value size = scalar_like(rest, max(*extent, 1));
+      place = place * size + apply(MapOp::Rem, rest, size);
+      rest = rest / size;
     }
   }
   const Value planes =
-      places_in(call.graph(), joined(part_of(x.shape(), 0, 2), Shape(image.size(), 1)));
+      places_in(x.graph(), joined(part_of(x.shape(), 0, 2), Shape(image.size(), 1)));
   return select(found, planes * element_count(image) + place, scalar_like(place, -1.0));
+}
+
+/// MaxUnpool's `output_shape`, or else the smallest shape that the windows can have come from.
+Shape unpooled_shape(const Call& call, Value x) {
+  const Window window = read_explicit_window(call, x);
+  Shape shape = x.shape();
+  if (call.nonempty_input(2)) {
+    shape = call.dims_input(2);
+    if (std::ssize(shape) != x.rank()) {
+      invalid("output_shape has {} entries, but needs {}", shape.size(), x.rank());
+    }
+  } else {
+    for (size_t i = 0; i < window.size(); ++i) {
+      const WindowAxis& axis = window[i];
+      shape[2 + i] =
+          (shape[2 + i] - 1) * axis.stride + axis.span() - axis.pad_before - axis.pad_after;
+    }
+  }
+  for (Dim& extent : shape) {
+    require(call.graph(), less_equal(0, extent), "the result would have an extent of {}", {extent});
+    if (extent.from_data()) extent = max(extent, 0);
+  }
+  return shape;
 }
 
 }  // namespace
@@ -76,37 +100,19 @@ Results max_pool(const Call& call) {
   const Value x = call.input(0);
   const Window window = read_window(call, x);
   const Value y = maxima(x, window);
+  const bool column_major = call.flag("storage_order");
   if (!call.wants(1)) return {y};
-  return {y, places_of_maxima(call, x, y, window)};
+  return {y, places_of_maxima(x, y, window, column_major)};
 }
 
 Results max_unpool(const Call& call) {
   const Value x = call.input(0);
-  const Window window = read_explicit_window(call, x);
-  Shape shape = x.shape();
-  for (size_t i = 0; i < window.size(); ++i) {
-    const WindowAxis& axis = window[i];
-    shape[2 + i] = (shape[2 + i] - 1) * axis.stride + axis.taps - axis.pad_before - axis.pad_after;
-    require(call.graph(), less_equal(0, shape[2 + i]), "the padding leaves an extent of {}",
-            {shape[2 + i]});
-  }
-  const Value zero = scalar_like(x, 0.0);
+  const Shape shape = unpooled_shape(call, x);
   const Dim count = element_count(x.shape());
-  Value y = reshape(
-      scatter(broadcast_to(zero, {element_count(shape)}), reshape(call.input(1), {count, 1}),
-              reshape(x, {count}), along_axis(1, 0), ScatterOp::Replace),
-      shape);
-  if (!call.nonempty_input(2)) return {y};
-  const std::vector<Dim> wanted = call.dims_input(2);
-  if (wanted.size() != shape.size()) {
-    invalid("output_shape has {} entries, but needs {}", wanted.size(), shape.size());
-  }
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    require(call.graph(), less_equal(shape[axis], wanted[axis]),
-            "output_shape has {} where the windows need {}", {wanted[axis], shape[axis]});
-    y = pad(y, axis, 0, wanted[axis] - shape[axis], zero);
-  }
-  return {y};
+  const Value zeros = broadcast_to(scalar_like(x, 0.0), {element_count(shape)});
+  return {reshape(scatter(zeros, reshape(call.input(1), {count, 1}), reshape(x, {count}),
+                          along_axis(1, 0), ScatterOp::Replace),
+                  shape)};
 }
 
 Results col_to_image(const Call& call) {

@@ -204,9 +204,14 @@ void decode_operands(const OnnxOp& op, std::vector<Operand>& operands) {
 }
 
 Results quantize_linear(const Call& call) {
+  call.ignore({"saturate"});  // of floats of 8 bits, which are refused
   const Value zero_point = spread(call, call.nonempty_input(2));
   const ElementType type =
-      zero_point ? zero_point.element() : call.element_type("output_dtype", U8);
+      call.element_type("output_dtype", zero_point ? zero_point.element() : U8);
+  if (zero_point && zero_point.element() != type) {
+    invalid("output_dtype is {}, but the zero point is {}", name_of(type),
+            name_of(zero_point.element()));
+  }
   ElementType precision = call.element_type("precision", call.operand(1).declared);
   if (!is_float(precision)) precision = F64;
   // The precision decides which way a value near a half goes, so even float16's is kept to.

@@ -119,6 +119,7 @@ Biases split_biases(Value given, Cell cell, const Dim& width) {
 }
 
 Results recurrent(const Call& call, Cell cell, int64_t gates, const std::vector<GateOp>& defaults) {
+  call.ignore({"output_sequence"});  // said only whether Y may be left out
   Value x = call.input(kInput);
   if (x.element() == ElementType::F64) {
     refuse("recurrent layers in float64 are not supported; export the model in float32");

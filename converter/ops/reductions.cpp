@@ -10,7 +10,7 @@ struct Reduction {
       : x(call.input(0)),
         axes(call.integers_or_input("axes", 1).value_or(Axes{})),
         keep_axes(call.flag("keepdims", true)) {
-    if (axes.empty() && !call.flag("noop_with_empty_axes")) axes = axes_from(0, x.rank());
+    if (!call.flag("noop_with_empty_axes") && axes.empty()) axes = axes_from(0, x.rank());
   }
 
   Value operator()(ReduceOp op, Value values) const { return reduce(op, values, axes, keep_axes); }

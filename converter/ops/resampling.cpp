@@ -97,20 +97,31 @@ Dim most_of(Value counts) {
       {.name = "a region's samples", .min = 1, .max = INT32_MAX, .typical = kTypicalTaps})[0];
 }
 
-/// Resamples each region from its own image. The batch is taken as one tall image.
-Value resample_regions(Value x, Value images, Taps rows, const Taps& columns, bool maximum) {
-  const Dim regions = columns.indices.extent(1);
+/// The bins of all the regions, along one axis.
+struct Bins {
+  Taps taps;
+  /// [regions, bins]: whether a bin has any of the image in it.
+  Value filled;
+};
+
+/// Resamples each region from its own image, and gives zero for an empty bin. The batch is taken as
+/// one tall image.
+Value resample_regions(Value x, Value images, Bins rows, const Bins& columns, bool maximum) {
+  const Dim regions = columns.taps.indices.extent(1);
   // A number out of range stays out of range, for the step to report, but cannot overflow.
   const Value image =
       min(max(cast(reshape(images, {regions, 1}), ElementType::I64), -1.0), x.extent(0));
-  rows.indices = cast(rows.indices, ElementType::I64) + image * x.extent(2);
+  rows.taps.indices = cast(rows.taps.indices, ElementType::I64) + image * x.extent(2);
   const Value tall = merge_axes(swap_axes(x, 0, 1), 1, 3);
-  return resample(broadcast_to(tall, joined({regions}, tall.shape())), rows, columns, maximum);
+  const Value y = resample(broadcast_to(tall, joined({regions}, tall.shape())), rows.taps,
+                           columns.taps, maximum);
+  const Value filled = both(unsqueeze(rows.filled, {1, 3}), unsqueeze(columns.filled, {1, 2}));
+  return select(filled, y, scalar_like(y, 0.0));
 }
 
-/// RoiAlign's taps along axis 0 (x) or 1 (y). A region that has fewer samples than another repeats
+/// RoiAlign's bins along axis 0 (x) or 1 (y). A region that has fewer samples than another repeats
 /// its last, which changes no maximum and has no weight in a mean.
-Taps aligned_taps(const Call& call, int axis, bool maximum) {
+Bins aligned_bins(const Call& call, int axis, bool maximum) {
   const bool half_pixel =
       call.opset() >= 16 &&
       call.choice("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"}) == 0;
@@ -132,30 +143,24 @@ Taps aligned_taps(const Call& call, int axis, bool maximum) {
   const Value positions = start + iota(call.graph(), bins, type) * bin +
                           (min(sample, divisor - 1.0) + 0.5) * bin / divisor;
   const Dim extent = call.input(0).extent(3 - axis);
-  const Value counts = both(is_inside(positions + 1.0, extent + 2),
-                            maximum ? less(0.0, count) : less(sample, count));
+  const Value counts = both(is_inside(positions + 1.0, extent + 2), less(0.0, count));
   const Taps taps = taps_around(clamped(positions, extent), {});
-  const Value weights =
-      select(counts, maximum ? taps.weights : taps.weights / divisor, scalar_like(bin, 0.0));
-  return {merge_axes(clamped(taps.indices, extent), 0, 2), merge_axes(weights, 0, 2)};
+  Value weights = taps.weights;
+  if (!maximum) weights = select(less(sample, count), weights / divisor, weights * kIdleWeight);
+  weights = select(counts, weights, scalar_like(bin, 0.0));
+  return {{merge_axes(clamped(taps.indices, extent), 0, 2), merge_axes(weights, 0, 2)},
+          reduce(ReduceOp::Max, counts, {0}, false)};
 }
 
 Results roi_align(const Call& call) {
   // ONNX's maximum is over the four weighted corners of each sample, and not over their sums.
   const bool maximum = call.choice("mode", {"avg", "max"}) == 1;
-  const Taps columns = aligned_taps(call, 0, maximum);
-  return {resample_regions(call.input(0), call.input(2), aligned_taps(call, 1, maximum), columns,
+  const Bins columns = aligned_bins(call, 0, maximum);
+  return {resample_regions(call.input(0), call.input(2), aligned_bins(call, 1, maximum), columns,
                            maximum)};
 }
 
-struct Bins {
-  /// Each pixel of a bin, and then its last again.
-  Taps taps;
-  /// [regions, bins]
-  Value filled;
-};
-
-/// MaxRoiPool's bins along axis 0 (x) or 1 (y).
+/// MaxRoiPool's bins along axis 0 (x) or 1 (y): each pixel of a bin, and then its last again.
 Bins pooled_bins(const Call& call, int axis, int64_t bins) {
   const auto edge = [&](int index) {
     const Value at = region_column(call, 1 + index, 5) * call.real("spatial_scale", 1);
@@ -178,21 +183,12 @@ Results max_roi_pool(const Call& call) {
     invalid("pooled_shape must be two positive numbers");
   const Bins rows = pooled_bins(call, 1, shape[0]);
   const Bins columns = pooled_bins(call, 0, shape[1]);
-  const Value y =
-      resample_regions(call.input(0), region_column(call, 0, 5), rows.taps, columns.taps, true);
-  const Value filled = both(unsqueeze(rows.filled, {1, 3}), unsqueeze(columns.filled, {1, 2}));
-  return {select(filled, y, scalar_like(y, 0.0))};
+  return {resample_regions(call.input(0), region_column(call, 0, 5), rows, columns, true)};
 }
 
 constexpr Operator kResamplingRows[] = {
-    {"AffineGrid", affine_grid},
-    {"GridSample", grid_sample},
-    {"MaxRoiPool", max_roi_pool},
-    {"Resize", resize,
-     "`align_corners` with `scales` uses the output's length before it is rounded down, as ONNX's "
-     "tests do."},
-    {"RoiAlign", roi_align},
-    {"Upsample", resize},
+    {"AffineGrid", affine_grid}, {"GridSample", grid_sample}, {"MaxRoiPool", max_roi_pool},
+    {"Resize", resize},          {"RoiAlign", roi_align},     {"Upsample", resize},
 };
 
 }  // namespace

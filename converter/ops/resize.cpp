@@ -28,6 +28,8 @@ struct Mode {
   bool exclude_outside = false;
   /// The starts and then the ends, for Crop.
   Value region;
+  /// What is read outside the input, for Crop.
+  float extrapolation = 0;
 
   bool is_nearest() const { return interpolation.filter == Filter::Nearest; }
   bool centres_pixels() const { return coordinates <= Coordinates::PyTorch; }
@@ -49,7 +51,9 @@ Mode read_mode(const Call& call) {
       call.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}));
   mode.antialias = call.flag("antialias");
   mode.exclude_outside = call.flag("exclude_outside");
-  if (mode.coordinates == Coordinates::Crop) mode.region = call.nonempty_input(1);
+  mode.extrapolation = call.real("extrapolation_value", 0);
+  const Value region = call.nonempty_input(1);
+  if (mode.coordinates == Coordinates::Crop) mode.region = region;
   if (mode.region && mode.region.rank() != 1) invalid("the region must be a vector");
   return mode;
 }
@@ -108,14 +112,14 @@ Value source_positions(Graph& graph, const Mode& mode, const ResizedAxis& axis) 
              0.5;
     case Coordinates::PyTorch: return unless_single(unscaled(output + 0.5) - 0.5, number(0));
     case Coordinates::AlignCorners:
-      return unless_single(output * (axis.input - 1) / (length() - 1.0), number(0));
+      return unless_single(output * (axis.input - 1) / (axis.output - 1), number(0));
     case Coordinates::Asymmetric: return unscaled(output);
     case Coordinates::TensorFlow: return unscaled(output + 0.5);
     case Coordinates::Crop: break;
   }
   const Value start = region_edge(mode, axis, 0, output) * (axis.input - 1);
   const Value width = region_edge(mode, axis, 1, output) * (axis.input - 1) - start;
-  return start + unless_single(output * width / (length() - 1.0), width / 2.0);
+  return start + unless_single(output * width / (axis.output - 1), width / 2.0);
 }
 
 Value nearest_indices(const Mode& mode, const ResizedAxis& axis, Value positions) {
@@ -133,6 +137,15 @@ Value nearest_indices(const Mode& mode, const ResizedAxis& axis, Value positions
   return cast(clamped(whole, axis.input), ElementType::I64);
 }
 
+/// The taps that only fill the table, if there can be any: an antialiasing table is as wide as its
+/// widest window, and an axis whose size is given at run time may turn out not to be resized.
+Value idle_taps(const Mode& mode, const ResizedAxis& axis, Value weights) {
+  if (mode.antialias) return equal(weights, 0.0);
+  const Dim unchanged = equal(axis.output, axis.input);
+  if (unchanged == 0 || is_constant(axis.scale)) return {};
+  return both(equal(weights, 0.0), cast(scalar_like(weights, unchanged), ElementType::Bool));
+}
+
 Taps interpolating_taps(const Mode& mode, const ResizedAxis& axis, Value positions) {
   Interpolation interpolation = mode.interpolation;
   if (mode.antialias) {
@@ -146,6 +159,11 @@ Taps interpolating_taps(const Mode& mode, const ResizedAxis& axis, Value positio
   if (mode.exclude_outside || mode.antialias) {
     const Value total = reduce(ReduceOp::Sum, weights, {0});
     weights = weights / (total + cast(equal(total, 0.0), total.element()));
+  }
+  if (const Value idle = idle_taps(mode, axis, weights)) {
+    // They read the nearest pixel, on which the output depends in any case.
+    indices = select(idle, apply(MapOp::Round, positions), indices);
+    weights = select(idle, scalar_like(weights, kIdleWeight), weights);
   }
   return {clamped(indices, axis.input), weights};
 }
@@ -239,7 +257,7 @@ Results resize(const Call& call) {
     }
   }
   const Value y = repeated(interpolated(x, tables), counts);
-  return {inside ? select(inside, y, scalar_like(y, call.real("extrapolation_value", 0))) : y};
+  return {inside ? select(inside, y, scalar_like(y, mode.extrapolation)) : y};
 }
 
 }  // namespace nnplay::converter

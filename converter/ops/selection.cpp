@@ -36,6 +36,7 @@ Value sorted_positions(Value items, const Dim& count, bool descending = false) {
 }
 
 Results top_k(const Call& call) {
+  call.ignore({"sorted"});  // without it any order will do
   const Value x = call.input(0);
   const int64_t axis = call.integer("axis", -1);
   const Dim k =
@@ -54,7 +55,7 @@ Results non_zero(const Call& call) {
   if (x.rank() == 0) return {slice(rest, 0, 0, 0)};
   std::vector<Value> coordinates(x.rank());
   for (int axis = x.rank() - 1; axis > 0; --axis) {
-    const Value outer = rest / x.extent(axis);
+    const Value outer = rest / max(x.extent(axis), 1);
     coordinates[axis] = rest - outer * x.extent(axis);
     rest = outer;
   }

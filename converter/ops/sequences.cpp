@@ -43,7 +43,10 @@ Value joined_items(const Items& items, int64_t axis, bool new_axis) {
   return concat(parts, axis);
 }
 
-Results sequence_empty(const Call& /*call*/) { return {sequence_of({})}; }
+Results sequence_empty(const Call& call) {
+  call.ignore({"dtype"});  // each tensor brings its own
+  return {sequence_of({})};
+}
 
 Results sequence_construct(const Call& call) {
   Items items;
@@ -86,6 +89,7 @@ Results split_to_sequence(const Call& call) {
   const int64_t axis = call.integer("axis", 0);
   const Dim& extent = x.extent(axis);
   const Value split = call.optional_input(1);
+  const bool keeps_axis = call.flag("keepdims", true) || split;
   Shape sizes;
   if (split && split.rank() > 0) {
     sizes = call.dims_input(1);
@@ -104,8 +108,7 @@ Results split_to_sequence(const Call& call) {
   Dim start = 0;
   for (const Dim& size : sizes) {
     const Value part = slice(x, axis, start, size);
-    items.emplace_back(split || call.flag("keepdims", true) ? part : squeeze(part, {axis}),
-                       call.operand(0).declared);
+    items.emplace_back(keeps_axis ? part : squeeze(part, {axis}), call.operand(0).declared);
     start += size;
   }
   return {sequence_of(items)};
@@ -120,13 +123,17 @@ Results concat_from_sequence(const Call& call) {
 Results sequence_map(const Call& call) {
   const Call::Subgraph body = call.subgraph("body");
   const size_t length = sequence_input(call, 0).size();
+  for (int i = 1; i < call.input_count(); ++i) {
+    const Operand& input = call.operand(i);
+    if (input.sequence && input.sequence->size() != length) {
+      invalid("the sequences' lengths differ");
+    }
+  }
   std::vector<Items> outputs(call.output_count());
   for (size_t at = 0; at < length; ++at) {
     Items inputs;
     for (int i = 0; i < call.input_count(); ++i) {
       const Operand& input = call.operand(i);
-      if (input.sequence && input.sequence->size() != length)
-        invalid("the sequences' lengths differ");
       inputs.push_back(input.sequence ? (*input.sequence)[at] : input);
     }
     inputs.insert(inputs.end(), body.captures.begin(), body.captures.end());
@@ -144,7 +151,10 @@ Results sequence_map(const Call& call) {
 
 bool has_element(const Operand& optional) { return optional.value || optional.sequence; }
 
-Results optional_op(const Call& call) { return {call.operand(0)}; }
+Results optional_op(const Call& call) {
+  call.ignore({"type"});  // of the element that an empty one lacks
+  return {call.operand(0)};
+}
 
 Results optional_has_element(const Call& call) {
   const Tensor answer =

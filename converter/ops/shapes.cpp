@@ -170,10 +170,10 @@ Results split(const Call& call) {
   const Dim& extent = x.extent(axis);
   const int parts = call.output_count();
   Shape sizes = call.dims_or_input("split", 1).value_or(Shape{});
+  if (const int64_t asked = call.integer("num_outputs", parts); asked != parts) {
+    invalid("num_outputs is {}, but the node has {} outputs", asked, parts);
+  }
   if (sizes.empty()) {
-    if (const int64_t asked = call.integer("num_outputs", parts); asked != parts) {
-      invalid("num_outputs is {}, but the node has {} outputs", asked, parts);
-    }
     const Dim each = call.opset() < 18 ? floor_div(extent, parts) : ceil_div(extent, parts);
     sizes.assign(parts, each);
     if (call.opset() >= 18) sizes.back() = extent - each * (parts - 1);

@@ -55,10 +55,11 @@ Window read_explicit_window(const Call& call, Value x, Value weights) {
 Window read_window(const Call& call, Value x, Value weights) {
   Window window = read_explicit_window(call, x, weights);
   const AutoPad padding = read_auto_pad(call);
+  const bool ceil_mode = !weights && call.flag("ceil_mode");
   for (size_t i = 0; i < window.size(); ++i) {
     WindowAxis& axis = window[i];
     if (padding < AutoPad::SameUpper) {
-      axis.round_up = call.flag("ceil_mode");
+      axis.round_up = ceil_mode;
       // Models rely on ONNX Runtime's pooling one window that overhangs by less than a stride.
       if (!weights && window_count(axis, x.shape()[2 + i]) == 0) axis.round_up = true;
       continue;

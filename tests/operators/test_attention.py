@@ -181,3 +181,48 @@ def test_microsoft_rotary_embedding(shape, positions, options):
 def test_an_option_that_is_missing_is_refused_by_name():
     inputs = {"x": [1, 2, 6], "w": rand(6, 24), "bias": rand(24)}
     assert "do_rotary" in refusal(single("Attention", inputs, "y", do_rotary=1, **MICROSOFT)[0])
+
+
+@pytest.mark.parametrize("cache", ["none", "past", "outside"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"is_causal": 1},
+        {"is_causal": 1, "left_window_size": 2, "right_window_size": 3},
+        {"left_window_size": 0},
+        {"right_window_size": 1},
+        {"left_window_size": 3, "right_window_size": 2, "softcap": 1.5},
+    ],
+    ids=str,
+)
+def test_windows_and_the_causal_mask_move_with_the_cache(options, cache):
+    inputs = {"q": [3, 4, "m", 8], "k": [3, 2, "n", 8], "v": [3, 2, "n", 8], "mask": None}
+    if cache == "past":
+        inputs |= {"past_k": [3, 2, "p", 8], "past_v": [3, 2, "p", 8]}
+    if cache == "outside":
+        inputs |= {"past_k": None, "past_v": None, "lengths": np.array([9, 2, 6])}
+    sizes = [{"m": 4, "n": 9, "p": 3}, {"m": 1, "n": 11, "p": 20}, {"m": 40, "n": 9, "p": 0}]
+    model, feeds = single("Attention", inputs, "y", *sizes, opset=25, **options)
+    check(model, *feeds, expected=by_onnx(model))
+
+
+def test_a_window_may_be_as_wide_as_int64_allows():
+    inputs = dict.fromkeys("qkv", [1, 1, 5, 8])
+    widest = dict.fromkeys(["left_window_size", "right_window_size"], 2**63 - 1)
+    model, feeds = single("Attention", inputs, "y", {}, opset=25, **widest)
+    check(model, *feeds, expected=by_onnx(single("Attention", inputs, "y")[0]))
+
+
+def test_softmax_precision_rounds_the_weights():
+    options = {"softmax_precision": TensorProto.FLOAT16, "qk_matmul_output_mode": 3}
+    inputs = dict.fromkeys("qkv", [1, 1, 5, 8])
+    model, [feed] = single("Attention", inputs, "y k2 v2 weights", {}, **options)
+    weights = check(model, feed, expected=by_onnx(model), tolerance=2e-3).run(feed)["weights"]
+    assert np.array_equal(weights, weights.astype(np.float16))
+
+
+def test_unidirectional_attention_to_more_or_fewer_keys_than_queries():
+    inputs = {"q": [2, "m", 8], "k": [2, "n", 8], "v": [2, "n", 8]}
+    sizes = [{"m": m, "n": n} for m, n in [(3, 7), (1, 4), (5, 2), (4, 4)]]
+    model, feeds = single("MultiHeadAttention", inputs, "y", *sizes, unidirectional=1, **MICROSOFT)
+    check(model, *feeds)

@@ -96,3 +96,32 @@ def test_a_table_with_too_few_scales_is_refused():
     sizes = {"block_size": 16}
     model = model_of("GatherBlockQuantized", "table x scales", x, np.float32, sizes, **constants)
     assert "3 does not broadcast to 4" in refusal(model)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_a_row_that_the_table_lacks_is_zeros(dtype):
+    x = np.array([[6, 7, -7], [-8, np.iinfo(dtype).max, np.iinfo(dtype).min]], dtype)
+    constants, sizes = {"table": u8(7, 32), "scales": rand(7, 4)}, {"block_size": 16}
+    model = model_of("GatherBlockQuantized", "table x scales", x, np.float32, sizes, **constants)
+    y = check(model, {"x": x}).run({"x": x})["y"]
+    assert y.any(-1).tolist() == [[True, False, True], [False] * 3]
+
+
+@pytest.mark.parametrize(
+    ("shape", "window"),
+    [
+        ((5,), {"kernel_shape": [2], "ceil_mode": 1}),
+        ((6, 8), {"kernel_shape": [3, 3], "pads": [1, 0, 1, 0], "ceil_mode": 1}),
+        ((2, 2), {"kernel_shape": [3, 3]}),
+    ],
+)
+def test_an_average_that_counts_padding_divides_by_the_whole_kernel(shape, window):
+    x, attributes = u8(1, 3, *shape), {"strides": [2] * len(shape), "count_include_pad": 1}
+    model = model_of("QLinearAveragePool", "x s zero t z", x, np.uint8, attributes | window)
+    check(model, {"x": x})
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_a_mean_half_way_between_two_codes_goes_where_float32_takes_it(dtype):
+    x, window = u8(1, 4, 16, 16).astype(dtype), {"kernel_shape": [2, 2], "strides": [2, 2]}
+    check(model_of("QLinearAveragePool", "x s z s z", x, dtype, window, z=dtype(41)), {"x": x})

@@ -132,3 +132,28 @@ def test_a_cast_to_half_precision_rounds():
     check(
         model, {"x": np.float32([2049, 1e6])}, expected={"y": np.float32([2048, INF])}, tolerance=0
     )
+
+
+def test_celu_leaves_a_positive_number_as_it_is():
+    x = np.append(rand(99, low=0, high=9), np.float32([3e38, INF]))
+    model = build([node("Celu", "x", "y", alpha=0.3)], {"x": x}, "y")
+    assert np.array_equal(check(model, {"x": x}).run({"x": x})["y"], x)
+
+
+def test_bit_cast_keeps_every_pattern_of_16_bits():
+    x = np.arange(1 << 16).astype(np.uint16)
+    nodes = [node("BitCast", "x", "half", to=10), node("BitCast", "half", "y", to=4)]
+    check(build(nodes, {"x": x}, "y", 26), {"x": x}, expected={"y": x})
+    feed = {"half": x.view(np.float16)}
+    check(build(nodes[1:], feed, "y", 26), feed, expected={"y": x})
+
+
+@pytest.mark.parametrize("mode", ["IDF", "TFIDF"])
+def test_the_weights_of_n_grams_are_in_the_order_of_the_pool(mode):
+    lengths = {"min_gram_length": 1, "max_gram_length": 1, "max_skip_count": 0}
+    pool = {"pool_int64s": [1, 2, 3], "ngram_counts": [0], "ngram_indexes": [2, 0, 1]}
+    counter = node(
+        "TfIdfVectorizer", "x", "y", mode=mode, weights=[0.1, 0.2, 0.4], **lengths | pool
+    )
+    feed = {"x": np.int64([1, 2, 2, 3])}
+    check(build([counter], feed, "y"), feed)

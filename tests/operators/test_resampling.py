@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from specification import by_specification
 
-from harness import NnplayError, build, check, convert, node, rand, refusal
+from harness import NnplayError, build, check, convert, node, rand, reference, refusal
 
 COORDINATES = [
     "half_pixel",
@@ -104,6 +104,33 @@ def test_any_axes_and_type(shape, sizes, dtype):
     assert abs(np.mean(found.astype(float) - y)) < 0.01
 
 
+@pytest.mark.parametrize("coordinates", ["align_corners", "tf_crop_and_resize"])
+def test_the_last_output_lies_on_the_last_corner_whatever_the_scale(coordinates):
+    attributes = {"mode": "linear", "coordinate_transformation_mode": coordinates}
+    check(
+        resize(roi=[0, 0, 0.1, 0, 1, 1, 0.8, 1], scales=[1, 1, 0.5, 1.7], **attributes), *images()
+    )
+
+
+@pytest.mark.parametrize("special", [np.nan, np.inf])
+def test_an_axis_that_keeps_its_size_at_run_time_mixes_nothing(special):
+    feed = {"x": rand(3, 3, 4, 4), "s": np.float32([1, 1, 2, 2])}
+    feed["x"][1, 1] = special
+    model = build([node("Resize", ["x", "", "s"], "y", mode="linear")], feed, "y")
+    expected = reference(model, feed)
+    expected["y"][1, 1] = special  # ONNX Runtime makes NaN of an infinity at the edges
+    check(model, feed, expected=expected)
+
+
+def test_antialiasing_spreads_a_nan_no_further_than_its_filter():
+    model = resize([40], sizes=[15], mode="linear", antialias=1)
+    converted, exact = convert(model), by_specification(model)
+    for pixel in np.eye(40, dtype=bool):
+        reached = exact({"x": pixel.astype(np.float32)})["y"] > 1e-9
+        y = converted.run({"x": np.where(pixel, np.float32(np.nan), 0)})["y"]
+        assert np.array_equal(np.isnan(y), reached)
+
+
 def test_crop_and_resize_fills_what_lies_outside():
     attributes = {
         "coordinate_transformation_mode": "tf_crop_and_resize",
@@ -191,6 +218,15 @@ def test_roi_align_over_a_batch(mode, opset, ratio, dtype):
     for image in (-1, 2, 2**61):
         with pytest.raises(NnplayError):
             converted.run({**feeds[-1], "images": np.array([image])})
+
+
+def test_roi_align_reads_no_nan_outside_the_image_nor_makes_one_of_an_infinity():
+    x = np.ones((1, 1, 8, 8), np.float32)
+    x[0, 0, 0], x[0, 0, 6:, 6:] = np.nan, np.inf
+    rois = np.float32([[1, -9, 3, -5], [6.7, 6.7, 7.3, 7.3], [1, 2, 4, 5]])
+    feed = {"x": x, "rois": rois, "images": np.zeros(3, np.int64)}
+    model = build([node("RoiAlign", "x rois images", "y")], feed, "y")
+    check(model, feed, expected={"y": np.float32([0, np.inf, 1]).reshape(3, 1, 1, 1)})
 
 
 def test_max_roi_pool():

@@ -161,6 +161,17 @@ def test_max_unpool_undoes_max_pool_and_checks_its_indices():
         converted.run({**feed, "i": feed["i"] + 1})
 
 
+@pytest.mark.parametrize("pads", [0, 1])
+def test_max_unpool_numbers_the_places_of_its_output_shape(pads):
+    window = {"kernel_shape": [2, 2], "strides": [2, 2], "pads": [pads] * 4}
+    nodes = [
+        node("MaxPool", "x", "p i", **window),
+        node("Shape", "x", "shape"),
+        node("MaxUnpool", "p i shape", "y", **window),
+    ]
+    check(build(nodes, {"x": ["n", 3, "h", "w"]}, "y"), *images(3, (5, 5), (4, 7)))
+
+
 def test_col2im_adds_overlapping_blocks():
     nodes = [
         node("Col2Im", "x image block", "y", strides=[2, 1], dilations=[1, 2], pads=[1, 0, 0, 1])
