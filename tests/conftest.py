@@ -32,5 +32,6 @@ def pytest_terminal_summary(terminalreporter):
         terminalreporter.write_line(
             f"ONNX backend suite, {counts.total()} cases: {counts['passed']} passed, "
             f"{counts['frozen']} passed with an input frozen, {counts['refused']} refused, "
-            f"{counts['noisy']} right but off a noisy stored answer, {counts['failed']} failed"
+            f"{counts['noisy']} right but off a noisy stored answer, "
+            f"{counts['disputed']} as ONNX Runtime against the suite, {counts['failed']} failed"
         )

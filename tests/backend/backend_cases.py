@@ -1,15 +1,19 @@
 """The cases of ONNX's backend suite, and which of them nnplay is measured on."""
 
+import dataclasses
 import functools
-from dataclasses import dataclass
+import tomllib
 from pathlib import Path
 
+import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
+from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.loader import load_model_tests
 
-# The suite's other folders hold whole networks, which it downloads or leaves without weights.
-KINDS = ("node", "simple", "pytorch-converted", "pytorch-operator")
+import harness
+
+NEWEST_OPSET = 27
 
 PLAIN_TYPES = {
     TensorProto.DataType.Value(name)
@@ -20,27 +24,43 @@ PLAIN_TYPES = {
 }
 OTHER_DOMAINS = {"ai.onnx.ml", "ai.onnx.preview.training"}
 RANDOM_CASES = ("test_bernoulli", "test_training_dropout")
+# Cases of newer opsets that pass ONNX's checker at ours, and whose answers do not hold there.
+NOT_RELABELLED = (
+    "test_hammingwindow",  # opset 29 changed the coefficients
+    "test_scatter_elements_mean",  # and added this reduction
+    "test_scatternd_mean",
+    # These want three digits of Gelu(-4), where 1 + erf(x) leaves fewer in float32.
+    "test_geglu_expanded",
+    "test_geglu_approximate_none_expanded",
+)
 
 
-@dataclass(frozen=True)
+def _listed(file, kind):
+    entries = tomllib.loads(Path(__file__).with_name(file).read_text())[kind]
+    return {name: entry for entry in entries for name in entry["cases"]}
+
+
+REFUSALS = _listed("refused.toml", "refusal")
+DISPUTES = _listed("disputed.toml", "dispute")
+
+
+@dataclasses.dataclass(frozen=True)
 class Case:
     name: str
-    folder: Path
+    model: onnx.ModelProto
+    inputs: list
+    outputs: list
     rtol: float
     atol: float
 
-    @property
+    @functools.cached_property
     def path(self):
-        return self.folder / "model.onnx"
+        return harness.save(self.model)
 
     @property
-    def graph(self):
-        return onnx.load(self.path).graph
-
-    @property
-    def selected(self):
+    def is_plain(self):
         """Whether it takes and gives plain tensors, and is neither random, training nor ml."""
-        graph = self.graph
+        graph = self.model.graph
         types = {value.type.tensor_type.elem_type for value in (*graph.input, *graph.output)}
         return (
             types <= PLAIN_TYPES
@@ -48,36 +68,84 @@ class Case:
             and not self.name.startswith(RANDOM_CASES)
         )
 
+    @property
+    def is_too_new(self):
+        imports = self.model.opset_import
+        return any(each.domain == "" and each.version > NEWEST_OPSET for each in imports)
+
+    def relabelled(self):
+        """The same nodes and answers, in a model that imports the newest opset nnplay knows."""
+        model = onnx.ModelProto()
+        model.CopyFrom(self.model)
+        for each in model.opset_import:
+            if each.domain == "":
+                each.version = NEWEST_OPSET
+        return dataclasses.replace(self, model=model)
+
     def feeds(self):
-        graph = self.graph
+        graph = self.model.graph
         constants = {tensor.name for tensor in graph.initializer}
-        return self._read("input", [each for each in graph.input if each.name not in constants])
+        return _by_name([each for each in graph.input if each.name not in constants], self.inputs)
 
     def expected(self):
-        return self._read("output", self.graph.output)
-
-    def _read(self, what, values):
-        (data,) = self.folder.glob("test_data_set_*")
-        return {
-            value.name: _decode((data / f"{what}_{index}.pb").read_bytes(), value.type)
-            for index, value in enumerate(values)
-        }
+        return _by_name(self.model.graph.output, self.outputs)
 
 
-def _decode(data, declared):
-    if declared.HasField("sequence_type"):
-        return numpy_helper.to_list(onnx.SequenceProto.FromString(data))
-    if declared.HasField("optional_type"):
-        return numpy_helper.to_optional(onnx.OptionalProto.FromString(data))
-    return numpy_helper.to_array(TensorProto.FromString(data))
+def _by_name(declared, values):
+    def decoded(value):
+        if isinstance(value, TensorProto):
+            return numpy_helper.to_array(value)
+        return np.asarray(value) if isinstance(value, np.generic) else value
+
+    return {each.name: decoded(value) for each, value in zip(declared, values, strict=True)}
+
+
+def _read_case(test):
+    folder = Path(test.model_dir)
+    (data,) = folder.glob("test_data_set_*")
+    inputs, outputs = (
+        [onnx.load_tensor(path) for path in sorted(data.glob(f"{what}_*.pb"))]
+        for what in ("input", "output")
+    )
+    return Case(test.name, onnx.load(folder / "model.onnx"), inputs, outputs, test.rtol, test.atol)
+
+
+def _node_cases():
+    """The cases of one operator each, which the onnx package computes as they are collected."""
+    with np.errstate(all="ignore"):
+        tests = collect_testcases()
+    return [
+        Case(test.name, test.model, *test.data_sets[0], test.rtol, test.atol)
+        for test in sorted(tests, key=lambda test: test.name)
+    ]
 
 
 @functools.cache
 def cases():
-    """The selected cases, and the others."""
-    selected, others = [], []
-    for kind in KINDS:
-        for test in sorted(load_model_tests(kind=kind), key=lambda test: test.name):
-            case = Case(test.name, Path(test.model_dir), test.rtol, test.atol)
-            (selected if case.selected else others).append(case)
-    return selected, others
+    """The selected cases, the plain ones of newer opsets, and the others."""
+    # The suite's other kinds are whole networks, which it downloads or leaves without weights.
+    simple = sorted(load_model_tests(kind="simple"), key=lambda test: test.name)
+    selected, newer, others = [], [], []
+    for case in [*_node_cases(), *map(_read_case, simple)]:
+        (others if not case.is_plain else newer if case.is_too_new else selected).append(case)
+    return selected, newer, others
+
+
+@functools.cache
+def relabelled_cases():
+    """Those of the newer cases that are valid models at nnplay's newest opset too."""
+    newer = [case for case in cases()[1] if not case.name.startswith(NOT_RELABELLED)]
+    return [case for case in map(Case.relabelled, newer) if _is_valid(case.model)]
+
+
+def playable_cases():
+    """All the plain cases at opsets that nnplay knows, whose answers are not disputed."""
+    return [case for case in cases()[0] if case.name not in DISPUTES] + relabelled_cases()
+
+
+def _is_valid(model):
+    try:
+        onnx.checker.check_model(model, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
+        return False
+    return True

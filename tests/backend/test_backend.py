@@ -1,22 +1,19 @@
 """ONNX's backend suite: each case is right or clearly refused, and few are refused."""
 
+import copy
+import dataclasses
 import re
-import tomllib
-from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
-from backend_cases import cases
+from backend_cases import DISPUTES, REFUSALS, cases, relabelled_cases
 
 import harness
 from nnplay_ctypes import NnplayError, Refused
 
-SELECTED, OTHERS = cases()
-REFUSALS = {
-    name: refusal
-    for refusal in tomllib.loads(Path(__file__).with_name("refused.toml").read_text())["refusal"]
-    for name in refusal["cases"]
-}
+SELECTED, NEWER, OTHERS = cases()
+RELABELLED = {case.name: case for case in relabelled_cases()}
 
 # What the suite calls the inputs that decide a rank or an axis. Data and weights are never frozen.
 FREEZABLE = {"axes", "axis"}
@@ -45,16 +42,19 @@ def convert(case, folder):
             frozen.append(name)
 
 
-def assert_right(case, converted):
+def assert_right(case, converted, expected=None):
     """Compares as the suite's own runner does, on every kernel set."""
-    feeds, expected = case.feeds(), case.expected()
+    feeds, expected = case.feeds(), expected or case.expected()
     for isa in harness.kernel_sets():
         outputs = converted.run(feeds, isa=isa)
         assert list(outputs) == list(expected)
         for name, actual in outputs.items():
             wanted, context = expected[name], f"output {name!r} on {isa}"
             assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape), context
-            np.testing.assert_allclose(actual, wanted, case.rtol, case.atol, err_msg=context)
+            rtol = case.rtol
+            if wanted.dtype.name == "bfloat16":
+                actual, wanted, rtol = np.float32(actual), np.float32(wanted), max(rtol, 2**-6)
+            np.testing.assert_allclose(actual, wanted, rtol, case.atol, err_msg=context)
 
 
 @pytest.mark.parametrize("case", SELECTED, ids=lambda case: case.name)
@@ -67,6 +67,12 @@ def test_selected(case, tmp_path, record_property):
         converted, frozen = convert(case, tmp_path)
     except Refused as refused:
         pytest.fail(f"refused, and not listed in refused.toml: {refused}", pytrace=False)
+    if case.name in DISPUTES:
+        assert_right(case, converted, harness.reference(case.path, case.feeds()))
+        with pytest.raises(AssertionError):
+            assert_right(case, converted)
+        record_property("backend", "disputed")
+        return
     if case.name in NOISY:
         x = case.feeds()["x"].astype(np.float64)
         y = np.fft.ifft(x[..., 0] + 1j * x[..., 1], axis=1)
@@ -76,6 +82,15 @@ def test_selected(case, tmp_path, record_property):
         return
     assert_right(case, converted)
     record_property("backend", "frozen" if frozen else "passed")
+
+
+@pytest.mark.parametrize("case", NEWER, ids=lambda case: case.name)
+def test_newer(case, tmp_path):
+    """Each is refused. They are the suite's only cases of Gemm or Cast, so they are relabelled."""
+    assert re.search("opsets 6 to 27|operators that are not supported", harness.refusal(case.path))
+    if case.name in RELABELLED:
+        relabelled = RELABELLED[case.name]
+        assert_right(relabelled, convert(relabelled, tmp_path)[0])
 
 
 @pytest.mark.parametrize("case", OTHERS, ids=lambda case: case.name)
@@ -94,11 +109,30 @@ def test_unselected(case, tmp_path):
         assert "internal" not in str(refused)
 
 
+def test_attributes_may_be_given_at_their_defaults(tmp_path):
+    """One case for each operator and set of inputs and attributes, with the rest spelt out."""
+    forms = {}
+    for case in [*SELECTED, *RELABELLED.values()]:
+        first, *rest = case.model.graph.node
+        if not rest and case.name not in REFUSALS:
+            given = frozenset(each.name for each in first.attribute)
+            forms[first.op_type, tuple(map(bool, first.input)), len(first.output), given] = case
+    for (*_, given), case in forms.items():
+        model = copy.deepcopy(case.model)
+        node = model.graph.node[0]
+        opset = next(each.version for each in model.opset_import if each.domain == node.domain)
+        attributes = onnx.defs.get_schema(node.op_type, opset, node.domain).attributes
+        defaults = [each.default_value for name, each in attributes.items() if name not in given]
+        node.attribute.extend(each for each in defaults if each.name)
+        if len(node.attribute) > len(given):
+            convert(dataclasses.replace(case, model=model), tmp_path)
+
+
 def test_the_selection_is_the_one_that_the_docs_count():
-    assert len(SELECTED) == 1647
+    assert len(SELECTED) == 1548
 
 
 def test_at_most_three_percent_are_refused():
-    assert REFUSALS.keys() <= {case.name for case in SELECTED}
+    assert REFUSALS.keys() | DISPUTES.keys() <= {case.name for case in SELECTED}
     assert all(refusal["reason"] and refusal["says"] for refusal in REFUSALS.values())
     assert len(REFUSALS) + len(NOISY) <= 0.03 * len(SELECTED)

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from generated import build, shape_flags
 
-from backend.backend_cases import cases
+from backend.backend_cases import playable_cases
 from harness import assert_close
 from nnplay_ctypes import Refused
 
-SELECTED = cases()[0]
+SELECTED = playable_cases()
 # The default run takes every so many.
 SHARE = 40
 

@@ -1,12 +1,10 @@
 """The nodes of ONNX's backend suite are rebuilt, and get the types that they should have."""
 
-from pathlib import Path
-
 import onnx
 import pytest
 from graphs import nnplay
 
-NODE_CASES = Path(onnx.__file__).parent / "backend/test/data/node"
+from backend.backend_cases import playable_cases
 
 
 def rebuilt(loaded):
@@ -30,8 +28,8 @@ def rebuilt(loaded):
 @pytest.mark.slow
 def test_no_valid_node_is_refused_or_mistyped():
     checked, faults = 0, []
-    for path in sorted(NODE_CASES.glob("*/model.onnx")):
-        model = onnx.load(path)
+    for case in playable_cases():
+        model, path = case.model, case.path
         if len(model.graph.node) > 1 or any(a.HasField("g") for a in model.graph.node[0].attribute):
             continue
         try:
@@ -45,7 +43,7 @@ def test_no_valid_node_is_refused_or_mistyped():
             graph = rebuilt(loaded)
             onnx.checker.check_model(graph.to_onnx())
         except (nnplay.ConvertError, onnx.checker.ValidationError) as error:
-            faults.append(f"{path.parent.name}: {error}")
+            faults.append(f"{case.name}: {error}")
             continue
         checked += 1
         for value, declared in zip(graph.outputs, model.graph.output, strict=True):
@@ -56,6 +54,6 @@ def test_no_valid_node_is_refused_or_mistyped():
                 or len(value.shape) != len(tensor.shape.dim)
                 or any(isinstance(x, int) and y.dim_value not in (0, x) for x, y in extents)
             ):
-                faults.append(f"{path.parent.name}: {value}")
+                faults.append(f"{case.name}: {value}")
     assert not faults, "\n".join(faults)
     assert checked > 800
