@@ -48,7 +48,7 @@ Value border(Value x, int axis, const Dim& first, const Dim& count, PadMode mode
   // Where these positions are constant and pass over x only once, `take` makes a slice of them.
   const Value positions = iota(x.graph(), count) + first;
   const Value period =
-      scalar_like(positions, mode == PadMode::Wrap ? extent : max(2 * (extent - 1), 1));
+      scalar_like(positions, max(mode == PadMode::Wrap ? extent : 2 * (extent - 1), 1));
   const Value phase = apply(MapOp::Mod, positions, period);
   return take(x, mode == PadMode::Wrap ? phase : min(phase, period - phase), axis);
 }
