@@ -53,8 +53,15 @@ def test_a_box_blur_keeps_a_flat_image(end):
     on(flat, "s = Conv(x, box) q = Div(s, n49) " + end)
 
 
-def test_a_quotient_is_not_folded_into_a_sum_after_it():
-    on(ROWS * 49, "q = Div(x, n49) s = MatMul(q, ones) y = Floor(s)")
+@cases(
+    "weights, end, folds",
+    hand_written=("ones", "Tanh", False),
+    floored=("w", "Floor", False),
+    smooth=("w", "Tanh", True),
+)
+def test_the_next_layer_takes_a_divisor_unless_the_model_can_tell(weights, end, folds):
+    body = f"q = Div(x, n49) s = MatMul(q, {weights}) y = {end}(s)"
+    assert rewrites(body, "fold_into_next_layer") == folds
 
 
 def test_a_hand_written_filter_takes_a_power_of_two():
