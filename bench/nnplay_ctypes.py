@@ -106,6 +106,7 @@ class _PlayerOptions(c.Structure):
         ("deallocate", c.c_void_p),
         ("allocator_context", c.c_void_p),
         ("memory_limit", c.c_uint64),
+        ("seed", c.c_uint64),
     ]
 
 
@@ -287,10 +288,15 @@ class Call:
 
 
 class Player:
-    def __init__(self, model: Model, threads: int = 1, isa: str | None = None) -> None:
+    def __init__(
+        self, model: Model, threads: int = 1, isa: str | None = None, seed: int = 0
+    ) -> None:
+        """A seed of 0 stands for none."""
         self.model = model
         self.handle = c.c_void_p()
-        options = _PlayerOptions(c.sizeof(_PlayerOptions), threads, isa=isa and isa.encode())
+        options = _PlayerOptions(
+            c.sizeof(_PlayerOptions), threads, isa=isa and isa.encode(), seed=seed
+        )
         _check(library().nnp_player_create(model.handle, c.byref(options), c.byref(self.handle)))
         weakref.finalize(self, library().nnp_player_free, self.handle)
 

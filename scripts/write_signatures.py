@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from onnx import TensorProto, defs
 
 OLDEST_OPSET = 6
+NEWEST_OPSET = 27
 KINDS = defs.OpSchema.AttrType
 # Any other kind is "x".
 KIND_LETTERS = {
@@ -49,6 +50,7 @@ def row(schema: defs.OpSchema) -> str:
 def lines() -> Iterator[str]:
     yield "// Written by scripts/write_signatures.py."
     schemas = [each for each in defs.get_all_schemas_with_history() if each.domain == ""]
+    schemas = [each for each in schemas if each.since_version <= NEWEST_OPSET]
     rows: dict[str, dict[int, str]] = {}
     for schema in sorted(schemas, key=lambda each: (each.name, each.since_version)):
         rows.setdefault(schema.name, {})[max(schema.since_version, OLDEST_OPSET)] = row(schema)

@@ -2,8 +2,10 @@
 
 import numpy as np
 from golden_converted import codes, grid, pixels
+from golden_files import SEED
 from nnp_assembler import Assembler
 from nnp_layouts import integer_positions, round_up, winograd_filter, winograd_positions
+from nnp_steps import mixed
 
 from harness import build, node, rand, reference
 
@@ -93,4 +95,14 @@ def random_and_prefix():
     return program.file(), [(program.feeds, program.answers), (program.feeds, later)]
 
 
-RECIPES = [winograd_forms, integer_scaling, random_and_prefix]
+def random_by_player():
+    """A step's seed that cancels the player's leaves SplitMix64's known numbers."""
+    known = [6457827717110365317, 3203168211198807973]
+    uniform = np.float32([((each >> 41) + 0.5) / 2**23 for each in known])
+    program = Assembler()
+    fields = {"seed": (1234567 - mixed(mixed(SEED))) % 2**64, "mixes_player_seed": True}
+    program.step("Random", fields, [], program.output("uniform", uniform))
+    return program.file((1, 1, 0)), [(program.feeds, program.answers)]
+
+
+RECIPES = [winograd_forms, integer_scaling, random_and_prefix, random_by_player]

@@ -234,6 +234,26 @@ def winograd():
     return golden(model, {"x": grid(1, 8, 7, 8)})
 
 
+def winograd_guarded():
+    """With faint taps and a dead channel, on a black border, a NaN, and a sentinel behind a zero."""
+    w, x = rand(8, 8, 5, 5), grid(1, 8, 12, 14)
+    w[:, 2] *= 1e-9
+    w[3, 1] = np.eye(5, dtype=np.float32)[2]
+    x[..., :6], x[0, 0, 11, 13] = 0, np.nan
+    sentinel = grid(1, 8, 5, 5)
+    sentinel[0, 1, 0, 0] = 1e9
+    body = "c = Conv<pads=[1,0,0,1]>(x, w, bias)  y = Tanh(c)"
+    model = model_of(body, {"x": [1, 8, "h", "v"]}, w=w / 8, bias=rand(8))
+    return golden(model, {"x": x}, {"x": sentinel})
+
+
+def denormals_and_divisors():
+    feed = {"x": np.float32([0, 1e-40, 1e-44, 1]), "a": I32([7, -7]), "b": I32([2, 3])}
+    return static(
+        "twice = Add(x, x)  s = Add(twice, tiny)  y = Log(s)  q = Div(a, b)", feed, tiny=1e-42
+    )
+
+
 def onednn():
     body = """c = Conv<pads=[1,1,1,1]>(x, w, bias)  r = Relu(c)
         p = MaxPool<kernel_shape=[2,2], strides=[2,2]>(r)  f = Flatten(p)  y = MatMul(f, v)"""
@@ -338,5 +358,6 @@ def users_layers():
 RECIPES = [
     functions, types, reductions, indexing, selection, signals, dynamic_shapes, control_flow,
     states, stream, pictures, products, convolutions, pooling, winograd, onednn, recurrent_cells,
-    attention, narrow_floats, narrow_codes, integer_layers, users_layers,
+    attention, narrow_floats, narrow_codes, integer_layers, users_layers, winograd_guarded,
+    denormals_and_divisors,
 ]  # fmt: skip

@@ -7,6 +7,7 @@ import nnp_reader
 import numpy as np
 
 FOLDER = Path(__file__).parent / "golden"
+SEED = 2024  # of the player that goes through them
 NAMES = sorted(path.stem for path in FOLDER.glob("*.nnp"))
 
 

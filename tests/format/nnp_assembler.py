@@ -56,7 +56,7 @@ class Assembler:
         step["reads"] = [read or _ABSENT for read in reads]
         self._steps.append(step | {"arguments": [self._register(each) for each in arguments]})
 
-    def file(self):
+    def file(self, oldest_player=(1, 0, 0)):
         segment = {"steps": self._steps, "arena_size": self._register(self._arena_size)}
         program = {
             "inputs": [_port(*each) for each in self.feeds.items()],
@@ -70,7 +70,8 @@ class Assembler:
             subprocess.run(["flatc", "-b", SCHEMA / "nnplay.fbs", "p.json"], cwd=folder, check=True)
             code = _padded(Path(folder, "p.bin").read_bytes())
         fields = [HEADER.size, len(code), checksum(code)]
-        fields += [HEADER.size + len(code), len(self._weights), checksum(self._weights), 1, 0, 0]
+        fields += [HEADER.size + len(code), len(self._weights), checksum(self._weights)]
+        fields += oldest_player
         check = header_checksum(HEADER.pack(MAGIC, 1, 0, *fields))
         return HEADER.pack(MAGIC, 1, check, *fields) + code + self._weights
 

@@ -83,12 +83,19 @@ def norm(op, x, scale=None, bias=None):
     return x / np.sqrt((x * x).mean(-1, keepdims=True) + op.epsilon) * _or(scale, 1) + _or(bias, 0)
 
 
-def random(op, *, y):
+def mixed(z):
+    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+    z = (z ^ z >> 27) * 0x94D049BB133111EB % 2**64
+    return z ^ z >> 31
+
+
+def random(op, *, y, seed):
+    if not hasattr(op, "state"):
+        op.state = op.seed + mixed(mixed(seed if op.mixes_player_seed else 0))
+
     def top_bits():
-        z = op.seed = (op.seed + 0x9E3779B97F4A7C15) % 2**64
-        z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % 2**64
-        z = (z ^ z >> 27) * 0x94D049BB133111EB % 2**64
-        return (z ^ z >> 31) >> 41
+        op.state = (op.state + 0x9E3779B97F4A7C15) % 2**64
+        return mixed(op.state) >> 41
 
     return [(top_bits() + 0.5) / 2**23 for _ in y]
 
@@ -155,10 +162,13 @@ def _undo_winograd(op, packed, channels, n):
     return taps.reshape(-1, d.taps, channels, n).swapaxes(0, 1).reshape(1, -1, n)
 
 
-def conv(op, x, weights, bias=None, residual=None, *, y, arguments):
+def conv(op, x, weights, bias=None, residual=None, faint=None, exact=None, _=None, *, y, arguments):
     def filters(groups, k, n):
         if op.algorithm == "Winograd":
-            return _undo_winograd(op, weights, x.shape[-1], n)
+            taps = _undo_winograd(op, weights, x.shape[-1], n)
+            for position, tap in zip(faint, exact, strict=True) if faint is not None else []:
+                taps[0, panel_positions(k, n) == position] = tap
+            return taps
         return matrices(weights.reshape(groups, -1), k, n, arguments[3:])
 
     sums, groups = _convolve(op, widened(x), y, arguments, filters)

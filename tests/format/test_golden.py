@@ -3,7 +3,7 @@
 import nnp_reader
 import numpy as np
 import pytest
-from golden_files import NAMES, contents, path_of, runs_of
+from golden_files import NAMES, SEED, contents, path_of, runs_of
 from nnp_functions import DTYPES
 from nnp_player import CheckFailed, PagePlayer
 
@@ -35,7 +35,7 @@ def differences(op, x, _, bias):
 
 def page_player(name):
     layers = {(b"trial", b'*/ Echo "??/\n', 1): echo, (b"trial", b"Differences", 2): differences}
-    return PagePlayer(nnp_reader.read(path_of(name).read_bytes()), layers)
+    return PagePlayer(nnp_reader.read(path_of(name).read_bytes()), layers, SEED)
 
 
 def check_runs(player, name, context):
@@ -48,7 +48,7 @@ def check_runs(player, name, context):
 @pytest.mark.parametrize("name", NAMES)
 def test_a_golden_file_plays_on_every_kernel_set(name):
     for isa in kernel_sets():
-        check_runs(Player(load(name), threads=2, isa=isa), name, isa)
+        check_runs(Player(load(name), threads=2, isa=isa, seed=SEED), name, isa)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -71,8 +71,3 @@ def test_the_reader_finds_a_changed_bit(part, at):
     data[at] ^= 1
     with pytest.raises(nnp_reader.Damaged, match=part):
         nnp_reader.read(bytes(data))
-
-
-def test_the_first_files_ask_for_the_first_release():
-    file = contents("products")
-    assert (file.format_version, file.oldest_player) == (1, (1, 0, 0))

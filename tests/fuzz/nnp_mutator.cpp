@@ -60,7 +60,7 @@ class ProgramMutator {
       case 2: return vary_operand(*dice_.pick(operands));
       case 3: return vary_list(dice_.one_in(3) ? step.writes : step.reads);
       case 4:
-        if (step.arguments.empty()) return vary(step.backend);
+        if (step.arguments.empty()) return vary_one_of(step.backend, step.keeps_denormals);
         return vary_register(dice_.pick(step.arguments));
       case 5: return retype(operands);
       case 6: return broadcast(operands);
@@ -127,7 +127,7 @@ class ProgramMutator {
 
   void vary(ConvT& conv) {
     vary_one_of(conv.window, conv.window, conv.groups, conv.algorithm, conv.layout, conv.activation,
-                conv.tile_height, conv.tile_width);
+                conv.tile_height, conv.tile_width, conv.guarded);
   }
 
   void vary(MapInstruction& i) {
@@ -137,12 +137,13 @@ class ProgramMutator {
   }
 
   void vary_operation(OperationUnion& u) {
-    if (auto* o = u.AsMap()) vary_one_of(o->code, o->code, o->slots);
+    if (auto* o = u.AsMap()) vary_one_of(o->code, o->code, o->slots, o->checks_divisors);
     if (auto* o = u.AsReduce()) vary_one_of(o->op, o->axes);
     if (auto* o = u.AsPrefix()) vary_one_of(o->op, o->exclusive);
     if (auto* o = u.AsScatter()) vary(o->op);
     if (auto* o = u.AsSoftmax()) vary(o->logarithm);
     if (auto* o = u.AsNorm()) vary_one_of(o->epsilon, o->rms);
+    if (auto* o = u.AsRandom()) vary(o->mixes_player_seed);
     if (auto* o = u.AsLoadRegisters()) o->registers.assign(dice_.below(3), any_register());
     if (auto* o = u.AsPackMatrix()) vary(o->layout);
     if (auto* o = u.AsMatMul()) vary_one_of(o->layout, o->activation);

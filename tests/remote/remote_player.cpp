@@ -63,8 +63,9 @@ void create(Player& player) {
   const std::string path = read_string();
   const auto threads = static_cast<uint32_t>(read_number());
   const std::string isa = read_string();
+  const auto seed = static_cast<uint64_t>(read_number());
   const nnp_player_options options{
-      .struct_size = sizeof options, .threads = threads, .isa = isa.c_str()};
+      .struct_size = sizeof options, .threads = threads, .isa = isa.c_str(), .seed = seed};
   nnp_load_options loading{.struct_size = sizeof loading, .layers = nnp_plugin_layers()};
   while (loading.layers[loading.layer_count] != nullptr) ++loading.layer_count;
   nnp_model* model = nullptr;

@@ -70,13 +70,13 @@ def connection():
 class RemotePlayer:
     """What the tests use of nnplay_ctypes.Player."""
 
-    def __init__(self, model, threads=1, isa=None):
+    def __init__(self, model, threads=1, isa=None, seed=0):
         self.model, self.arena_bytes = model, 0
         self._remote = connection()
         self._key = next(self._remote.keys)
         weakref.finalize(self, self._remote.unused.append, self._key)
         path = os.fsencode(model.path.resolve())
-        self._remote.ask(CREATE, self._key, path, threads, (isa or "").encode())
+        self._remote.ask(CREATE, self._key, path, threads, (isa or "").encode(), seed)
         self.isa = self._remote.string().decode()
 
     def run(self, feeds):

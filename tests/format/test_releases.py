@@ -1,0 +1,81 @@
+"""A file names the oldest release that knows all that it uses."""
+
+import re
+
+import nnp_reader
+import numpy as np
+import pytest
+from declarations import SCHEMA, declarations
+from golden_files import NAMES, contents
+from test_frozen_schema import FROZEN, edited
+from test_golden_coverage import tables_in, used_by
+
+from harness import build, convert, node, rand
+
+FIRST = (1, 0, 0)
+ROW = re.compile(r'\{schema::(\w+)TypeTable, "(\w+)", \{(\d+), (\d+), (\d+)\}\}')
+RELEASES = {
+    f"{kind}.{member}": tuple(map(int, release))
+    for kind, member, *release in ROW.findall((SCHEMA / "releases.h").read_text())
+}
+
+
+def additions(folder):
+    old, new = declarations(FROZEN), declarations(folder)
+    return {
+        f"{name}.{each}" for name in old for each in new[name].members - old[name].members.keys()
+    }
+
+
+def needed_by(file):
+    uses = {use for table in tables_in(file.program) for use in used_by(table)}
+    return max(RELEASES.get(use, FIRST) for use in uses)
+
+
+def test_every_addition_to_the_schema_has_a_release():
+    assert additions(SCHEMA) == {
+        name for name in RELEASES if name.split(".")[0] in declarations(FROZEN)
+    }
+    assert min(RELEASES.values()) > FIRST
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "name"),
+    [
+        ("tensor_steps.fbs", "  rms: bool;", "  rms: bool;\n  more: int;", "Norm.more"),
+        (
+            "types.fbs",
+            "AverageWithPadding, Sum }",
+            "AverageWithPadding, Sum, More }",
+            "PoolOp.More",
+        ),
+    ],
+)
+def test_an_addition_without_one_is_found(tmp_path, file, old, new, name):
+    assert additions(edited(tmp_path, file, old, new)) - RELEASES.keys() == {name}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_golden_file_asks_for_the_release_that_it_needs(name):
+    assert (contents(name).format_version, contents(name).oldest_player) == (
+        1,
+        needed_by(contents(name)),
+    )
+
+
+@pytest.mark.parametrize(
+    ("layer", "inputs", "constants", "release"),
+    [
+        (node("MatMul", "x w", "y"), {"x": [2, 8]}, {"w": rand(8, 8)}, FIRST),
+        (node("Conv", "x w", "y"), {"x": [1, 32, 30, 30]}, {"w": rand(32, 32, 1, 1)}, FIRST),
+        (node("Conv", "x w", "y"), {"x": [1, 32, 30, 30]}, {"w": rand(32, 32, 3, 3)}, (1, 1, 0)),
+        (node("Log", "x", "y"), {"x": [4]}, {}, (1, 1, 0)),
+        (node("Div", "x w", "y"), {"x": (np.int32, [4]), "w": (np.int32, [4])}, {}, (1, 1, 0)),
+        (node("RandomUniformLike", "x", "y"), {"x": [4]}, {}, (1, 1, 0)),
+    ],
+)
+def test_the_converter_asks_for_a_later_release_only_where_it_must(
+    layer, inputs, constants, release
+):
+    file = nnp_reader.read(convert(build([layer], inputs, "y", **constants)).path.read_bytes())
+    assert file.oldest_player == needed_by(file) == release
