@@ -87,6 +87,28 @@ static inline void nnp_clear_tile(float* sums) {
     nnp_store_rows(sums + j, zero, zero, zero, zero);
 }
 
+/* A longer sum is added up in passes, lest its rounding errors pile up in one total. */
+enum { NNP_LONGEST_PASS = 2048 };
+
+/* Whether the terms end a pass that is not the last. */
+static inline int nnp_ends_pass(const nnp_product* product, const nnp_terms* terms) {
+  const int64_t end = terms->first + terms->length;
+  if (product->runs * product->run_length <= NNP_LONGEST_PASS) return 0;
+  if (end < product->run_length) return end % NNP_LONGEST_PASS == 0;
+  return terms->run + 1 < product->runs && (terms->run + 1) * end % NNP_LONGEST_PASS < end;
+}
+
+/* Returns the epilogue for a pass that is not the last, and leaves in `rest` that of the next,
+ * which takes what this one stores as its residual. */
+static inline nnp_epilogue nnp_split_epilogue(nnp_epilogue* rest) {
+  nnp_epilogue pass = *rest;
+  pass.activation.function = NNP_Identity;
+  rest->bias = NULL;
+  rest->residual = rest->y;
+  rest->residual_stride = rest->y_stride;
+  return pass;
+}
+
 static void nnp_multiply(const nnp_product* product) {
   const int64_t length = product->run_length;
   for (int64_t column = 0; column < product->columns; column += NNP_PANEL_WIDTH) {
@@ -94,13 +116,22 @@ static void nnp_multiply(const nnp_product* product) {
     const int width = (int)nnp_panel_width(product->columns, column);
     for (int64_t row = 0; row < product->rows; row += NNP_TILE_ROWS) {
       const int rows = nnp_at_most(product->rows - row, NNP_TILE_ROWS);
+      nnp_epilogue epilogue = product->epilogue;
+      nnp_terms terms = {0, 0, 0, panel, width};
       float sums[NNP_TILE_SIZE];
       nnp_clear_tile(sums);
-      for (int64_t run = 0; run < product->runs; ++run) {
-        const nnp_terms terms = {run, 0, length, panel + run * length * width, width};
-        nnp_add_terms(product, row, rows, &terms, sums);
+      for (; terms.run < product->runs; ++terms.run) {
+        for (terms.first = 0; terms.first < length; terms.first += NNP_LONGEST_PASS) {
+          terms.length = nnp_at_most(length - terms.first, NNP_LONGEST_PASS);
+          nnp_add_terms(product, row, rows, &terms, sums);
+          terms.b += terms.length * width;
+          if (!nnp_ends_pass(product, &terms)) continue;
+          const nnp_epilogue pass = nnp_split_epilogue(&epilogue);
+          nnp_finish_rows(&pass, row, column, sums, rows, product->columns - column);
+          nnp_clear_tile(sums);
+        }
       }
-      nnp_finish_rows(&product->epilogue, row, column, sums, rows, product->columns - column);
+      nnp_finish_rows(&epilogue, row, column, sums, rows, product->columns - column);
     }
   }
 }
@@ -122,10 +153,24 @@ static void nnp_multiply_thin(const nnp_product* product) {
     for (int64_t column = 0; column < product->columns; ++column) {
       for (int64_t run = 0; run < product->runs; ++run) {
         const float* a = nnp_run_of(product, row, run);
-        for (int64_t k = 0; k < product->run_length; ++k) sums[column] += a[k] * *b++;
+        for (int64_t first = 0; first < product->run_length; first += NNP_LONGEST_PASS) {
+          const int length = nnp_at_most(product->run_length - first, NNP_LONGEST_PASS);
+          float sum = 0;
+          for (int k = 0; k < length; ++k) sum += a[first + k] * *b++;
+          sums[column] += sum;
+        }
       }
     }
     nnp_finish_sums(&product->epilogue, row, 0, sums, product->columns);
+  }
+}
+
+/* Finishes a block of tiles, whose sums then start from zero again. */
+static void nnp_finish_block(const nnp_epilogue* epilogue, int64_t row, int64_t column, float* sums,
+                             ptrdiff_t rows, int64_t columns) {
+  for (ptrdiff_t i = 0; i < rows; i += NNP_TILE_ROWS, sums += NNP_TILE_SIZE) {
+    nnp_finish_rows(epilogue, row + i, column, sums, nnp_at_most(rows - i, NNP_TILE_ROWS), columns);
+    nnp_clear_tile(sums);
   }
 }
 
@@ -135,13 +180,14 @@ static void nnp_multiply_widened(const nnp_product* product, const nnp_narrow_we
                                  int depth, float* scratch) {
   const int64_t bytes = nnp_narrow_panel_bytes(&b->format, product->runs * product->run_length);
   float* weights = scratch + (ptrdiff_t)block * NNP_PANEL_WIDTH;
+  memset(scratch, 0, (size_t)block * NNP_PANEL_WIDTH * sizeof *scratch);
   for (int64_t column = 0; column < product->columns; column += NNP_PANEL_WIDTH) {
     const uint8_t* panel = b->panels + column / NNP_PANEL_WIDTH * bytes;
     for (int64_t row = 0; row < product->rows; row += block) {
       const ptrdiff_t rows = nnp_at_most(product->rows - row, block);
       nnp_narrow_reader reader = {&b->format, panel, 0};
       nnp_terms terms = {0, 0, 0, weights, NNP_PANEL_WIDTH};
-      memset(scratch, 0, (size_t)block * NNP_PANEL_WIDTH * sizeof *scratch);
+      nnp_epilogue epilogue = product->epilogue;
       for (; terms.run < product->runs; ++terms.run) {
         for (terms.first = 0; terms.first < product->run_length; terms.first += depth) {
           terms.length = nnp_at_most(product->run_length - terms.first, depth);
@@ -150,12 +196,12 @@ static void nnp_multiply_widened(const nnp_product* product, const nnp_narrow_we
             nnp_add_terms(product, row + i, nnp_at_most(rows - i, NNP_TILE_ROWS), &terms,
                           scratch + i * NNP_PANEL_WIDTH);
           }
+          if (!nnp_ends_pass(product, &terms)) continue;
+          const nnp_epilogue pass = nnp_split_epilogue(&epilogue);
+          nnp_finish_block(&pass, row, column, scratch, rows, product->columns - column);
         }
       }
-      for (ptrdiff_t i = 0; i < rows; i += NNP_TILE_ROWS) {
-        nnp_finish_rows(&product->epilogue, row + i, column, scratch + i * NNP_PANEL_WIDTH,
-                        nnp_at_most(rows - i, NNP_TILE_ROWS), product->columns - column);
-      }
+      nnp_finish_block(&epilogue, row, column, scratch, rows, product->columns - column);
     }
   }
 }

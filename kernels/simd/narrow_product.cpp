@@ -191,12 +191,20 @@ struct FewRows {
     unrolled<kSums>([&](int i) { totals[i] = Vector(0.0F); });
     int64_t run = 0;
     int64_t at = 0;
-    for (int64_t begin = 0; begin < depth; begin += b.format.block) {
-      const uint8_t* header = weights;
-      weights += Format::kHeaderBytes;
+    const uint8_t* header = nullptr;
+    for (int64_t begin = 0, block_end = 0; begin < depth;) {
+      if (begin == block_end) {
+        header = weights;
+        weights += Format::kHeaderBytes;
+        block_end = std::min(begin + b.format.block, depth);
+      }
+      // A long block is added up in parts, lest its rounding errors pile up in one total.
+      constexpr int64_t kLongestPart = 2048;
+      int64_t left = std::min(block_end - begin, kLongestPart);
+      begin += left;
       Vector sums[kSums];
       unrolled<kSums>([&](int i) { sums[i] = Vector(0.0F); });
-      for (int64_t left = std::min(b.format.block, depth - begin); left > 0;) {
+      while (left > 0) {
         const int64_t count = std::min(left, product.run_length - at);
         const float* const* pointers =
             product.a + row + (product.run_stride != 0 ? 0 : run * product.rows);

@@ -191,7 +191,7 @@ THROUGH_PASSES = {
         "conv:native conv:onednn",
     ),
     "multiplier": (IMAGE, "y = Conv<group=8>(x, twice)", "y", "conv:onednn"),
-    "transposed": (IMAGE, "y = ConvTranspose<strides=[2,2]>(x, wide)", "y", "conv:onednn"),
+    "transposed": (IMAGE, "y = ConvTranspose<strides=[2,2]>(x, wide)", "y", "conv:onednn " * 4),
 }
 
 
