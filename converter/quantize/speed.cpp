@@ -48,7 +48,7 @@ ConvSizes sizes_of(const Node& layer, int64_t groups) {
   sizes.channels = layer.input(kWeights).extent(1).value();
   ConvSizes::Axis* const axes[] = {&sizes.w, &sizes.h, &sizes.d};
   for (int back = 0; back < std::ssize(conv->window); ++back) {
-    const WindowAxis& axis = conv->window.rbegin()[back];
+    const WindowAxis& axis = conv->window[conv->window.size() - 1 - back];
     *axes[back] = {axis.taps, axis.stride, std::max<int64_t>(y.extent(-1 - back).typical(), 1)};
   }
   return sizes;

@@ -2,9 +2,11 @@
 
 #include <pthread.h>
 #include <sched.h>
-#include <sys/random.h>
 #include <sys/resource.h>
 #include <unistd.h>
+#if __has_include(<sys/random.h>)
+#include <sys/random.h>
+#endif
 
 #include <algorithm>
 #include <atomic>
@@ -55,9 +57,12 @@ uint32_t fork_generation() {
 }
 
 uint64_t system_entropy() {
+#ifdef GRND_NONBLOCK
   uint64_t bits = 0;
   if (getrandom(&bits, sizeof bits, GRND_NONBLOCK) == sizeof bits) return bits;
-  // A sandbox may forbid that call, and a board that has just booted has nothing to give.
+#endif
+  // A C library may lack that call, a sandbox may forbid it, and a board that has just booted has
+  // nothing to give.
   static std::atomic<uint64_t> calls = 0;
   const uint64_t now = std::chrono::system_clock::now().time_since_epoch().count();
   return (now + ++calls) ^ static_cast<uint64_t>(getpid()) << 40;
