@@ -29,7 +29,8 @@ void check_options(const nnp_player_options& options) {
 }  // namespace
 
 Memories::Memories(const Model& model, const nnp_player_options& options)
-    : options_(options),
+    : model_(model),
+      options_(options),
       budget_(options),
       first_input_(variable_block(model.program().variables())),
       data_(first_input_ + model.inputs().size(), nowhere()),
@@ -109,7 +110,7 @@ void Memories::replace(uint32_t block, std::byte* memory, Block sizes) {
 }
 
 std::byte* Memories::allocate(int64_t size) const {
-  if (options_.allocate == nullptr) return allocate_aligned(size);
+  if (options_.allocate == nullptr) return allocate_aligned(size, model_.pages_for(size));
   void* memory = options_.allocate(options_.allocator_context, size, kAlignment);
   if (!aligned(memory)) {
     options_.deallocate(options_.allocator_context, memory, size);

@@ -85,6 +85,7 @@ class Memories {
   void replace(uint32_t block, std::byte* memory, Block sizes);
   void release(uint32_t block);
 
+  const Model& model_;
   nnp_player_options options_;
   Budget budget_;
   uint32_t first_input_;

@@ -24,6 +24,11 @@ class Model {
   std::span<const std::byte> weights() const { return file_.sections.weights; }
   /// Whether the weights' pages arrive only when they are first read.
   bool mapped() const { return file_.storage.mapped(); }
+  /// For a player's memory of this size. Where huge pages are slow to come, they are worth the wait
+  /// only for more memory than the weights take.
+  Pages pages_for(uint64_t size) const {
+    return size <= weights().size() ? file_.pages : Pages::Huge;
+  }
   Layers layers() const { return layers_; }
 
   std::span<const nnp_port> inputs() const { return inputs_; }

@@ -5,7 +5,6 @@
 
 #include "src/message.h"
 #include "src/platform/open_file.h"
-#include "src/platform/pages.h"
 
 namespace nnplay::player {
 namespace {
@@ -36,15 +35,15 @@ ModelFile copy_and_check(size_t size, std::string_view name, const Fill& fill) {
 
   FileBytes storage = FileBytes::allocate(size);
   const std::span<std::byte> file = storage.writable();
-  Prefaulter pages(file);
-  pages.reach(start.size());
+  Prefaulter prefaulter(file);
+  prefaulter.reach(start.size());
   std::copy_n(start.data(), start.size(), file.data());
   Checksum weights;
   size_t checked = header.weights.offset;
   const size_t weights_end = header.weights.offset + header.weights.size;
   for (size_t filled = start.size(); filled < size;) {
     const size_t count = std::min(kChunkBytes, size - filled);
-    pages.reach(filled + count);
+    prefaulter.reach(filled + count);
     fill(file.subspan(filled, count));
     filled += count;
     const size_t arrived = std::clamp(filled, checked, weights_end);
@@ -53,7 +52,7 @@ ModelFile copy_and_check(size_t size, std::string_view name, const Fill& fill) {
   }
   const Sections sections = find_sections(file, header, name);
   check_weights(weights.value(), header, name);
-  return {std::move(storage), sections};
+  return {std::move(storage), sections, prefaulter.pages()};
 }
 
 }  // namespace

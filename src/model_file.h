@@ -9,6 +9,7 @@
 #include <span>
 
 #include "src/platform/file_bytes.h"
+#include "src/platform/pages.h"
 #include "src/sections.h"
 
 namespace nnplay::player {
@@ -17,6 +18,8 @@ struct ModelFile {
   FileBytes storage;
   /// They lie in `storage`.
   Sections sections;
+  /// Small if the system was slow to give huge ones for `storage`.
+  Pages pages = Pages::Huge;
 };
 
 /// `path` is UTF-8.

@@ -27,12 +27,15 @@ void for_each_page(std::span<Byte> bytes, const Visit& visit) {
 
 }  // namespace
 
-std::byte* allocate_aligned(uint64_t size) {
+std::byte* allocate_aligned(uint64_t size, Pages pages) {
   if (size > SIZE_MAX / 2) return nullptr;
   if (size < kSmallestMapping) {
     return static_cast<std::byte*>(operator new(size, std::align_val_t{kAlignment}, std::nothrow));
   }
-  return map_pages(size);
+  std::byte* memory = map_pages(size);
+  if (memory != nullptr && pages == Pages::Small)
+    avoid_huge_pages({memory, static_cast<size_t>(size)});
+  return memory;
 }
 
 void free_aligned(std::byte* memory, uint64_t size) {
@@ -54,7 +57,10 @@ void Prefaulter::reach(size_t end) {
     const bool slow = std::chrono::steady_clock::now() - start > kSlowHugePage;
     reached_ += count;
     slow_in_a_row_ = slow ? slow_in_a_row_ + 1 : 0;
-    if (slow_in_a_row_ == kSlowPagesToGiveUp) avoid_huge_pages(memory_.subspan(reached_));
+    if (slow_in_a_row_ == kSlowPagesToGiveUp) {
+      pages_ = Pages::Small;
+      avoid_huge_pages(memory_.subspan(reached_));
+    }
   }
 }
 

@@ -13,8 +13,10 @@ inline constexpr size_t kHugePage = size_t{2} << 20;
 std::byte* map_pages(size_t size);
 void unmap_pages(std::byte* memory, size_t size);
 
+enum class Pages { Huge, Small };
+
 /// Memory on a cache line, and on pages of its own if it is large. Null if there is none.
-std::byte* allocate_aligned(uint64_t size);
+std::byte* allocate_aligned(uint64_t size, Pages pages = Pages::Huge);
 void free_aligned(std::byte* memory, uint64_t size);
 
 /// Asks for the pages of a mapped file in one call, which is cheaper than a fault for each.
@@ -36,11 +38,14 @@ class Prefaulter {
 
   /// To be called before the bytes below `end` are written.
   void reach(size_t end);
+  /// Small, once it has given up.
+  Pages pages() const { return pages_; }
 
  private:
   std::span<std::byte> memory_;
   size_t reached_;
   int slow_in_a_row_ = 0;
+  Pages pages_ = Pages::Huge;
 };
 
 /// Takes the page faults that reading, or writing, would otherwise take later. The data is kept.

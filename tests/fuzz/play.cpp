@@ -101,7 +101,8 @@ void look_at(const Model& model) {
   }
 }
 
-/// Blocks of the exact size, which ASan guards; and zeroed, so that a finding can be had again.
+/// Blocks of the exact size, which ASan guards; zeroed and seeded, so that a finding can be had
+/// again.
 nnp_player_options limited_player(const char* isa) {
   return {.isa = isa,
           .allocate =
@@ -110,7 +111,8 @@ nnp_player_options limited_player(const char* isa) {
               },
           .deallocate = [](void*, void* memory,
                            uint64_t) { operator delete(memory, std::align_val_t{64}); },
-          .memory_limit = kMemoryLimit};
+          .memory_limit = kMemoryLimit,
+          .seed = 1};
 }
 
 /// A step may rightly take the square of its memory, which under ASan would pass for a hang.
