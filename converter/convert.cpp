@@ -99,6 +99,7 @@ Program finish(Graph& graph, const ConvertOptions& options, ConvertSummary& summ
                const std::optional<Target>& target, const std::function<void()>& before_lowering) {
   if (options.optimize == Optimize::None) {
     remove_dead_nodes(graph);
+    recognise_atan2(graph);
     decode_weights(graph);
   } else {
     run_last_passes(graph, summary.rewrites);

@@ -14,6 +14,7 @@ namespace nnplay::converter {
 #define NNP_PASSES(X, S) \
   X(remove_dead_nodes) \
   X(merge_common_nodes) \
+  X(recognise_atan2) \
   X(simplify_slices) \
   S(simplify_arithmetic) \
   X(delay_dequantize) \
