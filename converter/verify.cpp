@@ -6,14 +6,19 @@
 //
 // Compact types are judged only there, since they round every tensor. Inside, a conversion in
 // float32 shows whether anything else is wrong.
+//
+// A NaN or an infinity in an output is traced on its own: both programs may make it, and the first
+// difference between them then has nothing to do with it.
 #include <algorithm>
 #include <cmath>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "converter/builder/builder.h"
 #include "converter/convert.h"
 #include "converter/graph/budget.h"
 #include "converter/limited_run.h"
+#include "converter/non_finite.h"
 #include "converter/quantize/compact.h"
 #include "converter/quantize/output_error.h"
 #include "nnplay/nnplay.hpp"
@@ -89,6 +94,19 @@ void expose(Value value, const std::string& name, Interface& interface) {
   interface.outputs.push_back({name});
 }
 
+/// A tensor that has been made an output, of one program and perhaps of the reference.
+struct Exposed {
+  std::string name;
+  size_t output;
+  size_t reference_output = 0;
+};
+
+void record_outputs(const Model& model, const Player& player, Sightings& sightings) {
+  for (size_t i = 0; i < model.output_count(); ++i) {
+    sightings.record(model.output(i).name, player.output(i));
+  }
+}
+
 class Verifier {
  public:
   Verifier(const OnnxSource& onnx, const Model& program, std::span<const TensorView> inputs,
@@ -104,6 +122,7 @@ class Verifier {
     for (size_t next = 0; next < tensors_.size() && !found.first_divergence;) {
       next = compare_inside(next, found);
     }
+    trace_non_finite(real, found);
     return found;
   }
 
@@ -124,12 +143,12 @@ class Verifier {
                  unlimited_load(options.layers));
   }
 
-  Model unoptimised(const AfterPasses& after_passes) const {
+  ConvertOptions unoptimised() const {
     ConvertOptions options = in_float32(options_.conversion);
     options.optimize = Optimize::None;
     options.backend = Backend::Native;
     options.placements.clear();
-    return converted(options, after_passes);
+    return options;
   }
 
   Comparison compare(const std::string& name, const TensorView& actual, const TensorView& expected,
@@ -138,6 +157,12 @@ class Verifier {
     const Comparison blank =
         position == positions_.end() ? Comparison{name} : tensors_[position->second];
     return compared(blank, actual, expected, tolerance);
+  }
+
+  std::vector<std::string> output_names() const {
+    std::vector<std::string> names(program_.output_count());
+    for (size_t i = 0; i < names.size(); ++i) names[i] = program_.output(i).name;
+    return names;
   }
 
   double inner_tolerance() const {
@@ -157,8 +182,14 @@ class Verifier {
   }
 
   void compare_outputs(const Player& real, Verification& found) {
-    const Model reference =
-        unoptimised([&](const OnnxModel& model, Graph&, Interface&) { list_tensors(model); });
+    const auto take_stock = [&](const OnnxModel& model, Graph& graph, Interface&) {
+      list_tensors(model);
+      lineage_ = Lineage(model);
+      for (const auto& [name, value] : named_values(graph)) {
+        if (is_float(value.element())) float_tensors_.insert(name);
+      }
+    };
+    const Model reference = converted(unoptimised(), take_stock);
     if (signature(reference) != signature(program_)) {
       refuse(
           "the program was not converted from this model with these options; give the ones it was "
@@ -166,6 +197,7 @@ class Verifier {
           signature(program_), signature(reference));
     }
     const Player plain = played(reference, "portable");
+    record_outputs(reference, plain, plain_outputs_);
     for (size_t i = 0; i < program_.output_count(); ++i) {
       found.outputs.push_back(
           compare(program_.output(i).name, real.output(i), plain.output(i), options_.tolerance));
@@ -176,8 +208,7 @@ class Verifier {
   /// own.
   void compare_expected(const Player& real, Verification& found) const {
     ConvertOptions options = in_float32(options_.conversion);
-    options.outputs.clear();
-    for (const Comparison& output : found.outputs) options.outputs.push_back(output.tensor);
+    options.outputs = output_names();
     const auto index_of = [&](const std::string& name) -> size_t {
       return std::find(options.outputs.begin(), options.outputs.end(), name) -
              options.outputs.begin();
@@ -214,30 +245,32 @@ class Verifier {
     return most;
   }
 
+  /// Makes outputs of as many tensors from `next` on as the memory holds, and moves `next` past
+  /// them.
+  std::vector<Exposed> expose_from(size_t& next, Graph& graph, Interface& interface) const {
+    std::vector<Exposed> exposed;
+    const auto values = named_values(graph);
+    const double scale = growth();
+    for (double bytes = 0; next < tensors_.size(); ++next) {
+      const auto entry = values.find(tensors_[next].tensor);
+      if (entry == values.end()) continue;
+      const auto& [name, value] = *entry;
+      const Dim count = element_count(value.shape());
+      bytes += static_cast<double>(count.typical()) * (count.is_constant() ? 1 : scale) *
+               static_cast<double>(size_of(value.element()));
+      // Two programs may hold them.
+      if (2 * bytes > static_cast<double>(options_.memory_bytes) && !exposed.empty()) break;
+      exposed.push_back({name, interface.outputs.size()});
+      expose(value, name, interface);
+    }
+    return exposed;
+  }
+
   /// Compares as many tensors from `next` on as the memory holds, and returns where it stopped.
   size_t compare_inside(size_t next, Verification& found) const {
-    // For each exposed tensor, its output in the optimised program and in the reference.
-    struct Exposed {
-      std::string name;
-      size_t output;
-      size_t reference_output = 0;
-    };
     std::vector<Exposed> exposed;
     const auto choose = [&](const OnnxModel&, Graph& graph, Interface& interface) {
-      const auto values = named_values(graph);
-      const double scale = growth();
-      for (double bytes = 0; next < tensors_.size(); ++next) {
-        const auto entry = values.find(tensors_[next].tensor);
-        if (entry == values.end()) continue;
-        const auto& [name, value] = *entry;
-        const Dim count = element_count(value.shape());
-        bytes += static_cast<double>(count.typical()) * (count.is_constant() ? 1 : scale) *
-                 static_cast<double>(size_of(value.element()));
-        // Both programs hold them.
-        if (2 * bytes > static_cast<double>(options_.memory_bytes) && !exposed.empty()) break;
-        exposed.push_back({name, interface.outputs.size()});
-        expose(value, name, interface);
-      }
+      exposed = expose_from(next, graph, interface);
     };
     const auto follow = [&](const OnnxModel&, Graph& graph, Interface& interface) {
       const auto values = named_values(graph);
@@ -248,7 +281,7 @@ class Verifier {
       }
     };
     const Player fast = played(converted(in_float32(options_.conversion), choose), nullptr);
-    const Player plain = played(unoptimised(follow), "portable");
+    const Player plain = played(converted(unoptimised(), follow), "portable");
     for (const auto& [name, output, reference_output] : exposed) {
       const Comparison result =
           compare(name, fast.output(output), plain.output(reference_output), inner_tolerance());
@@ -261,6 +294,55 @@ class Verifier {
     return next;
   }
 
+  /// What the inputs, the outputs and all the tensors that a new conversion keeps hold.
+  Sightings survey(const ConvertOptions& options, const char* isa) const {
+    Sightings sightings;
+    for (size_t i = 0; i < inputs_.size(); ++i)
+      sightings.record(program_.input(i).name, inputs_[i]);
+    size_t next = 0;
+    do {
+      const Model model = converted(options, [&](const OnnxModel&, Graph& graph, Interface& ports) {
+        expose_from(next, graph, ports);
+      });
+      record_outputs(model, played(model, isa), sightings);
+    } while (next < tensors_.size());
+    return sightings;
+  }
+
+  /// The same for the optimised program. If `kind` arises in a fused step, that one is taken apart.
+  Sightings survey_optimised(NonFinite kind) const {
+    ConvertOptions options = in_float32(options_.conversion);
+    Sightings fused = survey(options, nullptr);
+    const std::optional<Origin> step = lineage_.origin(kind, output_names(), fused);
+    if (!step) return fused;
+    options.outputs = output_names();
+    for (const std::string& name : lineage_.unseen_before(step->tensor, fused)) {
+      if (float_tensors_.contains(name)) options.outputs.push_back(name);
+    }
+    if (options.outputs.size() == program_.output_count()) return fused;
+    Sightings apart = survey(options, nullptr);
+    // The fusion itself may be the cause.
+    return lineage_.origin(kind, output_names(), apart) ? std::move(apart) : std::move(fused);
+  }
+
+  void trace_non_finite(const Player& real, Verification& found) const {
+    Sightings real_outputs;
+    record_outputs(program_, real, real_outputs);
+    std::vector<std::string> ends = output_names();
+    for (const NonFinite kind : {NonFinite::NaN, NonFinite::Infinity}) {
+      const auto is_among = [&](const Sightings& outputs) {
+        return std::ranges::any_of(ends, [&](const auto& end) { return outputs.holds(end, kind); });
+      };
+      if (!is_among(plain_outputs_) && !is_among(real_outputs)) continue;
+      const Sightings sightings =
+          is_among(plain_outputs_) ? survey(unoptimised(), "portable") : survey_optimised(kind);
+      found.first_nan = lineage_.origin(NonFinite::NaN, ends, sightings);
+      if (found.first_nan) ends = lineage_.sources(found.first_nan->tensor);
+      found.first_infinity = lineage_.origin(NonFinite::Infinity, ends, sightings);
+      return;
+    }
+  }
+
   const OnnxSource& onnx_;
   const Model& program_;
   std::span<const TensorView> inputs_;
@@ -268,6 +350,10 @@ class Verifier {
   /// The outputs of the ONNX model's nodes in order, not yet measured, and where each name stands.
   std::vector<Comparison> tensors_;
   std::unordered_map<std::string, size_t> positions_;
+  Lineage lineage_;
+  /// Those that the unoptimised program computes in floats.
+  std::unordered_set<std::string> float_tensors_;
+  Sightings plain_outputs_;
 };
 
 }  // namespace

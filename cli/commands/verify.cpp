@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
 
 #include "cli/commands/commands.h"
@@ -107,10 +108,40 @@ std::string format_error(const Comparison& each) {
   return fmt::format("error {:.3g} (absolute {:.3g})", each.error, each.difference);
 }
 
+std::string format_tensor(const Origin& each) {
+  if (each.op.empty()) return quote(each.tensor);
+  return fmt::format("{} from node {} ({})", quote(each.tensor), quote(each.node),
+                     printable(each.op));
+}
+
+std::string format_origin(const Origin& each) {
+  return (each.op.empty() ? "the input " : "") + format_tensor(each);
+}
+
 std::string format_divergence(const Comparison& each) {
-  const std::string node = fmt::format(" from node {} ({})", quote(each.node), printable(each.op));
-  return fmt::format("{}{}: {}", quote(each.tensor), each.op.empty() ? "" : node,
+  return fmt::format("{}: {}", format_tensor({each.tensor, each.node, each.op}),
                      format_error(each));
+}
+
+/// A NaN or an infinity that is not matched outweighs any difference that comes before it.
+std::string format_failure(const Verification& found) {
+  const auto is_unmatched = [](const Comparison& each) {
+    return std::isinf(each.difference) && each.shape == each.expected_shape;
+  };
+  const std::optional<Origin>& origin = found.first_nan ? found.first_nan : found.first_infinity;
+  const std::string divergence =
+      "the results diverge, first at " + format_divergence(*first_divergence(found));
+  if (!origin) return divergence;
+  const std::string cause = fmt::format(
+      "the first {} is in {}", found.first_nan ? "NaN" : "infinity", format_origin(*origin));
+  const bool is_to_blame = std::ranges::any_of(found.outputs, is_unmatched) ||
+                           std::ranges::any_of(found.expected, is_unmatched);
+  return is_to_blame ? "the results diverge: " + cause : divergence + "\n" + cause;
+}
+
+Json origin_json(const std::optional<Origin>& each) {
+  if (!each) return {};
+  return Json::Object{{"tensor", each->tensor}, {"node", each->node}, {"op", each->op}};
 }
 
 Json to_json(const Comparison& each) {
@@ -136,7 +167,9 @@ void print_json(const Verification& found, double tolerance) {
                     {"outputs", list(found.outputs)},
                     {"expected", list(found.expected)},
                     {"tensors_compared", found.tensors_compared},
-                    {"first_divergence", first ? to_json(*first) : Json()}})
+                    {"first_divergence", first ? to_json(*first) : Json()},
+                    {"first_nan", origin_json(found.first_nan)},
+                    {"first_infinity", origin_json(found.first_infinity)}})
       .print();
 }
 
@@ -156,6 +189,10 @@ void print_text(const Verification& found, double tolerance) {
     fmt::print(
         "The {} tensors that the optimised program keeps are within {:g} of the unoptimised.\n",
         found.tensors_compared, tolerance);
+  }
+  if (found.first_nan) fmt::print("First NaN: {}\n", format_origin(*found.first_nan));
+  if (found.first_infinity) {
+    fmt::print("First infinity: {}\n", format_origin(*found.first_infinity));
   }
   if (const Comparison* first = first_divergence(found)) {
     fmt::print("First to diverge: {}\n", format_divergence(*first));
@@ -191,8 +228,7 @@ void verify_model(const Arguments& arguments) {
       hint = "\na new conversion does not, so the file may come from other weights or flags";
     }
   }
-  throw std::runtime_error(fmt::format("the results diverge, first at {}{}",
-                                       format_divergence(*first_divergence(found)), hint));
+  throw std::runtime_error(format_failure(found) + hint);
 }
 
 }  // namespace

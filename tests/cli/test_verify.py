@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from invoking import failure, invoke, report, save_npy, small_cnn, succeed
 
-from harness import build, convert, node, rand, reference, save
+from harness import build, convert, node, parse, rand, reference, save
 
 
 def diverging(*words):
@@ -126,3 +126,68 @@ def test_a_bare_expected_file_may_have_an_equals_sign_in_its_path(tmp_path):
     y = save_npy(folder / "y.npy", reference(model, {"x": x})["y"])
     found = report("verify", save(model), "--input", save_npy(folder / "x.npy", x), "--expect", y)
     assert found["passed"] and [each["tensor"] for each in found["expected"]] == ["y"]
+
+
+def verified_text(tmp_path, body, x, *words, status=0, **constants):
+    """The JSON and the finished process of verifying a graph from x to y."""
+    model = save(parse(f"g (float[{len(x)}] x) => (y) {{ {body} }}", **constants))
+    words = ("verify", model, "--input", save_npy(tmp_path / "x.npy", np.float32(x)), *words)
+    return json.loads(invoke(status, (*words, "--json")).stdout), invoke(status, words)
+
+
+def origins(found):
+    return [found[key] and found[key]["tensor"] for key in ("first_nan", "first_infinity")]
+
+
+def test_it_names_the_node_that_made_the_first_nan(tmp_path):
+    body = "r = Relu(x)  [divide] q = Div(r, r)  a = Atan(q)  y = Add(a, x)"
+    found, done = verified_text(tmp_path, body, [1, -1])
+    assert found["first_nan"] == {"tensor": "q", "node": "divide", "op": "Div"}
+    assert 'First NaN: "q" from node "divide" (Div)' in done.stdout
+    assert origins(verified_text(tmp_path, body, [1, 2])[0]) == [None, None]
+
+
+def test_a_nan_outweighs_a_small_difference_before_it(tmp_path):
+    body = "t = Tanh(x)  r = Relu(t)  [divide] q = Div(r, r)  y = Neg(q)"
+    t = save_npy(tmp_path / "t.npy", np.tanh(np.float32([1, -1])) * 1.01)
+    y = save_npy(tmp_path / "y.npy", np.float32([-1, 0]))
+    found, done = verified_text(tmp_path, body, [1, -1], "--expect", f"t={t}", f"y={y}", status=1)
+    assert found["first_divergence"]["tensor"] == "t"
+    assert 'the first NaN is in "q" from node "divide"' in done.stderr and '"t"' not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("body", "x", "expected"),
+    [
+        ("l = Log(x)  y = Neg(l)", [1, 0], [None, "l"]),
+        ("l = Log(x)  m = Mul(l, x)  y = Neg(m)", [1, 0], ["m", "l"]),
+        ("l = Log(x)  y = Neg(l)", [1, np.nan], ["x", None]),
+        # What the model discards is not to blame.
+        ("l = Log(x)  e = Exp(l)  y = Div(e, e)", [1, 0], ["y", None]),
+        ("q = Div(x, x)  n = IsNaN(q)  w = Where(n, x, q)  y = Div(w, w)", [1, 0], ["y", None]),
+        ("q = Div(x, x)  n = IsNaN(q)  y = Where(n, x, q)", [1, 0], [None, None]),
+    ],
+)
+def test_a_nan_or_an_infinity_is_followed_back_from_the_outputs(tmp_path, body, x, expected):
+    assert origins(verified_text(tmp_path, body, x)[0]) == expected
+
+
+def test_a_nan_is_found_in_a_later_round(tmp_path):
+    body = " ".join(f"t{i + 1} = Softmax(t{i})" for i in range(5))
+    body = f"t0 = Relu(x) {body} n = Neg(t5)  s = Sqrt(n)  y = Abs(s)"
+    found, _ = verified_text(tmp_path, body, np.ones(65536), "--memory", 1)
+    assert origins(found) == ["s", None]
+
+
+def test_a_nan_of_the_optimised_program_alone_is_found_inside_a_fused_step(tmp_path):
+    """The root's operand is a rounding error: of the optimised product, or else exactly zero."""
+    x, w = rand(64), rand(64, 64)
+    body = (
+        """p = MatMul(x, w)  d = Sub(p, plain)  a = Abs(d)  n = Neg(a)  s = Sqrt(n)  y = Tanh(s)"""
+    )
+    product = parse("g (float[64] x) => (p) { p = MatMul(x, w) }", w=w)
+    plain = convert(product, "--optimize", "none").run({"x": x}, isa="portable")["p"]
+    if np.array_equal(convert(product).run({"x": x})["p"], plain):
+        pytest.skip("this CPU's kernels round as the portable ones do")
+    found, done = verified_text(tmp_path, body, x, status=1, w=w, plain=plain)
+    assert origins(found) == ["s", None] and "(Sqrt)" in done.stderr
