@@ -92,7 +92,7 @@ class Draft:
         for run, feed in enumerate(self.feeds):
             sizes = [extent[run] for extent in shape]
             feed[x.name] = np.asarray(
-                self.values.integers(*integers, sizes) if integers else self.uniform(sizes)
+                self.values.integers(*integers, sizes) if integers else self.sample(sizes)
             )
         dims = [extent[0] if is_static(extent) else None for extent in shape]
         element = TensorProto.INT64 if integers else TensorProto.FLOAT
@@ -104,6 +104,14 @@ class Draft:
     def uniform(self, sizes, low=-1, high=1):
         return self.values.uniform(low, high, sizes).astype(np.float32)
 
+    def sample(self, sizes):
+        """The values of an input in one run."""
+        return self.uniform(sizes)
+
+    def trained(self, sizes, terms):
+        """Weights that keep a sum of so many terms near one."""
+        return self.uniform(sizes) * 1.5 / math.sqrt(terms)
+
     def constant(self, value):
         """Floats become float32, and Python's integers int64."""
         array = np.asarray(value)
@@ -113,10 +121,10 @@ class Draft:
         return Tensor(self.constants[-1].name, tuple(map(fixed, array.shape)))
 
     def weights(self, sizes, terms=1):
-        """A constant that keeps a sum of so many terms near one. It may be an earlier one."""
+        """A constant of `trained` weights. It may be an earlier one."""
         key = (tuple(sizes), terms)
         if key not in self._weights or self.chance(0.6):
-            self._weights[key] = self.constant(self.uniform(sizes) * 1.5 / math.sqrt(terms))
+            self._weights[key] = self.constant(self.trained(sizes, terms))
         return self._weights[key]
 
     def node(self, op, inputs, shapes, is_float=True, **attributes):

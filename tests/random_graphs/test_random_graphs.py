@@ -1,10 +1,10 @@
-"""Random graphs give ONNX Runtime's answers, and between them use every pass."""
+"""Random graphs give right answers, and between them use every pass."""
 
 import functools
 
 import numpy as np
 import pytest
-from run_seeds import generate
+from run_seeds import generate, generate_hard
 
 from harness import convert
 
@@ -15,12 +15,22 @@ SEEDS = range(300)
 def rewrites_of(tmp_path_factory):
     """Checks a seed's graph, once."""
     folder = tmp_path_factory.mktemp("random_graphs")
-    return functools.cache(lambda seed: generate(seed).check(folder))
+    return functools.cache(lambda generator, seed: generator(seed).check(folder))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_graph_agrees_with_onnx_runtime(rewrites_of, seed):
-    assert rewrites_of(seed)
+    assert rewrites_of(generate, seed)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_hard_graph_keeps_the_promise(rewrites_of, seed):
+    assert rewrites_of(generate_hard, seed)
+
+
+@pytest.mark.parametrize("seed", SEEDS[::5])
+def test_a_hard_graph_keeps_the_promise_wherever_it_is_placed(seed, tmp_path):
+    assert generate_hard(seed).check(tmp_path, "--backend", "auto")
 
 
 @pytest.mark.parametrize("seed", SEEDS[::5])
@@ -47,9 +57,10 @@ def test_a_random_graph_stays_near_when_quantised(seed, tmp_path):
 
 
 def test_every_pass_fires_on_some_graph(rewrites_of):
-    idle = [name for name in rewrites_of(0) if not any(rewrites_of(seed)[name] for seed in SEEDS)]
-    assert idle == []
+    counts = [rewrites_of(each, seed) for each in (generate, generate_hard) for seed in SEEDS]
+    assert [name for name in counts[0] if not any(count[name] for count in counts)] == []
 
 
-def test_a_seed_always_gives_the_same_graph():
-    assert generate(7).model == generate(7).model != generate(8).model
+@pytest.mark.parametrize("generator", [generate, generate_hard])
+def test_a_seed_always_gives_the_same_graph(generator):
+    assert generator(7).model == generator(7).model != generator(8).model
