@@ -31,6 +31,11 @@ def zero_regions(values, x):
     return x
 
 
+def faint_regions(values, x):
+    x[region(values, x)] *= 10 ** -values.uniform(0.5, 6)
+    return x
+
+
 def masks(values, x):
     if values.random() < 0.3:
         return x > values.choice([0, 0.95])
@@ -55,14 +60,13 @@ def infinite_pixels(values, x):
 
 def outliers(values, x):
     if values.random() < 0.3:
-        x[region(values, x)] = -1e9
+        x[region(values, x)] = values.choice([-1e9, -1e9, -1e4, np.finfo(np.float32).min])
         return x
-    return sprinkled(values, x, [1e9, -1e9, 1e5])
+    return sprinkled(values, x, [1e9, -1e9, 10 ** values.uniform(1, 6), 1e38])
 
 
 def denormals(values, x):
-    box = region(values, x)
-    x[box] *= values.choice([1e-38, 1e-41])
+    x[region(values, x) if values.random() < 0.8 else ...] *= values.choice([1e-35, 1e-38, 1e-41])
     return sprinkled(values, x, [0.0, 1e-45])
 
 
@@ -77,7 +81,7 @@ def offsets(values, x):
 TEXTURES = {
     texture.__name__: texture
     for texture in (
-        *(zero_regions, masks, small_integers, nan_pixels),
+        *(zero_regions, faint_regions, masks, small_integers, nan_pixels),
         *(infinite_pixels, outliers, denormals, offsets),
     )
 }
@@ -97,7 +101,8 @@ def ones(values, w):
 
 
 def integers(values, w):
-    return values.integers(-2, 3, w.shape)
+    most = values.choice([1, 2, 2, 100])
+    return values.integers(-most, most + 1, w.shape)
 
 
 def non_negative(values, w):
@@ -121,7 +126,26 @@ def stencils(values, w):
     return w
 
 
-FILTERS = [ones, integers, non_negative, selection, stencils]
+def pruned(values, w):
+    return w * (values.random(w.shape) < values.choice([0.05, 0.5, 0.9]))
+
+
+def uneven(values, w):
+    """Along one axis, the weights differ in size by orders of magnitude."""
+    axis = values.integers(w.ndim)
+    sizes = [size if each == axis else 1 for each, size in enumerate(w.shape)]
+    return w * 10 ** -values.uniform(0, values.choice([1, 3, 6]), sizes)
+
+
+def partly_trained(values, w):
+    """A few outputs have hand-written filters."""
+    axis = -1 if w.ndim == 2 else 0
+    is_written = values.random(w.shape[axis]) < 0.15
+    written = values.choice([ones, integers, non_negative, selection, stencils])(values, w)
+    return np.where(is_written if axis else is_written.reshape(-1, *[1] * (w.ndim - 1)), written, w)
+
+
+FILTERS = [ones, integers, non_negative, selection, stencils, pruned, uneven, partly_trained]
 
 
 class HardDraft(Draft):
@@ -142,5 +166,6 @@ class HardDraft(Draft):
     def weights(self, sizes, terms=1):
         if not self.chance(self.hand_written):
             return super().weights(sizes, terms)
-        is_layer = terms > 1
-        return self.filters(sizes, terms, self.pick(*FILTERS) if is_layer else integers)
+        if terms > 1:
+            return self.filters(sizes, terms, self.pick(*FILTERS))
+        return self.constant(self.values.integers(-2, 3, sizes) / 1.0)

@@ -5,7 +5,20 @@ import math
 import hard_inputs
 import numpy as np
 from drafting import fixed, need
-from motifs import CHANNELS, convolved, dense, finished, nearly, pointwise
+from motifs import (
+    CHANNELS,
+    concat,
+    convolved,
+    dense,
+    finished,
+    gather,
+    nearly,
+    pad,
+    pointwise,
+    pool,
+    reduce,
+    with_constant,
+)
 from onnx import TensorProto
 
 # Winograd's algorithm pays from about so many channels on.
@@ -51,6 +64,21 @@ def any_layer(g, x):
     return g.pick(wide_conv, lambda g, x: pointwise(g, x, 8))(g, x) if x.rank > 2 else dense(g, x)
 
 
+def layer_pair(g, x):
+    """Two linear layers that can be one, perhaps with a scale or a shift between them."""
+    y = any_layer(g, x)
+    y = with_constant(g, y) if g.chance(0.3) else y
+    return pointwise(g, y, g.pick(1, 2, 3)) if y.rank > 2 else dense(g, y)
+
+
+def scaled_layer(g, x):
+    """With a scale that can be folded, before it or after."""
+    op, scale = g.pick("Mul", "Div"), g.pick(0.1, 1 / 3, 3.0, 255.0, 1 / 255, 1e-6, 1e6, 0.25)
+    if g.chance(0.5):
+        return g.map(op, any_layer(g, x), scale)
+    return any_layer(g, g.map(op, x, scale))
+
+
 # ---- Discontinuities ----
 
 
@@ -86,12 +114,14 @@ def finiteness(g, x):
 
 
 def quotient(g, x):
-    """On its way to a discontinuity, at times through a view, a clamp or a shift."""
+    """On its way to a discontinuity, at times through other nodes."""
     y = g.map("Div", x, g.pick(3.0, 7.0, 9.0, 10.0, 41.0, 49.0, 255.0))
     if g.chance(0.3):
         y = g.transpose(y, g.rng.sample(range(y.rank), y.rank))
     if g.chance(0.3):
         y = g.map("Relu", y) if g.chance(0.5) else g.map("Add", y, g.pick(0.5, 1.0))
+    if g.chance(0.2):
+        y = g.pick(pool, concat, gather, reduce, pad)(g, y)
     return g.pick(whole_number, whole_number, threshold)(g, y)
 
 
@@ -143,6 +173,32 @@ def logarithm(g, x):
     return g.map("Log", y)
 
 
+def masked_attention(g, x):
+    """The mask may hide a whole row."""
+    need(x.rank >= 2)
+    count = x.size(-2)
+    keys = g.transpose(x, [*range(x.rank - 2), x.rank - 1, x.rank - 2])
+    scores = g.map("Mul", g.op("MatMul", [x, keys], x.resized(-1, fixed(count))), 0.25)
+    hidden = np.triu(np.ones((count, count), bool), g.pick(1, 1, 0))
+    fill = g.pick(-np.inf, -1e9, -1e4, float(np.finfo(np.float32).min))
+    if g.chance(0.5):
+        scores = g.map("Add", scores, np.where(hidden, fill, 0.0))
+    else:
+        scores = g.map("Where", hidden, fill, scores)
+    shares = g.op("Softmax", [scores], scores.shape, axis=-1)
+    return g.op("MatMul", [shares, g.input(x.shape)], x.shape)
+
+
+def layer_norm(g, x):
+    sizes, epsilon = [x.size(-1)], g.pick(1e-5, 1e-12)
+    inputs = [x, g.weights(sizes), g.weights(sizes)]
+    return g.op("LayerNormalization", inputs, x.shape, epsilon=epsilon)
+
+
+def mean_level(g, x):
+    return whole_number(g, g.reduce("ReduceMean", x, sorted({g.axis(x), g.axis(x)})))
+
+
 def root(g, x):
     return g.map("Pow", x, 0.5) if g.chance(0.7) else g.map("Sqrt", x)
 
@@ -157,6 +213,6 @@ def angle(g, x):
 
 
 LAYERS = [wide_conv] * 6 + [transposed_conv] * 2 + [blur, blur, partial_conv, local_energy]
-LAYERS += [centred_layer, dense]
+LAYERS += [centred_layer, dense, layer_pair, scaled_layer, scaled_layer, masked_attention]
 CONSUMERS = [whole_number, threshold, quotient] * 2 + [finiteness, finiteness, logarithm, logarithm]
-CONSUMERS += [rounding_shift, root, angle]
+CONSUMERS += [rounding_shift, root, angle, layer_norm, mean_level]

@@ -241,21 +241,25 @@ def along_channels(vector, rank):
 
 def normalised(call, centred, variance, scale, bias):
     deviation = b.square_root(b.add(variance, exactly(call("epsilon", 1e-5))))
-    scale, bias = (along_channels(vector, len(centred.shape)) for vector in (scale, bias))
     return b.add(b.multiply(b.divide(centred, deviation), scale), bias)
 
 
 @rule
-def batch_normalization(call, x, scale, bias, mean, variance):
-    mean, variance = (along_channels(vector, len(x.shape)) for vector in (mean, variance))
+def batch_normalization(call, x, *vectors):
+    scale, bias, mean, variance = (along_channels(vector, len(x.shape)) for vector in vectors)
     return normalised(call, b.subtract(x, mean), variance, scale, bias)
+
+
+@rule
+def layer_normalization(call, x, scale, bias):
+    centred = b.subtract(x, b.mean(x, (-1,)))
+    return normalised(call, centred, b.mean(b.square(centred), (-1,)), scale, bias)
 
 
 @rule
 def group_normalization(call, x, scale, bias):
     groups = x.moved(lambda array: array.reshape(x.shape[0], scale.low.size, -1))
-    centred = b.subtract(groups, b.mean(groups, (2,)))
-    y = normalised(call, centred, b.mean(b.square(centred), (2,)), scale, bias)
+    y = layer_normalization(call, groups, along_channels(scale, 3), along_channels(bias, 3))
     return y.moved(lambda array: array.reshape(x.shape))
 
 

@@ -58,7 +58,8 @@ def add_wide_image(g):
         tuple(g.rng.sample(range(5, 13), RUNS)) if g.chance(0.3) else fixed(g.rng.randint(8, 12))
         for _ in "hw"
     ]
-    g.input([fixed(1), fixed(g.pick(*WIDE_CHANNELS)), *sizes])
+    batch, planes = g.pick(*[(1, [])] * 6, (2, []), (1, [fixed(2)]))
+    g.input([fixed(batch), fixed(g.pick(*WIDE_CHANNELS)), *planes, *sizes])
 
 
 def add_motifs(g, motifs, count):
@@ -218,7 +219,7 @@ def main():
     parser.add_argument("first", type=int, help="the first seed")
     parser.add_argument("end", type=int, help="one past the last seed")
     parser.add_argument("--only", choices=GENERATORS, help="one family of graphs")
-    parser.add_argument("--backend", default="native", help="as for nnplay convert")
+    parser.add_argument("--backend", default="auto", help="as for nnplay convert")
     parser.add_argument("--keep", type=Path, help="a folder for the models that fail, with inputs")
     arguments = parser.parse_args()
     seeds, flags = range(arguments.first, arguments.end), ("--backend", arguments.backend)

@@ -1,4 +1,4 @@
-"""The judge accepts what is right, rejects each kind of broken promise, and judges most elements."""
+"""The judge accepts what is right, rejects each broken promise, and judges most elements."""
 
 import numpy as np
 import pytest

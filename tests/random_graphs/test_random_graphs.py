@@ -29,8 +29,8 @@ def test_a_hard_graph_keeps_the_promise(rewrites_of, seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS[::5])
-def test_a_hard_graph_keeps_the_promise_wherever_it_is_placed(seed, tmp_path):
-    assert generate_hard(seed).check(tmp_path, "--backend", "auto")
+def test_a_hard_graph_keeps_the_promise_on_onednn(seed, tmp_path):
+    assert generate_hard(seed).check(tmp_path, "--backend", "onednn")
 
 
 @pytest.mark.parametrize("seed", SEEDS[::5])
