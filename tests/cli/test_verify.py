@@ -17,17 +17,18 @@ def diverging(*words):
 
 
 def offset_model(tail="Softmax", rows=2, layers=0):
-    """Adds 1e9 and takes it away, which loses everything unless the two biases are folded first."""
+    """Standardises tiny sums about their bias, which loses everything unless all is folded."""
     nodes = [node("Softmax", f"t{i}", f"t{i + 1}") for i in range(layers)]
     nodes += [
         node("MatMul", f"t{layers} w", "product"),
         node("Add", "product offset", "far"),
-        node("Sub", "far offset", "back", name="subtract"),
+        node("Sub", "far offset", "centred"),
+        node("Mul", "centred scale", "back", name="restore"),
         node("Softmax", "back", "scores"),
         node(tail, "scores", "y"),
     ]
-    offset = np.full(4, 1e9, np.float32)
-    return save(build(nodes, {"t0": [rows, 8]}, "y", w=rand(8, 4) * 3, offset=offset))
+    constants = {"offset": np.full(4, 100, np.float32), "scale": np.full(4, 1e9, np.float32)}
+    return save(build(nodes, {"t0": [rows, 8]}, "y", w=rand(8, 4) * 3e-9, **constants))
 
 
 def test_a_sound_model_passes_on_seeded_inputs():
@@ -43,9 +44,9 @@ def test_a_sound_model_passes_on_seeded_inputs():
 def test_it_names_the_first_tensor_that_a_rewrite_changed():
     found, message = diverging(offset_model())
     first = found["first_divergence"]
-    assert (first["tensor"], first["node"], first["op"]) == ("back", "subtract", "Sub")
+    assert (first["tensor"], first["node"], first["op"]) == ("back", "restore", "Mul")
     assert first["difference"] > 0.5 and found["outputs"][0]["diverges"]
-    assert '"back" from node "subtract" (Sub)' in message
+    assert '"back" from node "restore" (Mul)' in message
     assert report("verify", offset_model(), "--optimize", "none")["passed"]
 
 
