@@ -34,8 +34,6 @@ inline constexpr float kLift = 1 << kLiftBits;
 inline constexpr float kLowestExponent = -104.6f;
 /// Here exp overflows.
 inline constexpr float kHighestExponent = 89.0f;
-/// exp of this is lost in a sum with 1.
-inline constexpr float kNegligibleExponent = -30.0f;
 
 /// exp(x) * 2^`bits`, for a result from 2^-126 to 2^129. At the lower end it is 0.
 inline Vector scaled_exp(Vector x, Vector bits) {
@@ -61,11 +59,6 @@ inline Vector exp(Vector x) {
   return scaled_exp(clamp(x, Vector(kLowestExponent), Vector(kHighestExponent)),
                     xsimd::select(lifted, Vector(float{kLiftBits}), Vector(0.0f))) *
          xsimd::select(lifted, Vector(1 / kLift), Vector(1.0f));
-}
-
-inline Vector one_plus_exp(Vector x) {
-  const Vector bounded = clamp(x, Vector(kNegligibleExponent), Vector(kHighestExponent));
-  return Vector(1.0f) + scaled_exp(bounded, Vector(0.0f));
 }
 
 /// A positive, finite number as `mantissa * 2^exponent`, with the mantissa within a factor of

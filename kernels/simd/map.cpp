@@ -87,18 +87,9 @@ Vector negative_expm1(Vector x) {
   return (t + t) / (one() - t);
 }
 
-Vector gelu(Vector x) {
-  const Vector half = x * Vector(0.5f);
-  return fma(half, erf(x * Vector(0.707106781f)), half);
-}
-
-/// (1 + tanh u) / 2 is the sigmoid of 2u.
-Vector gelu_tanh(Vector x) {
-  return x / one_plus_exp(x * polynomial(x * x, -1.59576912f, -1.59576912f * 0.044715f));
-}
-
 Vector softplus(Vector x) {
   // Beside a large x, a denormal would take time and change nothing.
+  constexpr float kNegligibleExponent = -30;
   const Vector falling = xsimd::select(x < zero(), x, at_least(-x, Vector(kNegligibleExponent)));
   const Vector small = lifted_exp(falling) * Vector(1 / kLift);
   const Vector sum = one() + small;
@@ -112,14 +103,19 @@ Vector quantize(const Arguments& a) {
   return clamp(whole + a.beta, zero(), Vector(255.0f));
 }
 
-Vector silu(const Arguments& a) {
-  Vector x[] = {a.x};
-  NNP_ISA::silu(x, a.alpha);
-  return x[0];
-}
+template <class Function>
+struct GateOne {
+  Vector operator()(const Arguments& a) const {
+    Vector x[] = {a.x};
+    Function()(x, a.alpha);
+    return x[0];
+  }
+};
 
-void silu_block(const nnp_map_block* block) {
-  block->operand[0].step == 1 ? silu_rows(*block) : NNP_KERNEL(1, silu(a))(block);
+template <class Function>
+void gate_block(const nnp_map_block* block) {
+  block->operand[0].step == 1 ? gate_rows<Function>(*block)
+                              : map_block<1, GateOne<Function>>(block);
 }
 
 nnp_map_kernel find_f32(nnp_function function) {
@@ -146,10 +142,10 @@ nnp_map_kernel find_f32(nnp_function function) {
     NNP_CASE(Sigmoid, sigmoid(a.x));
     NNP_CASE(HardSigmoid, hard_sigmoid(a));
     NNP_CASE(HardSwish, a.x * hard_sigmoid(a));
-    case NNP_Silu:
-      return silu_block;
-      NNP_CASE(Gelu, gelu(a.x));
-      NNP_CASE(GeluTanh, gelu_tanh(a.x));
+    case NNP_Silu: return gate_block<Silu>;
+    case NNP_Gelu: return gate_block<Gelu>;
+    case NNP_GeluTanh:
+      return gate_block<GeluTanh>;
       NNP_CASE(Softplus, softplus(a.x));
       NNP_CASE(Quantize, quantize(a));
       NNP_CASE(Dequantize, (a.x - a.beta) * a.alpha);

@@ -1,4 +1,5 @@
-// SiLU, which follows every wide layer of many networks and costs as much as the layer.
+// SiLU and GELU, which follow every wide layer of many networks and cost as much as the layer. Both
+// are x times the sigmoid of some function of x.
 //
 // One vector's operations form a chain of some 60 cycles, longer than the processor looks ahead. So
 // several vectors, from several rows if the rows are short, take each operation in turn.
@@ -15,7 +16,8 @@ namespace nnplay::NNP_ISA {
 /// Up to here exp is far from overflowing.
 inline constexpr float kSiluTail = 87.0F;
 
-/// x / (1 + exp r), for r up to kSiluTail. The sum with 1 forgives this exp its last place.
+/// x / (1 + exp r), for r from -kSiluTail to kHighestExponent, at which it gives 0. The sum with 1
+/// forgives this exp its last place.
 template <int kCount>
 [[gnu::always_inline]] inline void divide_by_one_plus_exp(Vector (&x)[kCount],
                                                           Vector (&r)[kCount]) {
@@ -43,22 +45,54 @@ template <int kCount>
 }
 
 /// x / (1 + exp(-alpha x))
-template <int kCount>
-[[gnu::always_inline]] inline void silu(Vector (&x)[kCount], Vector alpha) {
-  Vector r[kCount];
-  unrolled<kCount>([&](int i) { r[i] = at_least(x[i] * -alpha, Vector(-kSiluTail)); });
-  // Compared as integers, a NaN cannot hide another vector's large value.
-  Integers largest = bits_of(r[0]);
-  unrolled<kCount>([&](int i) { largest = xsimd::max(largest, bits_of(r[i])); });
-  if (xsimd::any(largest > bits_of(Vector(kSiluTail)))) [[unlikely]] {
-    unrolled<kCount>([&](int i) { x[i] = silu_with_tail(x[i], r[i]); });
-  } else {
-    divide_by_one_plus_exp(x, r);
+struct Silu {
+  template <int kCount>
+  void operator()(Vector (&x)[kCount], Vector alpha) const {
+    Vector r[kCount];
+    unrolled<kCount>([&](int i) { r[i] = at_least(x[i] * -alpha, Vector(-kSiluTail)); });
+    // Compared as integers, a NaN cannot hide another vector's large value.
+    Integers largest = bits_of(r[0]);
+    unrolled<kCount>([&](int i) { largest = xsimd::max(largest, bits_of(r[i])); });
+    if (xsimd::any(largest > bits_of(Vector(kSiluTail)))) [[unlikely]] {
+      unrolled<kCount>([&](int i) { x[i] = silu_with_tail(x[i], r[i]); });
+    } else {
+      divide_by_one_plus_exp(x, r);
+    }
   }
+};
+
+/// x / (1 + exp(x (c0 + c1 x^2 + c2 x^4 + ...)))
+template <int kCount, class... Coefficients>
+[[gnu::always_inline]] inline void gate_by_odd_polynomial(Vector (&x)[kCount], Coefficients... c) {
+  Vector r[kCount];
+  unrolled<kCount>([&](int i) {
+    r[i] =
+        clamp(x[i] * polynomial(x[i] * x[i], c...), Vector(-kSiluTail), Vector(kHighestExponent));
+  });
+  divide_by_one_plus_exp(x, r);
 }
 
-/// For an operand whose step is 1.
-[[gnu::flatten]] inline void silu_rows(const nnp_map_block& block) {
+/// For a negative x, 1 + erf would cancel. This is a minimax fit of the normal distribution's logit
+/// up to 4.6: the factor of x is within 1e-7, and within 4e-4 of itself.
+struct Gelu {
+  template <int kCount>
+  void operator()(Vector (&x)[kCount], Vector /*alpha*/) const {
+    gate_by_odd_polynomial(x, -1.59576881F, -0.0726693943F, 6.77209391e-5F, 1.09860077e-4F,
+                           -7.8387493e-6F, 2.60627331e-7F, -3.48588691e-9F);
+  }
+};
+
+/// (1 + tanh u) / 2 is the sigmoid of 2u.
+struct GeluTanh {
+  template <int kCount>
+  void operator()(Vector (&x)[kCount], Vector /*alpha*/) const {
+    gate_by_odd_polynomial(x, -1.59576912F, -1.59576912F * 0.044715F);
+  }
+};
+
+/// Applies one of those three to an operand whose step is 1.
+template <class Function>
+[[gnu::flatten]] void gate_rows(const nnp_map_block& block) {
   constexpr int kTogether = 4;
   const auto* x = static_cast<const float*>(block.operand[0].data);
   auto* y = static_cast<float*>(block.result.data);
@@ -70,7 +104,7 @@ template <int kCount>
   const auto together = [&](int64_t row, int64_t column, int64_t x_step, int64_t y_step) {
     Vector v[kTogether];
     unrolled<kTogether>([&](int i) { v[i] = load(x + row * x_stride + column + i * x_step); });
-    silu(v, alpha);
+    Function()(v, alpha);
     unrolled<kTogether>([&](int i) { store(y + row * y_stride + column + i * y_step, v[i]); });
   };
 
@@ -86,7 +120,7 @@ template <int kCount>
     }
     for (; row < rows; ++row) {
       Vector v[] = {load_first(x + row * x_stride + at, count)};
-      silu(v, alpha);
+      Function()(v, alpha);
       float* to = y + row * y_stride + at;
       count == kLanes ? store(to, v[0]) : store_first(to, v[0], count);
     }

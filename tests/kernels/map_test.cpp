@@ -231,6 +231,16 @@ TEST_P(MapKernels, AffineRoundsItsProduct) {
   EXPECT_EQ(x, 0);
 }
 
+TEST_P(MapKernels, GeluOfANegativeNumberKeepsItsDigits) {
+  const nnp_activation gelu = {NNP_Gelu, 0, 0};
+  for (int sixteenths = -72; sixteenths < 0; ++sixteenths) {
+    const double x = sixteenths / 16.0;
+    auto y = static_cast<float>(x);
+    kernels().map->activate(&gelu, &y, &y, 1, 1, 0, 0);
+    EXPECT_NEAR(y / (x / 2 * std::erfc(-x / std::sqrt(2.0))), 1, 4e-4) << x;
+  }
+}
+
 TEST_P(MapKernels, SiluKeepsItsTailBesideANan) {
   const nnp_activation silu = {NNP_Silu, 1, 0};
   for (size_t at = 0; at < 128; at += 7) {
@@ -245,7 +255,8 @@ TEST_P(MapKernels, SiluKeepsItsTailBesideANan) {
 /// functions to the C library.
 TEST_P(MapKernels, SaturatedFunctionsDoNotUnderflow) {
   if (kernels().map == &nnp_portable_map) GTEST_SKIP();
-  for (const nnp_function function : {NNP_Exp, NNP_Sigmoid, NNP_Silu, NNP_GeluTanh, NNP_Softplus}) {
+  for (const nnp_function function :
+       {NNP_Exp, NNP_Sigmoid, NNP_Silu, NNP_Gelu, NNP_GeluTanh, NNP_Softplus}) {
     const nnp_activation activation = {function, 1, 0};
     std::vector<float> x = {-INFINITY, -1e9, -1e4, -105, 10.3F, 88, 95, 103, 1e4};
     std::feclearexcept(FE_UNDERFLOW);
