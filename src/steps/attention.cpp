@@ -21,8 +21,6 @@ constexpr int64_t kMostBlockQueries = int64_t{2} * NNP_PRODUCT_ROW_MULTIPLE;
 constexpr int64_t kTileRows = 6;
 /// Packing costs about as much as this many queries, so fewer read the keys and values in place.
 constexpr int64_t kFewestPackedRows = 4;
-/// The portable product adds all its terms in a row, and would drift over more keys than this.
-constexpr int64_t kLongestPackedSum = 8192;
 /// One core's time for a multiply-add, and for the softmax of one score.
 constexpr double kAttentionMultiplyNs = 0.025;
 constexpr double kScoreNs = 0.4;
@@ -82,23 +80,16 @@ class HeldFactor {
     std::array<const float*, kMostBlockQueries> table;
     for (int64_t row = 0; row < rows; ++row) table[row] = a.first + row * a.stride;
     // The kernel finds a panel by the depth, so if that is cut short it gets one at a time.
-    const int64_t part = std::min(depth, kLongestPackedSum);
-    const int64_t width = part < factor_.depth ? int64_t{NNP_PANEL_WIDTH} : columns;
+    const int64_t width = depth < factor_.depth ? int64_t{NNP_PANEL_WIDTH} : columns;
     for (int64_t column = 0; column < columns; column += width) {
-      const float* panel = scratch_ + column * factor_.depth;
-      nnp_product product{
-          .rows = rows,
-          .columns = std::min(width, columns - column),
-          .runs = depth > 0 ? 1 : 0,
-          .a = table.data(),
-          .epilogue = {.residual_stride = y.stride, .y = y.first + column, .y_stride = y.stride}};
-      do {
-        product.run_length = std::min(part, depth - product.a_offset);
-        product.b = panel + product.a_offset * nnp_panel_width(factor_.columns, column);
-        kernels_.product->multiply(&product);
-        product.epilogue.residual = product.epilogue.y;
-        product.a_offset += part;
-      } while (product.a_offset < depth);
+      const nnp_product product{.rows = rows,
+                                .columns = std::min(width, columns - column),
+                                .runs = depth > 0 ? 1 : 0,
+                                .run_length = depth,
+                                .a = table.data(),
+                                .b = scratch_ + column * factor_.depth,
+                                .epilogue = {.y = y.first + column, .y_stride = y.stride}};
+      kernels_.product->multiply(&product);
     }
   }
 
