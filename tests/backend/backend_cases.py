@@ -29,9 +29,6 @@ NOT_RELABELLED = (
     "test_hammingwindow",  # opset 29 changed the coefficients
     "test_scatter_elements_mean",  # and added this reduction
     "test_scatternd_mean",
-    # These want three digits of Gelu(-4), where 1 + erf(x) leaves fewer in float32.
-    "test_geglu_expanded",
-    "test_geglu_approximate_none_expanded",
 )
 
 
