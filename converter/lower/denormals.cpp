@@ -2,7 +2,7 @@
 // step keeps them. But a layer is more than its product, and keeps them too where
 //  - its bias, residual or activation has a constant that is one, as in log(x w + 1e-38);
 //  - its activation makes them, as exp does, and something other than a product sees the result;
-//  - it adds a computed tensor, and the sum goes on to a function such as log.
+//  - it adds a computed tensor, and the sum goes on to the caller, or to a function such as log.
 #include "converter/lower/denormals.h"
 
 #include <algorithm>
@@ -17,7 +17,7 @@ namespace {
 using schema::Operation;
 
 /// The most that the readers of a tensor make of a denormal in it.
-enum class Effect : uint8_t { None, Visible, Magnified };
+enum class Effect : uint8_t { None, Visible, Returned, Magnified };
 
 bool is_denormal(float x) { return std::fpclassify(x) == FP_SUBNORMAL; }
 
@@ -60,6 +60,7 @@ Effect effect_on_read(const Step& step, size_t read, Effect after) {
     for (const auto& instruction : map->code) after = effect_through(instruction.op(), after);
     return after;
   }
+  if (step.operation.AsReduce()) return std::max(after, Effect::Visible);
   const bool only_passes_on =
       step.operation.AsCopy() || step.operation.AsGather() || step.operation.AsPool();
   return only_passes_on ? after : Effect::Visible;
@@ -68,7 +69,7 @@ Effect effect_on_read(const Step& step, size_t read, Effect after) {
 /// By buffer.
 std::vector<Effect> find_effects(const Program& program) {
   std::vector<Effect> effects(program.buffers.size());
-  for (const View& output : program.outputs) effects[output.buffer] = Effect::Visible;
+  for (const View& output : program.outputs) effects[output.buffer] = Effect::Returned;
   for (const State& state : program.states) effects[state.value.buffer] = Effect::Visible;
   // One backward walk would miss the readers that a loop jumps back to.
   const Effect least = program.segments.size() > 1 ? Effect::Visible : Effect::None;
@@ -119,7 +120,7 @@ bool layer_keeps_denormals(const Program& program, const Step& step, Effect afte
   return std::ranges::any_of(std::array{kBias, kResidual}, [&](size_t read) {
     if (read >= step.reads.size() || !step.reads[read] || on_sum == Effect::None) return false;
     const Buffer& addend = program.buffers[step.reads[read].buffer];
-    return addend.memory == Memory::Weights ? holds_denormal(addend) : on_sum == Effect::Magnified;
+    return addend.memory == Memory::Weights ? holds_denormal(addend) : on_sum >= Effect::Returned;
   });
 }
 

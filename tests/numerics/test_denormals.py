@@ -93,6 +93,14 @@ def test_an_epsilon_after_a_product_guards_a_logarithm(guard):
     assert_each(model, feeds, np.log(1e-38), rtol=1e-6)
 
 
+@pytest.mark.parametrize("last", ["Identity", "Neg", "ReduceMax"])
+def test_a_residual_reaches_the_caller_past_a_product_of_zeros(last):
+    feeds = {"x": np.zeros((1, 20), np.float32), "r": TINY}
+    nodes = [node("MatMul", "x w", "t"), node("Add", "t r", "s"), node(last, "s", "y")]
+    expected = {"Identity": TINY, "Neg": -TINY, "ReduceMax": TINY.max()}[last]
+    assert_each(build(nodes, feeds, "y", w=rand(20, 8)), feeds, expected)
+
+
 def test_constants_fold_with_denormals():
     nodes = [node("Exp", "c", "e"), node("Log", "e", "l"), node("Add", "x l", "y")]
     model = build(nodes, {"x": [1]}, "y", c=[-90.0])
