@@ -56,10 +56,11 @@ def test_denormals_are_not_zeros():
     assert_gives(model_of(SPELLING), feed, atan2_of(feed))
 
 
-def test_the_dynamo_exporter_still_turns_a_given_nan_into_zero():
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_the_dynamo_exporter_still_turns_a_given_nan_into_zero(dtype):
     body = SPELLING.replace("y =", "r =") + "bad = IsNaN(r)  y = Where(bad, zero, r)"
-    feed = every_pair()
-    assert_gives(model_of(body), feed, np.nan_to_num(atan2_of(feed)))
+    feed = every_pair(dtype)
+    assert_gives(model_of(body, dtype), feed, np.nan_to_num(atan2_of(feed)), 2e-3)
 
 
 def test_a_float16_model_may_compute_the_arctangent_in_float32():

@@ -19,6 +19,7 @@ import numpy as np
 UNIT_ROUNDOFF = 2.0**-24
 ROUNDING = 16 * UNIT_ROUNDOFF  # a few units in the last place, as a relative error
 LAYER_ERROR = 1e-4
+MOST_TERMS = 2**13  # in a layer of a random graph
 DENORMAL_STEP = 2.0**-149
 SMALLEST_NORMAL = 2.0**-126
 LARGEST = float(np.finfo(np.float32).max)
@@ -113,11 +114,9 @@ def unless_exact(strict, true, granted):
     return choose(true.high == as_float32(true.low), true, granted) if strict else granted
 
 
-def may_flush(y):
-    """A denormal may be zero."""
-    low = np.where((0 < y.low) & (y.low < SMALLEST_NORMAL), 0, y.low)
-    high = np.where((0 > y.high) & (y.high > -SMALLEST_NORMAL), 0, y.high)
-    return Bounds(low, high, y.nan)
+def with_flushed_terms(y):
+    """For a scaled result of a layer, which may take the scale into its weights before it sums."""
+    return widened(y, (y.magnitude > 0) * MOST_TERMS * SMALLEST_NORMAL)
 
 
 # ---- Element-wise ----

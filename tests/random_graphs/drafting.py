@@ -113,9 +113,9 @@ class Draft:
         return self.uniform(sizes) * 1.5 / math.sqrt(terms)
 
     def constant(self, value):
-        """Floats become float32, and Python's integers int64."""
+        """Python's floats become float32, and its integers int64."""
         array = np.asarray(value)
-        if array.dtype.kind == "f" or array.dtype.itemsize != 1:
+        if array.dtype.itemsize > 2:
             array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
         self.constants.append(numpy_helper.from_array(array, f"c{len(self.constants)}"))
         return Tensor(self.constants[-1].name, tuple(map(fixed, array.shape)))

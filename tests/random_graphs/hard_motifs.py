@@ -89,7 +89,7 @@ def as_floats(g, op, *inputs, **attributes):
 
 def whole_number(g, x):
     if g.chance(0.6):
-        return g.map(g.pick("Floor", "Floor", "Ceil", "Round"), x)
+        return g.map(g.pick("Floor", "Floor", "Ceil", "Round", "Sign"), x)
     if g.chance(0.5):
         return as_floats(g, "Cast", x, to=TensorProto.INT32)
     return as_floats(g, "Cast", g.map("Clip", x, 0.0, 255.0), to=TensorProto.UINT8)
@@ -111,6 +111,18 @@ def finiteness(g, x):
     if g.chance(0.5):
         return as_floats(g, op, x)
     return g.map("Where", g.map(op, x, is_float=False), 0.0, x)
+
+
+def in_float16(g, x):
+    """Arithmetic whose rounding or overflow is then seen."""
+    y = g.map("Cast", x, is_float=False, to=TensorProto.FLOAT16)
+    for _ in range(g.pick(1, 2)):
+        number = np.float16(g.pick(0.1, 3, 300, 2048, 60000))
+        y = g.map(g.pick("Add", "Mul", "Div"), y, number, is_float=False)
+    op = g.pick("IsInf", "Floor", "Greater")
+    if op == "IsInf":  # takes no float16 in this opset
+        return as_floats(g, op, g.map("Cast", y, is_float=False, to=TensorProto.FLOAT))
+    return as_floats(g, op, y, *[np.float16(300)] * (op == "Greater"))
 
 
 def quotient(g, x):
@@ -215,4 +227,4 @@ def angle(g, x):
 LAYERS = [wide_conv] * 6 + [transposed_conv] * 2 + [blur, blur, partial_conv, local_energy]
 LAYERS += [centred_layer, dense, layer_pair, scaled_layer, scaled_layer, masked_attention]
 CONSUMERS = [whole_number, threshold, quotient] * 2 + [finiteness, finiteness, logarithm, logarithm]
-CONSUMERS += [rounding_shift, root, angle, layer_norm, mean_level]
+CONSUMERS += [rounding_shift, root, angle, layer_norm, mean_level, in_float16]

@@ -15,7 +15,8 @@ from bounds import Bounds, exactly
 from numpy.lib.stride_tricks import sliding_window_view
 from onnx import TensorProto, helper, numpy_helper
 
-DISCONTINUOUS = {"Floor", "Ceil", "Round", "Cast", "Less", "LessOrEqual", "Greater", "Equal"}
+COMPARISONS = {"Less", "LessOrEqual", "Greater", "Equal", "IsInf", "IsNaN"}
+DISCONTINUOUS = COMPARISONS | {"Floor", "Ceil", "Round", "Sign", "Cast"}
 LAYERS = {"Conv", "ConvTranspose", "MatMul", "Gemm"}
 # An element counts as judged if its bounds are within this share of it, or of one.
 JUDGED_WIDTH = 0.01
@@ -102,6 +103,7 @@ RULES |= {
     "Floor": stepped(np.floor),
     "Ceil": stepped(np.ceil),
     "Round": stepped(np.rint),
+    "Sign": stepped(np.sign),
     "Less": plain(lambda x, y: b.compare(np.less, x, y)),
     "LessOrEqual": plain(lambda x, y: b.compare(np.less_equal, x, y)),
     "Greater": plain(lambda x, y: b.compare(np.less, y, x)),
@@ -133,6 +135,22 @@ def cast(call, x):
     y, limits = b.increasing(np.trunc, x), np.iinfo(dtype)
     is_defined = ~x.nan & (y.low >= limits.min) & (y.high <= limits.max)
     return b.choose(is_defined, y, Bounds(limits.min - 1.0, limits.max + 1.0, np.False_))
+
+
+@rule
+def quantize_linear(call, x, scale, zero):
+    """The scales are powers of two. ONNX does not say which code a NaN gets."""
+    limits = np.iinfo(call("zero_type"))
+    codes = b.increasing(lambda end: np.rint(end / scale.low) + zero.low, b.unknown_where(x.nan, x))
+    return clip(codes._replace(nan=np.zeros_like(x.nan)), exactly(limits.min), exactly(limits.max))
+
+
+@rule
+def dequantize_linear(call, x, scale, zero):
+    if scale.shape:
+        rank = len(x.shape) - call("axis") + 1
+        scale, zero = along_channels(scale, rank), along_channels(zero, rank)
+    return b.increasing(lambda end: (end - zero.low) * scale.low, x)
 
 
 # ---- Moving elements ----
@@ -342,7 +360,14 @@ def mat_mul(call, x, w):
 
 
 @rule
-def gemm(call, x, w, bias):
+def mat_mul_integer(call, x, w, x_zero, w_zero):
+    x, w = b.subtract(x, x_zero, strict=True), b.subtract(w, w_zero, strict=True)
+    return mat_mul(Call({}, strict=True), x, w)
+
+
+@rule
+def gemm(call, x, w, bias=None):
+    w = b.multiply(w, exactly(call("alpha", 1)), strict=True)
     return b.layer(x, w.moved(np.transpose) if call("transB") else w, bias, call.strict)
 
 
@@ -354,11 +379,17 @@ class Judge:
         self.outputs = [output.name for output in graph.output]
         self.makers = {name: node for node in graph.node for name in node.output}
         self.constants = {tensor.name: tensor for tensor in graph.initializer}
-        # A layer may take on the scale that follows it, and then flush the scaled result.
-        self.scaled_layers = set()
+        self.after_layers = set()  # the tensors that depend on a layer
         for node in graph.node:
-            if node.op_type in LAYERS or self.scaled_layers.intersection(node.input):
-                self.scaled_layers.update(node.output)
+            if node.op_type in LAYERS or self.after_layers.intersection(node.input):
+                self.after_layers.update(node.output)
+        self.halves = set()  # the tensors of float16
+        for node in graph.node:
+            if node.op_type == "Cast":
+                is_half = node.attribute[0].i == TensorProto.FLOAT16
+            else:
+                is_half = node.op_type not in COMPARISONS and self.halves.intersection(node.input)
+            self.halves.update(node.output if is_half else [])
 
     def promised(self, feed):
         """The bounds of each output."""
@@ -386,9 +417,14 @@ class Judge:
 
     def _apply(self, node, inputs, strict):
         attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+        if node.op_type == "QuantizeLinear":
+            attributes["zero_type"] = numpy_helper.to_array(self.constants[node.input[2]]).dtype
         y = RULES[node.op_type](Call(attributes, strict), *inputs)
-        if node.op_type in ("Mul", "Div") and node.output[0] in self.scaled_layers:
-            y = b.may_flush(y)
+        if node.output[0] in self.halves:  # which the hard graphs have only before a discontinuity
+            y = cast(Call({"to": TensorProto.FLOAT16}, strict), y)
+        is_scale = node.op_type in ("Mul", "Div") and self.constants.keys() & set(node.input)
+        if is_scale and node.output[0] in self.after_layers:
+            y = b.with_flushed_terms(y)
         results = y if isinstance(y, list) else [y]
         return [each.moved(np.asarray) for each in results]
 

@@ -167,6 +167,7 @@ def generate_hard(seed):
         else:
             add_input(g)
             stages = [g.pick(MOTIFS, MOTIFS, LAYERS, CONSUMERS) for _ in range(rng.randint(1, 4))]
+            stages = [QUANTIZED] * g.chance(0.1) + stages
         for motifs in stages + [CONSUMERS] * g.pick(0, 1, 1):
             add_motifs(g, motifs, 1)
         if outputs := choose_outputs(g):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from run_seeds import generate, generate_hard
 
-from harness import convert
+from harness import convert, run_tool
 
 SEEDS = range(300)
 
@@ -54,6 +54,14 @@ def test_a_random_graph_stays_near_when_quantised(seed, tmp_path):
             for runs in (results, case.answers)
         )
         assert np.linalg.norm(actual - expected) < 0.08 * np.linalg.norm(expected)
+
+
+def test_many_hard_graphs_have_a_winograd_layer():
+    def has_one(seed):
+        path = convert(generate_hard(seed).proto).path
+        return "winograd" in run_tool("nnplay-bench", path, "--profile", "--seconds", 0.001).stdout
+
+    assert sum(map(has_one, range(60))) >= 6
 
 
 def test_every_pass_fires_on_some_graph(rewrites_of):
