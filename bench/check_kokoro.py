@@ -68,7 +68,7 @@ def check(path: Path, feeds: list[dict[str, Array]], work: Path) -> bool:
         imaginary, real, phases = map(part.run(feed).__getitem__, names)
         expected = torch.atan2(torch.from_numpy(imaginary), torch.from_numpy(real)).numpy()
         errors.append(np.abs(phases - expected).max())
-        zeros += np.count_nonzero((imaginary == 0) & (real == 0))
+        zeros += int(np.count_nonzero((imaginary == 0) & (real == 0)))
     print(
         f"{path.name}: {finite} of {len(feeds)} sentences give finite audio; phases are within "
         f"{np.max(errors):.2g} of torch.atan2, with {zeros} bins of 0+0i"

@@ -128,7 +128,7 @@ def in_float16(g, x):
 def quotient(g, x):
     """On its way to a discontinuity, at times through other nodes."""
     y = g.map("Div", x, g.pick(3.0, 7.0, 9.0, 10.0, 41.0, 49.0, 255.0))
-    if g.chance(0.3):
+    if g.chance(0.3) and y.rank > 0:
         y = g.transpose(y, g.rng.sample(range(y.rank), y.rank))
     if g.chance(0.3):
         y = g.map("Relu", y) if g.chance(0.5) else g.map("Add", y, g.pick(0.5, 1.0))
