@@ -34,10 +34,11 @@ def xor():
 
 
 def offset():
-    """Adds 1e9 and takes it away, which loses everything unless the two are folded first."""
+    """Standardises tiny sums about their bias, which loses everything unless all is folded."""
     text = """g (float[2,8] x) => (float[2,4] y) {
-        p = MatMul(x, w)  far = Add(p, c)  [subtract] back = Sub(far, c)  y = Softmax(back) }"""
-    return parse(text, w=rand(8, 4) * 3, c=[1e9] * 4)
+        p = MatMul(x, w)  far = Add(p, c)  centred = Sub(far, c)
+        [restore] back = Mul(centred, scale)  y = Softmax(back) }"""
+    return parse(text, w=rand(8, 4) * 3e-9, c=[100.0] * 4, scale=[1e9] * 4)
 
 
 def _model(make, *arguments):
