@@ -1,7 +1,7 @@
 // What each release added to the schema.
 //
-// FlatBuffers lets an old player skip a field that it does not know, and answer wrongly. So a file's
-// header names the latest release that the file needs, and an older player refuses it.
+// FlatBuffers lets an old player skip a field that it does not know, and answer wrongly. So a
+// file's header names the latest release that the file needs, and an older player refuses it.
 #pragma once
 
 #include <array>
@@ -25,6 +25,10 @@ inline constexpr auto kAdditions = std::to_array<Addition>({
     {schema::MapTypeTable, "checks_divisors", {1, 1, 0}},
     {schema::RandomTypeTable, "mixes_player_seed", {1, 1, 0}},
     {schema::ConvTypeTable, "guarded", {1, 1, 0}},
+    // Older, but 1.0.0 may fuse an Affine's roundings, and lets a NaN through the others' zeros.
+    {schema::MapOpTypeTable, "Affine", {1, 1, 0}},
+    {schema::AttentionTypeTable, "causal", {1, 1, 0}},
+    {schema::OperationTypeTable, "Resample", {1, 1, 0}},
 });
 
 }  // namespace nnplay

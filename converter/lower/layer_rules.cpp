@@ -71,7 +71,7 @@ struct WinogradWeights {
   WinogradTile tile;
   View filters;
   FaintTaps faint;
-  View live_channels;
+  View channel_credits;
 };
 
 /// Nothing, where the direct algorithm is the one to use.
@@ -87,10 +87,10 @@ std::optional<WinogradWeights> winograd_weights(Lowering& lowering, const Node& 
 
   WinogradWeights result{*tile, winograd_filters(lowering, weights, *tile),
                          faint_taps(lowering, weights)};
-  const std::vector<float>& live = trained->live_channels;
-  if (std::ranges::count(live, 0) > 0) {
-    result.live_channels =
-        lowering.add_constant({ElementType::F32, {std::ssize(live)}, live.data()});
+  const std::vector<float>& credits = trained->channel_credits;
+  if (std::ranges::min(credits) < 1) {
+    result.channel_credits =
+        lowering.add_constant({ElementType::F32, {std::ssize(credits)}, credits.data()});
   }
   return result;
 }
@@ -172,7 +172,7 @@ void lower_node(Lowering& lowering, const Node& node, const Conv& op) {
                              packed_bias(lowering, node, matrices),
                              as_image(lowering, residual_of(lowering, node))};
   if (fast)
-    reads.insert(reads.end(), {fast->faint.positions, fast->faint.taps, fast->live_channels});
+    reads.insert(reads.end(), {fast->faint.positions, fast->faint.taps, fast->channel_credits});
   lowering.emit(std::move(conv), reads, {allocate_image(lowering, y)}).arguments =
       joined(padding(op.window, &WindowAxis::pad_before), filters.format);
 }

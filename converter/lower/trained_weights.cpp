@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <span>
 
 #include "converter/lower/lowering.h"
@@ -18,6 +19,9 @@ constexpr double kLeastShareOfASign = 1.0 / 256;
 constexpr int kMostSteps = 1024;
 /// How many times smaller than the largest a live channel's norm may be.
 constexpr double kLiveRange = 64;
+/// The most that a filter's norm over its sum of |w| may be, as a multiple of what it is for
+/// normally distributed weights. Trained filters reach about 2.5.
+constexpr double kMostConcentration = 5;
 /// With the run-time guard's limit on the inputs, this keeps every transform finite.
 constexpr float kLargestWeight = 0x1p32F;
 
@@ -34,6 +38,17 @@ bool is_on_a_grid(std::span<const float> filter, double largest) {
     if (are_multiples(steps / largest, steps * kRounding)) return true;
   }
   return are_multiples(1, 0);
+}
+
+double concentration_of(std::span<const float> filter) {
+  double squares = 0;
+  double magnitudes = 0;
+  for (const float weight : filter) {
+    squares += double{weight} * weight;
+    magnitudes += std::abs(weight);
+  }
+  const double if_normal = std::numbers::pi / 2 / static_cast<double>(filter.size());
+  return magnitudes > 0 ? std::sqrt(squares / if_normal) / magnitudes : 0;
 }
 
 bool looks_trained(std::span<const float> filter) {
@@ -63,6 +78,7 @@ std::optional<TrainedWeights> as_trained(const Tensor& tensor, const View& weigh
   const int64_t first = weights.offset.value();
   std::vector<float> filter(channels.size() * taps.size());
   std::vector<double> squares(channels.size());
+  double concentration = 0;
   for (const int64_t output : element_offsets(weights, 0, 1)) {
     float* weight = filter.data();
     for (size_t channel = 0; channel < channels.size(); ++channel) {
@@ -74,14 +90,17 @@ std::optional<TrainedWeights> as_trained(const Tensor& tensor, const View& weigh
       }
       squares[channel] += sum;
     }
-    if (!looks_trained(filter)) return {};
+    concentration = std::max(concentration, concentration_of(filter));
+    if (!looks_trained(filter) || concentration > kMostConcentration) return {};
   }
 
   const double least = std::ranges::max(squares) / (kLiveRange * kLiveRange);
+  const auto live = std::ranges::count_if(squares, [&](double each) { return each >= least; });
+  if (static_cast<double>(live) < kLeastDensity * static_cast<double>(channels.size())) return {};
+  // The run-time guard allows for a concentration of 2. Beyond it, errors grow as its square.
+  const auto credit = static_cast<float>(4 / std::max(concentration * concentration, 4.0));
   TrainedWeights trained;
-  for (const double each : squares) trained.live_channels.push_back(each >= least ? 1 : 0);
-  const auto live = static_cast<double>(std::ranges::count(trained.live_channels, 1));
-  if (live < kLeastDensity * static_cast<double>(channels.size())) return {};
+  for (const double each : squares) trained.channel_credits.push_back(each >= least ? credit : 0);
   return trained;
 }
 

@@ -14,9 +14,10 @@
 namespace nnplay::converter {
 
 struct TrainedWeights {
-  /// 1 for each input channel, but 0 for one whose weights have all but vanished, as some do in
-  /// training. A large value there says nothing of how large the outputs are.
-  std::vector<float> live_channels;
+  /// For each input channel, how much a value there vouches for the outputs that read it: at most
+  /// 1, and less if a few weights dominate some filter, so that its rounding errors do not cancel.
+  /// It is 0 for a channel whose weights have all but vanished, as some do in training.
+  std::vector<float> channel_credits;
 };
 
 /// Nothing, unless float32 weights [outputs, channels, taps...], which lie in `tensor`, look

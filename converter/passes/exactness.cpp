@@ -11,6 +11,10 @@ namespace {
 /// Hand-written filters stay well within this many steps. Trained weights exceed it even in
 /// bfloat16, since the small ones have finer steps than the large.
 constexpr double kMostSteps = 4096;
+/// One filter has so few weights that it takes a coarser grid to tell.
+constexpr double kMostStepsInAFilter = 64;
+/// The filters that training has let die end among the denormals, which are a grid too.
+constexpr double kDeadFilter = 1e-20;
 
 /// 16-bit floats are widened before any arithmetic, so a pass meets none.
 const Tensor& stored_tensor(Value constant) {
@@ -21,6 +25,19 @@ const Tensor& stored_tensor(Value constant) {
 double common_step(double x, double y) {
   while (y != 0) x = std::exchange(y, std::fmod(x, y));
   return x;
+}
+
+/// Whether `count` weights, `stride` apart, are not all zero, and are small multiples of one step.
+bool is_written_filter(const Tensor& tensor, int64_t first, int64_t stride, int64_t count) {
+  double step = 0;
+  double largest = 0;
+  for (int64_t i = 0; i < count && largest <= kMostStepsInAFilter * step; ++i) {
+    const double size = std::abs(tensor.real(first + i * stride));
+    if (!std::isfinite(size)) continue;
+    step = common_step(size, step);
+    largest = std::max(largest, size);
+  }
+  return count > 1 && largest > kDeadFilter && largest <= kMostStepsInAFilter * step;
 }
 
 }  // namespace
@@ -51,6 +68,12 @@ bool is_hand_written(const Node& layer) {
   const Value weights = layer.input(kWeights);
   const int64_t outputs = weights.extent(layer.as<Conv>() ? 0 : -1).value();
   const Tensor& tensor = stored_tensor(weights);
+  // A view may have transposed the weights, so each filter is sought both as a row and as a column.
+  const int64_t length = outputs > 0 ? tensor.count() / outputs : 0;
+  for (int64_t i = 0; i < outputs; ++i) {
+    if (is_written_filter(tensor, i * length, 1, length)) return true;
+    if (is_written_filter(tensor, i, outputs, length)) return true;
+  }
   int64_t terms = 0;
   double step = 0;
   double largest = 0;

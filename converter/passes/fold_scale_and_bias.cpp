@@ -9,9 +9,9 @@
 // are not copied. Quantised weights keep their codes, and take it into their scales.
 //
 // Both change how the result is rounded, and a layer flushes denormals, so neither is done where
-// the model can tell. Sums that may be exact take no scale but a power of two, wherever they go. A
-// shift is not large, and does not cancel the bias. One that is left becomes a residual or an
-// Affine, which the layer adds last.
+// the model can tell. Sums that may be exact take no scale but a power of two, and no shift but a
+// round number, wherever they go. A shift is not large, and does not cancel the bias. One that is
+// left becomes a residual or an Affine, which the layer adds last.
 #include "converter/builder/quantized.h"
 #include "converter/passes/rewrite.h"
 #include "converter/passes/scale_or_shift.h"
@@ -63,7 +63,9 @@ bool can_take_shift(const Node& layer, const ScaleOrShift& change, Value y,
   // A float layer starts its sums from the bias, and an integer one adds it last.
   const Value bias = layer.input(kBias);
   if (layer.as<IntegerLayer>() && !bias) return true;
-  return !sensitivity.tells(y, kLastBit | kNearZero) &&
+  const bool spoils_exact_sums = !layer.as<IntegerLayer>() && is_constant(layer.input(kWeights)) &&
+                                 !has_round_numbers(change.vector) && is_hand_written(layer);
+  return !spoils_exact_sums && !sensitivity.tells(y, kLastBit | kNearZero) &&
          change.can_join(bias, y, channel_axis_of(layer));
 }
 

@@ -26,6 +26,7 @@ namespace nnplay::converter {
   X(gather_one_hot) \
   X(merge_padding) \
   X(norm_channels_last) \
+  S(add_bias_last) \
   X(hoist_functions) \
   X(fold_into_table) \
   S(fold_into_norm) \

@@ -9,7 +9,7 @@
 namespace nnplay::player {
 namespace {
 
-constexpr int kLiveChannelsRead = 6;
+constexpr int kChannelCreditsRead = 6;
 
 float sum_of_squares(const float (&row)[winograd::kMostPoints]) {
   return std::inner_product(row, std::end(row), row, 0.0F);
@@ -84,11 +84,11 @@ WinogradGuard::WinogradGuard(const WinogradLayer& layer)
     : layer_(layer), h_(layer.h), w_(layer.w) {}
 
 void WinogradGuard::bind(const Binder& binder) {
-  const Tensor live = binder.optional_read(kLiveChannelsRead);
-  require(!live || (live.type == ElementType::F32 && live.rank == 1 &&
-                    live.extent[0] == layer_.channels && live.contiguous(0)),
-          "the live channels must be a contiguous float32 for each channel");
-  live_channels_ = live.address;
+  const Tensor credits = binder.optional_read(kChannelCreditsRead);
+  require(!credits || (credits.type == ElementType::F32 && credits.rank == 1 &&
+                       credits.extent[0] == layer_.channels && credits.contiguous(0)),
+          "the credits must be a contiguous float32 for each channel");
+  credits_ = credits.address;
   least_share_ = least_share(layer_.channels);
 }
 
@@ -103,7 +103,7 @@ TileVerdict WinogradGuard::judge(const Frame& frame, const Corner& at, float mag
 bool WinogradGuard::common_inputs_suffice(const Frame& frame, const Corner& at,
                                           float magnitude) const {
   const float* x = frame.at<float>(layer_.x);
-  const float* live = frame.at<float>(live_channels_);
+  const float* credits = frame.at<float>(credits_);
   const int64_t tap = layer_.geometry.d().taps / 2;
   const int height = layer_.height(at);
   const int width = layer_.width(at);
@@ -121,7 +121,7 @@ bool WinogradGuard::common_inputs_suffice(const Frame& frame, const Corner& at,
           layer_.input(x, at, tap, row, common_input(w_.groups[j], w, at.w, width));
       const float least = magnitude * least_share_ * h_.groups[i].gain * w_.groups[j].gain;
       if (pixel == nullptr) return false;
-      if (frame.kernels->product->magnitude(pixel, live, layer_.channels) < least) return false;
+      if (frame.kernels->product->magnitude(pixel, credits, layer_.channels) < least) return false;
     }
   }
   return true;
@@ -129,14 +129,14 @@ bool WinogradGuard::common_inputs_suffice(const Frame& frame, const Corner& at,
 
 TileVerdict WinogradGuard::judge_each_window(const Frame& frame, const Corner& at,
                                              float magnitude) const {
-  PixelMagnitudes live(layer_, frame, at, frame.at<float>(live_channels_));
-  PixelMagnitudes with_dead(layer_, frame, at, nullptr);
-  PixelMagnitudes& all = live_channels_ ? with_dead : live;
+  PixelMagnitudes credited(layer_, frame, at, frame.at<float>(credits_));
+  PixelMagnitudes uncredited(layer_, frame, at, nullptr);
+  PixelMagnitudes& all = credits_ ? uncredited : credited;
   TileVerdict verdict{};
   for (int line = 0; line < layer_.height(at); ++line) {
     for (int pixel = 0; pixel < layer_.width(at) && !verdict.is_direct(line); ++pixel) {
       const float least = magnitude * least_share_ * h_.gains[line] * w_.gains[pixel];
-      if (live.any_in_window(line, pixel, [&](float each) { return each >= least; })) continue;
+      if (credited.any_in_window(line, pixel, [&](float each) { return each >= least; })) continue;
       if (all.any_in_window(line, pixel, [](float each) { return each != 0; })) {
         verdict.direct_lines |= 1 << line;
       } else {

@@ -51,7 +51,8 @@ class WinogradGuard {
   const WinogradLayer& layer_;
   Axis h_;
   Axis w_;
-  Address live_channels_;
+  /// By which each channel is multiplied before it vouches for a window.
+  Address credits_;
   float least_share_ = 0;
 };
 

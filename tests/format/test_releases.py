@@ -27,15 +27,13 @@ def additions(folder):
     }
 
 
-def needed_by(file):
+def needed_by(file, among=RELEASES):
     uses = {use for table in tables_in(file.program) for use in used_by(table)}
-    return max(RELEASES.get(use, FIRST) for use in uses)
+    return max(RELEASES[use] if use in among else FIRST for use in uses)
 
 
 def test_every_addition_to_the_schema_has_a_release():
-    assert additions(SCHEMA) == {
-        name for name in RELEASES if name.split(".")[0] in declarations(FROZEN)
-    }
+    assert additions(SCHEMA) <= RELEASES.keys()
     assert min(RELEASES.values()) > FIRST
 
 
@@ -57,10 +55,8 @@ def test_an_addition_without_one_is_found(tmp_path, file, old, new, name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_golden_file_asks_for_the_release_that_it_needs(name):
-    assert (contents(name).format_version, contents(name).oldest_player) == (
-        1,
-        needed_by(contents(name)),
-    )
+    file = contents(name)
+    assert (file.format_version, file.oldest_player) == (1, needed_by(file, additions(SCHEMA)))
 
 
 @pytest.mark.parametrize(
@@ -79,3 +75,10 @@ def test_the_converter_asks_for_a_later_release_only_where_it_must(
 ):
     file = nnp_reader.read(convert(build([layer], inputs, "y", **constants)).path.read_bytes())
     assert file.oldest_player == needed_by(file) == release
+
+
+def test_it_does_so_for_a_value_that_lies_deep_in_a_step():
+    nodes = [node("MatMul", "x w", "t"), node("Mul", "t tenth", "y")]
+    converted = convert(build(nodes, {"x": [2, 8]}, "y", w=np.eye(8, dtype="f"), tenth=0.1))
+    file = nnp_reader.read(converted.path.read_bytes())
+    assert needed_by(file, additions(SCHEMA)) == FIRST and file.oldest_player == (1, 1, 0)

@@ -125,6 +125,22 @@ def with_filter(w, one):
     return w
 
 
+def with_dominant_taps(w):
+    w[range(len(w)), range(len(w)), 0, 0] += 1
+    return w
+
+
+@pytest.mark.parametrize("noise", [0.025, 0.04, 0.08])
+def test_filters_that_one_tap_dominates_get_a_stricter_guard(noise):
+    shape, w = [1, 64, 50, 50], with_dominant_taps(rand(64, 64, 3, 3) * np.float32(noise))
+    converted = convert(conv_model(shape, w))
+    assert "winograd" in profile(converted)
+    for faintness in (10, 15, 22, 60):
+        x, patch = np.sign(rand(*shape)) * rand(*shape, low=0.8), (np.arange(50) + 1) % 12 < 3
+        x[:, :, patch[:, None] & patch] /= faintness
+        assert_promise(converted.run({"x": x})["y"], x, w, np.zeros(64))
+
+
 HAND_WRITTEN = {
     "small integers": lambda w: np.round(w * 4),
     "large integers": lambda w: np.round(w * 30000),
@@ -134,6 +150,7 @@ HAND_WRITTEN = {
     "one filter of ones": lambda w: with_filter(w, 1),
     "one selection": lambda w: with_filter(w, w[7] == w[7].max()),
     "channels in other units": lambda w: w * np.float32([1, 1e-6] * 16)[:, None, None],
+    "one tap each and noise": lambda w: with_dominant_taps(w * np.float32(1e-4)),
     "an infinity": lambda w: np.where(w == w.max(), np.inf, w),
 }
 

@@ -298,3 +298,26 @@ def test_a_zero_is_dropped_where_that_changes_nothing(body, goes):
 def test_a_zero_in_a_row_that_is_not_looked_up_divides_nothing():
     text = "g (int64[4] i) => (int64[4,2] y) { r = Gather(table, i) y = Div(top, r) }"
     agrees(parse(text, table=[[0, 0], [2, 3]], top=12), {"i": np.ones(4, np.int64)})
+
+
+def test_a_small_bias_survives_a_hand_written_filter_whose_sum_cancels():
+    edge, flat = f32([1, -1]).reshape(1, 1, 1, 2), np.full((1, 1, 4, 4), 100)
+    result = on(
+        flat, "t = Conv(x, edge, epsilon)  y = Log(t)", 1e-6, edge=edge, epsilon=f32([1e-6])
+    )
+    assert result.summary["rewrites"]["add_bias_last"] == 1
+
+
+def test_an_epsilon_after_a_hand_written_filter_stays_out_of_its_bias():
+    edge, flat = f32([1, -1]).reshape(1, 1, 1, 2), np.full((1, 1, 4, 4), 100)
+    body = "t = Conv(x, edge)  s = Add(t, epsilon)  q = Mul(s, s)  y = Log(q)"
+    on(flat, body, 1e-6, edge=edge, epsilon=1e-6)
+
+
+def test_a_box_blur_stays_exact_beside_a_filter_that_is_not():
+    bank = np.concatenate([np.ones((1, 1, 3, 3), f32), rand(1, 1, 3, 3, low=0.1)])
+    sums = bank.sum((1, 2, 3)).reshape(2, 1, 1)
+    model = graph("float[1,1,8,8] x", "t = Conv(x, bank)  y = Div(t, sums)", bank=bank, sums=sums)
+    for isa in kernel_sets():
+        y = convert(model).run({"x": np.full((1, 1, 8, 8), 255, f32)}, isa=isa)["y"]
+        assert (y[0, 0] == 255).all()

@@ -137,6 +137,11 @@ def uneven(values, w):
     return w * 10 ** -values.uniform(0, values.choice([1, 3, 6]), sizes)
 
 
+def dominated(values, w):
+    """A selection, with a little noise on the other weights."""
+    return selection(values, w) + w * 10 ** -values.uniform(0, 3)
+
+
 def partly_trained(values, w):
     """A few outputs have hand-written filters."""
     axis = -1 if w.ndim == 2 else 0
@@ -145,7 +150,17 @@ def partly_trained(values, w):
     return np.where(is_written if axis else is_written.reshape(-1, *[1] * (w.ndim - 1)), written, w)
 
 
-FILTERS = [ones, integers, non_negative, selection, stencils, pruned, uneven, partly_trained]
+FILTERS = [
+    ones,
+    integers,
+    non_negative,
+    selection,
+    stencils,
+    pruned,
+    uneven,
+    dominated,
+    partly_trained,
+]
 
 
 class HardDraft(Draft):
