@@ -35,13 +35,20 @@ def pictures(shape: tuple[int, ...], low: float, high: float) -> Iterator[tuple[
             ("letterboxed", ImageOps.pad(wide, size)),
         ):
             planes = np.atleast_3d(np.asarray(fitted)).transpose(2, 0, 1)
-            yield fit, np.float32(np.broadcast_to(low + planes / 255 * (high - low), shape))
+            yield fit, np.broadcast_to(low + planes / 255 * (high - low), shape)
 
 
 def count_tiles(model: Path, x: Array, scratch: Path) -> tuple[int, int]:
     """Those that were computed directly, and all."""
     np.save(scratch / "x.npy", x)
-    flags = ["--input", scratch / "x.npy", "--profile", "--json", "--seconds", "0.001"]
+    flags: list[str | Path] = [
+        "--input",
+        scratch / "x.npy",
+        "--profile",
+        "--json",
+        "--seconds",
+        "0.001",
+    ]
     text = subprocess.check_output([nnplay_ctypes.tool("nnplay-bench"), model, *flags], text=True)
     found = re.findall(r"winograd \S+ \((\d+) of (\d+) tiles direct\)", text)
     return sum(int(direct) for direct, _ in found), sum(int(tiles) for _, tiles in found)

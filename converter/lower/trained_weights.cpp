@@ -19,9 +19,9 @@ constexpr double kLeastShareOfASign = 1.0 / 256;
 constexpr int kMostSteps = 1024;
 /// How many times smaller than the largest a live channel's norm may be.
 constexpr double kLiveRange = 64;
-/// The most that a filter's norm over its sum of |w| may be, as a multiple of what it is for
-/// normally distributed weights. Trained filters reach about 2.5.
-constexpr double kMostConcentration = 5;
+/// The concentration that the run-time guard allows for, and the most that leaves it worth asking.
+constexpr double kPlainConcentration = 2;
+constexpr double kMostConcentration = 12;
 /// With the run-time guard's limit on the inputs, this keeps every transform finite.
 constexpr float kLargestWeight = 0x1p32F;
 
@@ -40,15 +40,21 @@ bool is_on_a_grid(std::span<const float> filter, double largest) {
   return are_multiples(1, 0);
 }
 
-double concentration_of(std::span<const float> filter) {
-  double squares = 0;
+/// How many times a filter's rounding errors may exceed those of normally distributed weights with
+/// the same sum of |w|. They follow the norm, and a transform may favour any one tap.
+double concentration_of(std::span<const float> filter, size_t taps) {
   double magnitudes = 0;
-  for (const float weight : filter) {
-    squares += double{weight} * weight;
-    magnitudes += std::abs(weight);
+  double most_squares = 0;
+  for (size_t tap = 0; tap < taps; ++tap) {
+    double squares = 0;
+    for (size_t i = tap; i < filter.size(); i += taps) {
+      squares += double{filter[i]} * filter[i];
+      magnitudes += std::abs(filter[i]);
+    }
+    most_squares = std::max(most_squares, squares);
   }
-  const double if_normal = std::numbers::pi / 2 / static_cast<double>(filter.size());
-  return magnitudes > 0 ? std::sqrt(squares / if_normal) / magnitudes : 0;
+  const double if_normal = std::numbers::pi / 2 / static_cast<double>(filter.size() * taps);
+  return magnitudes > 0 ? std::sqrt(most_squares / if_normal) / magnitudes : 0;
 }
 
 bool looks_trained(std::span<const float> filter) {
@@ -78,7 +84,7 @@ std::optional<TrainedWeights> as_trained(const Tensor& tensor, const View& weigh
   const int64_t first = weights.offset.value();
   std::vector<float> filter(channels.size() * taps.size());
   std::vector<double> squares(channels.size());
-  double concentration = 0;
+  double concentration = kPlainConcentration;
   for (const int64_t output : element_offsets(weights, 0, 1)) {
     float* weight = filter.data();
     for (size_t channel = 0; channel < channels.size(); ++channel) {
@@ -90,15 +96,14 @@ std::optional<TrainedWeights> as_trained(const Tensor& tensor, const View& weigh
       }
       squares[channel] += sum;
     }
-    concentration = std::max(concentration, concentration_of(filter));
+    concentration = std::max(concentration, concentration_of(filter, taps.size()));
     if (!looks_trained(filter) || concentration > kMostConcentration) return {};
   }
 
   const double least = std::ranges::max(squares) / (kLiveRange * kLiveRange);
   const auto live = std::ranges::count_if(squares, [&](double each) { return each >= least; });
   if (static_cast<double>(live) < kLeastDensity * static_cast<double>(channels.size())) return {};
-  // The run-time guard allows for a concentration of 2. Beyond it, errors grow as its square.
-  const auto credit = static_cast<float>(4 / std::max(concentration * concentration, 4.0));
+  const auto credit = static_cast<float>(kPlainConcentration / concentration);
   TrainedWeights trained;
   for (const double each : squares) trained.channel_credits.push_back(each >= least ? credit : 0);
   return trained;

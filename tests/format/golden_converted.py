@@ -235,7 +235,7 @@ def winograd():
 
 
 def winograd_guarded():
-    """With faint taps and a dead channel, on a black border, a NaN, and a sentinel behind a zero."""
+    """With faint taps and a dead channel, on a black border, a NaN and a sentinel."""
     w, x = rand(8, 8, 5, 5), grid(1, 8, 12, 14)
     w[:, 2] *= 1e-9
     w[3, 1] = np.eye(5, dtype=np.float32)[2]

@@ -3,7 +3,7 @@
 import nnp_reader
 import numpy as np
 import pytest
-from golden_files import NAMES, SEED, contents, path_of, runs_of
+from golden_files import NAMES, SEED, path_of, runs_of
 from nnp_functions import DTYPES
 from nnp_player import CheckFailed, PagePlayer
 

@@ -130,7 +130,7 @@ def with_dominant_taps(w):
     return w
 
 
-@pytest.mark.parametrize("noise", [0.025, 0.04, 0.08])
+@pytest.mark.parametrize("noise", [0.025, 0.04, 0.06])
 def test_filters_that_one_tap_dominates_get_a_stricter_guard(noise):
     shape, w = [1, 64, 50, 50], with_dominant_taps(rand(64, 64, 3, 3) * np.float32(noise))
     converted = convert(conv_model(shape, w))
