@@ -249,12 +249,9 @@ def winograd_guarded():
 
 def denormals_and_divisors():
     feed = {"x": np.float32([0, 1e-40, 1e-44, 1]), "a": I32([7, -7]), "b": I32([2, 3])}
-    return static(
-        "twice = Add(x, x)  s = Add(twice, tiny)  y = Log(s)  odd = BitwiseOr(b, one)  q = Div(a, odd)",
-        feed,
-        tiny=1e-42,
-        one=I32(1),
-    )
+    body = """twice = Add(x, x)  s = Add(twice, tiny)  y = Log(s)
+        odd = BitwiseOr(b, one)  q = Div(a, odd)"""
+    return static(body, feed, tiny=1e-42, one=I32(1))
 
 
 def onednn():
