@@ -16,8 +16,8 @@ LAYOUTS = (
     "schema/map_op.h",
     "schema/element_type.h",
 )
-# Generated C spells each element-wise function as the kernels do.
-FORMULAS = "kernels/portable/formulas.h"
+# Generated C spells each element-wise function, and cuts long sums, as the kernels do.
+SPELT = ("kernels/portable/formulas.h", "kernels/sequence.h", "kernels/pool_parts.h")
 # Python reads a folder of samples as the command line does.
 CALIBRATION_FOLDERS = ("cli/options/calibration.h", "cli/console/text.h")
 FLATBUFFERS = ("flatbuffers/",)
@@ -28,7 +28,7 @@ MAY_USE: dict[str, tuple[str, ...]] = {
     "schema": (*PLAYER_API, *FLATBUFFERS),
     "kernels": (*LAYOUTS, "xsimd/"),
     "src": (*PLAYER_API, *FLATBUFFERS, "schema/", "kernels/"),
-    "converter": (*PUBLIC, *FLATBUFFERS, "schema/", "fmt/", "nlohmann/", "protozero/", FORMULAS),
+    "converter": (*PUBLIC, *FLATBUFFERS, "schema/", "fmt/", "nlohmann/", "protozero/", *SPELT),
     "cli": (*PUBLIC, "CLI/", "fmt/", "nlohmann/", "libexif/"),
     "python": (*PUBLIC, *CALIBRATION_FOLDERS, "nanobind/", "numpy/"),
     "examples": PUBLIC,

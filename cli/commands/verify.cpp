@@ -129,7 +129,7 @@ std::string format_failure(const Verification& found) {
     return std::isinf(each.difference) && each.shape == each.expected_shape;
   };
   const std::optional<Origin>& origin = found.first_nan ? found.first_nan : found.first_infinity;
-  const std::string divergence =
+  std::string divergence =
       "the results diverge, first at " + format_divergence(*first_divergence(found));
   if (!origin) return divergence;
   const std::string cause = fmt::format(

@@ -29,7 +29,7 @@ bool is_on_a_grid(std::span<const float> filter, double largest) {
   const auto are_multiples = [&](double per_unit, double tolerance) {
     return std::ranges::all_of(filter, [&](float weight) {
       const double steps = std::abs(weight) * per_unit;
-      return std::abs(steps - static_cast<double>(static_cast<int64_t>(steps + 0.5))) <= tolerance;
+      return std::abs(steps - std::rint(steps)) <= tolerance;
     });
   };
   // Each weight, and the largest, may have been rounded a few times, as by a scale folded in.

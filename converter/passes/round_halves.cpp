@@ -20,6 +20,7 @@ void round_after(Node& node, Node& next, const Sensitivity& sensitivity) {
   Graph& graph = node.graph();
   for (const Value y : node.outputs()) {
     if (y.element() != ElementType::F32 || !sensitivity.tells(y, kLastBit | kOverflow)) continue;
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the Cast adds a use
     const std::vector<Use> uses = y.uses();
     graph.cursor = {&next, node.origins};
     const Value rounded = cast(cast(y, node.declared), ElementType::F32);
