@@ -5,14 +5,14 @@
 #include <new>
 #include <optional>
 
-#include "converter/emit/atomic_file.h"
-#include "converter/emit/file.h"
-#include "converter/expand_model.h"
-#include "converter/graph/budget.h"
-#include "converter/graph/error.h"
-#include "converter/lower/lower.h"
+#include "converter/backend/emit/file.h"
+#include "converter/backend/lower/lower.h"
+#include "converter/backend/plan/plan.h"
+#include "converter/base/atomic_file.h"
+#include "converter/base/budget.h"
+#include "converter/base/error.h"
+#include "converter/import/expand_model.h"
 #include "converter/passes/passes.h"
-#include "converter/plan/plan.h"
 #include "converter/quantize/compact.h"
 #include "converter/quantize/quantize.h"
 #include "converter/quantize/weights.h"

@@ -4,9 +4,9 @@
 #include <functional>
 #include <optional>
 
-#include "converter/emit/interface.h"
-#include "converter/lower/lower.h"
-#include "converter/onnx/model.h"
+#include "converter/backend/lower/lower.h"
+#include "converter/import/onnx/model.h"
+#include "converter/ir/program/interface.h"
 #include "nnplay/converter.hpp"
 
 namespace nnplay::converter {

@@ -15,11 +15,11 @@
 extern "C" {
 #endif
 
-/* As the schema's Coding. */
-typedef struct nnp_coding {
+/* As the schema's QuantParams. */
+typedef struct nnp_quant_params {
   float scale;
   int32_t zero;
-} nnp_coding;
+} nnp_quant_params;
 
 /* What becomes of a sum s, while it is in a register. Without `scales`, y is the int32
  * s + offset. With them it is the byte
@@ -33,7 +33,7 @@ typedef struct nnp_integer_epilogue {
   const uint8_t* residual;
   int64_t residual_stride;
   /* 255 times its scale is finite. */
-  nnp_coding residual_coding;
+  nnp_quant_params residual_coding;
   /* All three are from 0 to 255, and low <= high. */
   int32_t zero;
   int32_t low;
@@ -117,8 +117,8 @@ typedef struct nnp_integer_kernels {
   void (*sum_rows)(const nnp_integer_product* product, int32_t* sums);
   void (*scale_sums)(const nnp_scaled_sums* job);
 
-  void (*quantize)(const nnp_rows* block, nnp_coding coding, const float* x, uint8_t* y);
-  void (*dequantize)(const nnp_rows* block, nnp_coding coding, const uint8_t* x, float* y);
+  void (*quantize)(const nnp_rows* block, nnp_quant_params coding, const float* x, uint8_t* y);
+  void (*dequantize)(const nnp_rows* block, nnp_quant_params coding, const uint8_t* x, float* y);
   /* Gives each row the coding that the schema's IntegerLayer defines, and quantises it so. The
    * bytes of a row that is not finite, and its zero, are all 0. */
   void (*quantize_rows)(const nnp_rows* block, const float* x, uint8_t* y, float* scales,

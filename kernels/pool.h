@@ -45,7 +45,8 @@ typedef struct nnp_pool_kernels {
   void (*max_bytes)(const nnp_pool_run* run);
   /* The exact sum of (tap - x.zero), times x.scale, over `divisor`. It is stored as a byte of the
    * coding `y`, or as a float if that is null. */
-  void (*average_bytes)(const nnp_pool_run* run, float divisor, nnp_coding x, const nnp_coding* y);
+  void (*average_bytes)(const nnp_pool_run* run, float divisor, nnp_quant_params x,
+                        const nnp_quant_params* y);
 } nnp_pool_kernels;
 
 /* The other sets leave rare runs of bytes to this one. */

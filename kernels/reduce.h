@@ -9,11 +9,16 @@
 #include <stdint.h>
 
 /* The extremes give NaN if any value is NaN. */
-typedef enum nnp_fold { NNP_FOLD_SUM, NNP_FOLD_PRODUCT, NNP_FOLD_MAX, NNP_FOLD_MIN } nnp_fold;
+typedef enum nnp_reduction {
+  NNP_REDUCE_SUM,
+  NNP_REDUCE_PRODUCT,
+  NNP_REDUCE_MAX,
+  NNP_REDUCE_MIN
+} nnp_reduction;
 
 /* `count` results, each of `length` values (at least one), and each divided by `divisor`. */
 typedef struct nnp_reduction {
-  nnp_fold fold;
+  nnp_reduction fold;
   int64_t count;
   int64_t length;
   int64_t stride;
@@ -55,9 +60,9 @@ typedef struct nnp_reduce_kernels {
   /* y[j] folds x[i * stride + j] over i, in order, so keep a sum to a few hundred terms. */
   void (*across)(const nnp_reduction* reduction, const float* x, float* y);
 
-  /* The position of the first extreme (NNP_FOLD_MAX or NNP_FOLD_MIN) among `length` values, at
+  /* The position of the first extreme (NNP_REDUCE_MAX or NNP_REDUCE_MIN) among `length` values, at
    * least one, or of the last. NaN beats every number. */
-  int64_t (*find_extreme)(nnp_fold fold, int last, const float* x, int64_t length);
+  int64_t (*find_extreme)(nnp_reduction fold, int last, const float* x, int64_t length);
 
   /* y = exp(x - max) / sum(exp(x - max)), or its logarithm. So a row that holds NaN or +inf, or
    * nothing but -inf, becomes NaN. */

@@ -19,7 +19,7 @@ inline bool ignores_float_mode(schema::Operation operation, ElementType x) {
   switch (operation) {
     case Copy:
     case Gather:
-    case Compact:
+    case NonZero:
     case PackMatrix:
     case Random:
     case StoreRegisters:

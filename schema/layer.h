@@ -47,7 +47,7 @@ inline std::string layer_title(const nnp_layer& layer) {
 }
 
 /// Why these layers cannot be used, or nothing if they can.
-inline std::string objection_to_layers(Layers layers) {
+inline std::string validate_layers(Layers layers) {
   for (size_t i = 0; i < layers.size(); ++i) {
     const nnp_layer* layer = layers[i];
     if (layer == nullptr || layer->struct_size < sizeof *layer || layer->name == nullptr) {

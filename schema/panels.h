@@ -8,17 +8,17 @@
 
 #include <stdint.h>
 
-enum { NNP_PANEL_WIDTH = 16, NNP_NARROW_PANEL_WIDTH = 8 };
+enum { NNP_PANEL_WIDTH = 16, NNP_HALF_PANEL_WIDTH = 8 };
 
 /* The columns that are stored for a matrix of n. */
 static inline int64_t nnp_padded_columns(int64_t n) {
-  return (n + NNP_NARROW_PANEL_WIDTH - 1) / NNP_NARROW_PANEL_WIDTH * NNP_NARROW_PANEL_WIDTH;
+  return (n + NNP_HALF_PANEL_WIDTH - 1) / NNP_HALF_PANEL_WIDTH * NNP_HALF_PANEL_WIDTH;
 }
 
 /* The width of the panel that starts at `column`, a multiple of 16. It begins column * k floats
  * into the packed matrix. */
 static inline int64_t nnp_panel_width(int64_t n, int64_t column) {
-  return n - column > NNP_NARROW_PANEL_WIDTH ? NNP_PANEL_WIDTH : NNP_NARROW_PANEL_WIDTH;
+  return n - column > NNP_HALF_PANEL_WIDTH ? NNP_PANEL_WIDTH : NNP_HALF_PANEL_WIDTH;
 }
 
 #endif

@@ -25,6 +25,11 @@ inline constexpr auto kAdditions = std::to_array<Addition>({
     {schema::MapTypeTable, "checks_divisors", {1, 1, 0}},
     {schema::RandomTypeTable, "mixes_player_seed", {1, 1, 0}},
     {schema::ConvTypeTable, "guarded", {1, 1, 0}},
+    {schema::MatMulTypeTable, "packing", {1, 1, 0}},
+    {schema::ConvTypeTable, "packing", {1, 1, 0}},
+    {schema::RecurrentTypeTable, "packing", {1, 1, 0}},
+    {schema::GatherTypeTable, "packing", {1, 1, 0}},
+    {schema::OperationTypeTable, "Chain", {1, 1, 0}},
     // Older, but 1.0.0 may fuse an Affine's roundings, and lets a NaN through the others' zeros.
     {schema::MapOpTypeTable, "Affine", {1, 1, 0}},
     {schema::AttentionTypeTable, "causal", {1, 1, 0}},

@@ -1,4 +1,4 @@
-"""Prints converter/onnx/signatures.inc, from the operator schemas of the installed onnx package."""
+"""Prints converter/import/onnx/signatures.inc, from the operator schemas of the installed onnx package."""
 
 from collections.abc import Iterator, Sequence
 

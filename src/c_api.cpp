@@ -4,13 +4,13 @@
 #include <new>
 
 #include "nnplay/nnplay.h"
-#include "src/fields.h"
-#include "src/layers.h"
-#include "src/message.h"
+#include "src/base/fields.h"
+#include "src/base/message.h"
+#include "src/base/sized_struct.h"
+#include "src/load/layers.h"
 #include "src/onednn/plugin.h"
 #include "src/platform/process.h"
-#include "src/player.h"
-#include "src/sized_struct.h"
+#include "src/run/player.h"
 
 using namespace nnplay::player;
 
@@ -123,8 +123,8 @@ nnp_load_options load_options(const nnp_load_options* given) {
     fail(NNP_INVALID_ARGUMENT, "give NNP_LOAD_COPY or NNP_LOAD_MAP, not both");
   }
   if (options.layer_count > 0) not_null(options.layers, "layers");
-  const std::string objection = nnplay::objection_to_layers({options.layers, options.layer_count});
-  if (!objection.empty()) throw Error(NNP_INVALID_ARGUMENT, objection);
+  const std::string problem = nnplay::validate_layers({options.layers, options.layer_count});
+  if (!problem.empty()) throw Error(NNP_INVALID_ARGUMENT, problem);
   return options;
 }
 

@@ -42,8 +42,8 @@ void print_text(const CodegenSummary& summary) {
 CodegenOptions parse_options(const Arguments& arguments) {
   CodegenOptions options{.name = arguments.text("--name", "net"),
                          .self_test = arguments.has("--main")};
-  if (const std::string objection = objection_to_name(options.name); !objection.empty()) {
-    throw UsageError(fmt::format("--name {}: {}", quote(options.name), objection));
+  if (const std::string problem = validate_name(options.name); !problem.empty()) {
+    throw UsageError(fmt::format("--name {}: {}", quote(options.name), problem));
   }
   if (arguments.has("--samples") && !options.self_test) throw UsageError("--samples needs --main");
   if (arguments.has("--samples")) options.samples = samples_in_folder(arguments.text("--samples"));

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "converter/graph/polynomial.h"
+#include "converter/ir/graph/polynomial.h"
 
 namespace nnplay::converter::codegen {
 namespace {

@@ -9,7 +9,7 @@
 #include <optional>
 #include <unordered_map>
 
-#include "converter/lower/program.h"
+#include "converter/ir/program/program.h"
 
 namespace nnplay::converter::codegen {
 

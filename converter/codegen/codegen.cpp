@@ -6,14 +6,14 @@
 #include <filesystem>
 #include <new>
 
+#include "converter/base/atomic_file.h"
+#include "converter/base/budget.h"
+#include "converter/base/error.h"
 #include "converter/codegen/external_step.h"
 #include "converter/codegen/layer_steps.h"
 #include "converter/codegen/self_test.h"
 #include "converter/codegen/unit.h"
 #include "converter/convert.h"
-#include "converter/emit/atomic_file.h"
-#include "converter/graph/budget.h"
-#include "converter/graph/error.h"
 
 namespace nnplay {
 namespace converter::codegen {
@@ -165,7 +165,7 @@ CodegenSummary generate(const OnnxSource& onnx, const std::string& folder,
 }  // namespace
 }  // namespace converter::codegen
 
-std::string objection_to_name(const std::string& name) {
+std::string validate_name(const std::string& name) {
   using namespace converter::codegen;
   const std::string upper = upper_case(name);
   constexpr std::string_view kCharacters = "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
@@ -186,8 +186,8 @@ std::string objection_to_name(const std::string& name) {
 
 CodegenSummary generate_c(const OnnxSource& onnx, const std::string& folder,
                           const CodegenOptions& options) {
-  if (const std::string objection = objection_to_name(options.name); !objection.empty()) {
-    converter::refuse("\"{}\" cannot name generated C: {}", options.name, objection);
+  if (const std::string problem = validate_name(options.name); !problem.empty()) {
+    converter::refuse("\"{}\" cannot name generated C: {}", options.name, problem);
   }
   try {
     return converter::codegen::generate(onnx, folder, options);

@@ -7,9 +7,9 @@
 
 #include <algorithm>
 
+#include "converter/base/error.h"
 #include "converter/codegen/step_writer.h"
 #include "converter/codegen/unit.h"
-#include "converter/graph/error.h"
 #include "schema/layer.h"
 
 namespace nnplay::converter::codegen {

@@ -4,9 +4,9 @@
 
 #include <map>
 
+#include "converter/base/error.h"
 #include "converter/codegen/library.h"
 #include "converter/codegen/step_writer.h"
-#include "converter/graph/error.h"
 
 namespace nnplay::converter::codegen {
 namespace {

@@ -1,7 +1,7 @@
 // The steps whose C is built around the portable kernels, and what lowering may choose for them.
 #pragma once
 
-#include "converter/lower/lower.h"
+#include "converter/backend/lower/lower.h"
 #include "nnplay/converter.hpp"
 
 // clang-format off
@@ -17,7 +17,7 @@ inline Target generated_target(Optimize /*optimize*/) { return Target::plain(); 
 
 class StepWriter;
 
-/// A Gather from a table that is packed as narrow weights: see src/steps/narrow_lookup.h.
+/// A Gather from a table that is packed as narrow weights: see src/steps/index/narrow_lookup.h.
 void write_narrow_lookup(StepWriter& writer);
 
 }  // namespace nnplay::converter::codegen

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <functional>
 
-#include "converter/emit/file.h"
-#include "converter/graph/budget.h"
-#include "converter/graph/error.h"
-#include "converter/limited_run.h"
+#include "converter/backend/emit/file.h"
+#include "converter/base/budget.h"
+#include "converter/base/error.h"
+#include "converter/base/limited_run.h"
 #include "converter/quantize/trials.h"
 #include "nnplay/nnplay.hpp"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "converter/graph/polynomial.h"
+#include "converter/ir/graph/polynomial.h"
 
 namespace nnplay::converter::codegen {
 

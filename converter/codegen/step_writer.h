@@ -16,7 +16,7 @@
 #include <vector>
 
 #include "converter/codegen/code.h"
-#include "converter/lower/program.h"
+#include "converter/ir/program/program.h"
 
 namespace nnplay::converter::codegen {
 

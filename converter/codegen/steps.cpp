@@ -1,7 +1,7 @@
 // The kinds of step that have a rule.
+#include "converter/base/error.h"
 #include "converter/codegen/layer_steps.h"
 #include "converter/codegen/step_writer.h"
-#include "converter/graph/error.h"
 
 namespace nnplay::converter::codegen {
 
@@ -9,7 +9,7 @@ namespace nnplay::converter::codegen {
 // clang-format off
 #define NNP_STEPS(X) \
   X(Copy) X(Map) X(Random) X(StoreRegisters) X(Reduce) X(Prefix) X(Gather) X(Scatter) \
-  X(Sort) X(Compact) X(Nms) X(External) NNP_LAYER_STEPS(X)
+  X(Sort) X(NonZero) X(Nms) X(External) NNP_LAYER_STEPS(X)
 // clang-format on
 
 #define NNP_DECLARE(Kind) \

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "converter/backend/plan/arena.h"
+#include "converter/base/error.h"
 #include "converter/codegen/code.h"
-#include "converter/graph/error.h"
-#include "converter/plan/arena.h"
 
 namespace nnplay::converter::codegen {
 namespace {

@@ -11,9 +11,9 @@
 #include <string>
 #include <vector>
 
+#include "converter/backend/plan/plan.h"
 #include "converter/codegen/constants.h"
-#include "converter/lower/program.h"
-#include "converter/plan/plan.h"
+#include "converter/ir/program/program.h"
 
 namespace nnplay::converter::codegen {
 

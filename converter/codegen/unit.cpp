@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "converter/graph/error.h"
+#include "converter/base/error.h"
 
 namespace nnplay::converter::codegen {
 namespace {

@@ -10,7 +10,7 @@
 #include "converter/codegen/library.h"
 #include "converter/codegen/sizes.h"
 #include "converter/codegen/storage.h"
-#include "converter/emit/interface.h"
+#include "converter/ir/program/interface.h"
 
 namespace nnplay::converter::codegen {
 

@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "converter/builder/narrow_tensor.h"
+#include "converter/ir/builder/narrow_tensor.h"
 #include "converter/passes/rewrite.h"
 
 namespace nnplay::converter {

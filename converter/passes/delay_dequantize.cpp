@@ -8,7 +8,7 @@
 // that it holds, as a Pad's are. The change of sign that makes int8 of bytes moves and cancels too.
 #include <algorithm>
 
-#include "converter/builder/quantized.h"
+#include "converter/ir/builder/quantized.h"
 #include "converter/passes/rewrite.h"
 
 namespace nnplay::converter {
@@ -22,7 +22,7 @@ std::optional<Coded> as_decoded(Value x) {
   return bytes ? Coded{bytes, {1, kSignedZero}} : as_dequantized(x);
 }
 
-Value decode(Value bytes, const Coding& coding, ElementType type) {
+Value decode(Value bytes, const QuantParams& coding, ElementType type) {
   if (!bytes) return {};
   return type == ElementType::F32 ? dequantize(bytes, coding) : from_bytes(bytes, type);
 }
@@ -77,10 +77,10 @@ Value clamp_bytes(Value bytes, int low, int high, bool is_only_use) {
 
 /// The bytes of clamp(x), if they are those behind x but for a clamp. They are rounded to the
 /// coding `result` if there is one, and must otherwise be exact under that of x.
-Value clamped_bytes(Value x, const Elementwise& clamp, const std::optional<Coding>& result) {
+Value clamped_bytes(Value x, const Elementwise& clamp, const std::optional<QuantParams>& result) {
   const std::optional<Coded> coded = as_dequantized(x);
   if (!coded || !(clamp.alpha <= clamp.beta)) return {};
-  const Coding& to = result.value_or(coded->coding);
+  const QuantParams& to = result.value_or(coded->coding);
   const int low = byte_of(clamp.alpha, to);
   const int high = byte_of(clamp.beta, to);
   for (int byte = 0; byte <= UINT8_MAX; ++byte) {

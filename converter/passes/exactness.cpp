@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "converter/builder/narrow_tensor.h"
+#include "converter/ir/builder/narrow_tensor.h"
 
 namespace nnplay::converter {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "converter/builder/builder.h"
+#include "converter/ir/builder/builder.h"
 
 namespace nnplay::converter {
 

@@ -7,7 +7,7 @@
 // c is a constant for each channel, and s one number that is known only at run time, as
 // DynamicQuantizeLinear makes it. The layer has no other consumer, and has added nothing that the
 // scale would miss.
-#include "converter/graph/quantized_primitives.h"
+#include "converter/ir/graph/quantized_primitives.h"
 #include "converter/passes/rewrite.h"
 
 namespace nnplay::converter {

@@ -12,7 +12,7 @@
 // the model can tell. Sums that may be exact take no scale but a power of two, and no shift but a
 // round number, wherever they go. A shift is not large, and does not cancel the bias. One that is
 // left becomes a residual or an Affine, which the layer adds last.
-#include "converter/builder/quantized.h"
+#include "converter/ir/builder/quantized.h"
 #include "converter/passes/rewrite.h"
 #include "converter/passes/scale_or_shift.h"
 #include "converter/passes/sensitivity.h"

@@ -8,7 +8,7 @@
 //   quantize(integer layer)      =>   that layer, writing bytes; and likewise a pooling
 //
 // Nothing else may need the numbers that are no longer made.
-#include "converter/builder/quantized.h"
+#include "converter/ir/builder/quantized.h"
 #include "converter/passes/exactness.h"
 #include "converter/passes/rewrite.h"
 
@@ -40,7 +40,7 @@ void count_in_steps(IntegerLayer& layer, std::vector<Value>& inputs) {
   layer.y.scale = 1;
 }
 
-Value layer_writing_bytes(Value x, const Coding& coding) {
+Value layer_writing_bytes(Value x, const QuantParams& coding) {
   IntegerLayer layer = *x.made_by<IntegerLayer>();
   std::vector<Value> inputs = x.node->inputs();
   layer.y = coding;
@@ -62,15 +62,15 @@ bool is_never_nan(Value x) {
           activation == MapOp::LeakyRelu);
 }
 
-bool saturates_within(const Elementwise& function, const Coding& coding) {
+bool saturates_within(const Elementwise& function, const QuantParams& coding) {
   return function.op == MapOp::Clamp && byte_of(function.alpha, coding) == 0 &&
          byte_of(function.beta, coding) == UINT8_MAX;
 }
 
-Value quantize_early(Value x, const Coding& coding, int distance);
+Value quantize_early(Value x, const QuantParams& coding, int distance);
 
 /// The bytes of x, if there is a better way to them than to quantise x itself.
-Value hoisted(Value x, const Coding& coding, int distance) {
+Value hoisted(Value x, const QuantParams& coding, int distance) {
   if (const std::optional<Coded> before = as_dequantized(x); before && before->coding == coding) {
     return before->value;
   }
@@ -101,7 +101,7 @@ Value hoisted(Value x, const Coding& coding, int distance) {
   return node.as<IntegerLayer>() ? layer_writing_bytes(x, coding) : Value{};
 }
 
-Value quantize_early(Value x, const Coding& coding, int distance) {
+Value quantize_early(Value x, const QuantParams& coding, int distance) {
   const Value bytes = hoisted(x, coding, distance);
   return bytes ? bytes : quantize(x, coding);
 }

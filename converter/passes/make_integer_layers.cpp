@@ -6,7 +6,7 @@
 // The weights must have one scale for each output channel, and the bias must be a constant. It
 // joins the sums where it is a whole number of their units, as quantisers make it.
 // hoist_quantize then lets them write bytes.
-#include "converter/builder/quantized.h"
+#include "converter/ir/builder/quantized.h"
 #include "converter/passes/rewrite.h"
 
 namespace nnplay::converter {

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "converter/graph/primitives.h"
+#include "converter/ir/graph/primitives.h"
 
 namespace nnplay::converter {
 namespace {

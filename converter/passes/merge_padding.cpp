@@ -6,7 +6,7 @@
 // padding is not zeros. The Concat may also be of bytes, which are then dequantised.
 #include <utility>
 
-#include "converter/builder/quantized.h"
+#include "converter/ir/builder/quantized.h"
 #include "converter/passes/rewrite.h"
 
 namespace nnplay::converter {

@@ -5,7 +5,7 @@
 #include <map>
 #include <string>
 
-#include "converter/graph/graph.h"
+#include "converter/ir/graph/graph.h"
 
 namespace nnplay::converter {
 

@@ -12,7 +12,7 @@
 // layers take biases and residuals.
 #include <cmath>
 
-#include "converter/graph/sequence_primitives.h"
+#include "converter/ir/graph/sequence_primitives.h"
 #include "converter/passes/rewrite.h"
 
 namespace nnplay::converter {

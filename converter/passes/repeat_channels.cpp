@@ -3,7 +3,7 @@
 //   conv(x, groups = c)   =>   conv(x with each channel m times, groups = c * m)
 //
 // Each group takes one channel to m, and m is too few to fill the panel of a product.
-#include "converter/graph/quantized_primitives.h"
+#include "converter/ir/graph/quantized_primitives.h"
 #include "converter/passes/rewrite.h"
 #include "schema/panels.h"
 

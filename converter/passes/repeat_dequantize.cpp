@@ -5,7 +5,7 @@
 // fuse_maps then joins each copy to its function.
 #include <algorithm>
 
-#include "converter/builder/quantized.h"
+#include "converter/ir/builder/quantized.h"
 #include "converter/passes/rewrite.h"
 
 namespace nnplay::converter {

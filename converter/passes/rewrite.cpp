@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "converter/builder/settle.h"
-#include "converter/graph/quantized_primitives.h"
+#include "converter/ir/builder/settle.h"
+#include "converter/ir/graph/quantized_primitives.h"
 #include "converter/passes/exactness.h"
 
 namespace nnplay::converter {

@@ -5,8 +5,8 @@
 #include <functional>
 #include <optional>
 
-#include "converter/builder/builder.h"
-#include "converter/builder/narrow_tensor.h"
+#include "converter/ir/builder/builder.h"
+#include "converter/ir/builder/narrow_tensor.h"
 
 namespace nnplay::converter {
 

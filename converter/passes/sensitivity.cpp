@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "converter/graph/control_primitives.h"
-#include "converter/graph/external_primitive.h"
-#include "converter/graph/quantized_primitives.h"
-#include "converter/graph/selection_primitives.h"
-#include "converter/graph/signal_primitives.h"
-#include "converter/graph/state_primitives.h"
+#include "converter/ir/graph/control_primitives.h"
+#include "converter/ir/graph/external_primitive.h"
+#include "converter/ir/graph/quantized_primitives.h"
+#include "converter/ir/graph/selection_primitives.h"
+#include "converter/ir/graph/signal_primitives.h"
+#include "converter/ir/graph/state_primitives.h"
 #include "converter/passes/exactness.h"
 #include "converter/passes/rewrite.h"
 
@@ -164,7 +164,7 @@ unsigned before_layer(const Node& layer, const Elementwise& activation, int inpu
 /// What is told about an input of a node without subgraphs, given what is told about its result.
 unsigned before_node(const Node& node, int input, unsigned told) {
   if (is_view(node) || node.as<Concat>() || node.as<Gather>() || node.as<Scatter>() ||
-      node.as<Compact>() || node.as<Sort>()) {
+      node.as<NonZero>() || node.as<Sort>()) {
     return told;
   }
   if (node.as<External>()) return (told & kOverflow) | kReturned;

@@ -5,7 +5,7 @@
 // elsewhere would there change the answer outright. Passes ask this analysis which is which.
 #pragma once
 
-#include "converter/graph/copy.h"
+#include "converter/ir/graph/copy.h"
 
 namespace nnplay::converter {
 

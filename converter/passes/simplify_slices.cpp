@@ -10,8 +10,8 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "converter/passes/narrowing.h"
 #include "converter/passes/rewrite.h"
+#include "converter/passes/trimming.h"
 
 namespace nnplay::converter {
 namespace {
@@ -59,37 +59,37 @@ Value join_adjacent(const Node& node, int axis) {
   return parts.size() < node.inputs().size() ? concat(parts, axis) : Value{};
 }
 
-Value pool_less(const Node& node, Pool pool, Narrowing& narrowing) {
+Value pool_less(const Node& node, Pool pool, Trimming& trimming) {
   Value x = node.input(0);
   for (int axis = 2; axis < x.rank(); ++axis) {
     WindowAxis& window = pool.window[axis - 2];
     const Dim reach =
         (node.output().extent(axis) - 1) * window.stride + window.span() - window.pad_before;
     if (!at_most(1, reach) || !at_most(reach + 1, x.extent(axis))) continue;
-    if (const Value part = narrowing.part_of(x, {axis, 0, 1}, reach)) {
+    if (const Value part = trimming.part_of(x, {axis, 0, 1}, reach)) {
       x = part;
       window.pad_after = 0;
     }
   }
-  return x == node.input(0) ? Value{} : narrowing.copy(node, pool, {x}, node.output().type());
+  return x == node.input(0) ? Value{} : trimming.copy(node, pool, {x}, node.output().type());
 }
 
 }  // namespace
 
 int64_t simplify_slices(Graph& graph) {
   Starts starts;
-  Narrowing narrowing;
+  Trimming trimming;
   const int64_t count = rewrite(graph, [&](Node& node) -> Value {
     if (const auto* joint = node.as<Concat>()) return join_adjacent(node, joint->axis);
     const Value x = node.input(0);
     const auto* part = node.as<Slice>();
     if (part != nullptr && x.made_by<Concat>()) return slice_one_part(node, starts);
     if (!x || !has_one_use(x)) return {};
-    if (part != nullptr) return narrowing.part_of(x, *part, node.output().extent(part->axis));
+    if (part != nullptr) return trimming.part_of(x, *part, node.output().extent(part->axis));
     const auto* pool = node.as<Pool>();
-    return pool != nullptr ? pool_less(node, *pool, narrowing) : Value{};
+    return pool != nullptr ? pool_less(node, *pool, trimming) : Value{};
   });
-  narrowing.restore_origins();
+  trimming.restore_origins();
   return count;
 }
 

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <unordered_set>
 
-#include "converter/graph/error.h"
+#include "converter/base/error.h"
 #include "converter/quantize/output_error.h"
 
 namespace nnplay::converter {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "converter/onnx/model.h"
+#include "converter/import/onnx/model.h"
 #include "converter/quantize/trials.h"
 
 namespace nnplay::converter {

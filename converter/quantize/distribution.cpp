@@ -16,10 +16,10 @@ constexpr float kLeastMagnitude = 0x1p-60F;
 constexpr size_t kSamplesPerOutlier = 16;
 constexpr int kOutlierOctaves = 2;
 /// Ranges are tried in these steps, down to a 64th of the widest.
-constexpr double kNarrowing = 0.917;
-constexpr int kNarrowings = 48;
+constexpr double kShrinkage = 0.917;
+constexpr int kShrinkings = 48;
 
-Coding coding_of_range(double lowest, double highest) {
+QuantParams coding_of_range(double lowest, double highest) {
   if (highest == lowest) return {};
   const double scale = (highest - lowest) / UINT8_MAX;
   return {static_cast<float>(scale), static_cast<int>(std::lround(-lowest / scale))};
@@ -136,7 +136,7 @@ Distribution Tally::distribution() const {
   return result;
 }
 
-double squared_error(const Distribution& distribution, const Coding& coding) {
+double squared_error(const Distribution& distribution, const QuantParams& coding) {
   const double step = coding.scale;
   const double lowest = -coding.zero * step;
   const double highest = (UINT8_MAX - coding.zero) * step;
@@ -151,7 +151,7 @@ double squared_error(const Distribution& distribution, const Coding& coding) {
   return sum;
 }
 
-Coding choose_coding(const std::vector<const Distribution*>& tensors) {
+QuantParams choose_coding(const std::vector<const Distribution*>& tensors) {
   double lowest = 0;
   double highest = 0;
   for (const Distribution* tensor : tensors) {
@@ -169,8 +169,8 @@ Coding choose_coding(const std::vector<const Distribution*>& tensors) {
   double least_error = error();
   for (double* end : {&highest, &lowest}) {
     double best = *end;
-    for (int i = 0; i < kNarrowings && *end != 0; ++i) {
-      *end *= kNarrowing;
+    for (int i = 0; i < kShrinkings && *end != 0; ++i) {
+      *end *= kShrinkage;
       const double narrower = error();
       // Clipping only gets worse from here.
       if (narrower > 2 * least_error) break;

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "converter/graph/quantized_primitives.h"
+#include "converter/ir/graph/quantized_primitives.h"
 
 namespace nnplay::converter {
 
@@ -70,9 +70,9 @@ class Tally {
 };
 
 /// The mean square of what a coding rounds and clips away.
-double squared_error(const Distribution& distribution, const Coding& coding);
+double squared_error(const Distribution& distribution, const QuantParams& coding);
 
 /// The one coding for these tensors that has the least sum of relative squared errors.
-Coding choose_coding(const std::vector<const Distribution*>& tensors);
+QuantParams choose_coding(const std::vector<const Distribution*>& tensors);
 
 }  // namespace nnplay::converter

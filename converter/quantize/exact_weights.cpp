@@ -5,8 +5,8 @@
 #include <optional>
 #include <unordered_map>
 
-#include "converter/builder/builder.h"
-#include "converter/builder/narrow_tensor.h"
+#include "converter/ir/builder/builder.h"
+#include "converter/ir/builder/narrow_tensor.h"
 #include "converter/passes/passes.h"
 #include "converter/quantize/weights.h"
 

@@ -84,7 +84,7 @@ bool is_pointwise(const Node& layer) {
   return !conv || (conv->groups == 1 && conv->window == Window(conv->window.size()));
 }
 
-void round_layer(LayerChoice& layer, const Distribution* x, const Coding* coding) {
+void round_layer(LayerChoice& layer, const Distribution* x, const QuantParams* coding) {
   Filters filters = filters_of(*layer.node);
   if (x != nullptr) filters.inputs = x->channels;
   if (const Value bias = layer.node->input(kBias); bias && coding != nullptr) {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "converter/builder/builder.h"
-#include "converter/onnx/model.h"
+#include "converter/import/onnx/model.h"
+#include "converter/ir/builder/builder.h"
 #include "nnplay/nnplay.hpp"
 
 namespace nnplay::converter {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "converter/graph/tensor.h"
+#include "converter/ir/graph/tensor.h"
 #include "nnplay/converter.hpp"
 
 namespace nnplay::converter {

@@ -83,7 +83,7 @@ class Quantizer {
       std::ranges::transform(values, tensors.begin(), [&](Value value) {
         return &distributions_[observed_.at(value).front()];
       });
-      const Coding coding = choose_coding(tensors);
+      const QuantParams coding = choose_coding(tensors);
       for (const Value value : values) codings_[value] = coding;
     }
   }
@@ -213,7 +213,7 @@ class Quantizer {
   std::vector<Distribution> distributions_;
   /// Where in those two a value stands: once for each axis that is taken for its channels.
   ValueMap<std::vector<size_t>> observed_;
-  ValueMap<Coding> codings_;
+  ValueMap<QuantParams> codings_;
 };
 
 }  // namespace

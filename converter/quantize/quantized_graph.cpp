@@ -6,7 +6,7 @@
 #include <cmath>
 #include <utility>
 
-#include "converter/builder/quantized.h"
+#include "converter/ir/builder/quantized.h"
 #include "converter/quantize/scheme.h"
 
 namespace nnplay::converter {
@@ -21,7 +21,7 @@ std::unordered_map<const Node*, size_t> integer_layers(const Scheme& scheme) {
   return numbers;
 }
 
-Value rounded(Value x, const Coding& coding) {
+Value rounded(Value x, const QuantParams& coding) {
   const Value bytes = quantize(x, coding);
   // Its readers take over the way back, but should not take these origins with it.
   std::vector<std::string>& origins = x.graph().cursor.origins;
@@ -33,7 +33,7 @@ Value rounded(Value x, const Coding& coding) {
 
 /// The bias less what the rounded weights add to each mean. For a Static layer it is a whole number
 /// of the sums' units, so that it joins them.
-Value corrected_bias(Graph& graph, const LayerChoice& layer, const Coding* x) {
+Value corrected_bias(Graph& graph, const LayerChoice& layer, const QuantParams* x) {
   const RoundedFilters& filters = *layer.filters;
   const Value given = layer.node->input(kBias);
   std::vector<double> bias =
@@ -49,7 +49,7 @@ Value corrected_bias(Graph& graph, const LayerChoice& layer, const Coding* x) {
 }
 
 /// `x` is the coding of a Static layer's input, which is already rounded.
-Value integer_layer(const LayerChoice& layer, std::vector<Value> inputs, const Coding* x) {
+Value integer_layer(const LayerChoice& layer, std::vector<Value> inputs, const QuantParams* x) {
   Graph& graph = inputs[kX].graph();
   const auto* conv = layer.node->as<Conv>();
   const Value by_outputs = constant(graph, layer.filters->codes);
@@ -73,14 +73,14 @@ Value integer_layer(const LayerChoice& layer, std::vector<Value> inputs, const C
   return graph.add_node(op, inputs, {type}).output();
 }
 
-const Coding* input_coding(const LayerChoice& layer, const ValueMap<Coding>& codings) {
+const QuantParams* input_coding(const LayerChoice& layer, const ValueMap<QuantParams>& codings) {
   return layer.arithmetic == Arithmetic::Static ? &codings.at(layer.node->input(kX)) : nullptr;
 }
 
 }  // namespace
 
 GraphCopy quantized_graph(const Graph& graph, const Scheme& scheme,
-                          const ValueMap<Coding>& codings) {
+                          const ValueMap<QuantParams>& codings) {
   const auto layers = integer_layers(scheme);
   const ValueSet bytes = byte_values(graph, scheme);
   // Readers that round one value alike are merged by the passes.
@@ -89,7 +89,7 @@ GraphCopy quantized_graph(const Graph& graph, const Scheme& scheme,
     Value y;
     if (const auto number = layers.find(&node); number != layers.end()) {
       const LayerChoice& layer = scheme[number->second];
-      const Coding* x = input_coding(layer, codings);
+      const QuantParams* x = input_coding(layer, codings);
       if (x != nullptr && !bytes.contains(node.input(kX))) inputs[kX] = rounded(inputs[kX], *x);
       y = integer_layer(layer, inputs, x);
     } else if (makes_bytes) {
@@ -105,7 +105,7 @@ GraphCopy quantized_graph(const Graph& graph, const Scheme& scheme,
 }
 
 std::shared_ptr<Graph> probing_graph(const Graph& graph, const Scheme& scheme,
-                                     const ValueMap<Coding>& codings) {
+                                     const ValueMap<QuantParams>& codings) {
   const auto layers = integer_layers(scheme);
   const TensorType number_type{ElementType::I64, {}};
   Value chosen;
@@ -116,7 +116,7 @@ std::shared_ptr<Graph> probing_graph(const Graph& graph, const Scheme& scheme,
     Graph& copy = inputs[kX].graph();
     if (!chosen) chosen = copy.add_input(number_type);
     const Value in_floats = copy.copy_node(node, inputs).output();
-    const Coding* x = input_coding(layer, codings);
+    const QuantParams* x = input_coding(layer, codings);
     if (x != nullptr) inputs[kX] = rounded(inputs[kX], *x);
     const Value in_integers = integer_layer(layer, inputs, x);
     return select(equal(chosen, Dim(static_cast<int64_t>(number->second))), in_integers, in_floats);

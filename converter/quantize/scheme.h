@@ -7,7 +7,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "converter/graph/copy.h"
+#include "converter/ir/graph/copy.h"
 #include "converter/quantize/rounding.h"
 
 namespace nnplay::converter {
@@ -52,7 +52,7 @@ bool is_depthwise(const Node& layer);
 bool is_pointwise(const Node& layer);
 
 /// Sets `filters` and `error`. `x` is null if there are no samples, and `coding` if it is Dynamic.
-void round_layer(LayerChoice& layer, const Distribution* x, const Coding* coding);
+void round_layer(LayerChoice& layer, const Distribution* x, const QuantParams* coding);
 
 /// Makes Float the layers that would be faster so, counting the conversions round them.
 void keep_slow_layers_float(const Graph& graph, Scheme& scheme);
@@ -69,10 +69,10 @@ std::vector<std::vector<Value>> coded_values(const Graph& graph, const Scheme& s
 
 /// A copy in the form that a quantised ONNX model has, which the passes make integer steps of.
 GraphCopy quantized_graph(const Graph& graph, const Scheme& scheme,
-                          const ValueMap<Coding>& codings);
+                          const ValueMap<QuantParams>& codings);
 
 /// A copy with one more input, an int64 scalar. Only the layer of that number computes in integers.
 std::shared_ptr<Graph> probing_graph(const Graph& graph, const Scheme& scheme,
-                                     const ValueMap<Coding>& codings);
+                                     const ValueMap<QuantParams>& codings);
 
 }  // namespace nnplay::converter

@@ -3,7 +3,7 @@
 // Times are those of one AVX2 core at typical sizes, as in lower/conv_cost.cpp.
 #include <algorithm>
 
-#include "converter/lower/winograd.h"
+#include "converter/backend/lower/winograd.h"
 #include "converter/passes/rewrite.h"
 #include "converter/quantize/scheme.h"
 

@@ -4,12 +4,12 @@
 #include <cmath>
 #include <random>
 
-#include "converter/builder/builder.h"
+#include "converter/backend/emit/file.h"
+#include "converter/base/budget.h"
+#include "converter/base/limited_run.h"
 #include "converter/convert.h"
-#include "converter/emit/file.h"
-#include "converter/graph/budget.h"
-#include "converter/graph/copy.h"
-#include "converter/limited_run.h"
+#include "converter/ir/builder/builder.h"
+#include "converter/ir/graph/copy.h"
 #include "converter/passes/passes.h"
 #include "converter/quantize/compact.h"
 #include "converter/quantize/output_error.h"

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "converter/emit/interface.h"
-#include "converter/lower/program.h"
+#include "converter/ir/program/interface.h"
+#include "converter/ir/program/program.h"
 #include "converter/quantize/distribution.h"
 #include "nnplay/converter.hpp"
 #include "nnplay/nnplay.hpp"

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "converter/builder/builder.h"
+#include "converter/ir/builder/builder.h"
 
 namespace nnplay::converter {
 namespace {

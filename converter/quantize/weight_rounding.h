@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "converter/builder/narrow_tensor.h"
+#include "converter/ir/builder/narrow_tensor.h"
 #include "nnplay/converter.hpp"
 
 namespace nnplay::converter {

@@ -8,9 +8,9 @@
 #include <array>
 #include <map>
 
-#include "converter/builder/builder.h"
-#include "converter/graph/sequence_primitives.h"
-#include "converter/lower/winograd.h"
+#include "converter/backend/lower/winograd.h"
+#include "converter/ir/builder/builder.h"
+#include "converter/ir/graph/sequence_primitives.h"
 #include "converter/passes/passes.h"
 #include "converter/quantize/weight_rounding.h"
 

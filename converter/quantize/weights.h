@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "converter/graph/graph.h"
+#include "converter/ir/graph/graph.h"
 #include "nnplay/converter.hpp"
 
 namespace nnplay::converter {

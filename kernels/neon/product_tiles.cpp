@@ -35,7 +35,7 @@ class Tile : public TileFrame<Tile<kRows, kVectors>, kRows, kVectors * kLanes> {
     const float* rows[kPanels];
 
     static constexpr int width(int panel) {
-      return kJoined && panel == 1 ? NNP_NARROW_PANEL_WIDTH : kWidth;
+      return kJoined && panel == 1 ? NNP_HALF_PANEL_WIDTH : kWidth;
     }
     /// Vector v of the row that is `term` further down.
     Vector weights(int term, int v) const {

@@ -113,7 +113,8 @@ static void nnp_scale_sums(const nnp_scaled_sums* job) {
   }
 }
 
-static void nnp_quantize(const nnp_rows* block, nnp_coding coding, const float* x, uint8_t* y) {
+static void nnp_quantize(const nnp_rows* block, nnp_quant_params coding, const float* x,
+                         uint8_t* y) {
   for (int64_t row = 0; row < block->rows; ++row) {
     for (int64_t j = 0; j < block->columns; ++j) {
       y[row * block->y_stride + j] =
@@ -122,7 +123,8 @@ static void nnp_quantize(const nnp_rows* block, nnp_coding coding, const float* 
   }
 }
 
-static void nnp_dequantize(const nnp_rows* block, nnp_coding coding, const uint8_t* x, float* y) {
+static void nnp_dequantize(const nnp_rows* block, nnp_quant_params coding, const uint8_t* x,
+                           float* y) {
   for (int64_t row = 0; row < block->rows; ++row) {
     for (int64_t j = 0; j < block->columns; ++j) {
       y[row * block->y_stride + j] =
@@ -144,7 +146,7 @@ static void nnp_quantize_rows(const nnp_rows* block, const float* x, uint8_t* y,
       highest = numbers[j] > highest ? numbers[j] : highest;
       finite &= isfinite(numbers[j]) != 0;
     }
-    const nnp_coding coding = nnp_coding_for(lowest, highest, finite);
+    const nnp_quant_params coding = nnp_quant_params_for(lowest, highest, finite);
     nnp_quantize(&one, coding, numbers, y + row * block->y_stride);
     scales[row] = coding.scale;
     zeros[row] = coding.zero;

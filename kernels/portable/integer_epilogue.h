@@ -20,11 +20,11 @@ static inline uint8_t nnp_to_byte(float steps, int32_t zero, int32_t low, int32_
 }
 
 /* The coding of a row whose numbers, with zero, span from `lowest` to `highest`. */
-static inline nnp_coding nnp_coding_for(float lowest, float highest, int finite) {
+static inline nnp_quant_params nnp_quant_params_for(float lowest, float highest, int finite) {
   const float least_normal = 1.17549435e-38f;
   /* Halved, since the difference of two finite numbers need not be finite. */
   const float scale = (highest * 0.5f - lowest * 0.5f) / 127.5f;
-  nnp_coding coding;
+  nnp_quant_params coding;
   coding.scale = !finite ? NAN : scale < least_normal ? 1.0f : scale;
   coding.zero = nnp_to_byte(-lowest / coding.scale, 0, 0, UINT8_MAX);
   return coding;

@@ -74,8 +74,8 @@ static void nnp_pool_max_bytes(const nnp_pool_run* run) {
   }
 }
 
-static void nnp_pool_average_bytes(const nnp_pool_run* run, float divisor, nnp_coding x,
-                                   const nnp_coding* y) {
+static void nnp_pool_average_bytes(const nnp_pool_run* run, float divisor, nnp_quant_params x,
+                                   const nnp_quant_params* y) {
   const int64_t zeros = run->taps[0] * run->taps[1] * run->taps[2] * x.zero;
   for (int64_t p = 0; p < run->pixels; ++p) {
     for (int64_t first = 0; first < run->channels; first += NNP_POOL_CHANNELS) {

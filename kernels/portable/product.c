@@ -212,7 +212,7 @@ static void nnp_multiply_few(const nnp_product* product, const nnp_narrow_weight
 }
 
 /* Generated C gives it scratch for no more than these rows: see
- * converter/codegen/packed_product.cpp. */
+ * converter/codegen/steps/packed_product.cpp. */
 enum { NNP_WIDENING_BLOCK = 48, NNP_WIDENING_DEPTH = 64 };
 
 static void nnp_multiply_narrow(const nnp_product* product, const nnp_narrow_weights* b,

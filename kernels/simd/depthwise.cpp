@@ -324,7 +324,7 @@ void convolve(const nnp_depthwise* job) {
   const bool ends_in_half =
       job->channels < kFewChannels && nnp_padded_columns(job->channels) % kLanes != 0;
   if (kWideVectors && (job->channels < kLanes || ends_in_half)) {
-    return kNarrowerSet.depthwise->convolve(job);
+    return kFallbackSet.depthwise->convolve(job);
   }
   for (const Window& window : kWindows) {
     if (try_window(*job, window)) return;

@@ -5,10 +5,10 @@
 
 #include "kernels/portable/integer_epilogue.h"
 #include "kernels/simd/epilogue.h"
-#include "kernels/simd/fold.h"
 #include "kernels/simd/integer_depthwise.h"
 #include "kernels/simd/integer_epilogue.h"
 #include "kernels/simd/integer_tiles.h"
+#include "kernels/simd/reducers.h"
 
 namespace nnplay::NNP_ISA {
 namespace {
@@ -91,7 +91,8 @@ nnp_rows joined(const nnp_rows& block) {
   return {1, block.rows * block.columns, 0, 0};
 }
 
-[[gnu::flatten]] void quantize_row(const float* x, int64_t count, nnp_coding coding, uint8_t* y) {
+[[gnu::flatten]] void quantize_row(const float* x, int64_t count, nnp_quant_params coding,
+                                   uint8_t* y) {
   const ByteRounder round(coding.zero, 0, UINT8_MAX);
   const Vector scale(coding.scale);
   const auto steps_of = [&](Vector numbers) {
@@ -112,14 +113,14 @@ nnp_rows joined(const nnp_rows& block) {
   store_first(y + j, round(steps, steps, steps, steps), count - j);
 }
 
-void quantize(const nnp_rows* rows, nnp_coding coding, const float* x, uint8_t* y) {
+void quantize(const nnp_rows* rows, nnp_quant_params coding, const float* x, uint8_t* y) {
   const nnp_rows block = joined(*rows);
   for (int64_t row = 0; row < block.rows; ++row) {
     quantize_row(x + row * block.x_stride, block.columns, coding, y + row * block.y_stride);
   }
 }
 
-void dequantize(const nnp_rows* rows, nnp_coding coding, const uint8_t* x, float* y) {
+void dequantize(const nnp_rows* rows, nnp_quant_params coding, const uint8_t* x, float* y) {
   const nnp_rows block = joined(*rows);
   const ByteDecoder decode(coding);
   for (int64_t row = 0; row < block.rows; ++row) {
@@ -135,7 +136,7 @@ void dequantize(const nnp_rows* rows, nnp_coding coding, const uint8_t* x, float
   }
 }
 
-nnp_coding coding_of_row(const float* x, int64_t count) {
+nnp_quant_params coding_of_row(const float* x, int64_t count) {
   Vector lowest(0.0F);
   Vector highest(0.0F);
   // x - x has no bit set unless x is not finite.
@@ -154,15 +155,16 @@ nnp_coding coding_of_row(const float* x, int64_t count) {
   }
   const auto lower = [](Vector a, Vector b) { return xsimd::min(a, b); };
   const auto higher = [](Vector a, Vector b) { return xsimd::max(a, b); };
-  return nnp_coding_for(first_lane(fold_lanes(lowest, lower)),
-                        first_lane(fold_lanes(highest, higher)), nan_lanes(flaws) == 0 ? 1 : 0);
+  return nnp_quant_params_for(first_lane(reduce_lanes(lowest, lower)),
+                              first_lane(reduce_lanes(highest, higher)),
+                              nan_lanes(flaws) == 0 ? 1 : 0);
 }
 
 void quantize_rows(const nnp_rows* block, const float* x, uint8_t* y, float* scales,
                    int32_t* zeros) {
   for (int64_t row = 0; row < block->rows; ++row) {
     const float* numbers = x + row * block->x_stride;
-    const nnp_coding coding = coding_of_row(numbers, block->columns);
+    const nnp_quant_params coding = coding_of_row(numbers, block->columns);
     quantize_row(numbers, block->columns, coding, y + row * block->y_stride);
     scales[row] = coding.scale;
     zeros[row] = coding.zero;

@@ -22,7 +22,7 @@
 namespace nnplay::NNP_ISA {
 namespace {
 
-constexpr int kStripChannels = std::max<int>(NNP_NARROW_PANEL_WIDTH, kLanes);
+constexpr int kStripChannels = std::max<int>(NNP_HALF_PANEL_WIDTH, kLanes);
 constexpr int kStripVectors = kStripChannels / kLanes;
 static_assert(kStripVectors == std::tuple_size_v<PairSums>);
 
@@ -79,9 +79,9 @@ class Strip {
     if (shift_ == 0) [[likely]]
       return low_.weights + tap * low_.tap_stride;
     std::memcpy(spare, low_.weights + tap * low_.tap_stride, sizeof kNoWeights);
-    for (int64_t at = 0; at < shift_; at += NNP_NARROW_PANEL_WIDTH) {
+    for (int64_t at = 0; at < shift_; at += NNP_HALF_PANEL_WIDTH) {
       std::memcpy(spare + kStripChannels + at, high_.weights + tap * high_.tap_stride + at,
-                  NNP_NARROW_PANEL_WIDTH * sizeof(int16_t));
+                  NNP_HALF_PANEL_WIDTH * sizeof(int16_t));
     }
     return spare + shift_;
   }
@@ -454,7 +454,7 @@ void convolve_integer_depthwise(const nnp_integer_depthwise* job) {
   const bool spoils =
       job->channels % kStripChannels != 0 && job->epilogue.residual == job->epilogue.y;
   if (job->channels < kStripChannels || spoils)
-    return kNarrowerSet.integer->convolve_depthwise(job);
+    return kFallbackSet.integer->convolve_depthwise(job);
   const bool slides =
       job->epilogue.residual == nullptr &&
       std::ranges::any_of(kWindows, [&](const Window& window) { return fits(window, *job); });

@@ -63,7 +63,7 @@ inline void store_first(int32_t* to, Integers value, int64_t count) {
 /// Gives the numbers that a Vector's worth of bytes stand for.
 class ByteDecoder {
  public:
-  explicit ByteDecoder(nnp_coding coding) : zero_(coding.zero), scale_(coding.scale) {}
+  explicit ByteDecoder(nnp_quant_params coding) : zero_(coding.zero), scale_(coding.scale) {}
 
   Vector operator()(Integers bytes) const { return to_floats(bytes - zero_) * scale_; }
   Vector operator()(const uint8_t* from) const { return (*this)(load_bytes(from)); }

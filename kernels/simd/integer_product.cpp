@@ -78,12 +78,12 @@ void multiply_in_tiles(const nnp_integer_product& product, const IntegerTiles& t
     }
   }
   const Tiling wide(tiles.wide, product.rows);
-  for (; column + NNP_NARROW_PANEL_WIDTH < product.columns; column += NNP_PANEL_WIDTH) {
+  for (; column + NNP_HALF_PANEL_WIDTH < product.columns; column += NNP_PANEL_WIDTH) {
     aim(strip, column, NNP_PANEL_WIDTH);
     wide.run(strip);
   }
   if (column >= product.columns) return;
-  aim(strip, column, NNP_NARROW_PANEL_WIDTH);
+  aim(strip, column, NNP_HALF_PANEL_WIDTH);
   Tiling(tiles.narrow, product.rows).run(strip);
 }
 

@@ -1,7 +1,7 @@
 // The largest magnitude among some floats, which the accuracy guard asks for.
 #pragma once
 
-#include "kernels/simd/fold.h"
+#include "kernels/simd/reducers.h"
 
 namespace nnplay::NNP_ISA {
 
@@ -14,7 +14,7 @@ class LargestMagnitude {
     const auto larger = [](Vector x, Vector y) {
       return from_bits(xsimd::max(bits_of(x), bits_of(y)));
     };
-    return first_lane(fold_lanes(from_bits(bits_), larger));
+    return first_lane(reduce_lanes(from_bits(bits_), larger));
   }
 
  private:

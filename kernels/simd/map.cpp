@@ -251,7 +251,7 @@ void widen_vectors(nnp_element type, const void* x, void* lanes, int64_t count, 
   auto* to = static_cast<float*>(lanes);
   for (; count >= kLanes; count -= kLanes, from += kLanes, to += kLanes)
     store(to, load_lanes(from));
-  if (count > 0) kNarrowerSet.map->widen(type, from, 1, to, count);
+  if (count > 0) kFallbackSet.map->widen(type, from, 1, to, count);
 }
 
 template <class T, class Store>
@@ -261,7 +261,7 @@ void narrow_vectors(nnp_element type, const void* lanes, void* y, int64_t count,
   T* to = static_cast<T*>(y);
   for (; count >= kLanes; count -= kLanes, from += kLanes, to += kLanes)
     store_lanes(to, load(from));
-  if (count > 0) kNarrowerSet.map->narrow(type, from, to, 1, count);
+  if (count > 0) kFallbackSet.map->narrow(type, from, to, 1, count);
 }
 
 void widen(nnp_element type, const void* x, int64_t x_stride, void* lanes, int64_t count) {

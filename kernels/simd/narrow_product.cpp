@@ -143,8 +143,8 @@ void run_pass(const nnp_product& product, const nnp_narrow_weights& b, const Pas
       with_format(format, [&]<class Format>(Format) {
         const bool whole = nnp_panel_width(part.columns, at) == NNP_PANEL_WIDTH;
         (whole ? widen_rows<Format, NNP_PANEL_WIDTH>
-               : widen_rows<Format, NNP_NARROW_PANEL_WIDTH>)(panel, format.block, begin, terms,
-                                                             scratch + at * terms);
+               : widen_rows<Format, NNP_HALF_PANEL_WIDTH>)(panel, format.block, begin, terms,
+                                                           scratch + at * terms);
       });
     }
     part.epilogue.y = epilogue.y + column;

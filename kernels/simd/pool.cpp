@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <type_traits>
 
-#include "kernels/simd/fold.h"
+#include "kernels/simd/reducers.h"
 
 namespace nnplay::NNP_ISA {
 namespace {
@@ -28,7 +28,7 @@ bool is_square(const nnp_pool_run& run, int64_t side) {
 // ---- Floats ----
 
 template <int kTaps>
-Vector fold_taps(SumFold /*fold*/, const Vector (&taps)[kTaps]) {
+Vector reduce_taps(SumReducer /*fold*/, const Vector (&taps)[kTaps]) {
   Vector sum = taps[0];
   for (int i = 1; i < kTaps; ++i) sum += taps[i];
   return sum;
@@ -36,7 +36,7 @@ Vector fold_taps(SumFold /*fold*/, const Vector (&taps)[kTaps]) {
 
 /// Looks for NaN in two taps at a time and apart from the maximum, which is a fifth faster.
 template <int kTaps>
-Vector fold_taps(MaxFold /*fold*/, const Vector (&taps)[kTaps]) {
+Vector reduce_taps(MaxReducer /*fold*/, const Vector (&taps)[kTaps]) {
   Vector largest = xsimd::max(taps[0], taps[kTaps - 1]);
   Vector nan = lost_nans(taps[0], taps[kTaps - 1]);
   for (int i = 1; i + 1 < kTaps; i += 2) {
@@ -58,7 +58,7 @@ template <class Fold, int kSide, class Finish>
         const int64_t offset = i / kSide * run.tap_stride[1] + i % kSide * run.tap_stride[2];
         taps[i] = in_register(place.read(x + offset));
       }
-      place.write(y, finish(fold_taps(Fold(), taps)));
+      place.write(y, finish(reduce_taps(Fold(), taps)));
     });
   }
 }
@@ -68,8 +68,8 @@ void pool_any(const nnp_pool_run run, Finish finish) {
   for (int64_t pixel = 0; pixel < run.pixels; ++pixel) {
     const float* x = static_cast<const float*>(run.x) + pixel * run.x_stride;
     const auto taps = [&](auto visit) { for_each_tap(run, x, visit); };
-    fold_columns<Fold>(run.channels, static_cast<float*>(run.y) + pixel * run.y_stride, taps,
-                       finish);
+    reduce_columns<Fold>(run.channels, static_cast<float*>(run.y) + pixel * run.y_stride, taps,
+                         finish);
   }
 }
 
@@ -81,11 +81,11 @@ void pool(const nnp_pool_run& run, Finish finish) {
 }
 
 void pool_max(const nnp_pool_run* run) {
-  pool<MaxFold>(*run, [](Vector largest) { return largest; });
+  pool<MaxReducer>(*run, [](Vector largest) { return largest; });
 }
 
 void pool_average(const nnp_pool_run* run, float divisor) {
-  pool<SumFold>(*run, [divisor](Vector sum) { return sum / Vector(divisor); });
+  pool<SumReducer>(*run, [divisor](Vector sum) { return sum / Vector(divisor); });
 }
 
 // ---- Bytes ----
@@ -147,10 +147,10 @@ void max_bytes(const nnp_pool_run* run) {
 }
 
 template <int kVectors>
-[[gnu::flatten]] void average_byte_vectors(const nnp_pool_run run, float divisor, nnp_coding from,
-                                           const nnp_coding* to) {
+[[gnu::flatten]] void average_byte_vectors(const nnp_pool_run run, float divisor,
+                                           nnp_quant_params from, const nnp_quant_params* to) {
   const Integers start(static_cast<int32_t>(run.taps[0] * run.taps[1] * run.taps[2]) * -from.zero);
-  const nnp_coding coding = to != nullptr ? *to : nnp_coding{};
+  const nnp_quant_params coding = to != nullptr ? *to : nnp_quant_params{};
   const Vector zero(static_cast<float>(coding.zero));
   cover_channels<int64_t{kVectors} * kLanes>(run, [&](int64_t x, int64_t y) {
     Integers sums[kVectors];
@@ -171,7 +171,8 @@ template <int kVectors>
   });
 }
 
-void average_bytes(const nnp_pool_run* run, float divisor, nnp_coding x, const nnp_coding* y) {
+void average_bytes(const nnp_pool_run* run, float divisor, nnp_quant_params x,
+                   const nnp_quant_params* y) {
   if (run->channels < kLanes || run->taps[0] * run->taps[1] * run->taps[2] > kMostByteTaps) {
     return nnp_portable_pool.average_bytes(run, divisor, x, y);
   }

@@ -17,7 +17,7 @@ inline constexpr int kTermsPerUpcoming = 4;
 /// The columns of the usual tile: whole panels, and at least two vectors.
 inline constexpr int kStripWidth = std::max<int>(NNP_PANEL_WIDTH, 2 * kLanes);
 /// A whole panel and the narrow one after it, which alone would be short of load ports.
-inline constexpr int kJoinedWidth = NNP_PANEL_WIDTH + NNP_NARROW_PANEL_WIDTH;
+inline constexpr int kJoinedWidth = NNP_PANEL_WIDTH + NNP_HALF_PANEL_WIDTH;
 
 /// One pass over some adjacent panels, for all the rows of a block.
 struct Strip {
@@ -61,7 +61,7 @@ struct ProductTiles {
   std::span<const TileKernel> strips[4];
 
   std::span<const TileKernel> of_width(int64_t width) const {
-    return strips[width / NNP_NARROW_PANEL_WIDTH - 1];
+    return strips[width / NNP_HALF_PANEL_WIDTH - 1];
   }
 };
 

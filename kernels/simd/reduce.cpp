@@ -5,25 +5,25 @@
 #include <cmath>
 
 #include "kernels/simd/elementary.h"
-#include "kernels/simd/fold.h"
+#include "kernels/simd/reducers.h"
 
 namespace nnplay::NNP_ISA {
 namespace {
 
 template <class Use>
-void with_fold(nnp_fold fold, Use use) {
+void with_fold(nnp_reduction fold, Use use) {
   switch (fold) {
-    case NNP_FOLD_SUM: return use(SumFold());
-    case NNP_FOLD_PRODUCT: return use(ProductFold());
-    case NNP_FOLD_MAX: return use(MaxFold());
-    case NNP_FOLD_MIN: return use(MinFold());
+    case NNP_REDUCE_SUM: return use(SumReducer());
+    case NNP_REDUCE_PRODUCT: return use(ProductReducer());
+    case NNP_REDUCE_MAX: return use(MaxReducer());
+    case NNP_REDUCE_MIN: return use(MinReducer());
   }
 }
 
 void along(const nnp_reduction* reduction, const float* x, float* y) {
   with_fold(reduction->fold, [x, y, shape = *reduction]<class Fold>(Fold) {
     for (int64_t j = 0; j < shape.count; ++j) {
-      y[j] = first_lane(fold_values<Fold>(x + j * shape.stride, shape.length)) / shape.divisor;
+      y[j] = first_lane(reduce_values<Fold>(x + j * shape.stride, shape.length)) / shape.divisor;
     }
   });
 }
@@ -33,14 +33,14 @@ void across(const nnp_reduction* reduction, const float* x, float* y) {
     const auto for_each_row = [&](auto visit) {
       for (int64_t i = 0; i < shape.length; ++i) visit(x + i * shape.stride);
     };
-    fold_columns<Fold>(shape.count, y, for_each_row,
-                       [&](Vector total) { return total / Vector(shape.divisor); });
+    reduce_columns<Fold>(shape.count, y, for_each_row,
+                         [&](Vector total) { return total / Vector(shape.divisor); });
   });
 }
 
-int64_t find_extreme(nnp_fold fold, int last, const float* x, int64_t length) {
-  const Vector extreme =
-      fold == NNP_FOLD_MAX ? fold_values<MaxFold>(x, length) : fold_values<MinFold>(x, length);
+int64_t find_extreme(nnp_reduction fold, int last, const float* x, int64_t length) {
+  const Vector extreme = fold == NNP_REDUCE_MAX ? reduce_values<MaxReducer>(x, length)
+                                                : reduce_values<MinReducer>(x, length);
   const bool wants_nan = std::isnan(first_lane(extreme));
   // A word's worth of values at a time, so that a short row has no branch to mispredict.
   constexpr int64_t kWord = 64;
@@ -79,8 +79,9 @@ void in_three_passes(const nnp_float_rows rows, First first, Second second, Thir
   }
 }
 
-/// Cheaper than MaxFold, and enough for softmax, where a NaN reaches every result through the sum.
-struct AnyMaxFold : MaxFold {
+/// Cheaper than MaxReducer, and enough for softmax, where a NaN reaches every result through the
+/// sum.
+struct AnyMaxReducer : MaxReducer {
   Vector operator()(Vector x, Vector y) const { return xsimd::max(x, y); }
 };
 
@@ -88,9 +89,9 @@ template <bool kLogarithm>
 void softmax_long_rows(const nnp_float_rows& rows) {
   const int64_t length = rows.length;
   in_three_passes(
-      rows, [=](const float* x) { return fold_values<AnyMaxFold>(x, length); },
+      rows, [=](const float* x) { return reduce_values<AnyMaxReducer>(x, length); },
       [=](const float* x, float* y, Vector largest) {
-        const Vector total = fold_row<SumFold>(length, [=](auto place) {
+        const Vector total = reduce_row<SumReducer>(length, [=](auto place) {
           const Vector power = lifted_exp(place.read(x) - largest);
           if (!kLogarithm) place.write(y, power);
           return power;
@@ -111,7 +112,7 @@ constexpr int kShortRows = 8 * kLanes;
 /// The softmax of kLanes rows, whose i-th values are at `columns + i * kShortRows`.
 void softmax_lanes(float* columns, int64_t length, bool logarithm) {
   float* const end = columns + length * kShortRows;
-  Vector largest(MaxFold::kIdentity);
+  Vector largest(MaxReducer::kIdentity);
   for (float* at = columns; at < end; at += kShortRows) largest = xsimd::max(largest, load(at));
   Vector total(0);
   for (float* at = columns; at < end; at += kShortRows) {
@@ -147,7 +148,7 @@ void softmax_short_rows(const nnp_float_rows rows, bool logarithm) {
 
 void softmax(const nnp_float_rows* rows, int logarithm) {
   if (rows->length < kLanes) {
-    return kWideVectors ? kNarrowerSet.reduce->softmax(rows, logarithm)
+    return kWideVectors ? kFallbackSet.reduce->softmax(rows, logarithm)
                         : softmax_short_rows(*rows, logarithm != 0);
   }
   if (logarithm != 0) return softmax_long_rows<true>(*rows);
@@ -155,7 +156,7 @@ void softmax(const nnp_float_rows* rows, int logarithm) {
 }
 
 [[gnu::always_inline]] inline Vector variance_around(const float* x, int64_t length, Vector mean) {
-  const Vector squares = fold_row<SumFold>(length, [=](auto place) {
+  const Vector squares = reduce_row<SumReducer>(length, [=](auto place) {
     const Vector deviation = place.read(x) - mean;
     return deviation * deviation;
   });
@@ -165,7 +166,7 @@ void softmax(const nnp_float_rows* rows, int logarithm) {
 /// Corrects the mean by that of the deviations from it, and returns the variance around the result.
 [[gnu::noinline]] Vector refine_mean(const float* x, int64_t length, Vector& mean) {
   const Vector rough = mean;
-  mean += fold_row<SumFold>(length, [=](auto place) { return place.read(x) - rough; }) /
+  mean += reduce_row<SumReducer>(length, [=](auto place) { return place.read(x) - rough; }) /
           Vector(static_cast<float>(length));
   return variance_around(x, length, mean);
 }
@@ -177,7 +178,7 @@ void norm(const nnp_float_rows* rows, const nnp_norm* parameters) {
   in_three_passes(
       *rows,
       [=](const float* x) {
-        return norm.rms != 0 ? Vector(0) : fold_values<SumFold>(x, length) / count;
+        return norm.rms != 0 ? Vector(0) : reduce_values<SumReducer>(x, length) / count;
       },
       [=](const float* x, float* /*y*/, Vector& mean) {
         Vector variance = variance_around(x, length, mean);

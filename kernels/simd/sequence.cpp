@@ -3,7 +3,7 @@
 
 #include "kernels/simd/elementary.h"
 #include "kernels/simd/epilogue.h"
-#include "kernels/simd/fold.h"
+#include "kernels/simd/reducers.h"
 
 namespace nnplay::NNP_ISA {
 namespace {
@@ -126,7 +126,7 @@ Vector weigh_lanes(float* values, int64_t length, Vector largest) {
     unrolled<kChains>([&](int i) { store(values + at + i * kLanes, x[i]); });
     total += (x[0] + x[1]) + (x[2] + x[3]);
   }
-  return total + fold_places<SumFold>(0, length - at, [=](auto place) {
+  return total + reduce_places<SumReducer>(0, length - at, [=](auto place) {
            Vector x[] = {place.read(values + at) - largest};
            decay(x);
            place.write(values + at, x[0]);
@@ -138,13 +138,13 @@ Vector weigh_lanes(float* values, int64_t length, Vector largest) {
   const nnp_scores scores = *given;
   if (scores.keep != nullptr) apply_keep(scores);
   const Vector scale(scores.keep != nullptr ? 1 : scores.scale);
-  const Vector largest = fold_row<MaxFold>(scores.length, [=](auto place) {
+  const Vector largest = reduce_row<MaxReducer>(scores.length, [=](auto place) {
     Vector score = place.read(scores.values) * scale;
     if (scores.mask != nullptr) score += place.read(scores.mask);
     place.write(scores.values, score);
     return score;
   });
-  const Vector total = fold_blocks<SumFold>(scores.length, [=](int64_t begin, int64_t end) {
+  const Vector total = reduce_blocks<SumReducer>(scores.length, [=](int64_t begin, int64_t end) {
     return weigh_lanes(scores.values + begin, end - begin, largest);
   });
   return {first_lane(largest), first_lane(total)};
@@ -171,9 +171,9 @@ void times_matrix(const float* x, const nnp_matrix* given, float* y) {
   if (matrix.column_stride != 1) {
     for (int64_t j = 0; j < matrix.columns; ++j) {
       const float* column = matrix.values + j * matrix.column_stride;
-      const Vector sums = fold_places<SumFold>(
+      const Vector sums = reduce_places<SumReducer>(
           0, matrix.rows, [=](auto place) { return place.read(x) * place.read(column); });
-      y[j] = first_lane(fold_lanes(sums, SumFold()));
+      y[j] = first_lane(reduce_lanes(sums, SumReducer()));
     }
     return;
   }

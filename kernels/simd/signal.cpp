@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "kernels/simd/fold.h"
+#include "kernels/simd/reducers.h"
 
 namespace nnplay::NNP_ISA {
 namespace {
@@ -14,11 +14,11 @@ Vector tapped(Vector weight, Vector x) {
 }
 float tapped(float weight, float x) { return weight == 0 ? 0 : x; }
 
-Vector fold_term(SumFold /*fold*/, Vector total, Vector weight, Vector x) {
+Vector reduce_term(SumReducer /*fold*/, Vector total, Vector weight, Vector x) {
   return fma(weight, tapped(weight, x), total);
 }
 
-Vector fold_term(MaxFold fold, Vector total, Vector weight, Vector x) {
+Vector reduce_term(MaxReducer fold, Vector total, Vector weight, Vector x) {
   return fold(total, weight * tapped(weight, x));
 }
 
@@ -49,9 +49,9 @@ template <class Fold, int kTaps, bool kOneChannel = false>
       for_each_place(0, run.channels, [&](auto place) {
         const Vector head = place.read(x[0]);
         Vector total = tap == 0 ? Vector(weight[0]) * tapped(Vector(weight[0]), head)
-                                : fold_term(Fold(), place.read(y), Vector(weight[0]), head);
+                                : reduce_term(Fold(), place.read(y), Vector(weight[0]), head);
         for (int t = 1; t < kTaps; ++t) {
-          total = fold_term(Fold(), total, Vector(weight[t]), place.read(x[t]));
+          total = reduce_term(Fold(), total, Vector(weight[t]), place.read(x[t]));
         }
         place.write(y, total);
       });
@@ -64,9 +64,9 @@ template <bool kOneChannel>
 bool sum_taps(const nnp_blend& run) {
   bool valid = true;
   int64_t tap = 0;
-  for (; tap + 4 <= run.taps; tap += 4) valid &= blend_taps<SumFold, 4, kOneChannel>(run, tap);
-  for (; tap + 2 <= run.taps; tap += 2) valid &= blend_taps<SumFold, 2, kOneChannel>(run, tap);
-  return valid && (tap == run.taps || blend_taps<SumFold, 1>(run, tap));
+  for (; tap + 4 <= run.taps; tap += 4) valid &= blend_taps<SumReducer, 4, kOneChannel>(run, tap);
+  for (; tap + 2 <= run.taps; tap += 2) valid &= blend_taps<SumReducer, 2, kOneChannel>(run, tap);
+  return valid && (tap == run.taps || blend_taps<SumReducer, 1>(run, tap));
 }
 
 template <size_t... kLane>
@@ -95,7 +95,8 @@ Vector gather_lanes(const float* x, const int32_t* at, std::index_sequence<kLane
       (indices - first).store_unaligned(at);
       const Vector x = gather_lanes(run.x, at, std::make_index_sequence<kLanes>());
       const Vector weights = load(run.weights + tap * run.weight_stride[0] + done);
-      total = tap == 0 ? weights * tapped(weights, x) : fold_term(SumFold(), total, weights, x);
+      total =
+          tap == 0 ? weights * tapped(weights, x) : reduce_term(SumReducer(), total, weights, x);
     }
     store(run.y + done, total);
   }
@@ -115,7 +116,7 @@ int blend(const nnp_blend* run, int maximum) {
     return (run->channels == 1 ? sum_one_channel(*run) : sum_taps<false>(*run)) ? 1 : 0;
   }
   for (int64_t tap = 0; tap < run->taps; ++tap) {
-    if (!blend_taps<MaxFold, 1>(*run, tap)) return 0;
+    if (!blend_taps<MaxReducer, 1>(*run, tap)) return 0;
   }
   return 1;
 }

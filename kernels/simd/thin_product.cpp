@@ -6,8 +6,8 @@
 
 #include "kernels/portable/epilogue.h"
 #include "kernels/simd/epilogue.h"
-#include "kernels/simd/fold.h"
 #include "kernels/simd/product_passes.h"
+#include "kernels/simd/reducers.h"
 
 namespace nnplay::NNP_ISA {
 namespace {
@@ -47,7 +47,7 @@ template <int kRows, int kColumns>
     }
     float totals[kRows * kColumns];
     unrolled<kRows * kColumns>(
-        [&](int i) { totals[i] = first_lane(fold_lanes(sums[i], SumFold())); });
+        [&](int i) { totals[i] = first_lane(reduce_lanes(sums[i], SumReducer())); });
 #pragma GCC unroll 1
     for (int64_t r = 0; r < rows; ++r) {
       nnp_finish_sums(&epilogue, first + r, 0, totals + r * kColumns, kColumns);

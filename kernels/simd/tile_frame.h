@@ -13,7 +13,7 @@ namespace nnplay::NNP_ISA {
 
 inline constexpr int kPanelVectors = NNP_PANEL_WIDTH / kLanes;
 /// A narrow panel's vectors. So many at the end of a tile's row can hang over the last column.
-inline constexpr int kNarrowVectors = vectors_in(NNP_NARROW_PANEL_WIDTH);
+inline constexpr int kHalfPanelVectors = vectors_in(NNP_HALF_PANEL_WIDTH);
 
 /// Makes the compiler hold `value` in a register and forget how it came about. What it would derive
 /// from that knowledge ends on the stack, since a tile leaves no register free.
@@ -26,9 +26,10 @@ void hide(Value& value) {
 [[gnu::noinline]] inline void store_ends(float* y, int64_t y_stride, std::span<const Vector> ends,
                                          int64_t count) {
 #pragma GCC unroll 1
-  for (auto end = ends.begin(); end != ends.end(); end += kNarrowVectors) {
+  for (auto end = ends.begin(); end != ends.end(); end += kHalfPanelVectors) {
     int v = 0;
-    for (; v + 1 < kNarrowVectors && (v + 1) * kLanes <= count; ++v) store(y + v * kLanes, end[v]);
+    for (; v + 1 < kHalfPanelVectors && (v + 1) * kLanes <= count; ++v)
+      store(y + v * kLanes, end[v]);
     store_first(y + v * kLanes, end[v], count - v * kLanes);
     y += y_stride;
   }
@@ -79,8 +80,8 @@ class TileFrame {
  protected:
   static constexpr int kVectors = vectors_in(kColumns);
   static constexpr int kSums = kRows * kVectors;
-  static constexpr bool kNarrow = kColumns == NNP_NARROW_PANEL_WIDTH;
-  static constexpr int kWidth = kNarrow ? NNP_NARROW_PANEL_WIDTH : NNP_PANEL_WIDTH;
+  static constexpr bool kNarrow = kColumns == NNP_HALF_PANEL_WIDTH;
+  static constexpr int kWidth = kNarrow ? NNP_HALF_PANEL_WIDTH : NNP_PANEL_WIDTH;
   /// The last whole panel and the narrow one after it.
   static constexpr bool kJoined = kColumns == kJoinedWidth;
   /// Several whole panels at once are so many streams, which the hardware prefetches by itself.
@@ -119,13 +120,14 @@ class TileFrame {
 
   void finish(const Strip& strip, int64_t row) {
     const nnp_epilogue& epilogue = strip.epilogue;
-    constexpr int kWhole = kVectors - kNarrowVectors;
-    const int64_t rest = kFlat ? kNarrowVectors * kLanes : strip.columns - int64_t{kWhole} * kLanes;
+    constexpr int kWhole = kVectors - kHalfPanelVectors;
+    const int64_t rest =
+        kFlat ? kHalfPanelVectors * kLanes : strip.columns - int64_t{kWhole} * kLanes;
     if (epilogue.residual != nullptr) {
       const int64_t stride = epilogue.residual_stride;
       for_each_row<kRows>(epilogue.residual + row * stride, stride, [&](int r, const float* from) {
         unrolled<kWhole>([&](int v) { sum(r, v) += load(from + v * kLanes); });
-        unrolled<kNarrowVectors>([&](int v) {
+        unrolled<kHalfPanelVectors>([&](int v) {
           sum(r, kWhole + v) += load_first(from + (kWhole + v) * kLanes, rest - v * kLanes);
         });
       });
@@ -133,7 +135,7 @@ class TileFrame {
     activate_sums(epilogue.activation, sums_);
     const int64_t y_stride = epilogue.y_stride;
     float* y = epilogue.y + row * y_stride;
-    if (rest == int64_t{kNarrowVectors} * kLanes) [[likely]] {
+    if (rest == int64_t{kHalfPanelVectors} * kLanes) [[likely]] {
       store_vectors<kVectors>(y, y_stride);
       return;
     }
@@ -144,9 +146,9 @@ class TileFrame {
                           [&](int r, float* to) { store_first(to, sum(r, kWhole), rest); });
       return;
     }
-    Vector ends[kRows * kNarrowVectors];
-    unrolled<kRows * kNarrowVectors>(
-        [&](int i) { ends[i] = sum(i / kNarrowVectors, kWhole + i % kNarrowVectors); });
+    Vector ends[kRows * kHalfPanelVectors];
+    unrolled<kRows * kHalfPanelVectors>(
+        [&](int i) { ends[i] = sum(i / kHalfPanelVectors, kWhole + i % kHalfPanelVectors); });
     store_ends(y + kWhole * kLanes, y_stride, ends, rest);
   }
 

@@ -25,13 +25,13 @@ namespace nnplay::NNP_ISA {
 
 inline constexpr int kLanes = Vector::size;
 /// Whether a vector is wider than a narrow panel, and so than the padding of any row.
-inline constexpr bool kWideVectors = kLanes > NNP_NARROW_PANEL_WIDTH;
+inline constexpr bool kWideVectors = kLanes > NNP_HALF_PANEL_WIDTH;
 
 /// Takes the jobs that would not fill this set's vectors.
 #if defined(__AVX512F__)
-inline constexpr const nnp_kernels& kNarrowerSet = nnp_kernels_avx2;
+inline constexpr const nnp_kernels& kFallbackSet = nnp_kernels_avx2;
 #else
-inline constexpr const nnp_kernels& kNarrowerSet = nnp_kernels_portable;
+inline constexpr const nnp_kernels& kFallbackSet = nnp_kernels_portable;
 #endif
 
 constexpr int vectors_in(int columns) { return (columns + kLanes - 1) / kLanes; }

@@ -177,7 +177,7 @@ void winograd_spread(const nnp_winograd_pass* pass) {
 }
 
 void winograd_gather(const nnp_winograd_pass* pass) {
-  if (kWideVectors && pass->channels % kLanes != 0) return kNarrowerSet.product->gather(pass);
+  if (kWideVectors && pass->channels % kLanes != 0) return kFallbackSet.product->gather(pass);
   kFormKernels[pass->matrix.form].gather(*pass);
 }
 

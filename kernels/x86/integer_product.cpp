@@ -176,7 +176,7 @@ constexpr FlatIntegerTile kFlatTiles[] = {{Tile<1, NNP_PANEL_WIDTH, kQuads, 4>::
                                           {Tile<2, NNP_PANEL_WIDTH, kQuads, 2>::run, 2}};
 template <bool kQuads>
 constexpr IntegerTiles kAllTiles = {kTiles<NNP_PANEL_WIDTH, kQuads>,
-                                    kTiles<NNP_NARROW_PANEL_WIDTH, kQuads>, kFlatTiles<kQuads>};
+                                    kTiles<NNP_HALF_PANEL_WIDTH, kQuads>, kFlatTiles<kQuads>};
 
 }  // namespace
 

@@ -40,11 +40,11 @@ class Tile : public TileFrame<Tile<kRows, kColumns>, kRows, kColumns> {
     const auto element_of = [&](int r) {
       // Otherwise each pointer is stepped apart, or k + u is worked out by an instruction.
       hide(k);
-      return is_half(0) ? in_narrow_panel(a[r][k + u]) : Vector(a[r][k + u]);
+      return is_half(0) ? in_half_panel(a[r][k + u]) : Vector(a[r][k + u]);
     };
     const auto weights = [&](int v) {
       const float* from = b + v / kPanelVectors * panel_stride + v % kPanelVectors * kLanes;
-      return is_half(v) ? Vector(fetch<Floats, NNP_NARROW_PANEL_WIDTH>(from)) : load(from);
+      return is_half(v) ? Vector(fetch<Floats, NNP_HALF_PANEL_WIDTH>(from)) : load(from);
     };
     // Whichever operand has fewer vectors stays in registers while the other passes through one.
     if constexpr (!kFlat) {
@@ -103,7 +103,7 @@ class Tile : public TileFrame<Tile<kRows, kColumns>, kRows, kColumns> {
         add_term(a, k, u, b, panel_stride);
         b += kWidth;
         // The rows of a narrow panel are closer together.
-        if (kJoined) panel_stride -= NNP_PANEL_WIDTH - NNP_NARROW_PANEL_WIDTH;
+        if (kJoined) panel_stride -= NNP_PANEL_WIDTH - NNP_HALF_PANEL_WIDTH;
       };
       for (const int64_t last = end - kUnroll; k <= last; k += kUnroll) {
 #pragma GCC unroll kUnroll

@@ -17,7 +17,7 @@ inline const auto& vector_at(const void* from) {
 }
 
 /// `value` in the lanes that a narrow panel fills. The others are undefined.
-inline Vector in_narrow_panel(float value) {
+inline Vector in_half_panel(float value) {
 #if defined(__AVX512F__)
   return _mm512_castps256_ps512(_mm256_set1_ps(value));
 #else

@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "kernels/pool_parts.h"
-#include "src/memories.h"
+#include "src/run/memories.h"
 
 namespace nnplay::player::onednn {
 namespace {

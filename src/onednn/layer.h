@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "kernels/onednn/plugin.h"
-#include "src/step.h"
 #include "src/steps/loops.h"
+#include "src/steps/step.h"
 
 namespace nnplay::player::onednn {
 

@@ -10,7 +10,7 @@
 #include "kernels/reduce.h"
 #include "src/onednn/plugin.h"
 #include "src/onednn/staging.h"
-#include "src/steps/late_activation.h"
+#include "src/steps/product/late_activation.h"
 
 namespace nnplay::player::onednn {
 namespace {
@@ -40,7 +40,7 @@ enum class Outcome : uint8_t { Done, Declined, Failed };
 
 /// oneDNN's maximum skips a NaN, and is never below the lowest finite float.
 bool suits_max_pool(const nnp_kernels& kernels, const float* x, int64_t count) {
-  const nnp_reduction least = {.fold = NNP_FOLD_MIN, .count = 1, .length = count, .divisor = 1};
+  const nnp_reduction least = {.fold = NNP_REDUCE_MIN, .count = 1, .length = count, .divisor = 1};
   float lowest = 0;
   kernels.reduce->along(&least, x, &lowest);
   return lowest > -INFINITY;

@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <memory>
 
-#include "src/budget.h"
-#include "src/step.h"
+#include "src/platform/budget.h"
+#include "src/steps/step.h"
 
 namespace nnplay::player::onednn {
 

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "src/message.h"
+#include "src/base/message.h"
 #include "src/platform/loader.h"
 
 namespace nnplay::player::onednn {

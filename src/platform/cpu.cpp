@@ -3,7 +3,7 @@
 #include <cstdlib>
 
 #include "kernels/sets.h"
-#include "src/message.h"
+#include "src/base/message.h"
 
 namespace nnplay::player {
 

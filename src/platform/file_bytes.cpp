@@ -1,7 +1,7 @@
 #include "src/platform/file_bytes.h"
 
 #include "schema/file_header.h"
-#include "src/message.h"
+#include "src/base/message.h"
 #include "src/platform/open_file.h"
 #include "src/platform/pages.h"
 #include "src/platform/process.h"

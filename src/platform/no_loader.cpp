@@ -1,5 +1,5 @@
 // The static library loads nothing, so that it does not depend on the system's loader.
-#include "src/message.h"
+#include "src/base/message.h"
 #include "src/platform/loader.h"
 
 namespace nnplay::player {

@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-#include "src/message.h"
+#include "src/base/message.h"
 
 namespace nnplay::player {
 

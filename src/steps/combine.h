@@ -6,7 +6,7 @@
 #include <type_traits>
 
 #include "kernels/reduce.h"
-#include "src/step.h"
+#include "src/steps/step.h"
 
 namespace nnplay::player {
 
@@ -16,22 +16,22 @@ using Total = std::conditional_t<std::is_floating_point_v<T>, double,
                                  std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>>;
 
 /// The value that leaves any other as it is.
-template <nnp_fold kFold, class T>
+template <nnp_reduction kFold, class T>
 constexpr T identity() {
   using Limits = std::numeric_limits<T>;
-  if (kFold == NNP_FOLD_MAX) return Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
-  if (kFold == NNP_FOLD_MIN) return Limits::has_infinity ? Limits::infinity() : Limits::max();
-  return kFold == NNP_FOLD_PRODUCT ? 1 : 0;
+  if (kFold == NNP_REDUCE_MAX) return Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+  if (kFold == NNP_REDUCE_MIN) return Limits::has_infinity ? Limits::infinity() : Limits::max();
+  return kFold == NNP_REDUCE_PRODUCT ? 1 : 0;
 }
 
 /// Integers wrap around, and NaN propagates.
-template <nnp_fold kFold, class T>
+template <nnp_reduction kFold, class T>
 T combine(T total, T x) {
   using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-  if (kFold == NNP_FOLD_SUM) return static_cast<T>(Wrapping(total) + Wrapping(x));
-  if (kFold == NNP_FOLD_PRODUCT) return static_cast<T>(Wrapping(total) * Wrapping(x));
+  if (kFold == NNP_REDUCE_SUM) return static_cast<T>(Wrapping(total) + Wrapping(x));
+  if (kFold == NNP_REDUCE_PRODUCT) return static_cast<T>(Wrapping(total) * Wrapping(x));
   if (std::isnan(x)) return x;
-  return (kFold == NNP_FOLD_MAX ? x > total : x < total) ? x : total;
+  return (kFold == NNP_REDUCE_MAX ? x > total : x < total) ? x : total;
 }
 
 /// Returns `choose(T())` for the T that holds `type`. The converter widens the other types.
@@ -49,12 +49,13 @@ auto for_arithmetic_type(ElementType type, const Choose& choose) {
 
 /// Returns `choose(constant)`, whose argument is `fold` as a compile-time constant.
 template <class Choose>
-auto for_fold(nnp_fold fold, const Choose& choose) {
+auto for_fold(nnp_reduction fold, const Choose& choose) {
   switch (fold) {
-    case NNP_FOLD_SUM: return choose(std::integral_constant<nnp_fold, NNP_FOLD_SUM>());
-    case NNP_FOLD_PRODUCT: return choose(std::integral_constant<nnp_fold, NNP_FOLD_PRODUCT>());
-    case NNP_FOLD_MAX: return choose(std::integral_constant<nnp_fold, NNP_FOLD_MAX>());
-    default: return choose(std::integral_constant<nnp_fold, NNP_FOLD_MIN>());
+    case NNP_REDUCE_SUM: return choose(std::integral_constant<nnp_reduction, NNP_REDUCE_SUM>());
+    case NNP_REDUCE_PRODUCT:
+      return choose(std::integral_constant<nnp_reduction, NNP_REDUCE_PRODUCT>());
+    case NNP_REDUCE_MAX: return choose(std::integral_constant<nnp_reduction, NNP_REDUCE_MAX>());
+    default: return choose(std::integral_constant<nnp_reduction, NNP_REDUCE_MIN>());
   }
 }
 

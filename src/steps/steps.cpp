@@ -25,7 +25,7 @@ constexpr StepKind kStepKinds[] = {
     kind<schema::Conv>("conv"),
     kind<schema::Pool>("pool"),
     kind<schema::Sort>("sort"),
-    kind<schema::Compact>("compact"),
+    kind<schema::NonZero>("compact"),
     kind<schema::Nms>("nms"),
     kind<schema::Fft>("fft"),
     kind<schema::Resample>("resample"),
@@ -35,6 +35,7 @@ constexpr StepKind kStepKinds[] = {
     kind<schema::Random>("random"),
     kind<schema::IntegerLayer>("integer"),
     {schema::Operation::External, "external", nullptr},
+    {schema::Operation::Chain, "chain", nullptr},
 };
 static_assert(std::size(kStepKinds) == static_cast<size_t>(schema::Operation::MAX),
               "every operation needs a row");

@@ -1,7 +1,7 @@
 // The kinds of step that this player has.
 #pragma once
 
-#include "src/step.h"
+#include "src/steps/step.h"
 
 namespace nnplay::player {
 

@@ -12,13 +12,13 @@ from invoking import ROOT
     [
         ("src", '"kernels/kernels.h"', True),
         ("src", "<sys/mman.h>", True),
-        ("src", '"converter/graph/graph.h"', False),
+        ("src", '"converter/ir/graph/graph.h"', False),
         ("src", "<fmt/core.h>", False),
         ("src", '"src/../cli/data/npy.h"', False),
         ("kernels", '"schema/panels.h"', True),
         ("kernels", '"schema/nnplay_generated.h"', False),
         ("cli", '"nnplay/nnplay.hpp"', True),
-        ("cli", '"src/step.h"', False),
+        ("cli", '"src/steps/step.h"', False),
         ("unheard_of", "<vector>", False),
     ],
 )

@@ -1,5 +1,5 @@
 // The arena's planner.
-#include "converter/plan/arena.h"
+#include "converter/backend/plan/arena.h"
 
 #include <gtest/gtest.h>
 

@@ -1,11 +1,11 @@
 // The algebra of Dims, against plain integers.
-#include "converter/graph/dim.h"
+#include "converter/ir/graph/dim.h"
 
 #include <gtest/gtest.h>
 
 #include <random>
 
-#include "converter/emit/registers.h"
+#include "converter/backend/emit/registers.h"
 
 namespace nnplay::converter {
 namespace {

@@ -1,9 +1,9 @@
 // The graph's edits, and the invariants that they keep.
-#include "converter/graph/graph.h"
+#include "converter/ir/graph/graph.h"
 
 #include <gtest/gtest.h>
 
-#include "converter/graph/primitives.h"
+#include "converter/ir/graph/primitives.h"
 #include "nnplay/converter.hpp"
 
 namespace nnplay::converter {

@@ -1,11 +1,11 @@
 // The order of new nodes, which must not depend on the order in which they were added.
-#include "converter/builder/settle.h"
+#include "converter/ir/builder/settle.h"
 
 #include <gtest/gtest.h>
 
 #include <vector>
 
-#include "converter/builder/builder.h"
+#include "converter/ir/builder/builder.h"
 
 namespace nnplay::converter {
 namespace {

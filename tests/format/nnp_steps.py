@@ -290,7 +290,7 @@ def sort(op, x, *, y):
     return np.reshape(rows, y.shape)
 
 
-def compact(op, mask):
+def non_zero(op, mask):
     return np.argsort(~mask, kind="stable"), mask.sum()
 
 
@@ -339,6 +339,6 @@ STEPS = {
     "Map": map_, "Reduce": reduce, "Prefix": prefix, "Gather": gather, "Scatter": scatter,
     "Softmax": softmax, "Norm": norm, "Random": random, "PackMatrix": pack, "MatMul": matmul,
     "Conv": conv, "ConvBlock": conv_block, "Pool": pool, "IntegerLayer": integer_layer,
-    "Recurrent": recurrent, "Attention": attention, "Sort": sort, "Compact": compact, "Nms": nms,
+    "Recurrent": recurrent, "Attention": attention, "Sort": sort, "NonZero": non_zero, "Nms": nms,
     "Fft": fft, "Resample": resample,
 }  # fmt: skip

@@ -63,7 +63,7 @@ def test_flatc_refuses_a_change_in_any_file(tmp_path, file, old, new):
 @pytest.mark.parametrize(
     ("file", "old", "new", "name"),
     [
-        ("types.fbs", "  zero: ubyte;", "  zero: ubyte;\n  more: long;", "Coding"),
+        ("types.fbs", "  zero: ubyte;", "  zero: ubyte;\n  more: long;", "QuantParams"),
         ("types.fbs", "AverageWithPadding, Sum }", "AverageWithPadding }", "PoolOp"),
         ("tensor_steps.fbs", "  rms: bool;", "", "Norm"),
         ("tensor_steps.fbs", "  rms: bool;", "  rms: bool;\n  more: [int] (required);", "Norm"),

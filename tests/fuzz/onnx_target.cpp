@@ -5,7 +5,7 @@
 #include <fstream>
 #include <utility>
 
-#include "converter/onnx/wire.h"
+#include "converter/import/onnx/wire.h"
 #include "nnplay/converter.hpp"
 #include "tests/fuzz/play.h"
 #include "tests/fuzz/target.h"

@@ -177,4 +177,4 @@ def test_a_save_that_fails_leaves_the_old_file(tmp_path):
 
 def test_the_signatures_are_onnxs():
     printed = subprocess.check_output([sys.executable, ROOT / "scripts/write_signatures.py"])
-    assert printed == (ROOT / "converter/onnx/signatures.inc").read_bytes()
+    assert printed == (ROOT / "converter/import/onnx/signatures.inc").read_bytes()

@@ -158,7 +158,7 @@ TEST_P(Integer, QuantizesTiesAndNumbersThatAreNotFinite) {
   constexpr float kOdd[] = {NAN, INFINITY, -INFINITY, kLargest, -kLargest, 3e9F, -1e5F, -0.0F};
   for (int64_t columns = 1; columns <= 75; ++columns) {
     const nnp_rows block{2, columns, columns + columns % 2, columns};
-    const nnp_coding coding{3, between(0, UINT8_MAX)};
+    const nnp_quant_params coding{3, between(0, UINT8_MAX)};
     const Guarded<float> x(block.x_stride + columns);
     const Guarded<uint8_t> y(2 * columns);
     for (float& number : x) {

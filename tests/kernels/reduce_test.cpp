@@ -14,10 +14,10 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 constexpr int64_t kSizes[] = {1, 2, 3, 7, 8, 9, 15, 31, 32, 33, 45, 64, 77, 130};
 
-double fold_pair(nnp_fold fold, double x, double y) {
-  if (fold == NNP_FOLD_SUM) return x + y;
-  if (fold == NNP_FOLD_PRODUCT) return x * y;
-  return fold == NNP_FOLD_MAX ? std::max(x, y) : std::min(x, y);
+double reduce_pair(nnp_reduction fold, double x, double y) {
+  if (fold == NNP_REDUCE_SUM) return x + y;
+  if (fold == NNP_REDUCE_PRODUCT) return x * y;
+  return fold == NNP_REDUCE_MAX ? std::max(x, y) : std::min(x, y);
 }
 
 class ReduceKernel : public KernelTest {
@@ -51,13 +51,14 @@ class ReduceKernel : public KernelTest {
 };
 
 TEST_P(ReduceKernel, FoldsAlongRowsAndAcrossColumns) {
-  for (const nnp_fold fold : {NNP_FOLD_SUM, NNP_FOLD_PRODUCT, NNP_FOLD_MAX, NNP_FOLD_MIN}) {
+  for (const nnp_reduction fold :
+       {NNP_REDUCE_SUM, NNP_REDUCE_PRODUCT, NNP_REDUCE_MAX, NNP_REDUCE_MIN}) {
     for (const int64_t rows : kSizes) {
       for (const int64_t columns : kSizes) {
         const int64_t stride = columns + 2;
         Guarded<float> x((rows - 1) * stride + columns);
         // Of one sign, so that a zero from an idle lane would show.
-        const float sign = fold == NNP_FOLD_MAX ? -1 : 1;
+        const float sign = fold == NNP_REDUCE_MAX ? -1 : 1;
         randomise(x, sign - 0.2F, sign + 0.2F);
         for (const bool along : {true, false}) {
           const nnp_reduction reduction = {fold, along ? rows : columns, along ? columns : rows,
@@ -69,7 +70,8 @@ TEST_P(ReduceKernel, FoldsAlongRowsAndAcrossColumns) {
               return x[along ? j * stride + i : i * stride + j];
             };
             double total = value(0);
-            for (int64_t i = 1; i < reduction.length; ++i) total = fold_pair(fold, total, value(i));
+            for (int64_t i = 1; i < reduction.length; ++i)
+              total = reduce_pair(fold, total, value(i));
             ASSERT_NEAR(y[j], total / 3, 1e-6 * std::abs(total))
                 << "fold " << fold << " of " << rows << "x" << columns << ", along " << along;
           }
@@ -82,7 +84,7 @@ TEST_P(ReduceKernel, FoldsAlongRowsAndAcrossColumns) {
 TEST_P(ReduceKernel, ALongSumDoesNotDrift) {
   constexpr int64_t kLength = 8'000'003;
   Guarded<float> x(kLength, 0.1F);
-  const nnp_reduction mean = {NNP_FOLD_SUM, 1, kLength, 0, kLength};
+  const nnp_reduction mean = {NNP_REDUCE_SUM, 1, kLength, 0, kLength};
   float y = 0;
   reduce().along(&mean, x.data(), &y);
   EXPECT_NEAR(y, 0.1, 2e-7);  // one running float is off by 1e-2
@@ -93,7 +95,7 @@ TEST_P(ReduceKernel, ALongSumDoesNotDrift) {
 
 TEST_P(ReduceKernel, ExtremesKeepANanWhereverItIs) {
   constexpr int64_t kLength = 45;
-  for (const nnp_fold fold : {NNP_FOLD_MAX, NNP_FOLD_MIN}) {
+  for (const nnp_reduction fold : {NNP_REDUCE_MAX, NNP_REDUCE_MIN}) {
     for (int64_t position = 0; position < kLength; ++position) {
       Guarded<float> x(kLength);
       randomise(x);
@@ -115,13 +117,13 @@ TEST_P(ReduceKernel, FindsTheFirstAndTheLastOfTiedExtremes) {
     for (int trial = 0; trial < 20; ++trial) {
       Guarded<float> x(length);
       for (float& value : x) value = -static_cast<float>(random_() % 5);
-      const auto find = [&](nnp_fold fold, int last) {
+      const auto find = [&](nnp_reduction fold, int last) {
         return reduce().find_extreme(fold, last, x.data(), length);
       };
-      EXPECT_EQ(find(NNP_FOLD_MAX, 0), std::max_element(x.begin(), x.end()) - x.begin());
-      EXPECT_EQ(find(NNP_FOLD_MIN, 0), std::min_element(x.begin(), x.end()) - x.begin());
-      EXPECT_EQ(find(NNP_FOLD_MAX, 1), x.rend() - std::max_element(x.rbegin(), x.rend()) - 1);
-      EXPECT_EQ(find(NNP_FOLD_MIN, 1), x.rend() - std::min_element(x.rbegin(), x.rend()) - 1);
+      EXPECT_EQ(find(NNP_REDUCE_MAX, 0), std::max_element(x.begin(), x.end()) - x.begin());
+      EXPECT_EQ(find(NNP_REDUCE_MIN, 0), std::min_element(x.begin(), x.end()) - x.begin());
+      EXPECT_EQ(find(NNP_REDUCE_MAX, 1), x.rend() - std::max_element(x.rbegin(), x.rend()) - 1);
+      EXPECT_EQ(find(NNP_REDUCE_MIN, 1), x.rend() - std::min_element(x.rbegin(), x.rend()) - 1);
     }
   }
 }

@@ -16,7 +16,7 @@ POOL = "kernel_shape=[2,2], strides=[2,2]"
 
 
 def converted(body, inputs=IMAGE, feeds=(), signed=False, tolerance=0, **more):
-    """`b = Round1(a)` quantises and dequantises under coding 1. Coding 3 starts at zero."""
+    """`b = Round1(a)` quantises and dequantises under coding 1. QuantParams 3 starts at zero."""
     body = re.sub(
         r"(\w+) = Round(\d)\((\w+)\)",
         r"\1_q = QuantizeLinear(\3, s\2, z\2)  \1 = DequantizeLinear(\1_q, s\2, z\2)",

@@ -200,8 +200,8 @@ class Trial {
     if (layer_.depthwise) object.conv->algorithm = schema::ConvAlgorithm::Depthwise;
     object.conv->activation = std::make_unique<schema::Activation>(layer_.activation);
     object.headroom = layer_.headroom;
-    object.residual = std::make_unique<schema::Coding>(kResidualScale, residual_zero_);
-    object.y = std::make_unique<schema::Coding>(layer_.y_scale, y_zero_);
+    object.residual = std::make_unique<schema::QuantParams>(kResidualScale, residual_zero_);
+    object.y = std::make_unique<schema::QuantParams>(layer_.y_scale, y_zero_);
     return object;
   }
 

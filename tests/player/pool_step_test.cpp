@@ -56,8 +56,8 @@ schema::PoolT pooling(PoolOp op, std::vector<schema::WindowAxis> window) {
   return pool;
 }
 
-std::unique_ptr<schema::Coding> coding(float scale, uint8_t zero) {
-  return std::make_unique<schema::Coding>(scale, zero);
+std::unique_ptr<schema::QuantParams> coding(float scale, uint8_t zero) {
+  return std::make_unique<schema::QuantParams>(scale, zero);
 }
 
 class PoolStep : public StridedStepTest {

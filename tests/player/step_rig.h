@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "src/step.h"
+#include "src/steps/step.h"
 #include "tests/kernels/kernel_sets.h"
 
 namespace nnplay::test {

@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "src/platform/cpu.h"
-#include "src/thread_pool.h"
+#include "src/platform/thread_pool.h"
 #include "tests/player/test_program.h"
 #include "tests/system/system.h"
 

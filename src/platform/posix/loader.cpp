@@ -7,7 +7,7 @@
 #include <cstring>
 #include <string>
 
-#include "src/message.h"
+#include "src/base/message.h"
 
 namespace nnplay::player {
 namespace {

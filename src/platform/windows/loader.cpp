@@ -1,6 +1,6 @@
 #include "src/platform/loader.h"
 
-#include "src/message.h"
+#include "src/base/message.h"
 #include "src/platform/windows/win32.h"
 
 namespace nnplay::player {

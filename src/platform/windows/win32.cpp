@@ -4,7 +4,7 @@
 #include <string_view>
 #include <system_error>
 
-#include "src/message.h"
+#include "src/base/message.h"
 
 namespace nnplay::player {
 namespace {

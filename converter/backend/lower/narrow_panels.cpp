@@ -1,0 +1,150 @@
+#include "converter/backend/lower/narrow_panels.h"
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include "converter/backend/lower/lowering.h"
+
+namespace nnplay::converter {
+namespace {
+
+nnp_narrow_type narrowest_type(const Tensor& codes) {
+  if (codes.type() == ElementType::F16) return NNP_NARROW_F16;
+  if (codes.type() == ElementType::BF16) return NNP_NARROW_BF16;
+  const auto* code = reinterpret_cast<const int8_t*>(codes.bytes().data());
+  for (const int8_t* end = code + codes.count(); code != end; ++code) {
+    if (*code < -8 || *code > 7) return NNP_NARROW_INT8;
+  }
+  return NNP_NARROW_INT4;
+}
+
+}  // namespace
+
+NarrowPanels::NarrowPanels(NarrowTensor source, Offsets codes)
+    : source_(std::move(source)), codes_(std::move(codes)) {}
+
+std::optional<NarrowPanels> NarrowPanels::of(const NarrowTensor& source, const View& matrices,
+                                             int batch_axes) {
+  if (element_count(matrices.shape) == 0) return std::nullopt;
+  const int last = matrices.rank() - 1;
+  Offsets offsets{element_offsets(matrices, 0, batch_axes),
+                  element_offsets(matrices, batch_axes, last),
+                  element_offsets(matrices, last, last + 1)};
+  for (int64_t& row : offsets.rows) row += matrices.offset.value();
+  const int64_t wide_bytes = std::ssize(offsets.rows) * int64_t{sizeof(float)} *
+                             nnp_padded_columns(std::ssize(offsets.columns));
+
+  NarrowPanels panels(source, std::move(offsets));
+  if (!panels.parameters_add_up()) return std::nullopt;
+  panels.scales_ = panels.offsets_in(source.scales);
+  panels.zeros_ = panels.offsets_in(source.zeros);
+  panels.choose_format();
+  if (panels.matrix_elements() * size_of(panels.type()) >= wide_bytes) return std::nullopt;
+  return panels;
+}
+
+/// A parameter's position is a sum as a code's is, unless the parts carry from one of the source's
+/// axes into the next, or share the axis that is cut into blocks.
+bool NarrowPanels::parameters_add_up() const {
+  const bool varies = source_.scales.count() > 1 || source_.zeros.count() > 1;
+  const std::vector<int64_t>& shape = source_.codes.shape();
+  int64_t stride = 1;
+  for (int axis = static_cast<int>(shape.size()) - 1; varies && axis >= 0; --axis) {
+    int64_t reach = 0;
+    int moving = 0;
+    for (const std::vector<int64_t>* part : codes_.all()) {
+      int64_t furthest = 0;
+      for (const int64_t offset : *part) {
+        if (offset < 0) return false;
+        furthest = std::max(furthest, offset / stride % shape[axis]);
+      }
+      reach += furthest;
+      moving += furthest > 0 ? 1 : 0;
+    }
+    const bool in_blocks = axis == source_.blocks.axis && source_.blocks.block > 1;
+    if (reach >= shape[axis] || (in_blocks && moving > 1)) return false;
+    stride *= shape[axis];
+  }
+  return true;
+}
+
+NarrowPanels::Offsets NarrowPanels::offsets_in(const Tensor& parameters) const {
+  Offsets offsets = codes_;
+  for (std::vector<int64_t>* part : {&offsets.matrices, &offsets.rows, &offsets.columns}) {
+    for (int64_t& offset : *part) offset = source_.parameter_index(parameters, offset);
+  }
+  return offsets;
+}
+
+void NarrowPanels::choose_format() {
+  const int64_t k = std::ssize(codes_.rows);
+  int64_t block = 0;
+  for (int64_t row = 1; row < k; ++row) {
+    if (scales_.rows[row] != scales_.rows[row - 1] || zeros_.rows[row] != zeros_.rows[row - 1]) {
+      block = std::gcd(block, row);
+    }
+  }
+  format_ = {.type = narrowest_type(source_.codes), .block = block > 0 ? block : k};
+  for (int64_t i = 0; source_.has_zeros() && i < source_.zeros.count(); ++i) {
+    if (source_.zeros.at<float>(i) != 0) format_.has_zeros = 1;
+  }
+}
+
+ElementType NarrowPanels::type() const {
+  return format_.type == NNP_NARROW_INT4 ? ElementType::U8 : source_.codes.type();
+}
+
+int64_t NarrowPanels::matrix_elements() const {
+  const int64_t panels = (std::ssize(codes_.columns) + NNP_PANEL_WIDTH - 1) / NNP_PANEL_WIDTH;
+  return panels * nnp_narrow_panel_bytes(&format_, std::ssize(codes_.rows)) / size_of(type());
+}
+
+std::vector<Dim> NarrowPanels::arguments() const {
+  if (is_float(type())) return {};
+  return {Dim(format_.block), Dim(format_.has_zeros)};
+}
+
+void NarrowPanels::write_row(const int64_t* columns, int64_t count, int64_t offset,
+                             uint8_t* to) const {
+  const auto* codes = reinterpret_cast<const uint8_t*>(source_.codes.bytes().data());
+  for (int64_t j = 0; j < count; ++j) {
+    const int64_t at = offset + columns[j];
+    const int64_t pair = j % NNP_NARROW_PAIRS;
+    const int64_t half = j / NNP_NARROW_PAIRS;
+    switch (format_.type) {
+      case NNP_NARROW_F16: std::memcpy(to + 2 * j, codes + 2 * at, 2); break;
+      case NNP_NARROW_BF16: std::memcpy(to + 4 * pair + 2 * half, codes + 2 * at, 2); break;
+      case NNP_NARROW_INT8: to[j] = codes[at]; break;
+      case NNP_NARROW_INT4: to[pair] |= (codes[at] & 15) << (4 * half); break;
+    }
+  }
+}
+
+void NarrowPanels::operator()(std::byte* to) const {
+  auto* next = reinterpret_cast<uint8_t*>(to);
+  const int64_t n = std::ssize(codes_.columns);
+  for (size_t matrix = 0; matrix < codes_.matrices.size(); ++matrix) {
+    for (int64_t column = 0; column < n; column += NNP_PANEL_WIDTH) {
+      const int64_t count = std::min<int64_t>(NNP_PANEL_WIDTH, n - column);
+      const auto write_parameters = [&](const Tensor& tensor, const Offsets& in, int64_t row) {
+        for (int64_t j = 0; j < count; ++j) {
+          const int64_t at = in.matrices[matrix] + in.rows[row] + in.columns[column + j];
+          const float value = tensor.type() == ElementType::None ? 1 : tensor.at<float>(at);
+          std::memcpy(next + j * sizeof value, &value, sizeof value);
+        }
+        next += NNP_NARROW_SCALE_BYTES;
+      };
+      for (int64_t row = 0; row < std::ssize(codes_.rows); ++row) {
+        if (!is_float(type()) && row % format_.block == 0) {
+          write_parameters(source_.scales, scales_, row);
+          if (format_.has_zeros != 0) write_parameters(source_.zeros, zeros_, row);
+        }
+        write_row(&codes_.columns[column], count, codes_.matrices[matrix] + codes_.rows[row], next);
+        next += nnp_narrow_row_bytes(format_.type);
+      }
+    }
+  }
+}
+
+}  // namespace nnplay::converter

@@ -1,0 +1,91 @@
+// How recurrent layers and attention are lowered.
+#include "converter/backend/lower/lowering.h"
+#include "converter/ir/graph/sequence_primitives.h"
+
+namespace nnplay::converter {
+namespace {
+
+/// The view of an optional input, with its last axis contiguous.
+View rows_of(Lowering& lowering, Value value) {
+  return value ? lowering.with_contiguous(lowering.view(value), value.rank() - 1) : View{};
+}
+
+schema::Direction step_direction(const Recurrent::Direction& direction) {
+  const auto function = [&](int index) {
+    const auto& [op, alpha, beta] = direction.functions[index];
+    return schema::GateFunction(op, alpha, beta);
+  };
+  return {direction.backwards, function(0), function(1), function(2)};
+}
+
+}  // namespace
+
+template <>
+void lower_node(Lowering& lowering, const Node& node, const Recurrent& op) {
+  const Value y = node.output(0);
+  View weights = lowering.view(node.input(Recurrent::kWeights));
+  View reset_weights;
+  if (op.cell == Cell::GruResetFirst) {
+    const Dim& n = y.extent(-1);
+    reset_weights = sliced(weights, 2, 2 * n, n);
+    weights = sliced(weights, 2, 0, 2 * n);
+  }
+  View bias = lowering.view(node.input(Recurrent::kBias));
+  if (bias) bias = lowering.with_shape(bias, {bias.shape[0], 1, bias.shape[1]});
+  // Both are columns of one tensor, so if both are narrow they have one format.
+  const auto [packed, format] = lowering.packed_weights(weights, 1);
+  const auto [reset_packed, reset_format] = lowering.packed_weights(reset_weights, 1);
+  const std::vector<View> reads = {rows_of(lowering, node.input(Recurrent::kX)),
+                                   packed,
+                                   reset_packed,
+                                   lowering.packed(bias, 1),
+                                   rows_of(lowering, node.input(Recurrent::kPeepholes)),
+                                   rows_of(lowering, node.input(Recurrent::kLengths)),
+                                   rows_of(lowering, node.input(Recurrent::kFirstH)),
+                                   rows_of(lowering, node.input(Recurrent::kFirstC))};
+
+  std::vector<View> writes(3);
+  for (int state = 1; state < node.output_count(); ++state) {
+    writes[state - 1] = lowering.allocate(node.output(state), row_major(3));
+  }
+  // The next layer nearly always takes a time step's directions side by side, as its features.
+  if (!y.uses().empty()) writes[2] = lowering.allocate(y, {1, 2, 0, 3});
+
+  schema::RecurrentT step{.cell = op.cell, .clip = op.clip};
+  for (const auto& direction : op.directions) step.directions.push_back(step_direction(direction));
+  lowering.emit(std::move(step), reads, writes).arguments = format.empty() ? reset_format : format;
+}
+
+template <>
+void lower_node(Lowering& lowering, const Node& node, const Attention& op) {
+  const Value y = node.output();
+  const int last = y.rank() - 1;
+  const Shape batch = part_of(y.shape(), 0, last - 1);
+  const auto with_batch = [&](const View& view) {
+    return broadcast_to(view, joined(batch, part_of(view.shape, view.rank() - 2, view.rank())));
+  };
+  const View q = with_batch(rows_of(lowering, node.input(Attention::kQueries)));
+  const View k = with_batch(lowering.view(node.input(Attention::kKeys)));
+  const View v = with_batch(lowering.view(node.input(Attention::kValues)));
+
+  const auto per_score = [&](Value value) -> View {
+    if (!value) return {};
+    const Shape scores = joined(batch, {y.extent(-2), k.shape[last - 1]});
+    View rows = without_broadcast(broadcast_to(lowering.view(value), scores));
+    rows.shape[last] = scores[last];
+    return broadcast_to(lowering.with_contiguous(rows, last), scores);
+  };
+  const std::vector<View> reads = {q, k, v, per_score(node.input(Attention::kMask)),
+                                   per_score(node.input(Attention::kKeep))};
+
+  // Heads lie in the result as they do in the queries, so merging them again is free.
+  const View result = lowering.allocate(y, with_innermost(order_of(q), last));
+  Step& step = lowering.emit(schema::AttentionT{.scale = op.scale,
+                                                .fill = op.fill,
+                                                .causal = op.first_position.has_value(),
+                                                .guard = op.guard},
+                             reads, {result});
+  if (op.first_position) step.arguments = {*op.first_position};
+}
+
+}  // namespace nnplay::converter

@@ -1,0 +1,52 @@
+// How Fourier transforms and resampling are lowered.
+#include "converter/backend/lower/lowering.h"
+#include "converter/ir/graph/signal_primitives.h"
+
+namespace nnplay::converter {
+namespace {
+
+constexpr int kPlaneRank = 4;
+/// Fewer channels than this fill too little of a vector to repay a transposition.
+constexpr int64_t kFewChannels = 8;
+
+/// [b, c, h, w] as the step's [b, g, h, w, c], with the channels in c or else in g.
+View as_planes(View view, bool interleaved) {
+  if (interleaved) view = transposed(view, channels_last(kPlaneRank));
+  const int unit = interleaved ? 1 : kPlaneRank;
+  view.shape.insert(view.shape.begin() + unit, 1);
+  view.strides.insert(view.strides.begin() + unit, 0);
+  return view;
+}
+
+}  // namespace
+
+template <>
+void lower_node(Lowering& lowering, const Node& node, const Fft& /*op*/) {
+  const Value y = node.output();
+  View roots = lowering.view(node.input(1));
+  if (!is_dense(roots, row_major(2))) roots = lowering.copied(roots, row_major(2));
+  lowering.emit(schema::FftT{}, {lowering.view(node.input(0)), roots},
+                {lowering.allocate(y, wanted_order(y).value_or(row_major(y.rank())))});
+}
+
+template <>
+void lower_node(Lowering& lowering, const Node& node, const Resample& op) {
+  const Value y = node.output();
+  View x = lowering.view(node.input(Resample::kImage));
+  const bool planes_wanted =
+      node.input(Resample::kRowIndices) && wanted_order(y) == row_major(kPlaneRank);
+  if (y.extent(1).typical() >= kFewChannels && !planes_wanted) x = lowering.with_contiguous(x, 1);
+  const bool interleaved = x.contiguous(1);
+
+  std::vector<View> reads = {as_planes(x, interleaved)};
+  for (int input = Resample::kColumnIndices; input <= Resample::kRowWeights; ++input) {
+    const View table = lowering.view(node.input(input));
+    reads.push_back(table ? broadcast_to(table, {table.shape[0], y.extent(0), table.shape[2]})
+                          : table);
+  }
+  const Order order = interleaved ? channels_last(kPlaneRank) : row_major(kPlaneRank);
+  lowering.emit(schema::ResampleT{.maximum = op.maximum}, reads,
+                {as_planes(lowering.allocate(y, order), interleaved)});
+}
+
+}  // namespace nnplay::converter

@@ -1,0 +1,27 @@
+// A call of the product kernel that suits the format of the weights.
+#pragma once
+
+#include <string>
+
+#include "converter/codegen/steps/kernel_calls.h"
+
+namespace nnplay::converter::codegen {
+
+struct PackedProduct {
+  /// Expressions: how many rows the array `table` points to, and the address of the panels.
+  std::string rows;
+  std::string weights;
+  int64_t most_rows = 0;
+  Dim terms;
+  Dim columns;
+  ElementType weight_type = ElementType::F32;
+  /// Where the step's arguments give the format of codes.
+  size_t format_argument = 0;
+  /// The members of nnp_product that make its epilogue.
+  Fields epilogue;
+};
+
+/// Declares variables, so there can be only one in a block of C.
+void write_product(StepWriter& writer, const PackedProduct& product);
+
+}  // namespace nnplay::converter::codegen

@@ -1,0 +1,100 @@
+// The steps that choose among elements by their values: Sort, NonZero and Nms.
+#include "converter/codegen/step_writer.h"
+
+namespace nnplay::converter::codegen {
+namespace {
+
+using enum ElementType;
+
+std::string key_of(ElementType type, const std::string& element) {
+  if (type == U64) return element;
+  return fmt::format("nnp_key_of_{}({})", is_float(type) ? "real" : "integer", element);
+}
+
+Indices with(Indices indices, std::initializer_list<std::string> more) {
+  indices.insert(indices.end(), more);
+  return indices;
+}
+
+}  // namespace
+
+template <>
+void write_step(StepWriter& writer, const schema::SortT& operation) {
+  Pointer x = writer.read(0, "x");
+  Pointer y = writer.write(0, "y");
+  merge_axes({&y.view, &x.view}, y.view.rank() - 1);
+  const int axis = y.view.rank() - 1;
+  const Dim count = x.view.shape[axis];
+  const Dim width = x.view.shape[axis + 1];
+  writer.scratch(U64, count * width, "keys");
+  writer.scratch(I32, count, "heap");
+
+  const Indices rows = writer.loops(part_of(y.view.shape, 0, axis));
+  writer.line("nnp_queue queue = {{keys, (ptrdiff_t){}, heap, 0}};", writer.size(width));
+  writer.loop("item", count);
+  writer.loop("key", width);
+  writer.line("keys[item * queue.width + key] = {}{};", operation.descending ? "~" : "",
+              key_of(x.view.type, writer.at(x, with(rows, {"item", "key"}))));
+  writer.close();
+  writer.line("heap[queue.count++] = (int32_t)item;");
+  writer.close();
+  writer.line("nnp_queue_start(&queue);");
+  writer.loop("place", y.view.shape[axis]);
+  writer.line("{} = nnp_queue_next(&queue);", writer.at(y, with(rows, {"place"})));
+  writer.close();
+  writer.close_loops(rows);
+}
+
+template <>
+void write_step(StepWriter& writer, const schema::NonZeroT& /*operation*/) {
+  const Pointer mask = writer.read(0, "mask");
+  const Pointer positions = writer.write(0, "positions");
+  writer.write(1, "count");
+  writer.line("ptrdiff_t found = 0;");
+  writer.loop("i", mask.view.shape[0]);
+  writer.open("if ({})", writer.at(mask, {"i"}));
+  writer.line("{} = i;\n++found;", writer.at(positions, {"found"}));
+  writer.close(2);
+  writer.line("*count = found;");
+}
+
+template <>
+void write_step(StepWriter& writer, const schema::NmsT& operation) {
+  const Pointer boxes = writer.read(0, "boxes");
+  const Pointer scores = writer.read(1, "scores");
+  writer.read(2, "most_overlap");
+  const Pointer floor = writer.read(3, "score_floor");
+  const Pointer selected = writer.write(0, "selected");
+  writer.write(1, "count");
+  const Dim candidates = scores.view.shape[2];
+  const Dim most_kept = selected.view.shape[2];
+  writer.scratch(U64, candidates, "keys");
+  writer.scratch(I32, candidates, "heap");
+  writer.scratch(F32, 4 * most_kept, "edges");
+
+  writer.line("ptrdiff_t rows = 0;");
+  writer.loop("image", scores.view.shape[0]);
+  writer.loop("category", scores.view.shape[1]);
+  writer.line("nnp_queue queue = {{keys, 1, heap, 0}};");
+  writer.loop("box", candidates);
+  writer.line("const float score = {};", writer.at(scores, {"image", "category", "box"}));
+  if (floor) writer.line("if (!(score > *score_floor)) continue;");
+  writer.line("keys[box] = ~nnp_key_of_real(score);\nheap[queue.count++] = (int32_t)box;");
+  writer.close();
+  writer.line("nnp_queue_start(&queue);");
+  writer.open("for (ptrdiff_t kept = 0; kept < {} && queue.count > 0;)", writer.size(most_kept));
+  const std::string box = writer.address(boxes, {"image", "box"});
+  writer.line(R"(const ptrdiff_t box = nnp_queue_next(&queue);
+nnp_box_edges({}, {}, {:d}, edges + 4 * kept);
+if (nnp_is_suppressed(edges, kept, *most_overlap)) continue;
+selected[3 * rows] = image;
+selected[3 * rows + 1] = category;
+selected[3 * rows + 2] = box;
+++rows;
+++kept;)",
+              box, writer.size(boxes.view.strides[2]), operation.centred);
+  writer.close(3);
+  writer.line("*count = rows;");
+}
+
+}  // namespace nnplay::converter::codegen

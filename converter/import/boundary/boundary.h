@@ -1,0 +1,34 @@
+// The model's boundary: its inputs and outputs as the options reshape them for the caller.
+#pragma once
+
+#include <vector>
+
+#include "converter/import/onnx/model.h"
+#include "converter/import/ops/call.h"
+#include "converter/import/state/pairs.h"
+#include "converter/ir/program/interface.h"
+#include "nnplay/converter.hpp"
+
+namespace nnplay::converter {
+
+/// Refuses an option that names a tensor or a dimension which the model does not have.
+void check_names(const OnnxModel& model, const ConvertOptions& options);
+
+/// The sizes that an input's axes may have, by the model and then by the options.
+std::vector<SizeRange> axis_ranges(const Declaration& input, const ConvertOptions& options);
+
+/// Gives `graph` the caller's inputs, and returns what the ONNX model's inputs are made of them.
+std::vector<Operand> add_inputs(Graph& graph, const OnnxModel& model, const ConvertOptions& options,
+                                const Ties& ties, Interface& interface);
+
+void add_outputs(Graph& graph, const OnnxModel& model, const ConvertOptions& options,
+                 const Results& results, Interface& interface);
+
+/// What --dim calls the height and the width of the pictures that --fit takes.
+inline constexpr const char* kPictureAxes[] = {"picture_height", "picture_width"};
+
+/// Adds an input of uint8 pictures, and returns them normalised as a tensor of `type`.
+Value add_image_input(Graph& graph, const TensorType& type, const ImageOptions& options,
+                      const std::map<std::string, SizeRange>& ranges, Port& port);
+
+}  // namespace nnplay::converter

@@ -1,0 +1,141 @@
+#include "converter/import/expand_model.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "converter/import/boundary/boundary.h"
+#include "converter/import/onnx/census.h"
+#include "converter/import/ops/expansion.h"
+#include "converter/import/ops/external.h"
+#include "converter/import/state/pairs.h"
+#include "converter/import/state/stream.h"
+
+namespace nnplay::converter {
+namespace {
+
+using Progress = std::function<void(double)>;
+
+ExpandedModel expand(const OnnxModel& model, const ConvertOptions& options, const Ties& ties,
+                     const Progress& progress) {
+  ExpandedModel expanded{std::make_shared<Graph>()};
+  Graph& graph = *expanded.graph;
+  Placement placement(model, options);
+  const std::vector<Operand> inputs = add_inputs(graph, model, options, ties, expanded.interface);
+  Expansion expansion(model, placement, progress);
+  for (const auto& [name, array] : options.constants) {
+    Meter::count_given_bytes(std::ssize(array.data));
+  }
+  add_outputs(graph, model, options, expansion.expand(*model.graph, graph, inputs),
+              expanded.interface);
+  expanded.notices = placement.notices();
+  return expanded;
+}
+
+/// Which axes of the states follow the inputs shows only in the graph, which is then made again.
+ExpandedModel expand_with_ties(const OnnxModel& model, const ConvertOptions& options,
+                               const Progress& progress) {
+  ExpandedModel expanded = expand(model, options, {}, progress);
+  const Ties ties = find_ties(*expanded.graph, expanded.interface, options);
+  if (!ties.empty()) expanded = expand(model, options, ties, progress);
+  return expanded;
+}
+
+bool is_fixed(const SizeRange& range) { return range.min == range.max; }
+bool is_one(const SizeRange& range) { return is_fixed(range) && range.min == 1; }
+
+/// Null if the model cannot be expanded so.
+std::shared_ptr<Graph> try_to_expand(const OnnxModel& model, const ConvertOptions& options) {
+  try {
+    return expand_with_ties(model, options, nullptr).graph;
+  } catch (const ConvertError&) {
+    return nullptr;
+  }
+}
+
+/// The graph in which each axis whose range from the options `is_undone` is as the model declares
+/// it. Null if there are none, or if the model needs them fixed.
+std::shared_ptr<Graph> with_declared_lengths(const OnnxModel& model, ConvertOptions options,
+                                             bool (*is_undone)(const SizeRange&)) {
+  bool differs =
+      std::erase_if(options.dims, [&](const auto& dim) { return is_undone(dim.second); }) > 0;
+  for (const Declaration& input : model.inputs) {
+    const auto given = options.shapes.find(input.name);
+    if (given == options.shapes.end() || !input.shape) continue;
+    for (size_t axis = 0; axis < std::min(given->second.size(), input.shape->size()); ++axis) {
+      const int64_t declared = (*input.shape)[axis].extent;
+      if (!is_undone(given->second[axis]) || declared == given->second[axis].min) continue;
+      given->second[axis] = declared < 0 ? SizeRange{} : SizeRange{declared, declared};
+      differs = true;
+    }
+  }
+  return differs ? try_to_expand(model, options) : nullptr;
+}
+
+FreedAxis with_free_axis(const OnnxModel& model, ConvertOptions options, const std::string& name,
+                         int axis) {
+  const auto input = std::ranges::find(model.inputs, name, &Declaration::name);
+  if (input == model.inputs.end() || options.images.contains(name)) return {};
+  std::vector<SizeRange> ranges = axis_ranges(*input, options);
+  // --layout has moved the caller's axes, and --shape names the model's.
+  if (axis > 0 && std::ranges::count(options.channels_last, name) > 0) {
+    axis = axis + 1 == std::ssize(ranges) ? 1 : axis + 1;
+  }
+  ranges[axis] = {.min = 1};
+  options.shapes[name] = ranges;
+  return {try_to_expand(model, options), !input->shape || (*input->shape)[axis].extent < 0};
+}
+
+std::optional<std::string> state_suggestion(const OnnxModel& model, const ConvertOptions& options) {
+  std::string flags;
+  for (const auto& [input, output] : likely_states(model)) {
+    if (is_state(options, input) || options.constants.contains(input)) continue;
+    flags += fmt::format(" --state {}={}", input, output);
+  }
+  if (flags.empty()) return std::nullopt;
+  return "some outputs look like the next run's inputs; to keep them in the player, add" + flags;
+}
+
+}  // namespace
+
+OnnxModel read_model(const OnnxSource& onnx, const ConvertOptions& options) {
+  std::vector<std::string> outputs = options.outputs;
+  for (const StatePair& pair : options.states) {
+    if (!outputs.empty() && std::ranges::count(outputs, pair.output) == 0) {
+      outputs.push_back(pair.output);
+    }
+  }
+  OnnxModel model = read_onnx(onnx, outputs);
+  check_names(model, options);
+  add_user_operators(model, options);
+  take_census(model);
+  check_operators(model);
+  return model;
+}
+
+ExpandedModel expand_model(const OnnxModel& model, const ConvertOptions& options,
+                           const Progress& progress) {
+  ExpandedModel expanded = expand_with_ties(model, options, progress);
+  if (options.stream) {
+    const std::shared_ptr<Graph> whole = with_declared_lengths(model, options, is_one);
+    const std::shared_ptr<Graph> declared = with_declared_lengths(model, options, is_fixed);
+    keep_recurrent_states(expanded, whole ? *whole : *expanded.graph,
+                          declared ? *declared : *expanded.graph,
+                          std::bind_front(with_free_axis, std::cref(model), std::cref(options)));
+  }
+  for (const Declaration& input : model.inputs) {
+    const auto given = options.constants.find(input.name);
+    if (given == options.constants.end() || given->second.shape.empty() ||
+        given->second.type == input.onnx_type) {
+      continue;
+    }
+    expanded.notices.push_back(fmt::format("--const: converted \"{}\" from {} to {}", input.name,
+                                           nnp_type_name(given->second.type),
+                                           nnp_type_name(input.onnx_type)));
+  }
+  if (const auto suggestion = state_suggestion(model, options)) {
+    expanded.notices.push_back(*suggestion);
+  }
+  return expanded;
+}
+
+}  // namespace nnplay::converter

@@ -1,0 +1,27 @@
+// The first half of the pipeline: from an ONNX model to primitives between the caller's ports.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "converter/import/onnx/model.h"
+#include "converter/ir/program/interface.h"
+#include "nnplay/converter.hpp"
+
+namespace nnplay::converter {
+
+/// Reads the model with the outputs that the options need, and checks their names against it.
+OnnxModel read_model(const OnnxSource& onnx, const ConvertOptions& options);
+
+struct ExpandedModel {
+  std::shared_ptr<Graph> graph;
+  Interface interface;
+  std::vector<std::string> notices;
+};
+
+ExpandedModel expand_model(const OnnxModel& model, const ConvertOptions& options,
+                           const std::function<void(double)>& progress);
+
+}  // namespace nnplay::converter

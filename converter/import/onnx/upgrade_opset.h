@@ -1,0 +1,13 @@
+// Brings ONNX nodes to a later opset. In a graph each node has its own, but a file has only one.
+#pragma once
+
+#include "converter/ir/graph/copy.h"
+
+namespace nnplay::converter {
+
+/// A copy of `graph` that computes the same at `opset`, subgraphs included. `types` are those that
+/// are known of its values. Refuses the few old forms that have no later spelling.
+std::shared_ptr<Graph> respelt(const Graph& graph, int64_t opset,
+                               const ValueMap<TensorType>& types);
+
+}  // namespace nnplay::converter

@@ -1,0 +1,187 @@
+// If, Loop and Scan.
+#include <algorithm>
+#include <array>
+
+#include "converter/base/invalid_model.h"
+#include "converter/import/ops/expansion.h"
+#include "converter/import/ops/subgraphs.h"
+#include "converter/ir/graph/control_primitives.h"
+
+namespace nnplay::converter {
+namespace {
+
+std::vector<Operand> followed_by(std::vector<Operand> front, const std::vector<Operand>& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
+std::vector<Operand> operands_of(const Call& call, int begin, int end) {
+  std::vector<Operand> operands;
+  for (int i = begin; i < end; ++i) operands.push_back(call.operand(i));
+  return operands;
+}
+
+const char* branch_name(bool then) { return then ? "then_branch" : "else_branch"; }
+
+Results inline_branch(const Call& call, bool then) {
+  call.ignore({branch_name(!then)});
+  const Call::Subgraph branch = call.subgraph(branch_name(then));
+  return call.expansion().expand(branch.body, call.graph(), branch.captures);
+}
+
+/// Inlines one branch, and makes its condition a check.
+Results insist_on(const Call& call, const Dim& condition, bool then, const std::string& reason) {
+  require(call.graph(), then ? condition : negation(condition),
+          fmt::format("these inputs take its {}, which cannot run: {}", branch_name(!then),
+                      escape_braces(reason)));
+  return inline_branch(call, then);
+}
+
+Results if_op(const Call& call) {
+  Graph& graph = call.graph();
+  const Dim condition = read_condition(call.input(0));
+  if (condition.is_constant()) return inline_branch(call, condition == 1);
+  if (const Expansion::Decision* decision = call.expansion().decision(call.node())) {
+    return insist_on(call, condition, decision->then, decision->reason);
+  }
+
+  std::vector<Value> inputs;
+  std::vector<std::shared_ptr<Graph>> subgraphs;
+  std::vector<Results> results;
+  for (const bool then : {true, false}) {
+    const Call::Subgraph branch = call.subgraph(branch_name(then));
+    Graph& subgraph = *subgraphs.emplace_back(graph.new_subgraph());
+    try {
+      results.push_back(call.expansion().expand(branch.body, subgraph,
+                                                pass_into(subgraph, branch.captures, inputs)));
+    } catch (const InvalidModel& error) {
+      return insist_on(call, condition, !then, error.what());
+    }
+  }
+  if (!are_alike(results[0], results[1])) throw Expansion::Undecided{&call.node(), condition};
+
+  const std::array values = {tensors_in(results[0]), tensors_in(results[1])};
+  std::vector<TensorType> types;
+  for (size_t i = 0; i < values[0].size(); ++i) {
+    subgraphs[0]->add_output(values[0][i]);
+    subgraphs[1]->add_output(values[1][i]);
+    TensorType& type = types.emplace_back(values[0][i].type());
+    for (size_t axis = 0; axis < type.shape.size(); ++axis) {
+      Dim& extent = type.shape[axis];
+      if (extent != values[1][i].shape()[axis]) extent = changing_extent(graph, extent);
+    }
+  }
+  Node& node = graph.add_node(If{condition}, inputs, types);
+  node.subgraphs = subgraphs;
+  graph.add_control_edge(node, graph.sink());
+  return with_tensors(results[0], node.outputs());
+}
+
+/// Splits what a body returns into the carried values and the stacked ones.
+Iteration iteration_of(const Results& results, size_t first, size_t carried) {
+  if (results.size() < first + carried) invalid("its body has too few outputs");
+  const auto middle = results.begin() + first + carried;
+  return {{results.begin() + first, middle}, {middle, results.end()}};
+}
+
+Results loop_op(const Call& call) {
+  const Call::Subgraph body = call.subgraph("body");
+  const Dim limit = call.optional_input(0) ? call.dim_input(0) : kUnbounded;
+  const Dim enters = call.optional_input(1) ? read_condition(call.input(1)) : 1;
+  const auto iterate = [&](Graph& graph, const Dim& iteration, const std::vector<Operand>& carried,
+                           const std::vector<Operand>& captures) {
+    const Operand number(reshape(dims(graph, {iteration}), {}), ElementType::I64);
+    const Operand yes = converted(scalar_like(number.value, 1.0), ElementType::Bool);
+    const Results results = call.expansion().expand(
+        body.body, graph, followed_by(followed_by({number, yes}, carried), captures));
+    Iteration next = iteration_of(results, 1, carried.size());
+    if (!results[0].value) invalid("its body's first output must be the condition");
+    next.goes_on = read_condition(results[0].value);
+    return next;
+  };
+  return loop(call.graph(), limit, enters, operands_of(call, 2, call.input_count()), body.captures,
+              iterate);
+}
+
+/// The attributes of a Scan, with one entry for each scanned input or output.
+struct ScanAxes {
+  std::vector<int64_t> input_axes, input_directions, output_axes, output_directions;
+};
+
+int64_t entry(const std::vector<int64_t>& list, size_t index) {
+  return index < list.size() ? list[index] : 0;
+}
+
+/// `operands` are the states and then the `scanned` inputs.
+Results scan(const Call& call, Graph& graph, const std::vector<Operand>& operands, size_t scanned,
+             const std::vector<Operand>& captures, const ScanAxes& axes) {
+  const std::vector<Operand> states(operands.begin(), operands.end() - scanned);
+  std::vector<Operand> inputs(operands.end() - scanned, operands.end());
+  Dim length;
+  for (size_t i = 0; i < scanned; ++i) {
+    Value& x = inputs[i].value;
+    x = move_axis(x, entry(axes.input_axes, i), 0);
+    if (entry(axes.input_directions, i) != 0) x = reverse(x, 0);
+    length = i == 0 ? x.extent(0) : require_equal(graph, length, x.extent(0), "scanned lengths");
+  }
+  const auto iterate = [&](Graph& inner, const Dim& iteration, const std::vector<Operand>& carried,
+                           std::vector<Operand> outer) {
+    for (size_t i = 0; i < scanned; ++i) outer[i].value = pick(outer[i].value, 0, iteration);
+    return iteration_of(
+        call.expansion().expand(call.subgraph("body").body, inner, followed_by(carried, outer)), 0,
+        carried.size());
+  };
+  Results results = loop(graph, length, 1, states, followed_by(inputs, captures), iterate);
+  for (size_t i = 0; states.size() + i < results.size(); ++i) {
+    Value& y = results[states.size() + i].value;
+    if (entry(axes.output_directions, i) != 0) y = reverse(y, 0);
+    y = move_axis(y, 0, entry(axes.output_axes, i));
+  }
+  return results;
+}
+
+Results scan_op(const Call& call) {
+  const bool batched = call.opset() < 9;
+  const int64_t scanned = call.integer("num_scan_inputs");
+  const std::vector<Operand> operands = operands_of(call, batched ? 1 : 0, call.input_count());
+  if (scanned < 1 || scanned > std::ssize(operands) ||
+      std::ranges::any_of(operands, [](const Operand& x) { return !x.value; })) {
+    invalid("it must have {} tensors to scan, after its states", scanned);
+  }
+  const std::vector<Operand> captures = call.subgraph("body").captures;
+  if (!batched) {
+    return scan(call, call.graph(), operands, scanned, captures,
+                {call.integers("scan_input_axes"), call.integers("scan_input_directions"),
+                 call.integers("scan_output_axes"), call.integers("scan_output_directions")});
+  }
+
+  // In opset 8, everything has a batch axis first, and each entry of the batch is a scan.
+  if (call.optional_input(0))
+    refuse("sequence_lens is not supported; export with opset 9 or later");
+  const auto each = [&](Graph& graph, const Dim& index, const std::vector<Operand>& /*carried*/,
+                        const std::vector<Operand>& outer) {
+    std::vector<Operand> own(outer.begin(), outer.begin() + std::ssize(operands));
+    for (Operand& operand : own) operand.value = pick(operand.value, 0, index);
+    return Iteration{.stacked = scan(call, graph, own, scanned,
+                                     {outer.begin() + std::ssize(operands), outer.end()},
+                                     {.input_directions = call.integers("directions")})};
+  };
+  return loop(call.graph(), operands[0].value.extent(0), 1, {}, followed_by(operands, captures),
+              each);
+}
+
+constexpr Operator kControlFlowRows[] = {
+    {"If", if_op,
+     "If the branches differ in rank, the one that suits the rest of the model and its declared "
+     "outputs is kept; taking the other fails the run."},
+    {"Loop", loop_op,
+     "A carried value may change its size. To change its rank, or to be a sequence that grows, it "
+     "needs a constant number of iterations."},
+    {"Scan", scan_op, "Not opset 8's `sequence_lens`."},
+};
+
+}  // namespace
+
+extern const Family kControlFlowOperators = {"Control flow", kControlFlowRows};
+
+}  // namespace nnplay::converter

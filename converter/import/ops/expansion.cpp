@@ -1,0 +1,341 @@
+#include "converter/import/ops/expansion.h"
+
+#include <algorithm>
+#include <set>
+
+#include "converter/base/invalid_model.h"
+#include "converter/import/onnx/census.h"
+#include "converter/import/ops/external.h"
+#include "converter/import/ops/halves.h"
+#include "converter/import/ops/quantized.h"
+#include "converter/import/ops/registry.h"
+#include "converter/import/ops/subgraphs.h"
+#include "converter/ir/builder/fold.h"
+#include "converter/ir/builder/settle.h"
+#include "schema/layer.h"
+
+namespace nnplay::converter {
+namespace {
+
+/// Each operator on a sequence copies its list. This many entries weigh as much as a node.
+constexpr int64_t kEntriesPerNode = 16;
+/// Each open question can double the trials, of which a real model needs two or three for each.
+constexpr int64_t kMostTrials = 1000;
+
+[[noreturn]] void refuse_undecided(const Node& node) {
+  refuse(
+      "node \"{}\": its result's rank or type depends on the inputs, and the model is valid with "
+      "either; decide it with --shape, --dim or --const",
+      node.origins[0]);
+}
+
+std::string qualified_name(const OnnxOp& op) {
+  return op.domain.empty() ? op.type : op.domain + "." + op.type;
+}
+
+/// The operators that nnplay lacks, each with the nodes that use it.
+struct Survey {
+  const OnnxModel& model;
+  std::map<std::string, std::vector<std::string>> unknown;
+  std::set<const Function*> visited;
+
+  void visit(const Graph& graph) {
+    for (const Node* node : graph.nodes()) visit(*node);
+  }
+
+  void visit(const Node& node) {
+    for (const auto& subgraph : node.subgraphs) visit(*subgraph);
+    const auto* op = node.as<OnnxOp>();
+    if (op == nullptr || layer_for(model, *op) != nullptr) return;
+    if (const Function* function = model.functions.find(*op)) {
+      if (visited.insert(function).second) visit(*function->body);
+    } else if (find_operator(op->domain, op->type) == nullptr) {
+      unknown[describe(*op)].push_back(node.origins[0]);
+    }
+  }
+
+  std::string describe(const OnnxOp& op) const {
+    const bool has_newer_layer = std::ranges::any_of(
+        model.layers, [&](const nnp_layer* layer) { return is_named(*layer, op.domain, op.type); });
+    if (!has_newer_layer) return qualified_name(op);
+    return fmt::format("{} at opset {}, which is below its layer's version", qualified_name(op),
+                       op.opset);
+  }
+};
+
+void check_opset(const OnnxOp& op) {
+  if (!op.domain.empty() || (op.opset >= kOldestOpset && op.opset <= kNewestOpset)) return;
+  refuse(
+      "nnplay knows opsets {} to {}; export the model with one of them, or use "
+      "onnx.version_converter",
+      kOldestOpset, kNewestOpset);
+}
+
+Results expand_operator(const OnnxOp& op, const Call& call) {
+  Results results = find_operator(op.domain, op.type)->expand(call);
+  call.refuse_unread();
+  return results;
+}
+
+/// Counts an ONNX node with these results against the limits.
+void check_limits(const Results& results) {
+  Meter::count_nodes(1);
+  for (const Operand& result : results) {
+    if (result.sequence) Meter::count_nodes(std::ssize(*result.sequence) / kEntriesPerNode);
+    const Value y = result.value;
+    if (!y || !is_static(y.shape())) continue;
+    const int64_t count = checked_count(values_of(y.shape()));
+    if (is_constant(y)) check_constant_size(count, size_of(y.element()), stored_count(y));
+    // Even a view that takes no room would take hours to read.
+    if (!y.made_by<Constant>()) check_arena_size(count * size_of(y.element()), "its result");
+  }
+}
+
+void declare_types(Results& results, const std::vector<Operand>& operands) {
+  const auto first_float = std::find_if(operands.begin(), operands.end(), [](const Operand& x) {
+    return x.value && x.value.element() == ElementType::F32;
+  });
+  for (Operand& result : results) {
+    if (!result.value || result.declared != ElementType::None) continue;
+    const bool inherits =
+        result.value.element() == ElementType::F32 && first_float != operands.end();
+    result.declared = inherits ? first_float->declared : result.value.element();
+  }
+}
+
+}  // namespace
+
+std::string unknown_operator(const OnnxModel& model, const Node& node) {
+  Survey survey{model};
+  survey.visit(node);
+  return survey.unknown.empty() ? "" : survey.unknown.begin()->first;
+}
+
+void check_operators(const OnnxModel& model) {
+  Survey survey{model};
+  survey.visit(*model.graph);
+  if (survey.unknown.empty()) return;
+  std::string list;
+  for (const auto& [name, nodes] : survey.unknown) {
+    list += fmt::format("\n  {} (node \"{}\"", name, nodes[0]);
+    list += nodes.size() > 1 ? fmt::format(" and {} more)", nodes.size() - 1) : ")";
+  }
+  refuse(
+      "the model uses operators that are not supported:{}\nnnplay runs tensors of numbers, so "
+      "strings, maps, training and ai.onnx.ml are left out; docs/operators.md lists the rest. "
+      "Supply each as a function of other operators, with --functions LIB.onnx, or as a C kernel, "
+      "with --plugin LIB.so (see docs/layers.md). "
+      "Or export the model without these, or cut the graph before them with --outputs",
+      list);
+}
+
+Expansion::Expansion(const OnnxModel& model, Placement& placement,
+                     std::function<void(double)> progress)
+    : model_(model),
+      placement_(placement),
+      progress_(std::move(progress)),
+      meter_(take_census(model)) {}
+
+std::vector<Operand> Expansion::Scope::inputs_of(const Node& node) const {
+  std::vector<Operand> list;
+  for (const Value input : node.inputs()) list.push_back(input ? operands.at(input) : Operand{});
+  return list;
+}
+
+Results Expansion::expand(const Graph& source, Graph& graph, const std::vector<Operand>& inputs) {
+  if (std::ssize(inputs) != source.source().output_count()) {
+    invalid("a subgraph takes {} values, but is given {}", source.source().output_count(),
+            inputs.size());
+  }
+  Scope scope{source, source.nodes()};
+  for (const Value input : source.source().outputs()) scope.operands[input] = inputs[input.index];
+  const std::vector<std::string> origins = graph.cursor.origins;
+  try {
+    expand_from(0, scope, graph);
+  } catch (const Undecided& question) {
+    if (&source != model_.graph.get()) throw;
+    refuse_undecided(*question.node);
+  }
+  graph.cursor.origins = origins;
+  return scope.inputs_of(source.sink());
+}
+
+Results Expansion::expand_alone(const Node& node, Graph& graph,
+                                const std::vector<Operand>& operands) {
+  graph.cursor.origins = node.origins;
+  wanted_whole_ = &node;
+  try {
+    return expand_node(node, graph, operands);
+  } catch (const ConvertError&) {
+    if (node.output_count() == 1) throw;
+  }
+  // An output that nothing uses may be one that nnplay cannot give.
+  wanted_whole_ = nullptr;
+  return expand_node(node, graph, operands);
+}
+
+void Expansion::expand_from(size_t first, Scope& scope, Graph& graph) {
+  for (size_t at = first; at < scope.nodes.size(); ++at) {
+    Node& node = *scope.nodes[at];
+    const Node* before = graph.sink().previous();
+    graph.cursor.origins = node.origins;
+    Results results;
+    try {
+      results = expand_node(node, graph, scope.inputs_of(node));
+    } catch (const Undecided& question) {
+      discard_after(graph, before);
+      return decide(question, at, scope, graph);
+    }
+    for (int i = 0; i < std::min<int>(results.size(), node.output_count()); ++i) {
+      scope.operands[node.output(i)] = results[i];
+      // The names inside a function are not the model's, and come again with each call.
+      const Value value = results[i].value;
+      if (value && calls_.empty() && value.node->output_name(value.index).empty()) {
+        value.node->output_name(value.index) = node.output_name(i);
+      }
+    }
+  }
+}
+
+std::optional<bool> Expansion::has_declared_ranks(const Scope& scope) const {
+  if (&scope.source != model_.graph.get()) return std::nullopt;
+  const Results results = scope.inputs_of(scope.source.sink());
+  std::optional<bool> agrees;
+  for (size_t i = 0; i < results.size(); ++i) {
+    const auto& shape = model_.outputs[i].shape;
+    if (!shape || !results[i].value) continue;
+    agrees = agrees.value_or(true) && std::ssize(*shape) == results[i].value.rank();
+  }
+  return agrees;
+}
+
+void Expansion::decide(const Undecided& question, size_t first, Scope& scope, Graph& graph) {
+  enum Verdict { kInvalid, kOtherRanks, kValid, kDeclaredRanks };
+  struct Trial {
+    /// With those that were made further on, so that they need not be tried again.
+    std::map<const Node*, Decision> decisions;
+    Verdict verdict = kInvalid;
+    std::string fault =
+        "it gives a tensor of another rank than the file was converted for; convert for these "
+        "inputs with --shape or --dim";
+  };
+  const auto attempt = [&](bool then) {
+    if (++trials_ > kMostTrials) refuse_undecided(*question.node);
+    const Node* before = graph.sink().previous();
+    Trial trial{decisions_};
+    decisions_[question.node] = {then, ""};
+    try {
+      expand_from(first, scope, graph);
+      const std::optional<bool> declared = has_declared_ranks(scope);
+      trial.verdict = !declared ? kValid : *declared ? kDeclaredRanks : kOtherRanks;
+    } catch (const InvalidModel& error) {
+      trial.fault = error.what();
+    } catch (const Undecided&) {
+      trial.verdict = kOtherRanks;  // valid so far; the question returns if this branch is chosen
+    }
+    discard_after(graph, before);
+    std::swap(trial.decisions, decisions_);
+    return trial;
+  };
+  const bool likely = question.condition.typical() != 0;
+  const bool breaks_ties = !question.condition.from_data();
+  Trial chosen = attempt(likely);
+  const bool settled =
+      breaks_ties && chosen.verdict >= (question.must_choose ? kValid : kDeclaredRanks);
+  Trial other = settled ? Trial{} : attempt(!likely);
+  if (other.verdict > chosen.verdict) std::swap(chosen, other);
+  if (chosen.verdict == kInvalid) invalid("{}", chosen.fault);
+  const bool wins = other.verdict == kInvalid ||
+                    (chosen.verdict == kDeclaredRanks && other.verdict != kDeclaredRanks);
+  if (!wins && !question.must_choose) throw Undecided{question};
+  decisions_ = chosen.decisions;
+  decisions_[question.node].reason = other.fault;
+  expand_from(first, scope, graph);
+}
+
+const Expansion::Decision* Expansion::decision(const Node& node) const {
+  const auto found = decisions_.find(&node);
+  return found == decisions_.end() ? nullptr : &found->second;
+}
+
+Results Expansion::expand_node(const Node& node, Graph& graph, std::vector<Operand> operands) {
+  if (const auto* initializer = node.as<Constant>()) {
+    return {widened(constant(graph, initializer->tensor))};
+  }
+  if (progress_) progress_(std::min(1.0, static_cast<double>(++nodes_done_) / model_.node_count));
+  const OnnxOp op = with_references_resolved(*node.as<OnnxOp>());
+  const auto located = [&](const std::exception& error) {
+    return fmt::format("node \"{}\" ({}, opset {}): {}", node.origins[0], qualified_name(op),
+                       op.opset, error.what());
+  };
+  const Placement::Scope placing(placement_, node);
+  try {
+    Results results;
+    const nnp_layer* layer = layer_for(model_, op);
+    if (const Function* function = layer ? nullptr : model_.functions.find(op)) {
+      results = call_function(*function, op, graph, std::move(operands));
+    } else {
+      if (layer == nullptr) check_opset(op);
+      const Node* before = graph.sink().previous();
+      // A layer gets no coded weights, even if it has the name of an operator that does.
+      decode_operands(layer ? OnnxOp{} : op, operands);
+      const Call call(*this, node, op, graph, operands);
+      results = layer ? expand_layer(*layer, op, call) : expand_operator(op, call);
+      declare_types(results, operands);
+      mark_halves(results, *before);
+      // The nodes of a branch or a body have been ordered and placed, even if they were inlined.
+      if (node.subgraphs.empty()) {
+        settle_order(graph, before, tensors_in(results));
+        placing.place_after(graph, before);
+      }
+    }
+    for (int i = static_cast<int>(results.size()); i < node.output_count(); ++i) {
+      if (!node.output(i).uses().empty())
+        refuse("output {} is not supported; export without it", i);
+    }
+    check_limits(results);
+    return results;
+  } catch (const InvalidModel& error) {
+    throw InvalidModel(located(error));
+  } catch (const ConvertError& error) {
+    throw ConvertError(located(error));
+  } catch (const std::out_of_range&) {
+    throw InvalidModel(located(std::out_of_range("an input or attribute has too few entries")));
+  } catch (const std::length_error&) {
+    throw InvalidModel(
+        located(std::length_error("an input or attribute gives an impossible count")));
+  }
+}
+
+Results Expansion::call_function(const Function& function, const OnnxOp& call, Graph& graph,
+                                 std::vector<Operand> operands) {
+  const size_t parameters = function.body->source().output_count();
+  const auto is_graph = [](const auto& attribute) { return attribute.second.subgraph >= 0; };
+  if (std::ranges::any_of(call.attributes, is_graph) ||
+      std::ranges::any_of(function.defaults, is_graph)) {
+    refuse("a function cannot take a graph; inline it with onnx.inliner");
+  }
+  if (operands.size() > parameters) invalid("the function takes only {} inputs", parameters);
+  operands.resize(parameters);
+
+  calls_.push_back(call.attributes);
+  calls_.back().insert(function.defaults.begin(), function.defaults.end());
+  const std::unique_ptr<Expansion, void (*)(Expansion*)> leave(
+      this, [](Expansion* self) { self->calls_.pop_back(); });
+  return expand(*function.body, graph, operands);
+}
+
+OnnxOp Expansion::with_references_resolved(const OnnxOp& op) const {
+  OnnxOp resolved = op;
+  for (const auto& [name, attribute] : op.attributes) {
+    if (attribute.reference.empty()) continue;
+    if (!calls_.empty() && calls_.back().contains(attribute.reference)) {
+      resolved.attributes[name] = calls_.back().at(attribute.reference);
+    } else {
+      resolved.attributes.erase(name);
+    }
+  }
+  return resolved;
+}
+
+}  // namespace nnplay::converter

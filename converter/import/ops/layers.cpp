@@ -1,0 +1,117 @@
+// Matrix products, convolution and pooling.
+#include "converter/import/ops/conv_transpose.h"
+#include "converter/import/ops/pooling.h"
+#include "converter/import/ops/window.h"
+#include "converter/ir/builder/signal.h"
+
+namespace nnplay::converter {
+namespace {
+
+Results matmul_op(const Call& call) { return {matmul(call.input(0), call.input(1))}; }
+
+Results gemm(const Call& call) {
+  const auto matrix = [&](int index, std::string_view transposed) {
+    const Value x = call.input(index);
+    if (x.rank() != 2) invalid("input {} must be a matrix, but is {}", index, to_string(x.shape()));
+    return call.flag(transposed) ? swap_axes(x, 0, 1) : x;
+  };
+  const auto scaled = [&](Value x, std::string_view name) {
+    const float factor = call.real(name, 1);
+    if (factor == 1) return x;
+    return is_float(x.element()) ? x * factor
+                                 : cast(cast(x, ElementType::F64) * factor, x.element());
+  };
+  const Value y = scaled(matmul(matrix(0, "transA"), matrix(1, "transB")), "alpha");
+  const Value c = call.nonempty_input(2);
+  call.ignore({"broadcast"});
+  return {call.real("beta", 1) != 0 && c ? y + scaled(c, "beta") : y};
+}
+
+Results conv_op(const Call& call) {
+  const Value x = call.input(0);
+  const Value weights = call.input(1);
+  return {conv(x, weights, call.nonempty_input(2), read_window(call, x, weights),
+               call.integer("group", 1))};
+}
+
+/// Samples the input where each tap has moved to, which leaves a convolution over the taps alone.
+Results deform_conv(const Call& call) {
+  Graph& graph = call.graph();
+  const Value x = call.input(0);
+  const Value weights = call.input(1);
+  const Window window = read_window(call, x, weights);
+  const int axes = static_cast<int>(window.size());
+  Shape taps;
+  Shape counts;
+  for (int i = 0; i < axes; ++i) {
+    taps.emplace_back(window[i].taps);
+    counts.push_back(window_count(window[i], x.extent(2 + i)));
+    require_equal(graph, call.input(2).extent(2 + i), counts[i], "sizes of offsets and output");
+  }
+  const int64_t groups = call.integer("offset_group", 1);
+  if (groups < 1 || groups > INT32_MAX) invalid("there cannot be {} groups of offsets", groups);
+  const Dim images = x.extent(0) * groups;
+  const Dim all_taps = element_count(taps);
+  const Dim outputs = element_count(counts);
+
+  const Value offsets =
+      reshape(call.input(2), joined(joined(joined({images}, taps), {axes}), counts));
+  std::vector<Taps> tables;
+  for (int i = 0; i < axes; ++i) {
+    const Value tap = leading_iota(graph, taps[i], 2 * axes - i, offsets.element());
+    const Value output = leading_iota(graph, counts[i], axes - i, offsets.element());
+    const Value positions = tap * Dim(window[i].dilation) +
+                            (output * Dim(window[i].stride) - window[i].pad_before) +
+                            pick(offsets, 1 + axes, i);
+    tables.push_back(taps_around(merge_axes(positions, 1, positions.rank()), {}));
+  }
+  if (const Value mask = call.nonempty_input(4)) {
+    tables[0].weights = tables[0].weights * reshape(mask, {images, all_taps * outputs});
+  }
+  const Value grouped =
+      reshape(x, joined({images, floor_div(x.extent(1), groups)}, part_of(x.shape(), 2, x.rank())));
+  const Value samples =
+      reshape(sample_points(grouped, tables, true), {x.extent(0), x.extent(1), all_taps, outputs});
+  const Value y =
+      conv(samples, reshape(weights, {weights.extent(0), weights.extent(1), all_taps, 1}),
+           call.nonempty_input(3), {{.taps = all_taps.value()}, {}}, call.integer("group", 1));
+  return {reshape(y, joined(part_of(y.shape(), 0, 2), counts))};
+}
+
+Results causal_conv_with_state(const Call& call) {
+  const Value x = call.input(0);
+  const Value weights = call.input(1);
+  if (x.rank() != 3 || weights.rank() != 3) {
+    invalid("the input {} and the weights {} must have rank 3", to_string(x.shape()),
+            to_string(weights.shape()));
+  }
+  const std::vector<int64_t> filter = values_of(weights.shape());
+  const int64_t history = filter[2] - 1;
+  const Value past = call.nonempty_input(3);
+  if (past)
+    require_equal(call.graph(), past.extent(2), history, "lengths of state given and needed");
+  const Value sequence = past ? concat({past, x}, 2) : pad(x, 2, history, 0, scalar_like(x, 0.0));
+  Value y = conv(sequence, weights, call.nonempty_input(2), {{.taps = filter[2]}}, filter[0]);
+  if (call.choice("activation", {"none", "silu", "swish"}) != 0) y = apply(MapOp::Silu, y, 1.0F);
+  return {y, slice(sequence, 2, x.extent(2), history)};
+}
+
+constexpr Operator kLayerRows[] = {
+    {"AveragePool", average_pool},
+    {"CausalConvWithState", causal_conv_with_state},
+    {"Col2Im", col_to_image},
+    {"Conv", conv_op},
+    {"ConvTranspose", conv_transpose},
+    {"DeformConv", deform_conv},
+    {"Gemm", gemm},
+    {"LpPool", lp_pool},
+    {"MatMul", matmul_op},
+    {"MaxPool", max_pool},
+    {"MaxUnpool", max_unpool},
+};
+
+}  // namespace
+
+extern const Family kLayerOperators = {"Products, convolution and pooling", kLayerRows};
+
+}  // namespace nnplay::converter

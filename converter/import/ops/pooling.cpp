@@ -1,0 +1,159 @@
+// Pooling, and the operators that put windows back where they came from.
+#include "converter/import/ops/pooling.h"
+
+#include <numeric>
+
+#include "converter/import/ops/window.h"
+#include "converter/ir/builder/quantized.h"
+
+namespace nnplay::converter {
+namespace {
+
+/// Each element's place in row-major order.
+Value places_in(Graph& graph, const Shape& shape) {
+  return reshape(iota(graph, element_count(shape)), shape);
+}
+
+Value maxima(Value x, const Window& window) {
+  const ElementType type = x.element();
+  if (size_of(type) > 2) return pool(PoolOp::Max, x, window);
+  if (type == ElementType::U8 || type == ElementType::I8) {
+    if (const Value bytes = max_pool_bytes(to_bytes(x), window)) return from_bytes(bytes, type);
+  }
+  // Float32 holds narrow integers exactly, and has the fast step.
+  const Value y = pool(PoolOp::Max, cast(x, ElementType::F32), window);
+  return cast(max(y, cast(lowest_like(x), ElementType::F32)), type);
+}
+
+/// Where in x each maximum `y` first occurs, as MaxPool numbers places.
+Value places_of_maxima(Value x, Value y, const Window& window, bool column_major) {
+  const Shape image = part_of(x.shape(), 2, x.rank());
+  Axes taps(window.size());
+  std::iota(taps.begin(), taps.end(), x.rank());
+  const Value places = places_in(x.graph(), joined({1, 1}, image));
+  // Padding has no place, so it does not win even a tie.
+  const Value nowhere = highest_like(places);
+  const Value values = unfold(x, window, lowest_like(x));
+  const Value wins = either(equal(values, unsqueeze(y, taps)), not_equal(values, values));
+  Value place =
+      reduce(ReduceOp::Min, select(wins, unfold(places, window, nowhere), nowhere), taps, false);
+
+  const Value found = not_equal(place, nowhere);
+  if (column_major) {
+    Value rest = place;
+    place = scalar_like(rest, 0.0);
+    for (auto extent = image.rbegin(); extent != image.rend(); ++extent) {
+      const Value size = scalar_like(rest, max(*extent, 1));
+      place = place * size + apply(MapOp::Rem, rest, size);
+      rest = rest / size;
+    }
+  }
+  const Value planes =
+      places_in(x.graph(), joined(part_of(x.shape(), 0, 2), Shape(image.size(), 1)));
+  return select(found, planes * element_count(image) + place, scalar_like(place, -1.0));
+}
+
+/// MaxUnpool's `output_shape`, or else the smallest shape that the windows can have come from.
+Shape unpooled_shape(const Call& call, Value x) {
+  const Window window = read_explicit_window(call, x);
+  Shape shape = x.shape();
+  if (call.nonempty_input(2)) {
+    shape = call.dims_input(2);
+    if (std::ssize(shape) != x.rank()) {
+      invalid("output_shape has {} entries, but needs {}", shape.size(), x.rank());
+    }
+  } else {
+    for (size_t i = 0; i < window.size(); ++i) {
+      const WindowAxis& axis = window[i];
+      shape[2 + i] =
+          (shape[2 + i] - 1) * axis.stride + axis.span() - axis.pad_before - axis.pad_after;
+    }
+  }
+  for (Dim& extent : shape) {
+    require(call.graph(), less_equal(0, extent), "the result would have an extent of {}", {extent});
+    if (extent.from_data()) extent = max(extent, 0);
+  }
+  return shape;
+}
+
+}  // namespace
+
+Results average_pool(const Call& call) {
+  const Value x = call.input(0);
+  const PoolOp op = call.flag("count_include_pad") ? PoolOp::AverageWithPadding : PoolOp::Average;
+  return {pool(op, x, read_window(call, x))};
+}
+
+Results lp_pool(const Call& call) {
+  const Value x = call.input(0);
+  const double p = call.real("p", 2);
+  if (!(p > 0)) invalid("p must be positive, but is {}", p);
+  const auto sum = [&](Value terms) { return pool(PoolOp::Sum, terms, read_window(call, x)); };
+  if (p == 2) return {apply(MapOp::Sqrt, sum(x * x))};
+  const auto power = [](Value base, double exponent) {
+    return exponent == 1 ? base : apply(MapOp::Pow, base, scalar_like(base, exponent));
+  };
+  return {power(sum(power(apply(MapOp::Abs, x), p)), 1 / p)};
+}
+
+Results max_pool(const Call& call) {
+  const Value x = call.input(0);
+  const Window window = read_window(call, x);
+  const Value y = maxima(x, window);
+  const bool column_major = call.flag("storage_order");
+  if (!call.wants(1)) return {y};
+  return {y, places_of_maxima(x, y, window, column_major)};
+}
+
+Results max_unpool(const Call& call) {
+  const Value x = call.input(0);
+  const Shape shape = unpooled_shape(call, x);
+  const Dim count = element_count(x.shape());
+  const Value zeros = broadcast_to(scalar_like(x, 0.0), {element_count(shape)});
+  return {reshape(scatter(zeros, reshape(call.input(1), {count, 1}), reshape(x, {count}),
+                          along_axis(1, 0), ScatterOp::Replace),
+                  shape)};
+}
+
+Results col_to_image(const Call& call) {
+  Graph& graph = call.graph();
+  const Value x = call.input(0);
+  const std::vector<Dim> image = call.dims_input(1);
+  const std::vector<Dim> block = call.dims_input(2);
+  const size_t axes = image.size();
+  if (x.rank() != 3 || block.size() != axes) {
+    invalid("it needs columns of rank 3, and as many axes in the block as in the image");
+  }
+  const std::vector<int64_t> strides = read_per_axis(call, "strides", axes, 1);
+  const std::vector<int64_t> dilations = read_per_axis(call, "dilations", axes, 1);
+  const std::vector<int64_t> pads = read_per_axis(call, "pads", 2 * axes, 0);
+  Shape padded;
+  Shape counts;
+  for (size_t i = 0; i < axes; ++i) {
+    if (strides[i] < 1 || dilations[i] < 1) invalid("strides and dilations must be positive");
+    padded.push_back(image[i] + pads[i] + pads[axes + i]);
+    counts.push_back(floor_div(padded[i] - (block[i] - 1) * dilations[i] - 1, strides[i]) + 1);
+    require(graph, less(0, min(block[i], counts[i])), "a block of {} does not fit an extent of {}",
+            {block[i], image[i]});
+  }
+  const Dim blocks = require_equal(graph, x.extent(2), element_count(counts),
+                                   "numbers of blocks given and needed");
+  const Dim channels = floor_div(x.extent(1), element_count(block));
+  const Dim entries = element_count(block) * blocks;
+
+  // The windows of the padded image's own places say where each entry of the columns belongs.
+  Value places = places_in(graph, padded);
+  for (int i = 0; i < std::ssize(image); ++i) {
+    places = windows(places, i, block[i], dilations[i], counts[i], strides[i]);
+  }
+  const Value zeros =
+      broadcast_to(scalar_like(x, 0.0), {x.extent(0), channels, element_count(padded)});
+  places = reshape(places, {entries, 1});
+  const Value columns = reshape(x, {x.extent(0), channels, entries});
+  Value y = scatter(zeros, places, columns, along_axis(3, 2), ScatterOp::Add);
+  y = split_axis(y, 2, padded);
+  for (int i = 0; i < std::ssize(image); ++i) y = slice(y, 2 + i, pads[i], image[i]);
+  return {y};
+}
+
+}  // namespace nnplay::converter

@@ -1,0 +1,270 @@
+// Operators that make constants, ask for shapes, or rearrange a tensor without arithmetic.
+#include <algorithm>
+#include <numeric>
+
+#include "converter/import/ops/expansion.h"
+
+namespace nnplay::converter {
+namespace {
+
+Results constant_op(const Call& call) {
+  if (call.has("value_string") || call.has("value_strings")) {
+    refuse("tensors of type string are not supported; cut the graph after them");
+  }
+  std::optional<Tensor> tensor = call.tensor(call.has("value") ? "value" : "sparse_value");
+  if (call.has("value_int")) tensor = Tensor::of_integers({call.integer("value_int")}).reshaped({});
+  if (call.has("value_ints")) tensor = Tensor::of_integers(call.integers("value_ints"));
+  if (call.has("value_float")) tensor = Tensor::of_reals({call.real("value_float")}).reshaped({});
+  if (call.has("value_floats")) tensor = Tensor::of_reals(call.reals("value_floats"));
+  if (!tensor) invalid("it has no value");
+  return {widened(constant(call.graph(), *tensor))};
+}
+
+/// An input that is a shape.
+Shape extents_input(const Call& call, int index) {
+  const Shape shape = call.dims_input(index);
+  for (const Dim& extent : shape) {
+    require(call.graph(), less_equal(0, extent), "the extent {} is negative", {extent});
+  }
+  return shape;
+}
+
+Results constant_of_shape(const Call& call) {
+  Operand y = widened(constant(call.graph(), call.tensor("value").value_or(Tensor::of_reals({0}))));
+  y.value = broadcast_to(reshape(y.value, {}), extents_input(call, 0));
+  return {y};
+}
+
+Results shape_op(const Call& call) {
+  const Shape& shape = call.input(0).shape();
+  const int64_t rank = std::ssize(shape);
+  const auto bound = [&](int64_t at) {
+    return std::clamp<int64_t>(at < 0 ? at + rank : at, 0, rank);
+  };
+  const int64_t start = bound(call.integer("start", 0));
+  const int64_t end = std::max(start, bound(call.integer("end", rank)));
+  return {dims(call.graph(), part_of(shape, start, end))};
+}
+
+Results size_op(const Call& call) {
+  return {reshape(dims(call.graph(), {element_count(call.input(0).shape())}), {})};
+}
+
+/// Whether a requested extent may be 0 or -1, with their special meanings, in ordinary use. One
+/// that was worked out from the inputs' shapes is taken as it stands, under a check.
+bool may_be_special(const Dim& extent) {
+  return extent.is_constant() || extent.typical() <= 0 || (extent.from_data() && extent.min() < 0);
+}
+
+Results reshape_op(const Call& call) {
+  const Value x = call.input(0);
+  Graph& graph = call.graph();
+  const bool zero_copies = !call.flag("allowzero");
+  Shape shape = call.dims_input(1);
+  Dim given = 1;
+  Dim inferred_count = 0;
+  std::vector<Dim> is_inferred(shape.size());
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    Dim& extent = shape[axis];
+    const Dim copied = zero_copies && axis < x.rank() ? x.extent(axis) : 0;
+    if (extent != copied && may_be_special(extent)) {
+      require(graph, less_equal(-1, extent), "the extent {} is below -1", {extent});
+      is_inferred[axis] = equal(extent, -1);
+      extent = select(equal(extent, 0), copied, extent);
+    } else if (extent != copied) {
+      require(graph, either(less(0, extent), both(equal(extent, 0), equal(copied, 0))),
+              "the extent {} was expected to be positive; fix the shapes with --shape", {extent});
+    }
+    inferred_count += is_inferred[axis];
+    given *= is_inferred[axis] == 0 ? extent : max(extent, -extent);
+  }
+  require(graph, less_equal(inferred_count, 1), "only one extent may be -1");
+  const Dim rest = inferred_count == 0 ? 0 : floor_div(element_count(x.shape()), given);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    shape[axis] = select(is_inferred[axis], rest, shape[axis]);
+    // As an atom, so that the product of the extents stays one term.
+    if (!is_inferred[axis].is_constant()) shape[axis] = max(shape[axis], 0);
+  }
+  return {reshape(x, shape)};
+}
+
+Results flatten(const Call& call) {
+  const Value x = call.input(0);
+  const int64_t given = call.integer("axis", 1);
+  const int axis = given == x.rank() ? x.rank() : normalise_axis(given, x.rank());
+  return {merge_axes(merge_axes(x, axis, x.rank()), 0, axis)};
+}
+
+Results squeeze_op(const Call& call) {
+  const Value x = call.input(0);
+  Axes axes = call.integers_or_input("axes", 1).value_or(Axes{});
+  if (!axes.empty()) return {squeeze(x, axes)};
+  // Rank is static, so a dynamic axis must be taken for 1 or not, here and now.
+  const auto drops = [&](const Dim& extent) {
+    if (extent.is_constant() || extent.from_data() || extent.typical() != 1) return extent == 1;
+    const Expansion::Decision* decision = call.expansion().decision(call.node());
+    if (decision == nullptr) throw Expansion::Undecided{&call.node(), equal(extent, 1), true};
+    return decision->then;
+  };
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Dim is_one = equal(x.extent(axis), 1);
+    const bool dropped = drops(x.extent(axis));
+    require(call.graph(), dropped ? is_one : negation(is_one),
+            "with extent {} on axis {}, Squeeze without axes gives another rank than it was "
+            "converted for; give it axes, or convert for this size with --shape or --dim",
+            {x.extent(axis), axis});
+    if (dropped) axes.push_back(axis);
+  }
+  return {squeeze(x, axes)};
+}
+
+Results unsqueeze_op(const Call& call) {
+  const std::optional<Axes> axes = call.integers_or_input("axes", 1);
+  if (!axes) invalid("it has no axes");
+  return {unsqueeze(call.input(0), *axes)};
+}
+
+Results transpose_op(const Call& call) {
+  Axes permutation = call.integers("perm");
+  if (permutation.empty()) {
+    permutation.resize(call.input(0).rank());
+    std::iota(permutation.rbegin(), permutation.rend(), 0);
+  }
+  return {transpose(call.input(0), permutation)};
+}
+
+Results expand(const Call& call) {
+  const Value x = call.input(0);
+  return {broadcast_to(x, broadcast_shapes(call.graph(), x.shape(), extents_input(call, 1)))};
+}
+
+Results tile(const Call& call) {
+  Value x = call.input(0);
+  const Shape repeats = extents_input(call, 1);
+  if (std::ssize(repeats) != x.rank()) {
+    invalid("it has {} repeats for a tensor of rank {}", repeats.size(), x.rank());
+  }
+  for (int axis = x.rank() - 1; axis >= 0; --axis) {
+    if (repeats[axis] == 1) continue;
+    Shape shape = x.shape();
+    shape.insert(shape.begin() + axis, repeats[axis]);
+    x = merge_axes(broadcast_to(unsqueeze(x, {axis}), shape), axis, axis + 2);
+  }
+  return {x};
+}
+
+Results concat_op(const Call& call) {
+  std::vector<Value> parts = call.inputs();
+  // PyTorch and ONNX Runtime let an empty tensor stand beside those of any shape.
+  const auto is_placeholder = [&](Value part) {
+    return part.shape() == Shape{0} || part.extent(call.integer("axis")) == 0;
+  };
+  if (!std::all_of(parts.begin(), parts.end(), is_placeholder))
+    std::erase_if(parts, is_placeholder);
+  return {concat(parts, call.integer("axis"))};
+}
+
+Results split(const Call& call) {
+  const Value x = call.input(0);
+  const int64_t axis = call.integer("axis", 0);
+  const Dim& extent = x.extent(axis);
+  const int parts = call.output_count();
+  Shape sizes = call.dims_or_input("split", 1).value_or(Shape{});
+  if (const int64_t asked = call.integer("num_outputs", parts); asked != parts) {
+    invalid("num_outputs is {}, but the node has {} outputs", asked, parts);
+  }
+  if (sizes.empty()) {
+    const Dim each = call.opset() < 18 ? floor_div(extent, parts) : ceil_div(extent, parts);
+    sizes.assign(parts, each);
+    if (call.opset() >= 18) sizes.back() = extent - each * (parts - 1);
+  }
+  if (std::ssize(sizes) != parts) invalid("it has {} sizes for {} outputs", sizes.size(), parts);
+  require_equal(call.graph(), std::accumulate(sizes.begin(), sizes.end(), Dim(0)), extent,
+                "sum of the parts and the extent to split");
+  Results results;
+  Dim start = 0;
+  for (const Dim& size : sizes) {
+    results.emplace_back(slice(x, axis, start, size));
+    start += size;
+  }
+  return results;
+}
+
+/// A Slice's start or end as a position from `low` to `high`.
+Dim slice_bound(Graph& graph, const Dim& bound, const Dim& extent, const Dim& low,
+                const Dim& high) {
+  // Exporters say "the end" with any number from tf2onnx's billion up.
+  constexpr int64_t kEnd = 1'000'000'000;
+  if (bound.is_constant() && (bound.value() >= kEnd || bound.value() <= -kEnd)) {
+    const int64_t reach = bound.value() == INT64_MIN ? INT64_MAX : std::abs(bound.value());
+    if (!extent.is_constant() || extent.value() < reach) {
+      if (reach < INT64_MAX / 2) require(graph, less(extent, reach), "the axis is too long");
+      return bound.value() > 0 ? high : low;
+    }
+  }
+  if (at_most(0, bound) || bound == extent) return min(bound, high);
+  // Clamped first, since a bound that is read from data may be as large as int64 allows.
+  const Dim near = clamp(bound, -extent - 1, extent);
+  return clamp(near + less(bound, 0) * extent, low, high);
+}
+
+Results slice_op(const Call& call) {
+  Value x = call.input(0);
+  Graph& graph = call.graph();
+  const Shape starts = call.dims_or_input("starts", 1).value_or(Shape{});
+  const Shape ends = call.dims_or_input("ends", 2).value_or(Shape{});
+  const Shape steps = call.nonempty_input(4) ? call.dims_input(4) : Shape(starts.size(), 1);
+  Axes axes = call.integers_or_input("axes", 3).value_or(Axes{});
+  if (axes.empty()) {
+    axes.resize(starts.size());
+    std::iota(axes.begin(), axes.end(), 0);
+  }
+  if (ends.size() != starts.size() || axes.size() != starts.size() ||
+      steps.size() != starts.size()) {
+    invalid("its starts, ends, axes and steps differ in length");
+  }
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const Dim extent = x.extent(axes[i]);
+    require(graph, negation(equal(steps[i], 0)), "a step is 0");
+    // No axis is this long, so a longer step takes one element just the same.
+    constexpr int64_t kLongestStep = int64_t{1} << 40;
+    const Dim step = clamp(steps[i], -kLongestStep, kLongestStep);
+    const Dim backwards = less(step, 0);
+    const Dim start = slice_bound(graph, starts[i], extent, 0, extent - backwards);
+    const Dim end = slice_bound(graph, ends[i], extent, -backwards, extent - backwards);
+    const Dim count = max(ceil_div(end - start, step), 0);
+    x = slice(x, axes[i], start, backwards == 0 ? count : min(count, extent), step);
+  }
+  return {x};
+}
+
+Results gather_op(const Call& call) {
+  return {take(call.input(0), call.input(1), call.integer("axis", 0))};
+}
+
+constexpr Operator kShapeRows[] = {
+    {"Concat", concat_op},
+    {"Constant", constant_op},
+    {"ConstantOfShape", constant_of_shape},
+    {"Expand", expand},
+    {"Flatten", flatten},
+    {"Gather", gather_op},
+    {"Reshape", reshape_op},
+    {"Shape", shape_op},
+    {"Size", size_op},
+    {"Slice", slice_op, "`axes` must be constant."},
+    {"Split", split},
+    {"Squeeze", squeeze_op,
+     "`axes` must be constant. Without them, a dynamic batch must be 1 unless the rest of the "
+     "model "
+     "needs that axis, and other dynamic axes must not be."},
+    {"Tile", tile},
+    {"Transpose", transpose_op},
+    {"Unsqueeze", unsqueeze_op, "`axes` must be constant."},
+};
+
+}  // namespace
+
+extern const Family kShapeOperators = {"Shapes and views", kShapeRows};
+
+}  // namespace nnplay::converter

@@ -1,0 +1,52 @@
+// Building branches and loops, for the operators that have them.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "converter/import/ops/call.h"
+
+namespace nnplay::converter {
+
+/// The tensors in some operands, those inside sequences included.
+std::vector<Value> tensors_in(const std::vector<Operand>& operands);
+/// Operands like `pattern`, whose tensors are `values`.
+std::vector<Operand> with_tensors(const std::vector<Operand>& pattern,
+                                  const std::vector<Value>& values);
+/// Whether both have tensors of the same types and ranks, in sequences of the same lengths.
+bool are_alike(const std::vector<Operand>& x, const std::vector<Operand>& y);
+
+/// The operands as a subgraph sees them. Constants and Dims are made again, so that they still
+/// fold; the rest become inputs of the subgraph, and are added to `passed`.
+std::vector<Operand> pass_into(Graph& subgraph, const std::vector<Operand>& operands,
+                               std::vector<Value>& passed);
+
+/// Whether a scalar is true, read at run time if need be.
+Dim read_condition(Value condition);
+
+/// A new symbol for an extent that is set in the course of a run.
+Dim changing_extent(Graph& graph, const Dim& like);
+
+struct Iteration {
+  std::vector<Operand> carried;
+  /// Tensors that are stacked along a new first axis.
+  std::vector<Operand> stacked;
+  Dim goes_on = 1;
+};
+
+/// Builds one iteration in `graph`. It may be called several times, and for several graphs.
+using LoopBody =
+    std::function<Iteration(Graph& graph, const Dim& iteration, const std::vector<Operand>& carried,
+                            const std::vector<Operand>& captures)>;
+
+/// Runs `body` at most `limit` times (kUnbounded for no limit), if `enters` and while it says to go
+/// on. Returns the carried values, and then the stacked ones. A short loop, or one over sequences,
+/// is unrolled if its length is known.
+Results loop(Graph& graph, const Dim& limit, const Dim& enters, const std::vector<Operand>& carried,
+             const std::vector<Operand>& captures, const LoopBody& body);
+
+/// Removes the nodes after `last`, which an attempt that is being given up has added.
+void discard_after(Graph& graph, const Node* last);
+
+}  // namespace nnplay::converter

@@ -1,0 +1,164 @@
+// Matrix products, convolutions and poolings.
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "converter/base/error.h"
+#include "converter/inspect/formula/functions.h"
+#include "converter/inspect/formula/steps.h"
+
+namespace nnplay::converter::formula {
+namespace {
+
+enum : uint32_t { kX, kWeights, kBias, kResidual, kPointwiseWeights, kPointwiseBias };
+
+constexpr uint32_t kWindowAxes = 3;
+constexpr size_t kChannels = 4;
+
+using Window = flatbuffers::Vector<const schema::WindowAxis*>;
+
+Extents taps_of(const Window& window) {
+  return {window[0]->taps(), window[1]->taps(), window[2]->taps()};
+}
+
+/// The pixel of x that each tap reads for the element of y at `output`. It may lie outside x.
+std::vector<Extents> tapped_pixels(const Stage& stage, const Window& window,
+                                   const Extents& output) {
+  const Extents taps = taps_of(window);
+  stage.algebra.spend(static_cast<double>(count_of(taps)));
+  std::vector<Extents> pixels(count_of(taps), output);
+  for (int64_t i = 0; i < std::ssize(pixels); ++i) {
+    const Extents tap = indices_of(i, taps);
+    for (uint32_t axis = 0; axis < kWindowAxes; ++axis) {
+      pixels[i][axis + 1] = output[axis + 1] * window[axis]->stride() +
+                            tap[axis] * window[axis]->dilation() - stage.argument(axis);
+    }
+  }
+  return pixels;
+}
+
+bool lies_in(const Values& image, const Extents& pixel) {
+  for (size_t axis = 1; axis <= kWindowAxes; ++axis) {
+    if (pixel[axis] < 0 || pixel[axis] >= image.shape.at(axis)) return false;
+  }
+  return true;
+}
+
+void convolve(const Stage& stage, const schema::Conv& operation, const Values& x) {
+  if (operation.algorithm() == schema::ConvAlgorithm::Winograd) {
+    refuse("Winograd's transformed weights have no formula; convert with --optimize size");
+  }
+  // Depthwise weights are one matrix, with a row for each tap.
+  const bool depthwise = operation.algorithm() == schema::ConvAlgorithm::Depthwise;
+  const int64_t groups = depthwise ? 1 : operation.groups();
+  const int64_t inputs = depthwise ? 1 : x.shape.at(kChannels) / groups;
+  const int64_t outputs = std::max<int64_t>(stage.target().shape.at(kChannels) / groups, 1);
+  const int64_t taps = count_of(taps_of(*operation.window()));
+  const Values weights =
+      read_packed(stage, kWeights, {groups, taps * inputs, outputs, kWindowAxes});
+  const Values bias = read_packed(stage, kBias, {groups, 1, outputs});
+  const Values residual = stage.read_layer(kResidual);
+
+  stage.generate([&](const Extents& at) {
+    const int64_t group = at[kChannels] / outputs;
+    const int64_t column = at[kChannels] % outputs;
+    std::vector<Extents> pixels = tapped_pixels(stage, *operation.window(), at);
+    Sum sum(stage.algebra);
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      if (!lies_in(x, pixels[tap])) continue;
+      for (int64_t input = 0; input < inputs; ++input) {
+        pixels[tap][kChannels] = depthwise ? column : group * inputs + input;
+        sum.add_product(x.at(pixels[tap]), weights.at({group, tap * inputs + input, column}));
+      }
+    }
+    sum.add(bias.at({group, 0, column}));
+    if (!residual.elements.empty()) sum.add(residual.at(at));
+    return activate(stage.algebra, operation.activation(), sum.total());
+  });
+}
+
+}  // namespace
+
+void play(const Stage& stage, const schema::MatMul& operation) {
+  if (const ElementType type = stage.target().type; !is_float(type)) {
+    refuse("a product of {} has no formula in real numbers", name_of(type));
+  }
+  const Values a = stage.read_layer(kX);
+  const Extents shape = stage.target().shape;
+  const int64_t k = a.shape.back();
+  const int64_t m = shape.at(shape.size() - 2);
+  const int64_t n = shape.back();
+  const Values b = operation.layout() == schema::WeightLayout::Plain
+                       ? stage.read_layer(kWeights)
+                       : read_packed(stage, kWeights, {1, k, n});
+  const Values bias = read_packed(stage, kBias, {1, 1, n});
+  const Values residual = stage.read_layer(kResidual);
+
+  int64_t position = 0;
+  stage.generate([&](const Extents& at) {
+    const int64_t row = position++ / n;
+    const int64_t column = at.back();
+    Sum sum(stage.algebra);
+    for (int64_t i = 0; i < k; ++i) {
+      sum.add_product(a.elements.at(row * k + i), b.elements.at((row / m * k + i) * n + column));
+    }
+    sum.add(bias.at({0, 0, column}));
+    if (!residual.elements.empty()) sum.add(residual.at(at));
+    return activate(stage.algebra, operation.activation(), sum.total());
+  });
+}
+
+void play(const Stage& stage, const schema::Conv& operation) {
+  convolve(stage, operation, stage.read_layer(kX));
+}
+
+void play(const Stage& stage, const schema::ConvBlock& operation) {
+  const Values x = stage.read_layer(kX);
+  const int64_t k = x.shape.at(kChannels);
+  const int64_t n = stage.target().shape.at(kChannels);
+  const Values weights = read_packed(stage, kPointwiseWeights, {1, k, n, kWindowAxes});
+  const Values bias = read_packed(stage, kPointwiseBias, {1, 1, n});
+
+  Values between{.shape = x.shape};
+  between.shape[kChannels] = n;
+  for (int64_t i = 0; i < count_of(between.shape); ++i) {
+    Sum sum(stage.algebra);
+    for (int64_t input = 0; input < k; ++input) {
+      sum.add_product(x.elements.at(i / n * k + input), weights.at({0, input, i % n}));
+    }
+    sum.add(bias.at({0, 0, i % n}));
+    between.elements.push_back(activate(stage.algebra, operation.activation(), sum.total()));
+    stage.algebra.name_terms(between.elements.back());
+  }
+  stage.algebra.begin_layer();
+  convolve(stage, *operation.depthwise(), between);
+}
+
+void play(const Stage& stage, const schema::Pool& operation) {
+  using enum schema::PoolOp;
+  if (stage.source(kX).type != ElementType::F32) {
+    refuse("a pooling of bytes has no formula; inspect the float model");
+  }
+  Algebra& algebra = stage.algebra;
+  const Values x = stage.read_layer(kX);
+  const auto lies_before_end_of_padding = [&](const Extents& pixel) {
+    return std::ranges::all_of(std::array{0U, 1U, 2U}, [&](uint32_t axis) {
+      return pixel[axis + 1] < x.shape[axis + 1] + stage.argument(kWindowAxes + axis);
+    });
+  };
+  stage.generate([&](const Extents& at) {
+    const std::vector<Extents> pixels = tapped_pixels(stage, *operation.window(), at);
+    Expressions terms;
+    for (const Extents& pixel : pixels) {
+      if (lies_in(x, pixel)) terms.push_back(x.at(pixel));
+    }
+    if (operation.op() == Max) return extreme(algebra, "max", terms);
+    if (operation.op() == Sum) return algebra.sum(terms);
+    const int64_t divisor = operation.op() == Average
+                                ? std::ssize(terms)
+                                : std::ranges::count_if(pixels, lies_before_end_of_padding);
+    return algebra.divide(algebra.sum(terms), algebra.number(static_cast<double>(divisor)));
+  });
+}
+
+}  // namespace nnplay::converter::formula

@@ -1,0 +1,76 @@
+// Plays steps on expressions. The schema says what each one's operands are.
+#pragma once
+
+#include <cstdint>
+
+#include "converter/inspect/formula/machine.h"
+
+namespace nnplay::converter::formula {
+
+/// One step's operands. An absent one is a Place that is false, or Values with no elements.
+struct Stage {
+  Machine& machine;
+  Algebra& algebra;
+  const schema::Step& step;
+
+  Place source(uint32_t index) const;
+  Place target(uint32_t index = 0) const;
+  int64_t argument(uint32_t index) const;
+  Values read(uint32_t index) const { return machine.load(source(index)); }
+  /// As `read`, for the input of a layer: the results of the layer before get names.
+  Values read_layer(uint32_t index) const;
+  void write(const Expressions& elements, uint32_t index = 0) const {
+    machine.store(target(index), elements);
+  }
+
+  /// Writes `element(indices)` to each element of the first target.
+  template <class Element>
+  void generate(Element element) const {
+    const Extents shape = target().shape;
+    const int64_t count = count_of(shape);
+    algebra.spend(static_cast<double>(count));
+    Expressions elements;
+    for (int64_t i = 0; i < count; ++i) elements.push_back(element(indices_of(i, shape)));
+    write(elements);
+  }
+
+  /// Writes `map(row)` for each row of the first read.
+  template <class Map>
+  void map_rows(Map map) const {
+    const Values x = read_layer(0);
+    Expressions y;
+    for (int64_t row = 0; y.size() < x.elements.size(); ++row) {
+      for (const Expression element : map(x.row(row))) y.push_back(element);
+    }
+    write(y);
+  }
+
+  /// The value of an index or a length. Declines one that depends on the inputs.
+  int64_t integer(Expression x) const;
+};
+
+/// Throws ConvertError for a step that has no formula.
+void play(const Stage& stage);
+
+struct MatrixSizes {
+  int64_t groups = 1;
+  int64_t k = 1;
+  int64_t n = 1;
+  /// The first of the step's arguments that describe narrow weights.
+  uint32_t format_argument = 0;
+};
+
+/// The packed operand [..., size] as [..., groups, k, n]. An absent one is all zeros.
+Values read_packed(const Stage& stage, uint32_t index, const MatrixSizes& sizes);
+
+void play(const Stage& stage, const schema::PackMatrix& operation);
+void play(const Stage& stage, const schema::MatMul& operation);
+void play(const Stage& stage, const schema::Conv& operation);
+void play(const Stage& stage, const schema::ConvBlock& operation);
+void play(const Stage& stage, const schema::Pool& operation);
+void play(const Stage& stage, const schema::Recurrent& operation);
+void play(const Stage& stage, const schema::Softmax& operation);
+void play(const Stage& stage, const schema::Norm& operation);
+void play(const Stage& stage, const schema::Attention& operation);
+
+}  // namespace nnplay::converter::formula

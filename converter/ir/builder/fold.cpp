@@ -1,0 +1,108 @@
+// Evaluates primitives on constants, by way of the player.
+#include "converter/ir/builder/fold.h"
+
+#include "converter/backend/emit/file.h"
+#include "converter/backend/lower/lower.h"
+#include "converter/backend/plan/plan.h"
+#include "converter/base/budget.h"
+#include "converter/base/error.h"
+#include "nnplay/nnplay.h"
+
+namespace nnplay::converter {
+namespace {
+
+void succeed(nnp_error* error) {
+  if (error == nullptr) return;
+  const std::unique_ptr<nnp_error, void (*)(nnp_error*)> owned(error, nnp_error_free);
+  const nnp_code code = nnp_error_code(error);
+  refuse_if_timed_out(code, "folding its constant inputs");
+  // The player's message would name an option that a conversion does not have.
+  if (code == NNP_OUT_OF_MEMORY) refuse("there is too little memory to fold its constant inputs");
+  if (code == NNP_INVALID_INPUT || code == NNP_LAYER_FAILED)
+    invalid("{}", nnp_error_message(error));
+  refuse("its constant inputs cannot be folded: {}", nnp_error_message(error));
+}
+
+/// Repeats a chain of views in `graph`. The constant that it starts from becomes an input, which
+/// the player reads where it lies.
+Value import_constant(Value value, Graph& graph, std::vector<Tensor>& inputs) {
+  if (!value) return {};
+  if (const auto* constant = value.made_by<Constant>()) {
+    inputs.push_back(constant->tensor);
+    return graph.add_input(value.type());
+  }
+  const Value viewed = import_constant(value.node->input(0), graph, inputs);
+  return graph.copy_node(*value.node, {viewed}).output();
+}
+
+std::vector<Tensor> play(const std::vector<std::byte>& file, const std::vector<Tensor>& inputs,
+                         const std::vector<TensorType>& outputs,
+                         const std::vector<const nnp_layer*>& layers) {
+  const nnp_load_options loading = unlimited_load(layers);
+  nnp_model* model = nullptr;
+  succeed(nnp_model_load_memory(file.data(), file.size(), &loading, &model));
+  const std::unique_ptr<nnp_model, void (*)(nnp_model*)> own_model(model, nnp_model_free);
+  const nnp_player_options options{.struct_size = sizeof options, .isa = "portable"};
+  nnp_player* player = nullptr;
+  succeed(nnp_player_create(model, &options, &player));
+  const std::unique_ptr<nnp_player, void (*)(nnp_player*)> own_player(player, nnp_player_free);
+
+  std::vector<nnp_tensor> views(inputs.size());
+  std::vector<const nnp_tensor*> pointers(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    views[i] = {.struct_size = sizeof(nnp_tensor),
+                .type = static_cast<nnp_type>(inputs[i].type()),
+                .data = inputs[i].bytes().data(),
+                .byte_size = inputs[i].bytes().size(),
+                .rank = static_cast<uint32_t>(inputs[i].shape().size()),
+                .shape = inputs[i].shape().data()};
+    pointers[i] = &views[i];
+  }
+
+  // Allocated before the run, so that no work is done for a result that has no room.
+  std::vector<Tensor> results;
+  std::vector<nnp_buffer> buffers(outputs.size());
+  std::vector<const nnp_buffer*> places(outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const std::vector<int64_t> shape = values_of(outputs[i].shape);
+    const int64_t size = checked_count(shape) * size_of(outputs[i].element);
+    const auto data = allocate_bytes(size);
+    results.emplace_back(outputs[i].element, shape, data.get(), data);
+    buffers[i] = {sizeof(nnp_buffer), data.get(), static_cast<uint64_t>(size)};
+    places[i] = &buffers[i];
+  }
+  nnp_run_options run = limited_run();
+  run.output_count = static_cast<uint32_t>(places.size());
+  run.outputs = places.data();
+  succeed(nnp_player_run(player, pointers.data(), pointers.size(), &run));
+  return results;
+}
+
+}  // namespace
+
+std::vector<Tensor> evaluate(const Op& op, const std::vector<Value>& inputs,
+                             const std::vector<TensorType>& outputs) {
+  if (const auto* constant = inputs[0].made_by<Constant>(); constant && op.as<Reshape>()) {
+    return {constant->tensor.reshaped(values_of(outputs[0].shape))};
+  }
+  Graph graph;
+  std::vector<Tensor> tensors;
+  std::vector<Value> imported;
+  imported.reserve(inputs.size());
+  for (const Value input : inputs) imported.push_back(import_constant(input, graph, tensors));
+  int64_t stored = 0;
+  for (const Tensor& tensor : tensors) stored += tensor.count();
+  for (const TensorType& output : outputs) {
+    check_constant_size(checked_count(values_of(output.shape)), size_of(output.element), stored);
+  }
+  for (const Value result : graph.add_node(op, imported, outputs).outputs()) {
+    graph.add_output(result);
+  }
+  Program program = lower(graph, Target::plain());
+  plan(program);
+  const Interface unnamed{.inputs = std::vector<Port>(tensors.size()),
+                          .outputs = std::vector<Port>(outputs.size())};
+  return play(file_bytes(program, unnamed), tensors, outputs, program.layers);
+}
+
+}  // namespace nnplay::converter

@@ -1,0 +1,129 @@
+#include "converter/ir/builder/narrow_tensor.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "converter/ir/builder/builder.h"
+#include "converter/ir/graph/sequence_primitives.h"
+#include "schema/panels.h"
+
+namespace nnplay::converter {
+namespace {
+
+float from_float16(uint16_t half) {
+  const uint32_t sign = uint32_t{half & 0x8000U} << 16;
+  const uint32_t rest = half & 0x7fffU;
+  // The exponent's bias goes from 15 to 127, and its highest value stays the highest.
+  uint32_t size = (rest << 13) + (rest < 0x7c00 ? 0x38000000 : 0x70000000);
+  if (rest < 0x400) size = std::bit_cast<uint32_t>(static_cast<float>(rest) * 0x1p-24F);
+  return std::bit_cast<float>(sign | size);
+}
+
+void widen_halves(const Tensor& halves, float* to) {
+  const bool brain = halves.type() == ElementType::BF16;
+  for (int64_t i = 0; i < halves.count(); ++i) {
+    const auto half = halves.at<uint16_t>(i);
+    to[i] = brain ? std::bit_cast<float>(uint32_t{half} << 16) : from_float16(half);
+  }
+}
+
+/// How many codes in a row share one of the parameters, unless the last axis ends first.
+int64_t shared_codes(const NarrowTensor& narrow, const Tensor& parameters, int64_t width) {
+  if (parameters.shape().empty() || parameters.shape().back() == 1) return width;
+  return narrow.blocks.axis + 1 == std::ssize(parameters.shape()) ? narrow.blocks.block : 1;
+}
+
+void widen_codes(const NarrowTensor& narrow, float* to) {
+  const Tensor& codes = narrow.codes;
+  const auto* from = reinterpret_cast<const int8_t*>(codes.bytes().data());
+  const int64_t width = codes.shape().empty() ? 1 : codes.shape().back();
+  const int64_t piece = std::min(shared_codes(narrow, narrow.scales, width),
+                                 shared_codes(narrow, narrow.zeros, width));
+  for (int64_t i = 0; i < codes.count();) {
+    const auto parameter = [&](const Tensor& parameters) {
+      return parameters.at<float>(narrow.parameter_index(parameters, i));
+    };
+    const float scale = narrow.has_scales() ? parameter(narrow.scales) : 1;
+    const float zero = narrow.has_zeros() ? parameter(narrow.zeros) : 0;
+    for (const int64_t end = i + std::min(piece, width - i % width); i < end; ++i) {
+      to[i] = (static_cast<float>(from[i]) - zero) * scale;
+    }
+  }
+}
+
+}  // namespace
+
+NarrowTensor NarrowTensor::of(const Node& coded_weights) {
+  const auto input = [&](int index) {
+    return tensor_of(coded_weights.input(index)).value_or(Tensor());
+  };
+  return {input(CodedWeights::kCodes), input(CodedWeights::kScales), input(CodedWeights::kZeros),
+          *coded_weights.as<CodedWeights>()};
+}
+
+Value NarrowTensor::add_to(Graph& graph) const {
+  const std::vector<Value> inputs = {constant(graph, codes),
+                                     has_scales() ? constant(graph, scales) : Value{},
+                                     has_zeros() ? constant(graph, zeros) : Value{}};
+  return graph.add_node(blocks, inputs, {{ElementType::F32, shape_of(codes.shape())}}).output();
+}
+
+int64_t NarrowTensor::parameter_index(const Tensor& parameters, int64_t code) const {
+  int64_t index = 0;
+  int64_t stride = 1;
+  for (int axis = static_cast<int>(parameters.shape().size()) - 1; axis >= 0; --axis) {
+    const int64_t position = code % codes.shape()[axis];
+    code /= codes.shape()[axis];
+    if (parameters.shape()[axis] == 1) continue;
+    index += (axis == blocks.axis ? position / blocks.block : position) * stride;
+    stride *= parameters.shape()[axis];
+  }
+  return index;
+}
+
+Tensor NarrowTensor::widened() const {
+  const auto data = allocate_bytes(codes.count() * int64_t{sizeof(float)});
+  auto* to = reinterpret_cast<float*>(data.get());
+  is_float(codes.type()) ? widen_halves(codes, to) : widen_codes(*this, to);
+  return {ElementType::F32, codes.shape(), data.get(), data};
+}
+
+bool is_row_lookup(const Node& node) {
+  const auto* gather = node.as<Gather>();
+  if (gather == nullptr) return false;
+  const Value table = node.input(0);
+  const Value indices = node.input(1);
+  const auto& [walked, indexed] = gather->indexing;
+  if (table.rank() != 2 || indexed != std::vector{0} || walked.empty() || walked.back() != 1 ||
+      node.output().extent(-1) != table.extent(1) || !indices.made_by<Broadcast>()) {
+    return false;
+  }
+  const Value distinct = indices.node->input(0);
+  return distinct.rank() < 2 || distinct.extent(-2) == 1;
+}
+
+bool takes_narrow(const Use& use) {
+  const Node& node = *use.node;
+  const Value weights = node.input(use.input);
+  if (node.backend != schema::Backend::Native || weights.element() != ElementType::F32 ||
+      !is_static(weights.shape()) || element_count(weights.shape()) == 0) {
+    return false;
+  }
+  // Fewer columns than these fill so little of a panel that float32 is about as small, and faster.
+  const auto enough = [](int64_t columns) { return columns > NNP_HALF_PANEL_WIDTH; };
+  if (is_row_lookup(node)) return use.input == 0 && enough(weights.extent(0).value());
+  if (const auto* conv = node.as<Conv>()) {
+    return use.input == kWeights && enough(weights.extent(0).value() / conv->groups);
+  }
+  const bool multiplies = (node.as<MatMul>() && use.input == kWeights) ||
+                          (node.as<Recurrent>() && use.input == Recurrent::kWeights);
+  return multiplies && enough(weights.extent(-1).value());
+}
+
+Value under_views(Value value) {
+  constexpr int kLongestChain = 32;
+  for (int i = 0; i < kLongestChain && is_view(*value.node); ++i) value = value.node->input(0);
+  return value;
+}
+
+}  // namespace nnplay::converter

@@ -1,0 +1,62 @@
+#include "src/run/operand.h"
+
+#include <algorithm>
+
+#include "src/base/message.h"
+
+namespace nnplay::player {
+
+void reject_size(bool dynamic, const char* problem) {
+  if (!dynamic) reject_model(problem);
+  fail(NNP_INVALID_INPUT, "the inputs do not suit the model: with them, {}", {problem});
+}
+
+ByteRange reach_of(const Tensor& tensor) {
+  if (tensor.elements() == 0) return {};
+  const int element_size = size_of(tensor.type);
+  ByteRange range = {tensor.address.offset, checked_add(tensor.address.offset, element_size)};
+  for (int axis = 0; axis < tensor.rank; ++axis) {
+    const int64_t span =
+        checked_mul(checked_mul(tensor.stride[axis], tensor.extent[axis] - 1), element_size);
+    int64_t& side = span < 0 ? range.begin : range.end;
+    side = checked_add(side, span);
+  }
+  return range;
+}
+
+Tensor resolve(const schema::Operand& operand, const OperandScope& scope) {
+  Tensor tensor;
+  tensor.address.block = scope.memories.block_of(operand);
+  if (!tensor) return tensor;
+  tensor.type = operand.type();
+  tensor.rank = operand.rank();
+
+  // An extent of 0 counts as 1 here, so that steps may multiply any of the others.
+  int64_t bytes = size_of(tensor.type);
+  const auto& axes = *scope.program.axes();
+  for (int i = 0; i < tensor.rank; ++i) {
+    const schema::Axis& axis = *axes[operand.first_axis() + i];
+    const int64_t extent = scope.registers[axis.extent()];
+    if (extent < 0) reject_size(scope.dynamic, "a tensor has a negative size");
+    if (__builtin_mul_overflow(bytes, std::max<int64_t>(extent, 1), &bytes)) {
+      reject_size(scope.dynamic, "a tensor's size overflows 64 bits");
+    }
+    tensor.extent[i] = extent;
+    tensor.stride[i] = extent > 1 ? scope.registers[axis.stride()] : 0;
+  }
+  if (tensor.elements() == 0) {
+    tensor.stride = {};
+    return tensor;
+  }
+
+  tensor.address.offset = scope.registers[operand.offset()];
+  require((tensor.address.offset & (size_of(tensor.type) - 1)) == 0,
+          "an operand must be aligned for its type");
+  const uint32_t block = tensor.address.block;
+  const int64_t size = block == Memories::kArena ? scope.arena_size : scope.memories.size(block);
+  const ByteRange range = reach_of(tensor);
+  require(range.begin >= 0 && range.end <= size, "an operand must lie inside its memory");
+  return tensor;
+}
+
+}  // namespace nnplay::player

@@ -1,0 +1,83 @@
+// The Conv step: checks its window, and picks the algorithm that the converter chose.
+#include "src/steps/conv/conv.h"
+
+#include <cstdlib>
+
+namespace nnplay::player {
+namespace {
+
+constexpr int kVolumeRank = 5;
+
+/// Kernels work out the positions of a whole tile, even where it hangs over the end of y.
+constexpr int64_t kOverhang = 64;
+
+}  // namespace
+
+ConvGeometry::ConvGeometry(const schema::Conv& operation) {
+  require(operation.window()->size() == axes_.size(), "a window must have three axes");
+  int64_t taps = 1;
+  for (size_t i = 0; i < axes_.size(); ++i) {
+    const schema::WindowAxis& axis = *operation.window()->Get(i);
+    require(axis.taps() > 0 && axis.stride() > 0 && axis.dilation() > 0,
+            "a window's taps, strides and dilations must be positive");
+    axes_[i] = {.taps = axis.taps(), .stride = axis.stride(), .dilation = axis.dilation()};
+    taps = checked_mul(taps, axis.taps());
+  }
+}
+
+void ConvGeometry::bind(const Binder& binder, const Tensor& x, const Tensor& y) {
+  bind_planar(binder, x, y);
+  require(x.contiguous(kVolumeRank - 1), "the channels of this Conv must be contiguous");
+}
+
+void ConvGeometry::bind_planar(const Binder& binder, const Tensor& x, const Tensor& y) {
+  require(x.type == ElementType::F32, "a Conv must read float32");
+  bind_pixels(binder, x, y);
+}
+
+void ConvGeometry::bind_pixels(const Binder& binder, const Tensor& x, const Tensor& y) {
+  require(x.rank == kVolumeRank && y.rank == kVolumeRank && x.extent[0] == y.extent[0],
+          "a Conv must read and write images of one batch");
+  batch_stride_ = x.stride[0];
+  for (int i = 0; i < std::ssize(axes_); ++i) {
+    ConvAxis& axis = axes_[i];
+    axis.padding = binder.argument(i);
+    axis.x_extent = x.extent[i + 1];
+    axis.x_stride = x.stride[i + 1];
+    axis.y_extent = y.extent[i + 1];
+
+    int64_t reach = checked_mul(checked_add(axis.y_extent, kOverhang), axis.stride);
+    reach = checked_add(reach, checked_add(axis.taps * axis.dilation, axis.x_extent));
+    reach = checked_add(reach, std::max(axis.padding, checked_mul(axis.padding, -1)));
+    checked_mul(reach, std::abs(axis.x_stride) * int64_t{sizeof(float)});
+  }
+}
+
+bool ConvGeometry::pointwise() const {
+  return std::ranges::all_of(axes_, [](const ConvAxis& axis) {
+    return axis.taps == 1 && axis.stride == 1 && axis.padding == 0 &&
+           axis.x_extent == axis.y_extent;
+  });
+}
+
+std::string ConvGeometry::describe() const {
+  const auto& [d, h, w] = axes_;
+  std::string text = std::to_string(h.taps) + "x" + std::to_string(w.taps);
+  if (d.taps > 1) text = std::to_string(d.taps) + "x" + text;
+  if (w.stride > 1) text += "/" + std::to_string(w.stride);
+  return text;
+}
+
+template <>
+std::unique_ptr<Step> make_step(const schema::Conv& operation) {
+  require(operation.layout() == schema::WeightLayout::Panels16, "a Conv's weights must be packed");
+  require(operation.groups() > 0, "a Conv must have a group");
+  switch (operation.algorithm()) {
+    case schema::ConvAlgorithm::Direct: return make_direct_conv(operation);
+    case schema::ConvAlgorithm::Winograd: return make_winograd_conv(operation);
+    case schema::ConvAlgorithm::Depthwise: return make_depthwise_conv(operation);
+  }
+  reject_model("a Conv's algorithm must be a known one");
+}
+
+}  // namespace nnplay::player

@@ -1,0 +1,17 @@
+// The `integer` step: picks the algorithm that the converter chose.
+#include "src/steps/conv/integer_layer.h"
+
+namespace nnplay::player {
+
+template <>
+std::unique_ptr<Step> make_step(const schema::IntegerLayer& operation) {
+  require(operation.conv()->groups() > 0, "a Conv must have a group");
+  require(operation.headroom() <= schema::Headroom::MAX, "a headroom must be a known one");
+  switch (operation.conv()->algorithm()) {
+    case schema::ConvAlgorithm::Direct: return make_integer_product(operation);
+    case schema::ConvAlgorithm::Depthwise: return make_integer_depthwise(operation);
+    default: reject_model("an integer layer must be direct or depthwise");
+  }
+}
+
+}  // namespace nnplay::player

@@ -1,0 +1,73 @@
+// The `copy` step: moves elements between any two strided layouts.
+#include "kernels/copy.h"
+
+#include "src/steps/elementwise/tiling.h"
+#include "src/steps/loops.h"
+#include "src/steps/step.h"
+
+namespace nnplay::player {
+namespace {
+
+/// Elements in a tile: enough to hide the call, and few enough to share among threads.
+constexpr int64_t kCopyTileArea = 16384;
+/// About the speed of L2.
+constexpr double kNsPerByte = 0.03;
+
+class CopyStep final : public Step {
+ public:
+  void bind(Binder& binder) override {
+    x_ = binder.read(0);
+    y_ = binder.write(0);
+    size_ = size_of(y_.type);
+    require(size_ != 0 && size_ == size_of(x_.type), "a copy's elements must have one size");
+    arrange_axes(y_, {&x_, 1});
+    tiling_ = Tiling(y_, kCopyTileArea, is_transposed(x_));
+    const auto bytes = static_cast<double>(tiling_.rows() * tiling_.columns() * size_);
+    split_ = Split(tiling_.count(), bytes * kNsPerByte, binder.threads());
+  }
+
+  void run(const Frame& frame) override {
+    const nnp_copy_block block = {.size = size_,
+                                  .rows = tiling_.rows(),
+                                  .columns = tiling_.columns(),
+                                  .x_row_stride = row_stride(x_),
+                                  .x_column_stride = column_stride(x_),
+                                  .y_row_stride = row_stride(y_),
+                                  .y_column_stride = column_stride(y_)};
+    const auto copy = frame.kernels->copy->copy;
+    if (tiling_.count() == 1) {
+      copy(&block, frame.at(x_.address), frame.at(y_.address));
+      return;
+    }
+    frame.parallel_for(split_.tasks, [&](int64_t task, int) {
+      nnp_copy_block part = block;
+      tiling_.for_each(split_.begin(task), split_.end(task), [&](const Tile& tile) {
+        part.rows = tile.rows;
+        part.columns = tile.columns;
+        copy(&part, tile.in(frame, x_, size_), tile.in(frame, y_, size_));
+      });
+    });
+  }
+
+  std::string describe() const override {
+    if (is_transposed(x_)) return "transpose";
+    if (column_stride(y_) != 1) return "strided";
+    return column_stride(x_) == 1 ? "rows" : column_stride(x_) == 0 ? "fill" : "strided";
+  }
+
+ private:
+  Tensor x_;
+  Tensor y_;
+  int64_t size_ = 0;
+  Tiling tiling_;
+  Split split_;
+};
+
+}  // namespace
+
+template <>
+std::unique_ptr<Step> make_step(const schema::Copy&) {
+  return std::make_unique<CopyStep>();
+}
+
+}  // namespace nnplay::player

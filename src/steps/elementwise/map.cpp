@@ -1,0 +1,344 @@
+// The `map` step: runs a short element-wise program on one L1-sized tile after another.
+//
+// Each instruction is one call of a kernel over the tile. Reads are used where they lie and the
+// last instruction stores straight to y, unless map_slot.h has to stage them. Programs on
+// quantised tensors may take one of the short ways of map_bytes.h.
+#include "kernels/map.h"
+
+#include <atomic>
+#include <vector>
+
+#include "schema/division.h"
+#include "schema/map_op.h"
+#include "src/steps/elementwise/map_bytes.h"
+#include "src/steps/elementwise/map_call.h"
+#include "src/steps/elementwise/map_slot.h"
+#include "src/steps/elementwise/tiling.h"
+#include "src/steps/loops.h"
+#include "src/steps/step.h"
+
+namespace nnplay::player {
+namespace {
+
+#define NNP_AGREES(name, number) static_assert(static_cast<int>(MapOp::name) == (number));
+NNP_FUNCTIONS(NNP_AGREES)
+#undef NNP_AGREES
+#define NNP_AGREES(name, number) static_assert(static_cast<int>(ElementType::name) == (number));
+NNP_ELEMENTS(NNP_AGREES)
+#undef NNP_AGREES
+static_assert(NNP_FUNCTION_END == static_cast<int>(MapOp::MAX) + 1);
+
+using Access = MapSlot::Access;
+using Instruction = schema::MapInstruction;
+
+/// Elements in a tile. The four or five slots of floats that are in use at a time then fit in L1.
+constexpr int64_t kTileArea = 1024;
+/// A lone instruction on tensors in place keeps nothing in L1, so only the calls count.
+constexpr int64_t kDirectTileArea = 8192;
+
+/// Rough costs of an element, for the split over threads.
+constexpr double kNsPerAccess = 0.08;
+constexpr double kNsPerArithmetic = 0.05;
+constexpr double kNsPerCurve = 0.4;
+constexpr double kNsPerLookUp = 0.15;
+
+bool is_curve(MapOp op) {
+  return (op >= MapOp::Sqrt && op <= MapOp::Atanh) || op == MapOp::Elu || op == MapOp::Sigmoid ||
+         (op >= MapOp::Silu && op <= MapOp::Softplus) || (op >= MapOp::Div && op <= MapOp::Pow);
+}
+
+/// Whether a result in a lane may be more than its type can hold.
+bool needs_wrap(const Instruction& instruction) {
+  using enum MapOp;
+  const MapOp op = instruction.op();
+  const bool stays_in_type = op == Identity || op == Cast || op == Min || op == Max || op == And ||
+                             op == Or || op == Xor || op == Select || is_comparison(op);
+  return !stays_in_type && lane_of(instruction.result_type()) != instruction.result_type();
+}
+
+Instruction with_result(const Instruction& old, uint8_t result) {
+  return {old.op(), old.type(), old.result_type(), result,    old.x(),
+          old.y(),  old.z(),    old.alpha(),       old.beta()};
+}
+
+class MapStep final : public Step {
+ public:
+  explicit MapStep(const schema::Map& map) : map_(map), output_(map.slots()) {
+    require(map.slots() <= kMaxMapSlots, "a map has at most 32 slots");
+    require(map.code()->size() >= 1 && map.code()->size() <= kMaxMapInstructions,
+            "a map has from 1 to 64 instructions");
+    size_t calls = 0;
+    for (const Instruction* instruction : *map.code()) {
+      check_instruction(*instruction);
+      calls += needs_wrap(*instruction) ? 2 : 1;
+    }
+    code_.reserve(calls);
+    calls_.reserve(calls);
+    reads_.reserve(map.slots());
+    slots_.resize(map.slots() + 1);
+  }
+
+  void bind(Binder& binder) override {
+    require(binder.read_count() <= map_.slots(), "a map needs a slot for each read");
+    reads_.clear();
+    for (int i = 0; i < binder.read_count(); ++i) reads_.push_back(binder.read(i));
+    y_ = binder.write(0);
+    check_types();
+    arrange_axes(y_, reads_);
+
+    spell_out_code();
+    // A table has an entry for every byte, whether it is met or not.
+    looks_up_ = !map_.checks_divisors() && suits_a_table(code_, reads_, y_);
+    if (looks_up_) {
+      if (!has_table_) table_ = tabulate(binder.kernels(), code_, reads_[0].type, y_.type);
+      has_table_ = true;
+      tiling_ = Tiling(y_, kDirectTileArea, false);
+    } else {
+      join_byte_casts(code_, reads_, y_);
+      const bool direct = is_direct();
+      tiling_ = Tiling(y_, direct ? kDirectTileArea : kTileArea,
+                       std::ranges::any_of(reads_, is_transposed));
+      place_slots(binder, direct);
+      compile(binder.kernels());
+    }
+    split_ = Split(tiling_.count(), ns_per_tile(), binder.threads());
+  }
+
+  void run(const Frame& frame) override {
+    if (looks_up_) {
+      frame.parallel_for(split_.tasks, [&](int64_t task, int) {
+        look_up_tiles(frame, split_.begin(task), split_.end(task));
+      });
+      return;
+    }
+    if (!(tiling_.count() == 1 && !stages_ ? run_whole(frame) : run_tasks(frame))) {
+      throw Error(NNP_INVALID_INPUT, "an integer is divided by zero");
+    }
+  }
+
+  std::string describe() const override {
+    std::string text;
+    for (const Instruction* instruction : *map_.code()) {
+      if (!text.empty()) text += ' ';
+      text += schema::EnumNameMapOp(instruction->op());
+    }
+    return text;
+  }
+
+  int64_t flops() const override {
+    return static_cast<int64_t>(static_cast<uint64_t>(y_.elements()) * map_.code()->size());
+  }
+
+ private:
+  void check_instruction(const Instruction& instruction) const {
+    const MapOp op = instruction.op();
+    require(op <= MapOp::MAX, "a map's function must be known");
+    require(size_of(instruction.type()) != 0 && size_of(instruction.result_type()) != 0,
+            "a map's types must be known");
+    const ElementType result_type = is_comparison(op) ? ElementType::Bool : instruction.type();
+    require(op == MapOp::Cast || instruction.result_type() == result_type,
+            "a map's result must have the type that its function gives");
+    require(
+        std::max(instruction.result(), std::ranges::max(operands_of(instruction))) < map_.slots(),
+        "a map's slots must exist");
+  }
+
+  /// Follows the type in each slot through the program.
+  void check_types() const {
+    std::array<ElementType, kMaxMapSlots> types{};
+    for (size_t i = 0; i < reads_.size(); ++i) types[i] = reads_[i].type;
+    ElementType last = ElementType::None;
+    for (const Instruction* instruction : *map_.code()) {
+      last = instruction->result_type();
+      const auto operands = operands_of(*instruction);
+      for (int i = 0; i < operand_count(instruction->op()); ++i) {
+        const bool condition = instruction->op() == MapOp::Select && i == 0;
+        const ElementType type = types[operands[i]];
+        require(type == (condition ? ElementType::Bool : instruction->type()),
+                "a map's operands must hold the instruction's type");
+        require(operands[i] != instruction->result() ||
+                    size_of(lane_of(type)) == size_of(lane_of(last)),
+                "a map's result can replace an operand only if their lanes have one size");
+      }
+      require(instruction->result() >= reads_.size(), "a map must not overwrite a read");
+      types[instruction->result()] = last;
+    }
+    require(last == y_.type, "a map's last result must have y's type");
+  }
+
+  /// Adds what wraps each result to its type. The last needs none, since narrowing it to y does
+  /// that.
+  void spell_out_code() {
+    code_.clear();
+    size_t left = map_.code()->size();
+    for (const Instruction* instruction : *map_.code()) {
+      if (--left == 0) {
+        code_.push_back(with_result(*instruction, output_));
+        break;
+      }
+      code_.push_back(*instruction);
+      if (!needs_wrap(*instruction)) continue;
+      const ElementType type = instruction->result_type();
+      code_.emplace_back(MapOp::Cast, type, type, instruction->result(), instruction->result(), 0,
+                         0, 0, 0);
+    }
+  }
+
+  bool stays_in_bytes(size_t slot) const {
+    if (slot == output_) return writes_bytes(code_.back());
+    return std::ranges::any_of(code_, [&](const Instruction& instruction) {
+      return reads_bytes(instruction) && instruction.x() == slot;
+    });
+  }
+
+  /// Whether the code is one instruction on tensors in place.
+  bool is_direct() const {
+    bool direct = code_.size() == 1 && (stays_in_bytes(output_) || !MapSlot::stages_write(y_));
+    for (size_t i = 0; direct && i < reads_.size(); ++i) {
+      direct = stays_in_bytes(i) ||
+               (!MapSlot::stages_read(reads_[i]) && !MapSlot::may_repeat(reads_[i]));
+    }
+    return direct;
+  }
+
+  /// Scratch holds the stager's spare buffer and then those of the slots.
+  void place_slots(Binder& binder, bool direct) {
+    // Room for the widest lane, and a line more, so that the buffers do not share cache sets.
+    const int64_t bytes =
+        direct ? 0 : (divide_up(tiling_.rows() * tiling_.columns() * 8, 64) + 1) * 64;
+    int64_t end = bytes;
+    stages_ = false;
+    for (int i = 0; i <= output_; ++i) {
+      MapSlot& slot = slots_[i];
+      slot = stays_in_bytes(i)   ? MapSlot::for_bytes(i == output_ ? y_ : reads_[i])
+             : i == output_      ? MapSlot::for_write(y_, tiling_)
+             : i < reads_.size() ? MapSlot::for_read(reads_[i], tiling_)
+                                 : MapSlot::temporary(tiling_);
+      if (slot.access == Access::kInPlace) continue;
+      stages_ = stages_ || slot.access != Access::kTemporary;
+      slot.buffer = end;
+      end += bytes;
+    }
+    binder.need_scratch(end);
+  }
+
+  void compile(const nnp_kernels& kernels) {
+    calls_.clear();
+    for (const Instruction& instruction : code_) {
+      MapCall& call = calls_.emplace_back(kernels, instruction);
+      call.checks_divisor = map_.checks_divisors() && divides_integers(instruction);
+      const auto view = [&](int index) {
+        call.flat = call.flat && slots_[index].is_flat(tiling_);
+        return nnp_map_operand{nullptr, slots_[index].row_stride, slots_[index].step};
+      };
+      call.block.result = view(call.result);
+      for (int i = 0; i < 3; ++i) call.block.operand[i] = view(call.operands[i]);
+      call.set_size(tiling_.rows(), tiling_.columns(), true);
+    }
+  }
+
+  double ns_per_tile() const {
+    double ns = kNsPerAccess * static_cast<double>(reads_.size() + 1);
+    for (const Instruction* instruction : *map_.code()) {
+      ns += is_curve(instruction->op()) ? kNsPerCurve : kNsPerArithmetic;
+    }
+    return (looks_up_ ? kNsPerLookUp : ns) *
+           static_cast<double>(tiling_.rows() * tiling_.columns());
+  }
+
+  void look_up_tiles(const Frame& frame, int64_t begin, int64_t end) const {
+    const Tensor& x = reads_[0];
+    tiling_.for_each(begin, end, [&](const Tile& tile) {
+      const auto* from = reinterpret_cast<const uint8_t*>(tile.in(frame, x, 1));
+      auto* to = reinterpret_cast<uint8_t*>(tile.in(frame, y_, 1));
+      for (int64_t row = 0; row < tile.rows; ++row) {
+        frame.kernels->map->look_up(table_.data(), from + row * row_stride(x),
+                                    to + row * row_stride(y_), tile.columns);
+      }
+    });
+  }
+
+  /// The short way for tiny tensors, where the bookkeeping of tiles would be most of the work.
+  /// It and the two below return whether all divisors passed.
+  bool run_whole(const Frame& frame) {
+    MapPointers pointers;
+    int i = 0;
+    for (const Tensor& x : reads_) pointers[i++] = frame.at(x.address);
+    for (; i < output_; ++i) pointers[i] = frame.scratch(0) + slots_[i].buffer;
+    pointers[output_] = frame.at(y_.address);
+    bool valid = true;
+    for (MapCall& call : calls_) valid = valid && call.run(pointers);
+    return valid;
+  }
+
+  bool run_tasks(const Frame& frame) const {
+    std::atomic<bool> valid = true;
+    frame.parallel_for(split_.tasks, [&](int64_t task, int thread) {
+      if (!run_tiles(frame, split_.begin(task), split_.end(task), frame.scratch(thread))) {
+        valid = false;
+      }
+    });
+    return valid;
+  }
+
+  bool run_tiles(const Frame& frame, int64_t begin, int64_t end, std::byte* scratch) const {
+    const MapStager stager{*frame.kernels, tiling_, scratch};
+    MapPointers pointers;
+    MapPointers staged_from;
+    for (int i = 0; i <= output_; ++i) {
+      pointers[i] = scratch + slots_[i].buffer;
+      staged_from[i] = nullptr;
+    }
+    bool valid = true;
+    tiling_.for_each(begin, end, [&](const Tile& tile) {
+      int i = 0;
+      for (const Tensor& x : reads_) {
+        const MapSlot& slot = slots_[i];
+        std::byte* from = tile.in(frame, x, slot.size);
+        if (slot.access == Access::kInPlace) {
+          pointers[i] = from;
+        } else if (slot.access == Access::kStaged || from != staged_from[i]) {
+          stager.load(slot, x, tile, from, pointers[i]);
+          staged_from[i] = from;
+        }
+        ++i;
+      }
+      const MapSlot& output = slots_[output_];
+      std::byte* to = tile.in(frame, y_, output.size);
+      if (output.access == Access::kInPlace) pointers[output_] = to;
+      for (MapCall call : calls_) {
+        call.set_size(tile.rows, tile.columns, tile.columns == tiling_.columns());
+        valid = valid && call.run(pointers);
+      }
+      if (valid && output.access == Access::kStaged) stager.store(y_, tile, pointers[output_], to);
+    });
+    return valid;
+  }
+
+  const schema::Map& map_;
+  /// y counts as one more slot.
+  const uint8_t output_;
+  /// Whether any tensor goes through a buffer.
+  bool stages_ = false;
+  /// Whether y comes from `table_`, and no call is made.
+  bool looks_up_ = false;
+  bool has_table_ = false;
+  ByteTable table_{};
+  /// What is run, whose last result is y's slot.
+  std::vector<Instruction> code_;
+  std::vector<MapCall> calls_;
+  std::vector<MapSlot> slots_;
+  std::vector<Tensor> reads_;
+  Tensor y_;
+  Tiling tiling_;
+  Split split_;
+};
+
+}  // namespace
+
+template <>
+std::unique_ptr<Step> make_step(const schema::Map& operation) {
+  return std::make_unique<MapStep>(operation);
+}
+
+}  // namespace nnplay::player

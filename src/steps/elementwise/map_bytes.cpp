@@ -1,0 +1,110 @@
+// Finds the `map` programs that start or end in bytes, and shortens them.
+#include "src/steps/elementwise/map_bytes.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "src/steps/elementwise/map_slot.h"
+
+namespace nnplay::player {
+namespace {
+
+using enum ElementType;
+using Code = std::vector<MapInstruction>;
+
+/// Filling a table costs about as much as running the code on this many elements.
+constexpr int64_t kFewestLookUps = 1024;
+
+bool is_cast(const MapInstruction& instruction, ElementType from, ElementType to) {
+  return instruction.op() == MapOp::Cast && instruction.type() == from &&
+         instruction.result_type() == to;
+}
+
+/// Whether it is `op` on floats, with a coding that the integer kernels take.
+bool is_coding(const MapInstruction& instruction, MapOp op) {
+  const float zero = instruction.beta();
+  return instruction.op() == op && instruction.type() == F32 &&
+         std::isnormal(instruction.alpha()) && instruction.alpha() > 0 && zero >= 0 &&
+         zero <= UINT8_MAX && zero == std::floor(zero);
+}
+
+/// The one instruction from `first` on that reads what `slot` holds there, or else the code's end.
+Code::iterator sole_reader(Code& code, Code::iterator first, size_t slot) {
+  auto reader = code.end();
+  for (auto next = first; next != code.end(); ++next) {
+    if (std::ranges::count(operands_of(*next), slot) > 0) {
+      if (reader != code.end()) return code.end();
+      reader = next;
+    }
+    if (next->result() == slot) break;
+  }
+  return reader;
+}
+
+void join_dequantize(Code& code, size_t read) {
+  const auto cast = sole_reader(code, code.begin(), read);
+  if (cast == code.end() || !is_cast(*cast, U8, F32)) return;
+  const auto user = sole_reader(code, cast + 1, cast->result());
+  if (user == code.end() || !is_coding(*user, MapOp::Dequantize)) return;
+  *user = {MapOp::Dequantize, U8,          F32, user->result(), cast->x(), 0, 0,
+           user->alpha(),     user->beta()};
+  code.erase(cast);
+}
+
+void join_quantize(Code& code, std::span<const Tensor> reads) {
+  if (code.size() < 2) return;
+  const MapInstruction cast = code.back();
+  MapInstruction& last = code[code.size() - 2];
+  if (!is_cast(cast, F32, U8) || cast.x() != last.result() || !is_coding(last, MapOp::Quantize))
+    return;
+  if (last.x() < reads.size() && column_stride(reads[last.x()]) == 0) return;
+  last = {MapOp::Quantize, F32, U8, cast.result(), last.x(), 0, 0, last.alpha(), last.beta()};
+  code.pop_back();
+}
+
+}  // namespace
+
+void join_byte_casts(Code& code, std::span<const Tensor> reads, const Tensor& y) {
+  for (size_t i = 0; i < reads.size(); ++i) {
+    if (reads[i].type == U8 && column_stride(reads[i]) == 1 && !MapSlot::may_repeat(reads[i]))
+      join_dequantize(code, i);
+  }
+  if (column_stride(y) == 1) join_quantize(code, reads);
+}
+
+bool suits_a_table(std::span<const MapInstruction> code, std::span<const Tensor> reads,
+                   const Tensor& y) {
+  const auto is_bytes = [](const Tensor& x) {
+    return size_of(x.type) == 1 && column_stride(x) == 1;
+  };
+  return reads.size() == 1 && is_bytes(reads[0]) && is_bytes(y) && code.size() > 1 &&
+         y.elements() >= kFewestLookUps;
+}
+
+ByteTable tabulate(const nnp_kernels& kernels, std::span<const MapInstruction> code, ElementType x,
+                   ElementType y) {
+  constexpr size_t kBatch = 32;
+  std::array<std::array<uint64_t, kBatch>, kMaxMapSlots + 1> lanes;
+  MapPointers pointers;
+  for (size_t i = 0; i < lanes.size(); ++i)
+    pointers[i] = reinterpret_cast<std::byte*>(lanes[i].data());
+
+  ByteTable table;
+  std::iota(table.begin(), table.end(), 0);
+  for (size_t first = 0; first < table.size(); first += kBatch) {
+    kernels.map->widen(static_cast<nnp_element>(x), &table[first], 1, pointers[0], kBatch);
+    for (const MapInstruction& instruction : code) {
+      MapCall call(kernels, instruction);
+      call.block.result.step = 1;
+      for (nnp_map_operand& operand : call.block.operand) operand.step = 1;
+      call.set_size(1, kBatch, true);
+      call.run(pointers);
+    }
+    kernels.map->narrow(static_cast<nnp_element>(y), pointers[code.back().result()], &table[first],
+                        1, kBatch);
+  }
+  return table;
+}
+
+}  // namespace nnplay::player

@@ -1,0 +1,56 @@
+#include "src/steps/index/narrow_lookup.h"
+
+#include <algorithm>
+
+#include "src/base/message.h"
+
+namespace nnplay::player {
+namespace {
+
+/// The rows of a panel that are widened at once, on the stack.
+constexpr int64_t kPieceRows = 32;
+/// One core's time to bring in a row of a panel.
+constexpr double kRowNs = 1.5;
+
+}  // namespace
+
+void NarrowLookup::bind(Binder& binder) {
+  const Tensor table = binder.read(0);
+  indices_ = binder.read(1);
+  y_ = binder.write(0);
+  columns_ = binder.argument(0);
+  require(table.rank == 1 &&
+              (indices_.type == ElementType::I32 || indices_.type == ElementType::I64) &&
+              indices_.rank == 1 && y_.rank == 2 && y_.extent[0] == indices_.extent[0] &&
+              y_.contiguous(1) && columns_ > 0,
+          "a Gather of narrow weights must write a contiguous row for each index");
+  table_.bind(binder, table, 1, 1, y_.extent[1], columns_);
+  split_ = Split(y_.extent[0], kRowNs * static_cast<double>(y_.extent[1]), binder.threads());
+}
+
+void NarrowLookup::run(const Frame& frame) const {
+  for (int64_t row = 0; row < y_.extent[0]; ++row) {
+    const int64_t given = index(frame, row);
+    if (given >= -columns_ && given < columns_) continue;
+    fail(NNP_INVALID_INPUT, "index {} is out of range for an axis of extent {}", {given, columns_});
+  }
+  frame.parallel_for(split_.tasks, [&](int64_t task, int) {
+    for (int64_t row = split_.begin(task); row < split_.end(task); ++row) look_up(frame, row);
+  });
+}
+
+void NarrowLookup::look_up(const Frame& frame, int64_t row) const {
+  // Clamped, since a damaged file can lay y over the indices that were checked.
+  const int64_t given = std::clamp(index(frame, row), -columns_, columns_ - 1);
+  const int64_t column = given < 0 ? given + columns_ : given;
+  const nnp_narrow_weights panel = table_.narrow_at(frame, {.column = column});
+  float* y = frame.at<float>(y_.address) + row * y_.stride[0];
+  float piece[kPieceRows][NNP_PANEL_WIDTH];
+  for (int64_t first = 0; first < y_.extent[1]; first += kPieceRows) {
+    const int64_t count = std::min(kPieceRows, y_.extent[1] - first);
+    frame.kernels->product->widen(&panel, first, count, &piece[0][0]);
+    for (int64_t i = 0; i < count; ++i) y[first + i] = piece[i][column % NNP_PANEL_WIDTH];
+  }
+}
+
+}  // namespace nnplay::player

@@ -1,0 +1,214 @@
+// The Nms step: greedy non-maximum suppression, with each class of each image as a task.
+#include <algorithm>
+#include <cstring>
+
+#include "src/steps/index/ranked.h"
+#include "src/steps/loops.h"
+#include "src/steps/step.h"
+
+namespace nnplay::player {
+namespace {
+
+/// Most scores are below the floor and cost only a comparison.
+constexpr double kNsPerScore = 2;
+/// Candidates are sorted a batch at a time, each twice the last, since the output is often full
+/// long before they run out.
+constexpr int64_t kFirstBatch = 128;
+/// A candidate meets this many kept boxes at once, in a loop that the compiler makes vector code
+/// of.
+constexpr int kLanes = 8;
+
+struct Box {
+  float low[2];
+  float high[2];
+  float area;
+};
+
+/// Unused lanes are zero: boxes with no area, which overlap nothing.
+struct BoxGroup {
+  float low[2][kLanes];
+  float high[2][kLanes];
+  float area[kLanes];
+
+  void set(int64_t lane, const Box& box) {
+    if (lane == 0) *this = {};
+    for (int axis = 0; axis < 2; ++axis) {
+      low[axis][lane] = box.low[axis];
+      high[axis][lane] = box.high[axis];
+    }
+    area[lane] = box.area;
+  }
+
+  bool suppresses(const Box& box, float most_overlap) const {
+    int found = 0;
+#pragma GCC unroll 1  // unrolled first, it would stay scalar
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const auto shared = [&](int axis) {
+        const float from = low[axis][lane] > box.low[axis] ? low[axis][lane] : box.low[axis];
+        const float to = high[axis][lane] < box.high[axis] ? high[axis][lane] : box.high[axis];
+        return to - from;
+      };
+      const float height = shared(0);
+      const float width = shared(1);
+      const float both = height * width;
+      const float overlap = both / (area[lane] + box.area - both);
+      found |= int{height > 0} & int{width > 0} & int{overlap > most_overlap};
+    }
+    return found != 0;
+  }
+};
+
+/// A row of the output.
+struct Selection {
+  int64_t image;
+  int64_t category;
+  int64_t box;
+};
+
+bool is_a(const Tensor& tensor, ElementType type, int rank) {
+  return tensor.type == type && tensor.rank == rank;
+}
+
+bool is_dense(const Tensor& tensor) {
+  if (tensor.elements() == 0) return true;
+  int64_t expected = 1;
+  for (int axis = tensor.rank - 1; axis >= 0; --axis) {
+    if (tensor.extent[axis] != 1 && tensor.stride[axis] != expected) return false;
+    expected *= tensor.extent[axis];
+  }
+  return true;
+}
+
+class NmsStep final : public Step {
+ public:
+  explicit NmsStep(bool centred) : centred_(centred) {}
+
+  void bind(Binder& binder) override {
+    using enum ElementType;
+    boxes_ = binder.read(0);
+    scores_ = binder.read(1);
+    const Tensor most_overlap = binder.read(2);
+    const Tensor score_floor = binder.optional_read(3);
+    const Tensor selected = binder.write(0);
+    const Tensor count = binder.write(1);
+    require(is_a(boxes_, F32, 3) && is_a(scores_, F32, 3) && is_a(most_overlap, F32, 0) &&
+                (!score_floor || is_a(score_floor, F32, 0)) && is_a(selected, I64, 4) &&
+                is_a(count, I64, 0) && is_dense(selected),
+            "a suppression's operands have their types and ranks");
+    const int64_t images = scores_.extent[0];
+    const int64_t classes = scores_.extent[1];
+    const int64_t boxes = scores_.extent[2];
+    most_kept_ = selected.extent[2];
+    require(boxes_.extent[0] == images && boxes_.extent[1] == boxes && boxes_.extent[2] == 4 &&
+                selected.extent[0] == images && selected.extent[1] == classes &&
+                most_kept_ <= boxes && selected.extent[3] == 3,
+            "a suppression turns boxes [b, n, 4] and scores [b, c, n] into [b, c, m, 3]");
+    most_overlap_ = most_overlap.address;
+    score_floor_ = score_floor.address;
+    selected_ = selected.address;
+    count_ = count.address;
+
+    split_ = {};
+    if (selected.elements() == 0) return;
+    split_ = Split(images * classes, static_cast<double>(boxes) * kNsPerScore, binder.threads());
+    binder.need_scratch(checked_add(checked_mul(boxes, sizeof(Ranked)),
+                                    checked_mul(divide_up(most_kept_, kLanes), sizeof(BoxGroup))));
+    binder.need_shared_scratch(checked_mul(split_.items, sizeof(int64_t)));
+  }
+
+  void run(const Frame& frame) override {
+    auto* const selected = frame.at<Selection>(selected_);
+    auto* const counts = reinterpret_cast<int64_t*>(frame.shared_scratch);
+    // Each task packs its rows at the start of its own part of the output; then the gaps close.
+    const int64_t tasks = split_.items == 0 ? 0 : split_.tasks;
+    frame.parallel_for(tasks, [&](int64_t task, int thread) {
+      Selection* const rows = selected + split_.begin(task) * most_kept_;
+      int64_t count = 0;
+      for (int64_t item = split_.begin(task); item < split_.end(task); ++item) {
+        count += select(frame, item, frame.scratch<Ranked>(thread), rows + count);
+      }
+      counts[task] = count;
+    });
+    int64_t total = 0;
+    for (int64_t task = 0; task < tasks; ++task) {
+      std::memmove(selected + total, selected + split_.begin(task) * most_kept_,
+                   counts[task] * sizeof(Selection));
+      total += counts[task];
+    }
+    *frame.at<int64_t>(count_) = total;
+  }
+
+ private:
+  Box box_at(const float* numbers) const {
+    Box box;
+    for (int axis = 0; axis < 2; ++axis) {
+      const float first = numbers[axis * boxes_.stride[2]];
+      const float second = numbers[(axis + 2) * boxes_.stride[2]];
+      box.low[axis] = centred_ ? first - second / 2 : std::min(first, second);
+      box.high[axis] = centred_ ? first + second / 2 : std::max(first, second);
+    }
+    box.area = (box.high[0] - box.low[0]) * (box.high[1] - box.low[1]);
+    return box;
+  }
+
+  /// Lists the boxes that score above the floor, and returns how many.
+  int64_t find_candidates(const Frame& frame, const float* scores, Ranked* candidates) const {
+    const bool all = !score_floor_;
+    const float floor = all ? 0 : *frame.at<float>(score_floor_);
+    const int64_t boxes = scores_.extent[2];
+    const int64_t stride = scores_.stride[2];
+    int64_t count = 0;
+    for (int64_t box = 0; box < boxes; ++box) {
+      const float score = scores[box * stride];
+      if (all || score > floor) candidates[count++] = {~key_of(score), box};
+    }
+    return count;
+  }
+
+  /// Writes the rows of one class of one image, and returns how many.
+  int64_t select(const Frame& frame, int64_t item, Ranked* candidates, Selection* rows) const {
+    const int64_t image = item / scores_.extent[1];
+    const int64_t category = item % scores_.extent[1];
+    const float* const boxes = frame.at<float>(boxes_.address) + image * boxes_.stride[0];
+    const float* const scores =
+        frame.at<float>(scores_.address) + image * scores_.stride[0] + category * scores_.stride[1];
+    const float most_overlap = *frame.at<float>(most_overlap_);
+    auto* const groups = reinterpret_cast<BoxGroup*>(candidates + scores_.extent[2]);
+
+    const int64_t count = find_candidates(frame, scores, candidates);
+    int64_t kept = 0;
+    for (int64_t next = 0, sorted = 0; next < count && kept < most_kept_; ++next) {
+      if (next == sorted) {
+        sorted = std::min(count, 2 * sorted + kFirstBatch);
+        sort_first(candidates + next, count - next, sorted - next);
+      }
+      const int64_t position = candidates[next].position;
+      const Box box = box_at(boxes + position * boxes_.stride[1]);
+      int64_t met = 0;
+      while (met < kept && !groups[met / kLanes].suppresses(box, most_overlap)) met += kLanes;
+      if (met < kept) continue;
+      groups[kept / kLanes].set(kept % kLanes, box);
+      rows[kept++] = {image, category, position};
+    }
+    return kept;
+  }
+
+  bool centred_;
+  Tensor boxes_;
+  Tensor scores_;
+  Address most_overlap_;
+  Address score_floor_;
+  Address selected_;
+  Address count_;
+  int64_t most_kept_ = 0;
+  Split split_;
+};
+
+}  // namespace
+
+template <>
+std::unique_ptr<Step> make_step(const schema::Nms& operation) {
+  return std::make_unique<NmsStep>(operation.centred());
+}
+
+}  // namespace nnplay::player

@@ -1,0 +1,49 @@
+// The NonZero step: where a mask is true.
+#include "src/steps/step.h"
+
+namespace nnplay::player {
+namespace {
+
+class NonZeroStep final : public Step {
+ public:
+  void bind(Binder& binder) override {
+    mask_ = binder.read(0);
+    positions_ = binder.write(0);
+    const Tensor count = binder.write(1);
+    require(mask_.type == ElementType::Bool && mask_.rank == 1 &&
+                positions_.type == ElementType::I64 && positions_.rank == 1 &&
+                positions_.extent[0] == mask_.extent[0] && count.type == ElementType::I64 &&
+                count.rank == 0,
+            "a compaction turns bool [n] into int64 [n] and an int64 count");
+    count_ = count.address;
+  }
+
+  void run(const Frame& frame) override {
+    const auto* const mask = frame.at<uint8_t>(mask_.address);
+    auto* const positions = frame.at<int64_t>(positions_.address);
+    const int64_t length = mask_.extent[0];
+    const int64_t mask_stride = mask_.stride[0];
+    const int64_t stride = positions_.stride[0];
+    int64_t count = 0;
+    // Every position is stored and only a true one is kept, which leaves no branch to mispredict.
+    for (int64_t i = 0; i < length; ++i) {
+      positions[count * stride] = i;
+      count += mask[i * mask_stride] != 0 ? 1 : 0;
+    }
+    *frame.at<int64_t>(count_) = count;
+  }
+
+ private:
+  Tensor mask_;
+  Tensor positions_;
+  Address count_;
+};
+
+}  // namespace
+
+template <>
+std::unique_ptr<Step> make_step(const schema::NonZero& /*operation*/) {
+  return std::make_unique<NonZeroStep>();
+}
+
+}  // namespace nnplay::player

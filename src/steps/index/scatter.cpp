@@ -1,0 +1,65 @@
+// The Scatter step.
+#include "src/steps/combine.h"
+#include "src/steps/index/indexing.h"
+
+namespace nnplay::player {
+namespace {
+
+using schema::ScatterOp;
+
+template <class T, nnp_reduction kFold>
+void combine_updates(const RowPairs& pairs) {
+  pairs.for_each_element([](const std::byte* update, std::byte* element) {
+    T& target = *reinterpret_cast<T*>(element);
+    target = combine<kFold>(target, *reinterpret_cast<const T*>(update));
+  });
+}
+
+nnp_reduction fold_of(ScatterOp op) {
+  switch (op) {
+    case ScatterOp::Add: return NNP_REDUCE_SUM;
+    case ScatterOp::Mul: return NNP_REDUCE_PRODUCT;
+    case ScatterOp::Max: return NNP_REDUCE_MAX;
+    default: return NNP_REDUCE_MIN;
+  }
+}
+
+Indexing::Move combiner(ElementType type, nnp_reduction fold) {
+  return for_arithmetic_type(type, [fold]<class T>(T) {
+    return for_fold(fold,
+                    [](auto constant) { return &combine_updates<T, decltype(constant)::value>; });
+  });
+}
+
+class ScatterStep final : public Step {
+ public:
+  explicit ScatterStep(ScatterOp op) : op_(op) {
+    require(op <= ScatterOp::Min, "a scatter is of a known kind");
+  }
+
+  void bind(Binder& binder) override {
+    const Tensor updates = binder.read(0);
+    const Tensor target = binder.write(0);
+    const bool combines = op_ != ScatterOp::Replace;
+    require(!combines || updates.type == target.type, "a scatter combines values of one type");
+    indexing_.bind(Indexing::Direction::Scatter, updates, binder.read(1), target, binder.threads(),
+                   combines ? combiner(target.type, fold_of(op_)) : nullptr);
+  }
+
+  void run(const Frame& frame) override { indexing_.run(frame); }
+
+  std::string describe() const override { return schema::EnumNameScatterOp(op_); }
+
+ private:
+  ScatterOp op_;
+  Indexing indexing_;
+};
+
+}  // namespace
+
+template <>
+std::unique_ptr<Step> make_step(const schema::Scatter& operation) {
+  return std::make_unique<ScatterStep>(operation.op());
+}
+
+}  // namespace nnplay::player

@@ -1,0 +1,153 @@
+// The MatMul step: on the product kernel if b is packed, and by a plain loop for the rarer types.
+#include <algorithm>
+
+#include "src/steps/loops.h"
+#include "src/steps/product/layer_output.h"
+#include "src/steps/product/packed_product.h"
+#include "src/steps/step.h"
+
+namespace nnplay::player {
+namespace {
+
+/// Checks what both layouts ask of a [..., m, k], b [..., `b_axes` more] and y [..., m, n].
+void require_batches(const Tensor& a, const Tensor& b, int b_axes, const Tensor& y) {
+  const int batch_axes = y.rank - 2;
+  require(batch_axes >= 0 && a.rank == y.rank && b.rank == batch_axes + b_axes &&
+              same_extents(a, y, batch_axes + 1) && same_extents(b, y, batch_axes),
+          "the operands of a MatMul must agree on the batch and the rows");
+  require(a.type == y.type, "the operands of a MatMul must have one type");
+}
+
+class PackedMatMul final : public Step {
+ public:
+  explicit PackedMatMul(const schema::MatMul& operation) : output_(operation.activation()) {}
+
+  void bind(Binder& binder) override {
+    output_.bind(binder, 1);
+    const Tensor a = binder.read(0);
+    const Tensor b = binder.read(1);
+    require_batches(a, b, 1, output_.y());
+    require(a.contiguous(a.rank - 1), "the rows of a packed MatMul must be contiguous");
+    const int64_t k = a.extent[a.rank - 1];
+    product_.bind(binder, {.a = a, .b = b, .run_length = k}, output_);
+  }
+
+  void run(const Frame& frame) override { product_.run(frame, output_); }
+  std::string describe() const override { return "packed" + product_.weights().describe(); }
+  int64_t flops() const override { return product_.flops(); }
+
+ private:
+  LayerOutput output_;
+  PackedProduct product_;
+};
+
+class PlainMatMul final : public Step {
+ public:
+  void bind(Binder& binder) override {
+    const Tensor a = binder.read(0);
+    const Tensor b = binder.read(1);
+    const Tensor y = binder.write(0);
+    require_batches(a, b, 2, y);
+    require(b.type == y.type, "the operands of a MatMul must have one type");
+    const int last = y.rank - 1;
+    k_ = a.extent[last];
+    n_ = y.extent[last];
+    require(b.extent[last - 1] == k_ && b.extent[last] == n_, "b of a MatMul must be k x n");
+    require(!binder.optional_read(2) && !binder.optional_read(3),
+            "a plain MatMul takes no bias or residual");
+    run_rows_ = choose_type(y.type);
+    flops_ = checked_mul(y.elements(), checked_mul(k_, 2));
+    if (y.elements() == 0) return;
+
+    a_ = a.address;
+    b_ = b.address;
+    y_ = y.address;
+    a_k_stride_ = a.stride[last];
+    b_k_stride_ = b.stride[last - 1];
+    b_n_stride_ = b.stride[last];
+    y_n_stride_ = y.stride[last];
+    rows_ = {};
+    for (int axis = 0; axis < last; ++axis) {
+      rows_.push(y.extent[axis],
+                 {a.stride[axis], axis < last - 1 ? b.stride[axis] : 0, y.stride[axis]});
+    }
+    split_ = Split(rows_.trips(), kMultiplyNs * k_ * n_, binder.threads());
+  }
+
+  void run(const Frame& frame) override {
+    frame.parallel_for(split_.tasks, [&](int64_t task, int) {
+      (this->*run_rows_)(frame, split_.begin(task), split_.end(task));
+    });
+  }
+
+  std::string describe() const override { return "plain"; }
+  int64_t flops() const override { return flops_; }
+
+ private:
+  using RunRows = void (PlainMatMul::*)(const Frame&, int64_t, int64_t) const;
+
+  static constexpr double kMultiplyNs = 0.5;
+  /// The columns of b that all rows use before the next are touched: a few cache lines.
+  static constexpr int64_t kStripColumns = 32;
+
+  /// Integers are multiplied as unsigned, which wraps around to the same bits.
+  static RunRows choose_type(ElementType type) {
+    switch (type) {
+      case ElementType::F32: return &PlainMatMul::run_rows<float>;
+      case ElementType::F64: return &PlainMatMul::run_rows<double>;
+      case ElementType::I32: return &PlainMatMul::run_rows<uint32_t>;
+      case ElementType::I64: return &PlainMatMul::run_rows<uint64_t>;
+      default: reject_model("a plain MatMul must be of float32, float64, int32 or int64");
+    }
+  }
+
+  template <class T>
+  void run_rows(const Frame& frame, int64_t begin, int64_t end) const {
+    for (int64_t column = 0; column < n_; column += kStripColumns) {
+      const int64_t count = std::min(kStripColumns, n_ - column);
+      rows_.for_each(begin, end, [&](const Loops<3>::Offsets& offsets) {
+        const T* a = frame.at<T>(a_) + offsets[0];
+        const T* b = frame.at<T>(b_) + offsets[1] + column * b_n_stride_;
+        T* y = frame.at<T>(y_) + offsets[2] + column * y_n_stride_;
+        T sums[kStripColumns] = {};
+        for (int64_t k = 0; k < k_; ++k) {
+          const T element = a[k * a_k_stride_];
+          for (int64_t j = 0; j < count; ++j) {
+            sums[j] += element * b[k * b_k_stride_ + j * b_n_stride_];
+          }
+        }
+        for (int64_t j = 0; j < count; ++j) y[j * y_n_stride_] = sums[j];
+      });
+    }
+  }
+
+  RunRows run_rows_ = nullptr;
+  Address a_;
+  Address b_;
+  Address y_;
+  int64_t k_ = 0;
+  int64_t n_ = 0;
+  int64_t a_k_stride_ = 0;
+  int64_t b_k_stride_ = 0;
+  int64_t b_n_stride_ = 0;
+  int64_t y_n_stride_ = 0;
+  int64_t flops_ = 0;
+  Loops<3> rows_;
+  Split split_;
+};
+
+}  // namespace
+
+template <>
+std::unique_ptr<Step> make_step(const schema::MatMul& operation) {
+  if (operation.layout() == schema::WeightLayout::Panels16) {
+    return std::make_unique<PackedMatMul>(operation);
+  }
+  require(operation.layout() == schema::WeightLayout::Plain, "a weight layout must be a known one");
+  require(
+      operation.activation() == nullptr || operation.activation()->op() == schema::MapOp::Identity,
+      "a plain MatMul takes no activation");
+  return std::make_unique<PlainMatMul>();
+}
+
+}  // namespace nnplay::player

@@ -1,0 +1,389 @@
+// The Reduce step.
+//
+// The axes are sorted into those that are kept and those that are reduced, each in memory order.
+// A *tile* is some neighbouring results on the innermost kept axis, and a *block* is a stretch of
+// the innermost reduced axis. A kernel folds one block for one tile, and the blocks' results meet
+// in 64-bit totals. Where there are too few tiles to share among threads, the blocks are dealt into
+// *parts*, whose totals are merged in order. The shape alone fixes all three, and so the bits.
+#include <bit>
+
+#include "src/steps/combine.h"
+#include "src/steps/loop_order.h"
+
+namespace nnplay::player {
+namespace {
+
+using schema::ReduceOp;
+
+/// A tile's totals stay in the first-level cache.
+constexpr int64_t kWidestTile = 256;
+/// Few enough for a float that adds them one by one to stay accurate.
+constexpr int64_t kBlockAcross = 256;
+/// About 5 us of values: the longest block along a row, and the least that is worth a tile or part.
+constexpr int64_t kReduceGrain = 32768;
+/// Tiles times parts: enough to keep the threads of a large machine busy.
+constexpr int64_t kWantedItems = 32;
+constexpr double kVectorNsPerElement = 0.1;
+constexpr double kScalarNsPerElement = 1;
+/// With zero strides, no memory bounds a tensor's size. This leaves room to round it up.
+constexpr int64_t kMostElements = int64_t{1} << 62;
+
+/// Result j takes x[j * spacing + i * stride] for each i below `length`.
+struct Block {
+  int64_t count;
+  int64_t spacing;
+  int64_t length;
+  int64_t stride;
+};
+
+/// Folds a block into the totals, which the `first` block starts.
+template <class T, nnp_reduction kFold>
+void accumulate(const Block& block, const void* from, bool first, void* into) {
+  const T* x = static_cast<const T*>(from);
+  auto* totals = static_cast<Total<T>*>(into);
+  for (int64_t j = 0; j < block.count; ++j) {
+    Total<T> total = first ? identity<kFold, T>() : totals[j];
+    for (int64_t i = 0; i < block.length; ++i) {
+      total = combine<kFold, Total<T>>(total, x[j * block.spacing + i * block.stride]);
+    }
+    totals[j] = total;
+  }
+}
+
+/// Stores `count` totals over `divisor`. The mean of no integers is 0.
+template <class T>
+void store_totals(const void* from, int64_t count, int64_t divisor, void* to, int64_t stride) {
+  const auto* totals = static_cast<const Total<T>*>(from);
+  const bool divides = std::is_integral_v<T> ? divisor > 1 : divisor != 1;
+  for (int64_t j = 0; j < count; ++j) {
+    const Total<T> total = divides ? totals[j] / static_cast<Total<T>>(divisor) : totals[j];
+    static_cast<T*>(to)[j * stride] = static_cast<T>(total);
+  }
+}
+
+/// The position of the first extreme or of the last, where NaN beats every number.
+template <class T, nnp_reduction kFold>
+int64_t find_extreme(const void* from, int64_t length, int64_t stride, bool last) {
+  const T* x = static_cast<const T*>(from);
+  const int64_t step = last ? -1 : 1;
+  int64_t position = last ? length - 1 : 0;
+  int64_t best = position;
+  T extreme = identity<kFold, T>();
+  for (int64_t i = 0; i < length; ++i, position += step) {
+    const T value = x[position * stride];
+    if (std::isnan(value)) return position;
+    const bool wins = kFold == NNP_REDUCE_MAX ? value > extreme : value < extreme;
+    best = wins ? position : best;
+    extreme = wins ? value : extreme;
+  }
+  return std::max<int64_t>(best, 0);
+}
+
+/// The scalar code for one element type and fold.
+struct Arithmetic {
+  decltype(&accumulate<float, NNP_REDUCE_SUM>) add_values;
+  decltype(&accumulate<double, NNP_REDUCE_SUM>) add_totals;
+  decltype(&store_totals<float>) store;
+  decltype(&find_extreme<float, NNP_REDUCE_MAX>) find;
+};
+
+Arithmetic arithmetic_for(ElementType type, nnp_reduction fold) {
+  return for_arithmetic_type(type, [fold]<class T>(T) {
+    return for_fold(fold, [](auto constant) {
+      constexpr nnp_reduction kFold = decltype(constant)::value;
+      constexpr nnp_reduction kExtreme = kFold == NNP_REDUCE_MIN ? NNP_REDUCE_MIN : NNP_REDUCE_MAX;
+      return Arithmetic{accumulate<T, kFold>, accumulate<Total<T>, kFold>, store_totals<T>,
+                        find_extreme<T, kExtreme>};
+    });
+  });
+}
+
+nnp_reduction fold_of(ReduceOp op) {
+  switch (op) {
+    case ReduceOp::Sum:
+    case ReduceOp::Mean: return NNP_REDUCE_SUM;
+    case ReduceOp::Product: return NNP_REDUCE_PRODUCT;
+    case ReduceOp::Max:
+    case ReduceOp::ArgMax:
+    case ReduceOp::ArgMaxLast: return NNP_REDUCE_MAX;
+    case ReduceOp::Min:
+    case ReduceOp::ArgMin:
+    case ReduceOp::ArgMinLast: return NNP_REDUCE_MIN;
+  }
+  reject_model("a reduction is of a known kind");
+}
+
+class ReduceStep final : public Step {
+ public:
+  explicit ReduceStep(const schema::Reduce& operation)
+      : op_(operation.op()), fold_(fold_of(op_)), axes_(operation.axes()) {}
+
+  void bind(Binder& binder) override {
+    const Tensor x = binder.read(0);
+    const Tensor y = binder.write(0);
+    check(x, y);
+    arithmetic_ = arithmetic_for(x.type, fold_);
+    x_ = x.address;
+    y_ = y.address;
+    x_size_ = size_of(x.type);
+    y_size_ = size_of(y.type);
+    elements_ = x.elements();
+    if (y.elements() == 0) return;
+
+    const int64_t length = elements_ / y.elements();
+    divisor_ = op_ == ReduceOp::Mean ? length : 1;
+    const Loops<2> kept = sort_axes(x, y);
+    choose_kernel(x.type, *binder.kernels().reduce);
+    cut(kept, length, binder);
+  }
+
+  void run(const Frame& frame) override {
+    frame.parallel_for(split_.tasks, [&](int64_t task, int) {
+      int64_t item = split_.tasks == 1 ? 0 : split_.begin(task);
+      const int64_t end = split_.tasks == 1 ? split_.items : split_.end(task);
+      items_.for_each(item, end, [&](const Item& at) { run_item(frame, at, item++); });
+    });
+    if (parts_.tasks > 1) merge_parts(frame);
+  }
+
+  std::string describe() const override {
+    const char* walk = kernel_ == nullptr ? "" : along_ ? " along rows" : " across columns";
+    return std::string(schema::EnumNameReduceOp(op_)) + walk;
+  }
+
+  int64_t flops() const override { return elements_; }
+
+ private:
+  /// One part of one tile.
+  using Item = Loops<4>::Offsets;
+  enum { kX, kY, kColumn, kPart };
+
+  bool finds() const { return op_ >= ReduceOp::ArgMax; }
+  bool reduces(int axis) const { return (axes_ >> axis & 1) != 0; }
+
+  void check(const Tensor& x, const Tensor& y) const {
+    require(x.rank == y.rank && axes_ >> x.rank == 0,
+            "a reduction keeps the rank, and has its axes");
+    require(y.type == (finds() ? ElementType::I64 : x.type),
+            "a reduction writes the type that it reads, or int64 positions");
+    require(!finds() || std::has_single_bit(axes_), "a search for an extreme takes one axis");
+    require(x.elements() <= kMostElements && y.elements() <= kMostElements,
+            "sizes must fit in 64 bits");
+    for (int axis = 0; axis < x.rank; ++axis) {
+      require(y.extent[axis] == (reduces(axis) ? 1 : x.extent[axis]),
+              "a reduction leaves extent 1 on its axes, and the others as they are");
+    }
+  }
+
+  /// Sets the reduced loops and the columns, and returns the other kept loops.
+  Loops<2> sort_axes(const Tensor& x, const Tensor& y) {
+    Loops<2> kept;
+    Loops<1> reduced;
+    for (int axis = 0; axis < x.rank; ++axis) {
+      int64_t stride = x.stride[axis];
+      if (!reduces(axis)) {
+        kept.push(x.extent[axis], {stride, y.stride[axis]});
+      } else if (elements_ > 0) {
+        if (stride < 0 && !finds()) {  // the order is free, and the kernels walk forwards
+          x_.offset += (x.extent[axis] - 1) * stride * x_size_;
+          stride = -stride;
+        }
+        reduced.push(x.extent[axis], {stride});
+      }
+    }
+    if (elements_ == 0) reduced.push(0, {0});
+    kept = in_memory_order(kept);
+    columns_ = kept.pop();
+    reduced_ = in_memory_order(reduced);
+    inner_ = reduced_.pop();
+    return kept;
+  }
+
+  void choose_kernel(ElementType type, const nnp_reduce_kernels& kernels) {
+    along_ = inner_.stride[0] == 1;
+    kernel_ = nullptr;
+    if (type != ElementType::F32 || elements_ == 0) return;
+    if (along_) {
+      kernel_ = kernels.along;
+    } else if (columns_.stride[kX] == 1 && !finds()) {
+      kernel_ = kernels.across;
+    }
+  }
+
+  /// Cuts the work, `length` values for each result, into blocks, tiles and parts.
+  void cut(const Loops<2>& kept, int64_t length, Binder& binder) {
+    block_ = finds() ? kMostElements : along_ ? kReduceGrain : kBlockAcross;
+    blocks_ = {};
+    for (int level = 0; level < reduced_.depth; ++level) {
+      blocks_.push(reduced_.loop[level].extent, {reduced_.loop[level].stride[0], 0});
+    }
+    if (inner_.extent > block_) {
+      blocks_.push(divide_up(inner_.extent, block_), {block_ * inner_.stride[0], block_});
+    }
+
+    // Long rows make narrow tiles, unless they are pieced together from short, interleaved ones.
+    const int64_t width = along_ ? kReduceGrain / inner_.extent : kWidestTile;
+    width_ = std::clamp<int64_t>(width, 1, std::min(columns_.extent, kWidestTile));
+    items_ = {};
+    for (int level = 0; level < kept.depth; ++level) {
+      const auto& [extent, stride] = kept.loop[level];
+      items_.push(extent, {stride[kX], stride[kY], 0, 0});
+    }
+    items_.push(divide_up(columns_.extent, width_),
+                {width_ * columns_.stride[kX], width_ * columns_.stride[kY], width_, 0});
+
+    const int64_t tile_elements = width_ * length;
+    parts_ = {};
+    parts_.items = blocks_.trips();
+    parts_.tasks = std::clamp<int64_t>(
+        std::min(kWantedItems / items_.trips(), tile_elements / kReduceGrain), 1, parts_.items);
+    items_.push(parts_.tasks, {0, 0, 0, 1});
+    if (parts_.tasks > 1) binder.need_shared_scratch(items_.trips() * width_ * sizeof(double));
+
+    direct_ = kernel_ != nullptr && !finds() && parts_.items == 1 &&
+              (columns_.stride[kY] == 1 || width_ == 1);
+    const double ns = kernel_ != nullptr ? kVectorNsPerElement : kScalarNsPerElement;
+    const int64_t item_elements = tile_elements / parts_.tasks;
+    split_ = Split(items_.trips(), ns * static_cast<double>(item_elements), binder.threads());
+  }
+
+  int64_t count_at(const Item& at) const { return std::min(width_, columns_.extent - at[kColumn]); }
+
+  void run_item(const Frame& frame, const Item& at, int64_t item) const {
+    const std::byte* x = frame.at(x_) + at[kX] * x_size_;
+    std::byte* y = frame.at(y_) + at[kY] * y_size_;
+    const int64_t count = count_at(at);
+    if (direct_) {
+      run_kernel(x, count, inner_.extent, divisor_, reinterpret_cast<float*>(y));
+      settle_means(frame, at);
+    } else if (finds()) {
+      find_extremes(*frame.kernels->reduce, x, count, reinterpret_cast<int64_t*>(y));
+    } else if (parts_.tasks > 1) {
+      reduce_blocks(x, count, parts_.begin(at[kPart]), parts_.end(at[kPart]),
+                    totals_of(frame, item));
+    } else {
+      alignas(double) std::byte totals[kWidestTile * sizeof(double)];
+      reduce_blocks(x, count, 0, parts_.items, totals);
+      arithmetic_.store(totals, count, divisor_, y, columns_.stride[kY]);
+      settle_means(frame, at);
+    }
+  }
+
+  void run_kernel(const std::byte* x, int64_t count, int64_t length, int64_t divisor,
+                  float* y) const {
+    const nnp_reduction reduction = {.fold = fold_,
+                                     .count = count,
+                                     .length = length,
+                                     .stride = along_ ? columns_.stride[kX] : inner_.stride[0],
+                                     .divisor = static_cast<float>(divisor)};
+    kernel_(&reduction, reinterpret_cast<const float*>(x), y);
+  }
+
+  void reduce_blocks(const std::byte* x, int64_t count, int64_t begin, int64_t end,
+                     std::byte* totals) const {
+    bool first = true;
+    blocks_.for_each(begin, end, [&](const Loops<2>::Offsets& at) {
+      const std::byte* values = x + at[0] * x_size_;
+      const int64_t length = std::min(block_, inner_.extent - at[1]);
+      if (kernel_ != nullptr) {
+        float folded[kWidestTile];
+        run_kernel(values, count, length, 1, folded);
+        arithmetic_.add_values({count, 1, 1, 0}, folded, first, totals);
+      } else {
+        const Block block = {count, columns_.stride[kX], length, inner_.stride[0]};
+        arithmetic_.add_values(block, values, first, totals);
+      }
+      first = false;
+    });
+  }
+
+  /// Makes the mean of equal floats that very value, so that subtracting it leaves zeros. Without a
+  /// kernel the totals are doubles, in which it is exact already.
+  void settle_means(const Frame& frame, const Item& at) const {
+    if (op_ != ReduceOp::Mean || kernel_ == nullptr) return;
+    const float* x = frame.at<float>(x_) + at[kX];
+    float* y = frame.at<float>(y_) + at[kY];
+    const auto [x_step, y_step] = columns_.stride;
+    for (int64_t left = count_at(at); left > 0; --left, x += x_step, y += y_step) {
+      if (nnp_may_have_drifted(*y, *x) != 0 && is_constant(x)) *y = *x;
+    }
+  }
+
+  /// Whether all the values of the result that starts at `x` are equal.
+  bool is_constant(const float* x) const {
+    bool equal = true;
+    blocks_.for_each(0, parts_.items, [&](const Loops<2>::Offsets& at) {
+      const int64_t length = std::min(block_, inner_.extent - at[1]);
+      for (int64_t i = 0; equal && i < length; ++i) equal = x[at[0] + i * inner_.stride[0]] == *x;
+    });
+    return equal;
+  }
+
+  std::byte* totals_of(const Frame& frame, int64_t item) const {
+    return frame.shared_scratch + item * width_ * sizeof(double);
+  }
+
+  void merge_parts(const Frame& frame) const {
+    for (int64_t item = 0; item < split_.items; item += parts_.tasks) {
+      items_.for_each(item, item + 1, [&](const Item& at) {
+        const Block others = {count_at(at), 1, parts_.tasks - 1, width_};
+        std::byte* totals = totals_of(frame, item);
+        arithmetic_.add_totals(others, totals_of(frame, item + 1), false, totals);
+        arithmetic_.store(totals, others.count, divisor_, frame.at(y_) + at[kY] * y_size_,
+                          columns_.stride[kY]);
+        settle_means(frame, at);
+      });
+    }
+  }
+
+  void find_extremes(const nnp_reduce_kernels& kernels, const std::byte* x, int64_t count,
+                     int64_t* y) const {
+    const bool last = op_ >= ReduceOp::ArgMaxLast;
+    for (int64_t j = 0; j < count; ++j) {
+      const std::byte* row = x + j * columns_.stride[kX] * x_size_;
+      y[j * columns_.stride[kY]] =
+          kernel_ != nullptr ? kernels.find_extreme(
+                                   fold_, last, reinterpret_cast<const float*>(row), inner_.extent)
+                             : arithmetic_.find(row, inner_.extent, inner_.stride[0], last);
+    }
+  }
+
+  ReduceOp op_;
+  nnp_reduction fold_;
+  uint32_t axes_;
+
+  Address x_;
+  Address y_;
+  int64_t x_size_ = 0;
+  int64_t y_size_ = 0;
+  int64_t elements_ = 0;
+  int64_t divisor_ = 1;
+  Arithmetic arithmetic_{};
+  /// Null where the values are not floats, or neither innermost loop is contiguous.
+  decltype(nnp_reduce_kernels::along) kernel_ = nullptr;
+  bool along_ = false;
+  /// Whether one call of the kernel gives a tile's results, in place.
+  bool direct_ = false;
+
+  /// The innermost kept loop, and how many of its trips make a tile.
+  Loops<2>::Loop columns_;
+  int64_t width_ = 1;
+  /// The innermost reduced loop, and how many of its trips make a block.
+  Loops<1>::Loop inner_;
+  int64_t block_ = 1;
+  Loops<1> reduced_;
+  /// Each block's offset in x, and its position in `inner_`.
+  Loops<2> blocks_;
+  Split parts_;
+  Loops<4> items_;
+  Split split_;
+};
+
+}  // namespace
+
+template <>
+std::unique_ptr<Step> make_step(const schema::Reduce& operation) {
+  return std::make_unique<ReduceStep>(operation);
+}
+
+}  // namespace nnplay::player

@@ -1,0 +1,147 @@
+// What a step is to the player, and what the player offers a step.
+//
+// A step is made once per player from its table in the file. It is *bound* whenever the sizes
+// change: it checks that its operands agree with each other and picks its tiles and its split over
+// threads. Then it runs any number of times and trusts what it bound. Neither allocates, and a run
+// never reads a register.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "kernels/kernels.h"
+#include "schema/element_type.h"
+#include "schema/nnplay_generated.h"
+#include "src/base/error.h"
+#include "src/platform/thread_pool.h"
+
+namespace nnplay::player {
+
+/// A place in one of the player's memories. Inputs and the arena move between runs, so a step
+/// keeps this and asks the `Frame` for the pointer.
+struct Address {
+  /// Block 0 is no memory: with offset 0, the null pointer of an absent operand.
+  uint32_t block = 0;
+  int64_t offset = 0;
+
+  explicit operator bool() const { return block != 0; }
+};
+
+/// An operand with its registers evaluated. Every element lies inside its memory and is aligned
+/// for its type, and the product of the extents fits in 64 bits.
+struct Tensor {
+  Address address;
+  ElementType type = ElementType::None;
+  int rank = 0;
+  std::array<int64_t, kMaxRank> extent{};
+  /// In elements. Along an axis of extent 1 it is 0, as are all those of an empty tensor.
+  std::array<int64_t, kMaxRank> stride{};
+
+  /// False for an optional operand that is absent.
+  explicit operator bool() const { return static_cast<bool>(address); }
+
+  int64_t elements() const {
+    int64_t count = 1;
+    for (int axis = 0; axis < rank; ++axis) count *= extent[axis];
+    return count;
+  }
+
+  bool contiguous(int axis) const { return extent[axis] == 1 || stride[axis] == 1 || !elements(); }
+};
+
+/// A step's view of the player while it binds.
+class Binder {
+ public:
+  virtual int read_count() const = 0;
+  /// These reject the model if the operand or argument is missing.
+  virtual Tensor read(int index) const = 0;
+  virtual Tensor write(int index) const = 0;
+  virtual int64_t argument(int index) const = 0;
+  virtual Tensor optional_read(int index) const = 0;
+  virtual Tensor optional_write(int index) const = 0;
+
+  virtual const nnp_kernels& kernels() const = 0;
+  /// The most threads that a run will have. It may shape the split, but never the result's bits.
+  virtual int threads() const = 0;
+  /// The step's field of that name. The player sets the mode, so few steps need to ask.
+  virtual bool keeps_denormals() const { return false; }
+  /// Asks for scratch on each thread, and for one block that all threads see. Both are 64-byte
+  /// aligned, and hold whatever the last step left.
+  virtual void need_scratch(int64_t bytes) = 0;
+  virtual void need_shared_scratch(int64_t bytes) = 0;
+
+ protected:
+  ~Binder() = default;
+};
+
+class PlayerSeed;
+
+/// A step's view of the player while it runs.
+struct Frame {
+  const nnp_kernels* kernels;
+  std::byte* const* blocks;
+  int64_t* registers;
+  std::byte* shared_scratch;
+  std::byte* thread_scratch;
+  int64_t thread_scratch_stride;
+  /// Null if this run is on one thread.
+  ThreadPool* pool;
+  /// For steps that draw random numbers.
+  PlayerSeed* seed;
+
+  template <class T = std::byte>
+  T* at(Address address) const {
+    return reinterpret_cast<T*>(blocks[address.block] + address.offset);
+  }
+
+  template <class T = std::byte>
+  T* scratch(int thread) const {
+    return reinterpret_cast<T*>(thread_scratch + thread * thread_scratch_stride);
+  }
+
+  /// Calls `work(task, thread)` for each task below `tasks`, and returns when all are done. A
+  /// single task runs on the spot, so a step that is not worth splitting (under about 10 us) asks
+  /// for one. `work` must not throw.
+  template <class Work>
+  void parallel_for(int64_t tasks, const Work& work) const {
+    if (pool == nullptr || tasks <= 1) {
+      for (int64_t task = 0; task < tasks; ++task) work(task, 0);
+      return;
+    }
+    pool->run(tasks, &work, [](const void* context, int64_t task, int thread) {
+      (*static_cast<const Work*>(context))(task, thread);
+    });
+  }
+};
+
+class Step {
+ public:
+  virtual ~Step() = default;
+
+  /// Throws through `require` if the operands do not fit together.
+  virtual void bind(Binder& binder) = 0;
+  /// Throws NNP_INVALID_INPUT if the data is at fault, as with an index out of range. The player
+  /// adds the nodes' names to the message. Not called if every write is empty.
+  virtual void run(const Frame& frame) = 0;
+
+  /// Frees what it keeps from one binding to the next. It is bound again before it runs.
+  virtual void trim() {}
+
+  /// For profiles, once bound: the algorithm chosen ("3x3 direct"), to which the player adds the
+  /// operands' shapes, and the arithmetic of one run.
+  virtual std::string describe() const { return {}; }
+  virtual int64_t flops() const { return 0; }
+  /// Who runs it, as it is bound.
+  virtual schema::Backend backend() const { return schema::Backend::Native; }
+};
+
+/// Each file in steps/ defines this for its own table, which outlives the step. It rejects
+/// parameters that are out of range.
+template <class Operation>
+std::unique_ptr<Step> make_step(const Operation& operation);
+
+}  // namespace nnplay::player
