@@ -9,16 +9,16 @@
 #include <stdint.h>
 
 /* The extremes give NaN if any value is NaN. */
-typedef enum nnp_reduction {
+typedef enum nnp_reduce_op {
   NNP_REDUCE_SUM,
   NNP_REDUCE_PRODUCT,
   NNP_REDUCE_MAX,
   NNP_REDUCE_MIN
-} nnp_reduction;
+} nnp_reduce_op;
 
 /* `count` results, each of `length` values (at least one), and each divided by `divisor`. */
 typedef struct nnp_reduction {
-  nnp_reduction fold;
+  nnp_reduce_op fold;
   int64_t count;
   int64_t length;
   int64_t stride;
@@ -62,7 +62,7 @@ typedef struct nnp_reduce_kernels {
 
   /* The position of the first extreme (NNP_REDUCE_MAX or NNP_REDUCE_MIN) among `length` values, at
    * least one, or of the last. NaN beats every number. */
-  int64_t (*find_extreme)(nnp_reduction fold, int last, const float* x, int64_t length);
+  int64_t (*find_extreme)(nnp_reduce_op fold, int last, const float* x, int64_t length);
 
   /* y = exp(x - max) / sum(exp(x - max)), or its logarithm. So a row that holds NaN or +inf, or
    * nothing but -inf, becomes NaN. */

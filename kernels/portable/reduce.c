@@ -6,7 +6,7 @@
 #include "kernels/portable/elementary.h"
 #include "kernels/portable/sums.h"
 
-static float nnp_reduce_pair(nnp_reduction fold, float total, float x) {
+static float nnp_reduce_pair(nnp_reduce_op fold, float total, float x) {
   switch (fold) {
     case NNP_REDUCE_SUM: return total + x;
     case NNP_REDUCE_PRODUCT: return total * x;
@@ -21,7 +21,7 @@ static inline int32_t nnp_ordered(uint32_t bits) {
 }
 
 /* Compilers vectorise the extremes of integers, among which a NaN lies beyond an infinity. */
-static inline float nnp_extreme(nnp_reduction fold, const float* x, int64_t length) {
+static inline float nnp_extreme(nnp_reduce_op fold, const float* x, int64_t length) {
   int32_t lowest = INT32_MAX;
   int32_t highest = INT32_MIN;
   for (int64_t i = 0; i < length; ++i) {
@@ -34,7 +34,7 @@ static inline float nnp_extreme(nnp_reduction fold, const float* x, int64_t leng
   return nnp_reduce_pair(fold, least, isnan(least) ? least : most);
 }
 
-static float nnp_reduce_row(nnp_reduction fold, const float* x, int64_t length) {
+static float nnp_reduce_row(nnp_reduce_op fold, const float* x, int64_t length) {
   if (fold == NNP_REDUCE_SUM) return nnp_sum_around(x, length, 0, 0);
   if (fold != NNP_REDUCE_PRODUCT) return nnp_extreme(fold, x, length);
   float total = x[0];
@@ -50,7 +50,7 @@ static void nnp_reduce_along(const nnp_reduction* reduction, const float* x, flo
 }
 
 static void nnp_reduce_across(const nnp_reduction* reduction, const float* x, float* y) {
-  const nnp_reduction fold = reduction->fold;
+  const nnp_reduce_op fold = reduction->fold;
   const int64_t count = reduction->count;
   for (int64_t j = 0; j < count; ++j) y[j] = x[j];
   for (int64_t i = 1; i < reduction->length; ++i) {
@@ -60,7 +60,7 @@ static void nnp_reduce_across(const nnp_reduction* reduction, const float* x, fl
   for (int64_t j = 0; j < count; ++j) y[j] /= reduction->divisor;
 }
 
-static int64_t nnp_find_extreme(nnp_reduction fold, int last, const float* x, int64_t length) {
+static int64_t nnp_find_extreme(nnp_reduce_op fold, int last, const float* x, int64_t length) {
   const float extreme = nnp_reduce_row(fold, x, length);
   for (int64_t i = 0; i < length; ++i) {
     const int64_t position = last ? length - 1 - i : i;

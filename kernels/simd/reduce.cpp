@@ -11,7 +11,7 @@ namespace nnplay::NNP_ISA {
 namespace {
 
 template <class Use>
-void with_fold(nnp_reduction fold, Use use) {
+void with_fold(nnp_reduce_op fold, Use use) {
   switch (fold) {
     case NNP_REDUCE_SUM: return use(SumReducer());
     case NNP_REDUCE_PRODUCT: return use(ProductReducer());
@@ -38,7 +38,7 @@ void across(const nnp_reduction* reduction, const float* x, float* y) {
   });
 }
 
-int64_t find_extreme(nnp_reduction fold, int last, const float* x, int64_t length) {
+int64_t find_extreme(nnp_reduce_op fold, int last, const float* x, int64_t length) {
   const Vector extreme = fold == NNP_REDUCE_MAX ? reduce_values<MaxReducer>(x, length)
                                                 : reduce_values<MinReducer>(x, length);
   const bool wants_nan = std::isnan(first_lane(extreme));

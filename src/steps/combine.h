@@ -16,7 +16,7 @@ using Total = std::conditional_t<std::is_floating_point_v<T>, double,
                                  std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>>;
 
 /// The value that leaves any other as it is.
-template <nnp_reduction kFold, class T>
+template <nnp_reduce_op kFold, class T>
 constexpr T identity() {
   using Limits = std::numeric_limits<T>;
   if (kFold == NNP_REDUCE_MAX) return Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
@@ -25,7 +25,7 @@ constexpr T identity() {
 }
 
 /// Integers wrap around, and NaN propagates.
-template <nnp_reduction kFold, class T>
+template <nnp_reduce_op kFold, class T>
 T combine(T total, T x) {
   using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
   if (kFold == NNP_REDUCE_SUM) return static_cast<T>(Wrapping(total) + Wrapping(x));
@@ -49,13 +49,13 @@ auto for_arithmetic_type(ElementType type, const Choose& choose) {
 
 /// Returns `choose(constant)`, whose argument is `fold` as a compile-time constant.
 template <class Choose>
-auto for_fold(nnp_reduction fold, const Choose& choose) {
+auto for_fold(nnp_reduce_op fold, const Choose& choose) {
   switch (fold) {
-    case NNP_REDUCE_SUM: return choose(std::integral_constant<nnp_reduction, NNP_REDUCE_SUM>());
+    case NNP_REDUCE_SUM: return choose(std::integral_constant<nnp_reduce_op, NNP_REDUCE_SUM>());
     case NNP_REDUCE_PRODUCT:
-      return choose(std::integral_constant<nnp_reduction, NNP_REDUCE_PRODUCT>());
-    case NNP_REDUCE_MAX: return choose(std::integral_constant<nnp_reduction, NNP_REDUCE_MAX>());
-    default: return choose(std::integral_constant<nnp_reduction, NNP_REDUCE_MIN>());
+      return choose(std::integral_constant<nnp_reduce_op, NNP_REDUCE_PRODUCT>());
+    case NNP_REDUCE_MAX: return choose(std::integral_constant<nnp_reduce_op, NNP_REDUCE_MAX>());
+    default: return choose(std::integral_constant<nnp_reduce_op, NNP_REDUCE_MIN>());
   }
 }
 

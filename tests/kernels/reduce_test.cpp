@@ -14,7 +14,7 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 constexpr int64_t kSizes[] = {1, 2, 3, 7, 8, 9, 15, 31, 32, 33, 45, 64, 77, 130};
 
-double reduce_pair(nnp_reduction fold, double x, double y) {
+double reduce_pair(nnp_reduce_op fold, double x, double y) {
   if (fold == NNP_REDUCE_SUM) return x + y;
   if (fold == NNP_REDUCE_PRODUCT) return x * y;
   return fold == NNP_REDUCE_MAX ? std::max(x, y) : std::min(x, y);
@@ -51,7 +51,7 @@ class ReduceKernel : public KernelTest {
 };
 
 TEST_P(ReduceKernel, FoldsAlongRowsAndAcrossColumns) {
-  for (const nnp_reduction fold :
+  for (const nnp_reduce_op fold :
        {NNP_REDUCE_SUM, NNP_REDUCE_PRODUCT, NNP_REDUCE_MAX, NNP_REDUCE_MIN}) {
     for (const int64_t rows : kSizes) {
       for (const int64_t columns : kSizes) {
@@ -95,7 +95,7 @@ TEST_P(ReduceKernel, ALongSumDoesNotDrift) {
 
 TEST_P(ReduceKernel, ExtremesKeepANanWhereverItIs) {
   constexpr int64_t kLength = 45;
-  for (const nnp_reduction fold : {NNP_REDUCE_MAX, NNP_REDUCE_MIN}) {
+  for (const nnp_reduce_op fold : {NNP_REDUCE_MAX, NNP_REDUCE_MIN}) {
     for (int64_t position = 0; position < kLength; ++position) {
       Guarded<float> x(kLength);
       randomise(x);
@@ -117,7 +117,7 @@ TEST_P(ReduceKernel, FindsTheFirstAndTheLastOfTiedExtremes) {
     for (int trial = 0; trial < 20; ++trial) {
       Guarded<float> x(length);
       for (float& value : x) value = -static_cast<float>(random_() % 5);
-      const auto find = [&](nnp_reduction fold, int last) {
+      const auto find = [&](nnp_reduce_op fold, int last) {
         return reduce().find_extreme(fold, last, x.data(), length);
       };
       EXPECT_EQ(find(NNP_REDUCE_MAX, 0), std::max_element(x.begin(), x.end()) - x.begin());

@@ -7,7 +7,7 @@ namespace {
 
 using schema::ScatterOp;
 
-template <class T, nnp_reduction kFold>
+template <class T, nnp_reduce_op kFold>
 void combine_updates(const RowPairs& pairs) {
   pairs.for_each_element([](const std::byte* update, std::byte* element) {
     T& target = *reinterpret_cast<T*>(element);
@@ -24,7 +24,7 @@ nnp_reduction fold_of(ScatterOp op) {
   }
 }
 
-Indexing::Move combiner(ElementType type, nnp_reduction fold) {
+Indexing::Move combiner(ElementType type, nnp_reduce_op fold) {
   return for_arithmetic_type(type, [fold]<class T>(T) {
     return for_fold(fold,
                     [](auto constant) { return &combine_updates<T, decltype(constant)::value>; });

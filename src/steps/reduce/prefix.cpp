@@ -17,7 +17,7 @@ struct Scan {
   bool exclusive = false;
 };
 
-template <class T, nnp_reduction kFold>
+template <class T, nnp_reduce_op kFold>
 void scan_rows(const Scan scan, const Rows::Batch batch, const std::byte* from, std::byte* to) {
   const T* x = reinterpret_cast<const T*>(from) + batch.x_offset;
   T* y = reinterpret_cast<T*>(to) + batch.y_offset;

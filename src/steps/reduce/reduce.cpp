@@ -37,7 +37,7 @@ struct Block {
 };
 
 /// Folds a block into the totals, which the `first` block starts.
-template <class T, nnp_reduction kFold>
+template <class T, nnp_reduce_op kFold>
 void accumulate(const Block& block, const void* from, bool first, void* into) {
   const T* x = static_cast<const T*>(from);
   auto* totals = static_cast<Total<T>*>(into);
@@ -62,7 +62,7 @@ void store_totals(const void* from, int64_t count, int64_t divisor, void* to, in
 }
 
 /// The position of the first extreme or of the last, where NaN beats every number.
-template <class T, nnp_reduction kFold>
+template <class T, nnp_reduce_op kFold>
 int64_t find_extreme(const void* from, int64_t length, int64_t stride, bool last) {
   const T* x = static_cast<const T*>(from);
   const int64_t step = last ? -1 : 1;
@@ -87,11 +87,11 @@ struct Arithmetic {
   decltype(&find_extreme<float, NNP_REDUCE_MAX>) find;
 };
 
-Arithmetic arithmetic_for(ElementType type, nnp_reduction fold) {
+Arithmetic arithmetic_for(ElementType type, nnp_reduce_op fold) {
   return for_arithmetic_type(type, [fold]<class T>(T) {
     return for_fold(fold, [](auto constant) {
-      constexpr nnp_reduction kFold = decltype(constant)::value;
-      constexpr nnp_reduction kExtreme = kFold == NNP_REDUCE_MIN ? NNP_REDUCE_MIN : NNP_REDUCE_MAX;
+      constexpr nnp_reduce_op kFold = decltype(constant)::value;
+      constexpr nnp_reduce_op kExtreme = kFold == NNP_REDUCE_MIN ? NNP_REDUCE_MIN : NNP_REDUCE_MAX;
       return Arithmetic{accumulate<T, kFold>, accumulate<Total<T>, kFold>, store_totals<T>,
                         find_extreme<T, kExtreme>};
     });
