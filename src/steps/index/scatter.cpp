@@ -15,7 +15,7 @@ void combine_updates(const RowPairs& pairs) {
   });
 }
 
-nnp_reduction fold_of(ScatterOp op) {
+nnp_reduce_op fold_of(ScatterOp op) {
   switch (op) {
     case ScatterOp::Add: return NNP_REDUCE_SUM;
     case ScatterOp::Mul: return NNP_REDUCE_PRODUCT;

@@ -98,7 +98,7 @@ Arithmetic arithmetic_for(ElementType type, nnp_reduce_op fold) {
   });
 }
 
-nnp_reduction fold_of(ReduceOp op) {
+nnp_reduce_op fold_of(ReduceOp op) {
   switch (op) {
     case ReduceOp::Sum:
     case ReduceOp::Mean: return NNP_REDUCE_SUM;
@@ -349,7 +349,7 @@ class ReduceStep final : public Step {
   }
 
   ReduceOp op_;
-  nnp_reduction fold_;
+  nnp_reduce_op fold_;
   uint32_t axes_;
 
   Address x_;
