@@ -4,12 +4,19 @@
 // where each stands. The *_steps.fbs files give their types, shapes and meanings.
 #pragma once
 
+#include <concepts>
+
 namespace nnplay::operands {
 
 // A position in one of the lists. It converts to an index, but no bare number converts to it.
 enum Read : int {};
 enum Write : int {};
 enum Argument : int {};
+
+/// The argument `count` places after `first`, as in `kPadBefore + axis`.
+constexpr Argument operator+(Argument first, std::integral auto count) {
+  return Argument{static_cast<int>(first) + static_cast<int>(count)};
+}
 
 /// The result of every step that has just one.
 inline constexpr Write kY{0};

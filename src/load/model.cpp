@@ -3,7 +3,7 @@
 #include "src/base/fields.h"
 #include "src/load/layers.h"
 #include "src/load/verify.h"
-#include "src/steps/steps.h"
+#include "src/steps/kinds.h"
 
 namespace nnplay::player {
 
@@ -56,7 +56,7 @@ void Model::describe_steps() {
       for (const uint32_t node : nodes) node_names_.push_back(names->Get(node)->c_str());
       steps_.push_back({.struct_size = sizeof(nnp_step),
                         .node_count = nodes.size(),
-                        .kind = find_step_kind(step->operation_type())->name,
+                        .kind = kind_of(*step).name,
                         .backend = name_of_backend(step->backend())});
       if (const schema::External* layer = step->operation_as_External()) {
         steps_.back().layer_domain = text(layer->domain());

@@ -8,7 +8,7 @@
 #include "src/base/count_limits.h"
 #include "src/base/fields.h"
 #include "src/base/message.h"
-#include "src/load/vocabulary.h"
+#include "src/steps/kinds.h"
 
 namespace nnplay::player {
 namespace {
@@ -74,7 +74,8 @@ class IndexChecker {
 
   void check_operand(const schema::Operand& operand) const {
     if (operand.memory() == Memory::None) return;
-    vocabulary_.check(operand);
+    vocabulary_.check(operand.memory(), "memory");
+    vocabulary_.check(operand.type());
     require(operand.rank() <= kMaxRank, "an operand has at most 12 axes");
     require(uint64_t{operand.first_axis()} + operand.rank() <= program_.axes()->size(),
             "an operand's axes must exist");
@@ -93,7 +94,9 @@ class IndexChecker {
   }
 
   void check_port(const schema::Port& port) {
-    vocabulary_.check(port);
+    vocabulary_.check(port.type());
+    vocabulary_.check(port.pixels(), "pixel format");
+    vocabulary_.check(port.fit(), "fit");
     require(port.shape()->size() <= kMaxRank, "a port has at most 12 axes");
     for (const schema::Dimension* axis : list(port.shape())) {
       require(0 <= axis->min() && axis->min() <= axis->max(), "an axis needs 0 <= min <= max");
@@ -157,7 +160,9 @@ class IndexChecker {
   void check_step(const schema::Step& step, bool last) {
     require(step.operation() != nullptr && step.operation_type() != schema::Operation::NONE,
             "a step must have an operation");
-    vocabulary_.check(step);
+    vocabulary_.check(step.operation_type(), "step kind");
+    vocabulary_.check(step.backend(), "back end");
+    kind_of(step).check_enums(step.operation(), vocabulary_);
     for (const schema::Operand* read : list(step.reads())) check_operand(*read);
     for (const schema::Operand* write : list(step.writes())) {
       check_operand(*write);
@@ -180,7 +185,7 @@ class IndexChecker {
     check_registers({segment.arena_size(), segment.condition()});
     check_register_list(segment.symbols());
     for (const schema::RegisterInstruction* instruction : list(segment.code())) {
-      vocabulary_.check(*instruction);
+      vocabulary_.check(instruction->op(), "register operation");
       check_registers({instruction->result(), instruction->x(), instruction->y()});
     }
     for (const schema::Check* check : list(segment.checks())) {

@@ -10,7 +10,7 @@
 namespace nnplay::player {
 
 /// Afterwards every index in the program (of a register, axis, input, variable or node name) can be
-/// trusted, and every step's kind is known. A step's own parameters are checked by `make_step`.
+/// trusted, and every step's kind is known. A step's own parameters are checked as it is made.
 const schema::Program& verify_program(std::span<const std::byte> bytes,
                                       const nnp_load_options& options);
 

@@ -4,7 +4,6 @@
 #include <cstdlib>
 
 #include "kernels/pool_parts.h"
-#include "src/run/memories.h"
 
 namespace nnplay::player::onednn {
 namespace {
@@ -21,23 +20,25 @@ void read_window(const flatbuffers::Vector<const schema::WindowAxis*>& window, c
   for (int i = 0; i < 3; ++i) {
     const schema::WindowAxis& axis = *window.Get(i);
     layer.window[i + 1] = {axis.taps(), axis.stride(), axis.taps() > 1 ? axis.dilation() : 1,
-                           binder.argument(i)};
+                           binder.argument(operands::window::kPadBefore + i)};
   }
 }
 
 void read_epilogue(const schema::Activation* activation, const Binder& binder, Layer& layer) {
-  layer.bias = binder.optional_read(2).address;
-  layer.residual = binder.optional_read(3);
+  layer.bias = binder.optional_read(operands::layer::kBias).address;
+  layer.residual = binder.optional_read(operands::layer::kResidual);
   if (activation == nullptr) return;
   layer.activation = {static_cast<nnp_function>(activation->op()), activation->alpha(),
                       activation->beta()};
 }
 
 std::optional<Layer> describe(const schema::Conv& conv, const Binder& binder) {
-  Layer layer{.x = binder.read(0), .y = binder.write(0), .weights = binder.read(1).address};
+  Layer layer{.x = binder.read(operands::kX),
+              .y = binder.write(operands::kY),
+              .weights = binder.read(operands::layer::kWeights).address};
   if (conv.algorithm() == schema::ConvAlgorithm::Winograd) return std::nullopt;
-  if (layer.weights.block != Memories::kWeights) return std::nullopt;
-  if (binder.read(1).type != ElementType::F32) return std::nullopt;
+  if (layer.weights.block != Address::kWeightsBlock) return std::nullopt;
+  if (binder.read(operands::layer::kWeights).type != ElementType::F32) return std::nullopt;
   const bool depthwise = conv.algorithm() == schema::ConvAlgorithm::Depthwise;
   layer.groups = depthwise ? layer.y.extent[kChannels] : conv.groups();
   layer.matrices = depthwise ? 1 : layer.groups;
@@ -48,15 +49,15 @@ std::optional<Layer> describe(const schema::Conv& conv, const Binder& binder) {
 
 std::optional<Layer> describe(const schema::MatMul& product, const Binder& binder) {
   if (product.layout() != schema::WeightLayout::Panels16) return std::nullopt;
-  const Tensor a = binder.read(0);
-  const Tensor b = binder.read(1);
-  const Tensor y = binder.write(0);
+  const Tensor a = binder.read(operands::kX);
+  const Tensor b = binder.read(operands::layer::kWeights);
+  const Tensor y = binder.write(operands::kY);
   if (b.type != ElementType::F32) return std::nullopt;
   Layer layer{.weights = b.address};
   read_epilogue(product.activation(), binder, layer);
 
   const int last = y.rank - 1;
-  bool constant = b.address.block == Memories::kWeights;
+  bool constant = b.address.block == Address::kWeightsBlock;
   for (int axis = 0; axis < last; ++axis) {
     const int64_t b_stride = axis < last - 1 ? b.stride[axis] : 0;
     constant = constant && b_stride == 0;
@@ -84,7 +85,7 @@ std::optional<Layer> describe(const schema::MatMul& product, const Binder& binde
 }
 
 std::optional<Layer> describe(const schema::Pool& pool, const Binder& binder) {
-  Layer layer{.x = binder.read(0), .y = binder.write(0)};
+  Layer layer{.x = binder.read(operands::kX), .y = binder.write(operands::kY)};
   if (layer.x.type != ElementType::F32) return std::nullopt;
   layer.groups = layer.y.extent[kChannels];
   read_window(*pool.window(), binder, layer);
@@ -100,7 +101,8 @@ std::optional<Layer> describe(const schema::Pool& pool, const Binder& binder) {
     if (window.dilation > 1) return std::nullopt;
     // oneDNN would count the taps that hang over the padding too.
     const int64_t end = (layer.y.extent[axis] - 1) * window.stride - window.padding + window.taps;
-    const bool overhangs = end > layer.x.extent[axis] + binder.argument(2 + axis);
+    const int64_t after = binder.argument(operands::window::kPadAfter + (axis - 1));
+    const bool overhangs = end > layer.x.extent[axis] + after;
     if (overhangs && layer.kind == NNP_ONEDNN_PADDED_AVERAGE_POOL) return std::nullopt;
   }
   if (!std::ranges::all_of(layer.window, is_modest)) return std::nullopt;
@@ -112,7 +114,8 @@ std::optional<Layer> describe(const schema::Pool& pool, const Binder& binder) {
 }  // namespace
 
 std::optional<Layer> layer_of(const schema::Step& step, const Binder& binder) {
-  if (binder.read(0).elements() == 0 || binder.write(0).elements() == 0) return std::nullopt;
+  if (binder.read(operands::kX).elements() == 0 || binder.write(operands::kY).elements() == 0)
+    return std::nullopt;
   std::optional<Layer> layer;
   if (const auto* conv = step.operation_as_Conv()) layer = describe(*conv, binder);
   if (const auto* product = step.operation_as_MatMul()) layer = describe(*product, binder);

@@ -136,19 +136,19 @@ class ExternalStep final : public Step {
 
   void bind(Binder& binder) override {
     for (int i = 0; i < std::ssize(reads_); ++i) {
-      const Tensor& x = reads_[i] = binder.optional_read(i);
+      const Tensor& x = reads_[i] = binder.optional_read(operands::Read{i});
       require_row_major(x);
       const nnp_call_input& input = inputs_[i] = call_operand<nnp_call_input>(x);
       rule_inputs_[i] = {sizeof(nnp_rule_input), input.type, input.rank, input.shape};
     }
     for (int i = 0; i < std::ssize(writes_); ++i) {
-      const Tensor& y = writes_[i] = binder.write(i);
+      const Tensor& y = writes_[i] = binder.write(operands::Write{i});
       require_row_major(y);
       for (const Tensor& x : reads_) require_apart(x, y);
       for (int earlier = 0; earlier < i; ++earlier) require_apart(writes_[earlier], y);
       outputs_[i] = call_operand<nnp_call_output>(y);
     }
-    const int64_t scratch = binder.argument(0);
+    const int64_t scratch = binder.argument(operands::external::kScratchBytes);
     NumericRule({.struct_size = sizeof(nnp_rule),
                  .input_count = input_count_,
                  .output_count = static_cast<uint32_t>(writes_.size()),
@@ -201,7 +201,7 @@ class MissingLayerStep final : public Step {
         layers_(layers) {}
 
   void bind(Binder& binder) override {
-    for (int i = 0; i < write_count_; ++i) binder.write(i);
+    for (int i = 0; i < write_count_; ++i) binder.write(operands::Write{i});
   }
   void run(const Frame& /*frame*/) override { refuse_missing_layer(operation_, layers_); }
 

@@ -8,6 +8,7 @@
 
 #include "src/load/model.h"
 #include "src/platform/budget.h"
+#include "src/steps/tensor.h"
 
 namespace nnplay::player {
 
@@ -15,7 +16,7 @@ namespace nnplay::player {
 /// grows. One that the player owns never shrinks, except on request and when growing it fails.
 class Memories {
  public:
-  static constexpr uint32_t kWeights = 1;
+  static constexpr uint32_t kWeights = Address::kWeightsBlock;
   static constexpr uint32_t kScratch = 2;
   /// For the inputs that cannot be used where they are.
   static constexpr uint32_t kStaging = 3;

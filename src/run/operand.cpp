@@ -11,19 +11,6 @@ void reject_size(bool dynamic, const char* problem) {
   fail(NNP_INVALID_INPUT, "the inputs do not suit the model: with them, {}", {problem});
 }
 
-ByteRange reach_of(const Tensor& tensor) {
-  if (tensor.elements() == 0) return {};
-  const int element_size = size_of(tensor.type);
-  ByteRange range = {tensor.address.offset, checked_add(tensor.address.offset, element_size)};
-  for (int axis = 0; axis < tensor.rank; ++axis) {
-    const int64_t span =
-        checked_mul(checked_mul(tensor.stride[axis], tensor.extent[axis] - 1), element_size);
-    int64_t& side = span < 0 ? range.begin : range.end;
-    side = checked_add(side, span);
-  }
-  return range;
-}
-
 Tensor resolve(const schema::Operand& operand, const OperandScope& scope) {
   Tensor tensor;
   tensor.address.block = scope.memories.block_of(operand);

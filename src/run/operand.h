@@ -4,7 +4,7 @@
 #include <span>
 
 #include "src/run/memories.h"
-#include "src/steps/step.h"
+#include "src/steps/tensor.h"
 
 namespace nnplay::player {
 
@@ -19,17 +19,8 @@ struct OperandScope {
   bool dynamic;
 };
 
-/// The bytes from `begin` up to `end`, counted from the start of a block.
-struct ByteRange {
-  int64_t begin = 0;
-  int64_t end = 0;
-};
-
 /// Throws unless the result is what `Tensor` promises.
 Tensor resolve(const schema::Operand& operand, const OperandScope& scope);
-
-/// The smallest range that holds every element.
-ByteRange reach_of(const Tensor& tensor);
 
 /// Throws for a size that is negative or does not fit in 64 bits; `problem` says which.
 [[noreturn]] void reject_size(bool dynamic, const char* problem);

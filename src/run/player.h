@@ -10,9 +10,9 @@
 #include "src/run/inputs.h"
 #include "src/run/memories.h"
 #include "src/run/outputs.h"
-#include "src/run/player_seed.h"
 #include "src/run/segment.h"
 #include "src/run/states.h"
+#include "src/steps/player_seed.h"
 
 namespace nnplay::player {
 

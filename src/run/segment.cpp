@@ -5,10 +5,9 @@
 #include "src/base/fields.h"
 #include "src/onednn/placed_step.h"
 #include "src/platform/pages.h"
-#include "src/run/broadcasts.h"
 #include "src/run/denormals.h"
 #include "src/run/external.h"
-#include "src/steps/steps.h"
+#include "src/steps/kinds.h"
 
 namespace nnplay::player {
 namespace {
@@ -22,15 +21,17 @@ class StepBinder final : public Binder {
       : step_(step), machine_(machine), scope_(scope), needs_(needs) {}
 
   int read_count() const override { return static_cast<int>(items(step_.reads()).size()); }
-  Tensor read(int index) const override { return present(optional_read(index)); }
-  Tensor write(int index) const override { return present(optional_write(index)); }
-  Tensor optional_read(int index) const override { return at(items(step_.reads()), index); }
-  Tensor optional_write(int index) const override {
+  Tensor read(operands::Read index) const override { return present(optional_read(index)); }
+  Tensor write(operands::Write index) const override { return present(optional_write(index)); }
+  Tensor optional_read(operands::Read index) const override {
+    return at(items(step_.reads()), index);
+  }
+  Tensor optional_write(operands::Write index) const override {
     taken_writes_ |= bit_of(index);
     return at(items(step_.writes()), index);
   }
 
-  int64_t argument(int index) const override {
+  int64_t argument(operands::Argument index) const override {
     const auto& arguments = items(step_.arguments());
     require(static_cast<uint32_t>(index) < arguments.size(), "a step lacks an argument");
     return scope_.registers[arguments[index]];
@@ -47,6 +48,15 @@ class StepBinder final : public Binder {
     needs_.shared_scratch = std::max(needs_.shared_scratch, bytes);
   }
 
+  /// Scatter is exempt, since its target stands still along the axes that the indices choose.
+  void require_a_place_for_each_result() const {
+    if (step_.operation_type() == schema::Operation::Scatter) return;
+    for (const schema::Operand* write : items(step_.writes())) {
+      const Tensor y = resolve(*write, scope_);
+      require(!y || !repeats_elements(y), "a step must write each element to a place of its own");
+    }
+  }
+
   /// A step stops binding if its results are empty. A write that it does not know of would have it
   /// run all the same.
   void require_all_writes_taken() const {
@@ -61,7 +71,7 @@ class StepBinder final : public Binder {
   bool has_effect() const {
     const auto count = static_cast<int>(items(step_.writes()).size());
     for (int i = 0; i < count; ++i) {
-      const Tensor tensor = optional_write(i);
+      const Tensor tensor = optional_write(operands::Write{i});
       if (tensor && tensor.elements() > 0) return true;
     }
     return count == 0;
@@ -91,7 +101,7 @@ class StepBinder final : public Binder {
 std::unique_ptr<Step> make_placed_step(const Model& model, const schema::Step& table,
                                        Budget& budget) {
   if (table.operation_as_External() != nullptr) return make_external_step(table, model.layers());
-  std::unique_ptr<Step> native = find_step_kind(table.operation_type())->make(table.operation());
+  std::unique_ptr<Step> native = kind_of(table).make(table.operation());
   if (table.backend() == schema::Backend::Native) return native;
   return onednn::place(std::move(native), table, model.weights().data(), budget);
 }
@@ -214,8 +224,9 @@ void Segment::bind_steps(const Machine& machine, const OperandScope& scope, Budg
   try {
     for (; index < steps_.size(); ++index) {
       const schema::Step& step = *table_.steps()->Get(index);
-      check_broadcasts(step, StepBinder(step, machine, scope, needs_), budget);
       StepBinder binder(step, machine, scope, needs_);
+      kind_of(step).check_broadcasts(binder, budget);
+      binder.require_a_place_for_each_result();
       // A step may compute a table as it binds.
       const std::optional<Denormals> denormals = denormals_of(step);
       if (denormals) mode.set(*denormals);

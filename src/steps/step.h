@@ -14,55 +14,23 @@
 #include <string>
 
 #include "kernels/kernels.h"
-#include "schema/element_type.h"
 #include "schema/nnplay_generated.h"
-#include "src/base/error.h"
+#include "schema/operands.h"
 #include "src/platform/thread_pool.h"
+#include "src/steps/tensor.h"
 
 namespace nnplay::player {
 
-/// A place in one of the player's memories. Inputs and the arena move between runs, so a step
-/// keeps this and asks the `Frame` for the pointer.
-struct Address {
-  /// Block 0 is no memory: with offset 0, the null pointer of an absent operand.
-  uint32_t block = 0;
-  int64_t offset = 0;
-
-  explicit operator bool() const { return block != 0; }
-};
-
-/// An operand with its registers evaluated. Every element lies inside its memory and is aligned
-/// for its type, and the product of the extents fits in 64 bits.
-struct Tensor {
-  Address address;
-  ElementType type = ElementType::None;
-  int rank = 0;
-  std::array<int64_t, kMaxRank> extent{};
-  /// In elements. Along an axis of extent 1 it is 0, as are all those of an empty tensor.
-  std::array<int64_t, kMaxRank> stride{};
-
-  /// False for an optional operand that is absent.
-  explicit operator bool() const { return static_cast<bool>(address); }
-
-  int64_t elements() const {
-    int64_t count = 1;
-    for (int axis = 0; axis < rank; ++axis) count *= extent[axis];
-    return count;
-  }
-
-  bool contiguous(int axis) const { return extent[axis] == 1 || stride[axis] == 1 || !elements(); }
-};
-
-/// A step's view of the player while it binds.
+/// A step's view of the player while it binds. schema/operands.h names the positions.
 class Binder {
  public:
   virtual int read_count() const = 0;
   /// These reject the model if the operand or argument is missing.
-  virtual Tensor read(int index) const = 0;
-  virtual Tensor write(int index) const = 0;
-  virtual int64_t argument(int index) const = 0;
-  virtual Tensor optional_read(int index) const = 0;
-  virtual Tensor optional_write(int index) const = 0;
+  virtual Tensor read(operands::Read index) const = 0;
+  virtual Tensor write(operands::Write index) const = 0;
+  virtual int64_t argument(operands::Argument index) const = 0;
+  virtual Tensor optional_read(operands::Read index) const = 0;
+  virtual Tensor optional_write(operands::Write index) const = 0;
 
   virtual const nnp_kernels& kernels() const = 0;
   /// The most threads that a run will have. It may shape the split, but never the result's bits.
@@ -138,10 +106,5 @@ class Step {
   /// Who runs it, as it is bound.
   virtual schema::Backend backend() const { return schema::Backend::Native; }
 };
-
-/// Each file in steps/ defines this for its own table, which outlives the step. It rejects
-/// parameters that are out of range.
-template <class Operation>
-std::unique_ptr<Step> make_step(const Operation& operation);
 
 }  // namespace nnplay::player

@@ -70,8 +70,8 @@ class Trial {
     flatbuffers::FlatBufferBuilder table;
     const schema::IntegerLayerT object = operation();
     table.Finish(schema::IntegerLayer::Pack(table, &object));
-    bench_.run(
-        *player::make_step(*flatbuffers::GetRoot<schema::IntegerLayer>(table.GetBufferPointer())));
+    bench_.run(*player::contract<schema::IntegerLayer>().make(
+        *flatbuffers::GetRoot<schema::IntegerLayer>(table.GetBufferPointer())));
     for (int64_t i = 0; i < y_.elements(); ++i)
       ASSERT_EQ(get(y_, i), expected(i)) << "element " << i;
   }

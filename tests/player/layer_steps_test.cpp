@@ -265,7 +265,7 @@ TEST_P(LayerSteps, WinogradMatchesTheFormulaInEveryForm) {
       StepRig rig(problem.operation, kernels(), threads);
       problem.attach(rig);
       EXPECT_THROW(rig.bind(), player::Error) << "weights that are not transformed";
-      rig.reads[1] = slabs.in(rig);
+      rig.reads[operands::layer::kWeights] = slabs.in(rig);
       rig.bind_and_run();
     };
     check(problem.y, compute,
@@ -321,8 +321,8 @@ TEST_P(LayerSteps, WinogradThatIsGuardedKeepsEachOutputToItsOwnWindow) {
     for_each_index(y, [&](const Sizes& at) { problem.y.at(at) = problem.residual.at(at); });
     StepRig rig(problem.operation, kernels(), 1 + i % 3);
     problem.attach(rig);
-    rig.reads[1] = slabs.in(rig);
-    rig.reads[3] = rig.writes[0];
+    rig.reads[operands::layer::kWeights] = slabs.in(rig);
+    rig.reads[operands::layer::kResidual] = rig.writes[operands::kY];
     rig.reads.push_back(rig.tensor(positions.data(), {std::ssize(taps)}, {1}, ElementType::U32));
     rig.reads.push_back(rig.tensor(taps.data(), {std::ssize(taps)}, {1}));
     rig.bind_and_run();
@@ -363,18 +363,18 @@ TEST_P(LayerSteps, WinogradRejectsAnUnknownForm) {
 TEST_P(LayerSteps, ConvRejectsOperandsThatDoNotFit) {
   constexpr int64_t kHuge = std::numeric_limits<int64_t>::max();
   const std::vector<void (*)(StepRig&)> faults = {
-      [](StepRig& rig) { rig.reads[0].type = ElementType::F16; },
-      [](StepRig& rig) { rig.reads[0].rank = 4; },
-      [](StepRig& rig) { rig.reads[0].extent[0] = 1; },
-      [](StepRig& rig) { rig.reads[0].extent[4] -= 1; },
-      [](StepRig& rig) { rig.reads[0].stride[4] = 0; },
-      [](StepRig& rig) { rig.reads[1].extent[0] -= 1; },
-      [](StepRig& rig) { rig.reads[1].stride[0] = 0; },
-      [](StepRig& rig) { rig.reads[2].extent[0] -= 1; },
-      [](StepRig& rig) { rig.reads[3].extent[3] -= 1; },
-      [](StepRig& rig) { rig.writes[0].stride[4] = 2; },
-      [](StepRig& rig) { rig.arguments[2] = kHuge / 4; },
-      [](StepRig& rig) { rig.arguments[0] = -kHuge - 1; },
+      [](StepRig& rig) { rig.reads[operands::kX].type = ElementType::F16; },
+      [](StepRig& rig) { rig.reads[operands::kX].rank = 4; },
+      [](StepRig& rig) { rig.reads[operands::kX].extent[0] = 1; },
+      [](StepRig& rig) { rig.reads[operands::kX].extent[4] -= 1; },
+      [](StepRig& rig) { rig.reads[operands::kX].stride[4] = 0; },
+      [](StepRig& rig) { rig.reads[operands::layer::kWeights].extent[0] -= 1; },
+      [](StepRig& rig) { rig.reads[operands::layer::kWeights].stride[0] = 0; },
+      [](StepRig& rig) { rig.reads[operands::layer::kBias].extent[0] -= 1; },
+      [](StepRig& rig) { rig.reads[operands::layer::kResidual].extent[3] -= 1; },
+      [](StepRig& rig) { rig.writes[operands::kY].stride[4] = 2; },
+      [](StepRig& rig) { rig.arguments[operands::window::kPadBefore + 2] = kHuge / 4; },
+      [](StepRig& rig) { rig.arguments[operands::window::kPadBefore] = -kHuge - 1; },
   };
   for (const ConvCase& conv : conv_cases()) {
     if (conv.x[0] != 2) continue;
@@ -400,7 +400,7 @@ struct BlockProblem {
 
   void attach(StepRig& rig) const {
     second.attach(rig);
-    rig.reads[0] = first.x.in(rig);
+    rig.reads[operands::kX] = first.x.in(rig);
     rig.reads.push_back(first.weights.in(rig));
     rig.reads.push_back(first.bias.in(rig));
   }
@@ -452,13 +452,15 @@ TEST_P(LayerSteps, ConvBlockMatchesItsTwoLayers) {
 
 TEST_P(LayerSteps, ConvBlockRejectsOperandsThatDoNotFit) {
   const std::vector<void (*)(StepRig&)> faults = {
-      [](StepRig& rig) { rig.reads[0].extent[1] = 2; },
-      [](StepRig& rig) { rig.reads[0].extent[4] += 1; },
-      [](StepRig& rig) { rig.reads[1].extent[0] -= 1; },
-      [](StepRig& rig) { rig.reads[4].extent[0] -= 1; },
-      [](StepRig& rig) { rig.reads[4].type = ElementType::F16; },
-      [](StepRig& rig) { rig.reads[5].extent[0] -= 1; },
-      [](StepRig& rig) { rig.arguments[0] = 1; },
+      [](StepRig& rig) { rig.reads[operands::kX].extent[1] = 2; },
+      [](StepRig& rig) { rig.reads[operands::kX].extent[4] += 1; },
+      [](StepRig& rig) { rig.reads[operands::layer::kWeights].extent[0] -= 1; },
+      [](StepRig& rig) { rig.reads[operands::conv_block::kPointwiseWeights].extent[0] -= 1; },
+      [](StepRig& rig) {
+        rig.reads[operands::conv_block::kPointwiseWeights].type = ElementType::F16;
+      },
+      [](StepRig& rig) { rig.reads[operands::conv_block::kPointwiseBias].extent[0] -= 1; },
+      [](StepRig& rig) { rig.arguments[operands::window::kPadBefore] = 1; },
   };
   const ConvCase conv{"", {1, 1, 9, 9, 8}, {1, 1, 7, 7, 8}, {{3, 1, 1, 0}, {3, 1, 1, 0}}, 8, true};
   const BlockProblem problem(conv, 0, 0);

@@ -8,13 +8,6 @@
 #include "tests/kernels/map_reference.h"
 #include "tests/player/lone_step.h"
 
-namespace nnplay::player {
-template <>
-std::unique_ptr<Step> make_step(const schema::Copy& operation);
-template <>
-std::unique_ptr<Step> make_step(const schema::Map& operation);
-}  // namespace nnplay::player
-
 namespace nnplay::test {
 namespace {
 
@@ -34,13 +27,15 @@ Instruction instruction(MapOp op, ElementType type, ElementType result_type, int
 void run_copy(LoneStep& step) {
   flatbuffers::FlatBufferBuilder builder;
   builder.Finish(schema::CreateCopy(builder));
-  step.run(*player::make_step(*flatbuffers::GetRoot<schema::Copy>(builder.GetBufferPointer())));
+  step.run(*player::contract<schema::Copy>().make(
+      *flatbuffers::GetRoot<schema::Copy>(builder.GetBufferPointer())));
 }
 
 void run_map(LoneStep& step, const Code& code, int slots) {
   flatbuffers::FlatBufferBuilder builder;
   builder.Finish(schema::CreateMapDirect(builder, &code, slots));
-  step.run(*player::make_step(*flatbuffers::GetRoot<schema::Map>(builder.GetBufferPointer())));
+  step.run(*player::contract<schema::Map>().make(
+      *flatbuffers::GetRoot<schema::Map>(builder.GetBufferPointer())));
 }
 
 class TiledSteps : public KernelTest {

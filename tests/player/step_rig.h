@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "src/steps/step.h"
+#include "src/steps/contract.h"
 #include "tests/kernels/kernel_sets.h"
 
 namespace nnplay::test {
@@ -33,7 +33,7 @@ class StepBench : public player::Binder {
 
   /// Runs a step that is bound.
   void play(player::Step& step, player::ThreadPool* pool = nullptr) {
-    if (writes.at(0).elements() == 0) return;
+    if (writes[operands::kY].elements() == 0) return;
     const Guarded<std::byte> own(scratch_ * (pool != nullptr ? threads_ : 1), std::byte{0xff});
     const Guarded<std::byte> shared(shared_scratch_, std::byte{0xff});
     step.run({.kernels = &kernels_,
@@ -52,13 +52,13 @@ class StepBench : public player::Binder {
   static int64_t whole_lines(int64_t bytes) { return (bytes + 63) / 64 * 64; }
 
   int read_count() const override { return static_cast<int>(reads.size()); }
-  player::Tensor read(int index) const override { return reads.at(index); }
-  player::Tensor write(int index) const override { return writes.at(index); }
-  int64_t argument(int index) const override { return arguments.at(index); }
-  player::Tensor optional_read(int index) const override {
+  player::Tensor read(operands::Read index) const override { return reads.at(index); }
+  player::Tensor write(operands::Write index) const override { return writes.at(index); }
+  int64_t argument(operands::Argument index) const override { return arguments.at(index); }
+  player::Tensor optional_read(operands::Read index) const override {
     return index < reads.size() ? reads[index] : player::Tensor{};
   }
-  player::Tensor optional_write(int index) const override {
+  player::Tensor optional_write(operands::Write index) const override {
     return index < writes.size() ? writes[index] : player::Tensor{};
   }
   const nnp_kernels& kernels() const override { return kernels_; }
@@ -81,7 +81,7 @@ class StepRig : public StepBench {
       : StepBench(kernels, threads) {
     using Table = typename Object::TableType;
     table_.Finish(Table::Pack(table_, &operation));
-    step_ = player::make_step(*flatbuffers::GetRoot<Table>(table_.GetBufferPointer()));
+    step_ = player::contract<Table>().make(*flatbuffers::GetRoot<Table>(table_.GetBufferPointer()));
   }
 
   void bind() { step_->bind(*this); }

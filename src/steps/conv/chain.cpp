@@ -7,6 +7,7 @@
 #include "kernels/map.h"
 #include "kernels/product.h"
 #include "schema/panels.h"
+#include "src/steps/contract.h"
 #include "src/steps/conv/depthwise.h"
 #include "src/steps/loops.h"
 #include "src/steps/product/column_split.h"
@@ -14,8 +15,6 @@
 
 namespace nnplay::player {
 namespace {
-
-enum Read { kX = 0, kPointwiseWeights = 4, kPointwiseBias };
 
 struct RingSize {
   int64_t slab;
@@ -51,13 +50,13 @@ class ConvBlock final : public Step {
   }
 
   void bind(Binder& binder) override {
-    x_ = binder.read(kX);
+    x_ = binder.read(operands::kX);
     depthwise_.bind(binder, x_);
     const ConvAxis& d = depthwise_.geometry().d();
     require(d.taps == 1 && d.padding == 0 && d.x_extent == 1 && d.y_extent == 1,
             "a ConvBlock's images must have one plane");
-    const Tensor weights = binder.read(kPointwiseWeights);
-    const Tensor bias = binder.optional_read(kPointwiseBias);
+    const Tensor weights = binder.read(operands::conv_block::kPointwiseWeights);
+    const Tensor bias = binder.optional_read(operands::conv_block::kPointwiseBias);
     require(weights.rank == 1 && (!bias || bias.rank == 1), "packed weights must have one axis");
     weights_.bind(binder, weights, kConvArguments, 1, depth(), channels());
     if (bias) require_panels(bias, 1, 1, channels());
@@ -235,11 +234,16 @@ class ConvBlock final : public Step {
   ColumnSplit column_split_;
 };
 
+void check_enums(const schema::ConvBlock& operation, const Vocabulary& vocabulary) {
+  vocabulary.check(operation.activation());
+  check_conv_enums(*operation.depthwise(), vocabulary);
+}
+
 }  // namespace
 
 template <>
-std::unique_ptr<Step> make_step(const schema::ConvBlock& operation) {
-  return std::make_unique<ConvBlock>(operation);
+Contract<schema::ConvBlock> contract() {
+  return {construct<ConvBlock>, check_enums, bounded_by_memory};
 }
 
 }  // namespace nnplay::player

@@ -41,7 +41,7 @@ void ConvGeometry::bind_pixels(const Binder& binder, const Tensor& x, const Tens
   batch_stride_ = x.stride[0];
   for (int i = 0; i < std::ssize(axes_); ++i) {
     ConvAxis& axis = axes_[i];
-    axis.padding = binder.argument(i);
+    axis.padding = binder.argument(operands::window::kPadBefore + i);
     axis.x_extent = x.extent[i + 1];
     axis.x_stride = x.stride[i + 1];
     axis.y_extent = y.extent[i + 1];
@@ -68,7 +68,8 @@ std::string ConvGeometry::describe() const {
   return text;
 }
 
-template <>
+namespace {
+
 std::unique_ptr<Step> make_step(const schema::Conv& operation) {
   require(operation.layout() == schema::WeightLayout::Panels16, "a Conv's weights must be packed");
   require(operation.groups() > 0, "a Conv must have a group");
@@ -78,6 +79,19 @@ std::unique_ptr<Step> make_step(const schema::Conv& operation) {
     case schema::ConvAlgorithm::Depthwise: return make_depthwise_conv(operation);
   }
   reject_model("a Conv's algorithm must be a known one");
+}
+
+}  // namespace
+
+void check_conv_enums(const schema::Conv& operation, const Vocabulary& vocabulary) {
+  vocabulary.check(operation.algorithm(), "convolution algorithm");
+  vocabulary.check(operation.layout());
+  vocabulary.check(operation.activation());
+}
+
+template <>
+Contract<schema::Conv> contract() {
+  return {make_step, check_conv_enums, bounded_by_memory};
 }
 
 }  // namespace nnplay::player

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 
+#include "src/steps/contract.h"
 #include "src/steps/step.h"
 
 namespace nnplay::player {
@@ -104,6 +105,9 @@ class ConvGeometry {
   std::array<ConvAxis, 3> axes_;
   int64_t batch_stride_ = 0;
 };
+
+/// Also for the kinds whose tables hold a Conv.
+void check_conv_enums(const schema::Conv& operation, const Vocabulary& vocabulary);
 
 std::unique_ptr<Step> make_direct_conv(const schema::Conv& operation);
 std::unique_ptr<Step> make_winograd_conv(const schema::Conv& operation);

@@ -16,7 +16,7 @@ class DepthwiseConv final : public Step {
   explicit DepthwiseConv(const schema::Conv& operation) : layer_(operation) {}
 
   void bind(Binder& binder) override {
-    const Tensor x = binder.read(0);
+    const Tensor x = binder.read(operands::kX);
     layer_.bind(binder, x);
     const int64_t channels = layer_.channels();
     require(x.extent[4] == channels, "a depthwise Conv must keep the number of channels");
@@ -50,7 +50,7 @@ class DepthwiseConv final : public Step {
 }  // namespace
 
 void DepthwiseLayer::bind(const Binder& binder, const Tensor& x) {
-  const Tensor weights = binder.read(1);
+  const Tensor weights = binder.read(operands::layer::kWeights);
   output_.bind(binder, 1);
   geometry_.bind(binder, x, y());
   require(weights.rank == 1, "a Conv's weights must have one axis");

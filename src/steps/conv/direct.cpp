@@ -23,8 +23,8 @@ class DirectConv final : public Step, RowSource {
       : geometry_(operation), output_(operation.activation()), groups_(operation.groups()) {}
 
   void bind(Binder& binder) override {
-    const Tensor x = binder.read(0);
-    const Tensor weights = binder.read(1);
+    const Tensor x = binder.read(operands::kX);
+    const Tensor weights = binder.read(operands::layer::kWeights);
     output_.bind(binder, groups_);
     geometry_.bind_planar(binder, x, output_.y());
     channels_ = x.extent[4];

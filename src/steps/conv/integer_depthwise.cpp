@@ -22,8 +22,8 @@ class IntegerDepthwise final : public Step {
       : geometry_(*operation.conv()), output_(operation) {}
 
   void bind(Binder& binder) override {
-    const Tensor x = binder.read(kIntegerX);
-    const Tensor weights = binder.read(kIntegerWeights);
+    const Tensor x = binder.read(operands::kX);
+    const Tensor weights = binder.read(operands::layer::kWeights);
     output_.bind(binder, 1, false);
     const Tensor& y = output_.y();
     geometry_.bind_pixels(binder, x, y);

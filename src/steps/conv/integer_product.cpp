@@ -35,8 +35,8 @@ class IntegerProduct final : public Step {
         headroom_(static_cast<nnp_headroom>(operation.headroom())) {}
 
   void bind(Binder& binder) override {
-    const Tensor x = binder.read(kIntegerX);
-    const Tensor weights = binder.read(kIntegerWeights);
+    const Tensor x = binder.read(operands::kX);
+    const Tensor weights = binder.read(operands::layer::kWeights);
     codes_rows_ = x.type == ElementType::F32;
     output_.bind(binder, groups_, codes_rows_);
     const Tensor& y = output_.y();
@@ -48,7 +48,7 @@ class IntegerProduct final : public Step {
             "an integer layer's weights must be int8 of the size that their panels take, with "
             "their column sums");
     weights_ = weights.address;
-    const Tensor headrooms = binder.optional_read(kHeadrooms);
+    const Tensor headrooms = binder.optional_read(operands::integer::kHeadrooms);
     require(!headrooms ||
                 (headrooms.type == ElementType::U8 && headrooms.rank == 1 &&
                  headrooms.extent[0] == headrooms_before(groups_, 0) && headrooms.contiguous(0)),

@@ -5,9 +5,9 @@
 #include <limits>
 
 #include "kernels/pool_parts.h"
+#include "src/steps/contract.h"
 #include "src/steps/loops.h"
 #include "src/steps/product/integer_output.h"
-#include "src/steps/step.h"
 
 namespace nnplay::player {
 namespace {
@@ -94,8 +94,8 @@ class PoolStep final : public Step {
   }
 
   void bind(Binder& binder) override {
-    const Tensor x = binder.read(0);
-    const Tensor y = binder.write(0);
+    const Tensor x = binder.read(operands::kX);
+    const Tensor y = binder.write(operands::kY);
     for (const Tensor* image : {&x, &y}) {
       require(image->rank == kPooledRank && image->contiguous(kChannelAxis),
               "a pooling takes images with contiguous channels");
@@ -109,8 +109,8 @@ class PoolStep final : public Step {
     window_taps_ = 1;
     for (int i = 0; i < 3; ++i) {
       Axis& axis = axes_[i];
-      axis.before = binder.argument(i);
-      axis.after = binder.argument(3 + i);
+      axis.before = binder.argument(operands::window::kPadBefore + i);
+      axis.after = binder.argument(operands::window::kPadAfter + i);
       axis.inputs = x.extent[1 + i];
       axis.outputs = y.extent[1 + i];
       axis.x_stride = x.stride[1 + i];
@@ -240,11 +240,15 @@ class PoolStep final : public Step {
   Split split_;
 };
 
+void check_enums(const schema::Pool& operation, const Vocabulary& vocabulary) {
+  vocabulary.check(operation.op(), "pooling");
+}
+
 }  // namespace
 
 template <>
-std::unique_ptr<Step> make_step(const schema::Pool& operation) {
-  return std::make_unique<PoolStep>(operation);
+Contract<schema::Pool> contract() {
+  return {construct<PoolStep>, check_enums, x_as_if_stored};
 }
 
 }  // namespace nnplay::player

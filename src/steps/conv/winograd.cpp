@@ -75,8 +75,8 @@ class WinogradConv final : public Step {
   }
 
   void bind(Binder& binder) override {
-    const Tensor x = binder.read(0);
-    const Tensor weights = binder.read(1);
+    const Tensor x = binder.read(operands::kX);
+    const Tensor weights = binder.read(operands::layer::kWeights);
     output_.bind(binder, 1);
     const Tensor& y = output_.y();
     layer_.geometry.bind(binder, x, y);

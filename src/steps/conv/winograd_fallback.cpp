@@ -8,9 +8,6 @@
 namespace nnplay::player {
 namespace {
 
-constexpr int kFaintPositionsRead = 4;
-constexpr int kFaintTapsRead = 5;
-
 /// `count` is a multiple of 8, which lets any compiler use vectors.
 void add_multiple(float* __restrict to, float factor, const float* __restrict from, int64_t count) {
   for (int64_t at = 0; at < count; at += NNP_HALF_PANEL_WIDTH) {
@@ -21,8 +18,8 @@ void add_multiple(float* __restrict to, float factor, const float* __restrict fr
 }  // namespace
 
 int64_t WinogradFallback::bind(const Binder& binder) {
-  faint_positions_ = binder.optional_read(kFaintPositionsRead);
-  faint_taps_ = binder.optional_read(kFaintTapsRead);
+  faint_positions_ = binder.optional_read(operands::winograd::kFaintPositions);
+  faint_taps_ = binder.optional_read(operands::winograd::kFaintTaps);
   const auto is_list = [&](const Tensor& list, ElementType type) {
     return list && list.type == type && list.rank == 1 && list.contiguous(0) &&
            list.extent[0] == faint_positions_.extent[0];

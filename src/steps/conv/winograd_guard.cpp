@@ -9,8 +9,6 @@
 namespace nnplay::player {
 namespace {
 
-constexpr int kChannelCreditsRead = 6;
-
 float sum_of_squares(const float (&row)[winograd::kMostPoints]) {
   return std::inner_product(row, std::end(row), row, 0.0F);
 }
@@ -84,7 +82,7 @@ WinogradGuard::WinogradGuard(const WinogradLayer& layer)
     : layer_(layer), h_(layer.h), w_(layer.w) {}
 
 void WinogradGuard::bind(const Binder& binder) {
-  const Tensor credits = binder.optional_read(kChannelCreditsRead);
+  const Tensor credits = binder.optional_read(operands::winograd::kChannelCredits);
   require(!credits || (credits.type == ElementType::F32 && credits.rank == 1 &&
                        credits.extent[0] == layer_.channels && credits.contiguous(0)),
           "the credits must be a contiguous float32 for each channel");

@@ -1,9 +1,9 @@
 // The `copy` step: moves elements between any two strided layouts.
 #include "kernels/copy.h"
 
+#include "src/steps/contract.h"
 #include "src/steps/elementwise/tiling.h"
 #include "src/steps/loops.h"
-#include "src/steps/step.h"
 
 namespace nnplay::player {
 namespace {
@@ -16,8 +16,8 @@ constexpr double kNsPerByte = 0.03;
 class CopyStep final : public Step {
  public:
   void bind(Binder& binder) override {
-    x_ = binder.read(0);
-    y_ = binder.write(0);
+    x_ = binder.read(operands::kX);
+    y_ = binder.write(operands::kY);
     size_ = size_of(y_.type);
     require(size_ != 0 && size_ == size_of(x_.type), "a copy's elements must have one size");
     arrange_axes(y_, {&x_, 1});
@@ -66,8 +66,8 @@ class CopyStep final : public Step {
 }  // namespace
 
 template <>
-std::unique_ptr<Step> make_step(const schema::Copy&) {
-  return std::make_unique<CopyStep>();
+Contract<schema::Copy> contract() {
+  return {construct<CopyStep>, no_enums, bounded_by_memory};
 }
 
 }  // namespace nnplay::player

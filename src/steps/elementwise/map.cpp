@@ -10,12 +10,12 @@
 
 #include "schema/division.h"
 #include "schema/map_op.h"
+#include "src/steps/contract.h"
 #include "src/steps/elementwise/map_bytes.h"
 #include "src/steps/elementwise/map_call.h"
 #include "src/steps/elementwise/map_slot.h"
 #include "src/steps/elementwise/tiling.h"
 #include "src/steps/loops.h"
-#include "src/steps/step.h"
 
 namespace nnplay::player {
 namespace {
@@ -81,8 +81,8 @@ class MapStep final : public Step {
   void bind(Binder& binder) override {
     require(binder.read_count() <= map_.slots(), "a map needs a slot for each read");
     reads_.clear();
-    for (int i = 0; i < binder.read_count(); ++i) reads_.push_back(binder.read(i));
-    y_ = binder.write(0);
+    for (int i = 0; i < binder.read_count(); ++i) reads_.push_back(binder.read(operands::Read{i}));
+    y_ = binder.write(operands::kY);
     check_types();
     arrange_axes(y_, reads_);
 
@@ -334,11 +334,21 @@ class MapStep final : public Step {
   Split split_;
 };
 
+void check_enums(const schema::Map& operation, const Vocabulary& vocabulary) {
+  // Many steps can share one list, so this stops at the length past which the step is refused.
+  for (uint32_t i = 0; i < std::min<uint32_t>(operation.code()->size(), kMaxMapInstructions); ++i) {
+    const schema::MapInstruction& instruction = *operation.code()->Get(i);
+    vocabulary.check(instruction.op());
+    vocabulary.check(instruction.type());
+    vocabulary.check(instruction.result_type());
+  }
+}
+
 }  // namespace
 
 template <>
-std::unique_ptr<Step> make_step(const schema::Map& operation) {
-  return std::make_unique<MapStep>(operation);
+Contract<schema::Map> contract() {
+  return {construct<MapStep>, check_enums, bounded_by_memory};
 }
 
 }  // namespace nnplay::player

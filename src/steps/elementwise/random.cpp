@@ -1,7 +1,7 @@
 // The Random step: uniform numbers, from which the converter makes every other distribution.
 #include "kernels/portable/selection.h"
-#include "src/run/player_seed.h"
-#include "src/steps/step.h"
+#include "src/steps/contract.h"
+#include "src/steps/player_seed.h"
 
 namespace nnplay::player {
 namespace {
@@ -12,7 +12,7 @@ class RandomStep final : public Step {
       : operation_(operation), state_(operation.seed()) {}
 
   void bind(Binder& binder) override {
-    const Tensor y = binder.write(0);
+    const Tensor y = binder.write(operands::kY);
     require(y.type == ElementType::F32 && y.rank == 1 && y.contiguous(0),
             "random numbers go to a contiguous vector of float32");
     y_ = y.address;
@@ -38,8 +38,8 @@ class RandomStep final : public Step {
 }  // namespace
 
 template <>
-std::unique_ptr<Step> make_step(const schema::Random& operation) {
-  return std::make_unique<RandomStep>(operation);
+Contract<schema::Random> contract() {
+  return {construct<RandomStep>, no_enums, bounded_by_memory};
 }
 
 }  // namespace nnplay::player

@@ -1,7 +1,7 @@
 // The steps between registers and tensors: a shape used as data, and data used as a shape.
 #include <vector>
 
-#include "src/steps/step.h"
+#include "src/steps/contract.h"
 
 namespace nnplay::player {
 namespace {
@@ -15,9 +15,10 @@ Tensor require_int64_vector(const Tensor& tensor) {
 class StoreRegistersStep final : public Step {
  public:
   void bind(Binder& binder) override {
-    y_ = require_int64_vector(binder.write(0));
+    y_ = require_int64_vector(binder.write(operands::kY));
     values_.clear();
-    for (int i = 0; i < y_.extent[0]; ++i) values_.push_back(binder.argument(i));
+    for (int i = 0; i < y_.extent[0]; ++i)
+      values_.push_back(binder.argument(operands::Argument{i}));
   }
 
   void run(const Frame& frame) override {
@@ -37,7 +38,7 @@ class LoadRegistersStep final : public Step {
       : registers_(*operation.registers()) {}
 
   void bind(Binder& binder) override {
-    x_ = require_int64_vector(binder.read(0));
+    x_ = require_int64_vector(binder.read(operands::kX));
     require(x_.extent[0] == registers_.size(), "load_registers needs one value for each register");
   }
 
@@ -56,13 +57,13 @@ class LoadRegistersStep final : public Step {
 }  // namespace
 
 template <>
-std::unique_ptr<Step> make_step(const schema::StoreRegisters& /*operation*/) {
-  return std::make_unique<StoreRegistersStep>();
+Contract<schema::StoreRegisters> contract() {
+  return {construct<StoreRegistersStep>, no_enums, bounded_by_memory};
 }
 
 template <>
-std::unique_ptr<Step> make_step(const schema::LoadRegisters& operation) {
-  return std::make_unique<LoadRegistersStep>(operation);
+Contract<schema::LoadRegisters> contract() {
+  return {construct<LoadRegistersStep>, no_enums, bounded_by_memory};
 }
 
 }  // namespace nnplay::player

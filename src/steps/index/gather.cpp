@@ -1,4 +1,5 @@
 // The Gather step.
+#include "src/steps/contract.h"
 #include "src/steps/index/indexing.h"
 #include "src/steps/index/narrow_lookup.h"
 
@@ -8,9 +9,11 @@ namespace {
 class GatherStep final : public Step {
  public:
   void bind(Binder& binder) override {
-    widens_ = binder.write(0).type == ElementType::F32 && binder.read(0).type != ElementType::F32;
+    widens_ = binder.write(operands::kY).type == ElementType::F32 &&
+              binder.read(operands::gather::kData).type != ElementType::F32;
     if (widens_) return lookup_.bind(binder);
-    indexing_.bind(Indexing::Direction::Gather, binder.write(0), binder.read(1), binder.read(0),
+    indexing_.bind(Indexing::Direction::Gather, binder.write(operands::kY),
+                   binder.read(operands::gather::kIndices), binder.read(operands::gather::kData),
                    binder.threads());
   }
 
@@ -30,8 +33,8 @@ class GatherStep final : public Step {
 }  // namespace
 
 template <>
-std::unique_ptr<Step> make_step(const schema::Gather& /*operation*/) {
-  return std::make_unique<GatherStep>();
+Contract<schema::Gather> contract() {
+  return {construct<GatherStep>, no_enums, bounded_by_memory};
 }
 
 }  // namespace nnplay::player

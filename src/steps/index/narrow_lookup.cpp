@@ -15,10 +15,10 @@ constexpr double kRowNs = 1.5;
 }  // namespace
 
 void NarrowLookup::bind(Binder& binder) {
-  const Tensor table = binder.read(0);
-  indices_ = binder.read(1);
-  y_ = binder.write(0);
-  columns_ = binder.argument(0);
+  const Tensor table = binder.read(operands::gather::kData);
+  indices_ = binder.read(operands::gather::kIndices);
+  y_ = binder.write(operands::kY);
+  columns_ = binder.argument(operands::gather::kColumns);
   require(table.rank == 1 &&
               (indices_.type == ElementType::I32 || indices_.type == ElementType::I64) &&
               indices_.rank == 1 && y_.rank == 2 && y_.extent[0] == indices_.extent[0] &&

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "src/steps/contract.h"
 #include "src/steps/index/ranked.h"
 #include "src/steps/loops.h"
-#include "src/steps/step.h"
 
 namespace nnplay::player {
 namespace {
@@ -81,16 +81,16 @@ bool is_dense(const Tensor& tensor) {
 
 class NmsStep final : public Step {
  public:
-  explicit NmsStep(bool centred) : centred_(centred) {}
+  explicit NmsStep(const schema::Nms& operation) : centred_(operation.centred()) {}
 
   void bind(Binder& binder) override {
     using enum ElementType;
-    boxes_ = binder.read(0);
-    scores_ = binder.read(1);
-    const Tensor most_overlap = binder.read(2);
-    const Tensor score_floor = binder.optional_read(3);
-    const Tensor selected = binder.write(0);
-    const Tensor count = binder.write(1);
+    boxes_ = binder.read(operands::nms::kBoxes);
+    scores_ = binder.read(operands::nms::kScores);
+    const Tensor most_overlap = binder.read(operands::nms::kMostOverlap);
+    const Tensor score_floor = binder.optional_read(operands::nms::kScoreFloor);
+    const Tensor selected = binder.write(operands::selection::kSelected);
+    const Tensor count = binder.write(operands::selection::kCount);
     require(is_a(boxes_, F32, 3) && is_a(scores_, F32, 3) && is_a(most_overlap, F32, 0) &&
                 (!score_floor || is_a(score_floor, F32, 0)) && is_a(selected, I64, 4) &&
                 is_a(count, I64, 0) && is_dense(selected),
@@ -207,8 +207,8 @@ class NmsStep final : public Step {
 }  // namespace
 
 template <>
-std::unique_ptr<Step> make_step(const schema::Nms& operation) {
-  return std::make_unique<NmsStep>(operation.centred());
+Contract<schema::Nms> contract() {
+  return {construct<NmsStep>, no_enums, bounded_by_memory};
 }
 
 }  // namespace nnplay::player

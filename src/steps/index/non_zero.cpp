@@ -1,5 +1,6 @@
 // The NonZero step: where a mask is true.
-#include "src/steps/step.h"
+
+#include "src/steps/contract.h"
 
 namespace nnplay::player {
 namespace {
@@ -7,9 +8,9 @@ namespace {
 class NonZeroStep final : public Step {
  public:
   void bind(Binder& binder) override {
-    mask_ = binder.read(0);
-    positions_ = binder.write(0);
-    const Tensor count = binder.write(1);
+    mask_ = binder.read(operands::kX);
+    positions_ = binder.write(operands::selection::kSelected);
+    const Tensor count = binder.write(operands::selection::kCount);
     require(mask_.type == ElementType::Bool && mask_.rank == 1 &&
                 positions_.type == ElementType::I64 && positions_.rank == 1 &&
                 positions_.extent[0] == mask_.extent[0] && count.type == ElementType::I64 &&
@@ -42,8 +43,8 @@ class NonZeroStep final : public Step {
 }  // namespace
 
 template <>
-std::unique_ptr<Step> make_step(const schema::NonZero& /*operation*/) {
-  return std::make_unique<NonZeroStep>();
+Contract<schema::NonZero> contract() {
+  return {construct<NonZeroStep>, no_enums, bounded_by_memory};
 }
 
 }  // namespace nnplay::player

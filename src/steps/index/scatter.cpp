@@ -1,5 +1,6 @@
 // The Scatter step.
 #include "src/steps/combine.h"
+#include "src/steps/contract.h"
 #include "src/steps/index/indexing.h"
 
 namespace nnplay::player {
@@ -33,16 +34,17 @@ Indexing::Move combiner(ElementType type, nnp_reduce_op fold) {
 
 class ScatterStep final : public Step {
  public:
-  explicit ScatterStep(ScatterOp op) : op_(op) {
-    require(op <= ScatterOp::Min, "a scatter is of a known kind");
+  explicit ScatterStep(const schema::Scatter& operation) : op_(operation.op()) {
+    require(op_ <= ScatterOp::Min, "a scatter is of a known kind");
   }
 
   void bind(Binder& binder) override {
-    const Tensor updates = binder.read(0);
-    const Tensor target = binder.write(0);
+    const Tensor updates = binder.read(operands::scatter::kUpdates);
+    const Tensor target = binder.write(operands::kY);
     const bool combines = op_ != ScatterOp::Replace;
     require(!combines || updates.type == target.type, "a scatter combines values of one type");
-    indexing_.bind(Indexing::Direction::Scatter, updates, binder.read(1), target, binder.threads(),
+    indexing_.bind(Indexing::Direction::Scatter, updates, binder.read(operands::scatter::kIndices),
+                   target, binder.threads(),
                    combines ? combiner(target.type, fold_of(op_)) : nullptr);
   }
 
@@ -55,11 +57,19 @@ class ScatterStep final : public Step {
   Indexing indexing_;
 };
 
+void check_enums(const schema::Scatter& operation, const Vocabulary& vocabulary) {
+  vocabulary.check(operation.op(), "scatter");
+}
+
+void updates_as_if_stored(const Binder& binder, Budget& budget) {
+  check_as_if_stored(binder.read(operands::scatter::kUpdates), budget);
+}
+
 }  // namespace
 
 template <>
-std::unique_ptr<Step> make_step(const schema::Scatter& operation) {
-  return std::make_unique<ScatterStep>(operation.op());
+Contract<schema::Scatter> contract() {
+  return {construct<ScatterStep>, check_enums, updates_as_if_stored};
 }
 
 }  // namespace nnplay::player

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "src/steps/combine.h"
+#include "src/steps/contract.h"
 #include "src/steps/index/ranked.h"
 #include "src/steps/loops.h"
 
@@ -79,11 +80,11 @@ void rank_row(const Row& row, const std::byte* data, int64_t offset, Ranked* lis
 
 class SortStep final : public Step {
  public:
-  explicit SortStep(bool descending) : row_{.descending = descending} {}
+  explicit SortStep(const schema::Sort& operation) : row_{.descending = operation.descending()} {}
 
   void bind(Binder& binder) override {
-    const Tensor x = binder.read(0);
-    const Tensor y = binder.write(0);
+    const Tensor x = binder.read(operands::kX);
+    const Tensor y = binder.write(operands::kY);
     const int axis = y.rank - 1;
     require(axis >= 0 && x.rank == y.rank + 1 && y.type == ElementType::I64 &&
                 std::equal(x.extent.begin(), x.extent.begin() + axis, y.extent.begin()) &&
@@ -137,8 +138,8 @@ class SortStep final : public Step {
 }  // namespace
 
 template <>
-std::unique_ptr<Step> make_step(const schema::Sort& operation) {
-  return std::make_unique<SortStep>(operation.descending());
+Contract<schema::Sort> contract() {
+  return {construct<SortStep>, no_enums, x_as_if_stored};
 }
 
 }  // namespace nnplay::player

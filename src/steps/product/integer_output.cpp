@@ -11,7 +11,7 @@ namespace {
 
 using enum ElementType;
 
-Address bind_scalar(const Binder& binder, int read, ElementType type) {
+Address bind_scalar(const Binder& binder, operands::Read read, ElementType type) {
   const Tensor scalar = binder.optional_read(read);
   require(!scalar || (scalar.type == type && scalar.rank == 0),
           "the zero and the scale of an integer layer's x must be scalars of their types");
@@ -29,7 +29,7 @@ nnp_quant_params checked_quant_params(const schema::QuantParams* coding) {
 IntegerOutput::IntegerOutput(const schema::IntegerLayer& operation)
     : operation_(operation), activation_(checked_activation(operation.conv()->activation())) {}
 
-Address IntegerOutput::bind_columns(const Binder& binder, int read, ElementType type,
+Address IntegerOutput::bind_columns(const Binder& binder, operands::Read read, ElementType type,
                                     int64_t groups) const {
   const Tensor values = binder.optional_read(read);
   const int64_t size = checked_mul(groups, nnp_padded_columns(group_columns_));
@@ -40,7 +40,7 @@ Address IntegerOutput::bind_columns(const Binder& binder, int read, ElementType 
 }
 
 void IntegerOutput::bind(const Binder& binder, int64_t groups, bool codes_rows) {
-  y_ = binder.write(0);
+  y_ = binder.write(operands::kY);
   const int last = y_.rank - 1;
   require((y_.type == I32 || y_.type == F32 || y_.type == U8) && last >= 1 && y_.contiguous(last),
           "an integer layer's result must be int32, float32 or uint8 with a contiguous last axis");
@@ -48,14 +48,14 @@ void IntegerOutput::bind(const Binder& binder, int64_t groups, bool codes_rows) 
   group_columns_ = y_.extent[last] / groups;
   checked_add(group_columns_, NNP_PANEL_WIDTH);
 
-  bias_ = bind_columns(binder, kIntegerBias, F32, groups);
-  column_sums_ = bind_columns(binder, kColumnSums, I32, groups);
-  offsets_ = bind_columns(binder, kOffsets, I32, groups);
-  weight_zeros_ = bind_columns(binder, kWeightZeros, I32, groups);
-  scales_ = bind_columns(binder, kScales, F32, groups);
-  x_zero_ = bind_scalar(binder, kXZero, U8);
-  x_scale_ = bind_scalar(binder, kXScale, F32);
-  residual_ = binder.optional_read(kIntegerResidual);
+  bias_ = bind_columns(binder, operands::layer::kBias, F32, groups);
+  column_sums_ = bind_columns(binder, operands::integer::kColumnSums, I32, groups);
+  offsets_ = bind_columns(binder, operands::integer::kOffsets, I32, groups);
+  weight_zeros_ = bind_columns(binder, operands::integer::kWeightZeros, I32, groups);
+  scales_ = bind_columns(binder, operands::integer::kScales, F32, groups);
+  x_zero_ = bind_scalar(binder, operands::integer::kXZero, U8);
+  x_scale_ = bind_scalar(binder, operands::integer::kXScale, F32);
+  residual_ = binder.optional_read(operands::layer::kResidual);
   if (!residual_) residual_ = {};
   require(
       !residual_ || ((residual_.type == F32 || residual_.type == U8) && residual_.rank == y_.rank &&

@@ -6,21 +6,6 @@
 
 namespace nnplay::player {
 
-/// The reads of an IntegerLayer.
-enum IntegerRead {
-  kIntegerX,
-  kIntegerWeights,
-  kIntegerBias,
-  kIntegerResidual,
-  kColumnSums,
-  kOffsets,
-  kWeightZeros,
-  kScales,
-  kXZero,
-  kXScale,
-  kHeadrooms
-};
-
 /// Rejects a QuantParams that is absent, or whose scale is not finite and positive.
 nnp_quant_params checked_quant_params(const schema::QuantParams* coding);
 
@@ -73,7 +58,8 @@ class IntegerOutput {
               float* spare) const;
 
  private:
-  Address bind_columns(const Binder& binder, int read, ElementType type, int64_t groups) const;
+  Address bind_columns(const Binder& binder, operands::Read read, ElementType type,
+                       int64_t groups) const;
   /// Where a block starts in y, or in the residual, given the place's offset.
   int64_t start_of(const Block& block, int64_t offset) const {
     return offset + block.group * group_columns_ + block.first_column;

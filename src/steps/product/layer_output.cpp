@@ -31,21 +31,21 @@ nnp_activation checked_activation(const schema::Activation* activation) {
 
 void LayerOutput::bind(const Binder& binder, int64_t groups) {
   late_activation_ = {activation_, binder};
-  y_ = binder.write(0);
+  y_ = binder.write(operands::kY);
   const int last = y_.rank - 1;
   require(y_.type == ElementType::F32 && last >= 1 && y_.contiguous(last),
           "a layer's result must be float32 with a contiguous last axis");
   require(y_.extent[last] % groups == 0, "the groups must divide the channels");
   group_columns_ = y_.extent[last] / groups;
 
-  const Tensor bias = binder.optional_read(2);
+  const Tensor bias = binder.optional_read(operands::layer::kBias);
   bias_ = bias.address;
   if (bias) {
     require(bias.rank == 1, "a bias must have one axis");
     require_panels(bias, groups, 1, group_columns_);
   }
 
-  residual_ = binder.optional_read(3);
+  residual_ = binder.optional_read(operands::layer::kResidual);
   if (residual_) {
     require(residual_.type == y_.type && residual_.rank == y_.rank &&
                 same_extents(residual_, y_, y_.rank) && residual_.contiguous(last),

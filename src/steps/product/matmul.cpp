@@ -1,10 +1,10 @@
 // The MatMul step: on the product kernel if b is packed, and by a plain loop for the rarer types.
 #include <algorithm>
 
+#include "src/steps/contract.h"
 #include "src/steps/loops.h"
 #include "src/steps/product/layer_output.h"
 #include "src/steps/product/packed_product.h"
-#include "src/steps/step.h"
 
 namespace nnplay::player {
 namespace {
@@ -24,8 +24,8 @@ class PackedMatMul final : public Step {
 
   void bind(Binder& binder) override {
     output_.bind(binder, 1);
-    const Tensor a = binder.read(0);
-    const Tensor b = binder.read(1);
+    const Tensor a = binder.read(operands::kX);
+    const Tensor b = binder.read(operands::layer::kWeights);
     require_batches(a, b, 1, output_.y());
     require(a.contiguous(a.rank - 1), "the rows of a packed MatMul must be contiguous");
     const int64_t k = a.extent[a.rank - 1];
@@ -44,16 +44,17 @@ class PackedMatMul final : public Step {
 class PlainMatMul final : public Step {
  public:
   void bind(Binder& binder) override {
-    const Tensor a = binder.read(0);
-    const Tensor b = binder.read(1);
-    const Tensor y = binder.write(0);
+    const Tensor a = binder.read(operands::kX);
+    const Tensor b = binder.read(operands::layer::kWeights);
+    const Tensor y = binder.write(operands::kY);
     require_batches(a, b, 2, y);
     require(b.type == y.type, "the operands of a MatMul must have one type");
     const int last = y.rank - 1;
     k_ = a.extent[last];
     n_ = y.extent[last];
     require(b.extent[last - 1] == k_ && b.extent[last] == n_, "b of a MatMul must be k x n");
-    require(!binder.optional_read(2) && !binder.optional_read(3),
+    require(!binder.optional_read(operands::layer::kBias) &&
+                !binder.optional_read(operands::layer::kResidual),
             "a plain MatMul takes no bias or residual");
     run_rows_ = choose_type(y.type);
     flops_ = checked_mul(y.elements(), checked_mul(k_, 2));
@@ -136,9 +137,6 @@ class PlainMatMul final : public Step {
   Split split_;
 };
 
-}  // namespace
-
-template <>
 std::unique_ptr<Step> make_step(const schema::MatMul& operation) {
   if (operation.layout() == schema::WeightLayout::Panels16) {
     return std::make_unique<PackedMatMul>(operation);
@@ -148,6 +146,24 @@ std::unique_ptr<Step> make_step(const schema::MatMul& operation) {
       operation.activation() == nullptr || operation.activation()->op() == schema::MapOp::Identity,
       "a plain MatMul takes no activation");
   return std::make_unique<PlainMatMul>();
+}
+
+void check_enums(const schema::MatMul& operation, const Vocabulary& vocabulary) {
+  vocabulary.check(operation.layout());
+  vocabulary.check(operation.activation());
+}
+
+void check_product_broadcasts(const Binder& binder, Budget& budget) {
+  const Tensor a = binder.read(operands::kX);
+  const Tensor b = binder.read(operands::layer::kWeights);
+  check_factors(a, a.rank - 1, b, b.rank - 2, budget);
+}
+
+}  // namespace
+
+template <>
+Contract<schema::MatMul> contract() {
+  return {make_step, check_enums, check_product_broadcasts};
 }
 
 }  // namespace nnplay::player

@@ -3,9 +3,9 @@
 
 #include "kernels/product.h"
 #include "schema/panels.h"
+#include "src/steps/contract.h"
 #include "src/steps/loops.h"
 #include "src/steps/product/layer_output.h"
-#include "src/steps/step.h"
 
 namespace nnplay::player {
 namespace {
@@ -13,8 +13,8 @@ namespace {
 class PackMatrix final : public Step {
  public:
   void bind(Binder& binder) override {
-    const Tensor b = binder.read(0);
-    const Tensor packed = binder.write(0);
+    const Tensor b = binder.read(operands::kX);
+    const Tensor packed = binder.write(operands::kY);
     const int batch_axes = b.rank - 2;
     require(b.type == ElementType::F32 && batch_axes >= 0 && packed.rank == batch_axes + 1 &&
                 same_extents(b, packed, batch_axes),
@@ -69,12 +69,20 @@ class PackMatrix final : public Step {
   Split split_;
 };
 
-}  // namespace
-
-template <>
 std::unique_ptr<Step> make_step(const schema::PackMatrix& operation) {
   require(operation.layout() == schema::WeightLayout::Panels16, "a PackMatrix must make panels");
   return std::make_unique<PackMatrix>();
+}
+
+void check_enums(const schema::PackMatrix& operation, const Vocabulary& vocabulary) {
+  vocabulary.check(operation.layout());
+}
+
+}  // namespace
+
+template <>
+Contract<schema::PackMatrix> contract() {
+  return {make_step, check_enums, bounded_by_memory};
 }
 
 }  // namespace nnplay::player

@@ -31,8 +31,8 @@ void PackedWeights::bind(const Binder& binder, const Tensor& packed, int format_
 
   format_ = {.type = narrow_type(packed.type), .block = k};
   if (is_integer(packed.type)) {
-    format_.block = binder.argument(format_argument);
-    format_.has_zeros = binder.argument(format_argument + 1) != 0;
+    format_.block = binder.argument(operands::Argument{format_argument});
+    format_.has_zeros = binder.argument(operands::Argument{format_argument + 1}) != 0;
   }
   require(format_.block >= 1 && format_.block <= k,
           "a block of weights must have from 1 to k rows");

@@ -1,4 +1,5 @@
 // The Norm step: layer normalisation and its root-mean-square variant.
+#include "src/steps/contract.h"
 #include "src/steps/reduce/rows.h"
 
 namespace nnplay::player {
@@ -20,10 +21,10 @@ class NormStep final : public Step {
       : epsilon_(operation.epsilon()), rms_(operation.rms()) {}
 
   void bind(Binder& binder) override {
-    const Tensor x = binder.read(0);
-    rows_.bind(x, binder.write(0), kNormNsPerElement, binder.threads());
-    scale_ = row_parameter(binder.optional_read(1), x.extent[x.rank - 1]);
-    bias_ = row_parameter(binder.optional_read(2), x.extent[x.rank - 1]);
+    const Tensor x = binder.read(operands::kX);
+    rows_.bind(x, binder.write(operands::kY), kNormNsPerElement, binder.threads());
+    scale_ = row_parameter(binder.optional_read(operands::norm::kScale), x.extent[x.rank - 1]);
+    bias_ = row_parameter(binder.optional_read(operands::norm::kBias), x.extent[x.rank - 1]);
   }
 
   void run(const Frame& frame) override {
@@ -48,8 +49,8 @@ class NormStep final : public Step {
 }  // namespace
 
 template <>
-std::unique_ptr<Step> make_step(const schema::Norm& operation) {
-  return std::make_unique<NormStep>(operation);
+Contract<schema::Norm> contract() {
+  return {construct<NormStep>, no_enums, bounded_by_memory};
 }
 
 }  // namespace nnplay::player

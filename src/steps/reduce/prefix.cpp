@@ -1,5 +1,6 @@
 // The Prefix step: running sums and products. Totals have 64 bits, so a long sum does not drift.
 #include "src/steps/combine.h"
+#include "src/steps/contract.h"
 #include "src/steps/reduce/rows.h"
 
 namespace nnplay::player {
@@ -53,8 +54,8 @@ class PrefixStep final : public Step {
   }
 
   void bind(Binder& binder) override {
-    const Tensor x = binder.read(0);
-    const Tensor y = binder.write(0);
+    const Tensor x = binder.read(operands::kX);
+    const Tensor y = binder.write(operands::kY);
     rows_.bind(x, y, kPrefixNsPerElement, binder.threads());
     x_ = x.address;
     y_ = y.address;
@@ -84,11 +85,15 @@ class PrefixStep final : public Step {
   void (*scan_rows_)(Scan, Rows::Batch, const std::byte*, std::byte*) = nullptr;
 };
 
+void check_enums(const schema::Prefix& operation, const Vocabulary& vocabulary) {
+  vocabulary.check(operation.op(), "reduction");
+}
+
 }  // namespace
 
 template <>
-std::unique_ptr<Step> make_step(const schema::Prefix& operation) {
-  return std::make_unique<PrefixStep>(operation);
+Contract<schema::Prefix> contract() {
+  return {construct<PrefixStep>, check_enums, bounded_by_memory};
 }
 
 }  // namespace nnplay::player

@@ -8,6 +8,7 @@
 #include <bit>
 
 #include "src/steps/combine.h"
+#include "src/steps/contract.h"
 #include "src/steps/loop_order.h"
 
 namespace nnplay::player {
@@ -119,8 +120,8 @@ class ReduceStep final : public Step {
       : op_(operation.op()), fold_(fold_of(op_)), axes_(operation.axes()) {}
 
   void bind(Binder& binder) override {
-    const Tensor x = binder.read(0);
-    const Tensor y = binder.write(0);
+    const Tensor x = binder.read(operands::kX);
+    const Tensor y = binder.write(operands::kY);
     check(x, y);
     arithmetic_ = arithmetic_for(x.type, fold_);
     x_ = x.address;
@@ -379,11 +380,15 @@ class ReduceStep final : public Step {
   Split split_;
 };
 
+void check_enums(const schema::Reduce& operation, const Vocabulary& vocabulary) {
+  vocabulary.check(operation.op(), "reduction");
+}
+
 }  // namespace
 
 template <>
-std::unique_ptr<Step> make_step(const schema::Reduce& operation) {
-  return std::make_unique<ReduceStep>(operation);
+Contract<schema::Reduce> contract() {
+  return {construct<ReduceStep>, check_enums, x_as_if_stored};
 }
 
 }  // namespace nnplay::player

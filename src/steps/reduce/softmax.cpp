@@ -1,4 +1,5 @@
 // The Softmax step.
+#include "src/steps/contract.h"
 #include "src/steps/reduce/rows.h"
 
 namespace nnplay::player {
@@ -8,10 +9,11 @@ constexpr double kSoftmaxNsPerElement = 0.5;
 
 class SoftmaxStep final : public Step {
  public:
-  explicit SoftmaxStep(bool logarithm) : logarithm_(logarithm) {}
+  explicit SoftmaxStep(const schema::Softmax& operation) : logarithm_(operation.logarithm()) {}
 
   void bind(Binder& binder) override {
-    rows_.bind(binder.read(0), binder.write(0), kSoftmaxNsPerElement, binder.threads());
+    rows_.bind(binder.read(operands::kX), binder.write(operands::kY), kSoftmaxNsPerElement,
+               binder.threads());
   }
 
   void run(const Frame& frame) override {
@@ -30,8 +32,8 @@ class SoftmaxStep final : public Step {
 }  // namespace
 
 template <>
-std::unique_ptr<Step> make_step(const schema::Softmax& operation) {
-  return std::make_unique<SoftmaxStep>(operation.logarithm());
+Contract<schema::Softmax> contract() {
+  return {construct<SoftmaxStep>, no_enums, bounded_by_memory};
 }
 
 }  // namespace nnplay::player

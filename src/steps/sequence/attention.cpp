@@ -8,9 +8,9 @@
 #include "kernels/product.h"
 #include "kernels/sequence.h"
 #include "schema/panels.h"
+#include "src/steps/contract.h"
 #include "src/steps/loops.h"
 #include "src/steps/product/layer_output.h"
-#include "src/steps/step.h"
 
 namespace nnplay::player {
 namespace {
@@ -111,36 +111,38 @@ class AttentionStep final : public Step {
   }
 
   void bind(Binder& binder) override {
-    const std::array<Tensor, kOperands> operands = {binder.read(kQ),
-                                                    binder.read(kK),
-                                                    binder.read(kV),
-                                                    binder.optional_read(kMask),
-                                                    binder.optional_read(kKeep),
-                                                    binder.write(0)};
-    check_operands(operands);
+    const std::array<Tensor, kOperands> tensors = {binder.read(operands::attention::kQueries),
+                                                   binder.read(operands::attention::kKeys),
+                                                   binder.read(operands::attention::kValues),
+                                                   binder.optional_read(operands::attention::kMask),
+                                                   binder.optional_read(operands::attention::kKeep),
+                                                   binder.write(operands::kY)};
+    check_operands(tensors);
     flops_ = 0;
-    if (operands[kY].elements() == 0) return;
+    if (tensors[kY].elements() == 0) return;
 
-    const int last = operands[kY].rank - 1;
+    const int last = tensors[kY].rank - 1;
     heads_ = {};
     for (int axis = 0; axis < last - 1; ++axis) {
       Heads::Offsets strides;
-      for (int i = 0; i < kOperands; ++i) strides[i] = operands[i].stride[axis];
-      heads_.push(operands[kY].extent[axis], strides);
+      for (int i = 0; i < kOperands; ++i) strides[i] = tensors[i].stride[axis];
+      heads_.push(tensors[kY].extent[axis], strides);
     }
     for (int i = 0; i < kOperands; ++i) {
-      addresses_[i] = operands[i].address;
-      row_strides_[i] = operands[i].stride[last - 1];
+      addresses_[i] = tensors[i].address;
+      row_strides_[i] = tensors[i].stride[last - 1];
     }
-    const Tensor& k = operands[kK];
-    const Tensor& v = operands[kV];
-    queries_ = operands[kY].extent[last - 1];
+    const Tensor& k = tensors[kK];
+    const Tensor& v = tensors[kV];
+    queries_ = tensors[kY].extent[last - 1];
     keys_ = {k.extent[last], k.extent[last - 1], k.stride[last], k.stride[last - 1]};
     values_ = {v.extent[last - 1], v.extent[last], v.stride[last - 1], v.stride[last]};
     keys_.choose_packing(queries_);
     values_.choose_packing(queries_);
     first_position_ = key_count();
-    if (causal_) first_position_ = std::clamp(binder.argument(0), -queries_, key_count());
+    if (causal_)
+      first_position_ =
+          std::clamp(binder.argument(operands::attention::kFirstPosition), -queries_, key_count());
     multiply_rows_ = binder.kernels().map->find(NNP_Mul, NNP_ElementF32, NNP_ElementF32);
     plan_blocks(binder);
   }
@@ -159,17 +161,17 @@ class AttentionStep final : public Step {
   enum Operand { kQ, kK, kV, kMask, kKeep, kY, kOperands };
   using Heads = Loops<kOperands>;
 
-  static void check_operands(const std::array<Tensor, kOperands>& operands) {
-    const Tensor& y = operands[kY];
+  static void check_operands(const std::array<Tensor, kOperands>& tensors) {
+    const Tensor& y = tensors[kY];
     const int last = y.rank - 1;
     require(y.rank >= 2, "the result of an Attention must have two axes or more");
     const int64_t m = y.extent[last - 1];
-    const int64_t n = operands[kK].extent[last - 1];
-    const int64_t d = operands[kK].extent[last];
+    const int64_t n = tensors[kK].extent[last - 1];
+    const int64_t d = tensors[kK].extent[last];
     const int64_t e = y.extent[last];
     const int64_t extents[kOperands][2] = {{m, d}, {n, d}, {n, e}, {m, n}, {m, n}, {m, e}};
     for (int i = 0; i < kOperands; ++i) {
-      const Tensor& x = operands[i];
+      const Tensor& x = tensors[i];
       if (!x) continue;
       require(x.type == (i == kKeep ? ElementType::Bool : ElementType::F32) && x.rank == y.rank &&
                   same_extents(x, y, last - 1) && x.extent[last - 1] == extents[i][0] &&
@@ -309,11 +311,15 @@ class AttentionStep final : public Step {
   Split split_;
 };
 
+void check_enums(const schema::Attention& operation, const Vocabulary& vocabulary) {
+  vocabulary.check(operation.guard(), "row guard");
+}
+
 }  // namespace
 
 template <>
-std::unique_ptr<Step> make_step(const schema::Attention& operation) {
-  return std::make_unique<AttentionStep>(operation);
+Contract<schema::Attention> contract() {
+  return {construct<AttentionStep>, check_enums, bounded_by_memory};
 }
 
 }  // namespace nnplay::player

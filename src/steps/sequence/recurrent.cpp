@@ -7,10 +7,10 @@
 
 #include "kernels/product.h"
 #include "kernels/sequence.h"
+#include "src/steps/contract.h"
 #include "src/steps/loops.h"
 #include "src/steps/product/layer_output.h"
 #include "src/steps/product/packed_weights.h"
-#include "src/steps/step.h"
 
 namespace nnplay::player {
 namespace {
@@ -135,8 +135,9 @@ class RecurrentStep final : public Step {
   bool resets_first() const { return cell_ == Cell::GruResetFirst; }
 
   void bind_operands(const Binder& binder) {
-    const Tensor x = binder.read(0);
-    const Tensor h = binder.write(0);
+    using namespace operands::recurrent;
+    const Tensor x = binder.read(operands::kX);
+    const Tensor h = binder.write(kH);
     const int64_t d = direction_count_;
     times_ = x.extent[1];
     batch_ = h.extent[1];
@@ -144,8 +145,8 @@ class RecurrentStep final : public Step {
     width_ = checked_mul(units_, has_c() ? 4 : cell_ == Cell::Simple ? 1 : 3);
     x_ = {x, {d, times_, batch_, width_}};
     h_ = {h, {d, batch_, units_}};
-    c_ = {has_c() ? binder.write(1) : Tensor{}, {d, batch_, units_}};
-    y_ = {binder.optional_write(2), {d, times_, batch_, units_}};
+    c_ = {has_c() ? binder.write(kC) : Tensor{}, {d, batch_, units_}};
+    y_ = {binder.optional_write(kEachH), {d, times_, batch_, units_}};
     flops_ = checked_mul(x.elements(), checked_mul(units_, 2));
 
     const auto bind_matrices = [&](Matrices& matrices, const Tensor& tensor, int64_t columns) {
@@ -156,16 +157,16 @@ class RecurrentStep final : public Step {
       matrices.stride = tensor.stride[0];
     };
     columns_ = resets_first() ? width_ - units_ : width_;
-    bind_matrices(weights_, binder.read(1), columns_);
-    if (resets_first()) bind_matrices(reset_weights_, binder.read(2), units_);
-    const Tensor bias = binder.optional_read(3);
+    bind_matrices(weights_, binder.read(kWeights), columns_);
+    if (resets_first()) bind_matrices(reset_weights_, binder.read(kResetWeights), units_);
+    const Tensor bias = binder.optional_read(kBias);
     if (bias) require_panels(bias, 1, 1, columns_);
     bias_ = {bias, {d, bias.extent[1]}};
-    peepholes_ = {has_c() ? binder.optional_read(4) : Tensor{}, {d, width_ - units_}};
-    first_h_ = {binder.optional_read(6), {d, batch_, units_}};
-    first_c_ = {binder.optional_read(7), {d, batch_, units_}};
+    peepholes_ = {has_c() ? binder.optional_read(kPeepholes) : Tensor{}, {d, width_ - units_}};
+    first_h_ = {binder.optional_read(kFirstH), {d, batch_, units_}};
+    first_c_ = {binder.optional_read(kFirstC), {d, batch_, units_}};
 
-    const Tensor lengths = binder.optional_read(5);
+    const Tensor lengths = binder.optional_read(kLengths);
     require(!lengths || (lengths.type == ElementType::I32 && lengths.rank == 1 &&
                          lengths.extent[0] == batch_ && lengths.contiguous(0)),
             "a Recurrent's lengths must be a contiguous int32 for each sequence");
@@ -275,11 +276,23 @@ class RecurrentStep final : public Step {
   Split split_;
 };
 
+void check_enums(const schema::Recurrent& operation, const Vocabulary& vocabulary) {
+  vocabulary.check(operation.cell(), "recurrent cell");
+  // Many steps can share one list, so this stops at the length past which the step is refused.
+  for (uint32_t i = 0; i < std::min<uint32_t>(operation.directions()->size(), kMostDirections);
+       ++i) {
+    const schema::Direction& direction = *operation.directions()->Get(i);
+    for (const schema::GateFunction& function : {direction.f(), direction.g(), direction.k()}) {
+      vocabulary.check(function.op(), "gate function");
+    }
+  }
+}
+
 }  // namespace
 
 template <>
-std::unique_ptr<Step> make_step(const schema::Recurrent& operation) {
-  return std::make_unique<RecurrentStep>(operation);
+Contract<schema::Recurrent> contract() {
+  return {construct<RecurrentStep>, check_enums, x_as_if_stored};
 }
 
 }  // namespace nnplay::player

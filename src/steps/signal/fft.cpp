@@ -1,8 +1,8 @@
 // The Fft step. It interleaves a few signals in scratch, so that they fill the kernel's lanes, and
 // takes them through one pass for each factor of the length.
 #include "kernels/signal.h"
+#include "src/steps/contract.h"
 #include "src/steps/loops.h"
-#include "src/steps/step.h"
 
 namespace nnplay::player {
 namespace {
@@ -35,9 +35,9 @@ struct Signal {
 class FftStep final : public Step {
  public:
   void bind(Binder& binder) override {
-    const Tensor x = binder.read(0);
-    const Tensor roots = binder.read(1);
-    const Tensor y = binder.write(0);
+    const Tensor x = binder.read(operands::kX);
+    const Tensor roots = binder.read(operands::fft::kRoots);
+    const Tensor y = binder.write(operands::kY);
     is_double_ = y.type == ElementType::F64;
     require((is_double_ || y.type == ElementType::F32) && x.type == y.type && roots.type == y.type,
             "an Fft's operands must be all float32 or all float64");
@@ -132,8 +132,8 @@ class FftStep final : public Step {
 }  // namespace
 
 template <>
-std::unique_ptr<Step> make_step(const schema::Fft& /*operation*/) {
-  return std::make_unique<FftStep>();
+Contract<schema::Fft> contract() {
+  return {construct<FftStep>, no_enums, bounded_by_memory};
 }
 
 }  // namespace nnplay::player

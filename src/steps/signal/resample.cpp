@@ -3,8 +3,8 @@
 #include <atomic>
 
 #include "kernels/signal.h"
+#include "src/steps/contract.h"
 #include "src/steps/loops.h"
-#include "src/steps/step.h"
 
 namespace nnplay::player {
 namespace {
@@ -52,11 +52,12 @@ struct Columns {
 
 class ResampleStep final : public Step {
  public:
-  explicit ResampleStep(bool maximum) : maximum_(maximum ? 1 : 0) {}
+  explicit ResampleStep(const schema::Resample& operation)
+      : maximum_(operation.maximum() ? 1 : 0) {}
 
   void bind(Binder& binder) override {
-    x_ = binder.read(0);
-    y_ = binder.write(0);
+    x_ = binder.read(operands::kX);
+    y_ = binder.write(operands::kY);
     for (const Tensor* image : {&x_, &y_}) {
       require(image->rank == kImageRank && image->contiguous(kChannel),
               "a Resample must read and write images with contiguous channels");
@@ -66,8 +67,10 @@ class ResampleStep final : public Step {
     for (const int axis : {kBatch, kPlane, kChannel}) {
       require(x_.extent[axis] == y_.extent[axis], "a Resample changes only rows and columns");
     }
-    columns_ = {binder.read(1), binder.read(2)};
-    rows_ = {binder.optional_read(3), binder.optional_read(4)};
+    columns_ = {binder.read(operands::resample::kColumnIndices),
+                binder.read(operands::resample::kColumnWeights)};
+    rows_ = {binder.optional_read(operands::resample::kRowIndices),
+             binder.optional_read(operands::resample::kRowWeights)};
     if (y_.elements() == 0) return;
     require(!reads_bytes() || (rows_.indices && maximum_ == 0 && has_dense_rows()),
             "a Resample of bytes must sum dense rows");
@@ -194,11 +197,18 @@ class ResampleStep final : public Step {
   Split split_;
 };
 
+void check_tap_broadcasts(const Binder& binder, Budget& budget) {
+  using namespace operands::resample;
+  check_factors(binder.optional_read(kColumnIndices), 0, binder.optional_read(kColumnWeights), 0,
+                budget);
+  check_factors(binder.optional_read(kRowIndices), 0, binder.optional_read(kRowWeights), 0, budget);
+}
+
 }  // namespace
 
 template <>
-std::unique_ptr<Step> make_step(const schema::Resample& operation) {
-  return std::make_unique<ResampleStep>(operation.maximum());
+Contract<schema::Resample> contract() {
+  return {construct<ResampleStep>, no_enums, check_tap_broadcasts};
 }
 
 }  // namespace nnplay::player

@@ -1,4 +1,4 @@
-#include "src/run/player_seed.h"
+#include "src/steps/player_seed.h"
 
 #include "kernels/portable/selection.h"
 #include "src/base/fields.h"

@@ -1,19 +1,21 @@
 // The kinds of step that this player has.
 #pragma once
 
-#include "src/steps/step.h"
+#include "src/steps/contract.h"
 
 namespace nnplay::player {
 
+/// A kind's name, and its `Contract` for callers that do not know the type of its table.
 struct StepKind {
   schema::Operation operation;
   const char* name;
-  /// Takes the table of that operation. Null for a user's layer: see external.h.
   std::unique_ptr<Step> (*make)(const void* table);
+  void (*check_enums)(const void* table, const Vocabulary& vocabulary);
+  void (*check_broadcasts)(const Binder& binder, Budget& budget);
 };
 
-/// Null for an operation of a newer nnplay.
-const StepKind* find_step_kind(schema::Operation operation);
+/// The step's kind must be one that the vocabulary knows.
+const StepKind& kind_of(const schema::Step& step);
 
 /// As the C API spells it.
 inline const char* name_of_backend(schema::Backend backend) {
