@@ -1,4 +1,4 @@
-/* Kernels that fold many floats into one: reductions, and the softmax and norm built on them.
+/* Kernels that reduce many floats into one: reductions, and the softmax and norm built on them.
  *
  * Strides count floats. A result's bits depend only on the values that go into it, and not on how
  * many others the same call computes, so callers may cut the work as they like. */
@@ -18,7 +18,7 @@ typedef enum nnp_reduce_op {
 
 /* `count` results, each of `length` values (at least one), and each divided by `divisor`. */
 typedef struct nnp_reduction {
-  nnp_reduce_op fold;
+  nnp_reduce_op op;
   int64_t count;
   int64_t length;
   int64_t stride;
@@ -54,15 +54,16 @@ static inline int nnp_may_have_drifted(float mean, float value) {
 }
 
 typedef struct nnp_reduce_kernels {
-  /* y[j] folds x[j * stride + i] over i. A sum is taken in blocks, and stays accurate when long. */
+  /* y[j] reduces x[j * stride + i] over i. A sum is taken in blocks, and stays accurate when long.
+   */
   void (*along)(const nnp_reduction* reduction, const float* x, float* y);
 
-  /* y[j] folds x[i * stride + j] over i, in order, so keep a sum to a few hundred terms. */
+  /* y[j] reduces x[i * stride + j] over i, in order, so keep a sum to a few hundred terms. */
   void (*across)(const nnp_reduction* reduction, const float* x, float* y);
 
   /* The position of the first extreme (NNP_REDUCE_MAX or NNP_REDUCE_MIN) among `length` values, at
    * least one, or of the last. NaN beats every number. */
-  int64_t (*find_extreme)(nnp_reduce_op fold, int last, const float* x, int64_t length);
+  int64_t (*find_extreme)(nnp_reduce_op op, int last, const float* x, int64_t length);
 
   /* y = exp(x - max) / sum(exp(x - max)), or its logarithm. So a row that holds NaN or +inf, or
    * nothing but -inf, becomes NaN. */

@@ -1,4 +1,4 @@
-// What folding vectors takes on AVX2, beyond xsimd. Include simd/reducers.h instead.
+// What reducing vectors takes on AVX2, beyond xsimd. Include simd/reducers.h instead.
 #pragma once
 
 #include "kernels/avx2/primitives.h"
@@ -13,7 +13,7 @@ inline Vector keep_first(Vector x, int64_t count, Vector rest) {
   return _mm256_blendv_ps(rest, x, _mm256_castsi256_ps(first_lanes(count)));
 }
 
-/// All lanes folded by the commutative `combine`, in every lane.
+/// All lanes reduced by the commutative `combine`, in every lane.
 template <class Combine>
 Vector reduce_lanes(Vector x, Combine combine) {
   x = combine(x, _mm256_permute2f128_ps(x, x, 1));

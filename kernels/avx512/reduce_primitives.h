@@ -1,4 +1,4 @@
-// What folding vectors takes on AVX-512, beyond xsimd. Include simd/reducers.h instead.
+// What reducing vectors takes on AVX-512, beyond xsimd. Include simd/reducers.h instead.
 #pragma once
 
 #include "kernels/avx512/primitives.h"
@@ -15,7 +15,7 @@ inline Vector keep_first(Vector x, int64_t count, Vector rest) {
   return _mm512_mask_mov_ps(rest, first_lanes(count), x);
 }
 
-/// All lanes folded by the commutative `combine`, in every lane.
+/// All lanes reduced by the commutative `combine`, in every lane.
 template <class Combine>
 Vector reduce_lanes(Vector x, Combine combine) {
   x = combine(x, _mm512_shuffle_f32x4(x, x, _MM_SHUFFLE(1, 0, 3, 2)));

@@ -1,4 +1,4 @@
-// What folding vectors takes on NEON, beyond xsimd. Include simd/reducers.h instead.
+// What reducing vectors takes on NEON, beyond xsimd. Include simd/reducers.h instead.
 #pragma once
 
 #include "kernels/neon/primitives.h"
@@ -14,7 +14,7 @@ inline Vector keep_first(Vector x, int64_t count, Vector rest) {
   return vbslq_f32(vcltq_s32(lanes, vdupq_n_s32(static_cast<int32_t>(count))), x, rest);
 }
 
-/// All lanes folded by the commutative `combine`, in every lane.
+/// All lanes reduced by the commutative `combine`, in every lane.
 template <class Combine>
 Vector reduce_lanes(Vector x, Combine combine) {
   x = combine(x, shuffle<2, 3, 0, 1>(x, x));

@@ -6,10 +6,10 @@
 #include "kernels/portable/conversions.h"
 #include "kernels/portable/integer_epilogue.h"
 
-/* The channels of bytes that are folded at a time. */
+/* The channels of bytes that are reduced at a time. */
 enum { NNP_POOL_CHANNELS = 64 };
 
-/* Folds the window whose first tap is `x` into the pixel `y`. */
+/* Reduces the window whose first tap is `x` into the pixel `y`. */
 static void nnp_pool_window(const nnp_pool_run* run, int is_max, const float* x, float* y) {
   const int64_t channels = run->channels;
   for (int64_t c = 0; c < channels; ++c) y[c] = is_max ? -INFINITY : 0;
@@ -45,7 +45,7 @@ static void nnp_pool_average(const nnp_pool_run* run, float divisor) {
   }
 }
 
-/* Folds `count` channels of the window whose first tap is `x` into `largest`, or if that is null,
+/* Reduces `count` channels of the window whose first tap is `x` into `largest`, or if that is null,
  * into `sums`. */
 static inline void nnp_pool_byte_window(const nnp_pool_run* run, const uint8_t* x, int64_t count,
                                         uint8_t* largest, int64_t* sums) {

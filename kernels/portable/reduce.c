@@ -6,8 +6,8 @@
 #include "kernels/portable/elementary.h"
 #include "kernels/portable/sums.h"
 
-static float nnp_reduce_pair(nnp_reduce_op fold, float total, float x) {
-  switch (fold) {
+static float nnp_reduce_pair(nnp_reduce_op op, float total, float x) {
+  switch (op) {
     case NNP_REDUCE_SUM: return total + x;
     case NNP_REDUCE_PRODUCT: return total * x;
     case NNP_REDUCE_MAX: return x > total || isnan(x) ? x : total;
@@ -21,7 +21,7 @@ static inline int32_t nnp_ordered(uint32_t bits) {
 }
 
 /* Compilers vectorise the extremes of integers, among which a NaN lies beyond an infinity. */
-static inline float nnp_extreme(nnp_reduce_op fold, const float* x, int64_t length) {
+static inline float nnp_extreme(nnp_reduce_op op, const float* x, int64_t length) {
   int32_t lowest = INT32_MAX;
   int32_t highest = INT32_MIN;
   for (int64_t i = 0; i < length; ++i) {
@@ -31,12 +31,12 @@ static inline float nnp_extreme(nnp_reduce_op fold, const float* x, int64_t leng
   }
   const float least = nnp_from_bits((uint32_t)nnp_ordered((uint32_t)lowest));
   const float most = nnp_from_bits((uint32_t)nnp_ordered((uint32_t)highest));
-  return nnp_reduce_pair(fold, least, isnan(least) ? least : most);
+  return nnp_reduce_pair(op, least, isnan(least) ? least : most);
 }
 
-static float nnp_reduce_row(nnp_reduce_op fold, const float* x, int64_t length) {
-  if (fold == NNP_REDUCE_SUM) return nnp_sum_around(x, length, 0, 0);
-  if (fold != NNP_REDUCE_PRODUCT) return nnp_extreme(fold, x, length);
+static float nnp_reduce_row(nnp_reduce_op op, const float* x, int64_t length) {
+  if (op == NNP_REDUCE_SUM) return nnp_sum_around(x, length, 0, 0);
+  if (op != NNP_REDUCE_PRODUCT) return nnp_extreme(op, x, length);
   float total = x[0];
   for (int64_t i = 1; i < length; ++i) total *= x[i];
   return total;
@@ -45,23 +45,23 @@ static float nnp_reduce_row(nnp_reduce_op fold, const float* x, int64_t length) 
 static void nnp_reduce_along(const nnp_reduction* reduction, const float* x, float* y) {
   for (int64_t j = 0; j < reduction->count; ++j) {
     const float* row = x + j * reduction->stride;
-    y[j] = nnp_reduce_row(reduction->fold, row, reduction->length) / reduction->divisor;
+    y[j] = nnp_reduce_row(reduction->op, row, reduction->length) / reduction->divisor;
   }
 }
 
 static void nnp_reduce_across(const nnp_reduction* reduction, const float* x, float* y) {
-  const nnp_reduce_op fold = reduction->fold;
+  const nnp_reduce_op op = reduction->op;
   const int64_t count = reduction->count;
   for (int64_t j = 0; j < count; ++j) y[j] = x[j];
   for (int64_t i = 1; i < reduction->length; ++i) {
     const float* row = x + i * reduction->stride;
-    for (int64_t j = 0; j < count; ++j) y[j] = nnp_reduce_pair(fold, y[j], row[j]);
+    for (int64_t j = 0; j < count; ++j) y[j] = nnp_reduce_pair(op, y[j], row[j]);
   }
   for (int64_t j = 0; j < count; ++j) y[j] /= reduction->divisor;
 }
 
-static int64_t nnp_find_extreme(nnp_reduce_op fold, int last, const float* x, int64_t length) {
-  const float extreme = nnp_reduce_row(fold, x, length);
+static int64_t nnp_find_extreme(nnp_reduce_op op, int last, const float* x, int64_t length) {
+  const float extreme = nnp_reduce_row(op, x, length);
   for (int64_t i = 0; i < length; ++i) {
     const int64_t position = last ? length - 1 - i : i;
     if (x[position] == extreme || isnan(x[position])) return position;

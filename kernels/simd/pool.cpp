@@ -28,7 +28,7 @@ bool is_square(const nnp_pool_run& run, int64_t side) {
 // ---- Floats ----
 
 template <int kTaps>
-Vector reduce_taps(SumReducer /*fold*/, const Vector (&taps)[kTaps]) {
+Vector reduce_taps(SumReducer /*reducer*/, const Vector (&taps)[kTaps]) {
   Vector sum = taps[0];
   for (int i = 1; i < kTaps; ++i) sum += taps[i];
   return sum;
@@ -36,7 +36,7 @@ Vector reduce_taps(SumReducer /*fold*/, const Vector (&taps)[kTaps]) {
 
 /// Looks for NaN in two taps at a time and apart from the maximum, which is a fifth faster.
 template <int kTaps>
-Vector reduce_taps(MaxReducer /*fold*/, const Vector (&taps)[kTaps]) {
+Vector reduce_taps(MaxReducer /*reducer*/, const Vector (&taps)[kTaps]) {
   Vector largest = xsimd::max(taps[0], taps[kTaps - 1]);
   Vector nan = lost_nans(taps[0], taps[kTaps - 1]);
   for (int i = 1; i + 1 < kTaps; i += 2) {
@@ -47,7 +47,7 @@ Vector reduce_taps(MaxReducer /*fold*/, const Vector (&taps)[kTaps]) {
 }
 
 /// A flat window of kSide x kSide taps, unrolled.
-template <class Fold, int kSide, class Finish>
+template <class Reducer, int kSide, class Finish>
 [[gnu::flatten]] void pool_square(const nnp_pool_run run, Finish finish) {
   for (int64_t pixel = 0; pixel < run.pixels; ++pixel) {
     const float* x = static_cast<const float*>(run.x) + pixel * run.x_stride;
@@ -58,26 +58,26 @@ template <class Fold, int kSide, class Finish>
         const int64_t offset = i / kSide * run.tap_stride[1] + i % kSide * run.tap_stride[2];
         taps[i] = in_register(place.read(x + offset));
       }
-      place.write(y, finish(reduce_taps(Fold(), taps)));
+      place.write(y, finish(reduce_taps(Reducer(), taps)));
     });
   }
 }
 
-template <class Fold, class Finish>
+template <class Reducer, class Finish>
 void pool_any(const nnp_pool_run run, Finish finish) {
   for (int64_t pixel = 0; pixel < run.pixels; ++pixel) {
     const float* x = static_cast<const float*>(run.x) + pixel * run.x_stride;
     const auto taps = [&](auto visit) { for_each_tap(run, x, visit); };
-    reduce_columns<Fold>(run.channels, static_cast<float*>(run.y) + pixel * run.y_stride, taps,
-                         finish);
+    reduce_columns<Reducer>(run.channels, static_cast<float*>(run.y) + pixel * run.y_stride, taps,
+                            finish);
   }
 }
 
-template <class Fold, class Finish>
+template <class Reducer, class Finish>
 void pool(const nnp_pool_run& run, Finish finish) {
-  if (is_square(run, 2)) return pool_square<Fold, 2>(run, finish);
-  if (is_square(run, 3)) return pool_square<Fold, 3>(run, finish);
-  pool_any<Fold>(run, finish);
+  if (is_square(run, 2)) return pool_square<Reducer, 2>(run, finish);
+  if (is_square(run, 3)) return pool_square<Reducer, 3>(run, finish);
+  pool_any<Reducer>(run, finish);
 }
 
 void pool_max(const nnp_pool_run* run) {

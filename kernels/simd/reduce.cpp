@@ -11,8 +11,8 @@ namespace nnplay::NNP_ISA {
 namespace {
 
 template <class Use>
-void with_fold(nnp_reduce_op fold, Use use) {
-  switch (fold) {
+void with_reducer(nnp_reduce_op op, Use use) {
+  switch (op) {
     case NNP_REDUCE_SUM: return use(SumReducer());
     case NNP_REDUCE_PRODUCT: return use(ProductReducer());
     case NNP_REDUCE_MAX: return use(MaxReducer());
@@ -21,26 +21,26 @@ void with_fold(nnp_reduce_op fold, Use use) {
 }
 
 void along(const nnp_reduction* reduction, const float* x, float* y) {
-  with_fold(reduction->fold, [x, y, shape = *reduction]<class Fold>(Fold) {
+  with_reducer(reduction->op, [x, y, shape = *reduction]<class Reducer>(Reducer) {
     for (int64_t j = 0; j < shape.count; ++j) {
-      y[j] = first_lane(reduce_values<Fold>(x + j * shape.stride, shape.length)) / shape.divisor;
+      y[j] = first_lane(reduce_values<Reducer>(x + j * shape.stride, shape.length)) / shape.divisor;
     }
   });
 }
 
 void across(const nnp_reduction* reduction, const float* x, float* y) {
-  with_fold(reduction->fold, [x, y, shape = *reduction]<class Fold>(Fold) {
+  with_reducer(reduction->op, [x, y, shape = *reduction]<class Reducer>(Reducer) {
     const auto for_each_row = [&](auto visit) {
       for (int64_t i = 0; i < shape.length; ++i) visit(x + i * shape.stride);
     };
-    reduce_columns<Fold>(shape.count, y, for_each_row,
-                         [&](Vector total) { return total / Vector(shape.divisor); });
+    reduce_columns<Reducer>(shape.count, y, for_each_row,
+                            [&](Vector total) { return total / Vector(shape.divisor); });
   });
 }
 
-int64_t find_extreme(nnp_reduce_op fold, int last, const float* x, int64_t length) {
-  const Vector extreme = fold == NNP_REDUCE_MAX ? reduce_values<MaxReducer>(x, length)
-                                                : reduce_values<MinReducer>(x, length);
+int64_t find_extreme(nnp_reduce_op op, int last, const float* x, int64_t length) {
+  const Vector extreme = op == NNP_REDUCE_MAX ? reduce_values<MaxReducer>(x, length)
+                                              : reduce_values<MinReducer>(x, length);
   const bool wants_nan = std::isnan(first_lane(extreme));
   // A word's worth of values at a time, so that a short row has no branch to mispredict.
   constexpr int64_t kWord = 64;

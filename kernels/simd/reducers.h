@@ -1,4 +1,4 @@
-// The ways to fold vectors, and the walks over a row that reductions, softmax and norm share.
+// The ways to reduce vectors, and the walks over a row that reductions, softmax and norm share.
 #pragma once
 
 #include <algorithm>
@@ -37,7 +37,7 @@ struct MinReducer {
   Vector operator()(Vector x, Vector y) const { return xsimd::min(x, y) | lost_nans(x, y); }
 };
 
-/// Independent totals that hide the latency of a fold, which is about four cycles.
+/// Independent totals that hide the latency of an operation, which is about four cycles.
 inline constexpr int kChains = 4;
 
 /// A whole vector's place in a row. With `Tail`, it lets one generic lambda serve both.
@@ -63,79 +63,81 @@ template <class Visit>
   if (at < end) visit(Tail{at, end - at});
 }
 
-/// Folds `term(place)` over the values from `begin` up to `end`, lane by lane.
-template <class Fold, class Term>
+/// Reduces `term(place)` over the values from `begin` up to `end`, lane by lane.
+template <class Reducer, class Term>
 [[gnu::always_inline]] inline Vector reduce_places(int64_t begin, int64_t end, Term term) {
   static_assert(kChains == 4);
-  const Fold fold;
-  const Vector identity(Fold::kIdentity);
+  const Reducer reducer;
+  const Vector identity(Reducer::kIdentity);
   Vector total = identity;
   int64_t at = begin;
   if (at + kChains * kLanes <= end) {
     Vector chains[kChains] = {identity, identity, identity, identity};
     for (; at + kChains * kLanes <= end; at += kChains * kLanes) {
 #pragma GCC unroll kChains
-      for (int i = 0; i < kChains; ++i) chains[i] = fold(chains[i], term(Whole{at + i * kLanes}));
+      for (int i = 0; i < kChains; ++i)
+        chains[i] = reducer(chains[i], term(Whole{at + i * kLanes}));
     }
-    total = fold(fold(chains[0], chains[1]), fold(chains[2], chains[3]));
+    total = reducer(reducer(chains[0], chains[1]), reducer(chains[2], chains[3]));
   }
 #pragma GCC unroll 1
-  for (; at + kLanes <= end; at += kLanes) total = fold(total, term(Whole{at}));
-  if (at < end) total = fold(total, keep_first(term(Tail{at, end - at}), end - at, identity));
+  for (; at + kLanes <= end; at += kLanes) total = reducer(total, term(Whole{at}));
+  if (at < end) total = reducer(total, keep_first(term(Tail{at, end - at}), end - at, identity));
   return total;
 }
 
-/// Folds `block(begin, end)` over the blocks of a row, into every lane. A block is so short that
+/// Reduces `block(begin, end)` over the blocks of a row, into every lane. A block is so short that
 /// its lanes do not drift, and a sum of blocks carries what each addition loses on to the next.
-template <class Fold, class Block>
+template <class Reducer, class Block>
 [[gnu::always_inline]] inline Vector reduce_blocks(int64_t length, Block block) {
   constexpr int64_t kBlock = 128 * kChains * kLanes;
-  Vector total(Fold::kIdentity);
+  Vector total(Reducer::kIdentity);
   Vector lost(0.0F);
   for (int64_t begin = 0; begin < length; begin += kBlock) {
     const Vector before = total;
     Vector part = block(begin, std::min(begin + kBlock, length));
-    if constexpr (std::is_same_v<Fold, SumReducer>) part += lost;
-    total = Fold()(before, part);
-    if (std::is_same_v<Fold, SumReducer> && begin + kBlock < length) {
+    if constexpr (std::is_same_v<Reducer, SumReducer>) part += lost;
+    total = Reducer()(before, part);
+    if (std::is_same_v<Reducer, SumReducer> && begin + kBlock < length) {
       const auto finite = xsimd::abs(total) < Vector(std::numeric_limits<float>::infinity());
       lost = xsimd::select(finite, part - (total - before), Vector(0.0F));
     }
   }
-  return reduce_lanes(total, Fold());
+  return reduce_lanes(total, Reducer());
 }
 
-/// Folds `term(place)` over a row, into every lane.
-template <class Fold, class Term>
+/// Reduces `term(place)` over a row, into every lane.
+template <class Reducer, class Term>
 [[gnu::always_inline]] inline Vector reduce_row(int64_t length, Term term) {
-  return reduce_blocks<Fold>(
-      length, [&](int64_t begin, int64_t end)
-                  __attribute__((always_inline)) { return reduce_places<Fold>(begin, end, term); });
+  return reduce_blocks<Reducer>(length,
+                                [&](int64_t begin, int64_t end) __attribute__((always_inline)) {
+                                  return reduce_places<Reducer>(begin, end, term);
+                                });
 }
 
-template <class Fold>
+template <class Reducer>
 [[gnu::always_inline]] inline Vector reduce_values(const float* x, int64_t length) {
-  return reduce_row<Fold>(length, [x](auto place) { return place.read(x); });
+  return reduce_row<Reducer>(length, [x](auto place) { return place.read(x); });
 }
 
-/// Folds `count` adjacent columns down into y, each lane on its own. `for_each_row(visit)` calls
+/// Reduces `count` adjacent columns down into y, each lane on its own. `for_each_row(visit)` calls
 /// `visit(row)` on the start of every row, and `finish` turns a total into a result.
-template <class Fold, class ForEachRow, class Finish>
+template <class Reducer, class ForEachRow, class Finish>
 [[gnu::always_inline]] inline void reduce_columns(int64_t count, float* y, ForEachRow for_each_row,
                                                   Finish finish) {
-  const Fold fold;
-  const Vector identity(Fold::kIdentity);
+  const Reducer reducer;
+  const Vector identity(Reducer::kIdentity);
   int64_t at = 0;
   for (; at + kChains * kLanes <= count; at += kChains * kLanes) {
     Vector totals[kChains] = {identity, identity, identity, identity};
     for_each_row([&](const float* row) {
-      for (int i = 0; i < kChains; ++i) totals[i] = fold(totals[i], load(row + at + i * kLanes));
+      for (int i = 0; i < kChains; ++i) totals[i] = reducer(totals[i], load(row + at + i * kLanes));
     });
     for (int i = 0; i < kChains; ++i) store(y + at + i * kLanes, finish(totals[i]));
   }
   for_each_place(at, count, [&](auto place) {
     Vector total = identity;
-    for_each_row([&](const float* row) { total = fold(total, place.read(row)); });
+    for_each_row([&](const float* row) { total = reducer(total, place.read(row)); });
     place.write(y, finish(total));
   });
 }

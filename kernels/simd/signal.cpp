@@ -14,16 +14,16 @@ Vector tapped(Vector weight, Vector x) {
 }
 float tapped(float weight, float x) { return weight == 0 ? 0 : x; }
 
-Vector reduce_term(SumReducer /*fold*/, Vector total, Vector weight, Vector x) {
+Vector reduce_term(SumReducer /*reducer*/, Vector total, Vector weight, Vector x) {
   return fma(weight, tapped(weight, x), total);
 }
 
-Vector reduce_term(MaxReducer fold, Vector total, Vector weight, Vector x) {
-  return fold(total, weight * tapped(weight, x));
+Vector reduce_term(MaxReducer reducer, Vector total, Vector weight, Vector x) {
+  return reducer(total, weight * tapped(weight, x));
 }
 
-/// Folds `kTaps` taps from `tap` on into y, or replaces y if they are the first.
-template <class Fold, int kTaps, bool kOneChannel = false>
+/// Reduces `kTaps` taps from `tap` on into y, or replaces y if they are the first.
+template <class Reducer, int kTaps, bool kOneChannel = false>
 [[gnu::flatten, gnu::noinline]] bool blend_taps(const nnp_blend run, int64_t tap) {
   const int32_t* indices = run.indices + tap * run.index_stride[0];
   const float* weights = run.weights + tap * run.weight_stride[0];
@@ -49,9 +49,9 @@ template <class Fold, int kTaps, bool kOneChannel = false>
       for_each_place(0, run.channels, [&](auto place) {
         const Vector head = place.read(x[0]);
         Vector total = tap == 0 ? Vector(weight[0]) * tapped(Vector(weight[0]), head)
-                                : reduce_term(Fold(), place.read(y), Vector(weight[0]), head);
+                                : reduce_term(Reducer(), place.read(y), Vector(weight[0]), head);
         for (int t = 1; t < kTaps; ++t) {
-          total = reduce_term(Fold(), total, Vector(weight[t]), place.read(x[t]));
+          total = reduce_term(Reducer(), total, Vector(weight[t]), place.read(x[t]));
         }
         place.write(y, total);
       });

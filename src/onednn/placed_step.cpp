@@ -40,7 +40,7 @@ enum class Outcome : uint8_t { Done, Declined, Failed };
 
 /// oneDNN's maximum skips a NaN, and is never below the lowest finite float.
 bool suits_max_pool(const nnp_kernels& kernels, const float* x, int64_t count) {
-  const nnp_reduction least = {.fold = NNP_REDUCE_MIN, .count = 1, .length = count, .divisor = 1};
+  const nnp_reduction least = {.op = NNP_REDUCE_MIN, .count = 1, .length = count, .divisor = 1};
   float lowest = 0;
   kernels.reduce->along(&least, x, &lowest);
   return lowest > -INFINITY;

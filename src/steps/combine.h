@@ -16,22 +16,22 @@ using Total = std::conditional_t<std::is_floating_point_v<T>, double,
                                  std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>>;
 
 /// The value that leaves any other as it is.
-template <nnp_reduce_op kFold, class T>
+template <nnp_reduce_op kOp, class T>
 constexpr T identity() {
   using Limits = std::numeric_limits<T>;
-  if (kFold == NNP_REDUCE_MAX) return Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
-  if (kFold == NNP_REDUCE_MIN) return Limits::has_infinity ? Limits::infinity() : Limits::max();
-  return kFold == NNP_REDUCE_PRODUCT ? 1 : 0;
+  if (kOp == NNP_REDUCE_MAX) return Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+  if (kOp == NNP_REDUCE_MIN) return Limits::has_infinity ? Limits::infinity() : Limits::max();
+  return kOp == NNP_REDUCE_PRODUCT ? 1 : 0;
 }
 
 /// Integers wrap around, and NaN propagates.
-template <nnp_reduce_op kFold, class T>
+template <nnp_reduce_op kOp, class T>
 T combine(T total, T x) {
   using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-  if (kFold == NNP_REDUCE_SUM) return static_cast<T>(Wrapping(total) + Wrapping(x));
-  if (kFold == NNP_REDUCE_PRODUCT) return static_cast<T>(Wrapping(total) * Wrapping(x));
+  if (kOp == NNP_REDUCE_SUM) return static_cast<T>(Wrapping(total) + Wrapping(x));
+  if (kOp == NNP_REDUCE_PRODUCT) return static_cast<T>(Wrapping(total) * Wrapping(x));
   if (std::isnan(x)) return x;
-  return (kFold == NNP_REDUCE_MAX ? x > total : x < total) ? x : total;
+  return (kOp == NNP_REDUCE_MAX ? x > total : x < total) ? x : total;
 }
 
 /// Returns `choose(T())` for the T that holds `type`. The converter widens the other types.
@@ -47,10 +47,10 @@ auto for_arithmetic_type(ElementType type, const Choose& choose) {
   }
 }
 
-/// Returns `choose(constant)`, whose argument is `fold` as a compile-time constant.
+/// Returns `choose(constant)`, whose argument is `op` as a compile-time constant.
 template <class Choose>
-auto for_fold(nnp_reduce_op fold, const Choose& choose) {
-  switch (fold) {
+auto for_reduce_op(nnp_reduce_op op, const Choose& choose) {
+  switch (op) {
     case NNP_REDUCE_SUM: return choose(std::integral_constant<nnp_reduce_op, NNP_REDUCE_SUM>());
     case NNP_REDUCE_PRODUCT:
       return choose(std::integral_constant<nnp_reduce_op, NNP_REDUCE_PRODUCT>());

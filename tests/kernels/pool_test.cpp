@@ -40,7 +40,7 @@ std::vector<int64_t> tap_offsets(const nnp_pool_run& run) {
 
 class PoolKernel : public KernelTest {};
 
-TEST_P(PoolKernel, FoldsEveryWindowAtEveryChannelTail) {
+TEST_P(PoolKernel, ReducesEveryWindowAtEveryChannelTail) {
   for (const Extents& window : kWindows) {
     for (const int64_t channels : {1, 3, 7, 8, 9, 24, 32, 37, 75}) {
       nnp_pool_run run = spread_run(window, channels);

@@ -14,10 +14,10 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 constexpr int64_t kSizes[] = {1, 2, 3, 7, 8, 9, 15, 31, 32, 33, 45, 64, 77, 130};
 
-double reduce_pair(nnp_reduce_op fold, double x, double y) {
-  if (fold == NNP_REDUCE_SUM) return x + y;
-  if (fold == NNP_REDUCE_PRODUCT) return x * y;
-  return fold == NNP_REDUCE_MAX ? std::max(x, y) : std::min(x, y);
+double reduce_pair(nnp_reduce_op op, double x, double y) {
+  if (op == NNP_REDUCE_SUM) return x + y;
+  if (op == NNP_REDUCE_PRODUCT) return x * y;
+  return op == NNP_REDUCE_MAX ? std::max(x, y) : std::min(x, y);
 }
 
 class ReduceKernel : public KernelTest {
@@ -50,18 +50,18 @@ class ReduceKernel : public KernelTest {
   }
 };
 
-TEST_P(ReduceKernel, FoldsAlongRowsAndAcrossColumns) {
-  for (const nnp_reduce_op fold :
+TEST_P(ReduceKernel, ReducesAlongRowsAndAcrossColumns) {
+  for (const nnp_reduce_op op :
        {NNP_REDUCE_SUM, NNP_REDUCE_PRODUCT, NNP_REDUCE_MAX, NNP_REDUCE_MIN}) {
     for (const int64_t rows : kSizes) {
       for (const int64_t columns : kSizes) {
         const int64_t stride = columns + 2;
         Guarded<float> x((rows - 1) * stride + columns);
         // Of one sign, so that a zero from an idle lane would show.
-        const float sign = fold == NNP_REDUCE_MAX ? -1 : 1;
+        const float sign = op == NNP_REDUCE_MAX ? -1 : 1;
         randomise(x, sign - 0.2F, sign + 0.2F);
         for (const bool along : {true, false}) {
-          const nnp_reduction reduction = {fold, along ? rows : columns, along ? columns : rows,
+          const nnp_reduction reduction = {op, along ? rows : columns, along ? columns : rows,
                                            stride, 3};
           Guarded<float> y(reduction.count);
           (along ? reduce().along : reduce().across)(&reduction, x.data(), y.data());
@@ -70,10 +70,9 @@ TEST_P(ReduceKernel, FoldsAlongRowsAndAcrossColumns) {
               return x[along ? j * stride + i : i * stride + j];
             };
             double total = value(0);
-            for (int64_t i = 1; i < reduction.length; ++i)
-              total = reduce_pair(fold, total, value(i));
+            for (int64_t i = 1; i < reduction.length; ++i) total = reduce_pair(op, total, value(i));
             ASSERT_NEAR(y[j], total / 3, 1e-6 * std::abs(total))
-                << "fold " << fold << " of " << rows << "x" << columns << ", along " << along;
+                << "op " << op << " of " << rows << "x" << columns << ", along " << along;
           }
         }
       }
@@ -95,19 +94,19 @@ TEST_P(ReduceKernel, ALongSumDoesNotDrift) {
 
 TEST_P(ReduceKernel, ExtremesKeepANanWhereverItIs) {
   constexpr int64_t kLength = 45;
-  for (const nnp_reduce_op fold : {NNP_REDUCE_MAX, NNP_REDUCE_MIN}) {
+  for (const nnp_reduce_op op : {NNP_REDUCE_MAX, NNP_REDUCE_MIN}) {
     for (int64_t position = 0; position < kLength; ++position) {
       Guarded<float> x(kLength);
       randomise(x);
       x[position] = kNan;
-      const nnp_reduction reduction = {fold, 1, kLength, 1, 1};
+      const nnp_reduction reduction = {op, 1, kLength, 1, 1};
       for (const auto kernel : {reduce().along, reduce().across}) {
         float y = 0;
         kernel(&reduction, x.data(), &y);
         EXPECT_TRUE(std::isnan(y)) << position;
       }
-      EXPECT_EQ(reduce().find_extreme(fold, 0, x.data(), kLength), position);
-      EXPECT_EQ(reduce().find_extreme(fold, 1, x.data(), kLength), position);
+      EXPECT_EQ(reduce().find_extreme(op, 0, x.data(), kLength), position);
+      EXPECT_EQ(reduce().find_extreme(op, 1, x.data(), kLength), position);
     }
   }
 }
@@ -117,8 +116,8 @@ TEST_P(ReduceKernel, FindsTheFirstAndTheLastOfTiedExtremes) {
     for (int trial = 0; trial < 20; ++trial) {
       Guarded<float> x(length);
       for (float& value : x) value = -static_cast<float>(random_() % 5);
-      const auto find = [&](nnp_reduce_op fold, int last) {
-        return reduce().find_extreme(fold, last, x.data(), length);
+      const auto find = [&](nnp_reduce_op op, int last) {
+        return reduce().find_extreme(op, last, x.data(), length);
       };
       EXPECT_EQ(find(NNP_REDUCE_MAX, 0), std::max_element(x.begin(), x.end()) - x.begin());
       EXPECT_EQ(find(NNP_REDUCE_MIN, 0), std::min_element(x.begin(), x.end()) - x.begin());

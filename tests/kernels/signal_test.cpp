@@ -117,7 +117,7 @@ class SignalTest : public KernelTest {
   }
 };
 
-TEST_P(SignalTest, BlendFoldsWeightedTapsAndStopsAtABadIndex) {
+TEST_P(SignalTest, BlendReducesWeightedTapsAndStopsAtABadIndex) {
   for (const int64_t channels : {1, 3, 8, 21}) {
     for (int64_t taps = 1; taps <= 11; ++taps) {
       check_blend(channels, taps, 0);

@@ -37,14 +37,14 @@ class ReduceSteps : public StridedStepTest {
  protected:
   void check_reduction(ReduceOp op, uint32_t axes, const Strided& x, double tolerance) {
     Extents kept = x.shape();
-    Extents folded = x.shape();
-    for (size_t axis = 0; axis < kept.size(); ++axis) (axes >> axis & 1 ? kept : folded)[axis] = 1;
+    Extents window = x.shape();
+    for (size_t axis = 0; axis < kept.size(); ++axis) (axes >> axis & 1 ? kept : window)[axis] = 1;
     const Strided y = scrambled(op >= ReduceOp::ArgMax ? I64 : x.tensor().type, kept);
     run(reduction(op, axes), {{x}, y});
     for_each_index(kept, [&](const Extents& index) {
       std::vector<double> values;
       Extents at = index;
-      for_each_index(folded, [&](const Extents& offset) {
+      for_each_index(window, [&](const Extents& offset) {
         for (size_t axis = 0; axis < at.size(); ++axis) at[axis] = index[axis] + offset[axis];
         values.push_back(x.get(at));
       });

@@ -102,25 +102,25 @@ void write_extreme(StepWriter& writer, const Reduction& reduction, ReduceOp op) 
 }
 
 /// Gives a long, contiguous row of floats to the kernel, which vectorises. Returns whether it did.
-bool write_row_fold(StepWriter& writer, const Reduction& reduction, ReduceOp op) {
+bool write_row_reduction(StepWriter& writer, const Reduction& reduction, ReduceOp op) {
   constexpr int64_t kShortestRow = 16;
   const auto& [x, y, reduced] = reduction;
   if (x.view.type != F32 || op == ReduceOp::Product || reduced.size() != 1 ||
       x.view.strides.back() != 1 || !at_most(kShortestRow, reduced[0])) {
     return false;
   }
-  const char* fold = op == ReduceOp::Max ? "MAX" : op == ReduceOp::Min ? "MIN" : "SUM";
+  const char* name = op == ReduceOp::Max ? "MAX" : op == ReduceOp::Min ? "MIN" : "SUM";
   const std::string length = writer.size(reduced[0]);
   const Indices at = writer.loops(y.view.shape);
   const std::string row = writer.address(x, at);
-  writer.line("{} = nnp_reduce_row(NNP_REDUCE_{}, {}, {}){};", writer.at(y, at), fold, row, length,
+  writer.line("{} = nnp_reduce_row(NNP_REDUCE_{}, {}, {}){};", writer.at(y, at), name, row, length,
               op == ReduceOp::Mean ? " / (float)" + length : "");
   writer.close_loops(at);
   return true;
 }
 
-void write_fold(StepWriter& writer, const Reduction& reduction, ReduceOp op) {
-  if (write_row_fold(writer, reduction, op)) return;
+void write_reduction(StepWriter& writer, const Reduction& reduction, ReduceOp op) {
+  if (write_row_reduction(writer, reduction, op)) return;
   const auto& [x, y, reduced] = reduction;
   const Dim count = element_count(reduced);
   const ElementType type = total_type(op, x.view.type, count.max());
@@ -208,7 +208,8 @@ void write_indexed(StepWriter& writer, const Pointer& plain, const Pointer& inde
 template <>
 void write_step(StepWriter& writer, const schema::ReduceT& operation) {
   const Reduction reduction = reduction_of(writer, operation.axes);
-  (operation.op >= ReduceOp::ArgMax ? write_extreme : write_fold)(writer, reduction, operation.op);
+  (operation.op >= ReduceOp::ArgMax ? write_extreme : write_reduction)(writer, reduction,
+                                                                       operation.op);
   if (operation.op == ReduceOp::Mean) settle_means(writer, reduction);
 }
 

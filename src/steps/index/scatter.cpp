@@ -8,15 +8,15 @@ namespace {
 
 using schema::ScatterOp;
 
-template <class T, nnp_reduce_op kFold>
+template <class T, nnp_reduce_op kOp>
 void combine_updates(const RowPairs& pairs) {
   pairs.for_each_element([](const std::byte* update, std::byte* element) {
     T& target = *reinterpret_cast<T*>(element);
-    target = combine<kFold>(target, *reinterpret_cast<const T*>(update));
+    target = combine<kOp>(target, *reinterpret_cast<const T*>(update));
   });
 }
 
-nnp_reduce_op fold_of(ScatterOp op) {
+nnp_reduce_op kernel_op_of(ScatterOp op) {
   switch (op) {
     case ScatterOp::Add: return NNP_REDUCE_SUM;
     case ScatterOp::Mul: return NNP_REDUCE_PRODUCT;
@@ -25,10 +25,10 @@ nnp_reduce_op fold_of(ScatterOp op) {
   }
 }
 
-Indexing::Move combiner(ElementType type, nnp_reduce_op fold) {
-  return for_arithmetic_type(type, [fold]<class T>(T) {
-    return for_fold(fold,
-                    [](auto constant) { return &combine_updates<T, decltype(constant)::value>; });
+Indexing::Move combiner(ElementType type, nnp_reduce_op op) {
+  return for_arithmetic_type(type, [op]<class T>(T) {
+    return for_reduce_op(
+        op, [](auto constant) { return &combine_updates<T, decltype(constant)::value>; });
   });
 }
 
@@ -45,7 +45,7 @@ class ScatterStep final : public Step {
     require(!combines || updates.type == target.type, "a scatter combines values of one type");
     indexing_.bind(Indexing::Direction::Scatter, updates, binder.read(operands::scatter::kIndices),
                    target, binder.threads(),
-                   combines ? combiner(target.type, fold_of(op_)) : nullptr);
+                   combines ? combiner(target.type, kernel_op_of(op_)) : nullptr);
   }
 
   void run(const Frame& frame) override { indexing_.run(frame); }

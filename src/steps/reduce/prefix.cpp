@@ -18,19 +18,19 @@ struct Scan {
   bool exclusive = false;
 };
 
-template <class T, nnp_reduce_op kFold>
+template <class T, nnp_reduce_op kOp>
 void scan_rows(const Scan scan, const Rows::Batch batch, const std::byte* from, std::byte* to) {
   const T* x = reinterpret_cast<const T*>(from) + batch.x_offset;
   T* y = reinterpret_cast<T*>(to) + batch.y_offset;
   const auto advance = [&](Total<T>& total, int64_t row, int64_t i) {
     const Total<T> before = total;
-    total = combine<kFold, Total<T>>(before, x[row * batch.x_stride + i * scan.x_stride]);
+    total = combine<kOp, Total<T>>(before, x[row * batch.x_stride + i * scan.x_stride]);
     y[row * batch.y_stride + i * scan.y_stride] = static_cast<T>(scan.exclusive ? before : total);
   };
 
   if (batch.count == 1 || std::abs(scan.x_stride) <= std::abs(batch.x_stride)) {
     for (int64_t row = 0; row < batch.count; ++row) {
-      Total<T> total = identity<kFold, T>();
+      Total<T> total = identity<kOp, T>();
       for (int64_t i = 0; i < scan.length; ++i) advance(total, row, i);
     }
     return;
@@ -38,7 +38,7 @@ void scan_rows(const Scan scan, const Rows::Batch batch, const std::byte* from, 
   for (int64_t first = 0, count = 0; first < batch.count; first += count) {
     count = std::min(batch.count - first, kRowsAtOnce);
     Total<T> totals[kRowsAtOnce];
-    std::fill_n(totals, count, identity<kFold, T>());
+    std::fill_n(totals, count, identity<kOp, T>());
     for (int64_t i = 0; i < scan.length; ++i) {
       for (int64_t row = 0; row < count; ++row) advance(totals[row], first + row, i);
     }

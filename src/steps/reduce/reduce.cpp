@@ -2,7 +2,7 @@
 //
 // The axes are sorted into those that are kept and those that are reduced, each in memory order.
 // A *tile* is some neighbouring results on the innermost kept axis, and a *block* is a stretch of
-// the innermost reduced axis. A kernel folds one block for one tile, and the blocks' results meet
+// the innermost reduced axis. A kernel reduces one block for one tile, and the blocks' results meet
 // in 64-bit totals. Where there are too few tiles to share among threads, the blocks are dealt into
 // *parts*, whose totals are merged in order. The shape alone fixes all three, and so the bits.
 #include <bit>
@@ -37,15 +37,15 @@ struct Block {
   int64_t stride;
 };
 
-/// Folds a block into the totals, which the `first` block starts.
-template <class T, nnp_reduce_op kFold>
+/// Reduces a block into the totals, which the `first` block starts.
+template <class T, nnp_reduce_op kOp>
 void accumulate(const Block& block, const void* from, bool first, void* into) {
   const T* x = static_cast<const T*>(from);
   auto* totals = static_cast<Total<T>*>(into);
   for (int64_t j = 0; j < block.count; ++j) {
-    Total<T> total = first ? identity<kFold, T>() : totals[j];
+    Total<T> total = first ? identity<kOp, T>() : totals[j];
     for (int64_t i = 0; i < block.length; ++i) {
-      total = combine<kFold, Total<T>>(total, x[j * block.spacing + i * block.stride]);
+      total = combine<kOp, Total<T>>(total, x[j * block.spacing + i * block.stride]);
     }
     totals[j] = total;
   }
@@ -63,24 +63,24 @@ void store_totals(const void* from, int64_t count, int64_t divisor, void* to, in
 }
 
 /// The position of the first extreme or of the last, where NaN beats every number.
-template <class T, nnp_reduce_op kFold>
+template <class T, nnp_reduce_op kOp>
 int64_t find_extreme(const void* from, int64_t length, int64_t stride, bool last) {
   const T* x = static_cast<const T*>(from);
   const int64_t step = last ? -1 : 1;
   int64_t position = last ? length - 1 : 0;
   int64_t best = position;
-  T extreme = identity<kFold, T>();
+  T extreme = identity<kOp, T>();
   for (int64_t i = 0; i < length; ++i, position += step) {
     const T value = x[position * stride];
     if (std::isnan(value)) return position;
-    const bool wins = kFold == NNP_REDUCE_MAX ? value > extreme : value < extreme;
+    const bool wins = kOp == NNP_REDUCE_MAX ? value > extreme : value < extreme;
     best = wins ? position : best;
     extreme = wins ? value : extreme;
   }
   return std::max<int64_t>(best, 0);
 }
 
-/// The scalar code for one element type and fold.
+/// The scalar code for one element type and operation.
 struct Arithmetic {
   decltype(&accumulate<float, NNP_REDUCE_SUM>) add_values;
   decltype(&accumulate<double, NNP_REDUCE_SUM>) add_totals;
@@ -88,18 +88,18 @@ struct Arithmetic {
   decltype(&find_extreme<float, NNP_REDUCE_MAX>) find;
 };
 
-Arithmetic arithmetic_for(ElementType type, nnp_reduce_op fold) {
-  return for_arithmetic_type(type, [fold]<class T>(T) {
-    return for_fold(fold, [](auto constant) {
-      constexpr nnp_reduce_op kFold = decltype(constant)::value;
-      constexpr nnp_reduce_op kExtreme = kFold == NNP_REDUCE_MIN ? NNP_REDUCE_MIN : NNP_REDUCE_MAX;
-      return Arithmetic{accumulate<T, kFold>, accumulate<Total<T>, kFold>, store_totals<T>,
+Arithmetic arithmetic_for(ElementType type, nnp_reduce_op op) {
+  return for_arithmetic_type(type, [op]<class T>(T) {
+    return for_reduce_op(op, [](auto constant) {
+      constexpr nnp_reduce_op kOp = decltype(constant)::value;
+      constexpr nnp_reduce_op kExtreme = kOp == NNP_REDUCE_MIN ? NNP_REDUCE_MIN : NNP_REDUCE_MAX;
+      return Arithmetic{accumulate<T, kOp>, accumulate<Total<T>, kOp>, store_totals<T>,
                         find_extreme<T, kExtreme>};
     });
   });
 }
 
-nnp_reduce_op fold_of(ReduceOp op) {
+nnp_reduce_op kernel_op_of(ReduceOp op) {
   switch (op) {
     case ReduceOp::Sum:
     case ReduceOp::Mean: return NNP_REDUCE_SUM;
@@ -117,13 +117,13 @@ nnp_reduce_op fold_of(ReduceOp op) {
 class ReduceStep final : public Step {
  public:
   explicit ReduceStep(const schema::Reduce& operation)
-      : op_(operation.op()), fold_(fold_of(op_)), axes_(operation.axes()) {}
+      : op_(operation.op()), kernel_op_(kernel_op_of(op_)), axes_(operation.axes()) {}
 
   void bind(Binder& binder) override {
     const Tensor x = binder.read(operands::kX);
     const Tensor y = binder.write(operands::kY);
     check(x, y);
-    arithmetic_ = arithmetic_for(x.type, fold_);
+    arithmetic_ = arithmetic_for(x.type, kernel_op_);
     x_ = x.address;
     y_ = y.address;
     x_size_ = size_of(x.type);
@@ -272,7 +272,7 @@ class ReduceStep final : public Step {
 
   void run_kernel(const std::byte* x, int64_t count, int64_t length, int64_t divisor,
                   float* y) const {
-    const nnp_reduction reduction = {.fold = fold_,
+    const nnp_reduction reduction = {.op = kernel_op_,
                                      .count = count,
                                      .length = length,
                                      .stride = along_ ? columns_.stride[kX] : inner_.stride[0],
@@ -287,9 +287,9 @@ class ReduceStep final : public Step {
       const std::byte* values = x + at[0] * x_size_;
       const int64_t length = std::min(block_, inner_.extent - at[1]);
       if (kernel_ != nullptr) {
-        float folded[kWidestTile];
-        run_kernel(values, count, length, 1, folded);
-        arithmetic_.add_values({count, 1, 1, 0}, folded, first, totals);
+        float reduced[kWidestTile];
+        run_kernel(values, count, length, 1, reduced);
+        arithmetic_.add_values({count, 1, 1, 0}, reduced, first, totals);
       } else {
         const Block block = {count, columns_.stride[kX], length, inner_.stride[0]};
         arithmetic_.add_values(block, values, first, totals);
@@ -343,14 +343,15 @@ class ReduceStep final : public Step {
     for (int64_t j = 0; j < count; ++j) {
       const std::byte* row = x + j * columns_.stride[kX] * x_size_;
       y[j * columns_.stride[kY]] =
-          kernel_ != nullptr ? kernels.find_extreme(
-                                   fold_, last, reinterpret_cast<const float*>(row), inner_.extent)
-                             : arithmetic_.find(row, inner_.extent, inner_.stride[0], last);
+          kernel_ != nullptr
+              ? kernels.find_extreme(kernel_op_, last, reinterpret_cast<const float*>(row),
+                                     inner_.extent)
+              : arithmetic_.find(row, inner_.extent, inner_.stride[0], last);
     }
   }
 
   ReduceOp op_;
-  nnp_reduce_op fold_;
+  nnp_reduce_op kernel_op_;
   uint32_t axes_;
 
   Address x_;
