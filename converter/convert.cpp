@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "converter/backend/emit/file.h"
+#include "converter/backend/evaluate.h"
 #include "converter/backend/lower/lower.h"
 #include "converter/backend/plan/plan.h"
 #include "converter/base/atomic_file.h"
@@ -27,6 +28,34 @@ std::function<void(double)> stage(const ConvertOptions& options, const char* nam
   return [&options, name](double fraction) { options.progress(name, fraction); };
 }
 
+/// The end of the pipeline: from a graph that is optimised, if the options want that, to a planned
+/// program.
+Program finish(Graph& graph, const ConvertOptions& options, ConvertSummary& summary,
+               const std::optional<Target>& target, const std::function<void()>& before_lowering) {
+  if (options.optimize == Optimize::None) {
+    remove_dead_nodes(graph);
+    recognise_atan2(graph);
+    decode_weights(graph);
+  } else {
+    run_last_passes(graph, summary.rewrites);
+  }
+  if (before_lowering) before_lowering();
+
+  narrow_weights(graph, options, summary);
+  Program program = lower(
+      graph, target.value_or(options.optimize == Optimize::Speed ? Target{} : Target::plain()));
+  const PlanSummary memory = plan(program);
+  summary.arena_bytes = memory.arena_bytes;
+  summary.live_bytes = memory.live_bytes;
+  for (const Segment& segment : program.segments) summary.steps += std::ssize(segment.steps);
+  return program;
+}
+
+Program finish_trial(Graph& graph, const ConvertOptions& options) {
+  ConvertSummary unread;
+  return finish(graph, options, unread, std::nullopt, nullptr);
+}
+
 }  // namespace
 
 Compiled compile(const OnnxSource& onnx, const ConvertOptions& options,
@@ -38,7 +67,8 @@ Compiled compile(const OnnxSource& onnx, const ConvertOptions& options,
   check_compact_options(options);
   stage(options, "reading");
   const OnnxModel model = read_model(onnx, options);
-  ExpandedModel expanded = expand_model(model, options, stage(options, "expanding"));
+  ExpandedModel expanded =
+      expand_model(model, evaluate_on_player, options, stage(options, "expanding"));
   std::shared_ptr<Graph> graph = std::move(expanded.graph);
   interface = std::move(expanded.interface);
   summary.notices = std::move(expanded.notices);
@@ -58,7 +88,7 @@ Compiled compile(const OnnxSource& onnx, const ConvertOptions& options,
 
   std::optional<Trials> trials;
   if (const std::string flags = compact_flags(options); !flags.empty()) {
-    trials.emplace(*graph, interface, options);
+    trials.emplace(*graph, interface, options, finish_trial);
     name_layers(*graph, model);
     interface.metadata[kCompactKey] = flags;
     summary.compact.emplace();
@@ -95,27 +125,6 @@ ConvertSummary convert_with(const OnnxSource& onnx, const ConvertOptions& option
 
 }  // namespace
 
-Program finish(Graph& graph, const ConvertOptions& options, ConvertSummary& summary,
-               const std::optional<Target>& target, const std::function<void()>& before_lowering) {
-  if (options.optimize == Optimize::None) {
-    remove_dead_nodes(graph);
-    recognise_atan2(graph);
-    decode_weights(graph);
-  } else {
-    run_last_passes(graph, summary.rewrites);
-  }
-  if (before_lowering) before_lowering();
-
-  narrow_weights(graph, options, summary);
-  Program program = lower(
-      graph, target.value_or(options.optimize == Optimize::Speed ? Target{} : Target::plain()));
-  const PlanSummary memory = plan(program);
-  summary.arena_bytes = memory.arena_bytes;
-  summary.live_bytes = memory.live_bytes;
-  for (const Segment& segment : program.segments) summary.steps += std::ssize(segment.steps);
-  return program;
-}
-
 std::vector<std::byte> convert_to_memory(const OnnxSource& onnx, const ConvertOptions& options,
                                          ConvertSummary* summary, const AfterPasses& after_passes) {
   std::vector<std::byte> file;
@@ -146,10 +155,7 @@ std::vector<std::byte> convert_to_memory(const OnnxSource& onnx, const ConvertOp
 }
 
 Array read_onnx_tensor(const std::string& path) {
-  const converter::Tensor tensor = converter::read_tensor_file(path);
-  return {static_cast<nnp_type>(tensor.type()),
-          tensor.shape(),
-          {tensor.bytes().begin(), tensor.bytes().end()}};
+  return converter::array_of(converter::read_tensor_file(path));
 }
 
 }  // namespace nnplay

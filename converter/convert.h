@@ -26,12 +26,6 @@ using AfterPasses = std::function<void(const OnnxModel& model, Graph& graph, Int
 Compiled compile(const OnnxSource& onnx, const ConvertOptions& options,
                  const AfterPasses& after_passes, const std::optional<Target>& target = {});
 
-/// The end of the pipeline: from a graph that is optimised, if the options want that, to a planned
-/// program.
-Program finish(Graph& graph, const ConvertOptions& options, ConvertSummary& summary,
-               const std::optional<Target>& target = {},
-               const std::function<void()>& before_lowering = {});
-
 /// convert_to_memory, which calls `after_passes` if there is one.
 std::vector<std::byte> convert_to_memory(const OnnxSource& onnx, const ConvertOptions& options,
                                          ConvertSummary* summary, const AfterPasses& after_passes);

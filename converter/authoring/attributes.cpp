@@ -7,8 +7,8 @@
 #include "converter/authoring/handles.h"
 #include "converter/authoring/validation.h"
 #include "converter/base/error.h"
+#include "converter/import/expansion/external.h"
 #include "converter/import/onnx/signatures.h"
-#include "converter/import/ops/external.h"
 
 namespace nnplay::converter {
 namespace {
@@ -64,7 +64,7 @@ std::optional<PublicGraph::Attribute> public_attribute(const Attribute& attribut
     case Attribute::kTexts: return attribute.texts;
     default: break;
   }
-  if (attribute.tensor) return array_from(*attribute.tensor);
+  if (attribute.tensor) return array_of(*attribute.tensor);
   return std::nullopt;
 }
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "converter/base/error.h"
-#include "converter/import/ops/placement.h"
+#include "converter/import/expansion/placement.h"
 
 namespace nnplay {
 namespace converter {
@@ -82,12 +82,6 @@ Tensor tensor_from(const Array& array) {
            array.data.size());
   }
   return {type, array.shape, array.data.data()};
-}
-
-Array array_from(const Tensor& tensor) {
-  return {static_cast<nnp_type>(tensor.type()),
-          tensor.shape(),
-          {tensor.bytes().begin(), tensor.bytes().end()}};
 }
 
 namespace {
@@ -198,12 +192,12 @@ Graph::Type Graph::Value::type() const {
 
 std::optional<Array> Graph::Value::constant() const {
   if (const auto* stored = behind(*this).made_by<converter::Constant>()) {
-    return converter::array_from(stored->tensor);
+    return converter::array_of(stored->tensor);
   }
   const converter::Operand* known = Handles::of(*this)->types().find(behind(*this));
   if (known == nullptr || !converter::is_constant(known->value)) return std::nullopt;
   const auto tensor = converter::tensor_of(converter::cast(known->value, known->declared));
-  return tensor ? std::optional(converter::array_from(*tensor)) : std::nullopt;
+  return tensor ? std::optional(converter::array_of(*tensor)) : std::nullopt;
 }
 
 }  // namespace nnplay

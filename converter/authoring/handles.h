@@ -49,6 +49,5 @@ struct Handles {
 
 /// A copy, which is checked.
 Tensor tensor_from(const Array& array);
-Array array_from(const Tensor& tensor);
 
 }  // namespace nnplay::converter

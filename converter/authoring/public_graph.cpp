@@ -3,12 +3,12 @@
 
 #include "converter/authoring/handles.h"
 #include "converter/base/error.h"
+#include "converter/import/expansion/external.h"
+#include "converter/import/expansion/placement.h"
+#include "converter/import/expansion/registry.h"
 #include "converter/import/onnx/encoder.h"
 #include "converter/import/onnx/model_writer.h"
 #include "converter/import/onnx/signatures.h"
-#include "converter/import/ops/external.h"
-#include "converter/import/ops/placement.h"
-#include "converter/import/ops/registry.h"
 #include "nnplay/layer.h"
 
 namespace nnplay {
@@ -24,7 +24,7 @@ std::shared_ptr<EditedModel> start_editing(OnnxModel model) {
 }
 
 OnnxModel empty_model() {
-  return {.graph = std::make_shared<Graph>(),
+  return {.graph = std::make_shared<Graph>(nullptr),
           .description = Encoder().text(2, "nnplay").text(3, nnp_version()).str()};
 }
 

@@ -3,9 +3,10 @@
 #include <algorithm>
 
 #include "converter/authoring/validation.h"
+#include "converter/backend/evaluate.h"
+#include "converter/import/expansion/expansion.h"
+#include "converter/import/expansion/external.h"
 #include "converter/import/onnx/signatures.h"
-#include "converter/import/ops/expansion.h"
-#include "converter/import/ops/external.h"
 #include "converter/ir/graph/primitives.h"
 
 namespace nnplay::converter {
@@ -34,7 +35,7 @@ int64_t bytes_of(const Graph& graph) {
 
 }  // namespace
 
-Types::Types(const OnnxModel& model) : model_(model) {
+Types::Types(const OnnxModel& model) : model_(model), primitives_(evaluate_on_player) {
   for (Results& inputs = entries_[&model.graph->source()].results;
        inputs.size() < model.inputs.size();) {
     add_input();

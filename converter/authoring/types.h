@@ -9,8 +9,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "converter/import/expansion/call.h"
 #include "converter/import/onnx/model.h"
-#include "converter/import/ops/call.h"
 #include "converter/ir/graph/copy.h"
 
 namespace nnplay::converter {

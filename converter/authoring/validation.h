@@ -1,4 +1,5 @@
-// ONNX's rules that a signature does not state, and that the converter does not insist on.
+// Validation of nodes as they are edited, so that a saved model suits other ONNX tools. These are
+// the rules of ONNX that an operator's signature does not state and that expansion lets pass.
 #pragma once
 
 #include <string>
@@ -8,8 +9,8 @@
 
 namespace nnplay::converter {
 
-/// How a node of one of ONNX's operators breaks them; empty if it does not. `shapes` are those of
-/// its inputs, and null where they are unknown.
+/// How a node of one of ONNX's operators breaks those rules; empty if it does not. `shapes` are
+/// those of its inputs, and null where they are unknown.
 std::string validate_form(const Node& node, const std::vector<const Shape*>& shapes);
 
 /// The kind that a function takes an attribute as; kUnknown if it does not tell.

@@ -4,9 +4,9 @@
 #include <optional>
 
 #include "converter/import/boundary/boundary.h"
+#include "converter/import/expansion/expansion.h"
+#include "converter/import/expansion/external.h"
 #include "converter/import/onnx/census.h"
-#include "converter/import/ops/expansion.h"
-#include "converter/import/ops/external.h"
 #include "converter/import/state/pairs.h"
 #include "converter/import/state/stream.h"
 
@@ -15,9 +15,9 @@ namespace {
 
 using Progress = std::function<void(double)>;
 
-ExpandedModel expand(const OnnxModel& model, const ConvertOptions& options, const Ties& ties,
-                     const Progress& progress) {
-  ExpandedModel expanded{std::make_shared<Graph>()};
+ExpandedModel expand(const OnnxModel& model, Evaluator evaluator, const ConvertOptions& options,
+                     const Ties& ties, const Progress& progress) {
+  ExpandedModel expanded{std::make_shared<Graph>(evaluator)};
   Graph& graph = *expanded.graph;
   Placement placement(model, options);
   const std::vector<Operand> inputs = add_inputs(graph, model, options, ties, expanded.interface);
@@ -31,12 +31,13 @@ ExpandedModel expand(const OnnxModel& model, const ConvertOptions& options, cons
   return expanded;
 }
 
-/// Which axes of the states follow the inputs shows only in the graph, which is then made again.
-ExpandedModel expand_with_ties(const OnnxModel& model, const ConvertOptions& options,
-                               const Progress& progress) {
-  ExpandedModel expanded = expand(model, options, {}, progress);
+/// A state's axis may be tied to an axis of an input, as a batch is. That shows only once the model
+/// is expanded, so a model that has such ties is expanded a second time, knowing them.
+ExpandedModel expand_with_ties(const OnnxModel& model, Evaluator evaluator,
+                               const ConvertOptions& options, const Progress& progress) {
+  ExpandedModel expanded = expand(model, evaluator, options, {}, progress);
   const Ties ties = find_ties(*expanded.graph, expanded.interface, options);
-  if (!ties.empty()) expanded = expand(model, options, ties, progress);
+  if (!ties.empty()) expanded = expand(model, evaluator, options, ties, progress);
   return expanded;
 }
 
@@ -44,17 +45,19 @@ bool is_fixed(const SizeRange& range) { return range.min == range.max; }
 bool is_one(const SizeRange& range) { return is_fixed(range) && range.min == 1; }
 
 /// Null if the model cannot be expanded so.
-std::shared_ptr<Graph> try_to_expand(const OnnxModel& model, const ConvertOptions& options) {
+std::shared_ptr<Graph> try_to_expand(const OnnxModel& model, Evaluator evaluator,
+                                     const ConvertOptions& options) {
   try {
-    return expand_with_ties(model, options, nullptr).graph;
+    return expand_with_ties(model, evaluator, options, nullptr).graph;
   } catch (const ConvertError&) {
     return nullptr;
   }
 }
 
-/// The graph in which each axis whose range from the options `is_undone` is as the model declares
-/// it. Null if there are none, or if the model needs them fixed.
-std::shared_ptr<Graph> with_declared_lengths(const OnnxModel& model, ConvertOptions options,
+/// Expands the model without some of the ranges that --dim and --shape give: those that `is_undone`
+/// picks go back to what the model declares. Null if it picks none, or if the model needs them.
+std::shared_ptr<Graph> with_declared_lengths(const OnnxModel& model, Evaluator evaluator,
+                                             ConvertOptions options,
                                              bool (*is_undone)(const SizeRange&)) {
   bool differs =
       std::erase_if(options.dims, [&](const auto& dim) { return is_undone(dim.second); }) > 0;
@@ -68,11 +71,11 @@ std::shared_ptr<Graph> with_declared_lengths(const OnnxModel& model, ConvertOpti
       differs = true;
     }
   }
-  return differs ? try_to_expand(model, options) : nullptr;
+  return differs ? try_to_expand(model, evaluator, options) : nullptr;
 }
 
-FreedAxis with_free_axis(const OnnxModel& model, ConvertOptions options, const std::string& name,
-                         int axis) {
+FreedAxis with_free_axis(const OnnxModel& model, Evaluator evaluator, ConvertOptions options,
+                         const std::string& name, int axis) {
   const auto input = std::ranges::find(model.inputs, name, &Declaration::name);
   if (input == model.inputs.end() || options.images.contains(name)) return {};
   std::vector<SizeRange> ranges = axis_ranges(*input, options);
@@ -82,7 +85,8 @@ FreedAxis with_free_axis(const OnnxModel& model, ConvertOptions options, const s
   }
   ranges[axis] = {.min = 1};
   options.shapes[name] = ranges;
-  return {try_to_expand(model, options), !input->shape || (*input->shape)[axis].extent < 0};
+  return {try_to_expand(model, evaluator, options),
+          !input->shape || (*input->shape)[axis].extent < 0};
 }
 
 std::optional<std::string> state_suggestion(const OnnxModel& model, const ConvertOptions& options) {
@@ -112,15 +116,17 @@ OnnxModel read_model(const OnnxSource& onnx, const ConvertOptions& options) {
   return model;
 }
 
-ExpandedModel expand_model(const OnnxModel& model, const ConvertOptions& options,
-                           const Progress& progress) {
-  ExpandedModel expanded = expand_with_ties(model, options, progress);
+ExpandedModel expand_model(const OnnxModel& model, Evaluator evaluator,
+                           const ConvertOptions& options, const Progress& progress) {
+  ExpandedModel expanded = expand_with_ties(model, evaluator, options, progress);
   if (options.stream) {
-    const std::shared_ptr<Graph> whole = with_declared_lengths(model, options, is_one);
-    const std::shared_ptr<Graph> declared = with_declared_lengths(model, options, is_fixed);
-    keep_recurrent_states(expanded, whole ? *whole : *expanded.graph,
-                          declared ? *declared : *expanded.graph,
-                          std::bind_front(with_free_axis, std::cref(model), std::cref(options)));
+    const auto whole = with_declared_lengths(model, evaluator, options, is_one);
+    const auto declared = with_declared_lengths(model, evaluator, options, is_fixed);
+    Graph& graph = *expanded.graph;
+    const Variants variants{
+        whole ? *whole : graph, declared ? *declared : graph,
+        std::bind_front(with_free_axis, std::cref(model), evaluator, std::cref(options))};
+    keep_recurrent_states(graph, expanded.interface, variants, expanded.notices);
   }
   for (const Declaration& input : model.inputs) {
     const auto given = options.constants.find(input.name);

@@ -21,7 +21,9 @@ struct ExpandedModel {
   std::vector<std::string> notices;
 };
 
-ExpandedModel expand_model(const OnnxModel& model, const ConvertOptions& options,
+/// `evaluator` folds the constants of the graph, now and in the later stages.
+ExpandedModel expand_model(const OnnxModel& model, Evaluator evaluator,
+                           const ConvertOptions& options,
                            const std::function<void(double)>& progress);
 
 }  // namespace nnplay::converter

@@ -5,15 +5,15 @@
 // A layer starts its sums from the bias, which rounds away a small one: an edge filter with a bias
 // of 1e-6 would give 0 on a flat image. So this is done where the weights are hand-written, and the
 // model can tell.
-#include "converter/passes/exactness.h"
-#include "converter/passes/rewrite.h"
-#include "converter/passes/sensitivity.h"
+#include "converter/passes/rewriting/exactness.h"
+#include "converter/passes/rewriting/rewrite.h"
+#include "converter/passes/rewriting/sensitivity.h"
 
 namespace nnplay::converter {
 namespace {
 
 Value with_bias_last(Node& node, const Sensitivity& sensitivity) {
-  const auto* conv = node.as<Conv>();
+  const auto* conv = at_full_precision<Conv>(node);
   if (conv == nullptr || conv->activation.op != MapOp::Identity) return {};
   const Value bias = node.input(kBias);
   const Value y = node.output();

@@ -9,9 +9,9 @@
 //
 // Every sum is rounded differently, so neither layer is hand-written, and the model cannot tell the
 // result's last bit or its sign near zero. The weights are of ordinary sizes.
-#include "converter/passes/exactness.h"
-#include "converter/passes/rewrite.h"
-#include "converter/passes/sensitivity.h"
+#include "converter/passes/rewriting/exactness.h"
+#include "converter/passes/rewriting/rewrite.h"
+#include "converter/passes/rewriting/sensitivity.h"
 
 namespace nnplay::converter {
 namespace {
@@ -33,9 +33,11 @@ bool is_ordinary(const Node& layer) {
 
 Value collapse(Node& node, const Sensitivity& sensitivity) {
   const auto* conv = node.as<Conv>();
-  if (conv ? conv->window != Window(conv->window.size()) : !node.as<MatMul>()) return {};
+  if (!is_layer_at(node, Precision::Full) || (conv && conv->window != Window(conv->window.size())))
+    return {};
   std::optional<Layer> layer = Layer::making(node.input(kX));
-  if (!layer || layer->op.name() != node.op().name() || layer->inputs[kResidual] ||
+  if (!layer || layer->common.precision != Precision::Full ||
+      layer->op.name() != node.op().name() || layer->inputs[kResidual] ||
       node.input(kX).node->backend != node.backend)
     return {};
   const Value first = matrix_of(*node.input(kX).node);
@@ -60,7 +62,7 @@ Value collapse(Node& node, const Sensitivity& sensitivity) {
   if (const Value last = node.input(kBias)) bias = bias ? bias + last : last;
   layer->inputs[kResidual] = node.input(kResidual);
   layer->type = node.output().type();
-  layer->set_activation(conv ? conv->activation : node.as<MatMul>()->activation);
+  layer->common.activation = as_layer(node)->activation;
   return layer->build();
 }
 

@@ -9,7 +9,7 @@
 #include <unordered_set>
 
 #include "converter/ir/builder/narrow_tensor.h"
-#include "converter/passes/rewrite.h"
+#include "converter/passes/rewriting/rewrite.h"
 
 namespace nnplay::converter {
 namespace {

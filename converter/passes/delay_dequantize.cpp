@@ -1,15 +1,16 @@
 // Keeps a tensor in bytes for as long as it is only moved or compared.
 //
 //   move(dequantize(b))       =>   dequantize(move(b))     views, Gather, Concat, Max pooling
-//   clamp(dequantize(b))      =>   dequantize(clamp(b))    if the bounds are numbers of the coding
+//   clamp(dequantize(b))      =>   dequantize(clamp(b))    if bytes can stand for the bounds
 //   quantize(dequantize(b))   =>   b                       if every byte comes back as it was
 //
-// The last may have a clamp in between. The parts of a Concat must have one coding, or be constants
-// that it holds, as a Pad's are. The change of sign that makes int8 of bytes moves and cancels too.
+// The last may have a clamp in between. The parts of a Concat must share their quantisation
+// parameters, or be constants that it holds, as a Pad's are. The change of sign that makes int8 of
+// bytes moves and cancels too.
 #include <algorithm>
 
 #include "converter/ir/builder/quantized.h"
-#include "converter/passes/rewrite.h"
+#include "converter/passes/rewriting/rewrite.h"
 
 namespace nnplay::converter {
 namespace {
@@ -22,20 +23,20 @@ std::optional<Coded> as_decoded(Value x) {
   return bytes ? Coded{bytes, {1, kSignedZero}} : as_dequantized(x);
 }
 
-Value decode(Value bytes, const QuantParams& coding, ElementType type) {
+Value decode(Value bytes, const QuantParams& params, ElementType type) {
   if (!bytes) return {};
-  return type == ElementType::F32 ? dequantize(bytes, coding) : from_bytes(bytes, type);
+  return type == ElementType::F32 ? dequantize(bytes, params) : from_bytes(bytes, type);
 }
 
-/// The bytes that x is exactly, under the coding of `like`.
+/// The bytes that x is exactly, under the quantisation parameters of `like`.
 Value bytes_like(Value x, const Coded& like) {
   if (const std::optional<Coded> coded = as_decoded(x)) {
-    return coded->coding == like.coding ? coded->value : Value{};
+    return coded->params == like.params ? coded->value : Value{};
   }
   const std::optional<double> fill = uniform_value(x);
   if (!fill) return {};
-  const int byte = byte_of(static_cast<float>(*fill), like.coding);
-  if (number_of(byte, like.coding) != *fill) return {};
+  const int byte = byte_of(static_cast<float>(*fill), like.params);
+  if (number_of(byte, like.params) != *fill) return {};
   return broadcast_to(scalar_like(like.value, Dim(byte)), x.shape());
 }
 
@@ -58,7 +59,7 @@ Value move_bytes(const Node& node) {
     if (!part) return {};
   }
   const Value y = node.output();
-  return decode(add_primitive(node.op(), inputs, {ElementType::U8, y.shape()}), first->coding,
+  return decode(add_primitive(node.op(), inputs, {ElementType::U8, y.shape()}), first->params,
                 y.element());
 }
 
@@ -67,24 +68,24 @@ Value clamp_bytes(Value bytes, int low, int high, bool is_only_use) {
   if (low == 0 && high == UINT8_MAX) return bytes;
   const std::optional<Coded> x = as_quantized(bytes);
   // A NaN becomes the zero.
-  if (x && is_only_use && low <= x->coding.zero && x->coding.zero <= high) {
+  if (x && is_only_use && low <= x->params.zero && x->params.zero <= high) {
     return quantize(
-        apply(MapOp::Clamp, x->value, number_of(low, x->coding), number_of(high, x->coding)),
-        x->coding);
+        apply(MapOp::Clamp, x->value, number_of(low, x->params), number_of(high, x->params)),
+        x->params);
   }
   return min(max(bytes, Dim(low)), Dim(high));
 }
 
 /// The bytes of clamp(x), if they are those behind x but for a clamp. They are rounded to the
-/// coding `result` if there is one, and must otherwise be exact under that of x.
+/// parameters `result` if there are any, and must otherwise be exact under those of x.
 Value clamped_bytes(Value x, const Elementwise& clamp, const std::optional<QuantParams>& result) {
   const std::optional<Coded> coded = as_dequantized(x);
   if (!coded || !(clamp.alpha <= clamp.beta)) return {};
-  const QuantParams& to = result.value_or(coded->coding);
+  const QuantParams& to = result.value_or(coded->params);
   const int low = byte_of(clamp.alpha, to);
   const int high = byte_of(clamp.beta, to);
   for (int byte = 0; byte <= UINT8_MAX; ++byte) {
-    const float number = std::clamp(number_of(byte, coded->coding), clamp.alpha, clamp.beta);
+    const float number = std::clamp(number_of(byte, coded->params), clamp.alpha, clamp.beta);
     const int kept = std::clamp(byte, low, high);
     if (result ? byte_of(number, to) != kept : number != number_of(kept, to)) return {};
   }
@@ -95,9 +96,9 @@ Value clamped_bytes(Value x, const Elementwise& clamp, const std::optional<Quant
 
 Value cancel_quantize(const Coded& y) {
   const Node* clamp = made_by(y.value, MapOp::Clamp);
-  if (clamp == nullptr) return clamped_bytes(y.value, kNoClamp, y.coding);
+  if (clamp == nullptr) return clamped_bytes(y.value, kNoClamp, y.params);
   if (!has_one_use(y.value)) return {};
-  return clamped_bytes(clamp->input(0), *clamp->as<Elementwise>(), y.coding);
+  return clamped_bytes(clamp->input(0), *clamp->as<Elementwise>(), y.params);
 }
 
 Value cancel_signs(const Node& flip) {
@@ -120,7 +121,7 @@ Value delay(Node& node) {
   } else if (made_by(node.output(), MapOp::Clamp)) {
     bytes = clamped_bytes(node.input(0), *node.as<Elementwise>(), std::nullopt);
   }
-  return decode(bytes, x->coding, ElementType::F32);
+  return decode(bytes, x->params, ElementType::F32);
 }
 
 }  // namespace

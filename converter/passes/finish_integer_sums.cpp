@@ -7,14 +7,13 @@
 // c is a constant for each channel, and s one number that is known only at run time, as
 // DynamicQuantizeLinear makes it. The layer has no other consumer, and has added nothing that the
 // scale would miss.
-#include "converter/ir/graph/quantized_primitives.h"
-#include "converter/passes/rewrite.h"
+#include "converter/passes/rewriting/rewrite.h"
 
 namespace nnplay::converter {
 namespace {
 
 bool is_sums(Value x) {
-  return x.made_by<IntegerLayer>() && x.element() == ElementType::I32 && has_one_use(x);
+  return is_layer_at(*x.node, Precision::Int8) && x.element() == ElementType::I32 && has_one_use(x);
 }
 
 Value with_input(Value layer, int index, Value input, ElementType result) {
@@ -24,9 +23,9 @@ Value with_input(Value layer, int index, Value input, ElementType result) {
 }
 
 Value add_offsets(Value sums, Value term) {
-  if (!is_sums(sums) || sums.node->input(IntegerLayer::kOffsets)) return {};
+  if (!is_sums(sums) || sums.node->input(Int8Input::kOffsets)) return {};
   const Value offsets = vector_along(term, sums.shape(), channel_axis_of(*sums.node));
-  return offsets ? with_input(sums, IntegerLayer::kOffsets, offsets, ElementType::I32) : Value{};
+  return offsets ? with_input(sums, Int8Input::kOffsets, offsets, ElementType::I32) : Value{};
 }
 
 Value make_floats(const Node& cast) {
@@ -34,29 +33,29 @@ Value make_floats(const Node& cast) {
   if (!is_sums(sums) || cast.output().element() != ElementType::F32) return {};
   const Value ones =
       broadcast_to(scalar_like(cast.output(), 1.0), {sums.extent(channel_axis_of(*sums.node))});
-  return with_input(sums, IntegerLayer::kScales, ones, ElementType::F32);
+  return with_input(sums, Int8Input::kScales, ones, ElementType::F32);
 }
 
 bool is_run_time_number(Value x) { return element_count(x.shape()) == 1 && !is_constant(x); }
 
 Value scale_at_run_time(Value x, Value factor) {
-  std::optional<Layer> layer = x.made_by<IntegerLayer>() ? Layer::making(x) : std::nullopt;
-  if (!layer) return {};
+  std::optional<Layer> layer = Layer::making(x);
+  if (!layer || layer->common.precision != Precision::Int8) return {};
   std::vector<Value>& inputs = layer->inputs;
   if (inputs[kX].element() != ElementType::U8 || inputs[kBias] || inputs[kResidual] ||
-      inputs[IntegerLayer::kXScale]) {
+      inputs[Int8Input::kXScale]) {
     return {};
   }
   const Node* product = made_by(factor, MapOp::Mul);
   for (int side = 0; product != nullptr && side < 2; ++side) {
     const Value scales = vector_along(product->input(side), x.shape(), layer->channel_axis);
     if (!scales || !is_finite(scales)) continue;
-    inputs[IntegerLayer::kScales] = inputs[IntegerLayer::kScales] * scales;
+    inputs[Int8Input::kScales] = inputs[Int8Input::kScales] * scales;
     factor = product->input(1 - side);
     break;
   }
   if (!is_run_time_number(factor)) return {};
-  inputs[IntegerLayer::kXScale] = reshape(factor, {});
+  inputs[Int8Input::kXScale] = reshape(factor, {});
   return layer->build();
 }
 

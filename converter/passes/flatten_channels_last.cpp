@@ -4,13 +4,13 @@
 //
 // The image must come from a convolution or pooling, and the weights be constant and the layer's
 // own.
-#include "converter/passes/rewrite.h"
+#include "converter/passes/rewriting/rewrite.h"
 
 namespace nnplay::converter {
 namespace {
 
 Value reorder(Node& node) {
-  if (!node.as<MatMul>() || !node.input(kX).made_by<Reshape>()) return {};
+  if (!at_full_precision<MatMul>(node) || !node.input(kX).made_by<Reshape>()) return {};
   const Value flat = node.input(kX);
   const Value weights = node.input(kWeights);
   const Value image = flat.node->input(0);

@@ -8,9 +8,9 @@
 //
 // A shift is never folded: a mean that is taken from x would cancel in the bias instead, after the
 // products had been rounded at its size.
-#include "converter/passes/rewrite.h"
-#include "converter/passes/scale_or_shift.h"
-#include "converter/passes/sensitivity.h"
+#include "converter/passes/rewriting/rewrite.h"
+#include "converter/passes/rewriting/scale_or_shift.h"
+#include "converter/passes/rewriting/sensitivity.h"
 
 namespace nnplay::converter {
 namespace {
@@ -34,8 +34,8 @@ Value weighted(Value weights, Value vector, const Conv* conv) {
 }
 
 Value folded_into_next(Node& node, const Sensitivity& sensitivity) {
-  const auto* conv = node.as<Conv>();
-  if (!conv && !(node.as<MatMul>() && node.input(kWeights).rank() == 2)) return {};
+  const auto* conv = at_full_precision<Conv>(node);
+  if (!conv && !(at_full_precision<MatMul>(node) && node.input(kWeights).rank() == 2)) return {};
   std::vector<Value> inputs = node.inputs();
   Value& x = inputs[kX];
   Value& weights = inputs[kWeights];

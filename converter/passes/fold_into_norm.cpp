@@ -7,9 +7,9 @@
 // The first factor and the first term are applied as they are written. A reciprocal, or a constant
 // that meets an earlier one, is rounded differently: the model must not be able to tell, a scale
 // must keep the two in range, and a shift must not be large or cancel the bias.
-#include "converter/passes/rewrite.h"
-#include "converter/passes/scale_or_shift.h"
-#include "converter/passes/sensitivity.h"
+#include "converter/passes/rewriting/rewrite.h"
+#include "converter/passes/rewriting/scale_or_shift.h"
+#include "converter/passes/rewriting/sensitivity.h"
 
 namespace nnplay::converter {
 namespace {

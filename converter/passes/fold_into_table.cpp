@@ -7,7 +7,7 @@
 // An integer division stays, since a zero in a row that is never looked up must fail nothing.
 #include <algorithm>
 
-#include "converter/passes/rewrite.h"
+#include "converter/passes/rewriting/rewrite.h"
 
 namespace nnplay::converter {
 namespace {
@@ -27,7 +27,7 @@ Value folded_into_table(Node& node) {
   if (op >= MapOp::Div && op <= MapOp::Mod && !is_float(node.output().element())) return {};
   std::vector<Value> operands = node.inputs();
   const auto found = std::find_if(operands.begin(), operands.end(), is_lookup_in_small_table);
-  // A cast is how a table is kept in a narrower type.
+  // A cast is how a table is kept in a smaller type.
   if (found == operands.end() || found->type() != node.output().type()) return {};
   const Value rows = *found;
   for (Value& operand : operands) {

@@ -10,10 +10,8 @@
 #include <map>
 #include <numeric>
 #include <tuple>
-#include <unordered_map>
-#include <unordered_set>
 
-#include "converter/passes/rewrite.h"
+#include "converter/passes/rewriting/rewrite.h"
 
 namespace nnplay::converter {
 namespace {
@@ -52,12 +50,6 @@ Value shuffle_from(const Node& node) {
   return swap.as<Transpose>()->permutation == permutation ? merge.output() : Value{};
 }
 
-bool is_depthwise(const Node& node) {
-  const auto* conv = node.as<Conv>();
-  return conv != nullptr && conv->groups > 1 && node.input(kX).extent(1) == conv->groups &&
-         node.output().extent(1) == conv->groups;
-}
-
 /// What a node makes of its input's channels, if it keeps them apart.
 Value rearranged_by(const Node& node) {
   const auto* part = node.as<Slice>();
@@ -66,20 +58,19 @@ Value rearranged_by(const Node& node) {
       (part != nullptr && part->axis == 1 && part->step == 1 && part->start.is_constant()) ||
       (whole != nullptr && whole->axis == 1 && node.inputs().size() <= kMostParts &&
        std::ranges::all_of(node.inputs(), [](Value x) { return has_known_channels(x); })) ||
-      (is_depthwise(node) && !node.input(kResidual) && is_own_constant(node.input(kWeights)) &&
+      (at_full_precision<Conv>(node) && is_depthwise(node) && !node.input(kResidual) &&
+       is_own_constant(node.input(kWeights)) &&
        (!node.input(kBias) || is_constant(node.input(kBias))));
   if (!keeps_apart) return shuffle_from(node);
   return has_known_channels(node.output()) ? node.output() : Value{};
 }
-
-using ValueSet = std::unordered_set<Value, ValueHash>;
 
 /// The values whose channels may lie in any order.
 ValueSet find_free_values(const std::vector<Node*>& nodes) {
   ValueSet free;
   const auto takes_any_order = [&](const Use& use) {
     const Node& node = *use.node;
-    const auto* conv = node.as<Conv>();
+    const auto* conv = at_full_precision<Conv>(node);
     if (conv != nullptr && use.input != kX) return false;
     if (conv != nullptr && conv->groups == 1) return is_own_constant(node.input(kWeights));
     return free.contains(rearranged_by(node));
@@ -196,7 +187,7 @@ class ShuffleFolder {
         ++count;
       // A whole source can be made in its place, so to take more of it copies less.
       const Value whole = sources_[source];
-      if (begin == 0 && whole.extent(1) == first + count && whole.made_by<Conv>() &&
+      if (begin == 0 && whole.extent(1) == first + count && at_full_precision<Conv>(*whole.node) &&
           placed_.insert(whole).second) {
         unwanted = first;
         pieces.push_back(whole);
@@ -211,7 +202,7 @@ class ShuffleFolder {
   ValueSet free_;
   std::vector<Value> sources_;
   /// The values that will not be made.
-  std::unordered_map<Value, Channels, ValueHash> followed_;
+  ValueMap<Channels> followed_;
   std::map<Channels, Value> images_;
   ValueSet placed_;
   std::vector<Node*> replaced_;

@@ -9,8 +9,8 @@
 // an ordinary number to one stays apart where the model can tell that from zero.
 #include <cmath>
 
-#include "converter/passes/rewrite.h"
-#include "converter/passes/sensitivity.h"
+#include "converter/passes/rewriting/rewrite.h"
+#include "converter/passes/rewriting/sensitivity.h"
 
 namespace nnplay::converter {
 namespace {
@@ -28,7 +28,7 @@ Value with_activation_fused(Node& node, const Sensitivity& sensitivity) {
   }
   std::optional<Layer> layer = Layer::making(node.input(0));
   if (!layer || (shrinks(*function) && sensitivity.tells(node.output(), kNearZero))) return {};
-  layer->set_activation(*function);
+  layer->common.activation = *function;
   return layer->build();
 }
 

@@ -7,8 +7,8 @@
 // may also be behind a reshape that splits its rows, which an r that may broadcast cannot cross.
 //
 // A long sum takes r in before its last terms, so r stays apart where the model can tell.
-#include "converter/passes/rewrite.h"
-#include "converter/passes/sensitivity.h"
+#include "converter/passes/rewriting/rewrite.h"
+#include "converter/passes/rewriting/sensitivity.h"
 
 namespace nnplay::converter {
 namespace {

@@ -3,7 +3,7 @@
 //   matmul(cast(i == [0, 1, .. k - 1]), w)   =>   concat(w, zeros)[0 <= i < k ? i : k]
 //
 // i is an integer for each row, and the weights are a finite constant matrix of the product's own.
-#include "converter/passes/rewrite.h"
+#include "converter/passes/rewriting/rewrite.h"
 
 namespace nnplay::converter {
 namespace {
@@ -21,7 +21,7 @@ bool counts_columns(Value range, const Dim& columns) {
 }
 
 Value look_up(Node& node) {
-  if (!node.as<MatMul>() || !is_native(node) || node.inputs().size() > 2) return {};
+  if (!at_full_precision<MatMul>(node) || !is_native(node) || node.inputs().size() > 2) return {};
   const Value one_hot = node.input(kX);
   const Value weights = node.input(kWeights);
   const Node* cast_node = made_by(one_hot, MapOp::Cast);

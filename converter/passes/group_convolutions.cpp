@@ -7,13 +7,13 @@
 // no residual or other consumer.
 #include <algorithm>
 
-#include "converter/passes/rewrite.h"
+#include "converter/passes/rewriting/rewrite.h"
 
 namespace nnplay::converter {
 namespace {
 
 bool is_branch(Value part) {
-  if (!part.made_by<Conv>() || !has_one_use(part)) return false;
+  if (!at_full_precision<Conv>(*part.node) || !has_one_use(part)) return false;
   const Node& conv = *part.node;
   const auto* channels = conv.input(kX).made_by<Slice>();
   return channels != nullptr && channels->axis == 1 && channels->step == 1 &&

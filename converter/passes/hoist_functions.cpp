@@ -5,7 +5,7 @@
 // The views are reshapes, transposes, and slices that only trim. They and the layer have no other
 // consumer, and f is on float32 and does not make its operand larger. Each other operand must be
 // able to follow without being copied at run time.
-#include "converter/passes/rewrite.h"
+#include "converter/passes/rewriting/rewrite.h"
 
 namespace nnplay::converter {
 namespace {

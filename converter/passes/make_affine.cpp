@@ -7,7 +7,7 @@
 // two, whose reciprocal is exact. Affine rounds its product and then its sum, so no bit changes.
 #include <cmath>
 
-#include "converter/passes/rewrite.h"
+#include "converter/passes/rewriting/rewrite.h"
 
 namespace nnplay::converter {
 namespace {

@@ -1,13 +1,13 @@
 // A layer that reads bytes computes in integers.
 //
-//   layer(dequantize(x), coded weights, bias, residual)   ->   IntegerLayer(x, ...) in float32
+//   layer(dequantize(x), coded weights, bias, residual)   ->   int8 layer(x, ...) in float32
 //   average(dequantize(x))                                ->   IntegerPool(x) in float32
 //
 // The weights must have one scale for each output channel, and the bias must be a constant. It
 // joins the sums where it is a whole number of their units, as quantisers make it.
 // hoist_quantize then lets them write bytes.
 #include "converter/ir/builder/quantized.h"
-#include "converter/passes/rewrite.h"
+#include "converter/passes/rewriting/rewrite.h"
 
 namespace nnplay::converter {
 namespace {
@@ -40,8 +40,7 @@ bool sums_fit(const ChannelCodes& weights, int channel_axis) {
 
 Value integer_layer(const Node& node) {
   const auto* conv = node.as<Conv>();
-  const auto* product = node.as<MatMul>();
-  if (!conv && !(product && node.input(kWeights).rank() == 2)) return {};
+  if (!is_layer_at(node, Precision::Full) || (!conv && node.input(kWeights).rank() != 2)) return {};
   const std::optional<Coded> x = as_dequantized(node.input(kX));
   const Value bias = node.input(kBias);
   if (!x || is_constant(x->value) || (bias && !is_constant(bias)) ||
@@ -52,26 +51,22 @@ Value integer_layer(const Node& node) {
   const std::optional<ChannelCodes> weights = as_channel_codes(node.input(kWeights), channel_axis);
   if (!weights || !sums_fit(*weights, channel_axis)) return {};
 
-  IntegerLayer layer{.activation = conv ? conv->activation : product->activation};
-  if (conv) {
-    layer.window = conv->window;
-    layer.groups = conv->groups;
-  }
-  std::vector<Value> inputs(IntegerLayer::kInputs);
+  LayerOp layer{as_layer(node)->activation, Precision::Int8};
+  std::vector<Value> inputs(Int8Input::kCount);
   inputs[kX] = x->value;
   inputs[kWeights] = weights->codes;
-  inputs[IntegerLayer::kWeightZeros] = weights->zeros;
-  inputs[IntegerLayer::kXZero] = scalar_like(x->value, Dim(x->coding.zero));
-  const Value scales = inputs[IntegerLayer::kScales] = weights->scales * x->coding.scale;
+  inputs[Int8Input::kWeightZeros] = weights->zeros;
+  inputs[Int8Input::kXZero] = scalar_like(x->value, Dim(x->params.zero));
+  const Value scales = inputs[Int8Input::kScales] = weights->scales * x->params.scale;
   if (!is_finite(scales)) return {};
-  if (bias) inputs[IntegerLayer::kOffsets] = as_offsets(bias, scales);
-  if (!inputs[IntegerLayer::kOffsets]) inputs[kBias] = bias;
+  if (bias) inputs[Int8Input::kOffsets] = as_offsets(bias, scales);
+  if (!inputs[Int8Input::kOffsets]) inputs[kBias] = bias;
   inputs[kResidual] = node.input(kResidual);
   if (const std::optional<Coded> residual = as_dequantized(inputs[kResidual])) {
     inputs[kResidual] = residual->value;
-    layer.residual = residual->coding;
+    layer.residual = residual->params;
   }
-  return add_primitive(layer, inputs, node.output().type());
+  return add_primitive(with_layer_op(node.op(), layer), inputs, node.output().type());
 }
 
 /// The pooling that `node` is, if it is one that adds up its windows. A mean is one if it is over
@@ -103,7 +98,7 @@ Value integer_pool(const Node& node) {
   double taps = 1;
   for (const WindowAxis& axis : pool->window) taps *= static_cast<double>(axis.taps);
   if (taps * UINT8_MAX > INT32_MAX) return {};
-  return add_primitive(IntegerPool{*pool, x->coding}, {x->value}, node.output().type());
+  return add_primitive(IntegerPool{*pool, x->params}, {x->value}, node.output().type());
 }
 
 }  // namespace

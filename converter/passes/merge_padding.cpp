@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "converter/ir/builder/quantized.h"
-#include "converter/passes/rewrite.h"
+#include "converter/passes/rewriting/rewrite.h"
 
 namespace nnplay::converter {
 namespace {
@@ -35,17 +35,17 @@ bool take_padding(Value& x, double zero, Window& window) {
 }
 
 Value merge(Node& node) {
-  if (!node.as<Conv>()) return {};
+  if (!at_full_precision<Conv>(node)) return {};
   Conv conv = *node.as<Conv>();
   std::vector<Value> inputs = node.inputs();
   const std::optional<Coded> bytes = as_dequantized(inputs[kX]);
   Value x = bytes ? bytes->value : inputs[kX];
-  const double zero = bytes ? bytes->coding.zero : 0;
+  const double zero = bytes ? bytes->params.zero : 0;
   // One for each axis.
   size_t taken = 0;
   while (taken < conv.window.size() && take_padding(x, zero, conv.window)) ++taken;
   if (taken == 0) return {};
-  inputs[kX] = bytes ? dequantize(x, bytes->coding) : x;
+  inputs[kX] = bytes ? dequantize(x, bytes->params) : x;
   return add_primitive(conv, inputs, node.output().type());
 }
 

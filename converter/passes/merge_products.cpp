@@ -6,9 +6,8 @@
 // no residual. None is an output of the graph, which would then have to be copied out.
 #include <algorithm>
 #include <unordered_map>
-#include <unordered_set>
 
-#include "converter/passes/rewrite.h"
+#include "converter/passes/rewriting/rewrite.h"
 
 namespace nnplay::converter {
 namespace {
@@ -18,7 +17,7 @@ namespace {
 constexpr double kMostWork = 1 << 22;
 
 bool can_merge(const Node& node) {
-  if (!node.as<MatMul>() || node.output().element() != ElementType::F32) return false;
+  if (!at_full_precision<MatMul>(node) || node.output().element() != ElementType::F32) return false;
   const Value weights = node.input(kWeights);
   const Value bias = node.input(kBias);
   const std::vector<Use>& uses = node.output().uses();
@@ -72,7 +71,7 @@ void merge_siblings(const Node& first, Places& places) {
 }  // namespace
 
 int64_t merge_products(Graph& graph) {
-  std::unordered_set<Value, ValueHash> visited;
+  ValueSet visited;
   Places places;
   return rewrite(graph, [&](Node& node) -> Value {
     if (can_merge(node) && visited.insert(node.input(kX)).second) merge_siblings(node, places);

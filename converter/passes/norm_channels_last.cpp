@@ -5,8 +5,8 @@
 // A Norm works on contiguous rows, so a channels-last image would be transposed there and back.
 // Reductions over the pixels need neither copy, and the rest joins the functions that follow. The
 // Norm has no scale, bias or other consumer, and s, a constant for each channel, is optional.
-#include "converter/passes/rewrite.h"
-#include "converter/passes/scale_or_shift.h"
+#include "converter/passes/rewriting/rewrite.h"
+#include "converter/passes/rewriting/scale_or_shift.h"
 
 namespace nnplay::converter {
 namespace {

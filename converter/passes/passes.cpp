@@ -1,15 +1,15 @@
 // The order of the passes. Constant folding is not among them: the builder does it for all.
 #include "converter/passes/passes.h"
 
-#include "converter/passes/rewrite.h"
-#include "converter/passes/sensitivity.h"
+#include "converter/passes/rewriting/rewrite.h"
+#include "converter/passes/rewriting/sensitivity.h"
 
 namespace nnplay::converter {
 
-// Each is a file of that name, and returns how many rewrites it made in one graph. Patterns are
-// recognised before anything folds their parts away. Branches are finished before they are grouped,
-// and the grouped layer may then take on more, so two passes come twice. Those marked S would
-// change some roundings, and are told where the model is sensitive to that.
+// Each but the first is a file of that name, and returns how many rewrites it made in one graph.
+// Patterns are recognised before anything folds their parts away. Branches are finished before they
+// are grouped, and the grouped layer may then take on more, so two passes come twice. Those marked
+// S would change some roundings, and are told where the model is sensitive to that.
 // clang-format off
 #define NNP_PASSES(X, S) \
   X(remove_dead_nodes) \

@@ -23,6 +23,5 @@ int64_t share_tied_tables(Graph& graph);
 void round_halves(Graph& graph);
 int64_t decode_weights(Graph& graph);
 int64_t recognise_atan2(Graph& graph);
-int64_t remove_dead_nodes(Graph& graph);
 
 }  // namespace nnplay::converter

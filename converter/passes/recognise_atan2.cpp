@@ -11,7 +11,7 @@
 #include <numbers>
 
 #include "converter/passes/passes.h"
-#include "converter/passes/rewrite.h"
+#include "converter/passes/rewriting/rewrite.h"
 
 namespace nnplay::converter {
 namespace {

@@ -13,7 +13,7 @@
 #include <cmath>
 
 #include "converter/ir/graph/sequence_primitives.h"
-#include "converter/passes/rewrite.h"
+#include "converter/passes/rewriting/rewrite.h"
 
 namespace nnplay::converter {
 namespace {
@@ -36,7 +36,7 @@ struct Scores {
 };
 
 bool is_plain_product(const Node& node) {
-  const auto* product = node.as<MatMul>();
+  const auto* product = at_full_precision<MatMul>(node);
   return product != nullptr && is_native(node) && product->activation.op == MapOp::Identity &&
          !node.input(kBias) && !node.input(kResidual) &&
          node.output().element() == ElementType::F32;

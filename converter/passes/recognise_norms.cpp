@@ -11,8 +11,8 @@
 #include <cmath>
 #include <utility>
 
-#include "converter/passes/sensitivity.h"
-#include "converter/passes/statistics.h"
+#include "converter/passes/rewriting/sensitivity.h"
+#include "converter/passes/rewriting/statistics.h"
 
 namespace nnplay::converter {
 namespace {

@@ -4,7 +4,7 @@
 //   s - log(sum(exp(s)))      =>   Softmax, as a logarithm
 //
 // x is float32, and both reductions are along the same single axis and broadcast back along it.
-#include "converter/passes/statistics.h"
+#include "converter/passes/rewriting/statistics.h"
 
 namespace nnplay::converter {
 namespace {

@@ -3,17 +3,14 @@
 //   conv(x, groups = c)   =>   conv(x with each channel m times, groups = c * m)
 //
 // Each group takes one channel to m, and m is too few to fill the panel of a product.
-#include "converter/ir/graph/quantized_primitives.h"
-#include "converter/passes/rewrite.h"
+#include "converter/passes/rewriting/rewrite.h"
 #include "schema/panels.h"
 
 namespace nnplay::converter {
 namespace {
 
-/// For a Conv or an IntegerLayer.
-template <class Kind>
 Value with_channels_repeated(Node& node) {
-  const auto* conv = node.as<Kind>();
+  const auto* conv = node.as<Conv>();
   if (conv == nullptr || conv->groups == 1) return {};
   const Value x = node.input(kX);
   const Dim& outputs = node.output().extent(1);
@@ -27,18 +24,13 @@ Value with_channels_repeated(Node& node) {
   repeated[2] = multiplier;
   std::vector<Value> inputs = node.inputs();
   inputs[kX] = merge_axes(broadcast_to(single, repeated), 1, 3);
-  Kind depthwise = *conv;
+  Conv depthwise = *conv;
   depthwise.groups = outputs.value();
   return add_primitive(depthwise, inputs, node.output().type());
 }
 
 }  // namespace
 
-int64_t repeat_channels(Graph& graph) {
-  return rewrite(graph, [](Node& node) {
-    return node.as<Conv>() ? with_channels_repeated<Conv>(node)
-                           : with_channels_repeated<IntegerLayer>(node);
-  });
-}
+int64_t repeat_channels(Graph& graph) { return rewrite(graph, with_channels_repeated); }
 
 }  // namespace nnplay::converter

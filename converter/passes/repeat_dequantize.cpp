@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "converter/ir/builder/quantized.h"
-#include "converter/passes/rewrite.h"
+#include "converter/passes/rewriting/rewrite.h"
 
 namespace nnplay::converter {
 namespace {
@@ -18,7 +18,7 @@ Value with_dequantize_repeated(Node& node) {
     const std::optional<Coded> x = as_dequantized(input);
     const auto is_own = [&](const Use& use) { return use.node == &node; };
     if (x && input.shape() == node.output().shape() && !std::ranges::all_of(input.uses(), is_own)) {
-      std::ranges::replace(operands, input, dequantize(x->value, x->coding));
+      std::ranges::replace(operands, input, dequantize(x->value, x->params));
     }
   }
   if (operands == node.inputs()) return {};

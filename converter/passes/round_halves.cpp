@@ -10,8 +10,8 @@
 #include <utility>
 
 #include "converter/passes/passes.h"
-#include "converter/passes/rewrite.h"
-#include "converter/passes/sensitivity.h"
+#include "converter/passes/rewriting/rewrite.h"
+#include "converter/passes/rewriting/sensitivity.h"
 
 namespace nnplay::converter {
 namespace {

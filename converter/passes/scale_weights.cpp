@@ -8,21 +8,15 @@
 // The weights are not hand-written, and the model cannot tell the result's last bit.
 #include <algorithm>
 
-#include "converter/passes/exactness.h"
-#include "converter/passes/rewrite.h"
-#include "converter/passes/sensitivity.h"
+#include "converter/passes/rewriting/exactness.h"
+#include "converter/passes/rewriting/rewrite.h"
+#include "converter/passes/rewriting/sensitivity.h"
 
 namespace nnplay::converter {
 namespace {
 
 /// The weights must be scaled and then packed, in two steps too small to share among threads.
 constexpr double kFewestPixelsPerOutput = 6;
-
-bool is_pointwise(const Conv& conv) {
-  return conv.groups == 1 && std::ranges::all_of(conv.window, [](const WindowAxis& axis) {
-           return axis.taps == 1 && axis.stride == 1 && axis.pad_before == 0 && axis.pad_after == 0;
-         });
-}
 
 bool is_at_most_one(Value gate) {
   const Node& maker = *under_views(gate).node;
@@ -33,8 +27,9 @@ bool is_at_most_one(Value gate) {
 }
 
 Value scale(Node& node, const Sensitivity& sensitivity) {
-  const auto* conv = node.as<Conv>();
-  if (conv == nullptr || !is_native(node) || !is_pointwise(*conv) ||
+  const auto* conv = at_full_precision<Conv>(node);
+  if (conv == nullptr || !is_native(node) || conv->groups != 1 ||
+      !std::ranges::all_of(conv->window, &WindowAxis::is_pointwise) ||
       !is_own_constant(node.input(kWeights)))
     return {};
   const Value gated = node.input(kX);
@@ -61,7 +56,7 @@ Value scale(Node& node, const Sensitivity& sensitivity) {
     Value residual = node.input(kResidual);
     if (residual) residual = move_axis(broadcast_to(residual, y.shape()), 1, -1);
     const Shape shape = joined(joined({y.extent(0)}, part_of(y.shape(), 2, rank)), {y.extent(1)});
-    return move_axis(add_primitive(MatMul{conv->activation},
+    return move_axis(add_primitive(MatMul{{.activation = conv->activation}},
                                    {move_axis(x, 1, -1), weights, node.input(kBias), residual},
                                    {y.element(), shape}),
                      -1, 1);

@@ -8,13 +8,14 @@
 #include <algorithm>
 
 #include "converter/passes/passes.h"
-#include "converter/passes/rewrite.h"
+#include "converter/passes/rewriting/rewrite.h"
 
 namespace nnplay::converter {
 namespace {
 
 Value share(Node& node) {
-  if (!node.as<MatMul>() || !is_native(node) || !node.input(kWeights).made_by<Transpose>())
+  if (!at_full_precision<MatMul>(node) || !is_native(node) ||
+      !node.input(kWeights).made_by<Transpose>())
     return {};
   const Value table = node.input(kWeights).node->input(0);
   const auto looks_up = [](const Use& use) { return use.node->as<Gather>() && use.input == 0; };

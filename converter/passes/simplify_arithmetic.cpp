@@ -13,8 +13,8 @@
 #include <cmath>
 #include <limits>
 
-#include "converter/passes/rewrite.h"
-#include "converter/passes/sensitivity.h"
+#include "converter/passes/rewriting/rewrite.h"
+#include "converter/passes/rewriting/sensitivity.h"
 
 namespace nnplay::converter {
 namespace {

@@ -10,8 +10,8 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "converter/passes/rewrite.h"
-#include "converter/passes/trimming.h"
+#include "converter/passes/rewriting/rewrite.h"
+#include "converter/passes/rewriting/trimming.h"
 
 namespace nnplay::converter {
 namespace {

@@ -5,7 +5,7 @@
 #include <ranges>
 #include <utility>
 
-#include "converter/passes/rewrite.h"
+#include "converter/passes/rewriting/rewrite.h"
 #include "converter/quantize/scheme.h"
 
 namespace nnplay::converter {
@@ -21,8 +21,9 @@ NodeSet static_layers(const Scheme& scheme) {
   return layers;
 }
 
-/// Whether the node only moves or picks elements, so that its inputs and output share a coding.
-bool keeps_coding(const Node& node) {
+/// Whether the node only moves or picks elements, so that its inputs and output share their
+/// quantisation parameters.
+bool keeps_quant_params(const Node& node) {
   const auto* pool = node.as<Pool>();
   return node.as<Reshape>() || node.as<Transpose>() || node.as<Slice>() || node.as<Concat>() ||
          (pool && pool->op == PoolOp::Max);
@@ -36,7 +37,7 @@ bool is_activation_of_sum(const Node& node) {
 
 bool is_carrier(const Node& node) {
   return node.output_count() == 1 && node.output().element() == ElementType::F32 &&
-         (keeps_coding(node) || node.as<Pool>() || made_by(node.output(), MapOp::Add) ||
+         (keeps_quant_params(node) || node.as<Pool>() || made_by(node.output(), MapOp::Add) ||
           is_activation_of_sum(node));
 }
 
@@ -96,7 +97,7 @@ std::vector<std::vector<Value>> coded_values(const Graph& graph, const Scheme& s
     if (layers.contains(node)) add(node->input(kX));
     if (!bytes.contains(node->output())) continue;
     add(node->output());
-    if (!keeps_coding(*node)) continue;
+    if (!keeps_quant_params(*node)) continue;
     for (const Value input : node->inputs()) {
       if (bytes.contains(input)) join(set_of.at(input), set_of.at(node->output()));
     }

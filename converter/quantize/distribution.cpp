@@ -7,7 +7,7 @@
 namespace nnplay::converter {
 namespace {
 
-/// On each side of zero: four or more to a step of the widest coding.
+/// On each side of zero: four or more to a step of bytes that span the whole range.
 constexpr int kBins = 1024;
 /// A tensor smaller than this throughout counts as zero, which keeps every scale a normal number.
 constexpr float kLeastMagnitude = 0x1p-60F;
@@ -19,7 +19,7 @@ constexpr int kOutlierOctaves = 2;
 constexpr double kShrinkage = 0.917;
 constexpr int kShrinkings = 48;
 
-QuantParams coding_of_range(double lowest, double highest) {
+QuantParams quant_params_of_range(double lowest, double highest) {
   if (highest == lowest) return {};
   const double scale = (highest - lowest) / UINT8_MAX;
   return {static_cast<float>(scale), static_cast<int>(std::lround(-lowest / scale))};
@@ -136,10 +136,10 @@ Distribution Tally::distribution() const {
   return result;
 }
 
-double squared_error(const Distribution& distribution, const QuantParams& coding) {
-  const double step = coding.scale;
-  const double lowest = -coding.zero * step;
-  const double highest = (UINT8_MAX - coding.zero) * step;
+double squared_error(const Distribution& distribution, const QuantParams& params) {
+  const double step = params.scale;
+  const double lowest = -params.zero * step;
+  const double highest = (UINT8_MAX - params.zero) * step;
   const double rounding = step * step / 12;
   double sum = 0;
   for (const auto& [value, share] : distribution.bins) {
@@ -151,7 +151,7 @@ double squared_error(const Distribution& distribution, const QuantParams& coding
   return sum;
 }
 
-QuantParams choose_coding(const std::vector<const Distribution*>& tensors) {
+QuantParams choose_quant_params(const std::vector<const Distribution*>& tensors) {
   double lowest = 0;
   double highest = 0;
   for (const Distribution* tensor : tensors) {
@@ -162,7 +162,7 @@ QuantParams choose_coding(const std::vector<const Distribution*>& tensors) {
     double sum = 0;
     for (const Distribution* tensor : tensors) {
       if (tensor->mean_square == 0) continue;
-      sum += squared_error(*tensor, coding_of_range(lowest, highest)) / tensor->mean_square;
+      sum += squared_error(*tensor, quant_params_of_range(lowest, highest)) / tensor->mean_square;
     }
     return sum;
   };
@@ -171,16 +171,16 @@ QuantParams choose_coding(const std::vector<const Distribution*>& tensors) {
     double best = *end;
     for (int i = 0; i < kShrinkings && *end != 0; ++i) {
       *end *= kShrinkage;
-      const double narrower = error();
+      const double shrunk_error = error();
       // Clipping only gets worse from here.
-      if (narrower > 2 * least_error) break;
-      if (narrower >= least_error) continue;
-      least_error = narrower;
+      if (shrunk_error > 2 * least_error) break;
+      if (shrunk_error >= least_error) continue;
+      least_error = shrunk_error;
       best = *end;
     }
     *end = best;
   }
-  return coding_of_range(lowest, highest);
+  return quant_params_of_range(lowest, highest);
 }
 
 }  // namespace nnplay::converter

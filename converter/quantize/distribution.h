@@ -1,4 +1,4 @@
-// What values a tensor takes on the samples, and the coding that suits them.
+// What values a tensor takes on the samples, and the quantisation parameters that suit them.
 #pragma once
 
 #include <cstdint>
@@ -69,10 +69,10 @@ class Tally {
   std::map<int, Octave> octaves_;
 };
 
-/// The mean square of what a coding rounds and clips away.
-double squared_error(const Distribution& distribution, const QuantParams& coding);
+/// The mean square of what quantising with `params` rounds and clips away.
+double squared_error(const Distribution& distribution, const QuantParams& params);
 
-/// The one coding for these tensors that has the least sum of relative squared errors.
-QuantParams choose_coding(const std::vector<const Distribution*>& tensors);
+/// The parameters, shared by these tensors, that give the least sum of relative squared errors.
+QuantParams choose_quant_params(const std::vector<const Distribution*>& tensors);
 
 }  // namespace nnplay::converter

@@ -19,7 +19,7 @@
 #include <unordered_set>
 
 #include "converter/passes/passes.h"
-#include "converter/passes/rewrite.h"
+#include "converter/passes/rewriting/rewrite.h"
 
 namespace nnplay::converter {
 namespace {
@@ -32,19 +32,14 @@ constexpr double kMargin = 0.7;
 
 using Factors = std::vector<double>;
 
-const Elementwise& activation_in(const Node& layer) {
-  const auto* conv = layer.as<Conv>();
-  return conv ? conv->activation : layer.as<MatMul>()->activation;
-}
-
 bool commutes_with_scaling(const Node& layer) {
-  const auto& [op, alpha, beta] = activation_in(layer);
+  const auto& [op, alpha, beta] = as_layer(layer)->activation;
   return !layer.input(kResidual) && (op == MapOp::Identity || op == MapOp::LeakyRelu ||
                                      (op == MapOp::Clamp && alpha == 0 && beta > 0));
 }
 
 bool has_ceiling(const Node& layer) {
-  const Elementwise& activation = activation_in(layer);
+  const Elementwise& activation = as_layer(layer)->activation;
   return activation.op == MapOp::Clamp && std::isfinite(activation.beta);
 }
 
@@ -83,7 +78,7 @@ Value ungrouped(const Node& layer, Value weights) {
 
 /// For each channel of x, the sum over the outputs of its share in their squared weights.
 Factors weight_shares(const Node& layer) {
-  Graph scratch;
+  Graph scratch(layer.graph().evaluator());
   const Value weights = grouped(layer, constant(scratch, *tensor_of(layer.input(kWeights))));
   const Value squares = reduce(ReduceOp::Sum, weights * weights, {3});
   const Value totals = reduce(ReduceOp::Sum, squares, {2}) + std::numeric_limits<float>::min();
@@ -183,12 +178,12 @@ void restore_ceilings(const CappedValues& capped, const Scheme& scheme,
     const auto found = exposed.find(&node);
     if (found == exposed.end()) return {};
     const Value original = found->second;
-    Layer layer{node.op(), node.inputs(), node.output().type(), channel_axis_of(node)};
-    layer.set_activation({});
+    Layer layer(node);
+    layer.common.activation = {};
     Shape along(original.rank(), 1);
     along[layer.channel_axis] = original.extent(layer.channel_axis);
     const Value scales = reshape(constant(*quantized.graph, capped.at(original)), along);
-    const float ceiling = activation_in(*original.node).beta;
+    const float ceiling = as_layer(*original.node)->activation.beta;
     return apply(MapOp::Clamp, layer.build() / scales, 0, ceiling) * scales;
   });
 }

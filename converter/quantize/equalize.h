@@ -1,4 +1,4 @@
-// Evens out the channels of the tensors between layers, so that one coding suits them all.
+// Evens out the channels of the tensors between layers, so that one scale suits them all.
 #pragma once
 
 #include <memory>

@@ -5,6 +5,7 @@
 #include <optional>
 #include <unordered_map>
 
+#include "converter/backend/evaluate.h"
 #include "converter/ir/builder/builder.h"
 #include "converter/ir/builder/narrow_tensor.h"
 #include "converter/passes/passes.h"
@@ -62,9 +63,8 @@ std::optional<NarrowTensor> exact_form(const Tensor& tensor) {
   if (std::optional<NarrowTensor> bytes = as_bytes(tensor)) return bytes;
   const bool is_half = holds_for_all(tensor, is_float16);
   if (!is_half && !holds_for_all(tensor, is_bfloat16)) return std::nullopt;
-  Graph graph;
   const ElementType type = is_half ? ElementType::F16 : ElementType::BF16;
-  return NarrowTensor{.codes = *tensor_of(cast(constant(graph, tensor), type))};
+  return NarrowTensor{.codes = cast_tensor(tensor, type)};
 }
 
 /// The float32 values, by a node that is not folded.
@@ -93,7 +93,7 @@ void narrow_graph(Graph& graph) {
     if (node->is_removed()) continue;
     for (const auto& subgraph : node->subgraphs) narrow_graph(*subgraph);
     // These need their constants at conversion, and another back end reads them once.
-    if (is_view(*node) || node->as<CodedWeights>() || node->as<IntegerLayer>() ||
+    if (is_view(*node) || node->as<CodedWeights>() || is_layer_at(*node, Precision::Int8) ||
         node->backend != schema::Backend::Native) {
       continue;
     }

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "converter/passes/rewrite.h"
+#include "converter/passes/rewriting/rewrite.h"
 #include "converter/quantize/scheme.h"
 
 namespace nnplay::converter {
@@ -43,7 +43,7 @@ std::string obstacle(const Node& layer) {
 void collect_layers(const Graph& graph, bool nested, Scheme& scheme) {
   for (const Node* node : graph.nodes()) {
     for (const auto& subgraph : node->subgraphs) collect_layers(*subgraph, true, scheme);
-    if ((node->as<Conv>() || node->as<MatMul>()) && node->output().element() == ElementType::F32 &&
+    if (is_layer_at(*node, Precision::Full) && node->output().element() == ElementType::F32 &&
         is_constant(node->input(kWeights)) && element_count(node->input(kWeights).shape()) != 0) {
       scheme.push_back({.node = node, .nested = nested, .reason = obstacle(*node)});
     }
@@ -51,7 +51,7 @@ void collect_layers(const Graph& graph, bool nested, Scheme& scheme) {
 }
 
 Filters filters_of(const Node& layer) {
-  Graph scratch;
+  Graph scratch(layer.graph().evaluator());
   const Value weights = constant(scratch, *tensor_of(layer.input(kWeights)));
   const auto* conv = layer.as<Conv>();
   if (conv == nullptr) return {*tensor_of(swap_axes(weights, 0, 1))};
@@ -73,30 +73,24 @@ Scheme find_layers(const Graph& graph) {
   return scheme;
 }
 
-bool is_depthwise(const Node& layer) {
-  const auto* conv = layer.as<Conv>();
-  return conv && conv->groups > 1 && layer.input(kWeights).extent(1) == 1 &&
-         layer.output().extent(1) == conv->groups;
-}
-
 bool is_pointwise(const Node& layer) {
   const auto* conv = layer.as<Conv>();
   return !conv || (conv->groups == 1 && conv->window == Window(conv->window.size()));
 }
 
-void round_layer(LayerChoice& layer, const Distribution* x, const QuantParams* coding) {
+void round_layer(LayerChoice& layer, const Distribution* x, const QuantParams* params) {
   Filters filters = filters_of(*layer.node);
   if (x != nullptr) filters.inputs = x->channels;
-  if (const Value bias = layer.node->input(kBias); bias && coding != nullptr) {
+  if (const Value bias = layer.node->input(kBias); bias && params != nullptr) {
     for (const double each : tensor_of(bias)->reals()) {
-      filters.least_scales.push_back(std::abs(each) / coding->scale / kMostBiasUnits);
+      filters.least_scales.push_back(std::abs(each) / params->scale / kMostBiasUnits);
     }
   }
   layer.filters = std::make_shared<RoundedFilters>(is_depthwise(*layer.node)
                                                        ? round_filters(filters, NNP_NO_HEADROOM)
                                                        : round_with_headroom(filters));
   const RoundedFilters& rounded = *layer.filters;
-  const double input_noise = x != nullptr && coding != nullptr ? squared_error(*x, *coding) : 0;
+  const double input_noise = x != nullptr && params != nullptr ? squared_error(*x, *params) : 0;
   const double noise = rounded.noise + rounded.gain * input_noise;
   const double ratio = noise / rounded.signal;
   layer.error = std::isfinite(ratio) ? std::sqrt(ratio) : 0;

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "converter/backend/evaluate.h"
+#include "converter/base/error.h"
 #include "converter/import/onnx/model.h"
-#include "converter/ir/builder/builder.h"
 #include "nnplay/nnplay.hpp"
 
 namespace nnplay::converter {
@@ -16,8 +17,7 @@ Tensor readable(const TensorView& view) {
     refuse("a tensor's data does not fit its shape");
   }
   if (!is_float(tensor.type()) || size_of(tensor.type()) > 2) return tensor;
-  Graph graph;
-  return tensor_of(cast(constant(graph, tensor), ElementType::F32)).value_or(tensor);
+  return cast_tensor(tensor, ElementType::F32);
 }
 
 void ErrorMeter::add(const TensorView& actual_view, const TensorView& expected_view) {

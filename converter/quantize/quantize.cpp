@@ -5,7 +5,7 @@
 #include <map>
 #include <numeric>
 
-#include "converter/passes/rewrite.h"
+#include "converter/passes/rewriting/rewrite.h"
 #include "converter/quantize/equalize.h"
 #include "converter/quantize/output_error.h"
 #include "converter/quantize/scheme.h"
@@ -13,7 +13,7 @@
 namespace nnplay::converter {
 namespace {
 
-/// Where one coding loses more than this part of a product's x, as it does among the outlying
+/// Where one scale loses more than this part of a product's x, as it does among the outlying
 /// channels of a transformer, each row gets its own.
 constexpr double kMostStaticError = 0.05;
 
@@ -36,7 +36,7 @@ class Quantizer {
 
  private:
   std::shared_ptr<Graph> graph_for(const Scheme& scheme) const {
-    const GraphCopy copy = quantized_graph(graph_, scheme, codings_);
+    const GraphCopy copy = quantized_graph(graph_, scheme, quant_params_);
     restore_ceilings(capped_, scheme, copy);
     return copy.graph;
   }
@@ -71,7 +71,7 @@ class Quantizer {
       if (x->mean_square == 0) {
         layer.keep_float("its input is zero on all the samples");
       } else if (layer.node->as<MatMul>() &&
-                 squared_error(*x, choose_coding({x})) >
+                 squared_error(*x, choose_quant_params({x})) >
                      kMostStaticError * kMostStaticError * x->mean_square) {
         layer.arithmetic = Arithmetic::Dynamic;
       }
@@ -83,8 +83,8 @@ class Quantizer {
       std::ranges::transform(values, tensors.begin(), [&](Value value) {
         return &distributions_[observed_.at(value).front()];
       });
-      const QuantParams coding = choose_coding(tensors);
-      for (const Value value : values) codings_[value] = coding;
+      const QuantParams params = choose_quant_params(tensors);
+      for (const Value value : values) quant_params_[value] = params;
     }
   }
 
@@ -138,7 +138,7 @@ class Quantizer {
       if (layer.arithmetic == Arithmetic::Float) continue;
       const bool is_static = layer.arithmetic == Arithmetic::Static;
       round_layer(layer, input_of(layer),
-                  is_static ? &codings_.at(layer.node->input(kX)) : nullptr);
+                  is_static ? &quant_params_.at(layer.node->input(kX)) : nullptr);
     }
   }
 
@@ -159,8 +159,8 @@ class Quantizer {
         probed.push_back(static_cast<int64_t>(i));
       }
     }
-    const std::vector<double> errors =
-        trials_.sensitivities(trials_.converted(*probing_graph(graph_, scheme_, codings_)), probed);
+    const std::vector<double> errors = trials_.sensitivities(
+        trials_.converted(*probing_graph(graph_, scheme_, quant_params_)), probed);
     for (size_t i = 0; i < probed.size(); ++i) ranked.emplace_back(errors[i], probed[i]);
     std::ranges::sort(ranked, std::greater{});
     std::vector<size_t> numbers(ranked.size());
@@ -189,13 +189,13 @@ class Quantizer {
   void report() {
     for (const LayerChoice& layer : scheme_) {
       const bool is_float = layer.arithmetic == Arithmetic::Float;
-      summary_.compact->layers.push_back(
-          {.node = layer.node->origins.empty() ? "" : layer.node->origins.front(),
-           .type = is_float                                 ? "f32"
-                   : layer.arithmetic == Arithmetic::Static ? "int8"
-                                                            : "dynamic",
-           .reason = layer.reason,
-           .error = is_float ? 0 : layer.error});
+      summary_.compact->layers.push_back({.node = layer.node->first_origin(),
+                                          .type = is_float ? "f32"
+                                                  : layer.arithmetic == Arithmetic::Static
+                                                      ? "int8"
+                                                      : "dynamic",
+                                          .reason = layer.reason,
+                                          .error = is_float ? 0 : layer.error});
     }
     if (std::ranges::count(scheme_, Arithmetic::Float, &LayerChoice::arithmetic) ==
         std::ssize(scheme_)) {
@@ -213,7 +213,7 @@ class Quantizer {
   std::vector<Distribution> distributions_;
   /// Where in those two a value stands: once for each axis that is taken for its channels.
   ValueMap<std::vector<size_t>> observed_;
-  ValueMap<QuantParams> codings_;
+  ValueMap<QuantParams> quant_params_;
 };
 
 }  // namespace

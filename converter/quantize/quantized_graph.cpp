@@ -1,7 +1,7 @@
 // Writes a scheme into a copy of the graph.
 //
 //   Static:    layer(x, w)  ->  layer(dequantize(quantize(x)), coded weights)
-//   Dynamic:   layer(x, w)  ->  IntegerLayer(x, codes)
+//   Dynamic:   layer(x, w)  ->  layer(x, codes) at Precision::Int8
 //   bytes:     y            ->  dequantize(quantize(y))
 #include <cmath>
 #include <utility>
@@ -21,12 +21,12 @@ std::unordered_map<const Node*, size_t> integer_layers(const Scheme& scheme) {
   return numbers;
 }
 
-Value rounded(Value x, const QuantParams& coding) {
-  const Value bytes = quantize(x, coding);
+Value rounded(Value x, const QuantParams& params) {
+  const Value bytes = quantize(x, params);
   // Its readers take over the way back, but should not take these origins with it.
   std::vector<std::string>& origins = x.graph().cursor.origins;
   const std::vector<std::string> kept = std::exchange(origins, {});
-  const Value floats = dequantize(bytes, coding);
+  const Value floats = dequantize(bytes, params);
   origins = kept;
   return floats;
 }
@@ -48,7 +48,7 @@ Value corrected_bias(Graph& graph, const LayerChoice& layer, const QuantParams* 
   return needed ? constant(graph, Tensor::of_reals(bias)) : Value{};
 }
 
-/// `x` is the coding of a Static layer's input, which is already rounded.
+/// `x` has the quantisation parameters of a Static layer's input, which is already rounded.
 Value integer_layer(const LayerChoice& layer, std::vector<Value> inputs, const QuantParams* x) {
   Graph& graph = inputs[kX].graph();
   const auto* conv = layer.node->as<Conv>();
@@ -64,23 +64,23 @@ Value integer_layer(const LayerChoice& layer, std::vector<Value> inputs, const Q
     inputs[kWeights] = coded_weights(codes, reshape(scales, by_channel));
     return graph.add_node(layer.node->op(), inputs, {type}).output();
   }
-  inputs.resize(IntegerLayer::kInputs);
+  inputs.resize(Int8Input::kCount);
   inputs[kWeights] = codes;
-  inputs[IntegerLayer::kScales] = scales;
-  const IntegerLayer op{
-      .window = conv ? conv->window : Window{},
-      .activation = conv ? conv->activation : layer.node->as<MatMul>()->activation};
+  inputs[Int8Input::kScales] = scales;
+  const Op op =
+      with_layer_op(layer.node->op(), {as_layer(*layer.node)->activation, Precision::Int8});
   return graph.add_node(op, inputs, {type}).output();
 }
 
-const QuantParams* input_coding(const LayerChoice& layer, const ValueMap<QuantParams>& codings) {
-  return layer.arithmetic == Arithmetic::Static ? &codings.at(layer.node->input(kX)) : nullptr;
+const QuantParams* input_quant_params(const LayerChoice& layer,
+                                      const ValueMap<QuantParams>& quant_params) {
+  return layer.arithmetic == Arithmetic::Static ? &quant_params.at(layer.node->input(kX)) : nullptr;
 }
 
 }  // namespace
 
 GraphCopy quantized_graph(const Graph& graph, const Scheme& scheme,
-                          const ValueMap<QuantParams>& codings) {
+                          const ValueMap<QuantParams>& quant_params) {
   const auto layers = integer_layers(scheme);
   const ValueSet bytes = byte_values(graph, scheme);
   // Readers that round one value alike are merged by the passes.
@@ -89,23 +89,23 @@ GraphCopy quantized_graph(const Graph& graph, const Scheme& scheme,
     Value y;
     if (const auto number = layers.find(&node); number != layers.end()) {
       const LayerChoice& layer = scheme[number->second];
-      const QuantParams* x = input_coding(layer, codings);
+      const QuantParams* x = input_quant_params(layer, quant_params);
       if (x != nullptr && !bytes.contains(node.input(kX))) inputs[kX] = rounded(inputs[kX], *x);
       y = integer_layer(layer, inputs, x);
     } else if (makes_bytes) {
       for (size_t i = 0; node.as<Concat>() && i < inputs.size(); ++i) {
         if (!bytes.contains(node.input(i)))
-          inputs[i] = rounded(inputs[i], codings.at(node.output()));
+          inputs[i] = rounded(inputs[i], quant_params.at(node.output()));
       }
       y = inputs[0].graph().copy_node(node, inputs).output();
     }
-    return makes_bytes ? rounded(y, codings.at(node.output())) : y;
+    return makes_bytes ? rounded(y, quant_params.at(node.output())) : y;
   };
   return copy_graph(graph, translate);
 }
 
 std::shared_ptr<Graph> probing_graph(const Graph& graph, const Scheme& scheme,
-                                     const ValueMap<QuantParams>& codings) {
+                                     const ValueMap<QuantParams>& quant_params) {
   const auto layers = integer_layers(scheme);
   const TensorType number_type{ElementType::I64, {}};
   Value chosen;
@@ -116,7 +116,7 @@ std::shared_ptr<Graph> probing_graph(const Graph& graph, const Scheme& scheme,
     Graph& copy = inputs[kX].graph();
     if (!chosen) chosen = copy.add_input(number_type);
     const Value in_floats = copy.copy_node(node, inputs).output();
-    const QuantParams* x = input_coding(layer, codings);
+    const QuantParams* x = input_quant_params(layer, quant_params);
     if (x != nullptr) inputs[kX] = rounded(inputs[kX], *x);
     const Value in_integers = integer_layer(layer, inputs, x);
     return select(equal(chosen, Dim(static_cast<int64_t>(number->second))), in_integers, in_floats);

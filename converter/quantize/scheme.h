@@ -3,8 +3,6 @@
 
 #include <memory>
 #include <string>
-#include <unordered_map>
-#include <unordered_set>
 #include <vector>
 
 #include "converter/ir/graph/copy.h"
@@ -14,9 +12,9 @@ namespace nnplay::converter {
 
 enum class Arithmetic {
   Float,
-  /// x is bytes, of a coding that was chosen on the samples.
+  /// x is bytes, whose quantisation parameters were chosen on the samples.
   Static,
-  /// x is float32, and each of its rows is coded as the layer runs.
+  /// x is float32, and each of its rows is quantised as the layer runs.
   Dynamic
 };
 
@@ -40,19 +38,17 @@ struct LayerChoice {
 
 /// In the order of the graph, and of subgraphs where they stand.
 using Scheme = std::vector<LayerChoice>;
-using ValueSet = std::unordered_set<Value, ValueHash>;
 
 // ---- The layers ----
 
 /// All of them, as Float. Those that cannot be anything else have their reason.
 Scheme find_layers(const Graph& graph);
 
-bool is_depthwise(const Node& layer);
 /// Whether each pixel of y comes from one of x, as Arithmetic::Dynamic needs.
 bool is_pointwise(const Node& layer);
 
-/// Sets `filters` and `error`. `x` is null if there are no samples, and `coding` if it is Dynamic.
-void round_layer(LayerChoice& layer, const Distribution* x, const QuantParams* coding);
+/// Sets `filters` and `error`. `x` is null if there are no samples, and `params` if it is Dynamic.
+void round_layer(LayerChoice& layer, const Distribution* x, const QuantParams* params);
 
 /// Makes Float the layers that would be faster so, counting the conversions round them.
 void keep_slow_layers_float(const Graph& graph, Scheme& scheme);
@@ -62,17 +58,17 @@ void keep_slow_layers_float(const Graph& graph, Scheme& scheme);
 /// The values that are made as bytes. Others are rounded for the Static layers that read them.
 ValueSet byte_values(const Graph& graph, const Scheme& scheme);
 
-/// All the values that need a coding, in sets that must share one.
+/// All the values that need quantisation parameters, in sets that must share them.
 std::vector<std::vector<Value>> coded_values(const Graph& graph, const Scheme& scheme);
 
 // ---- The graphs that follow ----
 
 /// A copy in the form that a quantised ONNX model has, which the passes make integer steps of.
 GraphCopy quantized_graph(const Graph& graph, const Scheme& scheme,
-                          const ValueMap<QuantParams>& codings);
+                          const ValueMap<QuantParams>& quant_params);
 
 /// A copy with one more input, an int64 scalar. Only the layer of that number computes in integers.
 std::shared_ptr<Graph> probing_graph(const Graph& graph, const Scheme& scheme,
-                                     const ValueMap<QuantParams>& codings);
+                                     const ValueMap<QuantParams>& quant_params);
 
 }  // namespace nnplay::converter

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "converter/backend/lower/winograd.h"
-#include "converter/passes/rewrite.h"
+#include "converter/passes/rewriting/rewrite.h"
 #include "converter/quantize/scheme.h"
 
 namespace nnplay::converter {

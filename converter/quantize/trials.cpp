@@ -5,10 +5,10 @@
 #include <random>
 
 #include "converter/backend/emit/file.h"
+#include "converter/backend/evaluate.h"
 #include "converter/base/budget.h"
+#include "converter/base/error.h"
 #include "converter/base/limited_run.h"
-#include "converter/convert.h"
-#include "converter/ir/builder/builder.h"
 #include "converter/ir/graph/copy.h"
 #include "converter/passes/passes.h"
 #include "converter/quantize/compact.h"
@@ -30,11 +30,6 @@ constexpr size_t kProbedSamples = 3;
 constexpr size_t kProbedFrames = 8;
 /// Programs that are compared must draw the same random numbers, and so must every conversion.
 constexpr nnp_player_options kSameDraws = {.has_seed = 1};
-
-Program trial_program(Graph& graph, const ConvertOptions& options) {
-  ConvertSummary unread;
-  return finish(graph, options, unread);
-}
 
 /// Inputs and outputs past those of the interface have no names.
 Model model_of(const Program& program, Interface interface) {
@@ -63,12 +58,6 @@ std::vector<SavedState> states_of(Player& player, const Model& model) {
   return states;
 }
 
-Array array_of(const Tensor& tensor) {
-  return {static_cast<nnp_type>(tensor.type()),
-          tensor.shape(),
-          {tensor.bytes().begin(), tensor.bytes().end()}};
-}
-
 /// Floats lie between -1 and 1, and bytes anywhere. Wider integers and bools are 1, which is valid
 /// as a token, a mask and a count.
 Array seeded_input(const nnp_port& port, std::mt19937& random) {
@@ -83,9 +72,7 @@ Array seeded_input(const nnp_port& port, std::mt19937& random) {
     if (type == ElementType::I8) value = bits >> 24;
   }
   if (values.empty()) return {port.type, shape, {}};
-  Graph graph;
-  return array_of(
-      *tensor_of(cast(constant(graph, Tensor::of_reals(values).reshaped(shape)), type)));
+  return array_of(cast_tensor(Tensor::of_reals(values).reshaped(shape), type));
 }
 
 void check_finite(const Sample& sample, const char* input, const Array& array) {
@@ -108,9 +95,13 @@ Sample seeded_sample(const Model& model, size_t index) {
   return sample;
 }
 
-Trials::Trials(const Graph& graph, Interface interface, const ConvertOptions& options)
-    : interface_(std::move(interface)), options_(options), samples_(options.calibration) {
-  const Program program = trial_program(*copy_graph(graph).graph, in_float32(options));
+Trials::Trials(const Graph& graph, Interface interface, const ConvertOptions& options,
+               Finish finish)
+    : interface_(std::move(interface)),
+      options_(options),
+      finish_(finish),
+      samples_(options.calibration) {
+  const Program program = finish_(*copy_graph(graph).graph, in_float32(options));
   reference_file_bytes_ = file_size(program, interface_);
   if (!samples_ && reference_file_bytes_ > kMostSeededFileBytes) return;
   reference_ = model_of(program, interface_);
@@ -166,7 +157,7 @@ void Trials::report_progress(const char* stage, size_t done, size_t total) const
 Program Trials::converted(Graph& graph) const {
   Rewrites unread;
   optimise(graph, unread);
-  return trial_program(graph, options_);
+  return finish_(graph, options_);
 }
 
 std::vector<Distribution> Trials::observe(const Graph& graph,
@@ -183,7 +174,7 @@ std::vector<Distribution> Trials::observe(const Graph& graph,
       const Value value = copy.values.at(wanted[i].value);
       const std::optional<int> axis = wanted[i].channel_axis;
       // Images lie channels-last, so this is also the order that takes no copy.
-      const bool is_image = value.made_by<Conv>() || value.made_by<Pool>();
+      const bool is_image = at_full_precision<Conv>(*value.node) || value.made_by<Pool>();
       copy.graph->add_output(axis || is_image ? move_axis(value, axis.value_or(1), -1) : value);
       const bool counted = axis && value.extent(*axis).is_constant();
       tallies.emplace_back(counted ? value.extent(*axis).value() : 0);
@@ -191,7 +182,7 @@ std::vector<Distribution> Trials::observe(const Graph& graph,
       bytes += static_cast<double>(count.typical()) * (count.is_constant() ? 1 : growth_) *
                sizeof(float);
     }
-    Player player(model_of(trial_program(*copy.graph, options), interface_), kSameDraws);
+    Player player(model_of(finish_(*copy.graph, options), interface_), kSameDraws);
     for (size_t index = 0; index < sample_names_.size(); ++index) {
       report_progress("calibrating", index, sample_names_.size());
       play(player, sample(index));

@@ -23,11 +23,14 @@ struct Observation {
 /// Made-up inputs, at their typical sizes.
 Sample seeded_sample(const Model& model, size_t index);
 
+/// The end of the pipeline, from a graph on which the passes have run to a planned program.
+using Finish = Program (*)(Graph& graph, const ConvertOptions& options);
+
 class Trials {
  public:
   /// Converts a copy of `graph` as it is, the reference, and checks the samples against that.
   /// Without samples in the options, it makes some.
-  Trials(const Graph& graph, Interface interface, const ConvertOptions& options);
+  Trials(const Graph& graph, Interface interface, const ConvertOptions& options, Finish finish);
 
   uint64_t reference_file_bytes() const { return reference_file_bytes_; }
   bool is_seeded() const { return !options_.calibration; }
@@ -57,6 +60,7 @@ class Trials {
 
   Interface interface_;
   const ConvertOptions& options_;
+  Finish finish_;
   Samples samples_;
   std::vector<std::string> sample_names_;
   std::string seeded_failure_;

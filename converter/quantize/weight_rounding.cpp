@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "converter/ir/builder/builder.h"
+#include "converter/backend/evaluate.h"
 
 namespace nnplay::converter {
 namespace {
@@ -146,8 +146,7 @@ RoundedWeights round_to_codes(const Tensor& tensor, Weights type) {
 }
 
 RoundedWeights round_to_halves(const Tensor& tensor, ElementType type) {
-  Graph graph;
-  RoundedWeights rounded{{.codes = *tensor_of(cast(constant(graph, tensor), type))}};
+  RoundedWeights rounded{{.codes = cast_tensor(tensor, type)}};
   const Tensor widened = rounded.tensor.widened();
   const auto* after = reinterpret_cast<const float*>(widened.bytes().data());
   Energy energy;

@@ -32,8 +32,6 @@ Weights next_wider(Weights type) {
   return type == Weights::Int8 ? Weights::Float16 : Weights::Float32;
 }
 
-std::string name_of(const Node& node) { return node.origins.empty() ? "" : node.origins.front(); }
-
 class Coder {
  public:
   Coder(Graph& graph, Weights type, std::vector<std::string>& notices)
@@ -52,7 +50,7 @@ class Coder {
       graph_.prune(*weights.node);
     }
     graph_.cursor = {&graph_.sink(), {}};
-    return {.node = name_of(node),
+    return {.node = node.first_origin(),
             .type = value ? fmt::format("{} weights", name_of(type)) : name_of(type),
             .error = error};
   }
@@ -87,8 +85,9 @@ class Coder {
       break;
     }
     if (!misfit.empty()) {
-      notices_.push_back(fmt::format("the weights of node \"{}\" are {}, not {}: {}", name_of(node),
-                                     name_of(coded.type), name_of(wanted), misfit));
+      notices_.push_back(fmt::format("the weights of node \"{}\" are {}, not {}: {}",
+                                     node.first_origin(), name_of(coded.type), name_of(wanted),
+                                     misfit));
     }
     return coded;
   }
@@ -109,7 +108,7 @@ class Coder {
   std::vector<std::pair<NarrowTensor, Value>> nodes_;
 };
 
-bool is_worth_coding(Value weights) {
+bool is_worth_narrowing(Value weights) {
   if (!is_constant(weights)) return false;
   const int64_t count = element_count(weights.shape()).value();
   // A broadcast is smaller as it is.
@@ -125,14 +124,14 @@ void code_graph(Graph& graph, Weights type, const std::function<bool(const Node&
       code_graph(*subgraph, type, chosen, notices, reports);
     }
     const Use use{node, node->as<Gather>() ? 0 : int{kWeights}};
-    if (!is_worth_coding(node->input(use.input)) || (chosen && !chosen(*node))) continue;
+    if (!is_worth_narrowing(node->input(use.input)) || (chosen && !chosen(*node))) continue;
     if (takes_narrow(use)) {
       reports.push_back(coder.code(use));
     } else if (node->backend != schema::Backend::Native) {
       notices.push_back(
           fmt::format("the weights of node \"{}\" are f32, not {}: it is placed on oneDNN; use "
                       "--backend native",
-                      name_of(*node), name_of(type)));
+                      node->first_origin(), name_of(type)));
     }
   }
 }

@@ -14,7 +14,7 @@ class GraphEdits : public testing::Test {
   Node& after(Value input) { return graph_.add_node(Elementwise{MapOp::Exp}, {input}, {type_}); }
 
   const TensorType type_{ElementType::F32, {2}};
-  Graph graph_;
+  Graph graph_{nullptr};
   Value x_ = graph_.add_input(type_);
   Node& a_ = after(x_);
   Node& b_ = after(a_.output());

@@ -13,7 +13,7 @@ namespace {
 const TensorType kType{ElementType::F32, {2}};
 
 TEST(SettleOrder, PutsTheLeftOperandFirstWhicheverWasAddedFirst) {
-  Graph graph;
+  Graph graph(nullptr);
   const Value x = graph.add_input(kType);
   const Value right = apply(MapOp::Sin, x);
   const Value left = apply(MapOp::Cos, x);
@@ -25,7 +25,7 @@ TEST(SettleOrder, PutsTheLeftOperandFirstWhicheverWasAddedFirst) {
 }
 
 TEST(SettleOrder, LetsNothingOvertakeANodeThatRunsForItsEffect) {
-  Graph graph;
+  Graph graph(nullptr);
   const Value x = graph.add_input(kType);
   Node& effect = graph.add_node(ReadDims{}, {x}, {});
   graph.add_control_edge(effect, graph.sink());

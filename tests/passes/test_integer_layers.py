@@ -43,3 +43,34 @@ def test_a_layer_between_bytes_is_one_integer_step(layer, x, weights, channel_ax
     feeds = {"x": rand(*x, dtype=np.uint8, low=0, high=256)}
     converted = check(coded(layer, x, weights, channel_axis), feeds)
     assert [kind for kind in converted.kinds if kind != "copy"] == ["integer", "map"]
+
+
+@pytest.mark.parametrize(
+    ("body", "x", "weights"),
+    [
+        ("p = Pad(x, pads)  s = ConvInteger(p, v, zero)", [1, 4, 5, 5], [6, 4, 3, 3]),
+        (
+            """a, b = Split<axis=1, num_outputs=2>(x)
+               c = ConvInteger(a, v, zero)  d = ConvInteger(b, w, zero)
+               s = Concat<axis=1>(c, d)""",
+            [1, 8, 5, 5],
+            [6, 4, 3, 3],
+        ),
+        (
+            """a = MatMulInteger(x, v, zero)  b = MatMulInteger(x, w, zero)
+               c = Cast<to=1>(a)  d = Cast<to=1>(b)  s = Max(c, d)""",
+            [3, 8],
+            [8, 5],
+        ),
+    ],
+    ids=["merge_padding", "group_convolutions", "merge_products"],
+)
+def test_a_pass_that_would_lose_the_zero_point_leaves_integer_layers_alone(body, x, weights):
+    model = parse(
+        f"g (uint8{x} x) => (float[{','.join('?' * len(x))}] y) {{ {body}  y = Cast<to=1>(s) }}",
+        v=rand(*weights, dtype=np.uint8, low=0, high=256),
+        w=rand(*weights, dtype=np.uint8, low=0, high=256),
+        zero=np.uint8(100),
+        pads=np.array([0, 0, 1, 1, 0, 0, 1, 1]),
+    )
+    assert "integer" in check(model, {"x": rand(*x, dtype=np.uint8, low=0, high=256)}).kinds

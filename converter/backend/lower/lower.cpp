@@ -21,7 +21,7 @@ namespace nnplay::converter {
   X(Constant) X(CodedWeights) X(Dims) X(ReadDims) X(Check) X(Random) \
   X(Reshape) X(Transpose) X(Broadcast) X(Slice) X(Windows) X(Concat) X(Reinterpret) \
   X(Elementwise) X(Chain) X(Reduce) X(Prefix) X(Softmax) X(Norm) X(Gather) X(Scatter) \
-  X(MatMul) X(Conv) X(Pool) X(IntegerLayer) X(IntegerPool) \
+  X(MatMul) X(Conv) X(Pool) X(IntegerPool) \
   X(Sort) X(NonZero) X(Nms) X(Fft) X(Resample) X(Recurrent) X(Attention) \
   X(If) X(Loop) X(ReadState) X(WriteState) X(External)
 // clang-format on
@@ -30,10 +30,13 @@ namespace nnplay::converter {
   template <>                  \
   void lower_node(Lowering&, const Node&, const Primitive&);
 NNP_PRIMITIVES(NNP_DECLARE)
+/// The rule for a Conv or a MatMul at Precision::Int8.
+void lower_int8_layer(Lowering&, const Node&);
 
 namespace {
 
 void apply_rule(Lowering& lowering, const Node& node) {
+  if (is_layer_at(node, Precision::Int8)) return lower_int8_layer(lowering, node);
 #define NNP_DISPATCH(Primitive) \
   if (const auto* op = node.as<Primitive>()) return lower_node(lowering, node, *op);
   NNP_PRIMITIVES(NNP_DISPATCH)

@@ -15,14 +15,12 @@ std::optional<Order> wanted_order(Value value, int depth);
 std::optional<Order> wanted_by(const Use& use, Value value, int depth) {
   const Node& node = *use.node;
   const int rank = value.rank();
-  const auto* layer = node.as<IntegerLayer>();
-  const bool slides = layer && !layer->window.empty();
-  if (slides || node.as<Conv>() || node.as<Pool>() || node.as<IntegerPool>()) {
+  if (node.as<Conv>() || node.as<Pool>() || node.as<IntegerPool>()) {
     const bool is_image = (use.input == kX || use.input == kResidual) && rank > 2;
     return is_image ? std::optional(channels_last(rank)) : std::nullopt;
   }
-  if (layer || node.as<Sink>() || node.as<WriteState>() || node.as<MatMul>() ||
-      node.as<Softmax>() || node.as<Norm>()) {
+  if (node.as<Sink>() || node.as<WriteState>() || node.as<MatMul>() || node.as<Softmax>() ||
+      node.as<Norm>()) {
     return row_major(rank);
   }
   if (node.output_count() == 0) return std::nullopt;

@@ -131,10 +131,10 @@ PackedWeights pack_direct(Lowering& lowering, const Matrices& matrices, int64_t 
 /// Where the file must not outgrow the model, it holds a byte for each, and a step widens them.
 View add_wide_codes(Lowering& lowering, const std::vector<int16_t>& codes) {
   // Below this, that step takes much of what is saved.
-  constexpr int64_t kFewestNarrowed = 1024;
+  constexpr int64_t kFewestAsBytes = 1024;
   const int64_t count = std::ssize(codes);
   const auto [lowest, highest] = std::ranges::minmax(codes);
-  if (lowering.target().may_grow_weights || count < kFewestNarrowed ||
+  if (lowering.target().may_grow_weights || count < kFewestAsBytes ||
       highest - lowest > UINT8_MAX) {
     return lowering.add_constant({I16, {count}, codes.data()});
   }
@@ -175,22 +175,23 @@ View rows_as_image(Lowering& lowering, const View& view) {
   return lowering.with_contiguous(lowering.with_shape(view, shape), kImageRank - 1);
 }
 
-std::unique_ptr<schema::QuantParams> coding_of(const QuantParams& coding) {
-  return std::make_unique<schema::QuantParams>(coding.scale, static_cast<uint8_t>(coding.zero));
+std::unique_ptr<schema::QuantParams> stored_quant_params(const QuantParams& params) {
+  return std::make_unique<schema::QuantParams>(params.scale, static_cast<uint8_t>(params.zero));
 }
 
 }  // namespace
 
-template <>
-void lower_node(Lowering& lowering, const Node& node, const IntegerLayer& op) {
+void lower_int8_layer(Lowering& lowering, const Node& node) {
   const Value y = node.output();
-  const bool is_product = op.window.empty();
+  const bool is_product = node.as<MatMul>() != nullptr;
+  // The step takes a product as a convolution with no window.
+  const Conv op = is_product ? Conv{*as_layer(node)} : *node.as<Conv>();
   const View codes = lowering.view(node.input(kWeights));
-  const bool depthwise = op.groups > 1 && codes.shape[1] == 1 && y.extent(1) == op.groups;
+  const bool depthwise = is_depthwise(node);
   const int64_t groups = depthwise ? 1 : op.groups;
   const Matrices matrices(lowering, is_product ? *reshaped(codes, joined({1}, codes.shape))
                                                : filter_matrices(lowering, codes, groups));
-  const Value weight_zeros = node.input(IntegerLayer::kWeightZeros);
+  const Value weight_zeros = node.input(Int8Input::kWeightZeros);
   const PackedWeights packed = depthwise ? pack_depthwise(lowering, matrices, weight_zeros)
                                          : pack_direct(lowering, matrices, groups);
 
@@ -201,8 +202,8 @@ void lower_node(Lowering& lowering, const Node& node, const IntegerLayer& op) {
   if (depthwise) layer.conv->algorithm = schema::ConvAlgorithm::Depthwise;
   layer.conv->activation = activation_of(op.activation);
   layer.headroom = static_cast<schema::Headroom>(packed.headroom);
-  layer.residual = coding_of(op.residual);
-  layer.y = coding_of(op.y);
+  layer.residual = stored_quant_params(op.residual);
+  layer.y = stored_quant_params(op.y);
 
   const auto image = [&](const View& view) {
     return is_product ? rows_as_image(lowering, view) : as_image(lowering, view);
@@ -215,11 +216,11 @@ void lower_node(Lowering& lowering, const Node& node, const IntegerLayer& op) {
                                    vector(node.input(kBias)),
                                    image(residual_of(lowering, node)),
                                    packed.column_sums,
-                                   vector(node.input(IntegerLayer::kOffsets)),
+                                   vector(node.input(Int8Input::kOffsets)),
                                    vector(depthwise ? Value{} : weight_zeros),
-                                   vector(node.input(IntegerLayer::kScales)),
-                                   lowering.view(node.input(IntegerLayer::kXZero)),
-                                   lowering.view(node.input(IntegerLayer::kXScale)),
+                                   vector(node.input(Int8Input::kScales)),
+                                   lowering.view(node.input(Int8Input::kXZero)),
+                                   lowering.view(node.input(Int8Input::kXScale)),
                                    packed.headrooms};
   const View result =
       image(lowering.allocate(y, is_product ? row_major(y.rank()) : channels_last(y.rank())));
@@ -230,8 +231,8 @@ void lower_node(Lowering& lowering, const Node& node, const IntegerLayer& op) {
 template <>
 void lower_node(Lowering& lowering, const Node& node, const IntegerPool& op) {
   schema::PoolT& pool = *emit_pool(lowering, node, op.pool).operation.AsPool();
-  pool.x = coding_of(op.x);
-  pool.y = coding_of(op.y);
+  pool.x = stored_quant_params(op.x);
+  pool.y = stored_quant_params(op.y);
 }
 
 }  // namespace nnplay::converter

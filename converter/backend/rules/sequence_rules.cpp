@@ -51,7 +51,9 @@ void lower_node(Lowering& lowering, const Node& node, const Recurrent& op) {
   // The next layer nearly always takes a time step's directions side by side, as its features.
   if (!y.uses().empty()) writes[2] = lowering.allocate(y, {1, 2, 0, 3});
 
-  schema::RecurrentT step{.cell = op.cell, .clip = op.clip};
+  schema::RecurrentT step;
+  step.cell = op.cell;
+  step.clip = op.clip;
   for (const auto& direction : op.directions) step.directions.push_back(step_direction(direction));
   lowering.emit(std::move(step), reads, writes).arguments = format.empty() ? reset_format : format;
 }

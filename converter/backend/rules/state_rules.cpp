@@ -55,8 +55,8 @@ void make_room(Lowering& lowering, const State& state, Shape shape) {
                                              element_count(shape) * size_of(state.value.type)});
 }
 
-Tensor broadcast_tensor(const Tensor& tensor, const Shape& shape) {
-  Graph graph;
+Tensor broadcast_tensor(const Tensor& tensor, const Shape& shape, Evaluator evaluator) {
+  Graph graph(evaluator);
   return *tensor_of(broadcast_to(constant(graph, tensor), shape));
 }
 
@@ -102,7 +102,8 @@ void lower_state_reads(Lowering& lowering, const Graph& graph) {
                                       {old.element(), op.stored}, row_major(old.rank()));
     state.value = place_of(state, op.stored);
     if (op.first && is_static(op.stored)) {
-      state.first = lowering.add_constant(broadcast_tensor(*op.first, op.stored));
+      state.first =
+          lowering.add_constant(broadcast_tensor(*op.first, op.stored, old.graph().evaluator()));
     }
     lowering.define(old, place_of(state, old.shape()));
     start_if_empty(lowering, state, op, lowering.view(old));

@@ -3,8 +3,8 @@
 
 #include <vector>
 
+#include "converter/import/expansion/call.h"
 #include "converter/import/onnx/model.h"
-#include "converter/import/ops/call.h"
 #include "converter/import/state/pairs.h"
 #include "converter/ir/program/interface.h"
 #include "nnplay/converter.hpp"

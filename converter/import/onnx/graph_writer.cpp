@@ -154,10 +154,10 @@ class GraphWriter {
 
   void add_initializer(Encoder& message, Value value, const Tensor& tensor) {
     const std::string& name = values_.at(value);
-    const auto narrow = std::ranges::count_if(value.uses(), takes_4_bits);
-    const bool is_wide = narrow == 0 || narrow < std::ssize(value.uses());
+    const auto packed_uses = std::ranges::count_if(value.uses(), takes_4_bits);
+    const bool is_wide = packed_uses == 0 || packed_uses < std::ssize(value.uses());
     if (is_wide) message.message(5, encode_tensor(tensor, name));
-    if (narrow == 0) return;
+    if (packed_uses == 0) return;
     in_4_bits_[value] = is_wide ? claim(value) : name;
     message.message(5, encode_tensor(tensor, in_4_bits_[value], true));
   }
@@ -167,8 +167,9 @@ class GraphWriter {
     constexpr int64_t kOnnxInt4 = 22;
     Encoder message;
     for (const int64_t extent : tensor.shape()) message.integer(1, extent);
-    const int64_t narrow_type = tensor.type() == ElementType::I8 ? kOnnxInt4 : kOnnxUint4;
-    message.integer(2, in_4_bits ? narrow_type : static_cast<int64_t>(tensor.type())).text(8, name);
+    const int64_t type_in_4_bits = tensor.type() == ElementType::I8 ? kOnnxInt4 : kOnnxUint4;
+    message.integer(2, in_4_bits ? type_in_4_bits : static_cast<int64_t>(tensor.type()))
+        .text(8, name);
     const Tensor data = in_4_bits ? packed_in_4_bits(tensor) : tensor;
     if (external_ == nullptr || data.bytes().size() < kLeastExternalBytes) {
       return message.data(9, data);
@@ -188,8 +189,8 @@ class GraphWriter {
     Encoder message;
     for (int i = 0; i < op.input_count; ++i) {
       const Value input = node.input(i);
-      const bool narrow = takes_4_bits({const_cast<Node*>(&node), i}) && in_4_bits_.contains(input);
-      message.text(1, !input ? "" : narrow ? in_4_bits_.at(input) : values_.at(input));
+      const bool packed = takes_4_bits({const_cast<Node*>(&node), i}) && in_4_bits_.contains(input);
+      message.text(1, !input ? "" : packed ? in_4_bits_.at(input) : values_.at(input));
     }
     // It would take even nameless outputs for a request to train.
     std::vector<Value> outputs = node.outputs();

@@ -32,7 +32,7 @@ class Linker {
     for (const std::string& name : proto.widened) check_widened(name);
   }
 
-  std::shared_ptr<Graph> graph = std::make_shared<Graph>();
+  std::shared_ptr<Graph> graph = std::make_shared<Graph>(nullptr);
   /// The names of the inputs that follow the declared ones.
   std::vector<std::string> captures;
 

@@ -68,7 +68,7 @@ Encoder encode_function(const Function& function, const Opsets& opsets) {
   }
   encode_opsets(message, 9, opsets);
   return message.append(
-      encode_function_nodes(*respelt(*function.body, opsets.at(""), {}), outputs));
+      encode_function_nodes(*upgrade_opset(*function.body, opsets.at(""), {}), outputs));
 }
 
 Encoder encode_model(const OnnxModel& model, const KnownTypes& types, ExternalData* external) {
@@ -89,7 +89,7 @@ Encoder encode_model(const OnnxModel& model, const KnownTypes& types, ExternalDa
   }
   const int64_t opset = opsets[""];
   std::shared_ptr<Graph> graph = model.graph;
-  if (needs.versions[""].size() > 1) graph = respelt(*graph, opset, types());
+  if (needs.versions[""].size() > 1) graph = upgrade_opset(*graph, opset, types());
 
   Encoder message;
   message.integer(1, std::max({model.ir_version, needs.ir_version, ir_version_for(opset)}));

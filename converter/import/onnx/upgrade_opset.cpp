@@ -343,8 +343,8 @@ void upgrade_in_place(Graph& graph, int64_t opset, const ValueMap<TensorType>& t
 
 }  // namespace
 
-std::shared_ptr<Graph> respelt(const Graph& graph, int64_t opset,
-                               const ValueMap<TensorType>& types) {
+std::shared_ptr<Graph> upgrade_opset(const Graph& graph, int64_t opset,
+                                     const ValueMap<TensorType>& types) {
   const GraphCopy copy = copy_graph(graph);
   ValueMap<TensorType> copied_types;
   for (const auto& [value, type] : types) copied_types[copy.values.at(value)] = type;

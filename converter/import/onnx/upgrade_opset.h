@@ -6,8 +6,8 @@
 namespace nnplay::converter {
 
 /// A copy of `graph` that computes the same at `opset`, subgraphs included. `types` are those that
-/// are known of its values. Refuses the few old forms that have no later spelling.
-std::shared_ptr<Graph> respelt(const Graph& graph, int64_t opset,
-                               const ValueMap<TensorType>& types);
+/// are known of its values. Refuses the few old forms that have no later equivalent.
+std::shared_ptr<Graph> upgrade_opset(const Graph& graph, int64_t opset,
+                                     const ValueMap<TensorType>& types);
 
 }  // namespace nnplay::converter

@@ -1,7 +1,7 @@
 // Attention, and the operators that stand beside it in language models.
-#include "converter/import/ops/expansion.h"
+#include "converter/import/expansion/expansion.h"
+#include "converter/import/expansion/subgraphs.h"
 #include "converter/import/ops/heads.h"
-#include "converter/import/ops/subgraphs.h"
 
 namespace nnplay::converter {
 namespace {

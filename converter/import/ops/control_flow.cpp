@@ -3,8 +3,8 @@
 #include <array>
 
 #include "converter/base/invalid_model.h"
-#include "converter/import/ops/expansion.h"
-#include "converter/import/ops/subgraphs.h"
+#include "converter/import/expansion/expansion.h"
+#include "converter/import/expansion/subgraphs.h"
 #include "converter/ir/graph/control_primitives.h"
 
 namespace nnplay::converter {

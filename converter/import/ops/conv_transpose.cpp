@@ -20,7 +20,7 @@ namespace {
 constexpr int64_t kMostPhasesApart = 4;
 constexpr int64_t kMostConvolutions = 4096;
 
-struct SpreadAxis {
+struct TransposedAxis {
   /// Its padding is unused.
   WindowAxis window;
   Dim input;
@@ -43,7 +43,7 @@ struct SpreadAxis {
   }
 };
 
-std::vector<SpreadAxis> read_axes(const Call& call, Value x, Value weights) {
+std::vector<TransposedAxis> read_axes(const Call& call, Value x, Value weights) {
   const Window window = read_explicit_window(call, x, weights);
   const size_t count = window.size();
   const std::vector<int64_t> extras = read_per_axis(call, "output_padding", count, 0);
@@ -55,9 +55,9 @@ std::vector<SpreadAxis> read_axes(const Call& call, Value x, Value weights) {
   }
   const AutoPad padding = read_auto_pad(call);
 
-  std::vector<SpreadAxis> axes;
+  std::vector<TransposedAxis> axes;
   for (size_t i = 0; i < count; ++i) {
-    SpreadAxis axis{window[i], x.shape()[2 + i], window[i].pad_before};
+    TransposedAxis axis{window[i], x.shape()[2 + i], window[i].pad_before};
     require_equal(call.graph(), weights.shape()[2 + i], window[i].taps,
                   "sizes of weights and kernel");
     const Dim whole = (axis.input - 1) * window[i].stride + window[i].span() + extras[i];
@@ -93,7 +93,7 @@ class TransposedConv {
 
   Value build() const {
     Shape shape = {x_.extent(0), outputs_ * groups_};
-    for (const SpreadAxis& axis : axes_) shape.push_back(axis.blocks() * axis.window.stride);
+    for (const TransposedAxis& axis : axes_) shape.push_back(axis.blocks() * axis.window.stride);
     Value y = reshape(phases(weights_, {}), shape);
     for (int i = 0; i < std::ssize(axes_); ++i) {
       y = slice(y, 2 + i, floor_mod(axes_[i].start, axes_[i].window.stride), axes_[i].output);
@@ -106,7 +106,7 @@ class TransposedConv {
     // As channels, the phases would make a depthwise convolution a slower kind.
     const bool depthwise = groups_ > 1 && outputs_ == 1 && weights_.extent(2) == 1;
     int64_t convolutions = 1;
-    for (SpreadAxis& axis : axes_) {
+    for (TransposedAxis& axis : axes_) {
       const int64_t stride = axis.window.stride;
       axis.together =
           stride > 1 && axis.window.dilation == 1 && (stride > kMostPhasesApart || !depthwise);
@@ -145,7 +145,7 @@ class TransposedConv {
   Value phases(Value weights, Window window) const {
     const size_t settled = window.size();
     if (settled == axes_.size()) return convolve(weights, window);
-    const SpreadAxis& axis = axes_[settled];
+    const TransposedAxis& axis = axes_[settled];
     const int64_t stride = axis.window.stride;
     const int64_t dilation = axis.window.dilation;
     const auto index = static_cast<int>(settled);
@@ -204,7 +204,7 @@ class TransposedConv {
   Value x_;
   Value bias_;
   int64_t groups_;
-  std::vector<SpreadAxis> axes_;
+  std::vector<TransposedAxis> axes_;
   /// [groups, outputs, channels, taps...], counting outputs and channels within a group.
   Value weights_;
   Dim outputs_;

@@ -1,7 +1,7 @@
 // The operator of conv_transpose.cpp, for the table in layers.cpp.
 #pragma once
 
-#include "converter/import/ops/call.h"
+#include "converter/import/expansion/call.h"
 
 namespace nnplay::converter {
 

@@ -2,8 +2,8 @@
 #include <cmath>
 #include <limits>
 
-#include "converter/import/ops/call.h"
-#include "converter/import/ops/halves.h"
+#include "converter/import/expansion/call.h"
+#include "converter/import/expansion/halves.h"
 
 namespace nnplay::converter {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "converter/import/ops/call.h"
+#include "converter/import/expansion/call.h"
 #include "converter/ir/graph/sequence_primitives.h"
 
 namespace nnplay::converter {

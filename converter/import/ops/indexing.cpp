@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "converter/import/ops/call.h"
+#include "converter/import/expansion/call.h"
 #include "converter/ir/builder/box.h"
 #include "converter/ir/graph/selection_primitives.h"
 

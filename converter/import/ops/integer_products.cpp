@@ -1,6 +1,6 @@
-// A product by constant weights is an IntegerLayer. Any other is exact too, yet runs on the float32
-// kernels: a float holds every integer up to 2^24, so a sum is cut into parts that stay within
-// that.
+// A product by constant weights is a layer at Precision::Int8. Any other is exact too, yet runs on
+// the float32 kernels: a float holds every integer up to 2^24, so a sum is cut into parts that stay
+// within that.
 #include "converter/import/ops/integer_products.h"
 
 #include <cmath>
@@ -29,20 +29,21 @@ Value zero_point_of(const Factor& factor) {
   return factor.zero_point ? factor.zero_point : scalar_like(factor.values, 0.0);
 }
 
-Value integer_layer(const IntegerLayer& layer, const Factor& x, const Factor& weights,
-                    const Shape& shape) {
+/// The int32 sums of `layer`, a Conv or a MatMul.
+Value integer_layer(const Op& layer, const Factor& x, const Factor& weights, const Shape& shape) {
   const auto as_int8 = [](Value codes) {
     return codes.element() == ElementType::I8 ? codes : from_bytes(codes, ElementType::I8);
   };
-  const Dim& channels = layer.window.empty() ? shape.back() : shape[1];
+  const Dim& channels = layer.as<Conv>() ? shape[1] : shape.back();
   const Value zeros =
       broadcast_to(cast(as_int8(zero_point_of(weights)), ElementType::I32), {channels});
-  std::vector<Value> inputs(IntegerLayer::kInputs);
+  std::vector<Value> inputs(Int8Input::kCount);
   inputs[kX] = to_bytes(x.values);
   inputs[kWeights] = as_int8(weights.values);
-  inputs[IntegerLayer::kXZero] = to_bytes(reshape(zero_point_of(x), {}));
-  if (uniform_value(zeros) != 0.0) inputs[IntegerLayer::kWeightZeros] = zeros;
-  return add_primitive(layer, inputs, {ElementType::I32, shape});
+  inputs[Int8Input::kXZero] = to_bytes(reshape(zero_point_of(x), {}));
+  if (uniform_value(zeros) != 0.0) inputs[Int8Input::kWeightZeros] = zeros;
+  return add_primitive(with_layer_op(layer, {.precision = Precision::Int8}), inputs,
+                       {ElementType::I32, shape});
 }
 
 // ---- In floats ----
@@ -139,7 +140,7 @@ Value integer_matmul(const Factor& a, const Factor& b) {
   require_equal(a.values.graph(), shape.back(), b.values.extent(0),
                 "inner extents of the matrix product");
   shape.back() = b.values.extent(1);
-  return integer_layer({}, a, b, shape);
+  return integer_layer(MatMul{}, a, b, shape);
 }
 
 Value integer_conv(const Call& call, const Factor& x, const Factor& weights) {
@@ -150,7 +151,7 @@ Value integer_conv(const Call& call, const Factor& x, const Factor& weights) {
     const Value image = cast(x.values, ElementType::F32);
     const Value filters = broadcast_to(scalar_like(image, 0.0), weights.values.shape());
     const Value real = conv(image, filters, {}, window, groups);
-    if (real.made_by<Conv>()) return integer_layer({window, groups}, x, weights, real.shape());
+    if (real.made_by<Conv>()) return integer_layer(real.node->op(), x, weights, real.shape());
   }
   return exact_conv(centred(x, 1), centred(weights, 0), window, groups);
 }

@@ -1,7 +1,7 @@
 // The exact int32 products of 8-bit tensors.
 #pragma once
 
-#include "converter/import/ops/call.h"
+#include "converter/import/expansion/call.h"
 
 namespace nnplay::converter {
 

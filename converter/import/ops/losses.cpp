@@ -1,5 +1,5 @@
 // The classification losses, which models for evaluation and scoring contain.
-#include "converter/import/ops/call.h"
+#include "converter/import/expansion/call.h"
 
 namespace nnplay::converter {
 namespace {

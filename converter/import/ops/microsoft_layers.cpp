@@ -2,8 +2,8 @@
 // own passes fuse them again.
 #include <limits>
 
+#include "converter/import/expansion/registry.h"
 #include "converter/import/ops/normalization.h"
-#include "converter/import/ops/registry.h"
 
 namespace nnplay::converter {
 namespace {

@@ -1,8 +1,8 @@
 // What ONNX Runtime's quantiser writes besides the default domain's operators.
+#include "converter/import/expansion/registry.h"
 #include "converter/import/onnx/model.h"
 #include "converter/import/ops/integer_products.h"
 #include "converter/import/ops/quantized.h"
-#include "converter/import/ops/registry.h"
 #include "converter/import/ops/window.h"
 
 namespace nnplay::converter {

@@ -1,7 +1,7 @@
 // Counting n-grams of integer tokens.
 #include <algorithm>
 
-#include "converter/import/ops/call.h"
+#include "converter/import/expansion/call.h"
 
 namespace nnplay::converter {
 namespace {

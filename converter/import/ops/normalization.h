@@ -1,7 +1,7 @@
 // The layer norm, for the fused operators that end in one.
 #pragma once
 
-#include "converter/import/ops/call.h"
+#include "converter/import/expansion/call.h"
 
 namespace nnplay::converter {
 

@@ -20,7 +20,7 @@ Value maxima(Value x, const Window& window) {
   if (type == ElementType::U8 || type == ElementType::I8) {
     if (const Value bytes = max_pool_bytes(to_bytes(x), window)) return from_bytes(bytes, type);
   }
-  // Float32 holds narrow integers exactly, and has the fast step.
+  // Float32 holds small integer types exactly, and has the fast step.
   const Value y = pool(PoolOp::Max, cast(x, ElementType::F32), window);
   return cast(max(y, cast(lowest_like(x), ElementType::F32)), type);
 }

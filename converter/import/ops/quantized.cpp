@@ -1,11 +1,10 @@
-// Quantisation. Where a tensor of 8 bits has one constant scale, it is written in the words of
-// builder/quantized.h, by which the passes find the layers that can compute in integers.
+// Quantisation. Where a tensor of 8 bits has one constant scale, it is built with the functions of
+// builder/quantized.h, by whose nodes the passes find the layers that can compute in integers.
 #include "converter/import/ops/quantized.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "converter/import/onnx/model.h"
 #include "converter/import/ops/integer_products.h"
 #include "converter/ir/builder/quantized.h"
 
@@ -41,27 +40,27 @@ CodedWeights blocks_of(const Call& call) {
   return {normalise_axis(call.integer("axis", 1), call.input(0).rank()), block};
 }
 
-/// The same, with a value for each element of a block.
-Value spread(const Call& call, Value parameter) {
+/// As `aligned`, with a value for each element of a block.
+Value per_element(const Call& call, Value parameter) {
   parameter = aligned(call, parameter);
   const auto [axis, block] = blocks_of(call);
   if (!parameter || parameter.rank() == 0 || block == 1) return parameter;
   return repeat_blocks(parameter, axis, block, call.input(0).extent(axis));
 }
 
-/// The coding of the bytes behind an 8-bit tensor, if it is one constant for all of them.
-std::optional<QuantParams> constant_coding(Value scale, Value zero_point, ElementType type) {
+/// The quantisation parameters of an 8-bit tensor's bytes, if they are the same constants for all.
+std::optional<QuantParams> constant_quant_params(Value scale, Value zero_point, ElementType type) {
   const std::optional<double> step = uniform_value(scale);
   const std::optional<double> zero = zero_point ? uniform_value(zero_point) : 0;
   if (!is_8_bit(type) || (zero_point && zero_point.element() != type) || scale.element() != F32 ||
       !step || !zero) {
     return std::nullopt;
   }
-  const QuantParams coding{static_cast<float>(*step),
+  const QuantParams params{static_cast<float>(*step),
                            static_cast<int>(*zero) + (type == I8 ? kSignedZero : 0)};
   const bool is_usable =
-      coding.scale > 0 && std::isnormal(coding.scale) && std::isfinite(coding.scale * UINT8_MAX);
-  return is_usable ? std::optional(coding) : std::nullopt;
+      params.scale > 0 && std::isnormal(params.scale) && std::isfinite(params.scale * UINT8_MAX);
+  return is_usable ? std::optional(params) : std::nullopt;
 }
 
 /// Rounds `steps`, moves it by the optional zero point, and saturates it to `type`.
@@ -78,29 +77,12 @@ Value saturated(Value steps, Value zero_point, ElementType type) {
   return cast(apply(MapOp::Clamp, y, low, low + count - 1), type);
 }
 
-/// What takes unsigned codes to the middle of the narrowest signed type that holds them.
+/// What takes unsigned codes to the middle of the smallest signed type that holds them.
 int middle_of(Value codes) {
   constexpr int kNibbles = 16;
   const std::optional<Tensor> tensor = tensor_of(codes);
   const auto is_nibble = [](std::byte code) { return std::to_integer<int>(code) < kNibbles; };
   return tensor && std::ranges::all_of(tensor->bytes(), is_nibble) ? kNibbles / 2 : kSignedZero;
-}
-
-/// The constant that x is, if it is CodedWeights or a transpose of them.
-Value as_decoded(Value x) {
-  if (x.made_by<CodedWeights>()) return decoded(*x.node);
-  if (!x.made_by<Transpose>() || !x.node->input(0).made_by<CodedWeights>()) return {};
-  return add_primitive(x.node->op(), {decoded(*x.node->input(0).node)}, x.type());
-}
-
-/// The input that may stay CodedWeights, or -1. What can be folded should be.
-int coded_input(const OnnxOp& op, const std::vector<Operand>& operands) {
-  constexpr std::string_view kLayers[] = {"Conv",        "FusedConv", "FusedGemm",
-                                          "FusedMatMul", "Gemm",      "MatMul"};
-  if (op.type == "Transpose" || op.type == "Identity") return 0;
-  if (operands.size() < 2) return -1;
-  if (op.type == "Gather") return is_constant(operands[1].value) ? -1 : 0;
-  return std::ranges::count(kLayers, op.type) != 0 && !is_constant(operands[0].value) ? 1 : -1;
 }
 
 // ---- The products ----
@@ -160,15 +142,16 @@ Value along(Value parameter, Value x, int64_t axis) {
 }
 
 Value quantized(Value x, Value scale, Value zero_point, ElementType type) {
-  const std::optional<QuantParams> coding = constant_coding(scale, zero_point, type);
-  if (coding && x.element() == F32) return from_bytes(quantize(x, *coding), type);
+  const std::optional<QuantParams> params = constant_quant_params(scale, zero_point, type);
+  if (params && x.element() == F32) return from_bytes(quantize(x, *params), type);
   return saturated(x / scale, zero_point, type);
 }
 
 Value dequantized(Value x, Value scale, Value zero_point) {
   if (!is_integer(x.element())) invalid("{} is not a quantised type", name_of(x.element()));
-  if (const std::optional<QuantParams> coding = constant_coding(scale, zero_point, x.element())) {
-    return dequantize(to_bytes(x), *coding);
+  if (const std::optional<QuantParams> params =
+          constant_quant_params(scale, zero_point, x.element())) {
+    return dequantize(to_bytes(x), *params);
   }
   const Value steps = cast(x, F32);
   return (zero_point ? steps - cast(zero_point, F32) : steps) * scale;
@@ -195,17 +178,9 @@ Value dequantized_weights(Value codes, Value scales, Value zero_points,
   return coded_weights(codes, scales, uniform_value(zeros) == 0.0 ? Value{} : zeros, blocks);
 }
 
-void decode_operands(const OnnxOp& op, std::vector<Operand>& operands) {
-  const int kept = coded_input(op, operands);
-  for (int i = 0; i < std::ssize(operands); ++i) {
-    const Value constant = i == kept ? Value{} : as_decoded(operands[i].value);
-    if (constant) operands[i].value = constant;
-  }
-}
-
 Results quantize_linear(const Call& call) {
   call.ignore({"saturate"});  // of floats of 8 bits, which are refused
-  const Value zero_point = spread(call, call.nonempty_input(2));
+  const Value zero_point = per_element(call, call.nonempty_input(2));
   const ElementType type =
       call.element_type("output_dtype", zero_point ? zero_point.element() : U8);
   if (zero_point && zero_point.element() != type) {
@@ -217,7 +192,7 @@ Results quantize_linear(const Call& call) {
   // The precision decides which way a value near a half goes, so even float16's is kept to.
   const auto rounded = [&](Value x) { return converted(x, precision).value; };
   const Value x = rounded(call.input(0));
-  const Value scale = spread(call, rounded(call.input(1)));
+  const Value scale = per_element(call, rounded(call.input(1)));
   if (precision == F32) return {quantized(x, scale, zero_point, type)};
   return {saturated(rounded(x / scale), zero_point, type)};
 }
@@ -228,9 +203,10 @@ Results dequantize_linear(const Call& call) {
   const Value zero_point = call.nonempty_input(2);
   const ElementType type = call.element_type("output_dtype", call.operand(1).declared);
   const bool are_weights = is_8_bit(x.element()) && x.rank() > 1 && is_constant(x);
-  const Value y = are_weights ? dequantized_weights(x, aligned(call, scale),
-                                                    aligned(call, zero_point), blocks_of(call))
-                              : dequantized(x, spread(call, scale), spread(call, zero_point));
+  const Value y =
+      are_weights
+          ? dequantized_weights(x, aligned(call, scale), aligned(call, zero_point), blocks_of(call))
+          : dequantized(x, per_element(call, scale), per_element(call, zero_point));
   return {{cast(y, computed_type(type)), type}};
 }
 

@@ -1,7 +1,7 @@
-// The way between numbers and their codes, which the quantised operators of all domains take.
+// Quantising and dequantising, shared by the quantised operators of all domains.
 #pragma once
 
-#include "converter/import/ops/call.h"
+#include "converter/import/expansion/call.h"
 #include "converter/ir/graph/quantized_primitives.h"
 
 namespace nnplay::converter {
@@ -17,8 +17,6 @@ Value dequantized(Value x, Value scale, Value zero_point);
 
 /// The same for int8 or uint8 weights, which stay CodedWeights if they are constant.
 Value dequantized_weights(Value codes, Value scales, Value zero_points, const CodedWeights& blocks);
-/// Turns CodedWeights into the constants that they stand for, unless `op` can keep them narrow.
-void decode_operands(const OnnxOp& op, std::vector<Operand>& operands);
 
 Results quantize_linear(const Call& call);
 Results dequantize_linear(const Call& call);

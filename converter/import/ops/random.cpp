@@ -2,7 +2,7 @@
 #include <bit>
 #include <numbers>
 
-#include "converter/import/ops/call.h"
+#include "converter/import/expansion/call.h"
 
 namespace nnplay::converter {
 namespace {

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "converter/import/ops/call.h"
+#include "converter/import/expansion/call.h"
 #include "converter/ir/graph/sequence_primitives.h"
 
 namespace nnplay::converter {

@@ -1,5 +1,5 @@
 // Operators that combine the elements along some axes.
-#include "converter/import/ops/call.h"
+#include "converter/import/expansion/call.h"
 
 namespace nnplay::converter {
 namespace {

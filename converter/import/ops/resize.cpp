@@ -170,18 +170,18 @@ Taps interpolating_taps(const Mode& mode, const ResizedAxis& axis, Value positio
 
 /// Each element `counts[axis]` times along each axis, in one copy.
 Value repeated(Value x, const std::vector<int64_t>& counts) {
-  Shape spread;
+  Shape with_unit_axes;
   Shape stretched;
   Shape shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    spread.push_back(x.extent(axis));
+    with_unit_axes.push_back(x.extent(axis));
     stretched.push_back(x.extent(axis));
     shape.push_back(x.extent(axis) * counts[axis]);
     if (counts[axis] == 1) continue;
-    spread.emplace_back(1);
+    with_unit_axes.emplace_back(1);
     stretched.emplace_back(counts[axis]);
   }
-  return reshape(broadcast_to(reshape(x, spread), stretched), shape);
+  return reshape(broadcast_to(reshape(x, with_unit_axes), stretched), shape);
 }
 
 struct AxisTaps {

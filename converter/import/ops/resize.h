@@ -1,7 +1,7 @@
 // The operators of resize.cpp, for the table in resampling.cpp.
 #pragma once
 
-#include "converter/import/ops/call.h"
+#include "converter/import/expansion/call.h"
 
 namespace nnplay::converter {
 

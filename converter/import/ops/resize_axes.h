@@ -1,7 +1,7 @@
 // ONNX's ways of spelling the size of a Resize, turned into one form.
 #pragma once
 
-#include "converter/import/ops/call.h"
+#include "converter/import/expansion/call.h"
 
 namespace nnplay::converter {
 

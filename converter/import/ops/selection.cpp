@@ -1,7 +1,7 @@
 // Operators that choose elements by their values, so that most have a size which depends on data.
 #include <algorithm>
 
-#include "converter/import/ops/call.h"
+#include "converter/import/expansion/call.h"
 #include "converter/ir/graph/selection_primitives.h"
 
 namespace nnplay::converter {

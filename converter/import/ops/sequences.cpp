@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "converter/import/ops/expansion.h"
+#include "converter/import/expansion/expansion.h"
 
 namespace nnplay::converter {
 namespace {

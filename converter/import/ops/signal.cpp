@@ -3,7 +3,7 @@
 
 #include <numbers>
 
-#include "converter/import/ops/call.h"
+#include "converter/import/expansion/call.h"
 
 namespace nnplay::converter {
 namespace {

@@ -1,7 +1,7 @@
 // ONNX's ways of spelling a sliding window, turned into the one explicit form.
 #pragma once
 
-#include "converter/import/ops/call.h"
+#include "converter/import/expansion/call.h"
 
 namespace nnplay::converter {
 

@@ -24,9 +24,7 @@ std::optional<int> axis_after_window(const Node& node, const Window& window, int
   if (input == kResidual) return axis + node.output().rank() - node.input(input).rank();
   if (input != kX) return std::nullopt;
   if (axis < 2) return only_if(axis == 0 || pools, axis);
-  const WindowAxis& along = window[axis - 2];
-  return only_if(
-      along.taps == 1 && along.stride == 1 && along.pad_before == 0 && along.pad_after == 0, axis);
+  return only_if(window[axis - 2].is_pointwise(), axis);
 }
 
 std::optional<int> axis_after_recurrence(int input, int axis) {
@@ -41,9 +39,8 @@ std::optional<int> axis_after_recurrence(int input, int axis) {
 const Window* window_of(const Node& node) {
   if (const auto* conv = node.as<Conv>()) return &conv->window;
   if (const auto* pool = node.as<Pool>()) return &pool->window;
-  if (const auto* pool = node.as<IntegerPool>()) return &pool->pool.window;
-  const auto* layer = node.as<IntegerLayer>();
-  return layer && !layer->window.empty() ? &layer->window : nullptr;
+  const auto* pool = node.as<IntegerPool>();
+  return pool != nullptr ? &pool->pool.window : nullptr;
 }
 
 std::optional<int> axis_after(const Node& node, int input, int axis) {
@@ -65,7 +62,7 @@ std::optional<int> axis_after(const Node& node, int input, int axis) {
     return input == 0 ? position_of(op->indexing.walked, axis) : only_if(from_end > 1, aligned + 1);
   }
   if (const Window* window = window_of(node)) return axis_after_window(node, *window, input, axis);
-  if (node.as<MatMul>() || node.as<IntegerLayer>()) {
+  if (node.as<MatMul>()) {
     return only_if(from_end != (input == kX ? 1 : input == kWeights ? 2 : 0), aligned);
   }
   if (const auto* op = node.as<Attention>()) {

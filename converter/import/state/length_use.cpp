@@ -1,7 +1,6 @@
 #include "converter/import/state/length_use.h"
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "converter/import/state/axes.h"
 #include "converter/ir/builder/builder.h"
@@ -107,7 +106,7 @@ class Search {
   TimeFlow flow_;
   std::vector<Dim> lengths_;
   /// What is made from the sequence after a node that time cannot be followed through.
-  std::unordered_set<Value, ValueHash> lost_;
+  ValueSet lost_;
 };
 
 }  // namespace

@@ -4,15 +4,12 @@
 #include <optional>
 #include <set>
 
+#include "converter/import/state/length_use.h"
 #include "converter/ir/builder/builder.h"
 #include "converter/ir/graph/polynomial.h"
 
 namespace nnplay::converter {
 namespace {
-
-bool depends_on(const Dim& dim, const Dim& symbol) {
-  return std::ranges::count(dim.symbols(), symbol.symbols()[0]->id, &Symbol::id) > 0;
-}
 
 /// What a graph shows of how one state's symbol relates to the inputs.
 class TieFinder {
@@ -29,7 +26,7 @@ class TieFinder {
   /// `next` is what a run makes of the axis. The symbol itself means that the axis is its own.
   std::optional<Dim> size_of_axis(const Dim& symbol, const Dim& next,
                                   const std::string& name) const {
-    if (next != symbol && !depends_on(next - symbol, symbol)) return symbol;
+    if (next != symbol && !mentions(next - symbol, {symbol})) return symbol;
     for (const auto& [x, y] : equalities_) {
       if (x == symbol && follows_inputs(y)) return y;
       if (y == symbol && follows_inputs(x)) return x;
@@ -39,7 +36,7 @@ class TieFinder {
       for (const Symbol* other : next.symbols()) {
         if (inputs_.contains(other->id)) return Dim(*other);
       }
-    } else if (next != symbol && depends_on(next, symbol)) {
+    } else if (next != symbol && mentions(next, {symbol})) {
       return symbol;  // as in a window that fills and then slides
     }
     return input_axis_named(name);

@@ -12,7 +12,8 @@
 
 namespace nnplay::converter {
 
-/// By the number of a state's symbol, the size that the inputs give that axis.
+/// The dynamic axes of states that are tied to the inputs' sizes, as a batch is: from the id of the
+/// axis's symbol to that size.
 using Ties = std::map<int, Dim>;
 
 bool is_state(const ConvertOptions& options, const std::string& input);

@@ -9,7 +9,6 @@
 #include "converter/import/state/time_flow.h"
 #include "converter/ir/builder/builder.h"
 #include "converter/ir/graph/sequence_primitives.h"
-#include "converter/passes/passes.h"
 
 namespace nnplay::converter {
 namespace {
@@ -26,7 +25,7 @@ std::vector<Node*> recurrent_layers(const Graph& graph) {
   refuse(
       "--stream: node \"{}\" would give another answer in pieces, as {}; cut the graph before it "
       "with --outputs, or export the model with its memory as inputs and outputs, for --state",
-      node.origins.empty() ? "" : node.origins[0], fault);
+      node.first_origin(), fault);
 }
 
 std::string name_of(const InputAxis& at) {
@@ -92,7 +91,8 @@ std::vector<Candidate> candidates_for_time(const Graph& graph, const std::vector
   return candidates;
 }
 
-/// Where no layer steps along a dynamic axis, one that is no batch is likely to be the real time.
+/// For a model whose layers all take a fixed number of steps. A dynamic axis that is no batch is
+/// then likely to be the real time, which the layers would not remember.
 void refuse_unused_length(const Graph& graph) {
   for (const InputAxis& axis : long_axes(graph)) {
     if (axis.extent().is_constant() || axis.extent().typical() == 1) continue;
@@ -110,7 +110,8 @@ bool is_lost_to(const std::vector<Node*>& layers, const InputAxis& axis) {
   });
 }
 
-/// A layer may also take one step because time has been cut or summed away, which a batch is not.
+/// A layer may take one step because a dynamic time axis was sliced or summed away before it. A
+/// batch axis, by contrast, reaches every layer.
 void refuse_lost_length(const Graph& graph, const std::vector<Node*>& layers) {
   for (const InputAxis& axis : long_axes(graph)) {
     if (axis.extent().is_constant()) continue;
@@ -157,8 +158,9 @@ Probe probe_axis(const InputAxis& fixed, const std::vector<Node*>& layers,
   return {is_time, is_wrong ? &culprit : nullptr, flow.fault, graph};
 }
 
-/// A fixed length hides what looks across it, if the layers are left with one step. An axis along
-/// which they would take more is time. Failing that, so is one that is averaged away before them.
+/// For a model whose layers take one step, where a node that looks across a fixed time axis may
+/// have been folded away. Each fixed axis is made dynamic in turn. It is time if the layers would
+/// then take more steps; if no axis does that, one that is averaged away before the layers is time.
 void refuse_hidden_length(const Graph& graph, const std::vector<Node*>& layers,
                           const FreeAxis& free_axis) {
   bool has_time = false;
@@ -215,8 +217,9 @@ void refuse_use_of_fixed_length(const Graph& declared, const std::vector<InputAx
 }
 
 /// For each recurrent layer of `whole`, whether it steps through time.
-std::vector<bool> find_layers_in_time(const ExpandedModel& model, const Graph& whole,
-                                      const Graph& declared, const FreeAxis& free_axis) {
+std::vector<bool> find_layers_in_time(const Graph& graph, const Interface& interface,
+                                      const Graph& whole, const Graph& declared,
+                                      const FreeAxis& free_axis) {
   const std::vector<Node*> layers = recurrent_layers(whole);
   const auto marked = [&](const auto& test) {
     std::vector<bool> marks;
@@ -226,7 +229,7 @@ std::vector<bool> find_layers_in_time(const ExpandedModel& model, const Graph& w
   const auto is_fixed = [](const Node* layer) { return steps_of(layer).is_constant(); };
   const auto takes_one_step = [](const Node* layer) { return steps_of(layer) == 1; };
   const bool fixed = std::ranges::all_of(layers, is_fixed);
-  if (fixed) refuse_unused_length(*model.graph);
+  if (fixed) refuse_unused_length(graph);
 
   // A model that takes one frame has no time to follow, and its longer layers run within it.
   if (fixed && std::ranges::any_of(layers, takes_one_step)) {
@@ -247,7 +250,7 @@ std::vector<bool> find_layers_in_time(const ExpandedModel& model, const Graph& w
         "that one dynamic, with --shape",
         name_of(candidates[0].axes[0]), name_of(candidates[1].axes[0]));
   }
-  const std::vector<InputAxis> time = with_namesakes(candidates[0].axes, whole, model.interface);
+  const std::vector<InputAxis> time = with_namesakes(candidates[0].axes, whole, interface);
   const TimeFlow flow = follow_time(whole, time);
   if (flow.culprit != nullptr) refuse_node(*flow.culprit, flow.fault);
   refuse_use_of_length(whole, time);
@@ -356,15 +359,15 @@ void keep_state(Graph& graph, Node& layer, int output, int paired) {
 
 }  // namespace
 
-void keep_recurrent_states(ExpandedModel& model, Graph& whole, Graph& declared,
-                           const FreeAxis& free_axis) {
-  Graph& graph = *model.graph;
+void keep_recurrent_states(Graph& graph, const Interface& interface, const Variants& variants,
+                           std::vector<std::string>& notices) {
+  const auto& [whole, declared, free_axis] = variants;
   for (Graph* each : {&graph, &whole, &declared}) remove_dead_nodes(*each);
   const std::vector<Node*> layers = recurrent_layers(graph);
   std::vector<bool> in_time;
   if (!layers.empty()) {
     const bool alike = recurrent_layers(whole).size() == layers.size();
-    in_time = find_layers_in_time(model, alike ? whole : graph, declared, free_axis);
+    in_time = find_layers_in_time(graph, interface, alike ? whole : graph, declared, free_axis);
   }
   if (std::ranges::count(in_time, true) == 0) {
     refuse(
@@ -374,7 +377,7 @@ void keep_recurrent_states(ExpandedModel& model, Graph& whole, Graph& declared,
   const int paired = static_cast<int>(state_nodes<ReadState>(graph).size());
   for (size_t i = 0; i < layers.size(); ++i) {
     if (!in_time[i]) {
-      model.notices.push_back(fmt::format(
+      notices.push_back(fmt::format(
           "--stream: node \"{}\" keeps no state, as its steps are taken to lie within a frame; if "
           "they are time, leave only that axis dynamic, with --shape",
           layers[i]->origins[0]));

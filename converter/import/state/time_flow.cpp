@@ -1,7 +1,6 @@
 #include "converter/import/state/time_flow.h"
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "converter/import/state/axes.h"
 #include "converter/import/state/length_use.h"
@@ -47,7 +46,7 @@ const char* crossing_of(const Node& node) {
   if (window_of(node) || node.as<Windows>()) return "its windows span time";
   if (node.as<Reduce>() || node.as<Prefix>()) return "it reduces along time";
   if (node.as<Softmax>() || node.as<Norm>()) return "it normalises along time";
-  if (node.as<MatMul>() || node.as<IntegerLayer>()) return "it sums over time";
+  if (node.as<MatMul>()) return "it sums over time";
   if (node.as<Attention>()) return "it attends over time";
   return "it cannot be shown to keep the moments apart";
 }
@@ -178,7 +177,7 @@ class Follower {
   const std::vector<InputAxis>& time_;
   TimeFlow flow_;
   /// The layers' last states, and what is computed from them.
-  std::unordered_set<Value, ValueHash> of_whole_sequence_;
+  ValueSet of_whole_sequence_;
   /// The sizes and conditions that are read from those.
   std::vector<Dim> sizes_of_whole_;
 };

@@ -6,7 +6,6 @@
 
 #include <optional>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "converter/ir/graph/graph.h"
@@ -30,7 +29,7 @@ struct InputAxis {
 };
 
 struct TimeFlow {
-  std::unordered_map<Value, TimeAxis, ValueHash> places;
+  ValueMap<TimeAxis> places;
   /// The first node that looks across time, and what it does. `places` is only a guess beyond it.
   const Node* culprit = nullptr;
   std::string fault;

@@ -5,6 +5,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "converter/backend/evaluate.h"
 #include "converter/import/expand_model.h"
 #include "converter/ir/graph/primitives.h"
 #include "nnplay/outline.hpp"
@@ -188,7 +189,7 @@ namespace nnplay {
 GraphOutline outline_graph(const std::string& onnx_path, const ConvertOptions& options) {
   using namespace converter;
   const OnnxModel model = read_model(onnx_path, options);
-  return GraphOutliner(model, expand_model(model, options, nullptr)).run();
+  return GraphOutliner(model, expand_model(model, evaluate_on_player, options, nullptr)).run();
 }
 
 }  // namespace nnplay

@@ -60,7 +60,7 @@ Value reduce(ReduceOp op, Value x, const Axes& axes, bool keep_axes) {
   } else if (shape != x.shape()) {
     const ElementType type = lane_of(x.element());
     y = add_primitive(primitive, {cast(x, type)}, {type, shape});
-    // Over nothing, the wide type's extreme must become the narrow one's.
+    // Over no elements the result is the computing type's extreme, which must become x's type's.
     if (type != x.element() && op == ReduceOp::Max) y = max(y, cast(lowest_like(x), type));
     if (type != x.element() && op == ReduceOp::Min) y = min(y, cast(highest_like(x), type));
     y = cast(y, x.element());

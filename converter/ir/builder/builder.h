@@ -1,9 +1,10 @@
 // The builder: an array language in which operators and passes write primitives.
 //
 // Each function checks its arguments, works out the type of its result and adds nodes at the
-// graph's cursor. It does as much as it can at once: constants are folded, arithmetic on shapes
-// becomes Dims, and what would change nothing adds nothing. So the result may be any kind of node,
-// or one of the arguments. A condition on sizes that cannot be proved becomes a run-time check.
+// graph's cursor. It does as much as it can at once: constants are folded by the graph's Evaluator,
+// arithmetic on shapes becomes Dims, and what would change nothing adds nothing. So the result may
+// be any kind of node, or one of the arguments. A condition on sizes that cannot be proved becomes
+// a run-time check.
 //
 // Axes may be negative. Types are never promoted. There is no arithmetic on 16-bit floats, which
 // are widened where they enter the graph.
@@ -45,6 +46,8 @@ Value iota(Graph& graph, const Dim& count, ElementType type = ElementType::I64);
 /// Whether `x` is a constant or a view of one; and then its data, which may take a copy.
 bool is_constant(Value x);
 std::optional<Tensor> tensor_of(Value x);
+/// How many elements are stored for a constant or a view of one.
+int64_t stored_count(Value constant);
 /// The number that every element of `x` is, if `x` is a constant scalar or a broadcast of one.
 std::optional<double> uniform_value(Value x);
 /// The elements of a small integer or boolean tensor, if they depend on symbols alone.

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "converter/ir/builder/builder.h"
-#include "converter/ir/builder/fold.h"
+#include "converter/ir/builder/fold_dims.h"
 
 namespace nnplay::converter {
 namespace {
@@ -51,7 +51,7 @@ std::optional<Dim> apply_to_dims(MapOp op, const std::vector<Dim>& operands, Ele
 /// table, which are constants, so that it need not be written again for Dims.
 std::optional<std::vector<Dim>> rearrange(const Op& op, const std::vector<Value>& inputs,
                                           size_t moved, const Shape& shape) {
-  Graph scratch;
+  Graph scratch(inputs[0].graph().evaluator());
   std::vector<Dim> table;
   std::vector<Value> operands;
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -69,9 +69,9 @@ std::optional<std::vector<Dim>> rearrange(const Op& op, const std::vector<Value>
         constant(scratch, Tensor::of_integers(numbers).reshaped(values_of(inputs[i].shape()))));
   }
   std::vector<Dim> result;
-  for (const int64_t at : evaluate(op, operands, {{ElementType::I64, shape}})[0].integers()) {
-    result.push_back(table[at]);
-  }
+  const Node& node = scratch.add_node(op, operands, {{ElementType::I64, shape}});
+  const Tensor positions = scratch.evaluator()(node)[0];
+  for (const int64_t at : positions.integers()) result.push_back(table[at]);
   return result;
 }
 

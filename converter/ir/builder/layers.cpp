@@ -141,7 +141,7 @@ Value conv(Value x, Value weights, Value bias, const Window& window, int64_t gro
     const Value y = conv_as_matmul(x, weights, window, groups);
     return bias ? y + per_channel(bias, y.rank()) : y;
   }
-  return add_primitive(Conv{window, groups}, {x, weights, bias},
+  return add_primitive(Conv{{}, window, groups}, {x, weights, bias},
                        {x.element(), joined({x.extent(0), outputs}, counts)});
 }
 

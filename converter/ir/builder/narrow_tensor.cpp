@@ -120,10 +120,4 @@ bool takes_narrow(const Use& use) {
   return multiplies && enough(weights.extent(-1).value());
 }
 
-Value under_views(Value value) {
-  constexpr int kLongestChain = 32;
-  for (int i = 0; i < kLongestChain && is_view(*value.node); ++i) value = value.node->input(0);
-  return value;
-}
-
 }  // namespace nnplay::converter

@@ -33,7 +33,4 @@ bool is_row_lookup(const Node& node);
 /// Whether the input is the weights of a step that reads narrow panels, and gains by them.
 bool takes_narrow(const Use& use);
 
-/// What a chain of views begins with. A very long one is not followed to its end.
-Value under_views(Value value);
-
 }  // namespace nnplay::converter

@@ -5,7 +5,7 @@
 
 #include "converter/base/budget.h"
 #include "converter/ir/builder/builder.h"
-#include "converter/ir/builder/fold.h"
+#include "converter/ir/builder/fold_dims.h"
 #include "converter/ir/graph/sequence_primitives.h"
 
 namespace nnplay::converter {
@@ -25,18 +25,10 @@ constexpr double kMostFoldedWork = 0x1p32;
 /// Of a shape, pads or the sizes of a Split's parts.
 constexpr int64_t kLongestList = 1 << 16;
 
-/// A longer chain of views is not followed, or a graph made of them would take quadratic time.
-constexpr int kLongestViewChain = 32;
-
 void check_rank(size_t rank) {
   if (rank <= kMaxRank) return;
   refuse("it needs a tensor of rank {}, and the limit is {}; merge some axes in the model", rank,
          kMaxRank);
-}
-
-Value viewed_value(Value x) {
-  for (int i = 0; i < kLongestViewChain && is_view(*x.node); ++i) x = x.node->input(0);
-  return x;
 }
 
 /// Whether `node` is not a view whose position depends on symbols.
@@ -146,11 +138,11 @@ std::vector<Value> add_primitive(Graph& graph, Op op, const std::vector<Value>& 
       return {dims_of_type(graph, *elements, outputs[0])};
     }
   }
-  Node& node = graph.add_node(std::move(op), inputs, outputs);
+  Node& node = graph.add_node(std::move(op), inputs, std::move(outputs));
   if (!worth_folding(node)) return node.outputs();
 
   std::vector<Value> results;
-  for (Tensor& tensor : evaluate(node.op(), inputs, outputs)) {
+  for (Tensor& tensor : graph.evaluator()(node)) {
     if (!node.as<Reshape>()) Meter::count_folded_bytes(std::ssize(tensor.bytes()));
     results.push_back(constant(graph, std::move(tensor)));
   }
@@ -163,7 +155,7 @@ Value add_primitive(Op op, const std::vector<Value>& inputs, TensorType output) 
 }
 
 int64_t stored_count(Value constant) {
-  return viewed_value(constant).made_by<Constant>()->tensor.count();
+  return under_views(constant).made_by<Constant>()->tensor.count();
 }
 
 Value constant(Graph& graph, Tensor tensor) {
@@ -194,7 +186,7 @@ Value iota(Graph& graph, const Dim& count, ElementType type) {
 }
 
 bool is_constant(Value x) {
-  if (!x || !viewed_value(x).made_by<Constant>()) return false;
+  if (!x || !under_views(x).made_by<Constant>()) return false;
   for (; is_view(*x.node); x = x.node->input(0)) {
     if (!is_static(x.shape()) || !has_fixed_position(*x.node)) return false;
   }
@@ -204,11 +196,11 @@ bool is_constant(Value x) {
 std::optional<Tensor> tensor_of(Value x) {
   if (!is_constant(x)) return std::nullopt;
   if (const auto* constant = x.made_by<Constant>()) return constant->tensor;
-  return evaluate(x.node->op(), x.node->inputs(), {x.type()})[0];
+  return x.graph().evaluator()(*x.node)[0];
 }
 
 std::optional<double> uniform_value(Value x) {
-  const auto* constant = x ? viewed_value(x).made_by<Constant>() : nullptr;
+  const auto* constant = x ? under_views(x).made_by<Constant>() : nullptr;
   if (constant == nullptr || constant->tensor.count() == 0) return std::nullopt;
   const Tensor& tensor = constant->tensor;
   // Each element equals the next, so all are equal.

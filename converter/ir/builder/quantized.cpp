@@ -6,7 +6,7 @@
 namespace nnplay::converter {
 namespace {
 
-std::optional<QuantParams> coding_in(Value value, MapOp op) {
+std::optional<QuantParams> parameters_of(Value value, MapOp op) {
   const auto* function = value.made_by<Elementwise>();
   if (function == nullptr || function->op != op) return std::nullopt;
   return QuantParams{function->alpha, static_cast<int>(function->beta)};
@@ -14,7 +14,7 @@ std::optional<QuantParams> coding_in(Value value, MapOp op) {
 
 /// The argument of a Cast between these types.
 Value before_cast(Value value, ElementType from, ElementType to) {
-  const bool matches = coding_in(value, MapOp::Cast) && value.element() == to &&
+  const bool matches = parameters_of(value, MapOp::Cast) && value.element() == to &&
                        value.node->input(0).element() == from;
   return matches ? value.node->input(0) : Value{};
 }
@@ -29,13 +29,13 @@ Value flip_sign(Value bytes) {
 }
 
 Value decoded(Value codes, Value scales, Value zeros, const CodedWeights& blocks) {
-  const auto spread = [&](Value parameter) {
+  const auto per_element = [&](Value parameter) {
     if (blocks.block == 1 || parameter.extent(blocks.axis) == 1) return parameter;
     return repeat_blocks(parameter, blocks.axis, blocks.block, codes.extent(blocks.axis));
   };
   Value steps = cast(codes, ElementType::F32);
-  if (zeros) steps = steps - spread(zeros);
-  return steps * spread(scales);
+  if (zeros) steps = steps - per_element(zeros);
+  return steps * per_element(scales);
 }
 
 Value with_rank(Value x, int rank) {
@@ -50,36 +50,36 @@ Value along_channels(Value parameter, int axis, const Dim& channels) {
 
 }  // namespace
 
-Value quantize(Value x, const QuantParams& coding) {
-  return cast(apply(MapOp::Quantize, x, coding.scale, static_cast<float>(coding.zero)),
+Value quantize(Value x, const QuantParams& params) {
+  return cast(apply(MapOp::Quantize, x, params.scale, static_cast<float>(params.zero)),
               ElementType::U8);
 }
 
-Value dequantize(Value bytes, const QuantParams& coding) {
-  return apply(MapOp::Dequantize, cast_here(bytes, ElementType::F32), coding.scale,
-               static_cast<float>(coding.zero));
+Value dequantize(Value bytes, const QuantParams& params) {
+  return apply(MapOp::Dequantize, cast_here(bytes, ElementType::F32), params.scale,
+               static_cast<float>(params.zero));
 }
 
-int byte_of(float number, const QuantParams& coding) {
-  const float steps = std::isnan(number) ? 0 : std::rint(number / coding.scale);
-  return static_cast<int>(std::clamp<float>(steps + static_cast<float>(coding.zero), 0, UINT8_MAX));
+int byte_of(float number, const QuantParams& params) {
+  const float steps = std::isnan(number) ? 0 : std::rint(number / params.scale);
+  return static_cast<int>(std::clamp<float>(steps + static_cast<float>(params.zero), 0, UINT8_MAX));
 }
 
-float number_of(int byte, const QuantParams& coding) {
-  return static_cast<float>(byte - coding.zero) * coding.scale;
+float number_of(int byte, const QuantParams& params) {
+  return static_cast<float>(byte - params.zero) * params.scale;
 }
 
 std::optional<Coded> as_quantized(Value bytes) {
   const Value steps = before_cast(bytes, ElementType::F32, ElementType::U8);
-  const std::optional<QuantParams> coding = coding_in(steps, MapOp::Quantize);
-  return coding ? std::optional(Coded{steps.node->input(0), *coding}) : std::nullopt;
+  const std::optional<QuantParams> params = parameters_of(steps, MapOp::Quantize);
+  return params ? std::optional(Coded{steps.node->input(0), *params}) : std::nullopt;
 }
 
 std::optional<Coded> as_dequantized(Value x) {
-  const std::optional<QuantParams> coding = coding_in(x, MapOp::Dequantize);
+  const std::optional<QuantParams> params = parameters_of(x, MapOp::Dequantize);
   const Value bytes =
-      coding ? before_cast(x.node->input(0), ElementType::U8, ElementType::F32) : Value{};
-  return bytes ? std::optional(Coded{bytes, *coding}) : std::nullopt;
+      params ? before_cast(x.node->input(0), ElementType::U8, ElementType::F32) : Value{};
+  return bytes ? std::optional(Coded{bytes, *params}) : std::nullopt;
 }
 
 Value to_bytes(Value x) {
@@ -94,7 +94,7 @@ Value from_bytes(Value bytes, ElementType type) {
 
 Value as_signed_bytes(Value x) {
   const Value flipped = before_cast(x, ElementType::U8, ElementType::I8);
-  const bool matches = coding_in(flipped, MapOp::Xor) && flipped.node->input(1).rank() == 0 &&
+  const bool matches = parameters_of(flipped, MapOp::Xor) && flipped.node->input(1).rank() == 0 &&
                        uniform_value(flipped.node->input(1)) == kSignedZero;
   return matches ? flipped.node->input(0) : Value{};
 }

@@ -1,4 +1,5 @@
-// The builder's words for quantised tensors, and the ways to recognise what they made.
+// The builder's functions for quantised tensors, and those that recognise the nodes which they
+// make.
 #pragma once
 
 #include "converter/ir/builder/builder.h"
@@ -8,16 +9,16 @@ namespace nnplay::converter {
 
 /// From float32 to uint8, and back. Each is a Cast and an element-wise function, so those that no
 /// layer takes over fuse with their neighbours as any others do.
-Value quantize(Value x, const QuantParams& coding);
-Value dequantize(Value bytes, const QuantParams& coding);
+Value quantize(Value x, const QuantParams& params);
+Value dequantize(Value bytes, const QuantParams& params);
 /// The same arithmetic on one element.
-int byte_of(float number, const QuantParams& coding);
-float number_of(int byte, const QuantParams& coding);
+int byte_of(float number, const QuantParams& params);
+float number_of(int byte, const QuantParams& params);
 
-/// The argument of one of those.
+/// What a call of `quantize` or `dequantize` was given, recovered from the nodes that it made.
 struct Coded {
   Value value;
-  QuantParams coding;
+  QuantParams params;
 };
 std::optional<Coded> as_quantized(Value bytes);
 std::optional<Coded> as_dequantized(Value x);

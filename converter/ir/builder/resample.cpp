@@ -15,7 +15,7 @@ Value cubic_weights(Value distance, double slope) {
 /// Resamples one axis of x [b, c, h, w] with no step of its own.
 Value resample_by_gather(Value x, int axis, const Taps& taps, bool maximum) {
   // Positions are [taps, b, c, h, w], and the tables vary along b and `axis`.
-  const Axes spread = {2, axis == 2 ? 4 : 3};
+  const Axes unit_axes = {2, axis == 2 ? 4 : 3};
   Shape shape = joined({taps.indices.extent(0)}, x.shape());
   shape[1 + axis] = taps.indices.extent(2);
   Indexing indexing = along_axis(x.rank(), axis);
@@ -23,8 +23,8 @@ Value resample_by_gather(Value x, int axis, const Taps& taps, bool maximum) {
   // Gather would count a negative index from the end.
   Value indices = cast(taps.indices, ElementType::I64);
   indices = select(less(indices, 0.0), scalar_like(indices, x.extent(axis)), indices);
-  const Value pixels = gather(x, unsqueeze(unsqueeze(indices, spread), {-1}), indexing, shape);
-  const Value weights = unsqueeze(cast(taps.weights, x.element()), spread);
+  const Value pixels = gather(x, unsqueeze(unsqueeze(indices, unit_axes), {-1}), indexing, shape);
+  const Value weights = unsqueeze(cast(taps.weights, x.element()), unit_axes);
   // A tap of no weight adds nothing, even where it reads a NaN.
   const Value terms = select(equal(weights, 0.0), scalar_like(x, 0.0), pixels * weights);
   return reduce(maximum ? ReduceOp::Max : ReduceOp::Sum, terms, {0}, false);

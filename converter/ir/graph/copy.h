@@ -3,15 +3,11 @@
 
 #include <functional>
 #include <memory>
-#include <unordered_map>
 #include <vector>
 
 #include "converter/ir/graph/graph.h"
 
 namespace nnplay::converter {
-
-template <class T>
-using ValueMap = std::unordered_map<Value, T, ValueHash>;
 
 struct GraphCopy {
   std::shared_ptr<Graph> graph;

@@ -41,8 +41,9 @@ bool Node::precedes(const Node& other) const {
   return false;
 }
 
-Graph::Graph()
-    : source_(&allocate_node(Source{})),
+Graph::Graph(Evaluator evaluator)
+    : evaluator_(evaluator),
+      source_(&allocate_node(Source{})),
       sink_(&allocate_node(Sink{})),
       symbol_count_(std::make_shared<int>(0)) {
   source_->next_ = sink_;
@@ -54,7 +55,7 @@ Graph::Graph()
 Graph::~Graph() = default;
 
 std::shared_ptr<Graph> Graph::new_subgraph() const {
-  auto graph = std::make_shared<Graph>();
+  auto graph = std::make_shared<Graph>(evaluator_);
   graph->symbol_count_ = symbol_count_;
   graph->cursor.origins = cursor.origins;
   return graph;
@@ -201,6 +202,15 @@ void Graph::replace_uses(Value value, Value replacement) {
   while (!value.uses().empty()) update_edge(value.uses().back(), replacement);
   std::string& name = replacement.node->output_name(replacement.index);
   if (name.empty()) name = value.node->output_name(value.index);
+}
+
+int64_t remove_dead_nodes(Graph& graph) {
+  int64_t removed = 0;
+  for (Node* node : graph.nodes()) removed += std::ssize(graph.prune(*node));
+  for (const Node* node : graph.nodes()) {
+    for (const auto& subgraph : node->subgraphs) removed += remove_dead_nodes(*subgraph);
+  }
+  return removed;
 }
 
 Node& Graph::allocate_node(Op op) {

@@ -12,13 +12,15 @@
 // its shapes, so a rewrite puts its new nodes where the last node of its pattern stood.
 //
 // One class serves twice: the reader fills a graph with ONNX operators, whose types are not yet
-// known, and ops/ expands that into a typed graph of primitives, on which the passes work.
+// known, and import/ expands that into a typed graph of primitives, on which the passes work.
 #pragma once
 
 #include <concepts>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <unordered_map>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -29,6 +31,7 @@ namespace nnplay::converter {
 
 class Graph;
 class Node;
+class Tensor;
 
 struct TensorType {
   ElementType element = ElementType::None;
@@ -111,6 +114,10 @@ struct ValueHash {
   }
 };
 
+template <class T>
+using ValueMap = std::unordered_map<Value, T, ValueHash>;
+using ValueSet = std::unordered_set<Value, ValueHash>;
+
 class Node {
  public:
   Graph& graph() const { return *graph_; }
@@ -131,6 +138,9 @@ class Node {
 
   /// The ONNX tensor that an output holds; empty if none.
   std::string& output_name(int index) { return outputs_[index].name; }
+
+  /// The first of its origins, by which messages name it; empty if it has none.
+  std::string first_origin() const { return origins.empty() ? "" : origins.front(); }
 
   bool is_dead() const;
   /// A removed node stays readable, without op or edges, so a list of nodes survives edits.
@@ -179,15 +189,21 @@ struct Sink {
   bool operator==(const Sink&) const = default;
 };
 
+/// Computes the outputs of a primitive whose inputs are all constants, or views of them. The
+/// builder folds constants with it, and so need not know of the back end, which supplies it.
+using Evaluator = std::vector<Tensor> (*)(const Node& node);
+
 class Graph {
  public:
-  Graph();
+  /// `evaluator` may be null if nothing is to be folded, as in a graph of ONNX operators.
+  explicit Graph(Evaluator evaluator);
   /// An empty graph whose symbols will be distinct from those of this one.
   std::shared_ptr<Graph> new_subgraph() const;
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
   ~Graph();
 
+  Evaluator evaluator() const { return evaluator_; }
   Node& source() const { return *source_; }
   Node& sink() const { return *sink_; }
   /// Those between the source and the sink, in order.
@@ -238,6 +254,7 @@ class Graph {
   void unlink(Node& node);
   void order_before(Node& from, Node& to);
 
+  Evaluator evaluator_;
   std::vector<std::unique_ptr<Node>> storage_;
   Node* source_;
   Node* sink_;
@@ -252,6 +269,9 @@ template <class Kind>
 const Kind* Value::made_by() const {
   return node == nullptr ? nullptr : node->as<Kind>();
 }
+
+/// Removes the nodes that no output and no check depends on, in subgraphs too. Returns how many.
+int64_t remove_dead_nodes(Graph& graph);
 
 /// An axis of a tensor of this rank, counted from the end if it is negative, and checked.
 int normalise_axis(int64_t axis, int rank);

@@ -1,6 +1,6 @@
 // The primitives: the few ops that every ONNX operator expands into, and that passes rewrite.
 //
-// builder/builder.h makes them and works out their types; lower/ turns them into steps. Shapes are
+// ir/builder/ makes them and works out their types; backend/ turns them into steps. Shapes are
 // logical (a convolution's is NCHW); only lowering decides how a tensor lies in memory. Axes are
 // never negative, and whatever a node's output type says is not repeated in its op.
 #pragma once
@@ -170,14 +170,45 @@ struct Scatter {
 
 // ---- Layers ----
 
+/// Quantisation parameters: each byte of a uint8 tensor stands for (byte - zero) * scale.
+struct QuantParams {
+  float scale = 1;
+  int zero = 0;
+  bool operator==(const QuantParams&) const = default;
+};
+
+/// The arithmetic in which a layer multiplies and sums.
+enum class Precision {
+  /// That of its operands' own type.
+  Full,
+  /// Bytes times constant int8 weights, summed in int32, as schema/integer_steps.fbs defines it. x
+  /// is uint8, or float32 that is quantised row by row. A MatMul's weights are one matrix.
+  Int8,
+};
+
 /// The inputs of MatMul and Conv, which compute activation(x * weights + bias + residual). The bias
-/// is a vector, and the residual broadcasts to the output. Both are optional, and float32 only.
+/// is a vector, and the residual broadcasts to the output. Both are optional, and need float32
+/// sums.
 enum LayerInput { kX, kWeights, kBias, kResidual };
+/// The further inputs at Precision::Int8, all optional. The first three are constant vectors with
+/// an element for each output channel, and the others are scalars.
+struct Int8Input {
+  enum { kOffsets = kResidual + 1, kWeightZeros, kScales, kXZero, kXScale, kCount };
+};
+
+/// What the layers, MatMul and Conv, have in common.
+struct LayerOp {
+  Elementwise activation;
+  Precision precision = Precision::Full;
+  /// Of the residual and of the output, where those are bytes.
+  QuantParams residual;
+  QuantParams y;
+  bool operator==(const LayerOp&) const = default;
+};
 
 /// x is [..., m, k] and the weights [..., k, n]; the leading axes broadcast.
-struct MatMul {
+struct MatMul : LayerOp {
   NNP_PRIMITIVE(MatMul);
-  Elementwise activation;
 };
 
 /// One spatial axis of a convolution or pooling, with every convention made explicit. The padding
@@ -192,30 +223,77 @@ struct WindowAxis {
   bool round_up = false;
 
   int64_t span() const { return (taps - 1) * dilation + 1; }
+  /// Whether each output position reads the same position of the input, and no other.
+  bool is_pointwise() const {
+    return taps == 1 && stride == 1 && pad_before == 0 && pad_after == 0;
+  }
   bool operator==(const WindowAxis&) const = default;
 };
 
 using Window = std::vector<WindowAxis>;
 
-/// x is float32 [n, c, 1 to 3 spatial axes], and the weights [outputs, c / groups, taps...].
-struct Conv {
+/// x is [n, c, 1 to 3 spatial axes], and the weights [outputs, c / groups, taps...]. At full
+/// precision both are float32.
+struct Conv : LayerOp {
   NNP_PRIMITIVE(Conv);
   Window window;
   int64_t groups = 1;
-  Elementwise activation;
 };
 
-/// x is as for Conv.
+/// x is float32, and shaped as for Conv.
 struct Pool {
   NNP_PRIMITIVE(Pool);
   PoolOp op;
   Window window;
 };
 
+/// Null unless the node is a Conv or a MatMul, of any precision.
+inline const LayerOp* as_layer(const Node& node) {
+  if (const auto* conv = node.as<Conv>()) return conv;
+  return node.as<MatMul>();
+}
+
+inline bool is_layer_at(const Node& node, Precision precision) {
+  return as_layer(node) != nullptr && as_layer(node)->precision == precision;
+}
+
+/// Null unless the node is this kind of layer, at Precision::Full. A pass must ask so if it takes x
+/// or the weights for the numbers that they hold, or rebuilds the layer from its first four inputs.
+template <class Kind>
+const Kind* at_full_precision(const Node& node) {
+  return is_layer_at(node, Precision::Full) ? node.as<Kind>() : nullptr;
+}
+
+/// Whether the node is of a kind that another back end than the native one may run.
+inline bool can_be_placed(const Node& node) {
+  return is_layer_at(node, Precision::Full) || node.as<Pool>();
+}
+
+/// The op of `layer`, a Conv or a MatMul, with `common` in place of the fields that they share.
+inline Op with_layer_op(const Op& layer, const LayerOp& common) {
+  const auto* conv = layer.as<Conv>();
+  return conv != nullptr ? Op(Conv{common, conv->window, conv->groups}) : Op(MatMul{common});
+}
+
+/// Whether the node is a Conv that filters each channel on its own.
+inline bool is_depthwise(const Node& node) {
+  const auto* conv = node.as<Conv>();
+  return conv != nullptr && conv->groups > 1 && node.input(kWeights).extent(1) == 1 &&
+         node.output().extent(1) == conv->groups;
+}
+
 /// Whether `node` only re-addresses its first input.
 inline bool is_view(const Node& node) {
   return node.as<Reshape>() || node.as<Transpose>() || node.as<Broadcast>() || node.as<Slice>() ||
          node.as<Windows>();
+}
+
+/// What a chain of views begins with. A very long one is not followed to its end, or a graph made
+/// of views would take quadratic time.
+inline Value under_views(Value value) {
+  constexpr int kLongestChain = 32;
+  for (int i = 0; i < kLongestChain && is_view(*value.node); ++i) value = value.node->input(0);
+  return value;
 }
 
 }  // namespace nnplay::converter

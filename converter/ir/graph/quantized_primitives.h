@@ -5,13 +5,6 @@
 
 namespace nnplay::converter {
 
-/// What the bytes of a uint8 tensor stand for: (byte - zero) * scale.
-struct QuantParams {
-  float scale = 1;
-  int zero = 0;
-  bool operator==(const QuantParams&) const = default;
-};
-
 /// Float32 weights that are known as (codes - zeros) * scales, and are not folded, so that a layer
 /// can keep them narrow. The inputs are constants: int8 codes, float32 scales and optional float32
 /// zeros. Those two have the rank of the codes, and on each axis their extent or 1. With a `block`,
@@ -23,20 +16,6 @@ struct CodedWeights {
 
   int axis = 0;
   int64_t block = 1;
-};
-
-/// A Conv, or without a window a MatMul by one matrix, that computes in integers. The first inputs
-/// are theirs, with int8 weights. schema/integer_steps.fbs gives the arithmetic.
-struct IntegerLayer {
-  NNP_PRIMITIVE(IntegerLayer);
-  /// All optional. The first three are constant vectors, as the bias is, and the others scalars.
-  enum Input { kOffsets = kResidual + 1, kWeightZeros, kScales, kXZero, kXScale, kInputs };
-
-  Window window;
-  int64_t groups = 1;
-  Elementwise activation;
-  QuantParams residual;
-  QuantParams y;
 };
 
 /// A Pool of a uint8 image, as schema/layer_steps.fbs defines it.

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "converter/base/error.h"
+#include "nnplay/converter.hpp"
 
 namespace nnplay::converter {
 namespace {
@@ -132,6 +133,12 @@ bool Tensor::operator==(const Tensor& other) const {
   if (type_ != other.type_ || shape_ != other.shape_) return false;
   return data_ == other.data_ || count_ == 0 ||
          std::memcmp(data_, other.data_, bytes().size()) == 0;
+}
+
+Array array_of(const Tensor& tensor) {
+  return {static_cast<nnp_type>(tensor.type()),
+          tensor.shape(),
+          {tensor.bytes().begin(), tensor.bytes().end()}};
 }
 
 }  // namespace nnplay::converter

@@ -10,6 +10,10 @@
 
 #include "schema/element_type.h"
 
+namespace nnplay {
+struct Array;
+}
+
 namespace nnplay::converter {
 
 /// Dense, row-major and immutable, so copies share their data. That data often lies in the mapped
@@ -69,5 +73,8 @@ int64_t checked_count(const std::vector<int64_t>& shape);
 
 /// Uninitialised memory for a Tensor to own.
 std::shared_ptr<std::byte[]> allocate_bytes(int64_t size);
+
+/// A copy, as the public API hands tensors out.
+Array array_of(const Tensor& tensor);
 
 }  // namespace nnplay::converter

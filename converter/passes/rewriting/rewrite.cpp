@@ -1,10 +1,10 @@
-#include "converter/passes/rewrite.h"
+#include "converter/passes/rewriting/rewrite.h"
 
 #include <algorithm>
 
 #include "converter/ir/builder/settle.h"
 #include "converter/ir/graph/quantized_primitives.h"
-#include "converter/passes/exactness.h"
+#include "converter/passes/rewriting/exactness.h"
 
 namespace nnplay::converter {
 namespace {
@@ -31,7 +31,7 @@ void inherit(const std::vector<Node*>& added, const std::vector<Node*>& removed)
   const auto placed = std::ranges::find_if(removed, [](Node* node) { return !is_native(*node); });
   for (Node* node : added) {
     node->origins = origins;
-    if (placed != removed.end() && (node->as<Conv>() || node->as<MatMul>() || node->as<Pool>())) {
+    if (placed != removed.end() && can_be_placed(*node)) {
       node->backend = (*placed)->backend;
     }
   }
@@ -40,10 +40,7 @@ void inherit(const std::vector<Node*>& added, const std::vector<Node*>& removed)
 }  // namespace
 
 const Elementwise* fused_activation(const Node& node) {
-  if (const auto* conv = node.as<Conv>()) return &conv->activation;
-  if (const auto* product = node.as<MatMul>()) return &product->activation;
-  const auto* integer = node.as<IntegerLayer>();
-  return integer != nullptr ? &integer->activation : nullptr;
+  return as_layer(node) != nullptr ? &as_layer(node)->activation : nullptr;
 }
 
 std::vector<Graph*> graphs_in(Graph& graph) {
@@ -102,9 +99,7 @@ bool lies_channels_last(Value image) {
   for (int step = 0; step < kFurthest && image.made_by<Elementwise>(); ++step) {
     image = image.node->input(0);
   }
-  const auto* integer = image.made_by<IntegerLayer>();
-  return image.made_by<Conv>() || image.made_by<Pool>() || image.made_by<IntegerPool>() ||
-         (integer != nullptr && !integer->window.empty());
+  return image.made_by<Conv>() || image.made_by<Pool>() || image.made_by<IntegerPool>();
 }
 
 const Node* made_by(Value value, MapOp op) {
@@ -130,11 +125,7 @@ Value vector_along(Value value, const Shape& shape, int axis) {
   return broadcast_to(reshape(value, {element_count(value.shape())}), {shape[axis]});
 }
 
-int channel_axis_of(const Node& layer) {
-  const auto* integer = layer.as<IntegerLayer>();
-  const bool convolves = layer.as<Conv>() || (integer != nullptr && !integer->window.empty());
-  return convolves ? 1 : layer.output().rank() - 1;
-}
+int channel_axis_of(const Node& layer) { return layer.as<Conv>() ? 1 : layer.output().rank() - 1; }
 
 std::optional<Layer> Layer::making(Value value) {
   const Elementwise* activation = value ? fused_activation(*value.node) : nullptr;
@@ -142,21 +133,16 @@ std::optional<Layer> Layer::making(Value value) {
       value.element() != ElementType::F32 || !has_one_use(value)) {
     return std::nullopt;
   }
-  Layer layer{value.node->op(), value.node->inputs(), value.type(), channel_axis_of(*value.node)};
-  if (layer.inputs.size() <= kResidual) layer.inputs.resize(kResidual + 1);
-  return layer;
+  return Layer(*value.node);
 }
 
-void Layer::set_activation(const Elementwise& activation) {
-  if (const auto* conv = op.as<Conv>()) {
-    op = Conv{conv->window, conv->groups, activation};
-  } else if (const auto* integer = op.as<IntegerLayer>()) {
-    IntegerLayer changed = *integer;
-    changed.activation = activation;
-    op = changed;
-  } else {
-    op = MatMul{activation};
-  }
+Layer::Layer(const Node& node)
+    : op(node.op()),
+      common(*as_layer(node)),
+      inputs(node.inputs()),
+      type(node.output().type()),
+      channel_axis(channel_axis_of(node)) {
+  if (inputs.size() <= kResidual) inputs.resize(kResidual + 1);
 }
 
 }  // namespace nnplay::converter

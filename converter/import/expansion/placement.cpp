@@ -1,4 +1,4 @@
-#include "converter/import/ops/placement.h"
+#include "converter/import/expansion/placement.h"
 
 #include <algorithm>
 #include <numeric>
@@ -128,7 +128,7 @@ Placement::Scope::~Scope() {
 
 void Placement::Scope::place_after(const Graph& graph, const Node* before) const {
   for (Node* node = graph.sink().previous(); node != before; node = node->previous()) {
-    if (node->as<Conv>() || node->as<MatMul>() || node->as<Pool>()) placement_.place(*node);
+    if (can_be_placed(*node)) placement_.place(*node);
   }
 }
 

@@ -1,7 +1,7 @@
 // Finding a reduction behind the reshapes and broadcasts that bring it back beside its input.
 #pragma once
 
-#include "converter/passes/rewrite.h"
+#include "converter/passes/rewriting/rewrite.h"
 
 namespace nnplay::converter {
 

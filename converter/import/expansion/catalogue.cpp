@@ -1,5 +1,5 @@
 // The registry as the public API shows it.
-#include "converter/import/ops/registry.h"
+#include "converter/import/expansion/registry.h"
 #include "nnplay/converter.hpp"
 
 namespace nnplay {

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "converter/passes/rewrite.h"
+#include "converter/passes/rewriting/rewrite.h"
 
 namespace nnplay::converter {
 

@@ -1,6 +1,5 @@
-#include "converter/import/ops/halves.h"
+#include "converter/import/expansion/halves.h"
 
-#include "converter/ir/builder/narrow_tensor.h"
 #include "converter/ir/graph/quantized_primitives.h"
 
 namespace nnplay::converter {

@@ -4,7 +4,7 @@
 #include <span>
 #include <string_view>
 
-#include "converter/import/ops/call.h"
+#include "converter/import/expansion/call.h"
 
 namespace nnplay::converter {
 

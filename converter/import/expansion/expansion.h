@@ -3,13 +3,12 @@
 
 #include <functional>
 #include <map>
-#include <unordered_map>
 #include <vector>
 
 #include "converter/base/budget.h"
+#include "converter/import/expansion/call.h"
+#include "converter/import/expansion/placement.h"
 #include "converter/import/onnx/model.h"
-#include "converter/import/ops/call.h"
-#include "converter/import/ops/placement.h"
 
 namespace nnplay::converter {
 
@@ -57,7 +56,7 @@ class Expansion {
   struct Scope {
     const Graph& source;
     std::vector<Node*> nodes;
-    std::unordered_map<Value, Operand, ValueHash> operands;
+    ValueMap<Operand> operands;
 
     std::vector<Operand> inputs_of(const Node& node) const;
   };

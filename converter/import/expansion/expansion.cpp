@@ -1,16 +1,15 @@
-#include "converter/import/ops/expansion.h"
+#include "converter/import/expansion/expansion.h"
 
 #include <algorithm>
 #include <set>
 
 #include "converter/base/invalid_model.h"
+#include "converter/import/expansion/external.h"
+#include "converter/import/expansion/halves.h"
+#include "converter/import/expansion/registry.h"
+#include "converter/import/expansion/subgraphs.h"
 #include "converter/import/onnx/census.h"
-#include "converter/import/ops/external.h"
-#include "converter/import/ops/halves.h"
-#include "converter/import/ops/quantized.h"
-#include "converter/import/ops/registry.h"
-#include "converter/import/ops/subgraphs.h"
-#include "converter/ir/builder/fold.h"
+#include "converter/ir/builder/quantized.h"
 #include "converter/ir/builder/settle.h"
 #include "schema/layer.h"
 
@@ -100,6 +99,32 @@ void declare_types(Results& results, const std::vector<Operand>& operands) {
     const bool inherits =
         result.value.element() == ElementType::F32 && first_float != operands.end();
     result.declared = inherits ? first_float->declared : result.value.element();
+  }
+}
+
+/// The constant that x is, if it is CodedWeights or a transpose of them.
+Value as_decoded(Value x) {
+  if (x.made_by<CodedWeights>()) return decoded(*x.node);
+  if (!x.made_by<Transpose>() || !x.node->input(0).made_by<CodedWeights>()) return {};
+  return add_primitive(x.node->op(), {decoded(*x.node->input(0).node)}, x.type());
+}
+
+/// The input that may stay CodedWeights, or -1. What can be folded should be.
+int coded_input(const OnnxOp& op, const std::vector<Operand>& operands) {
+  constexpr std::string_view kLayers[] = {"Conv",        "FusedConv", "FusedGemm",
+                                          "FusedMatMul", "Gemm",      "MatMul"};
+  if (op.type == "Transpose" || op.type == "Identity") return 0;
+  if (operands.size() < 2) return -1;
+  if (op.type == "Gather") return is_constant(operands[1].value) ? -1 : 0;
+  return std::ranges::count(kLayers, op.type) != 0 && !is_constant(operands[0].value) ? 1 : -1;
+}
+
+/// Turns CodedWeights into the constants that they stand for, unless `op` can keep them narrow.
+void decode_operands(const OnnxOp& op, std::vector<Operand>& operands) {
+  const int kept = coded_input(op, operands);
+  for (int i = 0; i < std::ssize(operands); ++i) {
+    const Value constant = i == kept ? Value{} : as_decoded(operands[i].value);
+    if (constant) operands[i].value = constant;
   }
 }
 

@@ -1,4 +1,4 @@
-#include "converter/import/ops/external.h"
+#include "converter/import/expansion/external.h"
 
 #include <array>
 #include <exception>

@@ -1,6 +1,6 @@
 // A backward data-flow analysis. Each node reveals some details of its inputs by itself, and lets
 // through some of those that are told about its result.
-#include "converter/passes/sensitivity.h"
+#include "converter/passes/rewriting/sensitivity.h"
 
 #include <algorithm>
 #include <unordered_map>
@@ -11,8 +11,8 @@
 #include "converter/ir/graph/selection_primitives.h"
 #include "converter/ir/graph/signal_primitives.h"
 #include "converter/ir/graph/state_primitives.h"
-#include "converter/passes/exactness.h"
-#include "converter/passes/rewrite.h"
+#include "converter/passes/rewriting/exactness.h"
+#include "converter/passes/rewriting/rewrite.h"
 
 namespace nnplay::converter {
 namespace {
@@ -154,7 +154,7 @@ unsigned before_elementwise(const Node& node, int input, unsigned told) {
 unsigned before_layer(const Node& layer, const Elementwise& activation, int input, unsigned told) {
   told = before_function(activation, told);
   if (input == kBias || input == kResidual) return told;
-  if ((told & kLastBit) == 0 || layer.as<IntegerLayer>()) return told & kOverflow;
+  if ((told & kLastBit) == 0 || !is_layer_at(layer, Precision::Full)) return told & kOverflow;
   const Value weights = layer.input(kWeights);
   const bool may_be_exact =
       is_constant(weights) ? is_hand_written(layer) : !under_views(weights).made_by<CodedWeights>();
@@ -192,7 +192,7 @@ class Propagation {
     while (!changed_.empty()) {
       const Value value = changed_.back();
       changed_.pop_back();
-      spread(value, details_.at(value));
+      propagate(value, details_.at(value));
     }
   }
 
@@ -229,7 +229,7 @@ class Propagation {
     }
   }
 
-  void spread(Value value, unsigned told) {
+  void propagate(Value value, unsigned told) {
     const Node& node = *value.node;
     if (node.as<Source>()) {
       const auto found = callers_.find(&value.graph());

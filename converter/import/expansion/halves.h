@@ -1,8 +1,9 @@
 // Halves: float16 and bfloat16 values, which are computed in float32 and rounded only where the
-// model can tell. passes/round_halves.cpp finds those places, but for a Cast, which leaves no node.
+// model can tell. passes/round_halves.cpp finds those places among the nodes that are marked here.
+// A Cast from 16 bits to float32 leaves no node, so its operand is rounded as it is expanded.
 #pragma once
 
-#include "converter/import/ops/call.h"
+#include "converter/import/expansion/call.h"
 
 namespace nnplay::converter {
 

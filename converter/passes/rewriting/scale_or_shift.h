@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "converter/passes/exactness.h"
+#include "converter/passes/rewriting/exactness.h"
 
 namespace nnplay::converter {
 

@@ -1,4 +1,4 @@
-#include "converter/import/ops/subgraphs.h"
+#include "converter/import/expansion/subgraphs.h"
 
 #include <algorithm>
 

@@ -1,8 +1,8 @@
 // The operators that the user supplies, as functions or as layers.
 #pragma once
 
+#include "converter/import/expansion/call.h"
 #include "converter/import/onnx/model.h"
-#include "converter/import/ops/call.h"
 #include "nnplay/converter.hpp"
 
 namespace nnplay::converter {

@@ -1,9 +1,7 @@
-#include "converter/passes/exactness.h"
+#include "converter/passes/rewriting/exactness.h"
 
 #include <algorithm>
 #include <utility>
-
-#include "converter/ir/builder/narrow_tensor.h"
 
 namespace nnplay::converter {
 namespace {

@@ -5,7 +5,7 @@
 // direct algorithm's runs are so short that its table of them costs as much as the arithmetic.
 #include <algorithm>
 
-#include "converter/import/ops/placement.h"
+#include "converter/import/expansion/placement.h"
 #include "converter/ir/graph/primitives.h"
 
 namespace nnplay::converter {

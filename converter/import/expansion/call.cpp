@@ -1,10 +1,9 @@
-#include "converter/import/ops/call.h"
+#include "converter/import/expansion/call.h"
 
 #include <algorithm>
-#include <unordered_set>
 
+#include "converter/import/expansion/expansion.h"
 #include "converter/import/onnx/model.h"
-#include "converter/import/ops/expansion.h"
 
 namespace nnplay::converter {
 namespace {
@@ -12,7 +11,7 @@ namespace {
 /// The names of the graph's inputs that `value` is computed from.
 std::string inputs_behind(Value value) {
   std::string names;
-  std::unordered_set<Value, ValueHash> seen;
+  ValueSet seen;
   for (std::vector<Value> pending = {value}; !pending.empty();) {
     const Value next = pending.back();
     pending.pop_back();

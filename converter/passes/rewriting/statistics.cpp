@@ -1,4 +1,4 @@
-#include "converter/passes/statistics.h"
+#include "converter/passes/rewriting/statistics.h"
 
 namespace nnplay::converter {
 

@@ -1,11 +1,13 @@
-// Evaluates primitives on constants, by way of the player.
-#include "converter/ir/builder/fold.h"
+#include "converter/backend/evaluate.h"
+
+#include <algorithm>
 
 #include "converter/backend/emit/file.h"
 #include "converter/backend/lower/lower.h"
 #include "converter/backend/plan/plan.h"
 #include "converter/base/budget.h"
 #include "converter/base/error.h"
+#include "converter/ir/builder/builder.h"
 #include "nnplay/nnplay.h"
 
 namespace nnplay::converter {
@@ -80,12 +82,15 @@ std::vector<Tensor> play(const std::vector<std::byte>& file, const std::vector<T
 
 }  // namespace
 
-std::vector<Tensor> evaluate(const Op& op, const std::vector<Value>& inputs,
-                             const std::vector<TensorType>& outputs) {
+std::vector<Tensor> evaluate_on_player(const Node& node) {
+  const Op& op = node.op();
+  const std::vector<Value>& inputs = node.inputs();
+  std::vector<TensorType> outputs(node.output_count());
+  std::ranges::transform(node.outputs(), outputs.begin(), &Value::type);
   if (const auto* constant = inputs[0].made_by<Constant>(); constant && op.as<Reshape>()) {
     return {constant->tensor.reshaped(values_of(outputs[0].shape))};
   }
-  Graph graph;
+  Graph graph(evaluate_on_player);
   std::vector<Tensor> tensors;
   std::vector<Value> imported;
   imported.reserve(inputs.size());
@@ -103,6 +108,11 @@ std::vector<Tensor> evaluate(const Op& op, const std::vector<Value>& inputs,
   const Interface unnamed{.inputs = std::vector<Port>(tensors.size()),
                           .outputs = std::vector<Port>(outputs.size())};
   return play(file_bytes(program, unnamed), tensors, outputs, program.layers);
+}
+
+Tensor cast_tensor(const Tensor& tensor, ElementType type) {
+  Graph graph(evaluate_on_player);
+  return *tensor_of(cast(constant(graph, tensor), type));
 }
 
 }  // namespace nnplay::converter

@@ -1,9 +1,8 @@
 // Finds the nodes that work position by position along an axis, and copies them for fewer
 // positions. Axes are counted from the end here, as broadcasting aligns them.
-#include "converter/passes/trimming.h"
+#include "converter/passes/rewriting/trimming.h"
 
 #include <algorithm>
-#include <unordered_map>
 
 namespace nnplay::converter {
 namespace {
@@ -37,9 +36,9 @@ std::optional<Conv> shortened(const Node& node, const Part& part) {
   return conv;
 }
 
-bool can_narrow(const Node& node, const Part& part) {
-  if (node.as<Conv>()) return !node.input(kResidual) && shortened(node, part);
-  if (node.as<MatMul>()) {
+bool can_trim(const Node& node, const Part& part) {
+  if (at_full_precision<Conv>(node)) return !node.input(kResidual) && shortened(node, part);
+  if (at_full_precision<MatMul>(node)) {
     return part.axis == kRowAxis && !node.input(kResidual) && is_constant(node.input(kWeights));
   }
   if (const auto* reduce = node.as<Reduce>()) {
@@ -52,17 +51,17 @@ bool can_narrow(const Node& node, const Part& part) {
   });
 }
 
-/// The nodes that can be narrowed because all their consumers are. Each comes after its consumers.
+/// The nodes that can be trimmed because all their consumers are. Each comes after its consumers.
 std::vector<Node*> nodes_serving(Value x, const Part& part) {
-  if (!varies_along(x, part.axis) || !can_narrow(*x.node, part)) return {};
+  if (!varies_along(x, part.axis) || !can_trim(*x.node, part)) return {};
   std::vector<Node*> nodes = {x.node};
-  std::unordered_map<Value, size_t, ValueHash> narrowed_uses;
+  ValueMap<size_t> trimmed_uses;
   for (size_t next = 0; next < nodes.size(); ++next) {
     const Node& node = *nodes[next];
     for (size_t i = 0; i < node.inputs().size(); ++i) {
       const Value input = node.input(i);
-      if (follows(node, i, part.axis) && ++narrowed_uses[input] == input.uses().size() &&
-          can_narrow(*input.node, part)) {
+      if (follows(node, i, part.axis) && ++trimmed_uses[input] == input.uses().size() &&
+          can_trim(*input.node, part)) {
         nodes.push_back(input.node);
       }
     }
@@ -75,10 +74,10 @@ std::vector<Node*> nodes_serving(Value x, const Part& part) {
 Value Trimming::part_of(Value x, const Slice& part, const Dim& count) {
   const Part wanted{part.axis - x.rank(), part.start, count, part.step};
   const std::vector<Node*> nodes = nodes_serving(x, wanted);
-  const auto is_layer = [](const Node* node) { return node->as<MatMul>() || node->as<Conv>(); };
+  const auto is_layer = [](const Node* node) { return as_layer(*node) != nullptr; };
   if (std::ranges::none_of(nodes, is_layer)) return {};
 
-  std::unordered_map<Value, Value, ValueHash> parts;
+  ValueMap<Value> parts;
   for (auto each = nodes.rbegin(); each != nodes.rend(); ++each) {
     const Node& node = **each;
     std::vector<Value> inputs = node.inputs();

@@ -6,7 +6,6 @@
 #include <optional>
 
 #include "converter/ir/builder/builder.h"
-#include "converter/ir/builder/narrow_tensor.h"
 
 namespace nnplay::converter {
 
@@ -53,20 +52,23 @@ const Elementwise* fused_activation(const Node& node);
 /// The axis of a layer's result along which its bias lies.
 int channel_axis_of(const Node& layer);
 
-/// A Conv, MatMul or IntegerLayer with a float32 result that can take on more work: it has no
-/// activation yet, and nothing else needs its result as it is.
+/// A copy of a Conv or MatMul node, of any precision, that a rule changes and then builds.
 struct Layer {
+  explicit Layer(const Node& node);
+  /// The layer that makes `value`, if it can take on more work: it has a float32 result and no
+  /// activation yet, and nothing else needs that result as it is.
+  static std::optional<Layer> making(Value value);
+
+  /// Adds the layer anew, as it now is.
+  Value build() const { return add_primitive(with_layer_op(op, common), inputs, type); }
+
+  /// The node's own op, whose shared fields `common` replaces.
   Op op;
+  LayerOp common;
   /// By LayerInput.
   std::vector<Value> inputs;
   TensorType type;
   int channel_axis;
-
-  static std::optional<Layer> making(Value value);
-
-  void set_activation(const Elementwise& activation);
-  /// Adds the layer anew, as it now is.
-  Value build() const { return add_primitive(op, inputs, type); }
 };
 
 }  // namespace nnplay::converter

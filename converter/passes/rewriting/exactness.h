@@ -33,6 +33,9 @@ inline bool has_round_numbers(Value constant) { return has_at_most_bits(constant
 /// Whether the constant weights of a Conv or MatMul may give exact sums, which trained ones never
 /// do: they select, or they are small multiples of one step, as in a box blur or a Sobel filter.
 /// One such filter among others is enough.
+///
+/// The multiples must be exact, since only then can a sum be. Winograd's guard, `as_trained`, runs
+/// after scales have been folded into the weights, and so allows for their rounding.
 bool is_hand_written(const Node& layer);
 
 }  // namespace nnplay::converter

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "converter/import/ops/call.h"
+#include "converter/import/expansion/call.h"
 
 namespace nnplay::converter {
 

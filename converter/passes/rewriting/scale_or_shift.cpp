@@ -1,9 +1,9 @@
-#include "converter/passes/scale_or_shift.h"
+#include "converter/passes/rewriting/scale_or_shift.h"
 
 #include <algorithm>
 #include <limits>
 
-#include "converter/passes/rewrite.h"
+#include "converter/passes/rewriting/rewrite.h"
 
 namespace nnplay::converter {
 namespace {
