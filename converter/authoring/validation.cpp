@@ -66,15 +66,11 @@ std::string validate_branches(const OnnxOp& op) {
 
 /// The kind of an attribute in the graph that stands for the call's attribute `name`.
 Attribute::Kind kind_of_reference(const Graph& graph, const std::string& name) {
-  for (const Node* node : graph.nodes()) {
+  for (const Node* node : graph.nested_nodes()) {
     const auto* op = node->as<OnnxOp>();
     if (op == nullptr) continue;
     for (const auto& [key, attribute] : op->attributes) {
       if (attribute.reference == name) return attribute.kind;
-    }
-    for (const auto& subgraph : node->subgraphs) {
-      const Attribute::Kind kind = kind_of_reference(*subgraph, name);
-      if (kind != Attribute::kUnknown) return kind;
     }
   }
   return Attribute::kUnknown;

@@ -8,21 +8,18 @@
 #include "converter/base/budget.h"
 #include "converter/base/error.h"
 #include "converter/ir/builder/builder.h"
-#include "nnplay/nnplay.h"
+#include "nnplay/nnplay.hpp"
 
 namespace nnplay::converter {
 namespace {
 
-void succeed(nnp_error* error) {
-  if (error == nullptr) return;
-  const std::unique_ptr<nnp_error, void (*)(nnp_error*)> owned(error, nnp_error_free);
-  const nnp_code code = nnp_error_code(error);
+[[noreturn]] void fail_to_fold(const Error& error) {
+  const nnp_code code = error.code();
   refuse_if_timed_out(code, "folding its constant inputs");
   // The player's message would name an option that a conversion does not have.
   if (code == NNP_OUT_OF_MEMORY) refuse("there is too little memory to fold its constant inputs");
-  if (code == NNP_INVALID_INPUT || code == NNP_LAYER_FAILED)
-    invalid("{}", nnp_error_message(error));
-  refuse("its constant inputs cannot be folded: {}", nnp_error_message(error));
+  if (code == NNP_INVALID_INPUT || code == NNP_LAYER_FAILED) invalid("{}", error.what());
+  refuse("its constant inputs cannot be folded: {}", error.what());
 }
 
 /// Repeats a chain of views in `graph`. The constant that it starts from becomes an input, which
@@ -40,26 +37,13 @@ Value import_constant(Value value, Graph& graph, std::vector<Tensor>& inputs) {
 std::vector<Tensor> play(const std::vector<std::byte>& file, const std::vector<Tensor>& inputs,
                          const std::vector<TensorType>& outputs,
                          const std::vector<const nnp_layer*>& layers) {
-  const nnp_load_options loading = unlimited_load(layers);
-  nnp_model* model = nullptr;
-  succeed(nnp_model_load_memory(file.data(), file.size(), &loading, &model));
-  const std::unique_ptr<nnp_model, void (*)(nnp_model*)> own_model(model, nnp_model_free);
-  const nnp_player_options options{.struct_size = sizeof options, .isa = "portable"};
-  nnp_player* player = nullptr;
-  succeed(nnp_player_create(model, &options, &player));
-  const std::unique_ptr<nnp_player, void (*)(nnp_player*)> own_player(player, nnp_player_free);
-
-  std::vector<nnp_tensor> views(inputs.size());
-  std::vector<const nnp_tensor*> pointers(inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    views[i] = {.struct_size = sizeof(nnp_tensor),
-                .type = static_cast<nnp_type>(inputs[i].type()),
-                .data = inputs[i].bytes().data(),
-                .byte_size = inputs[i].bytes().size(),
-                .rank = static_cast<uint32_t>(inputs[i].shape().size()),
-                .shape = inputs[i].shape().data()};
-    pointers[i] = &views[i];
-  }
+  const Model model(file, unlimited_load(layers));
+  Player player(model, {.isa = "portable"});
+  std::vector<TensorView> views(inputs.size());
+  std::ranges::transform(inputs, views.begin(), [](const Tensor& x) {
+    return TensorView(static_cast<nnp_type>(x.type()), x.bytes().data(), x.bytes().size(),
+                      x.shape());
+  });
 
   // Allocated before the run, so that no work is done for a result that has no room.
   std::vector<Tensor> results;
@@ -76,7 +60,7 @@ std::vector<Tensor> play(const std::vector<std::byte>& file, const std::vector<T
   nnp_run_options run = limited_run();
   run.output_count = static_cast<uint32_t>(places.size());
   run.outputs = places.data();
-  succeed(nnp_player_run(player, pointers.data(), pointers.size(), &run));
+  player.run(views, run);
   return results;
 }
 
@@ -107,7 +91,11 @@ std::vector<Tensor> evaluate_on_player(const Node& node) {
   plan(program);
   const Interface unnamed{.inputs = std::vector<Port>(tensors.size()),
                           .outputs = std::vector<Port>(outputs.size())};
-  return play(file_bytes(program, unnamed), tensors, outputs, program.layers);
+  try {
+    return play(file_bytes(program, unnamed), tensors, outputs, program.layers);
+  } catch (const Error& error) {
+    fail_to_fold(error);
+  }
 }
 
 Tensor cast_tensor(const Tensor& tensor, ElementType type) {

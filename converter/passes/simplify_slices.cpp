@@ -7,7 +7,6 @@
 //   pool(f(conv(x)))              =>   pool(f(conv(x, without the pixels past the last window)))
 //
 // With a Concat, slices are along its axis, with a step of 1, and the positions must be provable.
-#include <algorithm>
 #include <unordered_map>
 
 #include "converter/passes/rewriting/rewrite.h"

@@ -18,7 +18,6 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "converter/passes/passes.h"
 #include "converter/passes/rewriting/rewrite.h"
 
 namespace nnplay::converter {

@@ -1,5 +1,4 @@
 // Finds the layers that could compute in integers, and gives them their int8 weights.
-#include <algorithm>
 #include <cmath>
 #include <cstring>
 

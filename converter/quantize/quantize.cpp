@@ -1,9 +1,7 @@
 #include "converter/quantize/quantize.h"
 
 #include <algorithm>
-#include <cmath>
 #include <map>
-#include <numeric>
 
 #include "converter/passes/rewriting/rewrite.h"
 #include "converter/quantize/equalize.h"

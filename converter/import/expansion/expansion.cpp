@@ -84,7 +84,7 @@ void check_limits(const Results& results) {
     const Value y = result.value;
     if (!y || !is_static(y.shape())) continue;
     const int64_t count = checked_count(values_of(y.shape()));
-    if (is_constant(y)) check_constant_size(count, size_of(y.element()), stored_count(y));
+    if (is_constant(y)) check_constant_size(count, size_of(y.element()), stored_tensor(y).count());
     // Even a view that takes no room would take hours to read.
     if (!y.made_by<Constant>()) check_arena_size(count * size_of(y.element()), "its result");
   }

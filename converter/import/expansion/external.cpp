@@ -135,7 +135,7 @@ class SymbolicRule : public nnp_rule {
   std::exception_ptr fault_;
 };
 
-std::unique_ptr<schema::LayerTensorT> stored_tensor(const Tensor& tensor) {
+std::unique_ptr<schema::LayerTensorT> layer_tensor(const Tensor& tensor) {
   auto stored = std::make_unique<schema::LayerTensorT>();
   stored->type = tensor.type();
   stored->shape = tensor.shape();
@@ -164,7 +164,7 @@ std::vector<uint8_t> external_table(const nnp_layer& layer, const Attributes& at
         std::ssize(given.tensor->shape()) > kMaxRank) {
       refuse("the attribute \"{}\" has over 256 MiB or {} axes; make it an input", name, kMaxRank);
     }
-    stored.tensor = stored_tensor(*given.tensor);
+    stored.tensor = layer_tensor(*given.tensor);
   }
   flatbuffers::FlatBufferBuilder builder;
   builder.Finish(schema::External::Pack(builder, &operation));

@@ -24,11 +24,10 @@ struct NodeNames {
   std::set<const Function*> visited;
 
   void visit(const Graph& graph) {
-    for (const Node* node : graph.nodes()) {
+    for (const Node* node : graph.nested_nodes()) {
       const auto* op = node->as<OnnxOp>();
       if (op == nullptr) continue;
       names.insert(node->origins[0]);
-      for (const auto& subgraph : node->subgraphs) visit(*subgraph);
       const Function* function = functions.find(*op);
       if (function != nullptr && visited.insert(function).second) visit(*function->body);
     }

@@ -5,7 +5,6 @@
 #include <unordered_set>
 
 #include "converter/base/error.h"
-#include "converter/ir/graph/copy.h"
 #include "converter/ir/graph/primitives.h"
 
 namespace nnplay::converter {

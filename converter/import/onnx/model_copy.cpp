@@ -6,18 +6,6 @@
 #include "converter/ir/graph/copy.h"
 
 namespace nnplay::converter {
-namespace {
-
-int64_t count_operators(const Graph& graph) {
-  int64_t count = 0;
-  for (const Node* node : graph.nodes()) {
-    if (node->as<OnnxOp>() != nullptr) ++count;
-    for (const auto& subgraph : node->subgraphs) count += count_operators(*subgraph);
-  }
-  return count;
-}
-
-}  // namespace
 
 Value find_value(const OnnxModel& model, const std::string& name) {
   if (name.empty()) return {};
@@ -53,7 +41,7 @@ OnnxModel needed_part(const OnnxModel& model, const std::vector<std::string>& ou
       graph.remove_control_edge(*node->control_inputs().back(), *node);
     }
   }
-  part.node_count = count_operators(graph);
+  part.node_count = std::ranges::count_if(graph.nested_nodes(), &Node::as<OnnxOp>);
   for (Node* node : graph.nodes()) graph.prune(*node);
   return part;
 }

@@ -97,13 +97,6 @@ Declaration read_declaration(Message message) {
   return declaration;
 }
 
-void note_opsets(const Graph& graph, Opsets& used) {
-  for (const Node* node : graph.nodes()) {
-    if (const auto* op = node->as<OnnxOp>()) used[op->domain] = op->opset;
-    for (const auto& subgraph : node->subgraphs) note_opsets(*subgraph, used);
-  }
-}
-
 class ModelReader {
  public:
   /// What it `copies` does not depend on the source any longer.
@@ -329,7 +322,9 @@ class ModelReader {
       function.definition = *copy;
       function.file = copy;
     }
-    note_opsets(*function.body, function.opsets);
+    for (const Node* node : function.body->nested_nodes()) {
+      if (const auto* op = node->as<OnnxOp>()) function.opsets[op->domain] = op->opset;
+    }
     library.add(header.op.domain, header.op.type, header.op.overload, function);
   }
 

@@ -24,8 +24,7 @@ struct FileNeeds {
   int64_t ir_version = 4;
 
   void visit(const Graph& graph) {
-    for (const Node* node : graph.nodes()) {
-      for (const auto& subgraph : node->subgraphs) visit(*subgraph);
+    for (const Node* node : graph.nested_nodes()) {
       const auto* op = node->as<OnnxOp>();
       if (op == nullptr) continue;
       // Exporters forget to import a domain of their own.

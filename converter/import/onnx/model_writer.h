@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "converter/import/onnx/model.h"
-#include "converter/ir/graph/copy.h"
 
 namespace nnplay::converter {
 

@@ -1,6 +1,4 @@
 // Reads TensorProto: raw, typed, external and sparse data.
-#include <algorithm>
-#include <array>
 #include <charconv>
 
 #include "converter/base/budget.h"

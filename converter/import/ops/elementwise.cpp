@@ -1,5 +1,4 @@
 // Operators that work on each element alone: arithmetic, logic, activations and casts.
-#include <cmath>
 #include <limits>
 
 #include "converter/import/expansion/call.h"

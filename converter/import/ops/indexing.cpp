@@ -1,5 +1,4 @@
 // Operators that read or write elements by position, pad, or make tensors out of positions.
-#include <algorithm>
 #include <cmath>
 #include <numeric>
 

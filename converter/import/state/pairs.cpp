@@ -44,8 +44,7 @@ class TieFinder {
 
  private:
   void collect_equalities(const Graph& graph) {
-    for (const Node* node : graph.nodes()) {
-      for (const auto& subgraph : node->subgraphs) collect_equalities(*subgraph);
+    for (const Node* node : graph.nested_nodes()) {
       const auto* check = node->as<Check>();
       if (check == nullptr || check->arguments.size() < 2) continue;
       const Dim& x = check->arguments[0];

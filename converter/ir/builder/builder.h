@@ -46,8 +46,8 @@ Value iota(Graph& graph, const Dim& count, ElementType type = ElementType::I64);
 /// Whether `x` is a constant or a view of one; and then its data, which may take a copy.
 bool is_constant(Value x);
 std::optional<Tensor> tensor_of(Value x);
-/// How many elements are stored for a constant or a view of one.
-int64_t stored_count(Value constant);
+/// What is stored for a constant or a view of one: the whole tensor behind the views.
+const Tensor& stored_tensor(Value constant);
 /// The number that every element of `x` is, if `x` is a constant scalar or a broadcast of one.
 std::optional<double> uniform_value(Value x);
 /// The elements of a small integer or boolean tensor, if they depend on symbols alone.

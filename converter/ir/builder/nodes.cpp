@@ -1,7 +1,6 @@
 // The builder's foundations: adding a node or folding it, constants, Dims and checks.
 #include <algorithm>
 #include <limits>
-#include <numeric>
 
 #include "converter/base/budget.h"
 #include "converter/ir/builder/builder.h"
@@ -64,7 +63,7 @@ double work_of(const Node& node) {
 /// A broadcast inside an operator, which the limit on each tensor's size has not yet seen.
 bool is_past_the_limit(Value constant) {
   const double most = static_cast<double>(current_limits().max_arena_bytes);
-  return count_of(constant) > static_cast<double>(stored_count(constant)) &&
+  return count_of(constant) > static_cast<double>(stored_tensor(constant).count()) &&
          count_of(constant) * size_of(constant.element()) > most;
 }
 
@@ -73,7 +72,7 @@ bool worth_folding(const Node& node) {
   for (const Value input : node.inputs()) {
     if (!input) continue;
     if (!is_constant(input) || is_past_the_limit(input)) return false;
-    stored += stored_count(input);
+    stored += stored_tensor(input).count();
   }
   const bool shares_data = node.as<Reshape>() && node.input(0).made_by<Constant>();
   if (!has_fixed_position(node)) return false;
@@ -154,8 +153,8 @@ Value add_primitive(Op op, const std::vector<Value>& inputs, TensorType output) 
   return add_primitive(inputs[0].graph(), std::move(op), inputs, {std::move(output)})[0];
 }
 
-int64_t stored_count(Value constant) {
-  return under_views(constant).made_by<Constant>()->tensor.count();
+const Tensor& stored_tensor(Value constant) {
+  return under_views(constant).made_by<Constant>()->tensor;
 }
 
 Value constant(Graph& graph, Tensor tensor) {

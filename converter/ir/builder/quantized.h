@@ -1,5 +1,4 @@
-// The builder's functions for quantised tensors, and those that recognise the nodes which they
-// make.
+// The builder's functions for quantised tensors, and those that recognise their nodes.
 #pragma once
 
 #include "converter/ir/builder/builder.h"

@@ -1,7 +1,7 @@
 #include "converter/ir/graph/graph.h"
 
 #include <algorithm>
-#include <unordered_set>
+#include <iterator>
 
 #include "converter/base/budget.h"
 #include "converter/base/error.h"
@@ -64,6 +64,17 @@ std::shared_ptr<Graph> Graph::new_subgraph() const {
 std::vector<Node*> Graph::nodes() const {
   std::vector<Node*> list;
   for (Node* node = source_->next_; node != sink_; node = node->next_) list.push_back(node);
+  return list;
+}
+
+std::vector<Node*> Graph::nested_nodes() const {
+  std::vector<Node*> list;
+  for (Node* node : nodes()) {
+    list.push_back(node);
+    for (const auto& subgraph : node->subgraphs) {
+      std::ranges::copy(subgraph->nested_nodes(), std::back_inserter(list));
+    }
+  }
   return list;
 }
 

@@ -208,6 +208,8 @@ class Graph {
   Node& sink() const { return *sink_; }
   /// Those between the source and the sink, in order.
   std::vector<Node*> nodes() const;
+  /// The same, each followed by the nodes of its subgraphs, at any depth.
+  std::vector<Node*> nested_nodes() const;
 
   Value add_input(TensorType type);
   void add_output(Value value);

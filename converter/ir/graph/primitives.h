@@ -187,8 +187,7 @@ enum class Precision {
 };
 
 /// The inputs of MatMul and Conv, which compute activation(x * weights + bias + residual). The bias
-/// is a vector, and the residual broadcasts to the output. Both are optional, and need float32
-/// sums.
+/// is a vector, and the residual broadcasts to the output. Both are optional, for float32 sums.
 enum LayerInput { kX, kWeights, kBias, kResidual };
 /// The further inputs at Precision::Int8, all optional. The first three are constant vectors with
 /// an element for each output channel, and the others are scalars.

@@ -14,11 +14,6 @@ constexpr double kMostStepsInAFilter = 64;
 /// The filters that training has let die end among the denormals, which are a grid too.
 constexpr double kDeadFilter = 1e-20;
 
-/// 16-bit floats are widened before any arithmetic, so a pass meets none.
-const Tensor& stored_tensor(Value constant) {
-  return under_views(constant).made_by<Constant>()->tensor;
-}
-
 /// Euclid's algorithm, which is exact on floats as fmod is.
 double common_step(double x, double y) {
   while (y != 0) x = std::exchange(y, std::fmod(x, y));
