@@ -1,7 +1,7 @@
 /* Element-wise functions and conversions, on blocks of rows.
  *
  * Arithmetic happens in five *lanes*: F32, F64, I32, I64 and U64. The other element types are
- * widened to their lane (F16 and BF16 to F32, U32 to I64, the rest to I32) and narrowed again.
+ * converted to their lane (F16 and BF16 to F32, U32 to I64, the rest to I32) and back again.
  * An element's result never depends on its place in a block. */
 #ifndef NNPLAY_KERNELS_MAP_H
 #define NNPLAY_KERNELS_MAP_H
@@ -56,14 +56,14 @@ typedef struct nnp_map_kernels {
                    int64_t columns, int64_t x_stride, int64_t y_stride);
 
   /* Reads `count` elements of `type`, `x_stride` apart, into contiguous lanes. */
-  void (*widen)(nnp_element type, const void* x, int64_t x_stride, void* lanes, int64_t count);
+  void (*to_lanes)(nnp_element type, const void* x, int64_t x_stride, void* lanes, int64_t count);
 
   /* Writes contiguous lanes as elements of `type`, `y_stride` apart. Integers wrap around, floats
    * round to nearest, and a Bool is whether the lane is not zero. */
-  void (*narrow)(nnp_element type, const void* lanes, void* y, int64_t y_stride, int64_t count);
+  void (*from_lanes)(nnp_element type, const void* lanes, void* y, int64_t y_stride, int64_t count);
 
   /* The kernel for blocks with these three fields, or null if the lane has no such function.
-   * Only Cast wraps or rounds its result to a type that is narrower than the lane. */
+   * Only Cast wraps or rounds its result to a type that is smaller than the lane. */
   nnp_map_kernel (*find)(nnp_function function, nnp_element lane, nnp_element result_type);
 
   /* y = table[x] on `count` contiguous bytes, with a table of 256. x may be y. */

@@ -44,7 +44,7 @@ typedef struct nnp_pool_kernels {
   /* The kernels that read bytes give the same bits in every set. */
   void (*max_bytes)(const nnp_pool_run* run);
   /* The exact sum of (tap - x.zero), times x.scale, over `divisor`. It is stored as a byte of the
-   * coding `y`, or as a float if that is null. */
+   * quantisation parameters `y`, or as a float if that is null. */
   void (*average_bytes)(const nnp_pool_run* run, float divisor, nnp_quant_params x,
                         const nnp_quant_params* y);
 } nnp_pool_kernels;

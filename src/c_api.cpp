@@ -4,7 +4,7 @@
 #include <new>
 
 #include "nnplay/nnplay.h"
-#include "src/base/fields.h"
+#include "schema/fields.h"
 #include "src/base/message.h"
 #include "src/base/sized_struct.h"
 #include "src/load/layers.h"
@@ -12,6 +12,7 @@
 #include "src/platform/process.h"
 #include "src/run/player.h"
 
+using namespace nnplay;
 using namespace nnplay::player;
 
 struct nnp_error {

@@ -60,8 +60,8 @@ Dim Bounds::tightened(const Dim& dim) const {
     Dim product = term.coefficient;
     for (const auto& atom : term.factors) {
       if (atom->kind == Atom::Kind::Symbol) {
-        const auto narrower = symbols_.find(atom->symbol.id);
-        product *= narrower == symbols_.end() ? Dim(atom->symbol) : narrower->second;
+        const auto bounded = symbols_.find(atom->symbol.id);
+        product *= bounded == symbols_.end() ? Dim(atom->symbol) : bounded->second;
         continue;
       }
       std::vector<Dim> operands = atom->operands;
@@ -74,11 +74,11 @@ Dim Bounds::tightened(const Dim& dim) const {
 }
 
 void Bounds::assume(const Dim& symbol, int64_t min, int64_t max) {
-  Symbol narrower = symbol_of(symbol);
-  narrower.min = min;
-  narrower.max = max;
-  narrower.typical = std::clamp(narrower.typical, min, max);
-  symbols_[narrower.id] = Dim(narrower);
+  Symbol bounded = symbol_of(symbol);
+  bounded.min = min;
+  bounded.max = max;
+  bounded.typical = std::clamp(bounded.typical, min, max);
+  symbols_[bounded.id] = Dim(bounded);
   tightened_.clear();
 }
 

@@ -32,7 +32,7 @@ class Bounds {
   void bound_by_checks(const Dim& symbol, const std::vector<Check>& checks);
   void bound_by_moves(const Dim& symbol, const Program& program);
 
-  /// By id, each symbol again, in a narrower range.
+  /// By id, each symbol again, in the range that the program bounds it to.
   std::map<int, Dim> symbols_;
   mutable std::unordered_map<Dim, Dim, DimHash> tightened_;
 };

@@ -10,7 +10,6 @@
 #include "converter/base/budget.h"
 #include "converter/base/error.h"
 #include "converter/codegen/external_step.h"
-#include "converter/codegen/layer_steps.h"
 #include "converter/codegen/self_test.h"
 #include "converter/codegen/unit.h"
 #include "converter/convert.h"
@@ -133,8 +132,8 @@ CodegenSummary generate(const OnnxSource& onnx, const std::string& folder,
   ConvertOptions conversion = options.conversion;
   conversion.backend = Backend::Native;
   conversion.placements.clear();
-  const Compiled compiled =
-      compile(onnx, conversion, nullptr, generated_target(conversion.optimize));
+  // Winograd's filters would swell the flash, and a chain the code, whatever is optimised for.
+  const Compiled compiled = compile(onnx, conversion, nullptr, Target::plain());
   Unit unit(compiled.program, compiled.interface, options.name);
   write_program(unit);
   const std::string declarations = layer_declarations(unit);

@@ -44,16 +44,18 @@ class LayerCallWriter {
     for (const auto& each : operation.attributes) attributes.push_back(attribute(*each));
     attributes.emplace_back("NULL");
     std::vector<std::string> inputs(layer->required_inputs + layer->optional_inputs, "NULL");
-    for (size_t i = 0; i < step.reads.size(); ++i) {
-      if (step.reads[i]) inputs[i] = operand("input", writer_.read(i, fmt::format("x{}", i)));
+    for (int i = 0; i < std::ssize(step.reads); ++i) {
+      if (step.reads[i])
+        inputs[i] = operand("input", writer_.read(operands::Read{i}, fmt::format("x{}", i)));
     }
     std::vector<std::string> outputs;
     std::vector<std::string> has_work;
-    for (size_t i = 0; i < step.writes.size(); ++i) {
-      outputs.push_back(operand("output", writer_.write(i, fmt::format("y{}", i))));
+    for (int i = 0; i < std::ssize(step.writes); ++i) {
+      outputs.push_back(
+          operand("output", writer_.write(operands::Write{i}, fmt::format("y{}", i))));
       has_work.push_back(outputs.back().substr(1) + ".count > 0");
     }
-    const Dim words = ceil_div(step.arguments[0], kLayerWordBytes);
+    const Dim words = ceil_div(step.arguments[operands::external::kScratchBytes], kLayerWordBytes);
     const std::string name =
         fmt::format("{}_layer{}", stem_, std::ranges::find(layers, layer) - layers.begin());
     const std::string call = structure(

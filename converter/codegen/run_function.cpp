@@ -104,7 +104,7 @@ void write_call(Unit& unit, const Step& step) {
   unit.run.line("/* {} */", unit.title(step));
   if (loads) {
     for (int i = 0; i < std::ssize(step.defines); ++i) {
-      const std::string element = unit.address(sliced(step.reads[0], 0, i, 1));
+      const std::string element = unit.address(sliced(step.reads[operands::kX], 0, i, 1));
       load_symbol(unit, step.defines[i], fmt::format("*({})", element), Failure::Check);
     }
     return;

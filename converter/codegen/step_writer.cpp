@@ -33,11 +33,11 @@ const Program& StepWriter::program() const { return unit_.program; }
 
 Library& StepWriter::library() { return unit_.library; }
 
-Pointer StepWriter::read(size_t index, const std::string& name) {
+Pointer StepWriter::read(operands::Read index, const std::string& name) {
   return index < step_.reads.size() ? pointer(step_.reads[index], name) : Pointer{};
 }
 
-Pointer StepWriter::write(size_t index, const std::string& name) {
+Pointer StepWriter::write(operands::Write index, const std::string& name) {
   return index < step_.writes.size() ? pointer(step_.writes[index], name, true) : Pointer{};
 }
 

@@ -17,6 +17,7 @@
 
 #include "converter/codegen/code.h"
 #include "converter/ir/program/program.h"
+#include "schema/operands.h"
 
 namespace nnplay::converter::codegen {
 
@@ -43,9 +44,9 @@ class StepWriter : public Code {
   const Program& program() const;
   Library& library();
 
-  /// The step's operand number `index`, under a name. Absent beyond the end of the list.
-  Pointer read(size_t index, const std::string& name);
-  Pointer write(size_t index, const std::string& name);
+  /// One of the step's operands, under a name. Absent beyond the end of the list.
+  Pointer read(operands::Read index, const std::string& name);
+  Pointer write(operands::Write index, const std::string& name);
   /// Any other view of the step's buffers. Weights may be viewed as another type than the step's;
   /// their array is declared with the one type, other than bytes, that they are viewed as.
   Pointer pointer(const View& view, const std::string& name, bool writable = false);

@@ -1,6 +1,5 @@
 // The kinds of step that have a rule.
 #include "converter/base/error.h"
-#include "converter/codegen/layer_steps.h"
 #include "converter/codegen/step_writer.h"
 
 namespace nnplay::converter::codegen {
@@ -9,7 +8,8 @@ namespace nnplay::converter::codegen {
 // clang-format off
 #define NNP_STEPS(X) \
   X(Copy) X(Map) X(Random) X(StoreRegisters) X(Reduce) X(Prefix) X(Gather) X(Scatter) \
-  X(Sort) X(NonZero) X(Nms) X(External) NNP_LAYER_STEPS(X)
+  X(Sort) X(NonZero) X(Nms) X(External) X(PackMatrix) X(MatMul) X(Conv) X(Pool) X(IntegerLayer) \
+  X(Softmax) X(Norm) X(Recurrent) X(Attention) X(Fft) X(Resample)
 // clang-format on
 
 #define NNP_DECLARE(Kind) \

@@ -34,7 +34,7 @@ class DotTile : public IntegerTileFrame<DotTile<kRows, kColumns>, kRows, vectors
     const auto terms = [&](int r) {
       // Otherwise each pointer is stepped apart.
       hide(k);
-      return spread<Register>(a[r] + k + half * NNP_LANE_TERMS);
+      return broadcast<Register>(a[r] + k + half * NNP_LANE_TERMS);
     };
     const auto weights = [&](int v) {
       return fetch<Register, kWidth>(b + half * kLaneBytes + v / kPanelVectors * panel_bytes +

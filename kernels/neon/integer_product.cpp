@@ -70,9 +70,9 @@ class WideningTile : public IntegerTileFrame<WideningTile<kRows, kVectors>, kRow
     };
     for_each_eight<kRows, kVectors>(strip, row, next, [&](const auto& terms, const int8_t* b) {
       int8x16_t four[kRows];
-      unrolled<kRows>([&](int r) { four[r] = spread<0>(terms[r]); });
+      unrolled<kRows>([&](int r) { four[r] = broadcast<0>(terms[r]); });
       add_four(four, b);
-      unrolled<kRows>([&](int r) { four[r] = spread<1>(terms[r]); });
+      unrolled<kRows>([&](int r) { four[r] = broadcast<1>(terms[r]); });
       add_four(four, b + kVectors * kVectorBytes);
     });
     unrolled<kRows * kVectors>([&](int i) {
@@ -89,7 +89,7 @@ class WideningTile : public IntegerTileFrame<WideningTile<kRows, kVectors>, kRow
   }
 
   template <int kHalf>
-  static int8x16_t spread(int8x8_t terms) {
+  static int8x16_t broadcast(int8x8_t terms) {
     return vreinterpretq_s8_s32(vdupq_lane_s32(vreinterpret_s32_s8(terms), kHalf));
   }
 };
@@ -127,21 +127,21 @@ class DotTile : public IntegerTileFrame<DotTile<kRows, kVectors>, kRows, kVector
 };
 
 constexpr IntegerTile kWideningWide[] = {WideningTile<1, 4>::run, WideningTile<2, 4>::run};
-constexpr IntegerTile kWideningNarrow[] = {WideningTile<1, 2>::run, WideningTile<2, 2>::run,
-                                           WideningTile<3, 2>::run};
+constexpr IntegerTile kWideningHalf[] = {WideningTile<1, 2>::run, WideningTile<2, 2>::run,
+                                         WideningTile<3, 2>::run};
 constexpr IntegerTile kDotWide[] = {DotTile<1, 4>::run, DotTile<2, 4>::run, DotTile<3, 4>::run,
                                     DotTile<4, 4>::run};
-constexpr IntegerTile kDotNarrow[] = {DotTile<1, 2>::run, DotTile<2, 2>::run, DotTile<3, 2>::run,
-                                      DotTile<4, 2>::run};
+constexpr IntegerTile kDotHalf[] = {DotTile<1, 2>::run, DotTile<2, 2>::run, DotTile<3, 2>::run,
+                                    DotTile<4, 2>::run};
 
 }  // namespace
 
 void multiply_integers(const nnp_integer_product* product) {
-  multiply_in_tiles(*product, {kWideningWide, kWideningNarrow});
+  multiply_in_tiles(*product, {kWideningWide, kWideningHalf});
 }
 
 void multiply_integers_by_dots(const nnp_integer_product* product) {
-  multiply_in_tiles(*product, {kDotWide, kDotNarrow});
+  multiply_in_tiles(*product, {kDotWide, kDotHalf});
 }
 
 }  // namespace nnplay::NNP_ISA

@@ -111,9 +111,9 @@ class Tile : public TileFrame<Tile<kRows, kVectors>, kRows, kVectors * kLanes> {
 
 constexpr TileKernel kWideTiles[] = {Tile<1, 4>::run, Tile<2, 4>::run, Tile<3, 4>::run,
                                      Tile<4, 4>::run, Tile<5, 4>::run, Tile<6, 4>::run};
-constexpr TileKernel kNarrowTiles[] = {Tile<1, 2>::run, Tile<2, 2>::run, Tile<3, 2>::run,
-                                       Tile<4, 2>::run, Tile<5, 2>::run, Tile<6, 2>::run,
-                                       Tile<7, 2>::run, Tile<8, 2>::run};
+constexpr TileKernel kHalfTiles[] = {Tile<1, 2>::run, Tile<2, 2>::run, Tile<3, 2>::run,
+                                     Tile<4, 2>::run, Tile<5, 2>::run, Tile<6, 2>::run,
+                                     Tile<7, 2>::run, Tile<8, 2>::run};
 constexpr TileKernel kJoinedTiles[] = {Tile<1, 6>::run, Tile<2, 6>::run, Tile<3, 6>::run,
                                        Tile<4, 6>::run};
 // From three rows on, one panel has enough sums to keep the multipliers busy.
@@ -121,6 +121,6 @@ constexpr FlatTile kFlatTiles[] = {{Tile<1, 16>::run, 4}, {Tile<2, 8>::run, 2}};
 
 }  // namespace
 
-constinit const ProductTiles kProductTiles = {kFlatTiles, {kNarrowTiles, kWideTiles, kJoinedTiles}};
+constinit const ProductTiles kProductTiles = {kFlatTiles, {kHalfTiles, kWideTiles, kJoinedTiles}};
 
 }  // namespace nnplay::NNP_ISA

@@ -61,7 +61,7 @@ static inline uint16_t nnp_to_bf16(float x) {
 }
 
 /* Rounds towards zero and sets the last bit if anything was lost. Rounding the result to a still
- * narrower float is then the same as rounding x to it at once. */
+ * smaller float is then the same as rounding x to it at once. */
 static inline float nnp_round_to_odd(double x) {
   const float nearest = (float)x;
   if (nearest == x || isnan(x)) return nearest;

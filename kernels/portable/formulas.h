@@ -96,7 +96,7 @@ static inline uint64_t nnp_integer_power(uint64_t x, uint64_t y) {
 }
 
 /* An integer function of any lane, on two's complement bits: unsigned arithmetic wraps where
- * signed arithmetic would be undefined. Narrower lanes extend their sign and keep the low bits. */
+ * signed arithmetic would be undefined. Smaller lanes extend their sign and keep the low bits. */
 static inline uint64_t nnp_integer_formula(nnp_function function, int is_signed, uint64_t x,
                                            uint64_t y) {
   const int x_negative = is_signed && x >> 63;

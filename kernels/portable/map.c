@@ -80,7 +80,8 @@ NNP_FORMULA_KERNEL(add_64, uint64_t, uint64_t, 1, x + y)
 NNP_FORMULA_KERNEL(sub_64, uint64_t, uint64_t, 1, x - y)
 NNP_FORMULA_KERNEL(mul_64, uint64_t, uint64_t, 1, (x * y))
 
-/* Casts. One to a narrow type goes to that type's lane, and then wraps or rounds in place. */
+/* Casts. One to a type smaller than its lane goes to that type's lane, and then wraps or rounds in
+ * place. */
 
 static void wrap_result(const nnp_map_block* block) {
   switch (block->result_type) {
@@ -199,7 +200,7 @@ static void activate_rows(const nnp_activation* activation, const float* x, floa
   find_f32(activation->function)(&block);
 }
 
-/* X(name, stored type, lane, widening, narrowing). A signed byte is extended by hand. */
+/* X(name, stored type, lane, to the lane, from the lane). A signed byte is extended by hand. */
 #define NNP_EXTEND(x) (((x) ^ 0x80) - 0x80)
 #define NNP_STORAGE(X)                                 \
   X(F32, float, float, NNP_KEEP, NNP_KEEP)             \
@@ -216,14 +217,14 @@ static void activate_rows(const nnp_activation* activation, const float* x, floa
   X(I64, int64_t, int64_t, NNP_KEEP, NNP_KEEP)         \
   X(U64, uint64_t, uint64_t, NNP_KEEP, NNP_KEEP)
 
-static void widen_run(nnp_element type, const void* x, int64_t x_stride, void* lanes,
-                      int64_t count) {
+static void run_to_lanes(nnp_element type, const void* x, int64_t x_stride, void* lanes,
+                         int64_t count) {
   switch (type) {
-#define NNP_CASE(name, T, Lane, widen, narrow)                      \
-  case NNP_Element##name:                                           \
-    for (int64_t i = 0; i < count; ++i) {                           \
-      ((Lane*)lanes)[i] = (Lane)widen(((const T*)x)[i * x_stride]); \
-    }                                                               \
+#define NNP_CASE(name, T, Lane, to_lanes, from_lanes)                  \
+  case NNP_Element##name:                                              \
+    for (int64_t i = 0; i < count; ++i) {                              \
+      ((Lane*)lanes)[i] = (Lane)to_lanes(((const T*)x)[i * x_stride]); \
+    }                                                                  \
     break;
     NNP_STORAGE(NNP_CASE)
 #undef NNP_CASE
@@ -231,14 +232,14 @@ static void widen_run(nnp_element type, const void* x, int64_t x_stride, void* l
   }
 }
 
-static void narrow_run(nnp_element type, const void* lanes, void* y, int64_t y_stride,
-                       int64_t count) {
+static void run_from_lanes(nnp_element type, const void* lanes, void* y, int64_t y_stride,
+                           int64_t count) {
   switch (type) {
-#define NNP_CASE(name, T, Lane, widen, narrow)                    \
-  case NNP_Element##name:                                         \
-    for (int64_t i = 0; i < count; ++i) {                         \
-      ((T*)y)[i * y_stride] = (T)narrow(((const Lane*)lanes)[i]); \
-    }                                                             \
+#define NNP_CASE(name, T, Lane, to_lanes, from_lanes)                 \
+  case NNP_Element##name:                                             \
+    for (int64_t i = 0; i < count; ++i) {                             \
+      ((T*)y)[i * y_stride] = (T)from_lanes(((const Lane*)lanes)[i]); \
+    }                                                                 \
     break;
     NNP_STORAGE(NNP_CASE)
 #undef NNP_CASE
@@ -252,5 +253,5 @@ static void look_up_run(const uint8_t* table, const uint8_t* x, uint8_t* y, int6
   for (int64_t i = 0; i < count; ++i) y[i] = table[x[i]];
 }
 
-const nnp_map_kernels nnp_portable_map = {activate_rows, widen_run, narrow_run, find_map_kernel,
-                                          look_up_run};
+const nnp_map_kernels nnp_portable_map = {activate_rows, run_to_lanes, run_from_lanes,
+                                          find_map_kernel, look_up_run};

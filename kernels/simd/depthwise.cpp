@@ -113,33 +113,6 @@ struct Sweep {
   const float* weights;
 };
 
-Vector add_product(Vector sum, Vector x, Vector y) {
-#if defined(__aarch64__)
-  // In assembly, which keeps its place: GCC would load a whole line first, and spill sums for it.
-  Vector::register_type total = sum;
-  asm volatile("fmla %0.4s, %1.4s, %2.4s" : "+w"(total) : "w"(x.data), "w"(y.data));
-  return total;
-#else
-  return fma(x, y, sum);
-#endif
-}
-
-/// Has `sum` computed by here. Clang would otherwise load a whole line first, and spill the sums.
-void pin([[maybe_unused]] Vector& sum) {
-#if defined(__clang__) && defined(__x86_64__)
-  asm volatile("" : "+v"(sum.data) : : "memory");
-#endif
-}
-
-/// Loads a vector that several taps use. GCC would otherwise load it again for each.
-Vector load_once(const float* from) {
-  Vector value = load(from);
-#if !defined(__clang__) && defined(__x86_64__)
-  asm("" : "+v"(value.data));
-#endif
-  return value;
-}
-
 template <int kTaps, int kStride, int kPixels>
 class Tile {
  public:
@@ -256,7 +229,7 @@ constexpr Window kWindows[] = {kWindow<3, 1>, kWindow<3, 2>, kWindow<5, 1>, kWin
 /// Bounds the copy of the last channels' weights.
 constexpr int kMostWindowTaps = 7 * 7;
 
-/// Null if the row is narrower than every tile.
+/// Null if the row is shorter than every tile.
 SweepKernel cheapest_kernel(const Window& window, int64_t pixels) {
   SweepKernel cheapest = nullptr;
   int64_t least = INT64_MAX;

@@ -2,31 +2,12 @@
 #pragma once
 
 #include <cmath>
-#include <utility>
 
 #include "kernels/epilogue.h"
+#include "kernels/simd/toolchain.h"
 #include "kernels/simd/vector.h"
 
 namespace nnplay::NNP_ISA {
-
-template <class Visit, int... kIndex>
-[[gnu::always_inline, gnu::flatten]] inline void visit_each(
-    const Visit& visit, std::integer_sequence<int, kIndex...> /*indices*/) {
-  (visit(kIndex), ...);
-}
-
-/// Calls `visit(i)` for each i below `kCount`, unrolled, so that an array of vectors that is
-/// indexed by i can live in registers.
-template <int kCount, class Visit>
-[[gnu::always_inline]] inline void unrolled(const Visit& visit) {
-#if defined(__clang__)
-  // Clang unrolls a loop too late for what depends on i to fold.
-  visit_each(visit, std::make_integer_sequence<int, kCount>());
-#else
-#pragma GCC unroll 32
-  for (int i = 0; i < kCount; ++i) visit(i);
-#endif
-}
 
 template <int kCount>
 [[gnu::always_inline]] inline void activate_sums(const nnp_activation& activation,

@@ -11,14 +11,6 @@
 
 #include "kernels/simd/integer_epilogue.h"
 
-#if defined(__AVX512F__)
-#include "kernels/avx512/pair_primitives.h"
-#elif defined(__AVX2__)
-#include "kernels/avx2/pair_primitives.h"
-#elif defined(__aarch64__)
-#include "kernels/neon/pair_primitives.h"
-#endif
-
 namespace nnplay::NNP_ISA {
 namespace {
 

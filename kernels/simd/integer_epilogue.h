@@ -8,14 +8,6 @@
 #include "kernels/simd/epilogue.h"
 #include "kernels/simd/vector.h"
 
-#if defined(__AVX512F__)
-#include "kernels/avx512/integer_primitives.h"
-#elif defined(__AVX2__)
-#include "kernels/avx2/integer_primitives.h"
-#elif defined(__aarch64__)
-#include "kernels/neon/integer_primitives.h"
-#endif
-
 namespace nnplay::NNP_ISA {
 
 /// The Vectors that are turned into Bytes at once.
@@ -73,8 +65,9 @@ class ByteDecoder {
   Vector scale_;
 };
 
-/// An nnp_integer_epilogue with its constants spread over vectors: make it once, outside the loops.
-/// The sums that it is given already hold the `offsets`, which are best added by starting at them.
+/// An nnp_integer_epilogue with its constants broadcast to vectors: make it once, outside the
+/// loops. The sums that it is given already hold the `offsets`, which are best added by starting at
+/// them.
 class IntegerEpilogue {
  public:
   explicit IntegerEpilogue(const nnp_integer_epilogue& operands)

@@ -84,7 +84,7 @@ void multiply_in_tiles(const nnp_integer_product& product, const IntegerTiles& t
   }
   if (column >= product.columns) return;
   aim(strip, column, NNP_HALF_PANEL_WIDTH);
-  Tiling(tiles.narrow, product.rows).run(strip);
+  Tiling(tiles.half, product.rows).run(strip);
 }
 
 }  // namespace nnplay::NNP_ISA

@@ -40,7 +40,7 @@ struct FlatIntegerTile {
 /// Element i of each is for tiles of i + 1 rows.
 struct IntegerTiles {
   std::span<const IntegerTile> wide;
-  std::span<const IntegerTile> narrow;
+  std::span<const IntegerTile> half;
   /// May be empty.
   std::span<const FlatIntegerTile> flat;
   /// For two whole panels. May be empty.

@@ -243,56 +243,60 @@ void activate(const nnp_activation* activation, const float* x, float* y, int64_
   find(activation->function, NNP_ElementF32, NNP_ElementF32)(&block);
 }
 
-// Widening and narrowing are exact, so another set can finish a run with the same bits.
+// The conversions to and from lanes are exact, so another set can finish a run with the same bits.
 
 template <class T, class Load>
-void widen_vectors(nnp_element type, const void* x, void* lanes, int64_t count, Load load_lanes) {
+void vectors_to_lanes(nnp_element type, const void* x, void* lanes, int64_t count,
+                      Load load_lanes) {
   const T* from = static_cast<const T*>(x);
   auto* to = static_cast<float*>(lanes);
   for (; count >= kLanes; count -= kLanes, from += kLanes, to += kLanes)
     store(to, load_lanes(from));
-  if (count > 0) kFallbackSet.map->widen(type, from, 1, to, count);
+  if (count > 0) kFallbackSet.map->to_lanes(type, from, 1, to, count);
 }
 
 template <class T, class Store>
-void narrow_vectors(nnp_element type, const void* lanes, void* y, int64_t count,
-                    Store store_lanes) {
+void vectors_from_lanes(nnp_element type, const void* lanes, void* y, int64_t count,
+                        Store store_lanes) {
   const auto* from = static_cast<const float*>(lanes);
   T* to = static_cast<T*>(y);
   for (; count >= kLanes; count -= kLanes, from += kLanes, to += kLanes)
     store_lanes(to, load(from));
-  if (count > 0) kFallbackSet.map->narrow(type, from, to, 1, count);
+  if (count > 0) kFallbackSet.map->from_lanes(type, from, to, 1, count);
 }
 
-void widen(nnp_element type, const void* x, int64_t x_stride, void* lanes, int64_t count) {
+void to_lanes(nnp_element type, const void* x, int64_t x_stride, void* lanes, int64_t count) {
   const auto bytes = [](const auto* from) { return from_bits(load_bytes(from)); };
   const auto bools = [](const uint8_t* from) { return truth(load_bytes(from) != Integers(0)); };
   const auto halves = [](const uint16_t* from) { return load_f16(from); };
   switch (x_stride == 1 ? type : NNP_ELEMENT_END) {
-    case NNP_ElementU8: return widen_vectors<uint8_t>(type, x, lanes, count, bytes);
-    case NNP_ElementI8: return widen_vectors<int8_t>(type, x, lanes, count, bytes);
-    case NNP_ElementBool: return widen_vectors<uint8_t>(type, x, lanes, count, bools);
-    case NNP_ElementF16: return widen_vectors<uint16_t>(type, x, lanes, count, halves);
-    default: return nnp_portable_map.widen(type, x, x_stride, lanes, count);
+    case NNP_ElementU8: return vectors_to_lanes<uint8_t>(type, x, lanes, count, bytes);
+    case NNP_ElementI8: return vectors_to_lanes<int8_t>(type, x, lanes, count, bytes);
+    case NNP_ElementBool: return vectors_to_lanes<uint8_t>(type, x, lanes, count, bools);
+    case NNP_ElementF16: return vectors_to_lanes<uint16_t>(type, x, lanes, count, halves);
+    default: return nnp_portable_map.to_lanes(type, x, x_stride, lanes, count);
   }
 }
 
-void narrow(nnp_element type, const void* lanes, void* y, int64_t y_stride, int64_t count) {
+void from_lanes(nnp_element type, const void* lanes, void* y, int64_t y_stride, int64_t count) {
   const auto bytes = [](uint8_t* to, Vector x) { store_bytes(to, bits_of(x)); };
   const auto bools = [&](uint8_t* to, Vector x) { bytes(to, truth(bits_of(x) != Integers(0))); };
   const auto halves = [](uint16_t* to, Vector x) { store_f16(to, x); };
   switch (y_stride == 1 ? type : NNP_ELEMENT_END) {
     case NNP_ElementU8:
-    case NNP_ElementI8: return narrow_vectors<uint8_t>(type, lanes, y, count, bytes);
-    case NNP_ElementBool: return narrow_vectors<uint8_t>(type, lanes, y, count, bools);
-    case NNP_ElementF16: return narrow_vectors<uint16_t>(type, lanes, y, count, halves);
-    default: return nnp_portable_map.narrow(type, lanes, y, y_stride, count);
+    case NNP_ElementI8: return vectors_from_lanes<uint8_t>(type, lanes, y, count, bytes);
+    case NNP_ElementBool: return vectors_from_lanes<uint8_t>(type, lanes, y, count, bools);
+    case NNP_ElementF16: return vectors_from_lanes<uint16_t>(type, lanes, y, count, halves);
+    default: return nnp_portable_map.from_lanes(type, lanes, y, y_stride, count);
   }
 }
 
 }  // namespace
 
-extern const nnp_map_kernels kMapKernels = {
-    .activate = activate, .widen = widen, .narrow = narrow, .find = find, .look_up = look_up};
+extern const nnp_map_kernels kMapKernels = {.activate = activate,
+                                            .to_lanes = to_lanes,
+                                            .from_lanes = from_lanes,
+                                            .find = find,
+                                            .look_up = look_up};
 
 }  // namespace nnplay::NNP_ISA

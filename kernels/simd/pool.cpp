@@ -150,8 +150,8 @@ template <int kVectors>
 [[gnu::flatten]] void average_byte_vectors(const nnp_pool_run run, float divisor,
                                            nnp_quant_params from, const nnp_quant_params* to) {
   const Integers start(static_cast<int32_t>(run.taps[0] * run.taps[1] * run.taps[2]) * -from.zero);
-  const nnp_quant_params coding = to != nullptr ? *to : nnp_quant_params{};
-  const Vector zero(static_cast<float>(coding.zero));
+  const nnp_quant_params params = to != nullptr ? *to : nnp_quant_params{};
+  const Vector zero(static_cast<float>(params.zero));
   cover_channels<int64_t{kVectors} * kLanes>(run, [&](int64_t x, int64_t y) {
     Integers sums[kVectors];
     std::ranges::fill(sums, start);
@@ -164,7 +164,7 @@ template <int kVectors>
         store(static_cast<float*>(run.y) + y, mean);
         continue;
       }
-      const Vector byte = round_to_even(mean / Vector(coding.scale)) + zero;
+      const Vector byte = round_to_even(mean / Vector(params.scale)) + zero;
       store_bytes(static_cast<uint8_t*>(run.y) + y,
                   xsimd::to_int(clamp(byte, Vector(0.0F), Vector(255.0F))));
     }

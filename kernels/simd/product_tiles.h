@@ -16,7 +16,7 @@ inline constexpr int64_t kCacheLine = 64;
 inline constexpr int kTermsPerUpcoming = 4;
 /// The columns of the usual tile: whole panels, and at least two vectors.
 inline constexpr int kStripWidth = std::max<int>(NNP_PANEL_WIDTH, 2 * kLanes);
-/// A whole panel and the narrow one after it, which alone would be short of load ports.
+/// A whole panel and the half one after it, which alone would be short of load ports.
 inline constexpr int kJoinedWidth = NNP_PANEL_WIDTH + NNP_HALF_PANEL_WIDTH;
 
 /// One pass over some adjacent panels, for all the rows of a block.

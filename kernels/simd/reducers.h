@@ -7,14 +7,6 @@
 
 #include "kernels/simd/vector.h"
 
-#if defined(__AVX512F__)
-#include "kernels/avx512/reduce_primitives.h"
-#elif defined(__AVX2__)
-#include "kernels/avx2/reduce_primitives.h"
-#elif defined(__aarch64__)
-#include "kernels/neon/reduce_primitives.h"
-#endif
-
 namespace nnplay::NNP_ISA {
 
 struct SumReducer {

@@ -80,17 +80,17 @@ class TileFrame {
  protected:
   static constexpr int kVectors = vectors_in(kColumns);
   static constexpr int kSums = kRows * kVectors;
-  static constexpr bool kNarrow = kColumns == NNP_HALF_PANEL_WIDTH;
-  static constexpr int kWidth = kNarrow ? NNP_HALF_PANEL_WIDTH : NNP_PANEL_WIDTH;
-  /// The last whole panel and the narrow one after it.
+  static constexpr bool kHalf = kColumns == NNP_HALF_PANEL_WIDTH;
+  static constexpr int kWidth = kHalf ? NNP_HALF_PANEL_WIDTH : NNP_PANEL_WIDTH;
+  /// The last whole panel and the half one after it.
   static constexpr bool kJoined = kColumns == kJoinedWidth;
   /// Several whole panels at once are so many streams, which the hardware prefetches by itself.
   static constexpr bool kFlat = kColumns >= 2 * kStripWidth;
   static constexpr bool kTall = kRows * kColumns > 4 * NNP_PANEL_WIDTH;
   /// Whether the tile is wide and tall enough to have load ports to spare for the next block.
   static constexpr bool kLooksAhead = !kFlat && kTall;
-  /// Tall tiles mostly share a strip with others, and a narrow one is short of load ports.
-  static constexpr int kTermsPerPrefetch = kNarrow ? kTermsPerUpcoming : kTall ? 2 : 1;
+  /// Tall tiles mostly share a strip with others, and half a panel is short of load ports.
+  static constexpr int kTermsPerPrefetch = kHalf ? kTermsPerUpcoming : kTall ? 2 : 1;
 
   Vector& sum(int r, int v) { return sums_[r * kVectors + v]; }
 

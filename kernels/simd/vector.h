@@ -1,7 +1,7 @@
 // The vector type of the instruction set being compiled, and what xsimd lacks for it.
 //
 // Sources in simd/ are built once per set, inside `namespace nnplay::NNP_ISA`, and assume nothing
-// about the width. What needs a special instruction is declared by the set's own primitives.h.
+// about the width. What needs a special instruction is declared by the set's own isa.h.
 #pragma once
 
 #include <bit>
@@ -14,17 +14,17 @@
 #include "schema/panels.h"
 
 #if defined(__AVX512F__)
-#include "kernels/avx512/primitives.h"
+#include "kernels/avx512/isa.h"
 #elif defined(__AVX2__)
-#include "kernels/avx2/primitives.h"
+#include "kernels/avx2/isa.h"
 #elif defined(__aarch64__)
-#include "kernels/neon/primitives.h"
+#include "kernels/neon/isa.h"
 #endif
 
 namespace nnplay::NNP_ISA {
 
 inline constexpr int kLanes = Vector::size;
-/// Whether a vector is wider than a narrow panel, and so than the padding of any row.
+/// Whether a vector is wider than half a panel, and so than the padding of any row.
 inline constexpr bool kWideVectors = kLanes > NNP_HALF_PANEL_WIDTH;
 
 /// Takes the jobs that would not fill this set's vectors.

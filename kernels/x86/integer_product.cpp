@@ -74,7 +74,7 @@ class Tile : public IntegerTileFrame<Tile<kRows, kWidth, kQuads, kPanels>, kRows
   static Register terms(const uint8_t* row, int64_t& k, int64_t half) {
     // Otherwise each pointer is stepped apart.
     hide(k);
-    return spread<Register>(row + k + half * NNP_LANE_TERMS);
+    return broadcast<Register>(row + k + half * NNP_LANE_TERMS);
   }
 
   void add_quads(const Rows& a, int64_t& k, const int8_t* b, int panel) {

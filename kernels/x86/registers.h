@@ -43,7 +43,7 @@ Value fetch(const void* from) {
 
 /// The four bytes at `from`, in every lane.
 template <class Value>
-Value spread(const void* from) {
+Value broadcast(const void* from) {
   Value value;
   asm volatile("vbroadcastss %1, %0" : "=v"(value) : "m"(*static_cast<const char(*)[4]>(from)));
   return value;

@@ -1,6 +1,6 @@
 #include "src/load/layers.h"
 
-#include "src/base/fields.h"
+#include "schema/fields.h"
 #include "src/base/message.h"
 #include "src/platform/loader.h"
 

@@ -1,6 +1,6 @@
 #include "src/load/model.h"
 
-#include "src/base/fields.h"
+#include "schema/fields.h"
 #include "src/load/layers.h"
 #include "src/load/verify.h"
 #include "src/steps/kinds.h"

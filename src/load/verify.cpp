@@ -5,8 +5,8 @@
 
 #include "nnplay/layer.h"
 #include "schema/element_type.h"
+#include "schema/fields.h"
 #include "src/base/count_limits.h"
-#include "src/base/fields.h"
 #include "src/base/message.h"
 #include "src/steps/kinds.h"
 

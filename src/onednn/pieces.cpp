@@ -7,10 +7,10 @@
 namespace nnplay::player::onednn {
 namespace {
 
-/// A slab's weights fit in 512 kB of L2, unless that leaves it too narrow to be worth reading x
-/// for.
+/// A slab's weights fit in 512 kB of L2, unless that leaves it too few channels to be worth reading
+/// x for.
 constexpr int64_t kSlabFloats = 128 << 10;
-constexpr int64_t kNarrowestSlab = 64;
+constexpr int64_t kLeastSlabChannels = 64;
 /// Two panels, which is also the widest register tile that oneDNN has for AVX2.
 constexpr int64_t kSlabMultiple = int64_t{2} * NNP_PANEL_WIDTH;
 /// Some 100 us, beside which the few that a call takes do not show.
@@ -29,7 +29,7 @@ constexpr int64_t kLargestOperand = 1 << 28;
 int64_t slab_columns(const Layer& layer) {
   const int64_t columns = layer.y.extent[kChannels];
   if (layer.groups > 1 || !layer.weights) return columns;
-  const int64_t widest = std::max(kSlabFloats / layer.depth(), kNarrowestSlab);
+  const int64_t widest = std::max(kSlabFloats / layer.depth(), kLeastSlabChannels);
   const int64_t slabs = std::min(divide_up(columns, widest), kMostSlabs);
   return std::min(divide_up(divide_up(columns, slabs), kSlabMultiple) * kSlabMultiple, columns);
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "schema/denormals.h"
-#include "src/base/fields.h"
+#include "schema/fields.h"
 
 namespace nnplay::player {
 namespace {

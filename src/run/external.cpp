@@ -6,7 +6,8 @@
 
 #include <utility>
 
-#include "src/base/fields.h"
+#include "schema/fields.h"
+#include "schema/register_code.h"
 #include "src/base/message.h"
 #include "src/load/layers.h"
 #include "src/run/operand.h"
@@ -51,20 +52,18 @@ class NumericRule : public nnp_rule {
   }
 
   int64_t compute(nnp_dim_op op, int64_t x, int64_t y) {
+    using enum schema::RegisterOp;
     int64_t result = 0;
     bool overflows = false;
     switch (op) {
-      case NNP_DIM_ADD: overflows = __builtin_add_overflow(x, y, &result); break;
+      case NNP_DIM_ADD: result = result_of(Add, x, y, overflows); break;
       case NNP_DIM_SUB: overflows = __builtin_sub_overflow(x, y, &result); break;
-      case NNP_DIM_MUL: overflows = __builtin_mul_overflow(x, y, &result); break;
-      case NNP_DIM_DIV:
-        overflows = x == INT64_MIN && y == -1;
-        if (y != 0 && !overflows) result = x / y - (x % y != 0 && (x < 0) != (y < 0) ? 1 : 0);
-        break;
-      case NNP_DIM_MIN: return std::min(x, y);
-      case NNP_DIM_MAX: return std::max(x, y);
-      case NNP_DIM_LESS: return x < y ? 1 : 0;
-      case NNP_DIM_EQUAL: return x == y ? 1 : 0;
+      case NNP_DIM_MUL: result = result_of(Mul, x, y, overflows); break;
+      case NNP_DIM_DIV: result = result_of(Div, x, y, overflows); break;
+      case NNP_DIM_MIN: return result_of(Min, x, y, overflows);
+      case NNP_DIM_MAX: return result_of(Max, x, y, overflows);
+      case NNP_DIM_LESS: return result_of(Less, x, y, overflows);
+      case NNP_DIM_EQUAL: return result_of(Equal, x, y, overflows);
       default: refuse("its rule uses an unknown nnp_dim_op");
     }
     if (overflows) refuse("a size overflows 64 bits");

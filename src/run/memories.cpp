@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "schema/fields.h"
 #include "schema/file_header.h"
-#include "src/base/fields.h"
 #include "src/base/message.h"
 #include "src/platform/pages.h"
 

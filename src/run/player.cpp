@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <optional>
 
+#include "schema/fields.h"
 #include "schema/file_header.h"
 #include "src/base/count_limits.h"
-#include "src/base/fields.h"
 #include "src/base/sized_struct.h"
 #include "src/platform/cpu.h"
 

@@ -13,9 +13,6 @@ namespace nnplay::player {
 /// no file can write to.
 std::vector<int64_t> initial_registers(const schema::Program& program);
 
-/// One of those, without making them all.
-int64_t first_value(const schema::Program& program, uint32_t index);
-
 inline uint32_t input_size_register(const schema::Program& program, uint32_t input) {
   return program.registers()->size() + input;
 }

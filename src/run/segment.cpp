@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "src/base/fields.h"
+#include "schema/fields.h"
 #include "src/onednn/placed_step.h"
 #include "src/platform/pages.h"
 #include "src/run/denormals.h"

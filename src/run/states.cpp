@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "src/base/fields.h"
+#include "schema/fields.h"
 #include "src/base/message.h"
 #include "src/run/inputs.h"
 #include "src/run/segment.h"
@@ -70,7 +70,7 @@ void States::fill(Memories& memories) {
     const int64_t bytes = state.bytes();
     memories.reserve(state.block(), bytes, Memories::Contents::Keep);
     if (const schema::Operand* first = state.table.first()) {
-      const int64_t offset = first_value(model_.program(), first->offset());
+      const int64_t offset = model_.program().registers()->Get(first->offset());
       require(offset >= 0 && bytes <= std::ssize(model_.weights()) - offset,
               "a state's first value must lie inside the weights");
       std::copy_n(model_.weights().data() + offset, bytes, memories.data(state.block()));

@@ -1,7 +1,7 @@
 #include "src/steps/player_seed.h"
 
 #include "kernels/portable/selection.h"
-#include "src/base/fields.h"
+#include "schema/fields.h"
 #include "src/platform/process.h"
 
 namespace nnplay::player {

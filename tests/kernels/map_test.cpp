@@ -345,7 +345,7 @@ TEST_P(MapKernels, WidenKeepsEveryValue) {
         const uint64_t bits = i * 0x9e3779b97f4a7c15;  // odd, so the low bits take every value
         std::memcpy(&x[i * stride * format.size], &bits, format.size);
       }
-      kernels().map->widen(format.type, x.data(), stride, lanes.data(), count);
+      kernels().map->to_lanes(format.type, x.data(), stride, lanes.data(), count);
       for (int64_t i = 0; i < count; ++i) {
         Number expected = decode(format, &x[i * stride * format.size]);
         if (format.type == NNP_ElementBool) expected = expected != 0 ? 1 : 0;
@@ -356,7 +356,7 @@ TEST_P(MapKernels, WidenKeepsEveryValue) {
   }
 }
 
-TEST_P(MapKernels, NarrowWrapsAndRoundsToNearest) {
+TEST_P(MapKernels, FromLanesWrapsAndRoundsToNearest) {
   for (const Format& format : kFormats) {
     const Format& lane = format_of(format.lane);
     Numbers values = special_values(lane);
@@ -366,7 +366,7 @@ TEST_P(MapKernels, NarrowWrapsAndRoundsToNearest) {
     for (int64_t i = 0; i < count; ++i) encode(lane, values[i], &lanes[i * lane.size]);
     for (const int64_t stride : {1, 3}) {
       Guarded<char> y(((count - 1) * stride + 1) * format.size);
-      kernels().map->narrow(format.type, lanes.data(), y.data(), stride, count);
+      kernels().map->from_lanes(format.type, lanes.data(), y.data(), stride, count);
       for (int64_t at = 0; at * format.size < y.size(); ++at) {
         const Number expected = at % stride == 0 ? cast(format, values[at / stride], false) : 0;
         ASSERT_TRUE(same(decode(format, &y[at * format.size]), expected))

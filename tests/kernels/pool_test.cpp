@@ -16,7 +16,7 @@ constexpr Extents kWindows[] = {{1, 1, 1}, {1, 2, 2}, {1, 3, 3}, {1, 2, 3},
                                 {1, 1, 7}, {1, 5, 5}, {2, 2, 2}, {3, 3, 3}};
 
 /// Three pixels, with gaps between the pixels and between the taps.
-nnp_pool_run spread_run(const Extents& taps, int64_t channels) {
+nnp_pool_run strided_run(const Extents& taps, int64_t channels) {
   const int64_t pixel = channels + 1;
   return {.pixels = 3,
           .channels = channels,
@@ -43,7 +43,7 @@ class PoolKernel : public KernelTest {};
 TEST_P(PoolKernel, ReducesEveryWindowAtEveryChannelTail) {
   for (const Extents& window : kWindows) {
     for (const int64_t channels : {1, 3, 7, 8, 9, 24, 32, 37, 75}) {
-      nnp_pool_run run = spread_run(window, channels);
+      nnp_pool_run run = strided_run(window, channels);
       const std::vector<int64_t> taps = tap_offsets(run);
       Guarded<float> x(2 * run.x_stride + taps.back() + channels);
       Guarded<float> largest(2 * run.y_stride + channels, kUntouched);
@@ -101,7 +101,7 @@ TEST_P(PoolKernel, AWindowInPartsGivesTheTrueQuotientOfIntegers) {
 
 TEST_P(PoolKernel, MaxKeepsANanAtAnyTap) {
   for (const Extents& window : kWindows) {
-    nnp_pool_run run = spread_run(window, 2);
+    nnp_pool_run run = strided_run(window, 2);
     run.pixels = 1;
     const std::vector<int64_t> taps = tap_offsets(run);
     for (const int64_t tap : taps) {

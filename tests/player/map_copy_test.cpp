@@ -186,8 +186,8 @@ TEST_P(TiledSteps, MapRunsAnyProgramOnAnyLayouts) {
   }
 }
 
-/// The codings are powers of two, so that the reference rounds as the kernels do.
-Instruction coding(MapOp op, int result, int x, float scale, float zero) {
+/// The scales are powers of two, so that the reference rounds as the kernels do.
+Instruction with_params(MapOp op, int result, int x, float scale, float zero) {
   return Instruction(op, F32, F32, result, x, 0, 0, scale, zero);
 }
 
@@ -199,23 +199,24 @@ TEST_P(TiledSteps, MapTakesBytesToFloatsAndBackOnAnyLayouts) {
     std::vector<ElementType> reads;
     Code code;
   } programs[] = {
-      {{F32}, {coding(Quantize, 1, 0, 0.5F, 77), to_bytes(2, 1)}},
-      {{U8}, {to_floats(1, 0), coding(Dequantize, 1, 1, 0.25F, 131)}},
+      {{F32}, {with_params(Quantize, 1, 0, 0.5F, 77), to_bytes(2, 1)}},
+      {{U8}, {to_floats(1, 0), with_params(Dequantize, 1, 1, 0.25F, 131)}},
       {{U8},
-       {to_floats(1, 0), coding(Dequantize, 1, 1, 0.25F, 131), instruction(Mul, F32, F32, 2, 1, 1),
-        coding(Quantize, 2, 2, 4, 3), to_bytes(1, 2)}},
+       {to_floats(1, 0), with_params(Dequantize, 1, 1, 0.25F, 131),
+        instruction(Mul, F32, F32, 2, 1, 1), with_params(Quantize, 2, 2, 4, 3), to_bytes(1, 2)}},
       {{I8}, {instruction(Mul, I8, I8, 1, 0, 0), instruction(Less, I8, Bool, 2, 1, 0)}},
       {{U8, U8},
-       {to_floats(2, 0), to_floats(3, 1), coding(Dequantize, 2, 2, 0.5F, 9),
-        coding(Dequantize, 4, 3, 2, 255), instruction(Add, F32, F32, 2, 2, 4),
-        coding(Quantize, 2, 2, 1, 200), to_bytes(2, 2)}},
+       {to_floats(2, 0), to_floats(3, 1), with_params(Dequantize, 2, 2, 0.5F, 9),
+        with_params(Dequantize, 4, 3, 2, 255), instruction(Add, F32, F32, 2, 2, 4),
+        with_params(Quantize, 2, 2, 1, 200), to_bytes(2, 2)}},
       // In these a cast or a read has a second use, or a zero is no byte.
       {{U8},
-       {to_floats(1, 0), coding(Dequantize, 2, 1, 0.5F, 9), instruction(Add, F32, F32, 2, 2, 1)}},
-      {{U8},
-       {to_floats(1, 0), coding(Dequantize, 1, 1, 0.5F, 9), to_floats(2, 0),
+       {to_floats(1, 0), with_params(Dequantize, 2, 1, 0.5F, 9),
         instruction(Add, F32, F32, 2, 2, 1)}},
-      {{U8}, {to_floats(1, 0), coding(Dequantize, 1, 1, 0.5F, 9.5F)}},
+      {{U8},
+       {to_floats(1, 0), with_params(Dequantize, 1, 1, 0.5F, 9), to_floats(2, 0),
+        instruction(Add, F32, F32, 2, 2, 1)}},
+      {{U8}, {to_floats(1, 0), with_params(Dequantize, 1, 1, 0.5F, 9.5F)}},
   };
   for (size_t trial = 0; trial < 20 * std::size(programs) && !HasFailure(); ++trial) {
     SCOPED_TRACE(trial);

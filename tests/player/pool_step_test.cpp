@@ -56,7 +56,7 @@ schema::PoolT pooling(PoolOp op, std::vector<schema::WindowAxis> window) {
   return pool;
 }
 
-std::unique_ptr<schema::QuantParams> coding(float scale, uint8_t zero) {
+std::unique_ptr<schema::QuantParams> quant_params(float scale, uint8_t zero) {
   return std::make_unique<schema::QuantParams>(scale, zero);
 }
 
@@ -118,8 +118,8 @@ TEST_P(PoolStep, PoolsBytesToTheBit) {
     schema::PoolT pool = pooling(static_cast<PoolOp>(trial % 4), {{1, 1, 1}, {1, 1, 1}, {1, 1, 1}});
     const bool to_bytes = pool.op == PoolOp::Max || one_in(2);
     // Scales of 0.5 and 1 make ties, and a small one saturates.
-    pool.x = coding(any_of({0.5F, 0.0371F}), any_of<uint8_t>({0, 77, 255}));
-    if (to_bytes) pool.y = coding(any_of({1.0F, 0.0213F}), any_of<uint8_t>({0, 131, 255}));
+    pool.x = quant_params(any_of({0.5F, 0.0371F}), any_of<uint8_t>({0, 77, 255}));
+    if (to_bytes) pool.y = quant_params(any_of({1.0F, 0.0213F}), any_of<uint8_t>({0, 131, 255}));
     check_random_window(pool, any_of<int64_t>({1, 5, 9, 19, 35}), U8, to_bytes ? U8 : F32);
   }
   for (const int side : {2, 3}) {
@@ -133,7 +133,7 @@ TEST_P(PoolStep, PoolsBytesToTheBit) {
 TEST_P(PoolStep, ASumOfBytesMayPass32Bits) {
   constexpr int kSide = 3000;
   schema::PoolT pool = pooling(PoolOp::Average, {{1, 1, 1}, {kSide, 1, 1}, {kSide, 1, 1}});
-  pool.x = coding(1, 0);
+  pool.x = quant_params(1, 0);
   const Strided x(U8, {1, 1, kSide, kSide, 8}, {0, 0, 0, 0, 1});
   std::ranges::fill(x.memory(), std::byte{255});
   const Strided y(F32, {1, 1, 1, 1, 8});
@@ -141,11 +141,11 @@ TEST_P(PoolStep, ASumOfBytesMayPass32Bits) {
   EXPECT_FLOAT_EQ(y.at<float>({0, 0, 0, 0, 7}), 255);
 }
 
-TEST_P(PoolStep, TypesAndCodingsThatCannotWorkAreRejected) {
+TEST_P(PoolStep, TypesAndQuantParamsThatCannotWorkAreRejected) {
   const auto refuses = [](PoolOp op, ElementType x, ElementType y, float x_scale, bool y_coded) {
     schema::PoolT pool = pooling(op, {{1, 1, 1}, {1, 1, 1}, {1, 1, 1}});
-    pool.x = coding(x_scale, 0);
-    if (y_coded) pool.y = coding(1, 0);
+    pool.x = quant_params(x_scale, 0);
+    if (y_coded) pool.y = quant_params(1, 0);
     return rejects(pool, {{Strided(x, {1, 1, 1, 4, 3})}, Strided(y, {1, 1, 1, 4, 3}), Extents(6)});
   };
   EXPECT_FALSE(refuses(PoolOp::Average, U8, U8, 1, true));

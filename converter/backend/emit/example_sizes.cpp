@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "converter/backend/emit/registers.h"
+#include "schema/register_code.h"
 
 namespace nnplay::converter {
 namespace {
@@ -32,8 +33,10 @@ std::map<int, int64_t> example_sizes(const Program& program) {
   std::vector<int64_t> values = registers.initial_values();
   for (const auto& [symbol, place] : symbols) values[place] = symbol.typical();
   const auto failures = [&] {
+    // Only the checks are counted. A size that overflows fails those that it is too large for.
+    bool overflowed = false;
     for (const schema::RegisterInstruction& step : registers.code()) {
-      values[step.result()] = result_of(step.op(), values[step.x()], values[step.y()]);
+      values[step.result()] = result_of(step.op(), values[step.x()], values[step.y()], overflowed);
     }
     return std::count_if(conditions.begin(), conditions.end(),
                          [&](uint32_t condition) { return values[condition] == 0; });

@@ -7,19 +7,6 @@ namespace nnplay::converter {
 
 using schema::RegisterOp;
 
-int64_t result_of(schema::RegisterOp op, int64_t x, int64_t y) {
-  using enum schema::RegisterOp;
-  switch (op) {
-    case Add: return static_cast<int64_t>(static_cast<uint64_t>(x) + y);
-    case Mul: return static_cast<int64_t>(static_cast<uint64_t>(x) * y);
-    case Div: return x == INT64_MIN ? 0 : floor_div(x, y).value();
-    case Min: return std::min(x, y);
-    case Max: return std::max(x, y);
-    case Less: return x < y ? 1 : 0;
-    default: return x == y ? 1 : 0;
-  }
-}
-
 uint32_t Registers::of(const Dim& dim) {
   if (dim.is_constant()) {
     const auto [entry, added] = constants_.try_emplace(dim.value());

@@ -11,9 +11,6 @@
 
 namespace nnplay::converter {
 
-/// What an instruction computes. Wraps around where the player would refuse the sizes.
-int64_t result_of(schema::RegisterOp op, int64_t x, int64_t y);
-
 class Registers {
  public:
   /// The register that holds `dim` in the current segment, whose code grows if it must.

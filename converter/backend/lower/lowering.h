@@ -6,6 +6,7 @@
 // is copied only where a step needs a contiguous axis that its input lacks.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <unordered_map>
@@ -16,6 +17,7 @@
 #include "converter/backend/lower/lower.h"
 #include "converter/base/error.h"
 #include "converter/ir/builder/narrow_tensor.h"
+#include "schema/operands.h"
 
 namespace nnplay::converter {
 
@@ -111,6 +113,17 @@ class Lowering {
   /// By buffer.
   std::map<int, Narrow> narrow_;
 };
+
+/// A step's list of reads, from views under the names of schema/operands.h.
+inline std::vector<View> reads_by_name(
+    std::initializer_list<std::pair<operands::Read, View>> named) {
+  std::vector<View> reads;
+  for (const auto& [position, view] : named) {
+    reads.resize(std::max<size_t>(reads.size(), position + 1));
+    reads[position] = view;
+  }
+  return reads;
+}
 
 /// The order that the consumers of a value would like it in, if they care.
 std::optional<Order> wanted_order(Value value);

@@ -5,6 +5,7 @@
 namespace nnplay::converter {
 namespace {
 
+/// For a primitive whose inputs and outputs are its step's reads and writes, in their order.
 template <class Operation>
 void emit_with_dense_outputs(Lowering& lowering, const Node& node, Operation operation) {
   std::vector<View> reads;

@@ -35,21 +35,22 @@ void lower_node(Lowering& lowering, const Node& node, const Recurrent& op) {
   // Both are columns of one tensor, so if both are narrow they have one format.
   const auto [packed, format] = lowering.packed_weights(weights, 1);
   const auto [reset_packed, reset_format] = lowering.packed_weights(reset_weights, 1);
-  const std::vector<View> reads = {rows_of(lowering, node.input(Recurrent::kX)),
-                                   packed,
-                                   reset_packed,
-                                   lowering.packed(bias, 1),
-                                   rows_of(lowering, node.input(Recurrent::kPeepholes)),
-                                   rows_of(lowering, node.input(Recurrent::kLengths)),
-                                   rows_of(lowering, node.input(Recurrent::kFirstH)),
-                                   rows_of(lowering, node.input(Recurrent::kFirstC))};
+  using namespace operands::recurrent;
+  const auto rows = [&](Recurrent::Input input) { return rows_of(lowering, node.input(input)); };
+  const std::vector<View> reads = reads_by_name({{operands::kX, rows(Recurrent::kX)},
+                                                 {kWeights, packed},
+                                                 {kResetWeights, reset_packed},
+                                                 {kBias, lowering.packed(bias, 1)},
+                                                 {kPeepholes, rows(Recurrent::kPeepholes)},
+                                                 {kLengths, rows(Recurrent::kLengths)},
+                                                 {kFirstH, rows(Recurrent::kFirstH)},
+                                                 {kFirstC, rows(Recurrent::kFirstC)}});
 
-  std::vector<View> writes(3);
-  for (int state = 1; state < node.output_count(); ++state) {
-    writes[state - 1] = lowering.allocate(node.output(state), row_major(3));
-  }
+  std::vector<View> writes(kEachH + 1);
+  writes[kH] = lowering.allocate(node.output(1), row_major(3));
+  if (node.output_count() > 2) writes[kC] = lowering.allocate(node.output(2), row_major(3));
   // The next layer nearly always takes a time step's directions side by side, as its features.
-  if (!y.uses().empty()) writes[2] = lowering.allocate(y, {1, 2, 0, 3});
+  if (!y.uses().empty()) writes[kEachH] = lowering.allocate(y, {1, 2, 0, 3});
 
   schema::RecurrentT step;
   step.cell = op.cell;
@@ -77,8 +78,12 @@ void lower_node(Lowering& lowering, const Node& node, const Attention& op) {
     rows.shape[last] = scores[last];
     return broadcast_to(lowering.with_contiguous(rows, last), scores);
   };
-  const std::vector<View> reads = {q, k, v, per_score(node.input(Attention::kMask)),
-                                   per_score(node.input(Attention::kKeep))};
+  using namespace operands::attention;
+  const std::vector<View> reads = reads_by_name({{kQueries, q},
+                                                 {kKeys, k},
+                                                 {kValues, v},
+                                                 {kMask, per_score(node.input(Attention::kMask))},
+                                                 {kKeep, per_score(node.input(Attention::kKeep))}});
 
   // Heads lie in the result as they do in the queries, so merging them again is free.
   const View result = lowering.allocate(y, with_innermost(order_of(q), last));

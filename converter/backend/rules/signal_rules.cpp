@@ -25,8 +25,10 @@ void lower_node(Lowering& lowering, const Node& node, const Fft& /*op*/) {
   const Value y = node.output();
   View roots = lowering.view(node.input(1));
   if (!is_dense(roots, row_major(2))) roots = lowering.copied(roots, row_major(2));
-  lowering.emit(schema::FftT{}, {lowering.view(node.input(0)), roots},
-                {lowering.allocate(y, wanted_order(y).value_or(row_major(y.rank())))});
+  lowering.emit(
+      schema::FftT{},
+      reads_by_name({{operands::kX, lowering.view(node.input(0))}, {operands::fft::kRoots, roots}}),
+      {lowering.allocate(y, wanted_order(y).value_or(row_major(y.rank())))});
 }
 
 template <>
@@ -38,12 +40,16 @@ void lower_node(Lowering& lowering, const Node& node, const Resample& op) {
   if (y.extent(1).typical() >= kFewChannels && !planes_wanted) x = lowering.with_contiguous(x, 1);
   const bool interleaved = x.contiguous(1);
 
-  std::vector<View> reads = {as_planes(x, interleaved)};
-  for (int input = Resample::kColumnIndices; input <= Resample::kRowWeights; ++input) {
-    const View table = lowering.view(node.input(input));
-    reads.push_back(table ? broadcast_to(table, {table.shape[0], y.extent(0), table.shape[2]})
-                          : table);
-  }
+  const auto table = [&](Resample::Input input) {
+    const View view = lowering.view(node.input(input));
+    return view ? broadcast_to(view, {view.shape[0], y.extent(0), view.shape[2]}) : view;
+  };
+  using namespace operands::resample;
+  const std::vector<View> reads = reads_by_name({{operands::kX, as_planes(x, interleaved)},
+                                                 {kColumnIndices, table(Resample::kColumnIndices)},
+                                                 {kColumnWeights, table(Resample::kColumnWeights)},
+                                                 {kRowIndices, table(Resample::kRowIndices)},
+                                                 {kRowWeights, table(Resample::kRowWeights)}});
   const Order order = interleaved ? channels_last(kPlaneRank) : row_major(kPlaneRank);
   lowering.emit(schema::ResampleT{.maximum = op.maximum}, reads,
                 {as_planes(lowering.allocate(y, order), interleaved)});

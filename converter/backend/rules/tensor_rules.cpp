@@ -145,7 +145,9 @@ void lower_node(Lowering& lowering, const Node& node, const Norm& op) {
   const View scale = lowering.with_contiguous(lowering.view(node.input(1)), 0);
   const View bias = lowering.with_contiguous(lowering.view(node.input(2)), 0);
   const auto [x, y] = row_operands(lowering, node);
-  lowering.emit(schema::NormT{.epsilon = op.epsilon, .rms = op.rms}, {x, scale, bias}, {y});
+  using namespace operands::norm;
+  lowering.emit(schema::NormT{.epsilon = op.epsilon, .rms = op.rms},
+                reads_by_name({{operands::kX, x}, {kScale, scale}, {kBias, bias}}), {y});
 }
 
 template <>
@@ -158,8 +160,10 @@ void lower_node(Lowering& lowering, const Node& node, const Gather& op) {
   for (const int axis : op.indexing.walked) {
     like.strides.push_back(data.strides[axis < 0 ? op.indexing.indexed.front() : axis]);
   }
+  using namespace operands::gather;
   lowering.emit(schema::GatherT{},
-                {indexed_view(data, op.indexing, y.shape()), lowering.view(node.input(1))},
+                reads_by_name({{kData, indexed_view(data, op.indexing, y.shape())},
+                               {kIndices, lowering.view(node.input(1))}}),
                 {lowering.allocate(y, order_of(like))});
 }
 
@@ -169,7 +173,9 @@ void lower_node(Lowering& lowering, const Node& node, const Scatter& op) {
   const View updates = lowering.view(node.input(2));
   const View y = lowering.allocate(node.output(), order_of(data));
   lowering.copy(data, y);
-  lowering.emit(schema::ScatterT{.op = op.op}, {updates, lowering.view(node.input(1))},
+  using namespace operands::scatter;
+  lowering.emit(schema::ScatterT{.op = op.op},
+                reads_by_name({{kUpdates, updates}, {kIndices, lowering.view(node.input(1))}}),
                 {indexed_view(y, op.indexing, updates.shape)});
 }
 

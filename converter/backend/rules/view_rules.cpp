@@ -17,12 +17,12 @@ void lower_node(Lowering& lowering, const Node& node, const Dims& op) {
 
   const Value y = node.output();
   if (y.element() == ElementType::I32 && !lowering.target().may_retype_memory) {
-    schema::MapT narrow{.slots = 2};
-    narrow.code.emplace_back(MapOp::Cast, ElementType::I64, y.element(), 1, 0, 0, 0, 0.0F, 0.0F);
+    schema::MapT to_int32{.slots = 2};
+    to_int32.code.emplace_back(MapOp::Cast, ElementType::I64, y.element(), 1, 0, 0, 0, 0.0F, 0.0F);
     const View wide = std::exchange(values, lowering.allocate({y.element(), values.shape}, {0}));
-    lowering.emit(std::move(narrow), {wide}, {values});
+    lowering.emit(std::move(to_int32), {wide}, {values});
   } else {
-    // Elements are little-endian, so a narrower type is the start of each int64.
+    // Elements are little-endian, so a smaller type is the start of each int64.
     values.type = y.element();
     values.strides[0] = size_of(ElementType::I64) / size_of(y.element());
   }

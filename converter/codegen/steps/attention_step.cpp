@@ -18,12 +18,12 @@ const char* guard_of(schema::RowGuard guard) {
 
 template <>
 void write_step(StepWriter& writer, const schema::AttentionT& operation) {
-  const Pointer q = writer.read(0, "q");
-  const Pointer k = writer.read(1, "k");
-  const Pointer v = writer.read(2, "v");
-  const Pointer mask = writer.read(3, "mask");
-  const Pointer keep = writer.read(4, "keep");
-  const Pointer y = writer.write(0, "y");
+  const Pointer q = writer.read(operands::attention::kQueries, "q");
+  const Pointer k = writer.read(operands::attention::kKeys, "k");
+  const Pointer v = writer.read(operands::attention::kValues, "v");
+  const Pointer mask = writer.read(operands::attention::kMask, "mask");
+  const Pointer keep = writer.read(operands::attention::kKeep, "keep");
+  const Pointer y = writer.write(operands::kY, "y");
   const int last = y.view.rank() - 1;
   const Dim& keys = k.view.shape[last - 1];
   writer.scratch(ElementType::F32, keys, "scores");
@@ -31,7 +31,8 @@ void write_step(StepWriter& writer, const schema::AttentionT& operation) {
   const Indices query = writer.loops(part_of(y.view.shape, 0, last));
   const Indices head(query.begin(), query.end() - 1);
   if (operation.causal) {
-    put(writer, "const ptrdiff_t end = {} + {};", query.back(), writer.step().arguments[0] + 1);
+    put(writer, "const ptrdiff_t end = {} + {};", query.back(),
+        writer.step().arguments[operands::attention::kFirstPosition] + 1);
     put(writer, "const ptrdiff_t seen = end < 0 ? 0 : end < {0} ? end : {0};", keys);
   } else {
     put(writer, "const ptrdiff_t seen = {};", keys);

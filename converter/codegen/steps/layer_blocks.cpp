@@ -34,7 +34,7 @@ struct Axis {
       : taps(layer.conv->window[axis].taps()),
         stride(layer.conv->window[axis].stride()),
         dilation(layer.conv->window[axis].dilation()),
-        padding(writer.step().arguments[axis]),
+        padding(writer.step().arguments[operands::window::kPadBefore + axis]),
         inputs(layer.x.view.shape[1 + axis]),
         outputs(layer.y.view.shape[1 + axis]),
         x_stride(layer.x.view.strides[1 + axis]) {}
@@ -216,10 +216,10 @@ int64_t block_rows(const StepWriter& writer, const Layer& layer, const Dim& row_
 }  // namespace
 
 Layer Layer::of(StepWriter& writer, const schema::ConvT* conv) {
-  return {.x = writer.read(0, "x"),
-          .weights = writer.read(1, "weights"),
-          .residual = writer.read(3, "residual"),
-          .y = writer.write(0, "y"),
+  return {.x = writer.read(operands::kX, "x"),
+          .weights = writer.read(operands::layer::kWeights, "weights"),
+          .residual = writer.read(operands::layer::kResidual, "residual"),
+          .y = writer.write(operands::kY, "y"),
           .conv = conv};
 }
 

@@ -16,13 +16,13 @@ using enum ElementType;
 constexpr int64_t kSpillBytes = 64;
 
 /// From an element as it is stored to its lane.
-std::string widened(ElementType type, const std::string& element) {
+std::string to_lane(ElementType type, const std::string& element) {
   if (type == F16) return "nnp_from_f16(" + element + ")";
   if (type == BF16) return "nnp_from_bf16(" + element + ")";
   return type == Bool ? element + " != 0" : element;
 }
 
-std::string narrowed(ElementType type, const std::string& variable) {
+std::string from_lane(ElementType type, const std::string& variable) {
   if (type == F16) return "nnp_to_f16(" + variable + ")";
   if (type == BF16) return "nnp_to_bf16(" + variable + ")";
   return lane_of(type) == type ? variable : fmt::format("({}){}", c_type(type), variable);
@@ -30,7 +30,7 @@ std::string narrowed(ElementType type, const std::string& variable) {
 
 /// Wraps or rounds a number to `type`.
 std::string fitted(ElementType type, const std::string& value) {
-  if (type == F16 || type == BF16) return widened(type, narrowed(type, value));
+  if (type == F16 || type == BF16) return to_lane(type, from_lane(type, value));
   return fmt::format("({})({})", c_type(type), value);
 }
 
@@ -110,8 +110,8 @@ std::optional<std::string> as_literal(const Program& program, const View& view) 
 
 template <>
 void write_step(StepWriter& writer, const schema::CopyT& /*operation*/) {
-  Pointer x = writer.read(0, "x");
-  Pointer y = writer.write(0, "y");
+  Pointer x = writer.read(operands::kX, "x");
+  Pointer y = writer.write(operands::kY, "y");
   arrange_axes({&y.view, &x.view});
   Shape outer = y.view.shape;
   Dim run = 1;
@@ -137,8 +137,9 @@ void write_step(StepWriter& writer, const schema::MapT& operation) {
   const std::vector<View>& reads = writer.step().reads;
   std::vector<Pointer> x;
   x.reserve(reads.size());
-  for (size_t i = 0; i < reads.size(); ++i) x.push_back(writer.read(i, fmt::format("x{}", i)));
-  Pointer y = writer.write(0, "y");
+  for (int i = 0; i < std::ssize(reads); ++i)
+    x.push_back(writer.read(operands::Read{i}, fmt::format("x{}", i)));
+  Pointer y = writer.write(operands::kY, "y");
   std::vector<View*> views = {&y.view};
   for (Pointer& each : x) views.push_back(&each.view);
   arrange_axes(views);
@@ -158,7 +159,7 @@ void write_step(StepWriter& writer, const schema::MapT& operation) {
       const Pointer& from = x[slot].view == y.view ? y : x[slot];
       const std::string element =
           as_literal(writer.program(), reads[slot]).value_or(writer.at(from, at));
-      define(slot, from.view.type, widened(from.view.type, element));
+      define(slot, from.view.type, to_lane(from.view.type, element));
     }
     if (operation.checks_divisors && divides_integers(instruction)) {
       writer.line("if ({} == 0) {}", slots[instruction.y()], writer.fail(Failure::Division));
@@ -167,14 +168,14 @@ void write_step(StepWriter& writer, const schema::MapT& operation) {
            formula(writer.library(), instruction, slots));
   }
   writer.line("{} = {};", writer.at(y, at),
-              narrowed(y.view.type, slots[operation.code.back().result()]));
+              from_lane(y.view.type, slots[operation.code.back().result()]));
   writer.close_loops(at);
   writer.use_stack(kSpillBytes * variables);
 }
 
 template <>
 void write_step(StepWriter& writer, const schema::RandomT& operation) {
-  const Pointer y = writer.write(0, "y");
+  const Pointer y = writer.write(operands::kY, "y");
   writer.generator(operation, "generator");
   writer.line("{} = nnp_next_uniform(generator);",
               writer.at(y, {writer.loop("i", y.view.shape[0])}));
@@ -183,7 +184,7 @@ void write_step(StepWriter& writer, const schema::RandomT& operation) {
 
 template <>
 void write_step(StepWriter& writer, const schema::StoreRegistersT& /*operation*/) {
-  const Pointer y = writer.write(0, "y");
+  const Pointer y = writer.write(operands::kY, "y");
   const std::vector<Dim>& values = writer.step().arguments;
   for (size_t i = 0; i < values.size(); ++i) {
     const std::string element = writer.at(y, {std::to_string(i)});

@@ -1,7 +1,5 @@
 #include "converter/codegen/steps/packed_product.h"
 
-#include "converter/codegen/layer_steps.h"
-
 namespace nnplay::converter::codegen {
 namespace {
 
@@ -54,10 +52,10 @@ void write_product(StepWriter& writer, const PackedProduct& product) {
 }
 
 void write_narrow_lookup(StepWriter& writer) {
-  const Pointer table = writer.read(0, "table");
-  const Pointer indices = writer.read(1, "indices");
-  const Pointer y = writer.write(0, "y");
-  const Dim& columns = writer.step().arguments[0];
+  const Pointer table = writer.read(operands::gather::kData, "table");
+  const Pointer indices = writer.read(operands::gather::kIndices, "indices");
+  const Pointer y = writer.write(operands::kY, "y");
+  const Dim& columns = writer.step().arguments[operands::gather::kColumns];
   const Dim& terms = y.view.shape[1];
   writer.loop("i", y.view.shape[0]);
   put(writer, "const int64_t index = {};", writer.at(indices, {"i"}));

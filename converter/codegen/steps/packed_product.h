@@ -24,4 +24,7 @@ struct PackedProduct {
 /// Declares variables, so there can be only one in a block of C.
 void write_product(StepWriter& writer, const PackedProduct& product);
 
+/// A Gather from a table that is packed as narrow weights: see src/steps/index/narrow_lookup.h.
+void write_narrow_lookup(StepWriter& writer);
+
 }  // namespace nnplay::converter::codegen

@@ -27,11 +27,11 @@ struct Clipped {
 Clipped clip(StepWriter& writer, const schema::PoolT& pool, int axis, const std::string& output) {
   const schema::WindowAxis& window = pool.window[axis];
   const Step& step = writer.step();
-  const Dim& before = step.arguments[axis];
-  const Dim& inputs = step.reads[0].shape[1 + axis];
-  const Dim padded = inputs + step.arguments[kWindowAxes + axis];
+  const Dim& before = step.arguments[operands::window::kPadBefore + axis];
+  const Dim& inputs = step.reads[operands::kX].shape[1 + axis];
+  const Dim padded = inputs + step.arguments[operands::window::kPadAfter + axis];
   const int64_t span = int64_t{window.taps() - 1} * window.dilation() + 1;
-  const Dim end = (step.writes[0].shape[1 + axis] - 1) * window.stride() + span - before;
+  const Dim end = (step.writes[operands::kY].shape[1 + axis] - 1) * window.stride() + span - before;
   std::string start = times(writer, output, window.stride());
   if (before != 0) start = spell(writer, "({} - {})", start, before);
   const std::string all = fmt::to_string(window.taps());
@@ -50,13 +50,13 @@ Clipped clip(StepWriter& writer, const schema::PoolT& pool, int axis, const std:
 }
 
 void average_bytes(StepWriter& writer, const schema::PoolT& pool, bool gives_bytes) {
-  const auto declare_coding = [&](const char* name, const schema::QuantParams& coding) {
-    put(writer, "const nnp_quant_params {} = {{{}, {}}};", name, literal(coding.scale()),
-        int{coding.zero()});
+  const auto declare_params = [&](const char* name, const schema::QuantParams& params) {
+    put(writer, "const nnp_quant_params {} = {{{}, {}}};", name, literal(params.scale()),
+        int{params.zero()});
   };
   writer.use_stack(kByteSumsStackBytes);
-  declare_coding("from", *pool.x);
-  if (gives_bytes) declare_coding("to", *pool.y);
+  declare_params("from", *pool.x);
+  if (gives_bytes) declare_params("to", *pool.y);
   put(writer, "nnp_pool_average_bytes(&run, divisor, from, {});", gives_bytes ? "&to" : "NULL");
 }
 
@@ -64,8 +64,8 @@ void average_bytes(StepWriter& writer, const schema::PoolT& pool, bool gives_byt
 
 template <>
 void write_step(StepWriter& writer, const schema::PoolT& operation) {
-  const Pointer x = writer.read(0, "x");
-  const Pointer y = writer.write(0, "y");
+  const Pointer x = writer.read(operands::kX, "x");
+  const Pointer y = writer.write(operands::kY, "y");
   const Indices pixel = writer.loops(part_of(y.view.shape, 0, 1 + kWindowAxes), "o");
   Fields fields = {{"pixels", 1}, {"channels", y.view.shape.back()}};
   Indices corner = {pixel[0]};

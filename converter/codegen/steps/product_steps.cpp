@@ -28,7 +28,7 @@ class FloatLayer {
   FloatLayer(StepWriter& writer, const schema::ConvT* conv, const schema::Activation* activation)
       : writer_(writer),
         layer_(Layer::of(writer, conv)),
-        bias_(writer.read(2, "bias")),
+        bias_(writer.read(operands::layer::kBias, "bias")),
         activation_(activation != nullptr ? *activation : schema::Activation{}) {}
 
   void write() {
@@ -92,9 +92,9 @@ class FloatLayer {
 };
 
 void write_plain_product(StepWriter& writer) {
-  const Pointer a = writer.read(0, "a");
-  const Pointer b = writer.read(1, "b");
-  const Pointer y = writer.write(0, "y");
+  const Pointer a = writer.read(operands::kX, "a");
+  const Pointer b = writer.read(operands::layer::kWeights, "b");
+  const Pointer y = writer.write(operands::kY, "y");
   // Integers are multiplied as unsigned, which wraps around to the same bits.
   const std::string type = c_type(y.view.type);
   const std::string sum_type = is_integer(y.view.type) ? "u" + type : type;
@@ -128,8 +128,8 @@ void write_step(StepWriter& writer, const schema::ConvT& operation) {
 
 template <>
 void write_step(StepWriter& writer, const schema::PackMatrixT& /*operation*/) {
-  const Pointer b = writer.read(0, "b");
-  const Pointer packed = writer.write(0, "packed");
+  const Pointer b = writer.read(operands::kX, "b");
+  const Pointer packed = writer.write(operands::kY, "packed");
   const int k = b.view.rank() - 2;
   const Indices batch = writer.loops(part_of(b.view.shape, 0, k));
   put(writer, "nnp_pack({}, {}, {}, {}, {}, {});", writer.address(b, batch), b.view.shape[k],

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "converter/codegen/layer_steps.h"
 #include "converter/codegen/step_writer.h"
+#include "converter/codegen/steps/packed_product.h"
 
 namespace nnplay::converter::codegen {
 namespace {
@@ -65,8 +65,8 @@ struct Reduction {
 };
 
 Reduction reduction_of(StepWriter& writer, uint32_t axes) {
-  Pointer x = writer.read(0, "x");
-  Pointer y = writer.write(0, "y");
+  Pointer x = writer.read(operands::kX, "x");
+  Pointer y = writer.write(operands::kY, "y");
   View reduced = chosen_axes(x.view, axes, true);
   x.view = chosen_axes(x.view, axes, false);
   y.view = chosen_axes(y.view, axes, false);
@@ -215,8 +215,8 @@ void write_step(StepWriter& writer, const schema::ReduceT& operation) {
 
 template <>
 void write_step(StepWriter& writer, const schema::PrefixT& operation) {
-  Pointer x = writer.read(0, "x");
-  Pointer y = writer.write(0, "y");
+  Pointer x = writer.read(operands::kX, "x");
+  Pointer y = writer.write(operands::kY, "y");
   arrange_axes({&y.view, &x.view}, y.view.rank() - 1);
   const Dim length = y.view.shape.back();
   const ElementType type = total_type(operation.op, x.view.type, length.max());
@@ -234,9 +234,9 @@ void write_step(StepWriter& writer, const schema::PrefixT& operation) {
 template <>
 void write_step(StepWriter& writer, const schema::GatherT& /*operation*/) {
   if (!writer.step().arguments.empty()) return write_narrow_lookup(writer);
-  Pointer data = writer.read(0, "data");
-  Pointer indices = writer.read(1, "indices");
-  Pointer y = writer.write(0, "y");
+  Pointer data = writer.read(operands::gather::kData, "data");
+  Pointer indices = writer.read(operands::gather::kIndices, "indices");
+  Pointer y = writer.write(operands::kY, "y");
   arrange_axes({&y.view, &data.view, &indices.view});
   write_indexed(writer, y, data, indices, [](const std::string& to, const std::string& from) {
     return fmt::format("{} = {};", to, from);
@@ -246,9 +246,9 @@ void write_step(StepWriter& writer, const schema::GatherT& /*operation*/) {
 template <>
 void write_step(StepWriter& writer, const schema::ScatterT& operation) {
   using schema::ScatterOp;
-  Pointer updates = writer.read(0, "updates");
-  Pointer indices = writer.read(1, "indices");
-  Pointer y = writer.write(0, "y");
+  Pointer updates = writer.read(operands::scatter::kUpdates, "updates");
+  Pointer indices = writer.read(operands::scatter::kIndices, "indices");
+  Pointer y = writer.write(operands::kY, "y");
   merge_axes({&updates.view, &y.view, &indices.view});
   const ReduceOp op = operation.op == ScatterOp::Add   ? ReduceOp::Sum
                       : operation.op == ScatterOp::Mul ? ReduceOp::Product

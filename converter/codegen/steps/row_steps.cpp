@@ -6,8 +6,8 @@ namespace {
 
 /// Writes `call`, a statement that takes the variable `rows`, for all of x and y.
 void for_each_row(StepWriter& writer, const std::string& call) {
-  Pointer x = writer.read(0, "x");
-  Pointer y = writer.write(0, "y");
+  Pointer x = writer.read(operands::kX, "x");
+  Pointer y = writer.write(operands::kY, "y");
   merge_axes({&x.view, &y.view}, y.view.rank() - 1);
   const Indices row = writer.loops(part_of(y.view.shape, 0, y.view.rank() - 1));
   const Dim& length = y.view.shape.back();
@@ -30,8 +30,8 @@ void write_step(StepWriter& writer, const schema::SoftmaxT& operation) {
 template <>
 void write_step(StepWriter& writer, const schema::NormT& operation) {
   declare(writer, "nnp_norm", "norm",
-          {{"scale", writer.read(1, "scale").name},
-           {"bias", writer.read(2, "bias").name},
+          {{"scale", writer.read(operands::norm::kScale, "scale").name},
+           {"bias", writer.read(operands::norm::kBias, "bias").name},
            {"epsilon", literal(operation.epsilon)},
            {"rms", operation.rms ? "1" : ""}});
   for_each_row(writer, "nnp_norm_rows(&rows, &norm);");

@@ -20,8 +20,8 @@ Indices with(Indices indices, std::initializer_list<std::string> more) {
 
 template <>
 void write_step(StepWriter& writer, const schema::SortT& operation) {
-  Pointer x = writer.read(0, "x");
-  Pointer y = writer.write(0, "y");
+  Pointer x = writer.read(operands::kX, "x");
+  Pointer y = writer.write(operands::kY, "y");
   merge_axes({&y.view, &x.view}, y.view.rank() - 1);
   const int axis = y.view.rank() - 1;
   const Dim count = x.view.shape[axis];
@@ -47,9 +47,9 @@ void write_step(StepWriter& writer, const schema::SortT& operation) {
 
 template <>
 void write_step(StepWriter& writer, const schema::NonZeroT& /*operation*/) {
-  const Pointer mask = writer.read(0, "mask");
-  const Pointer positions = writer.write(0, "positions");
-  writer.write(1, "count");
+  const Pointer mask = writer.read(operands::kX, "mask");
+  const Pointer positions = writer.write(operands::selection::kSelected, "positions");
+  writer.write(operands::selection::kCount, "count");
   writer.line("ptrdiff_t found = 0;");
   writer.loop("i", mask.view.shape[0]);
   writer.open("if ({})", writer.at(mask, {"i"}));
@@ -60,12 +60,12 @@ void write_step(StepWriter& writer, const schema::NonZeroT& /*operation*/) {
 
 template <>
 void write_step(StepWriter& writer, const schema::NmsT& operation) {
-  const Pointer boxes = writer.read(0, "boxes");
-  const Pointer scores = writer.read(1, "scores");
-  writer.read(2, "most_overlap");
-  const Pointer floor = writer.read(3, "score_floor");
-  const Pointer selected = writer.write(0, "selected");
-  writer.write(1, "count");
+  const Pointer boxes = writer.read(operands::nms::kBoxes, "boxes");
+  const Pointer scores = writer.read(operands::nms::kScores, "scores");
+  writer.read(operands::nms::kMostOverlap, "most_overlap");
+  const Pointer floor = writer.read(operands::nms::kScoreFloor, "score_floor");
+  const Pointer selected = writer.write(operands::selection::kSelected, "selected");
+  writer.write(operands::selection::kCount, "count");
   const Dim candidates = scores.view.shape[2];
   const Dim most_kept = selected.view.shape[2];
   writer.scratch(U64, candidates, "keys");

@@ -37,9 +37,9 @@ void blend(StepWriter& writer, const char* name, Fields taps, const Fields& pixe
 
 template <>
 void write_step(StepWriter& writer, const schema::FftT& /*operation*/) {
-  const Pointer x = writer.read(0, "x");
-  const Pointer roots = writer.read(1, "roots");
-  const Pointer y = writer.write(0, "y");
+  const Pointer x = writer.read(operands::kX, "x");
+  const Pointer roots = writer.read(operands::fft::kRoots, "roots");
+  const Pointer y = writer.write(operands::kY, "y");
   if (element_count(y.view.shape) == 0) return;
   const int axis = y.view.rank() - 2;
   const Shape batch = part_of(y.view.shape, 0, axis);
@@ -85,12 +85,12 @@ void write_step(StepWriter& writer, const schema::FftT& /*operation*/) {
 
 template <>
 void write_step(StepWriter& writer, const schema::ResampleT& operation) {
-  const Pointer x = writer.read(0, "x");
-  const Pointer column_indices = writer.read(1, "column_indices");
-  const Pointer column_weights = writer.read(2, "column_weights");
-  const Pointer row_indices = writer.read(3, "row_indices");
-  const Pointer row_weights = writer.read(4, "row_weights");
-  const Pointer y = writer.write(0, "y");
+  const Pointer x = writer.read(operands::kX, "x");
+  const Pointer column_indices = writer.read(operands::resample::kColumnIndices, "column_indices");
+  const Pointer column_weights = writer.read(operands::resample::kColumnWeights, "column_weights");
+  const Pointer row_indices = writer.read(operands::resample::kRowIndices, "row_indices");
+  const Pointer row_weights = writer.read(operands::resample::kRowWeights, "row_weights");
+  const Pointer y = writer.write(operands::kY, "y");
   const Dim& width = x.view.shape[kColumn];
   const Dim& channels = x.view.shape[kChannel];
 

@@ -85,7 +85,7 @@ class Derivation {
       introduce("Output", *port, place.shape);
       collect(*port, place, /*primed=*/false);
     }
-    for (const schema::State* state : listed(program_.states())) {
+    for (const schema::State* state : items(program_.states())) {
       collect(*state->port(), place_of(*state), /*primed=*/true);
     }
     if (has_unit_axes_) remarks_.emplace_back("Indices leave out the axes of size 1.");
@@ -116,7 +116,7 @@ class Derivation {
     for (const schema::Port* port : *program_.inputs()) {
       const Place place = dense_place(*port, Memory::Input, block++);
       declare("Input", *port, place);
-      const auto axes = listed(port->shape());
+      const auto& axes = items(port->shape());
       for (size_t i = 0; i < axes.size(); ++i) {
         if (!is_dynamic(axes[i])) continue;
         machine_.set_register(axes[i]->symbol(), place.shape[i]);
@@ -126,9 +126,9 @@ class Derivation {
   }
 
   void declare_states() {
-    for (const schema::State* state : listed(program_.states())) {
+    for (const schema::State* state : items(program_.states())) {
       const schema::Port& port = *state->port();
-      if (std::ranges::any_of(listed(port.shape()), is_dynamic)) {
+      if (std::any_of(port.shape()->begin(), port.shape()->end(), is_dynamic)) {
         refuse("the state {} changes its shape, so no one formula holds; fix it with --shape",
                quoted_if_needed(port.name()->str()));
       }
@@ -169,13 +169,13 @@ class Derivation {
     std::vector<uint32_t> first_steps;
     for (const schema::Segment* segment : *program_.segments()) {
       first_steps.push_back(first_step);
-      first_step += listed(segment->steps()).size();
+      first_step += items(segment->steps()).size();
     }
     for (uint32_t next = 0; next < first_steps.size();) {
       const schema::Segment& segment = *program_.segments()->Get(next);
       machine_.enter(segment);
       uint32_t number = first_steps[next];
-      for (const schema::Step* step : listed(segment.steps())) play_step(*step, number++);
+      for (const schema::Step* step : items(segment.steps())) play_step(*step, number++);
       next = machine_.leave(segment);
     }
   }

@@ -126,7 +126,7 @@ Expression unary(Algebra& algebra, MapOp op, Expression x, double alpha, double 
   }
 }
 
-/// Rounding to a narrower float is left out, as all rounding of floats is.
+/// Rounding to a smaller float is left out, as all rounding of floats is.
 Expression cast(Algebra& algebra, Expression x, ElementType from, ElementType to) {
   if (from == to || from == ElementType::Bool || is_float(to)) return x;
   if (to == ElementType::Bool) return algebra.call("!=", {x, algebra.number(0)});

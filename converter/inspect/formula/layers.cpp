@@ -10,8 +10,6 @@
 namespace nnplay::converter::formula {
 namespace {
 
-enum : uint32_t { kX, kWeights, kBias, kResidual, kPointwiseWeights, kPointwiseBias };
-
 constexpr uint32_t kWindowAxes = 3;
 constexpr size_t kChannels = 4;
 
@@ -31,7 +29,8 @@ std::vector<Extents> tapped_pixels(const Stage& stage, const Window& window,
     const Extents tap = indices_of(i, taps);
     for (uint32_t axis = 0; axis < kWindowAxes; ++axis) {
       pixels[i][axis + 1] = output[axis + 1] * window[axis]->stride() +
-                            tap[axis] * window[axis]->dilation() - stage.argument(axis);
+                            tap[axis] * window[axis]->dilation() -
+                            stage.argument(operands::window::kPadBefore + axis);
     }
   }
   return pixels;
@@ -55,9 +54,9 @@ void convolve(const Stage& stage, const schema::Conv& operation, const Values& x
   const int64_t outputs = std::max<int64_t>(stage.target().shape.at(kChannels) / groups, 1);
   const int64_t taps = count_of(taps_of(*operation.window()));
   const Values weights =
-      read_packed(stage, kWeights, {groups, taps * inputs, outputs, kWindowAxes});
-  const Values bias = read_packed(stage, kBias, {groups, 1, outputs});
-  const Values residual = stage.read_layer(kResidual);
+      read_packed(stage, operands::layer::kWeights, {groups, taps * inputs, outputs, kWindowAxes});
+  const Values bias = read_packed(stage, operands::layer::kBias, {groups, 1, outputs});
+  const Values residual = stage.read_layer(operands::layer::kResidual);
 
   stage.generate([&](const Extents& at) {
     const int64_t group = at[kChannels] / outputs;
@@ -83,16 +82,16 @@ void play(const Stage& stage, const schema::MatMul& operation) {
   if (const ElementType type = stage.target().type; !is_float(type)) {
     refuse("a product of {} has no formula in real numbers", name_of(type));
   }
-  const Values a = stage.read_layer(kX);
+  const Values a = stage.read_layer(operands::kX);
   const Extents shape = stage.target().shape;
   const int64_t k = a.shape.back();
   const int64_t m = shape.at(shape.size() - 2);
   const int64_t n = shape.back();
   const Values b = operation.layout() == schema::WeightLayout::Plain
-                       ? stage.read_layer(kWeights)
-                       : read_packed(stage, kWeights, {1, k, n});
-  const Values bias = read_packed(stage, kBias, {1, 1, n});
-  const Values residual = stage.read_layer(kResidual);
+                       ? stage.read_layer(operands::layer::kWeights)
+                       : read_packed(stage, operands::layer::kWeights, {1, k, n});
+  const Values bias = read_packed(stage, operands::layer::kBias, {1, 1, n});
+  const Values residual = stage.read_layer(operands::layer::kResidual);
 
   int64_t position = 0;
   stage.generate([&](const Extents& at) {
@@ -109,15 +108,16 @@ void play(const Stage& stage, const schema::MatMul& operation) {
 }
 
 void play(const Stage& stage, const schema::Conv& operation) {
-  convolve(stage, operation, stage.read_layer(kX));
+  convolve(stage, operation, stage.read_layer(operands::kX));
 }
 
 void play(const Stage& stage, const schema::ConvBlock& operation) {
-  const Values x = stage.read_layer(kX);
+  const Values x = stage.read_layer(operands::kX);
   const int64_t k = x.shape.at(kChannels);
   const int64_t n = stage.target().shape.at(kChannels);
-  const Values weights = read_packed(stage, kPointwiseWeights, {1, k, n, kWindowAxes});
-  const Values bias = read_packed(stage, kPointwiseBias, {1, 1, n});
+  const Values weights =
+      read_packed(stage, operands::conv_block::kPointwiseWeights, {1, k, n, kWindowAxes});
+  const Values bias = read_packed(stage, operands::conv_block::kPointwiseBias, {1, 1, n});
 
   Values between{.shape = x.shape};
   between.shape[kChannels] = n;
@@ -136,14 +136,15 @@ void play(const Stage& stage, const schema::ConvBlock& operation) {
 
 void play(const Stage& stage, const schema::Pool& operation) {
   using enum schema::PoolOp;
-  if (stage.source(kX).type != ElementType::F32) {
+  if (stage.source(operands::kX).type != ElementType::F32) {
     refuse("a pooling of bytes has no formula; inspect the float model");
   }
   Algebra& algebra = stage.algebra;
-  const Values x = stage.read_layer(kX);
+  const Values x = stage.read_layer(operands::kX);
   const auto lies_before_end_of_padding = [&](const Extents& pixel) {
     return std::ranges::all_of(std::array{0U, 1U, 2U}, [&](uint32_t axis) {
-      return pixel[axis + 1] < x.shape[axis + 1] + stage.argument(kWindowAxes + axis);
+      return pixel[axis + 1] <
+             x.shape[axis + 1] + stage.argument(operands::window::kPadAfter + axis);
     });
   };
   stage.generate([&](const Extents& at) {

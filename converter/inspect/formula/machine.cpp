@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "converter/base/error.h"
+#include "schema/register_code.h"
 
 namespace nnplay::converter::formula {
 namespace {
@@ -23,25 +24,6 @@ constexpr double kSegmentOperations = 20;
 
 [[noreturn]] void reject_operands() {
   refuse("the operands of a step do not agree, so the file is damaged; convert the model again");
-}
-
-int64_t apply(schema::RegisterOp op, int64_t x, int64_t y) {
-  int64_t result = 0;
-  bool overflows = false;
-  switch (op) {
-    using enum schema::RegisterOp;
-    case Add: overflows = __builtin_add_overflow(x, y, &result); break;
-    case Mul: overflows = __builtin_mul_overflow(x, y, &result); break;
-    case Div:
-      if (y == -1) return apply(Mul, x, y);
-      return y == 0 ? 0 : x / y - (x % y != 0 && (x < 0) != (y < 0) ? 1 : 0);
-    case Min: return std::min(x, y);
-    case Max: return std::max(x, y);
-    case Less: return x < y ? 1 : 0;
-    case Equal: return x == y ? 1 : 0;
-  }
-  if (overflows) decline_as_too_large();
-  return result;
 }
 
 double from_half(uint16_t bits) {
@@ -109,7 +91,7 @@ Machine::Machine(const schema::Program& program, std::span<const std::byte> weig
     : program_(program),
       weights_(weights),
       algebra_(algebra),
-      registers_(initial_registers(program)) {}
+      registers_(initial_values(program)) {}
 
 int64_t Machine::size(uint32_t index) const {
   const int64_t value = registers_.at(index);
@@ -119,17 +101,20 @@ int64_t Machine::size(uint32_t index) const {
 
 void Machine::enter(const schema::Segment& segment) {
   algebra_.spend(kSegmentOperations);
-  for (const schema::RegisterInstruction* instruction : listed(segment.code())) {
+  for (const schema::RegisterInstruction* instruction : items(segment.code())) {
     algebra_.spend(1);
-    set_register(instruction->result(), apply(instruction->op(), registers_.at(instruction->x()),
-                                              registers_.at(instruction->y())));
+    bool overflowed = false;
+    set_register(instruction->result(),
+                 result_of(instruction->op(), registers_.at(instruction->x()),
+                           registers_.at(instruction->y()), overflowed));
+    if (overflowed) decline_as_too_large();
   }
 }
 
 uint32_t Machine::leave(const schema::Segment& segment) {
   const bool holds = registers_.at(segment.condition()) != 0;
   std::vector<std::pair<uint32_t, int64_t>> moved;
-  for (const schema::Move* move : listed(segment.moves())) {
+  for (const schema::Move* move : items(segment.moves())) {
     algebra_.spend(1);
     moved.emplace_back(move->to(), registers_.at(move->from()));
   }

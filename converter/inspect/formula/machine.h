@@ -8,9 +8,9 @@
 #include <tuple>
 #include <vector>
 
-#include "converter/backend/emit/file_program.h"
 #include "converter/inspect/formula/algebra.h"
 #include "schema/element_type.h"
+#include "schema/fields.h"
 #include "schema/nnplay_generated.h"
 
 namespace nnplay::converter::formula {

@@ -52,11 +52,11 @@ void play(const Stage& stage, const schema::Softmax& operation) {
 
 void play(const Stage& stage, const schema::Attention& operation) {
   Algebra& algebra = stage.algebra;
-  const Values q = stage.read_layer(0);
-  const Values k = stage.read_layer(1);
-  const Values v = stage.read_layer(2);
-  const Values mask = stage.read(3);
-  const Values keep = stage.read(4);
+  const Values q = stage.read_layer(operands::attention::kQueries);
+  const Values k = stage.read_layer(operands::attention::kKeys);
+  const Values v = stage.read_layer(operands::attention::kValues);
+  const Values mask = stage.read(operands::attention::kMask);
+  const Values keep = stage.read(operands::attention::kKeep);
   const int64_t queries = stage.target().shape.at(q.shape.size() - 2);
   const int64_t keys = k.shape.at(k.shape.size() - 2);
   const int64_t width = v.shape.back();
@@ -73,7 +73,9 @@ void play(const Stage& stage, const schema::Attention& operation) {
 
   Expressions y;
   for (int64_t query = 0; query * width < count_of(stage.target().shape); ++query) {
-    const int64_t seen = operation.causal() ? stage.argument(0) + query % queries + 1 : keys;
+    const int64_t seen = operation.causal() ? stage.argument(operands::attention::kFirstPosition) +
+                                                  query % queries + 1
+                                            : keys;
     Expressions scores(std::clamp<int64_t>(seen, 0, keys));
     for (int64_t key = 0; key < std::ssize(scores); ++key) scores[key] = score(query, key);
     const auto [shifted, powers, total] = share_out(algebra, scores);
@@ -93,8 +95,8 @@ void play(const Stage& stage, const schema::Attention& operation) {
 
 void play(const Stage& stage, const schema::Norm& operation) {
   Algebra& algebra = stage.algebra;
-  const Expressions scale = stage.read(1).elements;
-  const Expressions bias = stage.read(2).elements;
+  const Expressions scale = stage.read(operands::norm::kScale).elements;
+  const Expressions bias = stage.read(operands::norm::kBias).elements;
   stage.map_rows([&](Expressions x) {
     const double share = 1 / static_cast<double>(x.size());
     if (!operation.rms()) {

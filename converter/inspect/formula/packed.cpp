@@ -21,8 +21,8 @@ nnp_narrow_format narrow_format(const Stage& stage, const Place& place, const Ma
   if (place.type == ElementType::F16) return {NNP_NARROW_F16, sizes.k, 0};
   if (place.type == ElementType::BF16) return {NNP_NARROW_BF16, sizes.k, 0};
   return {place.type == ElementType::I8 ? NNP_NARROW_INT8 : NNP_NARROW_INT4,
-          std::max<int64_t>(stage.argument(sizes.format_argument), 1),
-          stage.argument(sizes.format_argument + 1) != 0 ? 1 : 0};
+          std::max<int64_t>(stage.argument(operands::Argument{} + sizes.format_argument), 1),
+          stage.argument(operands::Argument{1} + sizes.format_argument) != 0 ? 1 : 0};
 }
 
 /// An element of the narrow panel that begins at this offset in the weights.
@@ -50,7 +50,7 @@ double narrow_weight(const Machine& machine, const nnp_narrow_format& format, in
 
 }  // namespace
 
-Values read_packed(const Stage& stage, uint32_t index, const MatrixSizes& sizes) {
+Values read_packed(const Stage& stage, operands::Read index, const MatrixSizes& sizes) {
   const Place place = stage.source(index);
   Values matrices{.shape = place.shape};
   if (place) matrices.shape.pop_back();
@@ -85,7 +85,7 @@ Values read_packed(const Stage& stage, uint32_t index, const MatrixSizes& sizes)
 }
 
 void play(const Stage& stage, const schema::PackMatrix& /*operation*/) {
-  const Values b = stage.read_layer(0);
+  const Values b = stage.read_layer(operands::kX);
   const int64_t k = b.shape.at(b.shape.size() - 2);
   const int64_t n = b.shape.back();
   Expressions packed(count_of(stage.target().shape), stage.algebra.number(0));

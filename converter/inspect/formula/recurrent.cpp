@@ -11,18 +11,6 @@ namespace {
 
 using schema::Cell;
 
-enum : uint32_t {
-  kSequence,
-  kCellWeights,
-  kResetWeights,
-  kCellBias,
-  kPeepholes,
-  kLengths,
-  kFirstH,
-  kFirstC
-};
-enum : uint32_t { kH, kC, kY };
-
 /// One sequence on its way through time, in one direction.
 class Sequence {
  public:
@@ -145,13 +133,14 @@ class Sequence {
 };
 
 Sequence::Operands read_operands(const Stage& stage, Cell cell, int64_t units) {
-  Sequence::Operands operands{.x = stage.read_layer(kSequence)};
+  using namespace operands::recurrent;
+  Sequence::Operands operands{.x = stage.read_layer(operands::kX)};
   const int64_t width = operands.x.shape.back();
   const int64_t columns = cell == Cell::GruResetFirst ? width - units : width;
-  operands.weights = read_packed(stage, kCellWeights, {1, units, columns});
+  operands.weights = read_packed(stage, kWeights, {1, units, columns});
   if (columns < width)
     operands.reset_weights = read_packed(stage, kResetWeights, {1, units, units});
-  if (stage.source(kCellBias)) operands.bias = read_packed(stage, kCellBias, {1, 1, columns});
+  if (stage.source(kBias)) operands.bias = read_packed(stage, kBias, {1, 1, columns});
   if (cell >= Cell::Lstm) operands.peepholes = stage.read(kPeepholes);
   return operands;
 }
@@ -159,6 +148,7 @@ Sequence::Operands read_operands(const Stage& stage, Cell cell, int64_t units) {
 }  // namespace
 
 void play(const Stage& stage, const schema::Recurrent& operation) {
+  using namespace operands::recurrent;
   const int64_t directions = operation.directions()->size();
   const int64_t batch = stage.target(kH).shape.at(1);
   const int64_t units = stage.target(kH).shape.at(2);
@@ -198,7 +188,7 @@ void play(const Stage& stage, const schema::Recurrent& operation) {
   }
   stage.write(h, kH);
   if (operation.cell() >= Cell::Lstm) stage.write(c, kC);
-  stage.write(y, kY);
+  stage.write(y, kEachH);
 }
 
 }  // namespace nnplay::converter::formula

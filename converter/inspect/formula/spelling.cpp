@@ -113,9 +113,9 @@ Phrase Spelling::number(double value) const {
   if (value < 0) return {"-" + number(-value).text, Binding::Sum};
   if (std::isinf(value)) return {latex_ ? "\\infty" : "inf"};
   using Floats = std::numeric_limits<float>;
-  const bool narrow = !doubles_ && value <= Floats::max() && value >= Floats::denorm_min();
+  const bool as_float = !doubles_ && value <= Floats::max() && value >= Floats::denorm_min();
   const std::string digits =
-      narrow ? fmt::format("{}", static_cast<float>(value)) : fmt::format("{}", value);
+      as_float ? fmt::format("{}", static_cast<float>(value)) : fmt::format("{}", value);
   const size_t e = digits.find('e');
   if (!latex_ || e == std::string::npos) return {digits};
   return {fmt::format("{} \\cdot 10^{{{}}}", digits.substr(0, e), std::stoi(digits.substr(e + 1))),

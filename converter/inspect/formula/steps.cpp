@@ -16,26 +16,28 @@ using schema::ReduceOp;
 
 Place place_at(const Machine& machine, const flatbuffers::Vector<const schema::Operand*>* operands,
                uint32_t index) {
-  if (operands == nullptr || index >= operands->size()) return {};
-  return machine.place_of(*operands->Get(index));
+  return index < items(operands).size() ? machine.place_of(*operands->Get(index)) : Place{};
 }
 
 void copy(const Stage& stage) {
   // Read as the type that is written, so that a copy which reinterprets bits is declined.
-  Place source = stage.source(0);
+  Place source = stage.source(operands::kX);
   source.type = stage.target().type;
   stage.write(stage.machine.load(source).elements);
 }
 
 void store_registers(const Stage& stage) {
   stage.generate([&](const Extents& at) {
-    return stage.algebra.number(static_cast<double>(stage.argument(at.at(0))));
+    return stage.algebra.number(
+        static_cast<double>(stage.argument(operands::Argument{} + at.at(0))));
   });
 }
 
 void play(const Stage& stage, const schema::Map& operation) {
   std::map<uint32_t, Expressions> slots;
-  for (uint32_t i = 0; stage.source(i); ++i) slots[i] = stage.read(i).elements;
+  for (int i = 0; stage.source(operands::Read{i}); ++i) {
+    slots[i] = stage.read(operands::Read{i}).elements;
+  }
   Expressions results;
   for (const schema::MapInstruction* instruction : *operation.code()) {
     stage.algebra.begin_layer();
@@ -56,7 +58,7 @@ void play(const Stage& stage, const schema::Map& operation) {
 
 Expression reduce(const Stage& stage, ReduceOp op, const Expressions& x) {
   Algebra& algebra = stage.algebra;
-  if (const ElementType type = stage.source(0).type;
+  if (const ElementType type = stage.source(operands::kX).type;
       !is_float(type) && (op <= ReduceOp::Product || x.empty())) {
     refuse("a reduction of {} has no formula in real numbers", name_of(type));
   }
@@ -76,7 +78,7 @@ Expression reduce(const Stage& stage, ReduceOp op, const Expressions& x) {
 }
 
 void play(const Stage& stage, const schema::Reduce& operation) {
-  const Values x = stage.read_layer(0);
+  const Values x = stage.read_layer(operands::kX);
   std::map<Extents, Expressions> parts;
   for (int64_t i = 0; i < std::ssize(x.elements); ++i) {
     Extents at = indices_of(i, x.shape);
@@ -100,8 +102,8 @@ void play(const Stage& stage, const schema::Prefix& operation) {
 }
 
 void gather(const Stage& stage) {
-  const Place data = stage.source(0);
-  const Values indices = stage.read(1);
+  const Place data = stage.source(operands::gather::kData);
+  const Values indices = stage.read(operands::gather::kIndices);
   for (const Expression index : indices.elements) stage.integer(index);
   if (data.type != stage.target().type) {
     refuse("a table of narrow weights has no formula; convert the model without --weights");
@@ -122,11 +124,11 @@ void gather(const Stage& stage) {
 
 void play(const Stage& stage, const schema::Resample& operation) {
   Algebra& algebra = stage.algebra;
-  const Values x = stage.read_layer(0);
-  const Values columns = stage.read(1);
-  const Values column_weights = stage.read(2);
-  const Values rows = stage.read(3);
-  const Values row_weights = stage.read(4);
+  const Values x = stage.read_layer(operands::kX);
+  const Values columns = stage.read(operands::resample::kColumnIndices);
+  const Values column_weights = stage.read(operands::resample::kColumnWeights);
+  const Values rows = stage.read(operands::resample::kRowIndices);
+  const Values row_weights = stage.read(operands::resample::kRowWeights);
   // One axis of the result: the taps of `weights`, over `element(index)`.
   const auto blend = [&](const Values& indices, const Values& weights, int64_t image,
                          int64_t output, auto element) {
@@ -146,25 +148,25 @@ void play(const Stage& stage, const schema::Resample& operation) {
 }
 
 bool writes_nothing(const Stage& stage) {
-  const auto writes = listed(stage.step.writes());
-  return !writes.empty() && std::ranges::none_of(writes, [&](const schema::Operand* operand) {
-    const Place place = stage.machine.place_of(*operand);
-    return place && count_of(place.shape) > 0;
-  });
+  const auto& writes = items(stage.step.writes());
+  return writes.size() > 0 &&
+         std::none_of(writes.begin(), writes.end(), [&](const schema::Operand* operand) {
+           const Place place = stage.machine.place_of(*operand);
+           return place && count_of(place.shape) > 0;
+         });
 }
 
 }  // namespace
 
-Place Stage::source(uint32_t index) const { return place_at(machine, step.reads(), index); }
-Place Stage::target(uint32_t index) const { return place_at(machine, step.writes(), index); }
+Place Stage::source(operands::Read index) const { return place_at(machine, step.reads(), index); }
+Place Stage::target(operands::Write index) const { return place_at(machine, step.writes(), index); }
 
-int64_t Stage::argument(uint32_t index) const {
-  const auto* arguments = step.arguments();
-  if (arguments == nullptr || index >= arguments->size()) refuse("a step lacks an argument");
-  return machine.size(arguments->Get(index));
+int64_t Stage::argument(operands::Argument index) const {
+  if (index >= items(step.arguments()).size()) refuse("a step lacks an argument");
+  return machine.size(step.arguments()->Get(index));
 }
 
-Values Stage::read_layer(uint32_t index) const {
+Values Stage::read_layer(operands::Read index) const {
   Values values = read(index);
   for (const Expression element : values.elements) algebra.name_terms(element);
   return values;
@@ -180,7 +182,7 @@ int64_t Stage::integer(Expression x) const {
 
 void play(const Stage& stage) {
   const schema::Step& step = stage.step;
-  stage.algebra.spend(1 + static_cast<double>(listed(step.writes()).size()));
+  stage.algebra.spend(1 + static_cast<double>(items(step.writes()).size()));
   if (writes_nothing(stage)) return;
   stage.algebra.begin_layer();
   switch (step.operation_type()) {

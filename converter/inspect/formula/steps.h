@@ -1,9 +1,10 @@
-// Plays steps on expressions. The schema says what each one's operands are.
+// Plays steps on expressions. schema/operands.h names each one's operands.
 #pragma once
 
 #include <cstdint>
 
 #include "converter/inspect/formula/machine.h"
+#include "schema/operands.h"
 
 namespace nnplay::converter::formula {
 
@@ -13,17 +14,17 @@ struct Stage {
   Algebra& algebra;
   const schema::Step& step;
 
-  Place source(uint32_t index) const;
-  Place target(uint32_t index = 0) const;
-  int64_t argument(uint32_t index) const;
-  Values read(uint32_t index) const { return machine.load(source(index)); }
+  Place source(operands::Read index) const;
+  Place target(operands::Write index = operands::kY) const;
+  int64_t argument(operands::Argument index) const;
+  Values read(operands::Read index) const { return machine.load(source(index)); }
   /// As `read`, for the input of a layer: the results of the layer before get names.
-  Values read_layer(uint32_t index) const;
-  void write(const Expressions& elements, uint32_t index = 0) const {
+  Values read_layer(operands::Read index) const;
+  void write(const Expressions& elements, operands::Write index = operands::kY) const {
     machine.store(target(index), elements);
   }
 
-  /// Writes `element(indices)` to each element of the first target.
+  /// Writes `element(indices)` to each element of y.
   template <class Element>
   void generate(Element element) const {
     const Extents shape = target().shape;
@@ -34,10 +35,10 @@ struct Stage {
     write(elements);
   }
 
-  /// Writes `map(row)` for each row of the first read.
+  /// Writes `map(row)` for each row of x.
   template <class Map>
   void map_rows(Map map) const {
-    const Values x = read_layer(0);
+    const Values x = read_layer(operands::kX);
     Expressions y;
     for (int64_t row = 0; y.size() < x.elements.size(); ++row) {
       for (const Expression element : map(x.row(row))) y.push_back(element);
@@ -61,7 +62,7 @@ struct MatrixSizes {
 };
 
 /// The packed operand [..., size] as [..., groups, k, n]. An absent one is all zeros.
-Values read_packed(const Stage& stage, uint32_t index, const MatrixSizes& sizes);
+Values read_packed(const Stage& stage, operands::Read index, const MatrixSizes& sizes);
 
 void play(const Stage& stage, const schema::PackMatrix& operation);
 void play(const Stage& stage, const schema::MatMul& operation);

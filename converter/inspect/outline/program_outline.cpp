@@ -2,13 +2,13 @@
 #include <algorithm>
 #include <cstring>
 
-#include "converter/backend/emit/file_program.h"
-#include "converter/backend/emit/registers.h"
 #include "converter/base/error.h"
 #include "converter/inspect/outline/data_flow.h"
 #include "nnplay/outline.hpp"
 #include "schema/element_type.h"
+#include "schema/fields.h"
 #include "schema/file_header.h"
+#include "schema/register_code.h"
 
 namespace nnplay::converter {
 namespace {
@@ -21,9 +21,9 @@ class ProgramOutliner {
  public:
   ProgramOutliner(const schema::Program& program, const OutlineOptions& options)
       : program_(program), segments_(program.segments()->size()) {
-    for (const int64_t value : initial_registers(program)) registers_.push_back({value});
+    for (const int64_t value : initial_values(program)) registers_.push_back({value});
     std::vector<const schema::Port*> states;
-    for (const schema::State* state : listed(program.states())) {
+    for (const schema::State* state : items(program.states())) {
       state_numbers_[state->variable()] = states.size();
       states.push_back(state->port());
     }
@@ -36,7 +36,7 @@ class ProgramOutliner {
     size_t steps = 0;
     for (size_t i = 0; i < segments_.size(); ++i) {
       segments_[i].first_step = steps;
-      segments_[i].end_step = steps += listed(segment(i).steps()).size();
+      segments_[i].end_step = steps += items(segment(i).steps()).size();
     }
     outline_.steps.resize(steps);
     for (size_t i = 0; i < segments_.size(); ++i) {
@@ -110,17 +110,19 @@ class ProgramOutliner {
   }
 
   void note_operands(size_t index) {
-    for (const schema::RegisterInstruction* code : listed(segment(index).code())) {
+    for (const schema::RegisterInstruction* code : items(segment(index).code())) {
       const Register x = registers_.at(code->x());
       const Register y = registers_.at(code->y());
-      registers_.at(code->result()) = {result_of(code->op(), x.value, y.value),
+      // An outline is drawn even of sizes that a player would refuse.
+      bool overflowed = false;
+      registers_.at(code->result()) = {result_of(code->op(), x.value, y.value, overflowed),
                                        x.varies || y.varies};
     }
     std::vector<Access>& accesses = segments_[index].accesses;
     size_t number = segments_[index].first_step;
-    for (const schema::Step* step : listed(segment(index).steps())) {
-      add(listed(step->reads()), {.step = number}, outline_.steps[number].reads, accesses);
-      add(listed(step->writes()), {.step = number, .writes = true}, outline_.steps[number].writes,
+    for (const schema::Step* step : items(segment(index).steps())) {
+      add(items(step->reads()), {.step = number}, outline_.steps[number].reads, accesses);
+      add(items(step->writes()), {.step = number, .writes = true}, outline_.steps[number].writes,
           accesses);
       ++number;
       if (const schema::LoadRegisters* load = step->operation_as_LoadRegisters()) {
@@ -135,14 +137,15 @@ class ProgramOutliner {
       add(values, {.step = number}, outline_.outputs, accesses);
     }
     std::vector<std::pair<uint32_t, int64_t>> moved;
-    for (const schema::Move* move : listed(segment(index).moves())) {
+    for (const schema::Move* move : items(segment(index).moves())) {
       moved.emplace_back(move->to(), registers_.at(move->from()).value);
     }
     for (const auto& [symbol, value] : moved) registers_.at(symbol) = {value, true};
   }
 
   /// Fills `operands`, and adds an access like `kind` for each.
-  void add(const std::vector<const schema::Operand*>& stored, const Access& kind,
+  template <class Operands>
+  void add(const Operands& stored, const Access& kind,
            std::vector<ProgramOutline::Operand>& operands, std::vector<Access>& accesses) const {
     operands.reserve(stored.size());  // so that the accesses' pointers hold
     for (const schema::Operand* each : stored) {

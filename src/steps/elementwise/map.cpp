@@ -166,7 +166,7 @@ class MapStep final : public Step {
     require(last == y_.type, "a map's last result must have y's type");
   }
 
-  /// Adds what wraps each result to its type. The last needs none, since narrowing it to y does
+  /// Adds what wraps each result to its type. The last needs none, since converting it to y does
   /// that.
   void spell_out_code() {
     code_.clear();

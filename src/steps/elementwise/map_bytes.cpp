@@ -21,8 +21,8 @@ bool is_cast(const MapInstruction& instruction, ElementType from, ElementType to
          instruction.result_type() == to;
 }
 
-/// Whether it is `op` on floats, with a coding that the integer kernels take.
-bool is_coding(const MapInstruction& instruction, MapOp op) {
+/// Whether it is `op` on floats, with quantisation parameters that the integer kernels take.
+bool has_quant_params(const MapInstruction& instruction, MapOp op) {
   const float zero = instruction.beta();
   return instruction.op() == op && instruction.type() == F32 &&
          std::isnormal(instruction.alpha()) && instruction.alpha() > 0 && zero >= 0 &&
@@ -46,7 +46,7 @@ void join_dequantize(Code& code, size_t read) {
   const auto cast = sole_reader(code, code.begin(), read);
   if (cast == code.end() || !is_cast(*cast, U8, F32)) return;
   const auto user = sole_reader(code, cast + 1, cast->result());
-  if (user == code.end() || !is_coding(*user, MapOp::Dequantize)) return;
+  if (user == code.end() || !has_quant_params(*user, MapOp::Dequantize)) return;
   *user = {MapOp::Dequantize, U8,          F32, user->result(), cast->x(), 0, 0,
            user->alpha(),     user->beta()};
   code.erase(cast);
@@ -56,7 +56,8 @@ void join_quantize(Code& code, std::span<const Tensor> reads) {
   if (code.size() < 2) return;
   const MapInstruction cast = code.back();
   MapInstruction& last = code[code.size() - 2];
-  if (!is_cast(cast, F32, U8) || cast.x() != last.result() || !is_coding(last, MapOp::Quantize))
+  if (!is_cast(cast, F32, U8) || cast.x() != last.result() ||
+      !has_quant_params(last, MapOp::Quantize))
     return;
   if (last.x() < reads.size() && column_stride(reads[last.x()]) == 0) return;
   last = {MapOp::Quantize, F32, U8, cast.result(), last.x(), 0, 0, last.alpha(), last.beta()};
@@ -93,7 +94,7 @@ ByteTable tabulate(const nnp_kernels& kernels, std::span<const MapInstruction> c
   ByteTable table;
   std::iota(table.begin(), table.end(), 0);
   for (size_t first = 0; first < table.size(); first += kBatch) {
-    kernels.map->widen(static_cast<nnp_element>(x), &table[first], 1, pointers[0], kBatch);
+    kernels.map->to_lanes(static_cast<nnp_element>(x), &table[first], 1, pointers[0], kBatch);
     for (const MapInstruction& instruction : code) {
       MapCall call(kernels, instruction);
       call.block.result.step = 1;
@@ -101,8 +102,8 @@ ByteTable tabulate(const nnp_kernels& kernels, std::span<const MapInstruction> c
       call.set_size(1, kBatch, true);
       call.run(pointers);
     }
-    kernels.map->narrow(static_cast<nnp_element>(y), pointers[code.back().result()], &table[first],
-                        1, kBatch);
+    kernels.map->from_lanes(static_cast<nnp_element>(y), pointers[code.back().result()],
+                            &table[first], 1, kBatch);
   }
   return table;
 }

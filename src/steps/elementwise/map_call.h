@@ -85,12 +85,12 @@ struct MapCall {
   void convert_bytes() const {
     const nnp_map_operand& x = block.operand[0];
     const nnp_rows rows{block.rows, block.columns, x.row_stride, block.result.row_stride};
-    const nnp_quant_params coding{block.alpha, static_cast<int32_t>(block.beta)};
+    const nnp_quant_params params{block.alpha, static_cast<int32_t>(block.beta)};
     void* y = block.result.data;
     if (block.function == NNP_Quantize) {
-      integer->quantize(&rows, coding, static_cast<const float*>(x.data), static_cast<uint8_t*>(y));
+      integer->quantize(&rows, params, static_cast<const float*>(x.data), static_cast<uint8_t*>(y));
     } else {
-      integer->dequantize(&rows, coding, static_cast<const uint8_t*>(x.data),
+      integer->dequantize(&rows, params, static_cast<const uint8_t*>(x.data),
                           static_cast<float*>(y));
     }
   }

@@ -71,11 +71,11 @@ void MapStager::load(const MapSlot& slot, const Tensor& x, const Tile& tile, con
   const int64_t count = (block.rows - 1) * slot.row_stride + block.columns;
   const bool whole_rows = block.columns == slot.row_stride;
   if (block.rows == 1 || (whole_rows && row_stride(x) == column_stride(x) * block.columns)) {
-    kernels.map->widen(type, from, column_stride(x), buffer, count);
+    kernels.map->to_lanes(type, from, column_stride(x), buffer, count);
     return;
   }
   kernels.copy->copy(&block, from, spare);
-  kernels.map->widen(type, spare, 1, buffer, count);
+  kernels.map->to_lanes(type, spare, 1, buffer, count);
 }
 
 void MapStager::store(const Tensor& y, const Tile& tile, const std::byte* buffer,
@@ -95,10 +95,10 @@ void MapStager::store(const Tensor& y, const Tile& tile, const std::byte* buffer
   const int64_t count = (tile.rows - 1) * tiling.columns() + tile.columns;
   const bool whole_rows = tile.columns == tiling.columns();
   if (tile.rows == 1 || (whole_rows && row_stride(y) == column_stride(y) * tile.columns)) {
-    kernels.map->narrow(type, buffer, to, column_stride(y), count);
+    kernels.map->from_lanes(type, buffer, to, column_stride(y), count);
     return;
   }
-  kernels.map->narrow(type, buffer, spare, 1, count);
+  kernels.map->from_lanes(type, buffer, spare, 1, count);
   kernels.copy->copy(&block, spare, to);
 }
 

@@ -1,8 +1,8 @@
 // How a `map` step's kernels reach a slot: in its tensor if they can, or else through a buffer.
 //
-// Kernels work on lanes, along rows that are contiguous or constant. A tensor with a narrower type
-// or other strides is *staged*: copied and widened into a buffer one tile at a time, or for y,
-// narrowed and copied out of one.
+// Kernels work on lanes, along rows that are contiguous or constant. A tensor with a smaller type
+// or other strides is *staged*: copied and converted into a buffer one tile at a time, or for y,
+// converted and copied out of one.
 #pragma once
 
 #include <cstddef>

@@ -15,7 +15,7 @@ class NonZeroStep final : public Step {
                 positions_.type == ElementType::I64 && positions_.rank == 1 &&
                 positions_.extent[0] == mask_.extent[0] && count.type == ElementType::I64 &&
                 count.rank == 0,
-            "a compaction turns bool [n] into int64 [n] and an int64 count");
+            "a NonZero turns bool [n] into int64 [n] and an int64 count");
     count_ = count.address;
   }
 

@@ -222,7 +222,8 @@ class ReduceStep final : public Step {
       blocks_.push(divide_up(inner_.extent, block_), {block_ * inner_.stride[0], block_});
     }
 
-    // Long rows make narrow tiles, unless they are pieced together from short, interleaved ones.
+    // Long rows make tiles of few results, unless they are pieced together from short, interleaved
+    // ones.
     const int64_t width = along_ ? kReduceGrain / inner_.extent : kWidestTile;
     width_ = std::clamp<int64_t>(width, 1, std::min(columns_.extent, kWidestTile));
     items_ = {};

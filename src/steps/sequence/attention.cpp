@@ -106,9 +106,7 @@ class AttentionStep final : public Step {
       : scale_(operation.scale()),
         fill_(operation.fill()),
         causal_(operation.causal()),
-        guard_(operation.guard()) {
-    require(guard_ <= schema::RowGuard::MAX, "a row guard must be a known one");
-  }
+        guard_(operation.guard()) {}
 
   void bind(Binder& binder) override {
     const std::array<Tensor, kOperands> tensors = {binder.read(operands::attention::kQueries),

@@ -1,8 +1,9 @@
-// The vector operations that take special instructions on AVX2. Include simd/vector.h instead.
+// All that the sources in simd/ need of AVX2 and xsimd lacks. Include simd/vector.h instead.
 #pragma once
 
 #include <immintrin.h>
 
+#include <array>
 #include <cstdint>
 
 #include <xsimd/xsimd.hpp>
@@ -165,6 +166,126 @@ inline void transpose_square(const float* x, int64_t x_stride, float* y, int64_t
     _mm256_storeu_ps(y + (half + 2) * y_stride, _mm256_shuffle_ps(high01, high23, 0x44));
     _mm256_storeu_ps(y + (half + 3) * y_stride, _mm256_shuffle_ps(high01, high23, 0xee));
   }
+}
+
+// Reductions, for simd/reducers.h.
+
+/// What to OR into a maximum or minimum to keep its NaNs: every bit, where either is NaN.
+inline Vector lost_nans(Vector x, Vector y) { return _mm256_cmp_ps(x, y, _CMP_UNORD_Q); }
+
+/// The first `count` lanes of `x`, and the others of `rest`.
+inline Vector keep_first(Vector x, int64_t count, Vector rest) {
+  return _mm256_blendv_ps(rest, x, _mm256_castsi256_ps(first_lanes(count)));
+}
+
+/// All lanes reduced by the commutative `combine`, in every lane.
+template <class Combine>
+Vector reduce_lanes(Vector x, Combine combine) {
+  x = combine(x, _mm256_permute2f128_ps(x, x, 1));
+  x = combine(x, _mm256_permute_ps(x, _MM_SHUFFLE(1, 0, 3, 2)));
+  return combine(x, _mm256_permute_ps(x, _MM_SHUFFLE(2, 3, 0, 1)));
+}
+
+/// Keeps GCC from loading a value again for each instruction that uses it.
+inline Vector in_register(Vector x) {
+  __m256 value = x;
+  asm("" : "+x"(value));
+  return value;
+}
+
+inline float first_lane(Vector x) { return _mm256_cvtss_f32(x); }
+
+/// Bit i is set if lane i is equal in both.
+inline uint32_t equal_lanes(Vector x, Vector y) {
+  return _mm256_movemask_ps(_mm256_cmp_ps(x, y, _CMP_EQ_OQ));
+}
+
+/// Bit i is set if lane i is NaN.
+inline uint32_t nan_lanes(Vector x) {
+  return _mm256_movemask_ps(_mm256_cmp_ps(x, x, _CMP_UNORD_Q));
+}
+
+// From floats to bytes, for simd/integer/integer_epilogue.h.
+
+/// One byte for each lane of four Vectors.
+struct Bytes {
+  __m128i low;
+  __m128i high;
+};
+
+inline Vector to_floats(Integers x) { return _mm256_cvtepi32_ps(x); }
+
+/// Computes clamp(round(steps) + zero, low, high), with ties to even. No step may be NaN.
+class ByteRounder {
+ public:
+  ByteRounder(int32_t zero, int32_t low, int32_t high)
+      : most_(_mm256_set1_ps(static_cast<float>(high - zero))),
+        zero_(_mm256_set1_epi16(static_cast<int16_t>(zero))),
+        low_(_mm256_set1_epi8(static_cast<char>(low))) {}
+
+  Bytes operator()(Vector a, Vector b, Vector c, Vector d) const {
+    const __m256i bytes = _mm256_max_epu8(_mm256_packus_epi16(words(a, b), words(c, d)), low_);
+    // Packing works on each half of a register apart. On Zen this undoes it faster than vpermd.
+    const __m128i low = _mm256_castsi256_si128(bytes);
+    const __m128i high = _mm256_extracti128_si256(bytes, 1);
+    return {_mm_unpacklo_epi32(low, high), _mm_unpackhi_epi32(low, high)};
+  }
+
+ private:
+  /// All that is too low for an integer becomes the lowest one, so only the top needs a bound.
+  __m256i whole(Vector steps) const { return _mm256_cvtps_epi32(_mm256_min_ps(steps, most_)); }
+  __m256i words(Vector a, Vector b) const {
+    return _mm256_adds_epi16(_mm256_packs_epi32(whole(a), whole(b)), zero_);
+  }
+
+  __m256 most_;
+  __m256i zero_;
+  __m256i low_;
+};
+
+/// Stores the bytes of `kCount` Vectors (1, 2 or 4) from the `first`, which is a multiple of that.
+template <int kCount>
+[[gnu::always_inline]] inline void store_part(uint8_t* to, Bytes bytes, int first) {
+  const __m128i half = first < 2 ? bytes.low : bytes.high;
+  auto* halves = reinterpret_cast<__m128i*>(to);
+  if constexpr (kCount == 1) {
+    _mm_storeu_si64(to, first % 2 == 0 ? half : _mm_unpackhi_epi64(half, half));
+  } else {
+    _mm_storeu_si128(halves, half);
+    if constexpr (kCount == 4) _mm_storeu_si128(halves + 1, bytes.high);
+  }
+}
+
+// Products of bytes and 16-bit weights, for eight channels and two terms at a time.
+
+/// A byte of each channel, repeated across the register, which takes only a load.
+using Term = __m256i;
+/// Two 16-bit numbers of each channel.
+using Pair = __m256i;
+using PairSums = std::array<Integers, 1>;
+
+inline Term load_term(const uint8_t* from) { return _mm256_broadcastq_epi64(_mm_loadu_si64(from)); }
+
+inline Pair pair_terms(Term first, Term second) {
+  const __m256i interleave = _mm256_setr_epi16(-256, -248, -255, -247, -254, -246, -253, -245,  //
+                                               -252, -244, -251, -243, -250, -242, -249, -241);
+  return _mm256_shuffle_epi8(_mm256_blend_epi32(first, second, 0xcc), interleave);
+}
+
+inline Pair pair_weights(const int16_t* first, const int16_t* second) {
+  const auto widen = [](const int16_t* from) {
+    return _mm256_cvtepu16_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+  };
+  return _mm256_or_si256(widen(first), _mm256_slli_epi32(widen(second), 16));
+}
+
+inline void add_products(PairSums& sums, Pair terms, Pair weights) {
+  sums[0] += Integers(_mm256_madd_epi16(terms, weights));
+}
+
+/// For weights whose first halves are zero.
+inline void add_second_products(PairSums& sums, Pair terms, Pair weights) {
+  add_products(sums, terms, weights);
 }
 
 }  // namespace nnplay::avx2

@@ -1,8 +1,9 @@
-// The vector operations that take special instructions on NEON. Include simd/vector.h instead.
+// All that the sources in simd/ need of NEON and xsimd lacks. Include simd/vector.h instead.
 #pragma once
 
 #include <arm_neon.h>
 
+#include <array>
 #include <cstdint>
 #include <cstring>
 #include <limits>
@@ -155,6 +156,114 @@ inline void transpose_square(const float* x, int64_t x_stride, float* y, int64_t
   interleave(rows[0], rows[1]);
   interleave(rows[2], rows[3]);
   for (int i = 0; i < 4; ++i) vst1q_f32(y + i * y_stride, rows[i]);
+}
+
+// Reductions, for simd/reducers.h.
+
+/// What to OR into a maximum or minimum to keep its NaNs: nothing, as the instructions keep them.
+inline Vector lost_nans(Vector /*x*/, Vector /*y*/) { return vdupq_n_f32(0); }
+
+/// The first `count` lanes of `x`, and the others of `rest`.
+inline Vector keep_first(Vector x, int64_t count, Vector rest) {
+  const int32x4_t lanes = {0, 1, 2, 3};
+  return vbslq_f32(vcltq_s32(lanes, vdupq_n_s32(static_cast<int32_t>(count))), x, rest);
+}
+
+/// All lanes reduced by the commutative `combine`, in every lane.
+template <class Combine>
+Vector reduce_lanes(Vector x, Combine combine) {
+  x = combine(x, shuffle<2, 3, 0, 1>(x, x));
+  return combine(x, shuffle<1, 0, 3, 2>(x, x));
+}
+
+/// No arithmetic instruction here reads memory, so a value is in a register anyway.
+inline Vector in_register(Vector x) { return x; }
+
+inline float first_lane(Vector x) { return vgetq_lane_f32(x, 0); }
+
+/// Bit i is set if lane i is equal in both.
+inline uint32_t equal_lanes(Vector x, Vector y) {
+  const uint32x4_t bits = {1, 2, 4, 8};
+  return vaddvq_u32(vandq_u32(vceqq_f32(x, y), bits));
+}
+
+/// Bit i is set if lane i is NaN.
+inline uint32_t nan_lanes(Vector x) { return equal_lanes(x, x) ^ 0xf; }
+
+// From floats to bytes, for simd/integer/integer_epilogue.h.
+
+/// One byte for each lane of four Vectors.
+using Bytes = uint8x16_t;
+
+inline Vector to_floats(Integers x) { return vcvtq_f32_s32(x); }
+
+/// Computes clamp(round(steps) + zero, low, high), with ties to even. No step may be NaN.
+class ByteRounder {
+ public:
+  ByteRounder(int32_t zero, int32_t low, int32_t high)
+      : zero_(vdupq_n_s16(static_cast<int16_t>(zero))),
+        low_(vdupq_n_u8(static_cast<uint8_t>(low))),
+        high_(vdupq_n_u8(static_cast<uint8_t>(high))) {}
+
+  Bytes operator()(Vector a, Vector b, Vector c, Vector d) const {
+    const uint8x16_t bytes = vqmovun_high_s16(vqmovun_s16(words(a, b)), words(c, d));
+    return vminq_u8(vmaxq_u8(bytes, low_), high_);
+  }
+
+ private:
+  int16x8_t words(Vector a, Vector b) const {
+    return vqaddq_s16(vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(a)), vcvtnq_s32_f32(b)), zero_);
+  }
+
+  int16x8_t zero_;
+  uint8x16_t low_;
+  uint8x16_t high_;
+};
+
+/// Stores the bytes of `kCount` Vectors (1, 2 or 4) from the `first`, which is a multiple of that.
+template <int kCount>
+[[gnu::always_inline]] inline void store_part(uint8_t* to, Bytes bytes, int first) {
+  if constexpr (kCount == 4) {
+    vst1q_u8(to, bytes);
+  } else if constexpr (kCount == 2) {
+    vst1_u8(to, first == 0 ? vget_low_u8(bytes) : vget_high_u8(bytes));
+  } else {
+    const uint32_t word = vreinterpretq_u32_u8(bytes)[first];
+    std::memcpy(to, &word, sizeof word);
+  }
+}
+
+// Products of bytes and 16-bit weights, for eight channels and two terms at a time.
+
+/// A byte of each channel, widened.
+using Term = int16x8_t;
+/// Two 16-bit numbers of each channel.
+struct Pair {
+  int16x8_t first;
+  int16x8_t second;
+};
+using PairSums = std::array<Integers, 2>;
+
+inline Term load_term(const uint8_t* from) {
+  return vreinterpretq_s16_u16(vmovl_u8(vld1_u8(from)));
+}
+
+inline Pair pair_terms(Term first, Term second) { return {first, second}; }
+
+inline Pair pair_weights(const int16_t* first, const int16_t* second) {
+  return {vld1q_s16(first), vld1q_s16(second)};
+}
+
+/// For weights whose first halves are zero.
+inline void add_second_products(PairSums& sums, const Pair& terms, const Pair& weights) {
+  sums[0] = vmlal_s16(sums[0], vget_low_s16(terms.second), vget_low_s16(weights.second));
+  sums[1] = vmlal_high_s16(sums[1], terms.second, weights.second);
+}
+
+inline void add_products(PairSums& sums, const Pair& terms, const Pair& weights) {
+  sums[0] = vmlal_s16(sums[0], vget_low_s16(terms.first), vget_low_s16(weights.first));
+  sums[1] = vmlal_high_s16(sums[1], terms.first, weights.first);
+  add_second_products(sums, terms, weights);
 }
 
 }  // namespace nnplay::NNP_ISA

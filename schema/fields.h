@@ -3,7 +3,7 @@
 
 #include <flatbuffers/flatbuffers.h>
 
-namespace nnplay::player {
+namespace nnplay {
 
 template <class T>
 const flatbuffers::Vector<T>& items(const flatbuffers::Vector<T>* vector) {
@@ -16,4 +16,4 @@ inline const char* text(const flatbuffers::String* string) {
   return string != nullptr ? string->c_str() : "";
 }
 
-}  // namespace nnplay::player
+}  // namespace nnplay
