@@ -84,7 +84,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   nnplay_add_kernel_set(
     avx512 DOT
     FOLDERS avx512 x86 simd
-    WITHOUT byte_transpose copy pack pool signal thin_product # see avx512/borrowed.cpp
+    WITHOUT byte_transpose copy pool signal product/pack product/thin_product # see borrowed.cpp
     OPTIONS -mavx512f -mavx512cd -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c
             # GCC 12 warns of its own intrinsics' undefined operands.
             "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized;-Wno-maybe-uninitialized>")

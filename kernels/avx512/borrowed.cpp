@@ -6,8 +6,8 @@
 #include "kernels/pool.h"
 #include "kernels/signal.h"
 #include "kernels/simd/look_up.h"
-#include "kernels/simd/pack.h"
-#include "kernels/simd/thin_product.h"
+#include "kernels/simd/product/pack.h"
+#include "kernels/simd/product/thin_product.h"
 
 // A kernel that a table leaves out would be a null pointer, on these CPUs only.
 #pragma GCC diagnostic error "-Wmissing-field-initializers"

@@ -5,7 +5,7 @@
 #include <array>
 #include <utility>
 
-#include "kernels/simd/integer_tiles.h"
+#include "kernels/simd/integer/integer_tiles.h"
 #include "kernels/x86/registers.h"
 
 namespace nnplay::avx512 {

@@ -4,10 +4,10 @@
 // is 6 x 16: of the 32 registers, 24 hold sums, 6 hold four elements of each row of a, and the
 // weights pass through the last 2. Four terms then cost 22 loads and 96 multiply-adds. Every tile
 // adds an element's terms in the same order.
-#include "kernels/simd/product_tiles.h"
+#include "kernels/simd/product/product_tiles.h"
 
 #include "kernels/simd/epilogue.h"
-#include "kernels/simd/tile_frame.h"
+#include "kernels/simd/product/tile_frame.h"
 #include "schema/panels.h"
 
 namespace nnplay::NNP_ISA {

@@ -7,7 +7,7 @@
 //   none    4 times vpmaddwd, vpaddd, on widened operands      4, and the widening
 // The main tile is 4 x 16. On AVX2, 8 registers hold sums, 4 weights and ones, and the rest bytes
 // and products.
-#include "kernels/simd/integer_tiles.h"
+#include "kernels/simd/integer/integer_tiles.h"
 #include "kernels/x86/registers.h"
 
 namespace nnplay::NNP_ISA {

@@ -4,14 +4,14 @@
 // element of a. Each row of the panel then costs 8 loads and 12 multiply-adds, and the multipliers
 // set the pace. On AVX-512 it is 6 x 32, two panels, with the same counts: more rows would spill
 // their pointers. Every tile adds an element's terms in the same order.
-#include "kernels/simd/product_tiles.h"
+#include "kernels/simd/product/product_tiles.h"
 
 #include <algorithm>
 #include <array>
 #include <utility>
 
 #include "kernels/simd/epilogue.h"
-#include "kernels/simd/tile_frame.h"
+#include "kernels/simd/product/tile_frame.h"
 #include "kernels/x86/registers.h"
 #include "schema/panels.h"
 

@@ -9,8 +9,6 @@
 namespace nnplay::converter {
 namespace {
 
-using operands::kX, operands::kY;
-
 /// Every view of each buffer. They stay valid until steps are added or removed.
 std::vector<std::vector<View*>> views_by_buffer(Program& program) {
   std::vector<std::vector<View*>> views(program.buffers.size());
@@ -33,9 +31,9 @@ void drop_idle_copies(Program& program) {
   for (Segment& segment : program.segments) {
     std::erase_if(segment.steps, [](const Step& step) {
       return step.operation.AsCopy() != nullptr &&
-             step.reads[kX].buffer == step.writes[kY].buffer &&
-             step.reads[kX].offset == step.writes[kY].offset &&
-             step.reads[kX].strides == step.writes[kY].strides;
+             step.reads[operands::kX].buffer == step.writes[operands::kY].buffer &&
+             step.reads[operands::kX].offset == step.writes[operands::kY].offset &&
+             step.reads[operands::kX].strides == step.writes[operands::kY].strides;
     });
   }
 }
@@ -128,14 +126,14 @@ void place_parts(Program& program) {
   for (int segment = 0; segment < std::ssize(program.segments); ++segment) {
     for (Step& step : program.segments[segment].steps) {
       if (!step.places_part) continue;
-      const int source = step.reads[kX].buffer;
-      const View to = step.writes[kY];
+      const int source = step.reads[operands::kX].buffer;
+      const View to = step.writes[operands::kY];
       // In an earlier segment, the size of the whole may not be known yet.
       if (program.buffers[source].memory != Memory::Arena || lifetimes[source].segment != segment ||
-          source == to.buffer || !program.covers_buffer(step.reads[kX])) {
+          source == to.buffer || !program.covers_buffer(step.reads[operands::kX])) {
         continue;
       }
-      const std::optional<Placement> placement = placement_of(step.reads[kX], to);
+      const std::optional<Placement> placement = placement_of(step.reads[operands::kX], to);
       if (!placement || (placement->pitch && stays_dense[source])) continue;
 
       std::vector<View> moved;
@@ -148,7 +146,7 @@ void place_parts(Program& program) {
       for (size_t i = 0; i < moved.size(); ++i) *views[source][i] = moved[i];
       views[to.buffer].insert(views[to.buffer].end(), views[source].begin(), views[source].end());
       stays_dense[to.buffer] = stays_dense[to.buffer] || stays_dense[source];
-      step.reads[kX] = to;
+      step.reads[operands::kX] = to;
     }
   }
   drop_idle_copies(program);
@@ -173,24 +171,25 @@ void update_states_in_place(Program& program) {
     const int place = state.value.buffer;
     const auto store = first_writer(place);
     if (state.appended_axis || store == steps.end()) continue;
-    const View value = store->reads[kX];
+    const View value = store->reads[operands::kX];
     if (program.buffers[value.buffer].memory != Memory::Arena ||
         lifetimes[value.buffer].segment != segment || !program.covers_buffer(value) ||
-        !lie_alike(value, store->writes[kY]) ||
+        !lie_alike(value, store->writes[operands::kY]) ||
         std::ranges::any_of(program.outputs, is_in(value.buffer))) {
       continue;
     }
     const auto producer = first_writer(value.buffer);
     const auto needs_old_value = [&](const Step& step) {
-      const bool by_element = &step == &*producer && step.writes[kY].buffer == value.buffer &&
+      const bool by_element = &step == &*producer &&
+                              step.writes[operands::kY].buffer == value.buffer &&
                               (step.operation.AsMap() || step.operation.AsCopy());
       return std::ranges::any_of(step.reads, [&](const View& read) {
-        return read.buffer == place && !(by_element && lie_alike(read, step.writes[kY]));
+        return read.buffer == place && !(by_element && lie_alike(read, step.writes[operands::kY]));
       });
     };
     if (std::any_of(producer, steps.end(), needs_old_value)) continue;
     for (View* view : views[value.buffer]) view->buffer = place;
-    store->reads[kX] = store->writes[kY];
+    store->reads[operands::kX] = store->writes[operands::kY];
   }
   drop_idle_copies(program);
 }
@@ -207,7 +206,7 @@ void overwrite_dead_inputs(Program& program) {
     for (Step& step : segment.steps) {
       ++time;
       if (step.operation.AsMap() == nullptr && step.operation.AsCopy() == nullptr) continue;
-      const View y = step.writes[kY];
+      const View y = step.writes[operands::kY];
       if (lifetimes[y.buffer].first != time || !is_whole_arena_buffer(y)) continue;
       const auto can_be_overwritten = [&](const View& x) {
         return lifetimes[x.buffer].last == time && lie_alike(x, y) && is_whole_arena_buffer(x) &&

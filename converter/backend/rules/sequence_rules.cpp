@@ -35,22 +35,24 @@ void lower_node(Lowering& lowering, const Node& node, const Recurrent& op) {
   // Both are columns of one tensor, so if both are narrow they have one format.
   const auto [packed, format] = lowering.packed_weights(weights, 1);
   const auto [reset_packed, reset_format] = lowering.packed_weights(reset_weights, 1);
-  using namespace operands::recurrent;
+  namespace recurrent = operands::recurrent;
   const auto rows = [&](Recurrent::Input input) { return rows_of(lowering, node.input(input)); };
-  const std::vector<View> reads = reads_by_name({{operands::kX, rows(Recurrent::kX)},
-                                                 {kWeights, packed},
-                                                 {kResetWeights, reset_packed},
-                                                 {kBias, lowering.packed(bias, 1)},
-                                                 {kPeepholes, rows(Recurrent::kPeepholes)},
-                                                 {kLengths, rows(Recurrent::kLengths)},
-                                                 {kFirstH, rows(Recurrent::kFirstH)},
-                                                 {kFirstC, rows(Recurrent::kFirstC)}});
+  const std::vector<View> reads =
+      reads_by_name({{operands::kX, rows(Recurrent::kX)},
+                     {recurrent::kWeights, packed},
+                     {recurrent::kResetWeights, reset_packed},
+                     {recurrent::kBias, lowering.packed(bias, 1)},
+                     {recurrent::kPeepholes, rows(Recurrent::kPeepholes)},
+                     {recurrent::kLengths, rows(Recurrent::kLengths)},
+                     {recurrent::kFirstH, rows(Recurrent::kFirstH)},
+                     {recurrent::kFirstC, rows(Recurrent::kFirstC)}});
 
-  std::vector<View> writes(kEachH + 1);
-  writes[kH] = lowering.allocate(node.output(1), row_major(3));
-  if (node.output_count() > 2) writes[kC] = lowering.allocate(node.output(2), row_major(3));
+  std::vector<View> writes(recurrent::kEachH + 1);
+  writes[recurrent::kH] = lowering.allocate(node.output(1), row_major(3));
+  if (node.output_count() > 2)
+    writes[recurrent::kC] = lowering.allocate(node.output(2), row_major(3));
   // The next layer nearly always takes a time step's directions side by side, as its features.
-  if (!y.uses().empty()) writes[kEachH] = lowering.allocate(y, {1, 2, 0, 3});
+  if (!y.uses().empty()) writes[recurrent::kEachH] = lowering.allocate(y, {1, 2, 0, 3});
 
   schema::RecurrentT step;
   step.cell = op.cell;

@@ -145,9 +145,11 @@ void lower_node(Lowering& lowering, const Node& node, const Norm& op) {
   const View scale = lowering.with_contiguous(lowering.view(node.input(1)), 0);
   const View bias = lowering.with_contiguous(lowering.view(node.input(2)), 0);
   const auto [x, y] = row_operands(lowering, node);
-  using namespace operands::norm;
-  lowering.emit(schema::NormT{.epsilon = op.epsilon, .rms = op.rms},
-                reads_by_name({{operands::kX, x}, {kScale, scale}, {kBias, bias}}), {y});
+  lowering.emit(
+      schema::NormT{.epsilon = op.epsilon, .rms = op.rms},
+      reads_by_name(
+          {{operands::kX, x}, {operands::norm::kScale, scale}, {operands::norm::kBias, bias}}),
+      {y});
 }
 
 template <>

@@ -1,13 +1,13 @@
 // The Winograd transforms. Each form's matrices are compiled in, so that a zero costs nothing and a
 // one an addition, and a vector of channels goes through a whole matrix in registers.
-#include "kernels/simd/winograd.h"
+#include "kernels/simd/product/winograd.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "kernels/product.h"
 #include "kernels/simd/epilogue.h"
-#include "kernels/simd/magnitude.h"
+#include "kernels/simd/product/magnitude.h"
 #include "schema/winograd.h"
 
 namespace nnplay::NNP_ISA {

@@ -4,12 +4,12 @@
 // They are taken as they are: what lies outside x reads as x_zero, and each sum starts below its
 // offset by x_zero times its weights. The common windows slide along a row, so that each column of
 // x is widened once. A general tile takes every other window, and the layers that have a residual.
-#include "kernels/simd/integer_depthwise.h"
+#include "kernels/simd/integer/integer_depthwise.h"
 
 #include <algorithm>
 #include <array>
 
-#include "kernels/simd/integer_epilogue.h"
+#include "kernels/simd/integer/integer_epilogue.h"
 
 namespace nnplay::NNP_ISA {
 namespace {

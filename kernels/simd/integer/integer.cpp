@@ -5,9 +5,9 @@
 
 #include "kernels/portable/integer_epilogue.h"
 #include "kernels/simd/epilogue.h"
-#include "kernels/simd/integer_depthwise.h"
-#include "kernels/simd/integer_epilogue.h"
-#include "kernels/simd/integer_tiles.h"
+#include "kernels/simd/integer/integer_depthwise.h"
+#include "kernels/simd/integer/integer_epilogue.h"
+#include "kernels/simd/integer/integer_tiles.h"
 #include "kernels/simd/reducers.h"
 
 namespace nnplay::NNP_ISA {

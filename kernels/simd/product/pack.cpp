@@ -1,5 +1,5 @@
 // Packs a matrix that is known only in a run into panels.
-#include "kernels/simd/pack.h"
+#include "kernels/simd/product/pack.h"
 
 #include <algorithm>
 

@@ -5,7 +5,7 @@
 #include <stddef.h>
 
 #include "kernels/portable/epilogue.h"
-#include "kernels/portable/narrow_weights.h"
+#include "kernels/portable/product/narrow_weights.h"
 #include "kernels/portable/tile.h"
 #include "schema/panels.h"
 

@@ -4,8 +4,8 @@
 
 #include <span>
 
-#include "kernels/simd/integer_epilogue.h"
-#include "kernels/simd/tile_frame.h"
+#include "kernels/simd/integer/integer_epilogue.h"
+#include "kernels/simd/product/tile_frame.h"
 
 namespace nnplay::NNP_ISA {
 

@@ -7,14 +7,14 @@
 
 #include <algorithm>
 
-#include "kernels/simd/magnitude.h"
-#include "kernels/simd/narrow_product.h"
-#include "kernels/simd/pack.h"
-#include "kernels/simd/product_passes.h"
-#include "kernels/simd/product_tiles.h"
-#include "kernels/simd/thin_product.h"
+#include "kernels/simd/product/magnitude.h"
+#include "kernels/simd/product/narrow_product.h"
+#include "kernels/simd/product/pack.h"
+#include "kernels/simd/product/product_passes.h"
+#include "kernels/simd/product/product_tiles.h"
+#include "kernels/simd/product/thin_product.h"
+#include "kernels/simd/product/winograd.h"
 #include "kernels/simd/vector.h"
-#include "kernels/simd/winograd.h"
 #include "schema/panels.h"
 
 namespace nnplay::NNP_ISA {

@@ -3,7 +3,7 @@
 // As in product.cpp, a panel is read from memory once, and its tiles prefetch the next.
 #include <algorithm>
 
-#include "kernels/simd/integer_tiles.h"
+#include "kernels/simd/integer/integer_tiles.h"
 
 namespace nnplay::NNP_ISA {
 namespace {

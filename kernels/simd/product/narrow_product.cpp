@@ -2,13 +2,13 @@
 //
 // A few rows wait for memory alone, so they widen each weight in a register and use it at once.
 // More rows pay for a panel to be widened into the cache, from where the float tiles take it.
-#include "kernels/simd/narrow_product.h"
+#include "kernels/simd/product/narrow_product.h"
 
 #include <algorithm>
 
 #include "kernels/simd/epilogue.h"
-#include "kernels/simd/product_passes.h"
-#include "kernels/simd/product_tiles.h"
+#include "kernels/simd/product/product_passes.h"
+#include "kernels/simd/product/product_tiles.h"
 #include "kernels/simd/vector.h"
 
 namespace nnplay::NNP_ISA {

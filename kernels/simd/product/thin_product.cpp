@@ -1,12 +1,12 @@
 // The product with one to four columns. Its vectors run along the sum instead of across the
 // columns, so that no lane is wasted, and each element's lanes are added up at the end.
-#include "kernels/simd/thin_product.h"
+#include "kernels/simd/product/thin_product.h"
 
 #include <algorithm>
 
 #include "kernels/portable/epilogue.h"
 #include "kernels/simd/epilogue.h"
-#include "kernels/simd/product_passes.h"
+#include "kernels/simd/product/product_passes.h"
 #include "kernels/simd/reducers.h"
 
 namespace nnplay::NNP_ISA {

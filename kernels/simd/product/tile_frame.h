@@ -6,7 +6,7 @@
 #include <span>
 
 #include "kernels/simd/epilogue.h"
-#include "kernels/simd/product_tiles.h"
+#include "kernels/simd/product/product_tiles.h"
 #include "schema/panels.h"
 
 namespace nnplay::NNP_ISA {
