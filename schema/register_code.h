@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <vector>
 
 #include "schema/nnplay_generated.h"
 
@@ -31,15 +30,6 @@ inline int64_t result_of(schema::RegisterOp op, int64_t x, int64_t y, bool& over
     case Equal: return x == y ? 1 : 0;
   }
   return result;
-}
-
-/// The values that a program's registers start with.
-inline std::vector<int64_t> initial_values(const schema::Program& program) {
-  std::vector<int64_t> values(program.registers()->size());
-  // As bytes, since a tool may be given a program that no player has checked for alignment.
-  std::copy_n(program.registers()->Data(), values.size() * sizeof(int64_t),
-              reinterpret_cast<uint8_t*>(values.data()));
-  return values;
 }
 
 }  // namespace nnplay

@@ -267,9 +267,9 @@ using PairSums = std::array<Integers, 1>;
 inline Term load_term(const uint8_t* from) { return _mm256_broadcastq_epi64(_mm_loadu_si64(from)); }
 
 inline Pair pair_terms(Term first, Term second) {
-  const __m256i interleave = _mm256_setr_epi16(-256, -248, -255, -247, -254, -246, -253, -245,  //
-                                               -252, -244, -251, -243, -250, -242, -249, -241);
-  return _mm256_shuffle_epi8(_mm256_blend_epi32(first, second, 0xcc), interleave);
+  const __m256i order = _mm256_setr_epi16(-256, -248, -255, -247, -254, -246, -253, -245,  //
+                                          -252, -244, -251, -243, -250, -242, -249, -241);
+  return _mm256_shuffle_epi8(_mm256_blend_epi32(first, second, 0xcc), order);
 }
 
 inline Pair pair_weights(const int16_t* first, const int16_t* second) {

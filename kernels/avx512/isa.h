@@ -217,11 +217,11 @@ inline Term load_term(const uint8_t* from) { return _mm512_broadcast_i32x4(_mm_l
 inline Pair pair_terms(Term first, Term second) {
   // Lane i takes byte i into both of its halves, with zeros above.
   constexpr auto lane = [](uint32_t i) { return static_cast<int>(0x80008000U + i * 0x10001U); };
-  const __m512i interleave = _mm512_setr_epi32(lane(0), lane(1), lane(2), lane(3), lane(4), lane(5),
-                                               lane(6), lane(7), lane(8), lane(9), lane(10),
-                                               lane(11), lane(12), lane(13), lane(14), lane(15));
-  return _mm512_mask_shuffle_epi8(_mm512_shuffle_epi8(first, interleave), 0xcccccccccccccccc,
-                                  second, interleave);
+  const __m512i order = _mm512_setr_epi32(lane(0), lane(1), lane(2), lane(3), lane(4), lane(5),
+                                          lane(6), lane(7), lane(8), lane(9), lane(10), lane(11),
+                                          lane(12), lane(13), lane(14), lane(15));
+  return _mm512_mask_shuffle_epi8(_mm512_shuffle_epi8(first, order), 0xcccccccccccccccc, second,
+                                  order);
 }
 
 inline Pair pair_weights(const int16_t* first, const int16_t* second) {

@@ -86,12 +86,7 @@ class NumericRule : public nnp_rule {
 };
 
 void require_row_major(const Tensor& tensor) {
-  int64_t stride = 1;
-  for (int axis = tensor.rank - 1; axis >= 0 && tensor.elements() > 0; --axis) {
-    require(tensor.extent[axis] == 1 || tensor.stride[axis] == stride,
-            "a layer's operands must be dense and row-major");
-    stride *= tensor.extent[axis];
-  }
+  require(tensor.dense(), "a layer's operands must be dense and row-major");
 }
 
 void require_apart(const Tensor& x, const Tensor& y) {

@@ -18,7 +18,7 @@ namespace {
 }  // namespace
 
 std::vector<int64_t> initial_registers(const schema::Program& program) {
-  std::vector<int64_t> registers = initial_values(program);
+  std::vector<int64_t> registers(program.registers()->begin(), program.registers()->end());
   registers.resize(input_size_register(program, program.inputs()->size()));
   return registers;
 }

@@ -1,8 +1,10 @@
 // A step's operand once it is bound: where it lies, and its type, extents and strides.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
+#include <span>
 
 #include "schema/element_type.h"
 #include "src/base/error.h"
@@ -41,6 +43,19 @@ struct Tensor {
   }
 
   bool contiguous(int axis) const { return extent[axis] == 1 || stride[axis] == 1 || !elements(); }
+
+  bool is(ElementType element, std::initializer_list<int64_t> extents) const {
+    return type == element && std::ranges::equal(extents, std::span(extent).first(rank));
+  }
+
+  /// Whether its elements follow each other in row-major order, with no gaps.
+  bool dense() const {
+    int64_t expected = 1;
+    for (int axis = rank - 1; axis >= 0; expected *= extent[axis--]) {
+      if (extent[axis] != 1 && stride[axis] != expected) return elements() == 0;
+    }
+    return true;
+  }
 };
 
 /// The bytes from `begin` up to `end`, counted from the start of a block.

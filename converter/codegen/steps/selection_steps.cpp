@@ -1,5 +1,5 @@
 // The steps that choose among elements by their values: Sort, NonZero and Nms.
-#include "converter/codegen/step_writer.h"
+#include "converter/codegen/steps/kernel_calls.h"
 
 namespace nnplay::converter::codegen {
 namespace {
@@ -9,11 +9,6 @@ using enum ElementType;
 std::string key_of(ElementType type, const std::string& element) {
   if (type == U64) return element;
   return fmt::format("nnp_key_of_{}({})", is_float(type) ? "real" : "integer", element);
-}
-
-Indices with(Indices indices, std::initializer_list<std::string> more) {
-  indices.insert(indices.end(), more);
-  return indices;
 }
 
 }  // namespace
@@ -34,13 +29,13 @@ void write_step(StepWriter& writer, const schema::SortT& operation) {
   writer.loop("item", count);
   writer.loop("key", width);
   writer.line("keys[item * queue.width + key] = {}{};", operation.descending ? "~" : "",
-              key_of(x.view.type, writer.at(x, with(rows, {"item", "key"}))));
+              key_of(x.view.type, writer.at(x, followed(rows, {"item", "key"}))));
   writer.close();
   writer.line("heap[queue.count++] = (int32_t)item;");
   writer.close();
   writer.line("nnp_queue_start(&queue);");
   writer.loop("place", y.view.shape[axis]);
-  writer.line("{} = nnp_queue_next(&queue);", writer.at(y, with(rows, {"place"})));
+  writer.line("{} = nnp_queue_next(&queue);", writer.at(y, followed(rows, {"place"})));
   writer.close();
   writer.close_loops(rows);
 }

@@ -91,7 +91,7 @@ Machine::Machine(const schema::Program& program, std::span<const std::byte> weig
     : program_(program),
       weights_(weights),
       algebra_(algebra),
-      registers_(initial_values(program)) {}
+      registers_(program.registers()->begin(), program.registers()->end()) {}
 
 int64_t Machine::size(uint32_t index) const {
   const int64_t value = registers_.at(index);

@@ -21,7 +21,7 @@ class ProgramOutliner {
  public:
   ProgramOutliner(const schema::Program& program, const OutlineOptions& options)
       : program_(program), segments_(program.segments()->size()) {
-    for (const int64_t value : initial_values(program)) registers_.push_back({value});
+    for (const int64_t value : *program.registers()) registers_.push_back({value});
     std::vector<const schema::Port*> states;
     for (const schema::State* state : items(program.states())) {
       state_numbers_[state->variable()] = states.size();

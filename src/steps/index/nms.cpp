@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "kernels/portable/selection.h"
 #include "src/steps/contract.h"
 #include "src/steps/index/ranked.h"
 #include "src/steps/loops.h"
@@ -65,20 +66,6 @@ struct Selection {
   int64_t box;
 };
 
-bool is_a(const Tensor& tensor, ElementType type, int rank) {
-  return tensor.type == type && tensor.rank == rank;
-}
-
-bool is_dense(const Tensor& tensor) {
-  if (tensor.elements() == 0) return true;
-  int64_t expected = 1;
-  for (int axis = tensor.rank - 1; axis >= 0; --axis) {
-    if (tensor.extent[axis] != 1 && tensor.stride[axis] != expected) return false;
-    expected *= tensor.extent[axis];
-  }
-  return true;
-}
-
 class NmsStep final : public Step {
  public:
   explicit NmsStep(const schema::Nms& operation) : centred_(operation.centred()) {}
@@ -91,18 +78,17 @@ class NmsStep final : public Step {
     const Tensor score_floor = binder.optional_read(operands::nms::kScoreFloor);
     const Tensor selected = binder.write(operands::selection::kSelected);
     const Tensor count = binder.write(operands::selection::kCount);
-    require(is_a(boxes_, F32, 3) && is_a(scores_, F32, 3) && is_a(most_overlap, F32, 0) &&
-                (!score_floor || is_a(score_floor, F32, 0)) && is_a(selected, I64, 4) &&
-                is_a(count, I64, 0) && is_dense(selected),
-            "a suppression's operands have their types and ranks");
     const int64_t images = scores_.extent[0];
     const int64_t classes = scores_.extent[1];
     const int64_t boxes = scores_.extent[2];
     most_kept_ = selected.extent[2];
-    require(boxes_.extent[0] == images && boxes_.extent[1] == boxes && boxes_.extent[2] == 4 &&
-                selected.extent[0] == images && selected.extent[1] == classes &&
-                most_kept_ <= boxes && selected.extent[3] == 3,
+    require(boxes_.is(F32, {images, boxes, 4}) && scores_.is(F32, {images, classes, boxes}) &&
+                selected.is(I64, {images, classes, most_kept_, 3}) && selected.dense() &&
+                most_kept_ <= boxes,
             "a suppression turns boxes [b, n, 4] and scores [b, c, n] into [b, c, m, 3]");
+    require(
+        most_overlap.is(F32, {}) && (!score_floor || score_floor.is(F32, {})) && count.is(I64, {}),
+        "a suppression's thresholds and count are scalars of their types");
     most_overlap_ = most_overlap.address;
     score_floor_ = score_floor.address;
     selected_ = selected.address;
@@ -140,15 +126,9 @@ class NmsStep final : public Step {
 
  private:
   Box box_at(const float* numbers) const {
-    Box box;
-    for (int axis = 0; axis < 2; ++axis) {
-      const float first = numbers[axis * boxes_.stride[2]];
-      const float second = numbers[(axis + 2) * boxes_.stride[2]];
-      box.low[axis] = centred_ ? first - second / 2 : std::min(first, second);
-      box.high[axis] = centred_ ? first + second / 2 : std::max(first, second);
-    }
-    box.area = (box.high[0] - box.low[0]) * (box.high[1] - box.low[1]);
-    return box;
+    float edge[4];
+    nnp_box_edges(numbers, boxes_.stride[2], centred_, edge);
+    return {{edge[0], edge[1]}, {edge[2], edge[3]}, (edge[2] - edge[0]) * (edge[3] - edge[1])};
   }
 
   /// Lists the boxes that score above the floor, and returns how many.

@@ -11,10 +11,9 @@ class NonZeroStep final : public Step {
     mask_ = binder.read(operands::kX);
     positions_ = binder.write(operands::selection::kSelected);
     const Tensor count = binder.write(operands::selection::kCount);
-    require(mask_.type == ElementType::Bool && mask_.rank == 1 &&
-                positions_.type == ElementType::I64 && positions_.rank == 1 &&
-                positions_.extent[0] == mask_.extent[0] && count.type == ElementType::I64 &&
-                count.rank == 0,
+    const int64_t length = mask_.extent[0];
+    require(mask_.is(ElementType::Bool, {length}) && positions_.is(ElementType::I64, {length}) &&
+                count.is(ElementType::I64, {}),
             "a NonZero turns bool [n] into int64 [n] and an int64 count");
     count_ = count.address;
   }

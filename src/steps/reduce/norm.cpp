@@ -9,8 +9,7 @@ constexpr double kNormNsPerElement = 0.25;
 
 /// The address of the scale or the bias, which is null if it is absent.
 Address row_parameter(const Tensor& parameter, int64_t length) {
-  require(!parameter || (parameter.type == ElementType::F32 && parameter.rank == 1 &&
-                         parameter.extent[0] == length && parameter.contiguous(0)),
+  require(!parameter || (parameter.is(ElementType::F32, {length}) && parameter.contiguous(0)),
           "a norm's scale and bias are contiguous float32, as long as a row");
   return parameter.address;
 }

@@ -24,13 +24,9 @@ struct Table {
   int64_t taps() const { return indices.extent[0]; }
 
   void check(int64_t batch, int64_t outputs) const {
-    for (const Tensor* table : {&indices, &weights}) {
-      require(table->rank == 3 && table->extent[0] == taps() && table->extent[1] == batch &&
-                  table->extent[2] == outputs,
-              "a Resample's tables must have an entry for each tap of each output");
-    }
-    require(indices.type == ElementType::I32 && weights.type == ElementType::F32 && taps() > 0,
-            "a Resample needs a tap, int32 indices and float32 weights");
+    require(taps() > 0 && indices.is(ElementType::I32, {taps(), batch, outputs}) &&
+                weights.is(ElementType::F32, {taps(), batch, outputs}),
+            "a Resample needs taps, each with an int32 index and a float32 weight for each output");
   }
 
   /// A run with only its taps filled in, which start at `output`.
