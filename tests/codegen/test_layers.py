@@ -184,10 +184,10 @@ def test_softmax_and_norm(layers, tmp_path):
     layers.check(tmp_path, "softmax_rows", "norm_rows")
 
 
-def test_long_rows_are_folded_and_keep_a_nan(layers, tmp_path):
+def test_long_rows_are_reduced_and_keep_a_nan(layers, tmp_path):
     for kind in ("ReduceMax", "ReduceMin", "ReduceMean"):
         layers.add(kind, layers.input(3, 300, low=-9, high=-1 if kind == "ReduceMax" else 9), [1])
-    network = layers.check(tmp_path, "fold_row", options=("-O3",))
+    network = layers.check(tmp_path, "reduce_row", options=("-O3",))
     for x in layers.feeds.values():
         x[0, 7], x[1, 299] = np.nan, -np.nan
     for y in network.run(layers.feeds).values():
