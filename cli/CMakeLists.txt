@@ -7,20 +7,16 @@ endif()
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_package(JPEG REQUIRED)
-find_package(PNG REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(EXIF REQUIRED IMPORTED_TARGET libexif)
 
 nnplay_sources(sources commands console data diagram model options)
 add_library(nnplay_commands STATIC ${sources})
-nnplay_compile_by_folder(nnplay_commands console/parser.cpp console/json.cpp diagram/html.cpp)
+nnplay_compile_by_folder(nnplay_commands console/parser.cpp diagram/html.cpp)
 target_link_libraries(
   nnplay_commands
   PUBLIC nnplay nnplay_converter
-  PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json JPEG::JPEG PNG::PNG PkgConfig::EXIF)
-# Optimising these two libraries' templates would take longer than all their calls ever will.
-set_source_files_properties(console/parser.cpp console/json.cpp PROPERTIES COMPILE_OPTIONS -O0)
+  PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+# Optimising CLI11's templates would take longer than all their calls ever will.
+set_source_files_properties(console/parser.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 # `inspect --html` writes its page from these.
 file(GLOB page_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/diagram/page diagram/page/*)

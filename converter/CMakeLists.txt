@@ -2,7 +2,19 @@ find_package(fmt REQUIRED)
 find_path(NNPLAY_PROTOZERO_INCLUDE protozero/pbf_reader.hpp REQUIRED)
 
 nnplay_sources(sources .)
+list(FILTER sources EXCLUDE REGEX "/user_input/[^/]*$")
 add_library(nnplay_converter STATIC ${sources})
+if(NNPLAY_BUILD_TOOLS)
+  # Only the tools and Python call user_input/, so a program that links the installed library needs
+  # none of the picture libraries.
+  find_package(JPEG REQUIRED)
+  find_package(PNG REQUIRED)
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(EXIF REQUIRED IMPORTED_TARGET GLOBAL libexif)
+  nnplay_sources(sources user_input)
+  target_sources(nnplay_converter PRIVATE ${sources})
+  target_link_libraries(nnplay_converter PRIVATE "$<BUILD_INTERFACE:JPEG::JPEG;PNG::PNG;PkgConfig::EXIF>")
+endif()
 nnplay_compile_by_folder(nnplay_converter codegen/library.cpp codegen/external_step.cpp)
 target_include_directories(nnplay_converter SYSTEM PRIVATE ${NNPLAY_PROTOZERO_INCLUDE})
 target_link_libraries(nnplay_converter

@@ -64,7 +64,7 @@ Compiled compile(const OnnxSource& onnx, const ConvertOptions& options,
   auto& [program, interface, summary, sources] = compiled;
   const LimitsInForce limits(options.limits);
 
-  check_compact_options(options);
+  validate(options);
   stage(options, "reading");
   const OnnxModel model = read_model(onnx, options);
   ExpandedModel expanded =
@@ -87,10 +87,11 @@ Compiled compile(const OnnxSource& onnx, const ConvertOptions& options,
   if (options.optimize != Optimize::None) optimise(*graph, summary.rewrites);
 
   std::optional<Trials> trials;
-  if (const std::string flags = compact_flags(options); !flags.empty()) {
+  const std::string flags = CompactTypes{options.weights, options.quantization}.flags();
+  if (!flags.empty()) {
     trials.emplace(*graph, interface, options, finish_trial);
     name_layers(*graph, model);
-    interface.metadata[kCompactKey] = flags;
+    interface.metadata[CompactTypes::kMetadataKey] = flags;
     summary.compact.emplace();
   }
   if (options.quantization != Quantization::None) {

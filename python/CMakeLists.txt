@@ -27,7 +27,7 @@ nanobind_add_module(nnplay_python NB_DOMAIN nnplay NB_SUPPRESS_WARNINGS NOMINSIZ
 nnplay_compile_by_folder(nnplay_python)
 target_compile_options(nanobind-static PRIVATE -w)
 target_include_directories(nnplay_python SYSTEM PRIVATE ${numpy_include})
-target_link_libraries(nnplay_python PRIVATE nnplay_commands)
+target_link_libraries(nnplay_python PRIVATE nnplay_converter)
 add_dependencies(nnplay_python nnplay_cli nnplay_bench)
 # Other packages in the process have their own copies of fmt and the like.
 target_link_options(nnplay_python PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)

@@ -11,7 +11,6 @@
 #include "cli/model/timing.h"
 #include "cli/options/limits.h"
 #include "cli/options/playing.h"
-#include "cli/options/values.h"
 
 namespace nnplay::cli {
 namespace {
@@ -39,40 +38,40 @@ struct StepSpeed {
 };
 
 Json profile_to_json(const Model& model, Player& player, int64_t runs) {
-  Json::List steps;
+  Json::array_t steps;
   for (size_t i = 0; i < model.step_count(); ++i) {
     const nnp_step_profile profile = player.step_profile(i);
     const StepSpeed speed(profile, runs);
-    Json::Object step = step_to_json(model.step(i), profile);
-    step.insert(step.end(), {{"calls", profile.calls},
-                             {"time_us", speed.time_us},
-                             {"min_us", profile.min_ns / 1e3},
-                             {"gflops", speed.gflops},
-                             {"best_gflops", speed.best_gflops}});
+    Json step = step_to_json(model.step(i), profile);
+    step.update({{"calls", profile.calls},
+                 {"time_us", speed.time_us},
+                 {"min_us", profile.min_ns / 1e3},
+                 {"gflops", speed.gflops},
+                 {"best_gflops", speed.best_gflops}});
     steps.emplace_back(step);
   }
   return steps;
 }
 
 void print_json(const Model& model, Player& player, const Report& report) {
-  Json::Object shapes;
+  Json shapes = Json::object();
   for (size_t i = 0; i < report.inputs.size(); ++i) {
-    shapes.emplace_back(model.input(i).name, Json::list_of(report.inputs[i].shape()));
+    shapes[model.input(i).name] = report.inputs[i].shape();
   }
-  Json::Object json = {{"input_shapes", shapes},
-                       {"isa", player.isa()},
-                       {"threads", player.threads()},
-                       {"load_us", report.load_us},
-                       {"first_run_us", report.first_run_us},
-                       {"runs", report.latency.runs},
-                       {"min_us", report.latency.min_us},
-                       {"median_us", report.latency.median_us},
-                       {"p99_us", report.latency.p99_us},
-                       {"arena_bytes", player.arena_bytes()},
-                       {"peak_rss_bytes", report.peak_rss_bytes}};
+  Json json = {{"input_shapes", shapes},
+               {"isa", player.isa()},
+               {"threads", player.threads()},
+               {"load_us", report.load_us},
+               {"first_run_us", report.first_run_us},
+               {"runs", report.latency.runs},
+               {"min_us", report.latency.min_us},
+               {"median_us", report.latency.median_us},
+               {"p99_us", report.latency.p99_us},
+               {"arena_bytes", player.arena_bytes()},
+               {"peak_rss_bytes", report.peak_rss_bytes}};
   if (report.profiled_runs > 0)
-    json.emplace_back("steps", profile_to_json(model, player, report.profiled_runs));
-  Json(json).print();
+    json["steps"] = profile_to_json(model, player, report.profiled_runs);
+  print_report(json);
 }
 
 void print_profile(const Model& model, Player& player, int64_t runs) {

@@ -7,24 +7,22 @@
 #include "cli/console/json.h"
 #include "cli/console/progress.h"
 #include "cli/console/text.h"
-#include "cli/options/calibration.h"
 #include "cli/options/conversion.h"
-#include "cli/options/values.h"
+#include "converter/user_input/calibration.h"
 
 namespace nnplay::cli {
 namespace {
 
 void print_json(const CodegenSummary& summary) {
-  Json(Json::Object{{"files", Json::list_of(summary.files)},
-                    {"signature", summary.signature},
-                    {"flash_bytes", summary.weight_bytes + summary.code_bytes},
-                    {"weight_bytes", summary.weight_bytes},
-                    {"code_bytes", summary.code_bytes},
-                    {"ram_bytes", summary.ram_bytes},
-                    {"stack_bytes", summary.stack_bytes},
-                    {"steps", summary.conversion.steps},
-                    {"notices", Json::list_of(summary.conversion.notices)}})
-      .print();
+  print_report({{"files", summary.files},
+                {"signature", summary.signature},
+                {"flash_bytes", summary.weight_bytes + summary.code_bytes},
+                {"weight_bytes", summary.weight_bytes},
+                {"code_bytes", summary.code_bytes},
+                {"ram_bytes", summary.ram_bytes},
+                {"stack_bytes", summary.stack_bytes},
+                {"steps", summary.conversion.steps},
+                {"notices", summary.conversion.notices}});
 }
 
 void print_text(const CodegenSummary& summary) {
@@ -43,14 +41,15 @@ CodegenOptions parse_options(const Arguments& arguments) {
   CodegenOptions options{.name = arguments.text("--name", "net"),
                          .self_test = arguments.has("--main")};
   if (const std::string problem = validate_name(options.name); !problem.empty()) {
-    throw UsageError(fmt::format("--name {}: {}", quote(options.name), problem));
+    throw OptionError(fmt::format("--name {}: {}", quote(options.name), problem));
   }
-  if (arguments.has("--samples") && !options.self_test) throw UsageError("--samples needs --main");
-  if (arguments.has("--samples")) options.samples = samples_in_folder(arguments.text("--samples"));
+  if (arguments.has("--samples") && !options.self_test) throw OptionError("--samples needs --main");
+  if (arguments.has("--samples"))
+    options.samples = samples_in_folder(arguments.text("--samples"), print_notice);
   options.conversion = parse_conversion_options(arguments);
   if (!arguments.has("--optimize")) options.conversion.optimize = Optimize::Size;
   if (options.conversion.backend == Backend::OneDnn || arguments.has("--place")) {
-    throw UsageError("generated C has only its own kernels; leave out --backend and --place");
+    throw OptionError("generated C has only its own kernels; leave out --backend and --place");
   }
   return options;
 }
@@ -58,9 +57,7 @@ CodegenOptions parse_options(const Arguments& arguments) {
 void generate(const Arguments& arguments) {
   CodegenOptions options = parse_options(arguments);
   Progress progress;
-  options.conversion.progress = [&](std::string_view stage, double done) {
-    progress.update(stage, done);
-  };
+  options.conversion.progress = std::ref(progress);
   const CodegenSummary summary =
       generate_c(arguments.text("model"), arguments.text("--output"), options);
   progress.erase();

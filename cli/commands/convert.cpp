@@ -3,13 +3,12 @@
 
 #include "cli/commands/commands.h"
 #include "cli/console/text.h"
-#include "cli/data/files.h"
+#include "cli/data/output_files.h"
 #include "cli/model/compact_report.h"
-#include "cli/model/converting.h"
 #include "cli/model/ports.h"
 #include "cli/model/timing.h"
 #include "cli/options/conversion.h"
-#include "cli/options/values.h"
+#include "cli/options/converting.h"
 
 namespace nnplay::cli {
 namespace {
@@ -22,20 +21,19 @@ Model written_model(const std::string& path) {
 }
 
 void print_json(const std::string& path, const ConvertSummary& summary, double elapsed_us) {
-  Json::Object report = ports_to_json(written_model(path));
-  report.insert(report.end(),
-                {{"path", path},
+  Json report = ports_to_json(written_model(path));
+  report.update({{"path", path},
                  {"onnx_nodes", summary.onnx_nodes},
                  {"steps", summary.steps},
                  {"file_bytes", summary.file_bytes},
                  {"weight_bytes", summary.weight_bytes},
                  {"arena_bytes", summary.arena_bytes},
                  {"live_bytes", summary.live_bytes},
-                 {"rewrites", Json::Object(summary.rewrites.begin(), summary.rewrites.end())},
+                 {"rewrites", summary.rewrites},
                  {"compact", compact_report_to_json(summary)},
-                 {"notices", Json::list_of(summary.notices)},
+                 {"notices", summary.notices},
                  {"convert_us", elapsed_us}});
-  Json(report).print();
+  print_report(report);
 }
 
 void print_text(const std::string& path, const ConvertSummary& summary, double elapsed_us) {

@@ -5,15 +5,14 @@
 
 #include "cli/commands/commands.h"
 #include "cli/console/text.h"
-#include "cli/data/files.h"
 #include "cli/diagram/draw.h"
-#include "cli/model/converting.h"
 #include "cli/model/ports.h"
 #include "cli/model/steps.h"
 #include "cli/options/conversion.h"
+#include "cli/options/converting.h"
 #include "cli/options/limits.h"
 #include "cli/options/plugins.h"
-#include "cli/options/values.h"
+#include "converter/user_input/files.h"
 #include "nnplay/formula.hpp"
 
 namespace nnplay::cli {
@@ -29,9 +28,9 @@ Model open_model(const Arguments& arguments) {
     if (!arguments.has(option.names) || option.names == plugin_option().names) continue;
     const bool is_size = option.names == "--dim" || option.names == "--shape";
     if (is_size && wants_diagram(arguments)) continue;
-    throw UsageError(fmt::format("{} applies to an .onnx file, not to {}{}", option.names,
-                                 quote(path),
-                                 is_size ? " unless it is drawn with --html or --dot" : ""));
+    throw OptionError(fmt::format("{} applies to an .onnx file, not to {}{}", option.names,
+                                  quote(path),
+                                  is_size ? " unless it is drawn with --html or --dot" : ""));
   }
   // Mapped, so that a file larger than the free memory can be looked at too.
   constexpr uint32_t kFlags = NNP_LOAD_MAP | NNP_LOAD_VERIFY_WEIGHTS | NNP_LOAD_WITHOUT_LAYERS;
@@ -57,21 +56,21 @@ std::optional<uint64_t> prepare_typical(const Model& model, Player& player) {
 }
 
 void print_json(const Model& model, Player& player, std::optional<uint64_t> arena) {
-  Json::Object metadata;
+  Json metadata = Json::object();
   for (const std::string& key : model.metadata_keys()) {
-    metadata.emplace_back(key, std::string(model.metadata(key).value_or("")));
+    metadata[key] = model.metadata(key).value_or("");
   }
-  Json::List steps(model.step_count());
+  Json::array_t steps(model.step_count());
   for (size_t i = 0; i < steps.size(); ++i)
     steps[i] = step_to_json(model.step(i), player.step_profile(i));
-  Json::Object report = ports_to_json(model);
-  report.insert(report.end(), {{"producer", model.producer()},
-                               {"format_version", model.format_version()},
-                               {"weight_bytes", model.weight_bytes()},
-                               {"arena_bytes", arena ? Json(*arena) : Json()},
-                               {"metadata", metadata},
-                               {"steps", steps}});
-  Json(report).print();
+  Json report = ports_to_json(model);
+  report.update({{"producer", model.producer()},
+                 {"format_version", model.format_version()},
+                 {"weight_bytes", model.weight_bytes()},
+                 {"arena_bytes", or_null(arena)},
+                 {"metadata", metadata},
+                 {"steps", steps}});
+  print_report(report);
 }
 
 /// " at x [1, 3, 224, 224]" for the inputs that have dynamic axes.
@@ -141,17 +140,15 @@ std::string derive_formula(Arguments arguments, Notation notation) {
 }
 
 void print_formula(const Arguments& arguments) {
-  if (arguments.has("--json")) throw UsageError("a formula is text or LaTeX; leave out --json");
+  if (arguments.has("--json")) throw OptionError("a formula is text or LaTeX; leave out --json");
   // A switch that is given no value has "true".
   const std::string value = arguments.text("--formula", "true");
   if (value != "true" && value != "text" && value != "latex") {
-    throw UsageError("--formula: expected text or latex, got " + quote(value));
+    throw OptionError("--formula: expected text or latex, got " + quote(value));
   }
   const bool latex = value == "latex" || arguments.has("--latex");
   const std::string page = derive_formula(arguments, latex ? Notation::Latex : Notation::Text);
-  std::vector<std::string> lines = split(page, '\n');
-  for (std::string& line : lines) line = printable(line);
-  fmt::print("{}", join(lines, "\n"));
+  fmt::print("{}", printable_lines(page));
 }
 
 void inspect_model(const Arguments& arguments) {

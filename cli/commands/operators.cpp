@@ -3,21 +3,18 @@
 
 #include "cli/commands/commands.h"
 #include "cli/console/json.h"
-#include "cli/options/values.h"
 
 namespace nnplay::cli {
 namespace {
 
 void print_json(const OperatorCatalogue& catalogue) {
-  Json::List operators;
+  Json::array_t operators;
   for (const auto& [family, domain, name, note] : catalogue.operators) {
-    operators.emplace_back(
-        Json::Object{{"name", name}, {"domain", domain}, {"family", family}, {"note", note}});
+    operators.push_back({{"name", name}, {"domain", domain}, {"family", family}, {"note", note}});
   }
-  Json(Json::Object{{"oldest_opset", catalogue.oldest_opset},
-                    {"newest_opset", catalogue.newest_opset},
-                    {"operators", operators}})
-      .print();
+  print_report({{"oldest_opset", catalogue.oldest_opset},
+                {"newest_opset", catalogue.newest_opset},
+                {"operators", operators}});
 }
 
 void print_markdown(const OperatorCatalogue& catalogue) {

@@ -6,14 +6,13 @@
 #include "cli/commands/commands.h"
 #include "cli/console/json.h"
 #include "cli/console/text.h"
-#include "cli/data/files.h"
-#include "cli/data/npy.h"
+#include "cli/data/output_files.h"
 #include "cli/data/text_file.h"
 #include "cli/model/inputs.h"
 #include "cli/model/ranking.h"
 #include "cli/options/limits.h"
 #include "cli/options/playing.h"
-#include "cli/options/values.h"
+#include "converter/user_input/npy.h"
 
 namespace nnplay::cli {
 namespace {
@@ -29,12 +28,18 @@ struct RunReport {
   std::vector<std::string> labels;
 };
 
+/// They may have come from the ONNX model or from Python, as the bytes of any editor's file.
+std::string stored_labels(const Model& model) {
+  const std::string labels(model.metadata("labels").value_or(""));
+  return decode_text(labels).value_or(labels);
+}
+
 /// Labels that are more or fewer than the classes are likely to be shifted, and are never shown.
 std::vector<std::string> find_labels(const Arguments& arguments, const Model& model,
                                      size_t classes) {
   const bool given = arguments.has("--labels");
   const std::string path = arguments.text("--labels");
-  auto labels = parse_labels(given ? read_text(path) : model.metadata("labels").value_or(""));
+  auto labels = parse_labels(given ? read_text(path) : stored_labels(model));
   if (labels.size() == classes || (labels.empty() && !given)) return labels;
   const std::string problem =
       fmt::format("expected {} labels for output {}, one a line, got {} from {}", classes,
@@ -62,24 +67,24 @@ std::vector<std::string> write_outputs(const Model& model, const Player& player,
 }
 
 void print_json(const Model& model, const Player& player, const RunReport& report) {
-  Json::List outputs;
+  Json::array_t outputs;
   for (size_t i = 0; i < model.output_count(); ++i) {
     const TensorView output = player.output(i);
-    outputs.emplace_back(Json::Object{{"name", model.output(i).name},
-                                      {"type", nnp_type_name(output.type())},
-                                      {"shape", Json::list_of(output.shape())},
-                                      {"file", report.files.empty() ? Json() : report.files[i]}});
+    outputs.push_back({{"name", model.output(i).name},
+                       {"type", nnp_type_name(output.type())},
+                       {"shape", output.shape()},
+                       {"file", report.files.empty() ? Json() : report.files[i]}});
   }
-  Json::List top;
+  Json::array_t top;
   for (const auto& row : report.top) {
-    Json::List classes;
+    Json::array_t classes;
     for (const auto& [index, score] : row) {
       const Json label = report.labels.empty() ? Json() : report.labels[index];
-      classes.emplace_back(Json::Object{{"index", index}, {"score", score}, {"label", label}});
+      classes.push_back({{"index", index}, {"score", score}, {"label", label}});
     }
     top.emplace_back(classes);
   }
-  Json(Json::Object{{"outputs", outputs}, {"top", top}}).print();
+  print_report({{"outputs", outputs}, {"top", top}});
 }
 
 void print_text(const Model& model, const Player& player, const RunReport& report) {

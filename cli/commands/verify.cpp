@@ -9,20 +9,17 @@
 #include "cli/console/json.h"
 #include "cli/console/progress.h"
 #include "cli/console/text.h"
-#include "cli/data/tensor_file.h"
-#include "cli/model/converting.h"
 #include "cli/model/seeded_inputs.h"
 #include "cli/options/conversion.h"
+#include "cli/options/converting.h"
 #include "cli/options/limits.h"
 #include "cli/options/playing.h"
-#include "cli/options/values.h"
+#include "converter/user_input/files.h"
 
 namespace nnplay::cli {
 namespace {
 
 constexpr int64_t kMebibyte = 1 << 20;
-/// Under this key, a file has the flags that gave it compact types.
-constexpr const char* kCompactKey = "nnplay.compact";
 
 VerifyOptions parse_verify_options(const Arguments& arguments) {
   VerifyOptions options{.conversion = parse_conversion_options(arguments),
@@ -33,18 +30,12 @@ VerifyOptions parse_verify_options(const Arguments& arguments) {
   return options;
 }
 
-/// Several times the usual error of the coarsest type among the flags that the file records.
-void allow_for_compact_types(const Model& program, VerifyOptions& options) {
-  const std::optional<std::string_view> flags = program.metadata(kCompactKey);
-  if (!flags) return;
-  const auto has = [&](const char* word) { return flags->find(word) != flags->npos; };
-  options.tolerance = has("int4")                     ? 0.5
-                      : has("int8") || has("dynamic") ? 0.15
-                      : has("bf16")                   ? 0.05
-                                                      : 0.01;
+void allow_for_compact_types(const CompactTypes& types, VerifyOptions& options) {
+  if (types.flags().empty()) return;
+  options.tolerance = types.tolerance();
   print_notice(fmt::format(
       "the program has {}, so its outputs' tolerance is {:g}; its insides are checked in float32",
-      printable(*flags), options.tolerance));
+      types.flags(), options.tolerance));
 }
 
 /// Whether `text` has no NAME=. A path may hold an equals sign, as in lr=0.1/y.npy.
@@ -60,8 +51,7 @@ std::map<std::string, Array> read_expected(const Arguments& arguments, const Mod
     return {{program.output(0).name, read_tensor(given[0])}};
   }
   std::map<std::string, Array> expected;
-  for (const auto& [name, path] :
-       parse_assignments(arguments, "--expect", "NAME=FILE", Cut::AtFirst)) {
+  for (const auto& [name, path] : arguments.assignments("--expect", "NAME=FILE", Cut::AtFirst)) {
     expected[name] = read_tensor(path);
   }
   return expected;
@@ -75,12 +65,12 @@ Inputs gather_inputs(const Arguments& arguments, const Model& program) {
   }
   if (seeded.empty()) return inputs;
   // A given file may be more general than --shape and --dim ask for.
-  std::optional<Model> narrowed;
+  std::optional<Model> sized;
   if (arguments.has("program") && (arguments.has("--shape") || arguments.has("--dim"))) {
-    narrowed.emplace(convert_to_bytes(arguments));
+    sized.emplace(convert_to_bytes(arguments));
   }
-  const bool narrows = narrowed && narrowed->input_count() == inputs.size();
-  seed_missing_inputs(narrows ? *narrowed : program, {}, parse_memory_limit(arguments), inputs);
+  const bool is_sized = sized && sized->input_count() == inputs.size();
+  seed_missing_inputs(is_sized ? *sized : program, {}, parse_memory_limit(arguments), inputs);
   for (const size_t i : seeded) {
     print_notice(fmt::format("input {} is made from a fixed seed, as {}",
                              quote(program.input(i).name),
@@ -141,36 +131,35 @@ std::string format_failure(const Verification& found) {
 
 Json origin_json(const std::optional<Origin>& each) {
   if (!each) return {};
-  return Json::Object{{"tensor", each->tensor}, {"node", each->node}, {"op", each->op}};
+  return {{"tensor", each->tensor}, {"node", each->node}, {"op", each->op}};
 }
 
-Json to_json(const Comparison& each) {
-  return Json::Object{{"tensor", each.tensor},
-                      {"node", each.node},
-                      {"op", each.op},
-                      {"shape", Json::list_of(each.shape)},
-                      {"expected_shape", Json::list_of(each.expected_shape)},
-                      {"error", each.error},
-                      {"difference", each.difference},
-                      {"diverges", Json::boolean(each.diverges)}};
+Json comparison_json(const Comparison& each) {
+  return {{"tensor", each.tensor},
+          {"node", each.node},
+          {"op", each.op},
+          {"shape", each.shape},
+          {"expected_shape", each.expected_shape},
+          {"error", each.error},
+          {"difference", each.difference},
+          {"diverges", each.diverges}};
 }
 
 void print_json(const Verification& found, double tolerance) {
   const auto list = [](const std::vector<Comparison>& comparisons) {
-    Json::List items(comparisons.size());
-    std::ranges::transform(comparisons, items.begin(), to_json);
+    Json::array_t items(comparisons.size());
+    std::ranges::transform(comparisons, items.begin(), comparison_json);
     return items;
   };
   const Comparison* first = first_divergence(found);
-  Json(Json::Object{{"passed", Json::boolean(found.passed())},
-                    {"tolerance", tolerance},
-                    {"outputs", list(found.outputs)},
-                    {"expected", list(found.expected)},
-                    {"tensors_compared", found.tensors_compared},
-                    {"first_divergence", first ? to_json(*first) : Json()},
-                    {"first_nan", origin_json(found.first_nan)},
-                    {"first_infinity", origin_json(found.first_infinity)}})
-      .print();
+  print_report({{"passed", found.passed()},
+                {"tolerance", tolerance},
+                {"outputs", list(found.outputs)},
+                {"expected", list(found.expected)},
+                {"tensors_compared", found.tensors_compared},
+                {"first_divergence", first ? comparison_json(*first) : Json()},
+                {"first_nan", origin_json(found.first_nan)},
+                {"first_infinity", origin_json(found.first_infinity)}});
 }
 
 void print_text(const Verification& found, double tolerance) {
@@ -205,14 +194,13 @@ void verify_model(const Arguments& arguments) {
   const Model program = arguments.has("program")
                             ? load_model(arguments, "program", NNP_LOAD_VERIFY_WEIGHTS)
                             : convert_to_model(arguments);
-  if (!arguments.has("--tolerance")) allow_for_compact_types(program, options);
+  const CompactTypes types = CompactTypes::of(program);
+  if (!arguments.has("--tolerance")) allow_for_compact_types(types, options);
   options.expected = read_expected(arguments, program);
   const Inputs inputs = gather_inputs(arguments, program);
 
   Progress progress;
-  options.conversion.progress = [&](std::string_view stage, double done) {
-    progress.update(stage, done);
-  };
+  options.conversion.progress = std::ref(progress);
   const Verification found =
       verify(arguments.text("model"), program, views_of(program, inputs), options);
   progress.erase();
@@ -222,7 +210,7 @@ void verify_model(const Arguments& arguments) {
 
   const char* hint = "";
   if (!found.first_divergence && std::ranges::any_of(found.outputs, &Comparison::diverges)) {
-    if (program.metadata(kCompactKey)) {
+    if (!types.flags().empty()) {
       hint = "\na conversion in float32 does not; try --input with real data, or a wider type";
     } else if (arguments.has("program")) {
       hint = "\na new conversion does not, so the file may come from other weights or flags";

@@ -2,20 +2,12 @@
 // that a command's own file never sees it.
 #pragma once
 
-#include <cstdint>
-#include <map>
-#include <stdexcept>
 #include <string>
-#include <string_view>
 #include <vector>
 
-namespace nnplay::cli {
+#include "converter/user_input/arguments.h"
 
-/// The command line is wrong, whatever the files hold. The program exits with 2.
-class UsageError : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
+namespace nnplay::cli {
 
 enum class Occurs { Optional, Required, Repeated };
 
@@ -34,28 +26,13 @@ struct Option {
 /// Appends `more` to `options`, under a heading.
 void add_options(std::vector<Option>& options, const char* heading, std::vector<Option> more);
 
-/// The values that were given, by the option's key.
-struct Arguments {
-  std::map<std::string, std::vector<std::string>> given;
-
-  bool has(const std::string& key) const { return given.contains(key); }
-  std::vector<std::string> all(const std::string& key) const;
-  std::string text(const std::string& key, const std::string& fallback = "") const;
-  /// A whole number from 1 to `limit`. Throws UsageError.
-  int64_t count(const std::string& key, int64_t fallback, int64_t limit) const;
-  /// A finite number from 0 up. Throws UsageError.
-  double amount(const std::string& key, double fallback) const;
-  /// The position of the value among `choices`, and 0 if it was not given. Throws UsageError.
-  size_t choice(const std::string& key, const std::vector<std::string>& choices) const;
-};
-
 /// Has either `run` or `subcommands`.
 struct Command {
   std::string name;
   std::string summary;
   std::string example;
   std::vector<Option> options;
-  /// Throws on failure.
+  /// Throws on failure. An OptionError is wrong usage, for which the program exits with 2.
   void (*run)(const Arguments&) = nullptr;
   std::vector<Command> subcommands;
 };

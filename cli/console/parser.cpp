@@ -76,8 +76,8 @@ const Command* find_subcommand(const Command& program, int argc, char** argv) {
     if (argc > 1 && command.name == argv[1]) return &command;
     names.push_back(command.name);
   }
-  throw UsageError((argc > 1 ? quote(argv[1]) + " is not a command" : "a command is needed") +
-                   "; use one of " + join(names, ", "));
+  throw OptionError((argc > 1 ? quote(argv[1]) + " is not a command" : "a command is needed") +
+                    "; use one of " + join(names, ", "));
 }
 
 /// Sets `invocation` to the words that name the command, as soon as they are known.
@@ -99,15 +99,20 @@ void dispatch(const Command& program, int argc, char** argv, std::string& invoca
     app.exit(request);
     return;
   } catch (const CLI::ParseError& error) {
-    throw UsageError(error.what());
+    throw OptionError(error.what());
   }
 
   const Command& command = subcommand ? *subcommand : program;
-  if (!command.run) throw UsageError("the command must come first");
+  if (!command.run) throw OptionError("the command must come first");
   command.run(collect(command, subcommand ? *app.get_subcommand(command.name) : app));
 }
 
 }  // namespace
+
+void add_options(std::vector<Option>& options, const char* heading, std::vector<Option> more) {
+  for (Option& option : more) option.heading = heading;
+  options.insert(options.end(), more.begin(), more.end());
+}
 
 int run_program(Command (*describe)(), int argc, char** argv) noexcept {
   // Past a limit on file sizes, a write should fail and be cleaned up, as on a full disk.
@@ -118,7 +123,7 @@ int run_program(Command (*describe)(), int argc, char** argv) noexcept {
     dispatch(describe(), argc, argv, invocation);
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return 0;
     print_error(std::string("cannot write to standard output: ") + std::strerror(errno));
-  } catch (const UsageError& error) {
+  } catch (const OptionError& error) {
     print_error(error.what());
     std::fprintf(stderr, "See '%s --help'.\n", invocation.c_str());
     return kWrongUsage;

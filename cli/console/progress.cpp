@@ -27,7 +27,7 @@ void Progress::erase() {
   shown_ = false;
 }
 
-void Progress::update(std::string_view stage, double fraction) {
+void Progress::operator()(std::string_view stage, double fraction) {
   if (Clock::now() < next_) return;
   next_ = Clock::now() + (on_terminal_ ? kTerminalInterval : kLogInterval);
   shown_ = true;

@@ -14,7 +14,8 @@ class Progress {
   Progress& operator=(const Progress&) = delete;
   ~Progress() { erase(); }
 
-  void update(std::string_view stage, double fraction);
+  /// To be ConvertOptions::progress, by std::ref.
+  void operator()(std::string_view stage, double fraction);
   /// Makes way for other messages.
   void erase();
 

@@ -6,13 +6,14 @@
 #include <stdexcept>
 
 #include "cli/console/text.h"
-#include "cli/data/files.h"
+#include "converter/user_input/files.h"
 
 namespace nnplay::cli {
 namespace {
 
 std::optional<std::string> to_utf8(std::string file) {
   using namespace std::string_view_literals;
+  // iconv takes the byte order from the mark, but must be told which encoding the mark declares.
   const char* encoding = "UTF-8";
   if (file.starts_with("\xff\xfe") || file.starts_with("\xfe\xff")) encoding = "UTF-16";
   if (file.starts_with("\xff\xfe\0\0"sv) || file.starts_with("\0\0\xfe\xff"sv)) encoding = "UTF-32";

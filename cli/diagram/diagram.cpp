@@ -6,7 +6,6 @@
 #include <map>
 
 #include "cli/console/text.h"
-#include "cli/model/ports.h"
 #include "cli/model/steps.h"
 
 namespace nnplay::cli {
@@ -157,14 +156,14 @@ class StepBoxes {
   void add_work(Box& box, const nnp_step& step, size_t index) const {
     nnp_step_profile work = player_.step_profile(index);
     if (subject_.profile) {
-      const Json& measured = subject_.profile->step(index);
-      work.backend = measured["runs_on"].text().c_str();
-      work.description = measured["description"].text().c_str();
-      work.flops = measured["flops"].integer();
-      box.time_us = std::max(measured["time_us"].number(), 0.0);
-      const double gflops = measured["gflops"].number();
+      const MeasuredStep& measured = subject_.profile->step(index);
+      work.backend = measured.runs_on.c_str();
+      work.description = measured.description.c_str();
+      work.flops = measured.flops;
+      box.time_us = std::max(measured.time_us, 0.0);
+      const double gflops = measured.gflops;
       box.facts.push_back(
-          {"time", measured["calls"].integer() == 0 ? "not run" : format_duration(*box.time_us)});
+          {"time", measured.calls == 0 ? "not run" : format_duration(*box.time_us)});
       if (gflops > 0) box.facts.push_back({"speed", fmt::format("{:.1f} GFLOP/s", gflops)});
     }
     box.facts.push_back({"back end", format_backend(step, work)});

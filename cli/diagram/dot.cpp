@@ -13,7 +13,7 @@ namespace {
 constexpr size_t kLongestLine = 64;
 constexpr size_t kMostNodesNamed = 12;
 
-/// Names differ at their ends, so those are kept.
+/// Cuts a long text at its start, since ONNX's names tend to differ at their ends.
 std::string shortened(const std::string& text) {
   size_t start = text.size();
   for (size_t kept = 0; start > 0 && kept < kLongestLine;) {

@@ -6,12 +6,13 @@
 #include <fstream>
 
 #include "cli/console/text.h"
-#include "cli/data/files.h"
+#include "cli/data/output_files.h"
 #include "cli/diagram/diagram.h"
 #include "cli/model/held_states.h"
 #include "cli/options/conversion.h"
 #include "cli/options/limits.h"
 #include "cli/options/playing.h"
+#include "converter/user_input/files.h"
 
 namespace nnplay::cli {
 namespace {
@@ -57,23 +58,23 @@ bool wants_diagram(const Arguments& arguments) {
 
 void check_diagram_options(const Arguments& arguments) {
   if (!wants_diagram(arguments)) {
-    if (arguments.has("--profile")) throw UsageError("--profile needs --html FILE or --dot");
+    if (arguments.has("--profile")) throw OptionError("--profile needs --html FILE or --dot");
     return;
   }
   std::vector<std::string> forms;
   for (const char* flag : {"--html", "--dot", "--json", "--formula", "--latex"}) {
     if (arguments.has(flag)) forms.emplace_back(flag);
   }
-  if (forms.size() > 1) throw UsageError("give only one of " + join(forms, " and "));
-  // As in `inspect --html a.onnx b.onnx`, which would otherwise cost a model.
+  if (forms.size() > 1) throw OptionError("give only one of " + join(forms, " and "));
+  // As in `inspect --html a.onnx b.onnx`, which would otherwise overwrite a model.
   const std::string page = arguments.text("--html");
   if (has_extension(page, ".onnx") || has_extension(page, ".nnp")) {
-    throw UsageError("--html: expected the page to write, got the model " + quote(page));
+    throw OptionError("--html: expected the page to write, got the model " + quote(page));
   }
   check_not_an_input(page, arguments, "--html");
-  // Such as a model's external weights, which no argument names.
+  // The path may also be that of a model's external weights, which no argument names.
   if (holds_other_data(page)) {
-    throw UsageError("--html: " + quote(page) + " exists and is not a page; choose another name");
+    throw OptionError("--html: " + quote(page) + " exists and is not a page; choose another name");
   }
 }
 

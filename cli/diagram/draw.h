@@ -8,7 +8,7 @@ namespace nnplay::cli {
 
 bool wants_diagram(const Arguments& arguments);
 
-/// Throws UsageError if --html, --dot or --profile do not go with the other options.
+/// Throws OptionError if --html, --dot or --profile do not go with the other options.
 void check_diagram_options(const Arguments& arguments);
 
 /// `model` is what the "model" argument names, converted if that is an ONNX file.

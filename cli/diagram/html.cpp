@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <map>
 
+#include "cli/console/json.h"
 #include "cli/console/text.h"
 #include "cli/diagram/diagram.h"
 
@@ -12,70 +13,66 @@ namespace {
 constexpr size_t kLongestValue = 2000;
 
 Json facts_to_json(const std::vector<Fact>& facts) {
-  Json::List rows;
+  Json::array_t rows;
   for (const auto& [label, value] : facts) {
     size_t end = std::min(value.size(), kLongestValue);
     while (end > 0 && end < value.size() && is_continuation(value[end])) --end;
-    std::vector<std::string> lines = split(std::string_view(value).substr(0, end), '\n');
-    for (std::string& line : lines) line = printable(line);
-    if (end < value.size()) lines.push_back("… " + format_bytes(value.size()) + " in all");
-    rows.emplace_back(Json::List{printable(label), join(lines, "\n")});
+    std::string text = printable_lines(std::string_view(value).substr(0, end));
+    if (end < value.size()) text += "\n… " + format_bytes(value.size()) + " in all";
+    rows.push_back(Json::array({printable(label), text}));
   }
   return rows;
 }
 
 Json texts_to_json(const std::vector<std::string>& texts) {
-  Json::List list;
+  Json::array_t list;
   for (const std::string& text : texts) list.emplace_back(printable(text));
   return list;
 }
 
-template <typename Value>
-Json or_null(const std::optional<Value>& value) {
-  return value ? Json(*value) : Json();
-}
-
 Json boxes_to_json(const std::vector<Box>& boxes) {
-  Json::List list;
+  Json::array_t list;
   for (const Box& box : boxes) {
-    list.emplace_back(Json::Object{{"role", box.role},
-                                   {"title", printable(box.title)},
-                                   {"name", printable(box.name)},
-                                   {"shape", printable(box.shape)},
-                                   {"scope", printable(box.scope)},
-                                   {"nodes", texts_to_json(box.nodes)},
-                                   {"backend", box.backend},
-                                   {"facts", facts_to_json(box.facts)},
-                                   {"sources", Json::list_of(box.sources)},
-                                   {"follows", or_null(box.follows)},
-                                   {"origins", Json::list_of(box.origins)},
-                                   {"buffers", Json::list_of(box.buffers)},
-                                   {"step", or_null(box.step)},
-                                   {"time", or_null(box.time_us)}});
+    list.push_back({{"role", box.role},
+                    {"title", printable(box.title)},
+                    {"name", printable(box.name)},
+                    {"shape", printable(box.shape)},
+                    {"scope", printable(box.scope)},
+                    {"nodes", texts_to_json(box.nodes)},
+                    {"backend", box.backend},
+                    {"facts", facts_to_json(box.facts)},
+                    {"sources", box.sources},
+                    {"follows", or_null(box.follows)},
+                    {"origins", box.origins},
+                    {"buffers", box.buffers},
+                    {"step", or_null(box.step)},
+                    {"time", or_null(box.time_us)}});
   }
   return list;
 }
 
 Json diagram_to_json(const Diagram& diagram) {
-  Json::List buffers;
+  Json::array_t buffers;
   for (const ProgramOutline::Buffer& buffer : diagram.buffers) {
-    buffers.emplace_back(Json::Object{{"offset", buffer.offset},
-                                      {"bytes", buffer.bytes},
-                                      {"first", buffer.first_step},
-                                      {"last", buffer.last_step},
-                                      {"varies", Json::boolean(buffer.varies)}});
+    buffers.push_back({{"offset", buffer.offset},
+                       {"bytes", buffer.bytes},
+                       {"first", buffer.first_step},
+                       {"last", buffer.last_step},
+                       {"varies", buffer.varies}});
   }
-  return Json::Object{{"name", printable(diagram.name)},
-                      {"figures", facts_to_json(diagram.figures)},
-                      {"notes", texts_to_json(diagram.notes)},
-                      {"metadata", facts_to_json(diagram.metadata)},
-                      {"before", boxes_to_json(diagram.before)},
-                      {"after", boxes_to_json(diagram.after)},
-                      {"buffers", buffers}};
+  return {{"name", printable(diagram.name)},
+          {"figures", facts_to_json(diagram.figures)},
+          {"notes", texts_to_json(diagram.notes)},
+          {"metadata", facts_to_json(diagram.metadata)},
+          {"before", boxes_to_json(diagram.before)},
+          {"after", boxes_to_json(diagram.after)},
+          {"buffers", buffers}};
 }
 
 /// Without a '<', nothing in it can end its <script> element or open a comment.
-std::string as_script_data(const Json& json) { return join(split(json.dump(), '<'), "\\u003c"); }
+std::string as_script_data(const Json& json) {
+  return join(split(format_json(json), '<'), "\\u003c");
+}
 
 }  // namespace
 

@@ -4,31 +4,64 @@
 
 #include <algorithm>
 
+#include "cli/console/json.h"
 #include "cli/console/text.h"
-#include "cli/data/files.h"
+#include "cli/data/text_file.h"
 #include "cli/model/steps.h"
 
 namespace nnplay::cli {
+namespace {
 
-Profile::Profile(std::string path, const Model& model)
-    : path_(std::move(path)), report_(Json::parse(read_file(path_))) {
-  if (std::ranges::count(report_.keys(), "steps") == 0 || report_["isa"].text().empty()) {
-    throw std::runtime_error(fmt::format(
-        "{} is not a profile; make one with `nnplay-bench MODEL.nnp --profile --json > FILE`",
-        quote(path_)));
+/// A name as a report has it, since JSON cannot hold every byte.
+std::string as_reported(const char* name) {
+  return Json::parse(format_json(name)).get<std::string>();
+}
+
+MeasuredStep read_step(const Json& step) {
+  const Json& runs_on = step.at("runs_on");
+  return {.kind = step.at("kind").get<std::string>(),
+          .backend = step.at("backend").get<std::string>(),
+          .runs_on = runs_on.is_null() ? "" : runs_on.get<std::string>(),
+          .description = step.at("description").get<std::string>(),
+          .nodes = step.at("nodes").get<std::vector<std::string>>(),
+          .flops = step.at("flops").get<uint64_t>(),
+          .calls = step.at("calls").get<uint64_t>(),
+          .time_us = step.at("time_us").get<double>(),
+          .gflops = step.at("gflops").get<double>()};
+}
+
+}  // namespace
+
+void Profile::read_report() try {
+  // Copying a value recurses, so what lies deeper than in any report is dropped.
+  constexpr int kDeepest = 16;
+  const auto keep = [](int depth, auto, const Json&) { return depth < kDeepest; };
+  const Json report = Json::parse(read_text(path_), keep);
+  for (const Json& step : report.at("steps")) steps_.push_back(read_step(step));
+  report.at("input_shapes").get_to(input_shapes_);
+  const int threads = report.at("threads").get<int>();
+  summary_ = fmt::format("median {}, {} on {} thread{}",
+                         format_duration(report.at("median_us").get<double>()),
+                         report.at("isa").get<std::string>(), threads, threads == 1 ? "" : "s");
+} catch (const Json::exception&) {
+  throw std::runtime_error(fmt::format(
+      "{} is not a profile; make one with `nnplay-bench MODEL.nnp --profile --json > FILE`",
+      quote(path_)));
+}
+
+Profile::Profile(std::string path, const Model& model) : path_(std::move(path)) {
+  read_report();
+  if (steps_.size() != model.step_count()) {
+    reject(fmt::format("it has {} steps, and the model {}", steps_.size(), model.step_count()));
   }
-  const size_t steps = report_["steps"].items().size();
-  if (steps != model.step_count()) {
-    reject(fmt::format("it has {} steps, and the model {}", steps, model.step_count()));
-  }
-  for (size_t i = 0; i < steps; ++i) {
+  for (size_t i = 0; i < steps_.size(); ++i) {
     const nnp_step& own = model.step(i);
-    const Json& measured = step(i);
-    // Either file may be the other, stripped.
-    const bool named = own.node_count > 0 && !measured["nodes"].items().empty();
-    const Json nodes = Json::list_of(std::span(own.nodes, own.node_count));
-    if (measured["kind"].text() != own.kind || measured["backend"].text() != own.backend ||
-        (named && measured["nodes"].dump() != nodes.dump())) {
+    const MeasuredStep& measured = steps_[i];
+    // Either file may have been converted with --strip, which leaves no names to compare.
+    const bool named = own.node_count > 0 && !measured.nodes.empty();
+    const std::span nodes(own.nodes, own.node_count);
+    if (measured.kind != own.kind || measured.backend != own.backend ||
+        (named && !std::ranges::equal(nodes, measured.nodes, {}, as_reported))) {
       reject(fmt::format("its step {} is not the {} {} of {}", i, own.backend, own.kind,
                          own.node_count > 0 ? quote(format_nodes(own)) : "the model"));
     }
@@ -43,18 +76,14 @@ void Profile::reject(const std::string& difference) const {
 }
 
 std::vector<int64_t> Profile::shape_of(const nnp_port& input) const {
-  // JSON cannot hold every byte of a name.
-  const std::string key = Json::parse(Json(input.name).dump()).text();
-  const Json& shapes = report_["input_shapes"];
-  if (std::ranges::count(shapes.keys(), key) == 0) reject("it has no input " + quote(input.name));
-  std::vector<int64_t> shape;
-  for (const Json& extent : shapes[key].items()) shape.push_back(extent.integer());
+  const auto found = input_shapes_.find(as_reported(input.name));
+  if (found == input_shapes_.end()) reject("it has no input " + quote(input.name));
   try {
-    check_shape(input, shape, "the profile");
+    check_shape(input, found->second, "the profile");
   } catch (const std::runtime_error& error) {
     reject(error.what());
   }
-  return shape;
+  return found->second;
 }
 
 void Profile::impose_shapes(const Model& model, InputSizes& sizes) const {
@@ -74,7 +103,8 @@ void Profile::impose_shapes(const Model& model, InputSizes& sizes) const {
 }
 
 void Profile::check_work(Player& player, const Model& model, const ProgramOutline& program) const {
-  // The profile does not tell how long a cache was, nor what sizes the data gave.
+  // The profile does not tell how long a cache was, nor what sizes the data gave, so steps whose
+  // work depends on either cannot be compared.
   for (size_t i = 0; i < model.state_count(); ++i) {
     const nnp_port& state = model.state(i);
     if (std::count(state.shape, state.shape + state.rank, -1) > 0) return;
@@ -87,16 +117,10 @@ void Profile::check_work(Player& player, const Model& model, const ProgramOutlin
     if (std::ranges::any_of(outlined.reads, varies) || std::ranges::any_of(outlined.writes, varies))
       continue;
     const uint64_t own = player.step_profile(i).flops;
-    const auto measured = static_cast<uint64_t>(step(i)["flops"].integer());
+    const uint64_t measured = steps_[i].flops;
     if (own == 0 || measured == 0 || own == measured) continue;
     reject(fmt::format("its step {} takes {} operations, and the model's {}", i, measured, own));
   }
-}
-
-std::string Profile::summary() const {
-  const int64_t threads = report_["threads"].integer();
-  return fmt::format("median {}, {} on {} thread{}", format_duration(report_["median_us"].number()),
-                     report_["isa"].text(), threads, threads == 1 ? "" : "s");
 }
 
 }  // namespace nnplay::cli

@@ -68,20 +68,19 @@ void print_compact_report(const ConvertSummary& summary) {
 Json compact_report_to_json(const ConvertSummary& summary) {
   if (!summary.compact) return {};
   const CompactReport& report = *summary.compact;
-  Json::List outputs;
+  Json::array_t outputs;
   for (const auto& [name, error, cosine] : report.outputs) {
-    outputs.emplace_back(Json::Object{{"name", name}, {"error", error}, {"cosine", cosine}});
+    outputs.push_back({{"name", name}, {"error", error}, {"cosine", cosine}});
   }
-  Json::List layers;
+  Json::array_t layers;
   for (const auto& [node, type, reason, error] : report.layers) {
-    layers.emplace_back(
-        Json::Object{{"node", node}, {"type", type}, {"reason", reason}, {"error", error}});
+    layers.push_back({{"node", node}, {"type", type}, {"reason", reason}, {"error", error}});
   }
-  return Json::Object{{"float_file_bytes", report.float_file_bytes},
-                      {"samples", report.samples},
-                      {"seeded", Json::boolean(report.seeded)},
-                      {"outputs", outputs},
-                      {"layers", layers}};
+  return {{"float_file_bytes", report.float_file_bytes},
+          {"samples", report.samples},
+          {"seeded", report.seeded},
+          {"outputs", outputs},
+          {"layers", layers}};
 }
 
 }  // namespace nnplay::cli

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cli/data/elements.h"
+#include "converter/user_input/elements.h"
 
 namespace nnplay::cli {
 

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "cli/console/text.h"
-#include "cli/data/elements.h"
+#include "converter/user_input/elements.h"
 
 namespace nnplay::cli {
 namespace {
@@ -17,12 +17,7 @@ bool ranks_before(const RankedClass& a, const RankedClass& b) {
 }  // namespace
 
 std::vector<std::string> parse_labels(std::string_view text) {
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   std::vector<std::string> labels = split(text, '\n');
-  for (std::string& label : labels) {
-    if (label.ends_with('\r')) label.pop_back();
-  }
   while (!labels.empty() && labels.back().find_first_not_of(" \t") == std::string::npos) {
     labels.pop_back();
   }

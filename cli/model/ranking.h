@@ -9,7 +9,7 @@
 
 namespace nnplay::cli {
 
-/// One label a line. A byte-order mark, carriage returns and blank lines at the end are dropped.
+/// One label a line. Blank lines at the end are dropped.
 std::vector<std::string> parse_labels(std::string_view text);
 
 /// The size of the axis that holds the classes: the last one that is not 1, leaving aside the

@@ -9,7 +9,7 @@
 #include <set>
 
 #include "cli/console/text.h"
-#include "cli/data/elements.h"
+#include "converter/user_input/elements.h"
 
 namespace nnplay::cli {
 namespace {

@@ -24,17 +24,16 @@ std::string format_backend(const nnp_step& step, const nnp_step_profile& profile
   return fmt::format("{} (runs {})", step.backend, actual);
 }
 
-Json::Object step_to_json(const nnp_step& step, const nnp_step_profile& profile) {
-  Json::Object object = {{"kind", step.kind},
-                         {"backend", step.backend},
-                         {"runs_on", *profile.backend != 0 ? Json(profile.backend) : Json()},
-                         {"nodes", Json::list_of(std::span(step.nodes, step.node_count))},
-                         {"description", profile.description},
-                         {"flops", profile.flops}};
+Json step_to_json(const nnp_step& step, const nnp_step_profile& profile) {
+  Json object = {{"kind", step.kind},
+                 {"backend", step.backend},
+                 {"runs_on", *profile.backend != 0 ? Json(profile.backend) : Json()},
+                 {"nodes", std::span(step.nodes, step.node_count)},
+                 {"description", profile.description},
+                 {"flops", profile.flops}};
   if (step.layer_name != nullptr) {
-    object.emplace_back("layer", Json::Object{{"domain", step.layer_domain},
-                                              {"name", step.layer_name},
-                                              {"version", step.layer_version}});
+    object["layer"] = {
+        {"domain", step.layer_domain}, {"name", step.layer_name}, {"version", step.layer_version}};
   }
   return object;
 }

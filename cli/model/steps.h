@@ -15,6 +15,6 @@ std::string format_nodes(const nnp_step& step);
 std::string format_backend(const nnp_step& step, const nnp_step_profile& profile);
 
 /// The members "kind", "backend", "runs_on", "nodes", "description" and "flops".
-Json::Object step_to_json(const nnp_step& step, const nnp_step_profile& profile);
+Json step_to_json(const nnp_step& step, const nnp_step_profile& profile);
 
 }  // namespace nnplay::cli

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "cli/console/command_line.h"
-#include "nnplay/converter.hpp"
 #include "nnplay/nnplay.hpp"
 
 namespace nnplay::cli {
@@ -15,7 +14,6 @@ std::vector<Option> with_load_limits(std::vector<Option> own);
 std::vector<Option> with_memory_limit(std::vector<Option> own);
 std::vector<Option> with_run_limits(std::vector<Option> own);
 
-Limits parse_conversion_limits(const Arguments& arguments);
 nnp_load_options parse_load_limits(const Arguments& arguments, uint32_t flags,
                                    Model::Layers layers);
 nnp_run_options parse_run_limits(const Arguments& arguments);

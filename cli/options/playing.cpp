@@ -4,10 +4,10 @@
 #include <fmt/core.h>
 
 #include "cli/console/text.h"
-#include "cli/data/files.h"
 #include "cli/options/limits.h"
 #include "cli/options/plugins.h"
-#include "cli/options/values.h"
+#include "converter/user_input/files.h"
+#include "converter/user_input/flags.h"
 
 namespace nnplay::cli {
 namespace {
@@ -15,7 +15,7 @@ namespace {
 uint64_t parse_seed(const Arguments& arguments) {
   const std::string text = arguments.text("--seed", "0");
   if (const auto seed = parse_number<uint64_t>(text)) return *seed;
-  throw UsageError("--seed: expected a whole number from 0 up, got " + quote(text));
+  throw OptionError("--seed: expected a whole number from 0 up, got " + quote(text));
 }
 
 }  // namespace
@@ -50,7 +50,7 @@ nnp_player_options parse_player_options(const Arguments& arguments) {
 InputSizes parse_input_sizes(const Arguments& arguments) {
   const auto fixed = [](const SizeRange& range, const char* flag) {
     if (range.min == range.max) return range.min;
-    throw UsageError(fmt::format("{}: expected one size, got {}..{}", flag, range.min, range.max));
+    throw OptionError(fmt::format("{}: expected one size, got {}..{}", flag, range.min, range.max));
   };
   InputSizes sizes;
   for (const auto& [name, range] : parse_dims(arguments)) sizes.dims[name] = fixed(range, "--dim");

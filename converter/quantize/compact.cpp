@@ -76,7 +76,8 @@ void check_useful(const CompactReport& report, const ConvertOptions& options,
   if (worst == report.outputs.end() || worst->error <= kUselessError) return;
   const std::string finding =
       fmt::format("with {}, output \"{}\" has an error of {:.3g} (cosine {:.3g})",
-                  compact_flags(options), worst->name, worst->error, worst->cosine);
+                  CompactTypes{options.weights, options.quantization}.flags(), worst->name,
+                  worst->error, worst->cosine);
   if (report.seeded) {
     notices.push_back(finding +
                       " on made-up inputs, so the result may be useless; measure it on your own "
@@ -90,29 +91,6 @@ void check_useful(const CompactReport& report, const ConvertOptions& options,
 }
 
 }  // namespace
-
-std::string compact_flags(const ConvertOptions& options) {
-  constexpr const char* kQuantizations[] = {"", " --quantize int8", " --quantize dynamic"};
-  constexpr const char* kWeights[] = {"", " --weights f16", " --weights bf16", " --weights int8",
-                                      " --weights int4"};
-  std::string flags = kQuantizations[static_cast<int>(options.quantization)];
-  flags += kWeights[static_cast<int>(options.weights)];
-  return flags.erase(0, 1);
-}
-
-void check_compact_options(const ConvertOptions& options) {
-  const bool quantizes = options.quantization != Quantization::None;
-  if (options.quantization == Quantization::Int8 && !options.calibration) {
-    refuse("--quantize int8 needs --calibration; --quantize dynamic needs no samples");
-  }
-  const bool compacts = quantizes || options.weights != Weights::Float32;
-  if (options.max_error && !(compacts && options.calibration && *options.max_error >= 0)) {
-    refuse("--max-error needs a number from 0 up, --calibration, and --quantize or --weights");
-  }
-  if (quantizes && options.optimize == Optimize::None) {
-    refuse("--quantize works on fused layers; leave out --optimize none");
-  }
-}
 
 ConvertOptions in_float32(ConvertOptions options) {
   options.weights = Weights::Float32;

@@ -36,6 +36,12 @@ class ConvertError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// The options are wrong, whatever the model: a value is malformed, or lacks another that it needs.
+class OptionError : public ConvertError {
+ public:
+  using ConvertError::ConvertError;
+};
+
 /// Where an ONNX model is. A path converts to one, and so do bytes.
 class OnnxSource {
  public:
@@ -65,13 +71,59 @@ struct Array {
   nnp_type type = NNP_FLOAT32;
   std::vector<int64_t> shape;
   std::vector<std::byte> data;
+
+  /// Valid as long as the array is unchanged.
+  TensorView view() const;
 };
+
+/// One value of an option, and the name by which the tools and Python know it.
+template <class Value>
+struct Choice {
+  std::string_view name;
+  Value value;
+};
+
+/// The same for the options that make a model compact: `weights` and `quantization`.
+template <class Value>
+struct CompactChoice {
+  std::string_view name;
+  Value value;
+  /// Several times the error that it usually causes. See CompactTypes::tolerance.
+  double tolerance;
+};
+
+/// The name of `value` in a table of choices, as in choice_name(kWeightsChoices, Weights::Int8).
+/// Empty if it has none.
+constexpr std::string_view choice_name(const auto& choices, auto value) {
+  for (const auto& choice : choices) {
+    if (choice.value == value) return choice.name;
+  }
+  return {};
+}
+
+/// The entry of this name in a table of choices, or null.
+template <class Entry, size_t kCount>
+constexpr const Entry* find_choice(const Entry (&choices)[kCount], std::string_view name) {
+  for (const Entry& choice : choices) {
+    if (choice.name == name) return &choice;
+  }
+  return nullptr;
+}
 
 /// The sizes that an axis may have. Equal ends fix it.
 struct SizeRange {
   int64_t min = 0;
   int64_t max = std::numeric_limits<int64_t>::max();
 };
+
+inline constexpr Choice<nnp_pixels> kPixelsChoices[] = {{"rgb", NNP_PIXELS_RGB},
+                                                        {"bgr", NNP_PIXELS_BGR},
+                                                        {"rgba", NNP_PIXELS_RGBA},
+                                                        {"bgra", NNP_PIXELS_BGRA},
+                                                        {"gray", NNP_PIXELS_GRAY}};
+inline constexpr Choice<nnp_pixels> kModelOrderChoices[] = {kPixelsChoices[0], kPixelsChoices[1]};
+inline constexpr Choice<nnp_fit> kFitChoices[] = {
+    {"stretch", NNP_FIT_STRETCH}, {"crop", NNP_FIT_CROP}, {"letterbox", NNP_FIT_LETTERBOX}};
 
 /// Makes an input take uint8 [batch, height, width, channels] and normalises it in the model, as
 /// (pixel - mean) / std. Both are on the scale 0 to 255, in RGB order, with one value or three.
@@ -96,6 +148,8 @@ enum class Optimize {
   /// No passes: each operator runs as the model spells it.
   None
 };
+inline constexpr Choice<Optimize> kOptimizeChoices[] = {
+    {"speed", Optimize::Speed}, {"size", Optimize::Size}, {"none", Optimize::None}};
 
 /// Who runs the convolutions, matrix products and poolings.
 enum class Backend {
@@ -105,6 +159,8 @@ enum class Backend {
   /// oneDNN for all that it can run. Without its plug-in, the file plays on nnplay's own kernels.
   OneDnn
 };
+inline constexpr Choice<Backend> kBackendChoices[] = {
+    {"auto", Backend::Auto}, {"native", Backend::Native}, {"onednn", Backend::OneDnn}};
 
 /// How the weights of layers that compute in float32 are stored. They widen in registers.
 enum class Weights {
@@ -116,6 +172,11 @@ enum class Weights {
   /// With a scale for each block of a channel.
   Int4
 };
+inline constexpr CompactChoice<Weights> kWeightsChoices[] = {{"f32", Weights::Float32, 0},
+                                                             {"f16", Weights::Float16, 0.01},
+                                                             {"bf16", Weights::BFloat16, 0.05},
+                                                             {"int8", Weights::Int8, 0.15},
+                                                             {"int4", Weights::Int4, 0.5}};
 
 /// Which layers compute in integers.
 enum class Quantization {
@@ -125,6 +186,8 @@ enum class Quantization {
   /// Matrix products measure the range of each row as they run.
   Dynamic
 };
+inline constexpr CompactChoice<Quantization> kQuantizationChoices[] = {
+    {"int8", Quantization::Int8, 0.15}, {"dynamic", Quantization::Dynamic, 0.15}};
 
 /// One run's inputs, like those that the model will meet.
 struct Sample {
@@ -202,6 +265,10 @@ struct ConvertOptions {
   std::function<void(std::string_view stage, double fraction)> progress;
 };
 
+/// Refuses options that no model could be converted with, as every conversion does first. Throws
+/// ConvertError, which is an OptionError for a value that is malformed or lacks another.
+void validate(const ConvertOptions& options);
+
 /// An output against that of the float32 program, over all the samples.
 struct OutputError {
   std::string name;
@@ -267,13 +334,28 @@ Array read_onnx_tensor(const std::string& path);
 
 // ---- Verifying a conversion ----
 
+/// The `weights` and `quantization` of a conversion, which its file records in its metadata.
+struct CompactTypes {
+  static constexpr const char* kMetadataKey = "nnplay.compact";
+
+  Weights weights = Weights::Float32;
+  Quantization quantization = Quantization::None;
+
+  /// Those that `program` was converted with.
+  static CompactTypes of(const Model& program);
+  /// As the metadata spells them: "--quantize int8 --weights f16". Empty if all is float32.
+  std::string flags() const;
+  /// The VerifyOptions::tolerance that suits the coarser of the two.
+  double tolerance() const;
+};
+
 struct VerifyOptions {
   /// What the program was converted with.
   ConvertOptions conversion;
   /// What outputs, or any other tensors of the ONNX model, should be.
   std::map<std::string, Array> expected;
   /// The largest Comparison::error that is no divergence. Integers of 32 bits or more must be
-  /// equal.
+  /// equal. A compact program needs more: see CompactTypes::tolerance.
   double tolerance = 1e-3;
   /// About how much is spent on tensors at a time. A model with more is gone through in rounds.
   uint64_t memory_bytes = uint64_t{1} << 30;

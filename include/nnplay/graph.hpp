@@ -190,7 +190,7 @@ class Graph {
                                            ConvertSummary* summary = nullptr) const;
   CodegenSummary generate_c(const std::string& folder, const CodegenOptions& options = {}) const;
 
-  /// Writes ONNX, whole or not at all, in the latest opset of any node: older ones are respelt.
+  /// Writes ONNX, whole or not at all, in the latest opset of any node: older ones are upgraded.
   /// Past 2 GB, or with `external_data`, large constants go to a file beside it. Each output needs
   /// a type.
   void save(const std::string& onnx_path, bool external_data = false) const;

@@ -35,7 +35,8 @@ constexpr ElementType kElementTypes[] = {
     {NNP_UINT32, NPY_UINT32, 'u', Code::UInt},    {NNP_UINT64, NPY_UINT64, 'u', Code::UInt},
     {NNP_BFLOAT16, NPY_NOTYPE, 0, Code::Bfloat}};
 
-/// The owner vouches for what its strides reach.
+/// The byte size that a borrowed array is given. NumPy or DLPack guarantees that all the elements
+/// which its strides reach exist, so the player need not check them against a size.
 constexpr uint64_t kAllReadable = UINT64_MAX;
 /// Copying this much takes about as long as Gil::kBrief.
 constexpr size_t kBriefCopyBytes = 256 << 10;
@@ -68,7 +69,7 @@ nnp_type type_of_numpy(nb::handle array, std::string_view name) {
   refuse_value(name, "got type " + type + ", which nnplay does not have; convert it with astype");
 }
 
-/// A new reference.
+/// Returns a new reference, which the caller owns.
 PyArray_Descr* numpy_type(nnp_type type) {
   if (type == NNP_BFLOAT16) {
     return reinterpret_cast<PyArray_Descr*>(
@@ -169,10 +170,6 @@ nb::object to_numpy(const TensorView& tensor) {
   const auto copy = [&] { std::copy_n(bytes.data(), bytes.size(), data); };
   bytes.size() <= kBriefCopyBytes ? copy() : without_gil(copy);
   return array;
-}
-
-nb::object to_numpy(const Array& array) {
-  return to_numpy(TensorView(array.type, array.data.data(), array.data.size(), array.shape));
 }
 
 }  // namespace nnplay::python

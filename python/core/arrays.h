@@ -11,7 +11,7 @@
 
 namespace nnplay::python {
 
-/// Must precede all else in this file.
+/// Must be called before anything else in this file is used.
 void import_numpy();
 
 /// A view of a Python object's elements, which it keeps alive. NumPy arrays and DLPack tensors are
@@ -38,6 +38,5 @@ Array to_array(nb::handle value, nnp_type type, std::string_view name);
 
 /// A NumPy array with its own copy of a dense tensor.
 nb::object to_numpy(const TensorView& tensor);
-nb::object to_numpy(const Array& array);
 
 }  // namespace nnplay::python

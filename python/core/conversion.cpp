@@ -1,9 +1,9 @@
 #include "python/core/conversion.h"
 
+#include <algorithm>
 #include <exception>
 
-#include "cli/console/text.h"
-#include "cli/options/calibration.h"
+#include "converter/user_input/calibration.h"
 #include "python/core/arrays.h"
 #include "python/core/gil.h"
 #include "python/core/options.h"
@@ -23,7 +23,8 @@ class Callbacks {
       : progress_(given["progress"]), samples_(given["calibration"]) {
     options.progress = [this](std::string_view stage, double fraction) { report(stage, fraction); };
     if (nb::isinstance<nb::str>(samples_)) {
-      folder_ = cli::samples_in_folder(from_str(samples_));
+      folder_ =
+          samples_in_folder(from_str(samples_), [this](auto text) { notices_.emplace_back(text); });
     }
     if (!samples_.is_none()) {
       options.calibration = [this](const Model& model, size_t index) {
@@ -32,6 +33,9 @@ class Callbacks {
       };
     }
   }
+
+  /// About the files in a folder of samples.
+  const std::vector<std::string>& notices() const { return notices_; }
 
   /// Does `work` without the GIL, and throws what Python raised meanwhile.
   template <class Work>
@@ -95,6 +99,7 @@ class Callbacks {
   nb::object progress_;
   nb::object samples_;
   Samples folder_;
+  std::vector<std::string> notices_;
   std::exception_ptr raised_;
   Gil gil_;
 };
@@ -119,8 +124,6 @@ nb::dict describe_compact(const CompactReport& report) {
 }
 
 nb::dict describe_summary(const ConvertSummary& summary) {
-  nb::list notices;
-  for (const std::string& notice : summary.notices) notices.append(to_str(notice));
   nb::dict fields;
   fields["onnx_nodes"] = summary.onnx_nodes;
   fields["steps"] = summary.steps;
@@ -130,7 +133,7 @@ nb::dict describe_summary(const ConvertSummary& summary) {
   fields["live_bytes"] = summary.live_bytes;
   fields["rewrites"] = summary.rewrites;
   fields["compact"] = summary.compact ? nb::object(describe_compact(*summary.compact)) : nb::none();
-  fields["notices"] = nb::tuple(notices);
+  fields["notices"] = nb::tuple(to_strs(summary.notices));
   return fields;
 }
 
@@ -162,14 +165,12 @@ nb::tuple compile(const Compiler& compiler, const std::optional<std::filesystem:
   ConvertOptions read = read_options(options);
   Callbacks callbacks(options, read);
   ConvertSummary summary;
-  std::vector<std::string> notices;
-  const cli::NoticeDiversion diversion(notices);
   Model model = callbacks.around([&] {
     if (!output) return Model(compiler.to_memory(read, &summary), 0, read.layers);
     summary = compiler.to_file(output->string(), read);
     return Model(output->string(), 0, read.layers);
   });
-  summary.notices.insert(summary.notices.end(), notices.begin(), notices.end());
+  std::ranges::copy(callbacks.notices(), std::back_inserter(summary.notices));
   return nb::make_tuple(std::move(model), describe_summary(summary));
 }
 

@@ -17,7 +17,7 @@ class Gil {
   Gil(const Gil&) = delete;
   ~Gil() { acquire(); }
 
-  /// Each does nothing if that is so already.
+  /// Each does nothing if the GIL is released, or held, already.
   void release();
   void acquire();
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <variant>
 
+#include "converter/user_input/arguments.h"
 #include "python/core/arrays.h"
 #include "python/core/conversion.h"
 #include "python/core/gil.h"
@@ -23,12 +24,6 @@ std::vector<Graph::Value> values_from(const OptionalValues& given) {
   return values;
 }
 
-nb::list to_strs(const std::vector<std::string>& texts) {
-  nb::list list;
-  for (const std::string& text : texts) list.append(to_str(text));
-  return list;
-}
-
 /// Reads a pair of a kind and a value, as _graph_operands.py makes it.
 Graph::Attribute attribute_from(nb::handle pair, const std::string& name) {
   const std::string kind = from_str(pair[0]);
@@ -43,15 +38,13 @@ Graph::Attribute attribute_from(nb::handle pair, const std::string& name) {
     return Graph::Subgraph{nb::cast<Graph>(value[0]),
                            nb::cast<std::vector<Graph::Value>>(value[1])};
   }
-  std::vector<std::string> texts;
-  for (const nb::handle text : value) texts.push_back(from_str(text));
-  return texts;
+  return from_strs(value);
 }
 
 struct AttributeToPython {
   nb::object operator()(const std::string& text) const { return to_str(text); }
   nb::object operator()(const std::vector<std::string>& texts) const { return to_strs(texts); }
-  nb::object operator()(const Array& array) const { return to_numpy(array); }
+  nb::object operator()(const Array& array) const { return to_numpy(array.view()); }
   nb::object operator()(const Graph::Subgraph& subgraph) const {
     return nb::make_tuple(Graph(subgraph.body), subgraph.captures);
   }
@@ -97,7 +90,8 @@ void bind_graph_handles(nb::module_& module) {
       .def("placement",
            [](const Node& node) {
              const std::optional<Backend> backend = node.placement();
-             return backend ? std::optional(static_cast<int>(*backend)) : std::nullopt;
+             return backend ? nb::object(to_str(choice_name(kBackendChoices, *backend)))
+                            : nb::none();
            })
       .def("inputs", &Node::inputs)
       .def("outputs", &Node::outputs)
@@ -117,11 +111,11 @@ void bind_graph_handles(nb::module_& module) {
       .def("type", describe_type)
       .def("constant", [](const Value& value) {
         const std::optional<Array> array = value.constant();
-        return array ? to_numpy(*array) : nb::none();
+        return array ? to_numpy(array->view()) : nb::none();
       });
 }
 
-/// An empty array carries the element type.
+/// `like` is an empty array, which is passed only for its element type.
 Graph::Type type_from(nb::handle name, nb::handle like, nb::handle shape) {
   Graph::Type type{to_array(like, 0, from_str(name)).type, {}};
   for (const nb::handle axis : shape) {
@@ -201,11 +195,13 @@ void bind_graph_edits(nb::class_<Graph>& graph) {
            })
       .def("remove_attribute",
            [](Graph& g, const Node& node, Text name) { g.remove_attribute(node, from_str(name)); })
-      .def("place",
-           [](Graph& g, const Node& node, int backend) {
-             g.place(node,
-                     backend < 0 ? std::nullopt : std::optional(static_cast<Backend>(backend)));
-           })
+      .def(
+          "place",
+          [](Graph& g, const Node& node, const std::optional<std::string>& name) {
+            g.place(node, name ? std::optional(parse_choice(kBackendChoices, "backend", *name))
+                               : std::nullopt);
+          },
+          nb::arg(), nb::arg().none())
       .def("add_edge", &Graph::add_edge)
       .def("update_edge", &Graph::update_edge)
       .def("remove_edge", &Graph::remove_edge)
@@ -217,11 +213,8 @@ void bind_graph_edits(nb::class_<Graph>& graph) {
       .def("add_plugins", [](Graph& g, nb::handle paths) { g.add_layers(read_plugins(paths)); })
       .def("has_plugins", has_plugins)
       .def("set_opset", &Graph::set_opset)
-      .def("set_metadata", [](Graph& g, const nb::dict& given) {
-        std::map<std::string, std::string> metadata;
-        for (const auto& [key, value] : given) metadata[from_str(key)] = from_str(value);
-        g.set_metadata(metadata);
-      });
+      .def("set_metadata",
+           [](Graph& g, nb::handle given) { g.set_metadata(from_str_dict(given)); });
 }
 
 }  // namespace

@@ -12,17 +12,15 @@ nb::dict describe_port(const nnp_port& port) {
   const auto axes = [&](const int64_t* values) {
     return std::vector<int64_t>(values, values + port.rank);
   };
-  nb::list names;
-  for (uint32_t i = 0; i < port.rank; ++i) names.append(to_str(port.axis_names[i]));
   nb::dict fields;
   fields["name"] = to_str(port.name);
   fields["type"] = nnp_type_name(port.type);
   fields["shape"] = axes(port.shape);
   fields["min_shape"] = axes(port.min_shape);
   fields["max_shape"] = axes(port.max_shape);
-  fields["axis_names"] = names;
-  fields["pixels"] = port.pixels;
-  fields["fit"] = port.fit;
+  fields["axis_names"] = to_strs(std::span(port.axis_names, port.rank));
+  fields["pixels"] = to_str(choice_name(kPixelsChoices, port.pixels));
+  fields["fit"] = to_str(choice_name(kFitChoices, port.fit));
   fields["fitted_size"] = nb::make_tuple(port.fitted_height, port.fitted_width);
   return fields;
 }
@@ -40,8 +38,7 @@ nb::list describe_steps(const Model& model) {
   nb::list steps;
   for (size_t i = 0; i < model.step_count(); ++i) {
     const nnp_step& step = model.step(i);
-    nb::list nodes;
-    for (const char* node : std::span(step.nodes, step.node_count)) nodes.append(to_str(node));
+    const nb::list nodes = to_strs(std::span(step.nodes, step.node_count));
     steps.append(nb::make_tuple(step.kind, step.backend, nb::tuple(nodes)));
   }
   return steps;

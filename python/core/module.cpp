@@ -1,6 +1,7 @@
 // The module's entry, and the way from C++ exceptions to those of nnplay/_errors.py.
 #include <cstring>
 
+#include "converter/user_input/arguments.h"
 #include "nnplay/converter.hpp"
 #include "nnplay/nnplay.hpp"
 #include "python/core/arrays.h"
@@ -40,9 +41,21 @@ void translate(const std::exception_ptr& exception, void* /*payload*/) {
     std::rethrow_exception(exception);
   } catch (const Error& error) {
     set_exception(exception_name(error.code()), error.what());
+  } catch (const OptionError& error) {
+    set_exception("OptionError", error.what());
   } catch (const ConvertError& error) {
     set_exception("ConvertError", error.what());
   }
+}
+
+/// The names that each flag takes, as in "speed|size|none", for rewording the messages that have
+/// one.
+std::map<std::string, std::string> choices() {
+  return {{"optimize", choice_names(kOptimizeChoices)},
+          {"weights", choice_names(kWeightsChoices)},
+          {"quantize", choice_names(kQuantizationChoices)},
+          {"backend", choice_names(kBackendChoices)},
+          {"fit", choice_names(kFitChoices)}};
 }
 
 }  // namespace
@@ -57,6 +70,7 @@ NB_MODULE(_core, module) {
   import_numpy();
   module.def("version", nnp_version);
   module.def("available_cpus", nnp_available_cpus);
+  module.def("choices", choices);
   bind_model(module);
   bind_player(module);
   bind_conversion(module);

@@ -1,4 +1,4 @@
-// Reads the dict that nnplay._options.normalise makes, which has checked it.
+// Reads the dict that nnplay._options.normalise makes.
 #pragma once
 
 #include "nnplay/converter.hpp"

@@ -177,7 +177,8 @@ class ArrayPlayer {
     for (const TensorView& view : views_) elements += view.elements();
 
     Gil gil;
-    // A wrong guess is put right after one step.
+    // Keeps the GIL if the last run was brief and this one is no larger. If that guess is wrong,
+    // `attend` releases it after the first step.
     if (!last_was_brief_ || elements > last_elements_) gil.release();
     options.stop_context = &gil;
     options.should_stop = [](void* context) -> int32_t {
@@ -199,7 +200,7 @@ class ArrayPlayer {
   std::vector<nb::str> input_names_;
   nb::dict output_indices_;
 
-  // These keep their room from call to call.
+  // These are members so that their memory is reused from call to call.
   std::vector<BorrowedTensor> borrowed_;
   std::vector<TensorView> views_;
   std::vector<size_t> chosen_outputs_;

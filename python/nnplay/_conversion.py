@@ -54,7 +54,7 @@ def compile_model(
     summary = read_summary({**fields, "notices": tuple(map(with_keywords, fields["notices"]))})
     for notice in () if quiet else summary.notices:
         warn(notice, ConvertWarning)
-    return Model._converted(core, normal["plugins"], summary)
+    return Model._converted(core, normal["flags"].get("--plugin", []), summary)
 
 
 def path_or_bytes(model: OnnxSource) -> str | bytes:

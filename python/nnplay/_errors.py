@@ -82,8 +82,13 @@ _ABOUT_A_FILE = re.compile(
 )
 
 
-def from_core(kind: str, message: str) -> Error:
-    """The exception for a failure in the extension. `kind` is the name of one of these classes."""
+def from_core(kind: str, message: str) -> Exception:
+    """The exception for a failure in the extension: one of these classes by its name.
+
+    The converter's OptionError is a plain ValueError.
+    """
+    if kind == "OptionError":
+        return ValueError(with_keywords(message, sign=""))
     found = _ABOUT_A_FILE.search(message) if kind in ("FileError", "ConvertError") else None
     if not found:
         error: Error = globals()[kind](with_keywords(message))

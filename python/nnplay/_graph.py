@@ -19,7 +19,7 @@ from ._errors import ConvertError
 from ._graph_handles import Node, Subgraph, Value
 from ._graph_operands import as_array, as_attribute, check_operand, element_for
 from ._model import FilePath, Model, absolute_paths, attributes_but
-from ._options import BACKENDS, Backend, ConvertOptions
+from ._options import Backend, ConvertOptions
 
 Axes = Iterable[int | str | None]
 Operand = Value | ArrayLike | None
@@ -213,9 +213,7 @@ class Graph:
 
     def place(self, node: Node | str, backend: Backend | None) -> None:
         """Chooses who runs the node. None undoes that, and `compile(place=...)` overrides it."""
-        if backend is not None and backend not in BACKENDS:
-            raise ValueError(f"expected {' or '.join(BACKENDS)} or None, got {backend!r}")
-        self._core.place(self._node(node), -1 if backend is None else BACKENDS.index(backend))
+        self._core.place(self._node(node), backend)
 
     # ---- Edges ----
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Number
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from . import _core
 from ._arrays import Array, dtype_of
 from ._errors import ConvertError
-from ._options import BACKENDS, Backend
+from ._options import Backend
 
 if TYPE_CHECKING:
     from ._graph import Graph
@@ -77,8 +77,7 @@ class Node:
 
     @property
     def placement(self) -> Backend | None:
-        number = self._core.placement()
-        return None if number is None else cast(Backend, BACKENDS[number])
+        return self._core.placement()
 
     @property
     def inputs(self) -> list[Value | None]:

@@ -20,9 +20,6 @@ from ._summary import ConvertSummary
 FilePath = str | os.PathLike[str]
 Bytes = bytes | bytearray | memoryview
 
-# In the order of nnp_pixels and nnp_fit.
-PIXELS = (None, "rgb", "bgr", "rgba", "bgra", "gray")
-FITS = (None, "stretch", "crop", "letterbox")
 UNBOUNDED = 2**63 - 1
 # The start of a .nnp file's magic number, which no ONNX file has.
 _NNP_START = b"\x89NNP"
@@ -58,8 +55,8 @@ def _read_port(fields: dict[str, Any]) -> Port:
         shape=tuple(size if size >= 0 else name or None for size, name in axes),
         min_shape=tuple(fields["min_shape"]),
         max_shape=tuple(None if size == UNBOUNDED else size for size in fields["max_shape"]),
-        pixels=PIXELS[fields["pixels"]],
-        fit=FITS[fields["fit"]],
+        pixels=fields["pixels"] or None,
+        fit=fields["fit"] or None,
         fitted_size=fields["fitted_size"] if fields["fit"] else None,
     )
 

@@ -1,29 +1,22 @@
 """The options of a conversion: their types, and their way to the extension."""
 
 import difflib
-import math
 import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
 import numpy as np
 
 from ._errors import InvalidInput, file_errors
-from ._model import FITS, PIXELS, UNBOUNDED, FilePath, absolute_paths
+from ._model import FilePath, absolute_paths
 from ._ports import in_order
+from ._wording import flag_of
 
 Size = int | tuple[int | None, int | None] | str | None
 """A size, or the least and the most: 128, (1, 512), (1, None), "1..512" or "1..". None is any."""
 Backend = Literal["auto", "native", "onednn"]
-
-# In the order of the enumerations in converter.hpp.
-GOALS = ("speed", "size", "none")
-WEIGHTS = ("f32", "f16", "bf16", "int8", "int4")
-QUANTIZATIONS = (None, "int8", "dynamic")
-BACKENDS = ("auto", "native", "onednn")
 
 
 class ConvertOptions(TypedDict, total=False):
@@ -45,8 +38,8 @@ class ConvertOptions(TypedDict, total=False):
     states: Mapping[str, str] | None
     stream: bool
     optimize: Literal["speed", "size", "none"] | None
-    weights: Literal["f32", "f16", "bf16", "int8", "int4"] | None
-    quantize: Literal["int8", "dynamic"] | None
+    weights: str | None
+    quantize: str | None
     calibration: FilePath | Iterable[Any] | None
     max_error: float | None
     backend: Backend | None
@@ -62,53 +55,26 @@ class ConvertOptions(TypedDict, total=False):
 
 
 def normalise(options: ConvertOptions) -> dict[str, Any]:
-    """Checks the options, and gives each the one form that core/options.cpp reads."""
+    """Gives the options the form that core/options.cpp reads.
+
+    Most become the text of their flags, which the converter parses and validates as the tool's.
+    """
     given = given_options(options)
-    _check_companions(given)
 
     def each(option: str, read: Callable[[str, Any], object]) -> dict[str, object]:
-        entries = given.get(option, {})
-        if not isinstance(entries, Mapping):
-            raise TypeError(f"{option}: expected a dict by name, got {type(entries).__name__}")
-        return {name: read(f"{option}[{name!r}]", value) for name, value in entries.items()}
+        entries = _by_name(option, given.pop(option, {}))
+        return {name: read(f"{option}[{name!r}]", value) for name, value in entries}
 
-    def choice(option: str, choices: Sequence[str | None]) -> int:
-        return _choice(option, given.get(option, choices[0]), choices)
-
-    image = {
-        "mean": _channels("mean", given.get("mean", 0)),
-        "std": _channels("std", given.get("std", 1)),
-        "pixels": choice("pixels", PIXELS),
-        "model_order": PIXELS.index("rgb") + choice("model_order", ("rgb", "bgr")),
-        "fit": choice("fit", FITS),
-        "border": _channels("border", given.get("border", 0)),
-    }
-    return {
-        "shapes": each("shapes", _shape),
-        "dims": each("dims", _size),
+    objects = {
         "constants": each("constants", _constant),
-        "outputs": _names(given.get("outputs", ())),
-        "channels_last": list(each("layout", lambda what, value: _choice(what, value, ["nhwc"]))),
-        "images": dict.fromkeys(_names(given.get("image", ())), image),
         "metadata": each("metadata", _metadata),
-        "states": list(each("states", lambda _, output: output).items()),
-        "stream": bool(given.get("stream")),
-        "optimize": choice("optimize", GOALS),
-        "weights": choice("weights", WEIGHTS),
-        "quantize": choice("quantize", QUANTIZATIONS),
+        "states": each("states", lambda _, output: output),
+        "outputs": _names(given.pop("outputs", ())),
+        "progress": given.pop("progress", None),
         "calibration": _samples(given.get("calibration")),
-        "max_error": _amount(given, "max_error", float, least=0),
-        "backend": choice("backend", BACKENDS),
-        "place": each("place", lambda what, value: _choice(what, value, BACKENDS)),
-        "plugins": absolute_paths(given.get("plugins", ())),
-        "functions": _libraries(given.get("functions", ())),
-        "strip": bool(given.get("strip")),
-        "max_nodes": _amount(given, "max_nodes", int, least=1),
-        "max_constant_bytes": _amount(given, "max_constant_bytes", int, least=1),
-        "max_arena_bytes": _amount(given, "max_arena_bytes", int, least=1),
-        "max_run_seconds": _amount(given, "max_run_seconds", float, least=1e-6),
-        "progress": given.get("progress"),
     }
+    flags = {flag_of(option): _flag_values(option, value) for option, value in given.items()}
+    return objects | {"flags": {flag: values for flag, values in flags.items() if values}}
 
 
 def given_options(options: ConvertOptions) -> dict[str, Any]:
@@ -127,27 +93,35 @@ def _check_keywords(keywords: Iterable[str]) -> None:
             raise TypeError(f"there is no option {keyword}; {hint}")
 
 
-def _check_companions(given: Mapping[str, Any]) -> None:
-    """Refuses an option that would do nothing without another."""
-    needs = [(option, ["image"]) for option in ("mean", "std", "pixels", "model_order", "fit")]
-    needs += [
-        ("max_error", ["quantize", "weights"]),
-        ("max_error", ["calibration"]),
-        ("calibration", ["quantize", "weights"]),
-    ]
-    for option, companions in needs:
-        if option in given and given.keys().isdisjoint(companions):
-            raise ValueError(f"{option} needs {' or '.join(companions)}")
-    if "border" in given and given.get("fit") != "letterbox":
-        raise ValueError('border needs fit="letterbox"')
-    if given.get("quantize") == "int8" and "calibration" not in given:
-        raise ValueError('quantize="int8" needs calibration; quantize="dynamic" needs no samples')
+def _flag_values(option: str, value: Any) -> list[str]:
+    """What follows the option's flag, each time that it is given."""
+    match option:
+        case "shapes":
+            return [f"{name}={_shape(shape)}" for name, shape in _by_name(option, value)]
+        case "dims":
+            return [f"{name}={_size(size)}" for name, size in _by_name(option, value)]
+        case "layout" | "place":
+            return [f"{name}={choice}" for name, choice in _by_name(option, value)]
+        case "image":
+            return _names(value)
+        case "mean" | "std" | "border":
+            return [",".join(str(float(channel)) for channel in np.ravel(value))]
+        case "plugins":
+            return absolute_paths(value)
+        case "functions":
+            return _libraries(value)
+        case "stream" | "strip":
+            return [""] if value else []
+        case "calibration":
+            return [""]  # Only that it is given: the samples go as objects.
+    # A count may be written as 1e6.
+    return [str(int(value) if isinstance(value, float) and value.is_integer() else value)]
 
 
-def _choice(what: str, value: object, choices: Sequence[str | None]) -> int:
-    if value not in choices:
-        raise ValueError(f"{what}: expected {' or '.join(filter(None, choices))}, got {value!r}")
-    return choices.index(value)
+def _by_name(option: str, entries: object) -> Iterable[tuple[str, Any]]:
+    if not isinstance(entries, Mapping):
+        raise TypeError(f"{option}: expected a dict by name, got {type(entries).__name__}")
+    return entries.items()
 
 
 def _names(names: str | Iterable[str]) -> list[str]:
@@ -164,42 +138,16 @@ def _libraries(paths: Any) -> list[str]:
         ) from None
 
 
-def _amount(given: Mapping[str, Any], option: str, kind: type[float], least: float) -> float | None:
-    if (value := given.get(option)) is None:
-        return None
-    if not least <= value <= UNBOUNDED:
-        raise ValueError(f"{option}: expected a finite number from {least} up, got {value!r}")
-    return kind(value)
+def _size(size: Any) -> str:
+    if isinstance(size, str):
+        return size
+    ends = (None, None) if size is None else size if np.ndim(size) else [size]
+    least, *most = ("" if end is None else str(operator.index(end)) for end in ends)
+    return "..".join([least or "0", *most])
 
 
-def _size(what: str, size: Any) -> tuple[int, int]:
-    with suppress(TypeError, ValueError):
-        if isinstance(size, str):
-            first, dots, last = size.partition("..")
-            ends = [int(first), int(last or UNBOUNDED)] if dots else [int(first)]
-        else:
-            ends = list(size) if np.ndim(size) else [size]
-        least, most = ends * 2 if len(ends) == 1 else ends
-        least = 0 if least is None else operator.index(least)
-        most = UNBOUNDED if most is None else operator.index(most)
-        if 0 <= least <= most <= UNBOUNDED:
-            return least, most
-    raise ValueError(
-        f"{what}: expected a size, a pair of the least and most, or None for any, got {size!r}"
-    )
-
-
-def _shape(what: str, shape: Any) -> list[tuple[int, int]]:
-    return [_size(what, size) for size in (shape.split("x") if isinstance(shape, str) else shape)]
-
-
-def _channels(what: str, values: Any) -> list[float]:
-    channels = [float(value) for value in np.ravel(values)]
-    if len(channels) not in (1, 3) or not all(map(math.isfinite, channels)):
-        raise ValueError(f"{what}: expected one number or three, as R, G, B, got {values!r}")
-    if what == "std" and 0 in channels:
-        raise ValueError("std: cannot divide by 0")
-    return channels
+def _shape(shape: Any) -> str:
+    return shape if isinstance(shape, str) else "x".join(map(_size, shape))
 
 
 def _constant(_: str, value: Any) -> Any:

@@ -46,8 +46,8 @@ def test_a_missing_or_empty_folder_is_named(folder):
     [
         (np.zeros((1, 4, 8, 8), np.float32), "[1, 4, 8, 8]"),
         (np.full((1, 3, 8, 8), 2**24 + 1, np.int64), "int64"),
-        (np.full((1, 3, 8, 8), np.nan, np.float32), "NaN"),
-        (np.full((1, 3, 8, 8), np.inf, np.float32), "infinite"),
+        (np.full((1, 3, 8, 8), np.nan, np.float32), "is nan"),
+        (np.full((1, 3, 8, 8), np.inf, np.float32), "is inf"),
         (np.zeros((1, 3, 8, 0), np.float32), "too small"),
     ],
 )

@@ -349,6 +349,7 @@ def test_latex_is_balanced_and_has_only_our_commands():
     for page in latex_pages():
         body = [line for line in page.splitlines() if not line.startswith("% ")]
         assert (body[0], body[-1]) == ("\\begin{align*}", "\\end{align*}")
+        assert body[1:-1]
         for line in body[1:-1]:
             assert line.isascii() and line.count("&") == 1 and not set(line) & set("%$#~")
             assert set(re.findall(r"\\([a-zA-Z]+)", line)) <= set(ours)

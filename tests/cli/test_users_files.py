@@ -19,6 +19,7 @@ SAVED = {
     "blank lines": (LABELS + "\r\n\n").encode(),
     "UTF-16": LABELS.replace("\n", "\r\n").encode("utf-16"),
     "UTF-16 big-endian": ("\ufeff" + LABELS).encode("utf-16-be"),
+    "UTF-32": LABELS.encode("utf-32"),
 }
 
 

@@ -192,3 +192,21 @@ def test_a_nan_of_the_optimised_program_alone_is_found_inside_a_fused_step(tmp_p
         pytest.skip("this CPU's kernels round as the portable ones do")
     found, done = verified_text(tmp_path, body, x, status=1, w=w, plain=plain)
     assert origins(found) == ["s", None] and "(Sqrt)" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "tolerance"),
+    [
+        ("--weights f32", 0.001),
+        ("--weights f16", 0.01),
+        ("--weights bf16", 0.05),
+        ("--weights int8", 0.15),
+        ("--weights int4", 0.5),
+        ("--quantize dynamic --weights f16", 0.15),
+        ("--quantize dynamic --weights int4", 0.5),
+    ],
+)
+def test_a_file_is_held_to_the_tolerance_of_its_coarsest_type(flags, tolerance):
+    model = save(parse("g (float[8,64] x) => (y) { y = MatMul(x, w) }", w=rand(64, 64)))
+    program = convert(model, *flags.split()).path
+    assert report("verify", model, program)["tolerance"] == tolerance

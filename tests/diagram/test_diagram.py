@@ -180,13 +180,15 @@ def test_random_graphs_have_a_sound_arena_and_flow(tmp_path):
 
 @pytest.mark.slow
 def test_trained_models_have_a_sound_arena_and_flow(tmp_path):
-    for path in sorted(shared_data("models").glob("*/model.onnx")):
+    paths = sorted(shared_data("models").glob("*/model.onnx"))
+    assert paths
+    for path in paths:
         diagram = diagram_of(tmp_path, path)
         check_arena(diagram, report("inspect", path)["arena_bytes"])
         check_flow(diagram)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_profile_gives_the_times_and_the_sizes(tmp_path, encoding):
     model = five_nodes(("n", 3, 16, 16))
     profile = write_profile(tmp_path, convert(model).path, "--dim", "n=6")

@@ -36,10 +36,10 @@ if(TARGET nnplay_converter)
   nnplay_add_fuzz_target(onnx LIBRARIES fuzz_play nnplay_converter nnplay_schema
                          MUTATOR onnx_mutator.cpp)
   if(TARGET nnplay_commands AND NOT NNPLAY_SANITIZE)
-    nnplay_add_fuzz_target(npy LIBRARIES nnplay_commands)
-  else() # the reader alone, without the converter that the commands link
-    set(cli ${PROJECT_SOURCE_DIR}/cli)
+    nnplay_add_fuzz_target(npy LIBRARIES nnplay_converter)
+  else() # the reader alone, without the rest of the converter
+    set(from ${PROJECT_SOURCE_DIR}/converter/user_input)
     nnplay_add_fuzz_target(npy LIBRARIES nnplay fmt::fmt
-                           SOURCES ${cli}/data/npy.cpp ${cli}/data/elements.cpp ${cli}/console/text.cpp)
+                           SOURCES ${from}/npy.cpp ${from}/elements.cpp ${from}/text.cpp)
   endif()
 endif()

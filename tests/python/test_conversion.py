@@ -5,6 +5,7 @@ import pickle
 import re
 import subprocess
 import sys
+import typing
 
 import numpy as np
 import pytest
@@ -70,6 +71,20 @@ def test_every_flag_of_the_command_has_an_option():
     assert "weights" in wanted
 
 
+@pytest.mark.parametrize("option", ["pixels", "model_order", "fit", "optimize", "backend"])
+def test_an_options_annotation_has_the_converters_choices(option):
+    literal, _ = typing.get_args(nnplay.ConvertOptions.__annotations__[option])
+    with pytest.raises(ValueError, match=re.escape(f" {'|'.join(typing.get_args(literal))},")):
+        nnplay.convert(mlp(), image="x", **{option: "?"})
+
+
+def test_a_stray_file_among_the_samples_is_a_warning(tmp_path):
+    np.save(tmp_path / "0.npy", rand(3, 16))
+    (tmp_path / "notes.txt").touch()
+    with pytest.warns(nnplay.ConvertWarning, match="^calibration: skipped .*notes.txt"):
+        nnplay.convert(mlp(), weights="f16", calibration=tmp_path)
+
+
 @pytest.mark.filterwarnings("ignore::nnplay.ConvertWarning")
 def test_calibration_takes_arrays_a_generator_or_a_folder(tmp_path):
     model, samples = classifier(), [rand(1, 3, 8, 8) for _ in range(4)]
@@ -86,14 +101,20 @@ def test_calibration_takes_arrays_a_generator_or_a_folder(tmp_path):
     ("options", "kind", "words"),
     [
         ({"shape": {}}, TypeError, "did you mean shapes"),
-        ({"weights": "f8"}, ValueError, "f32 or f16"),
-        ({"dims": {"n": (5, 2)}}, ValueError, "least and most"),
+        ({"weights": "f8"}, ValueError, r"^weights: expected f32\|f16"),
+        ({"dims": {"n": (5, 2)}}, ValueError, "^dims: .* rising range"),
         ({"dims": {"--m": 2}}, nnplay.ConvertError, '^dims= .*"--m"'),
-        ({"dims": {"n": ".."}}, ValueError, "least and most"),
+        ({"dims": {"n": ".."}}, ValueError, "rising range"),
         ({"quantize": "dynamic", "optimize": "none"}, nnplay.ConvertError, 'out optimize="none"'),
         ({"mean": 3}, ValueError, "mean needs image"),
         ({"quantize": "int8"}, ValueError, "needs calibration"),
-        ({"max_nodes": 1}, nnplay.ConvertError, "with max_nodes="),
+        ({"image": "x", "std": [1, 0, 1]}, ValueError, "^std: cannot divide by 0"),
+        ({"image": "x", "border": 1}, ValueError, 'border needs fit="letterbox"'),
+        ({"weights": "f16", "max_error": -1}, ValueError, "^max_error: expected"),
+        ({"place": {"n": "gpu"}}, ValueError, "^place: expected auto"),
+        ({"max_arena_bytes": 0}, ValueError, "^max_arena_bytes: expected"),
+        ({"dims": {"n": 1.5}}, TypeError, "integer"),
+        ({"max_nodes": 1.0}, nnplay.ConvertError, "with max_nodes="),
     ],
 )
 def test_a_wrong_option_is_refused_and_nothing_is_written(options, kind, words, tmp_path):

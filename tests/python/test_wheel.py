@@ -37,7 +37,8 @@ def call(*words, **options):
 
 
 def check_self_contained(package):
-    for binary in [*package.glob("_core*.so"), *package.glob("bin/*")]:
+    (extension,) = package.glob("_core*.so")
+    for binary in (extension, package / "bin/nnplay", package / "bin/nnplay-bench"):
         libraries = re.findall(r"(\S+) => (\S+)", call("ldd", binary))
         outside = [name for name, path in libraries if not path.startswith(str(package))]
         assert len(outside) < len(libraries)

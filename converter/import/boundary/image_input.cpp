@@ -1,6 +1,5 @@
 // --image: an input that takes pixels and normalises them in the model.
 #include <algorithm>
-#include <cmath>
 
 #include "converter/import/boundary/boundary.h"
 #include "converter/import/boundary/image_fit.h"
@@ -35,9 +34,6 @@ Value per_colour(Graph& graph, const std::vector<float>& given, const char* opti
     refuse("{} has {} different values, but the network takes {} channels", option, values.size(),
            channels.str());
   }
-  if (!std::all_of(values.begin(), values.end(), [](double x) { return std::isfinite(x); })) {
-    refuse("{} must be finite", option);
-  }
   if (bgr) std::reverse(values.begin(), values.end());
   return constant(graph, Tensor::of_reals(values));
 }
@@ -46,7 +42,6 @@ Value per_colour(Graph& graph, const std::vector<float>& given, const char* opti
 Shape free_picture_shape(Graph& graph, const Shape& shape, nnp_fit fit,
                          const std::map<std::string, SizeRange>& ranges, Port& port) {
   constexpr int64_t kTypicalSides[] = {480, 640};
-  if (fit < NNP_FIT_STRETCH || fit > NNP_FIT_LETTERBOX) refuse("unknown way to fit a picture");
   if (shape[1].min() < 1 || shape[2].min() < 1 || !is_static(part_of(shape, 1, 3))) {
     refuse(
         "--fit needs a size to bring pictures to, but the network's own height and width are not "
@@ -94,10 +89,6 @@ Value add_image_input(Graph& graph, const TensorType& type, const ImageOptions& 
   port.pixels = options.pixels != NNP_PIXELS_NONE ? options.pixels
                 : channels == 1                   ? NNP_PIXELS_GRAY
                                                   : NNP_PIXELS_RGB;
-  if (port.pixels < NNP_PIXELS_RGB || port.pixels > NNP_PIXELS_GRAY) refuse("unknown pixel format");
-  if (std::find(options.std.begin(), options.std.end(), 0.0F) != options.std.end()) {
-    refuse("--std must not be 0");
-  }
 
   const int64_t given = channel_count(port.pixels);
   const bool fits = options.fit != NNP_FIT_NONE;

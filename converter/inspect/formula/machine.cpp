@@ -1,7 +1,6 @@
 #include "converter/inspect/formula/machine.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <cstring>
 #include <iterator>
@@ -9,6 +8,7 @@
 #include <utility>
 
 #include "converter/base/error.h"
+#include "kernels/portable/conversions.h"
 #include "schema/register_code.h"
 
 namespace nnplay::converter::formula {
@@ -24,18 +24,6 @@ constexpr double kSegmentOperations = 20;
 
 [[noreturn]] void reject_operands() {
   refuse("the operands of a step do not agree, so the file is damaged; convert the model again");
-}
-
-double from_half(uint16_t bits) {
-  const int exponent = bits >> 10 & 31;
-  const int fraction = bits & 1023;
-  double magnitude = exponent == 0 ? std::ldexp(fraction, -24)  //
-                                   : std::ldexp(fraction + 1024, exponent - 25);
-  if (exponent == 31) {
-    using Limits = std::numeric_limits<double>;
-    magnitude = fraction == 0 ? Limits::infinity() : Limits::quiet_NaN();
-  }
-  return bits >> 15 != 0 ? -magnitude : magnitude;
 }
 
 }  // namespace
@@ -151,8 +139,8 @@ double Machine::weight(int64_t offset, ElementType type) const {
     using enum ElementType;
     case F32: return stored<float>(offset);
     case F64: return stored<double>(offset);
-    case F16: return from_half(stored<uint16_t>(offset));
-    case BF16: return std::bit_cast<float>(uint32_t{stored<uint16_t>(offset)} << 16);
+    case F16: return nnp_from_f16(stored<uint16_t>(offset));
+    case BF16: return nnp_from_bf16(stored<uint16_t>(offset));
     case I8: return stored<int8_t>(offset);
     case I16: return stored<int16_t>(offset);
     case I32: return stored<int32_t>(offset);

@@ -16,7 +16,8 @@ namespace nnplay::converter {
 
 enum class NonFinite { NaN, Infinity };
 
-/// What a run has shown of some tensors, by name. The search looks through all others.
+/// For each tensor that a run has exposed, by name, whether it holds a NaN or an infinity. The
+/// search passes through the tensors that are not listed.
 class Sightings {
  public:
   void record(const std::string& name, const TensorView& tensor);

@@ -57,7 +57,7 @@ Comparison compared(Comparison result, const TensorView& actual_view,
   }
   if (result.difference > 0)
     result.error = magnitude > 0 ? result.difference / magnitude : kInfinity;
-  // Narrow integers are measurements, as floats are. Wide ones are positions, counts and names.
+  // Integers of 8 or 16 bits are measurements, as floats are. Wider ones are indices and counts.
   const bool exact = !is_float(actual.type()) && size_of(actual.type()) > 2;
   result.diverges = exact ? result.difference > 0 || actual.type() == expected.type()
                           : !(result.error <= tolerance);
@@ -165,8 +165,10 @@ class Verifier {
     return names;
   }
 
+  /// The tensors inside come from a conversion in float32, so a compact program's looser tolerance
+  /// does not apply to them.
   double inner_tolerance() const {
-    if (!program_.metadata(kCompactKey)) return options_.tolerance;
+    if (CompactTypes::of(program_).flags().empty()) return options_.tolerance;
     return std::min(options_.tolerance, VerifyOptions{}.tolerance);
   }
 
@@ -223,8 +225,8 @@ class Verifier {
     for (const auto& [name, array] : options_.expected) {
       const size_t index = index_of(name);
       const Player& player = inner && index >= found.outputs.size() ? *inner : real;
-      const TensorView expected(array.type, array.data.data(), array.data.size(), array.shape);
-      found.expected.push_back(compare(name, player.output(index), expected, options_.tolerance));
+      found.expected.push_back(
+          compare(name, player.output(index), array.view(), options_.tolerance));
     }
     const auto position = [&](const Comparison& each) {
       return positions_.contains(each.tensor) ? positions_.at(each.tensor) : 0;

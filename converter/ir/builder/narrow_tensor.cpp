@@ -1,29 +1,20 @@
 #include "converter/ir/builder/narrow_tensor.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "converter/ir/builder/builder.h"
 #include "converter/ir/graph/sequence_primitives.h"
+#include "kernels/portable/conversions.h"
 #include "schema/panels.h"
 
 namespace nnplay::converter {
 namespace {
 
-float from_float16(uint16_t half) {
-  const uint32_t sign = uint32_t{half & 0x8000U} << 16;
-  const uint32_t rest = half & 0x7fffU;
-  // The exponent's bias goes from 15 to 127, and its highest value stays the highest.
-  uint32_t size = (rest << 13) + (rest < 0x7c00 ? 0x38000000 : 0x70000000);
-  if (rest < 0x400) size = std::bit_cast<uint32_t>(static_cast<float>(rest) * 0x1p-24F);
-  return std::bit_cast<float>(sign | size);
-}
-
 void widen_halves(const Tensor& halves, float* to) {
   const bool brain = halves.type() == ElementType::BF16;
   for (int64_t i = 0; i < halves.count(); ++i) {
     const auto half = halves.at<uint16_t>(i);
-    to[i] = brain ? std::bit_cast<float>(uint32_t{half} << 16) : from_float16(half);
+    to[i] = brain ? nnp_from_bf16(half) : nnp_from_f16(half);
   }
 }
 

@@ -1,5 +1,4 @@
-// Rearranges a picture's pixels and channels.
-#include "cli/data/picture.h"
+#include "converter/user_input/picture.h"
 
 #include <fmt/core.h>
 #include <libexif/exif-data.h>
@@ -7,7 +6,7 @@
 #include <cstring>
 #include <stdexcept>
 
-namespace nnplay::cli {
+namespace nnplay {
 namespace {
 
 // 1 GiB of RGBA, which holds the 200-megapixel photographs of telephones.
@@ -74,4 +73,4 @@ void append_pixels(const Picture& picture, nnp_pixels format, std::vector<std::b
   }
 }
 
-}  // namespace nnplay::cli
+}  // namespace nnplay

@@ -7,9 +7,9 @@
 #include <stdexcept>
 #include <string>
 
-#include "cli/data/picture.h"
+#include "converter/user_input/picture.h"
 
-namespace nnplay::cli {
+namespace nnplay {
 namespace {
 
 /// libpng reports errors by longjmp, which runs no destructor. So all that has one lives here.
@@ -83,4 +83,4 @@ Picture decode_png(std::string_view file) {
   return turn_upright(std::move(decoder.picture), exif);
 }
 
-}  // namespace nnplay::cli
+}  // namespace nnplay

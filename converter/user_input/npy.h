@@ -7,7 +7,7 @@
 
 #include "nnplay/converter.hpp"
 
-namespace nnplay::cli {
+namespace nnplay {
 
 bool is_npy(std::string_view file);
 
@@ -17,4 +17,4 @@ Array decode_npy(std::string_view file);
 /// What precedes a dense tensor's bytes in its .npy file.
 std::string npy_header(nnp_type type, std::span<const int64_t> shape);
 
-}  // namespace nnplay::cli
+}  // namespace nnplay

@@ -1,21 +1,18 @@
-// --calibration DIR: a folder of samples.
-#include "cli/options/calibration.h"
+#include "converter/user_input/calibration.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 #include <filesystem>
 #include <initializer_list>
 #include <memory>
 #include <span>
 
-#include "cli/console/text.h"
-#include "cli/data/elements.h"
-#include "cli/data/files.h"
-#include "cli/model/inputs.h"
+#include "converter/user_input/files.h"
+#include "converter/user_input/text.h"
+#include "nnplay/nnplay.hpp"
 
-namespace nnplay::cli {
+namespace nnplay {
 namespace {
 
 namespace fs = std::filesystem;
@@ -80,19 +77,10 @@ std::string file_stem(std::string name) {
   return name;
 }
 
-void check_finite(const Array& array, const std::string& path) {
-  if (array.type == NNP_UINT8) return;  // A photograph would be large in doubles.
-  const std::vector<double> values = to_doubles(view_of(array));
-  const auto bad = std::ranges::find_if(values, [](double x) { return !std::isfinite(x); });
-  if (bad == values.end()) return;
-  throw std::runtime_error(fmt::format("--calibration: element {} of {} is {}; mend or remove it",
-                                       bad - values.begin(), quote(path),
-                                       std::isnan(*bad) ? "NaN" : "infinite"));
-}
-
 class Folder {
  public:
-  explicit Folder(const std::string& path) : path_(path), entries_(entries_of(path)) {}
+  Folder(const std::string& path, Notify notify)
+      : path_(path), notify_(std::move(notify)), entries_(entries_of(path)) {}
 
   std::optional<Sample> read(const Model& model, size_t index) {
     if (samples_.empty()) find_samples(model);
@@ -101,8 +89,7 @@ class Folder {
     Sample sample{name, {}};
     for (size_t i = 0; i < files.size(); ++i) {
       // Samples are read many times, and are alike, so once is enough to say how one was fitted.
-      sample.inputs.push_back(read_input(model.input(i), files[i], /*quietly=*/has_read_));
-      check_finite(sample.inputs.back(), files[i]);
+      sample.inputs.push_back(read_input(model.input(i), files[i], has_read_ ? nullptr : notify_));
     }
     has_read_ = true;
     return sample;
@@ -129,10 +116,10 @@ class Folder {
       }
     }
     for (size_t i = 0; i < std::min(strays_.size(), kMostNotices); ++i) {
-      print_notice(fmt::format("--calibration: skipped {}, which is no sample", quote(strays_[i])));
+      notify_(fmt::format("--calibration: skipped {}, which is no sample", quote(strays_[i])));
     }
     if (strays_.size() > kMostNotices) {
-      print_notice(fmt::format("--calibration: skipped {} more", strays_.size() - kMostNotices));
+      notify_(fmt::format("--calibration: skipped {} more", strays_.size() - kMostNotices));
     }
     if (!samples_.empty()) return;
     for (std::string& stem : wanted) stem = quote(stem.append(".npy"));
@@ -170,6 +157,7 @@ class Folder {
   }
 
   std::string path_;
+  Notify notify_;
   std::vector<fs::path> entries_;
   std::vector<SampleFiles> samples_;
   std::vector<std::string> strays_;
@@ -178,10 +166,9 @@ class Folder {
 
 }  // namespace
 
-Samples samples_in_folder(const std::string& folder) {
-  return [shared = std::make_shared<Folder>(folder)](const Model& model, size_t index) {
-    return shared->read(model, index);
-  };
+Samples samples_in_folder(const std::string& folder, Notify notify) {
+  const auto shared = std::make_shared<Folder>(folder, std::move(notify));
+  return [shared](const Model& model, size_t index) { return shared->read(model, index); };
 }
 
-}  // namespace nnplay::cli
+}  // namespace nnplay

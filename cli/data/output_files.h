@@ -1,4 +1,4 @@
-// Reads whole files, and writes them whole or not at all.
+// The files that a command writes: whole or not at all, and never over its own inputs.
 #pragma once
 
 #include <initializer_list>
@@ -10,13 +10,6 @@
 #include "cli/console/interrupts.h"
 
 namespace nnplay::cli {
-
-/// Throws an error that names the file and the reason. Takes a regular file, or a pipe that the
-/// shell has made, as /dev/stdin or <(command).
-std::string read_file(const std::string& path);
-
-/// Whether `path` ends with `extension` (".onnx"), in either case.
-bool has_extension(std::string_view path, std::string_view extension);
 
 /// Creates a folder and its parents, where they are missing.
 void make_folder(const std::string& path);

@@ -10,9 +10,9 @@
 // The numbers of its messages.
 #include <jerror.h>
 
-#include "cli/data/picture.h"
+#include "converter/user_input/picture.h"
 
-namespace nnplay::cli {
+namespace nnplay {
 namespace {
 
 constexpr int kExifMarker = JPEG_APP0 + 1;
@@ -96,4 +96,4 @@ Picture decode_jpeg(std::string_view file) {
   return turn_upright(std::move(decoder.picture), find_exif(decoder.jpeg));
 }
 
-}  // namespace nnplay::cli
+}  // namespace nnplay

@@ -1,8 +1,6 @@
-// Reads whole files, and writes them whole or not at all.
-#include "cli/data/files.h"
+#include "cli/data/output_files.h"
 
 #include <fmt/core.h>
-#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -28,21 +26,6 @@ using File = std::unique_ptr<std::FILE, CloseFile>;
       fmt::format("cannot {} {}: {}", action, quote(path), std::strerror(error)));
 }
 
-/// A named pipe would wait for a writer, and a device may have no end.
-void check_readable_kind(const std::string& path) {
-  namespace fs = std::filesystem;
-  std::error_code missing;
-  const fs::file_status status = fs::status(path, missing);
-  const bool is_shell_pipe =
-      fs::is_fifo(status) &&
-      (path == "/dev/stdin" || path.starts_with("/dev/fd/") || path.starts_with("/proc/self/fd/"));
-  if (missing || fs::is_regular_file(status) || is_shell_pipe) return;
-  throw std::runtime_error(fmt::format("{} is {}; name a file", quote(path),
-                                       fs::is_directory(status) ? "a folder"
-                                       : fs::is_fifo(status)    ? "a named pipe"
-                                                                : "a device or a socket"));
-}
-
 /// Whether an argument is this file, as FILE, NAME=FILE or NAME=@FILE.
 bool names_file(const std::string& argument, const std::string& path) {
   for (size_t at = 0; at < argument.size(); ++at) {
@@ -59,25 +42,6 @@ std::string temporary_path(const std::string& path) {
 
 }  // namespace
 
-std::string read_file(const std::string& path) {
-  check_readable_kind(path);
-  const File file(std::fopen(path.c_str(), "rb"));
-  if (!file) fail("open", path);
-  // Read in blocks, since a pipe has no size.
-  std::string contents;
-  char block[1 << 16];
-  while (const size_t size = std::fread(block, 1, sizeof block, file.get())) {
-    contents.append(block, size);
-  }
-  if (std::ferror(file.get())) fail("read", path);
-  return contents;
-}
-
-bool has_extension(std::string_view path, std::string_view extension) {
-  if (path.size() < extension.size()) return false;
-  return strncasecmp(&path[path.size() - extension.size()], &extension[0], extension.size()) == 0;
-}
-
 void make_folder(const std::string& path) {
   std::error_code error;
   std::filesystem::create_directories(path, error);
@@ -91,7 +55,7 @@ void check_not_an_input(const std::string& path, const Arguments& arguments, con
   for (const std::string_view key : kFileKeys) {
     for (const std::string& argument : arguments.all(std::string(key))) {
       if (!names_file(argument, path)) continue;
-      throw UsageError(fmt::format(
+      throw OptionError(fmt::format(
           "cannot write {}: it is itself an input of this command; change {}", quote(path), flag));
     }
   }

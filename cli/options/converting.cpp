@@ -1,4 +1,4 @@
-#include "cli/model/converting.h"
+#include "cli/options/converting.h"
 
 #include "cli/console/progress.h"
 #include "cli/console/text.h"
@@ -14,7 +14,7 @@ template <typename Convert>
 ConvertSummary convert_with_progress(const Arguments& arguments, Convert convert) {
   ConvertOptions options = parse_conversion_options(arguments);
   Progress progress;
-  options.progress = [&](std::string_view stage, double done) { progress.update(stage, done); };
+  options.progress = std::ref(progress);
   ConvertSummary summary = convert(options);
   progress.erase();
   for (const std::string& notice : summary.notices) print_notice(notice);

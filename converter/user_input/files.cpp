@@ -1,21 +1,30 @@
-// A user's input file, in any of the formats that the tools take.
-#include "cli/data/tensor_file.h"
+#include "converter/user_input/files.h"
 
-#include "cli/console/text.h"
-#include "cli/data/files.h"
-#include "cli/data/npy.h"
+#include <strings.h>
 
-namespace nnplay::cli {
+#include "converter/base/mapped_file.h"
+#include "converter/user_input/npy.h"
+#include "converter/user_input/text.h"
+
+namespace nnplay {
 namespace {
 
 std::string describe_unknown(std::string_view file) {
   if (file.empty()) return "an empty file";
-  if (file.starts_with("version https://git-lfs")) return "a Git LFS pointer; run 'git lfs pull'";
   if (file.starts_with("PK")) return "a zip archive; save each array of an .npz with numpy.save";
   return "a file that starts with " + quote(file.substr(0, 8));
 }
 
 }  // namespace
+
+std::string read_file(const std::string& path) {
+  return std::string(converter::MappedFile(path).bytes());
+}
+
+bool has_extension(std::string_view path, std::string_view extension) {
+  if (path.size() < extension.size()) return false;
+  return strncasecmp(&path[path.size() - extension.size()], &extension[0], extension.size()) == 0;
+}
 
 std::variant<Array, Picture> read_tensor_or_picture(const std::string& path) {
   if (has_extension(path, ".pb")) return read_onnx_tensor(path);
@@ -37,4 +46,4 @@ Array read_tensor(const std::string& path) {
   throw std::runtime_error(quote(path) + ": expected a .npy or .pb tensor, got a picture");
 }
 
-}  // namespace nnplay::cli
+}  // namespace nnplay

@@ -1,17 +1,16 @@
-// The elements of tensors, whatever their type.
-#include "cli/data/elements.h"
+#include "converter/user_input/elements.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <cstring>
 #include <utility>
 
-#include "cli/console/text.h"
+#include "converter/user_input/text.h"
+#include "kernels/portable/conversions.h"
 
-namespace nnplay::cli {
+namespace nnplay {
 namespace {
 
 template <typename T>
@@ -41,21 +40,12 @@ bool is_integer(nnp_type type) {
   return visit_integer(type, [](auto) {});
 }
 
-double from_float16(uint16_t bits) {
-  const int exponent = bits >> 10 & 31;
-  const int fraction = bits & 1023;
-  const double magnitude = exponent == 31  ? (fraction ? NAN : INFINITY)
-                           : exponent == 0 ? std::ldexp(fraction, -24)
-                                           : std::ldexp(1024 + fraction, exponent - 25);
-  return bits >> 15 ? -magnitude : magnitude;
-}
-
 double load_double(nnp_type type, const std::byte* element) {
   switch (type) {
     case NNP_FLOAT32: return load<float>(element);
     case NNP_FLOAT64: return load<double>(element);
-    case NNP_FLOAT16: return from_float16(load<uint16_t>(element));
-    case NNP_BFLOAT16: return std::bit_cast<float>(uint32_t{load<uint16_t>(element)} << 16);
+    case NNP_FLOAT16: return nnp_from_f16(load<uint16_t>(element));
+    case NNP_BFLOAT16: return nnp_from_bf16(load<uint16_t>(element));
     case NNP_BOOL: return load<uint8_t>(element) != 0;
     default: break;
   }
@@ -71,24 +61,11 @@ double load_double(nnp_type type, const std::byte* element) {
 /// `Wide` is int64_t or uint64_t.
 template <typename Wide>
 void store_integer(Wide value, nnp_type type, std::byte* element) {
-  visit_integer(type, [&]<typename T>(T narrow) {
+  visit_integer(type, [&]<typename T>(T stored) {
     if (!std::in_range<T>(value)) refuse(value, type);
-    narrow = static_cast<T>(value);
-    std::memcpy(element, &narrow, sizeof narrow);
+    stored = static_cast<T>(value);
+    std::memcpy(element, &stored, sizeof stored);
   });
-}
-
-/// Rounds to the nearest, and a tie to the even one.
-uint16_t to_float16(double value) {
-  constexpr int kInfinity = 0x7c00;
-  const int sign = std::signbit(value) ? 0x8000 : 0;
-  if (!std::isfinite(value)) return sign | kInfinity | (std::isnan(value) ? 0x200 : 0);
-  const int exponent = std::max(std::ilogb(value), -14);
-  // With the leading 1, which carries into the exponent's field.
-  const auto digits = static_cast<int>(std::nearbyint(std::ldexp(std::abs(value), 10 - exponent)));
-  const int magnitude = ((exponent + 14) << 10) + digits;
-  if (magnitude >= kInfinity) refuse(value, NNP_FLOAT16);
-  return sign | magnitude;
 }
 
 void store_float(double value, nnp_type type, std::byte* element) {
@@ -97,7 +74,8 @@ void store_float(double value, nnp_type type, std::byte* element) {
     return store_integer(static_cast<int64_t>(value), type, element);
   }
   if (type == NNP_FLOAT16) {
-    const uint16_t bits = to_float16(value);
+    const uint16_t bits = nnp_to_f16(nnp_round_to_odd(value));
+    if (std::isfinite(value) && std::isinf(nnp_from_f16(bits))) refuse(value, type);
     std::memcpy(element, &bits, sizeof bits);
     return;
   }
@@ -108,15 +86,11 @@ void store_float(double value, nnp_type type, std::byte* element) {
   if (std::isfinite(value) && std::abs(value) > std::numeric_limits<float>::max()) {
     refuse(value, type);
   }
-  const auto narrow = static_cast<float>(value);
-  std::memcpy(element, &narrow, sizeof narrow);
+  const auto single = static_cast<float>(value);
+  std::memcpy(element, &single, sizeof single);
 }
 
 }  // namespace
-
-TensorView view_of(const Array& array) {
-  return {array.type, array.data.data(), array.data.size(), array.shape};
-}
 
 size_t dense_bytes(nnp_type type, std::span<const int64_t> shape) {
   int64_t bytes = nnp_type_size(type);
@@ -163,4 +137,4 @@ Array convert_elements(const Array& array, nnp_type type) {
   return result;
 }
 
-}  // namespace nnplay::cli
+}  // namespace nnplay

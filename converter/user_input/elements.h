@@ -7,10 +7,7 @@
 #include "nnplay/converter.hpp"
 #include "nnplay/nnplay.hpp"
 
-namespace nnplay::cli {
-
-/// A view for the player, valid as long as `array` is unchanged.
-TensorView view_of(const Array& array);
+namespace nnplay {
 
 /// The bytes of a dense tensor. Throws if they are too many to count.
 size_t dense_bytes(nnp_type type, std::span<const int64_t> shape);
@@ -23,8 +20,8 @@ std::vector<double> to_doubles(const TensorView& tensor);
 /// not taken for floats, since they are likely to be pixels that still need normalising.
 bool is_convertible(nnp_type from, nnp_type to);
 
-/// Converts between such types. A float is rounded to a narrower one; throws if a value is out of
+/// Converts between such types. A float is rounded to a shorter type; throws if a value is out of
 /// range, or would change in any other way.
 Array convert_elements(const Array& array, nnp_type type);
 
-}  // namespace nnplay::cli
+}  // namespace nnplay

@@ -1,15 +1,14 @@
-// NumPy's .npy format: a magic word, a version, a Python dictionary, and the elements.
-#include "cli/data/npy.h"
+#include "converter/user_input/npy.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cstring>
 
-#include "cli/console/text.h"
-#include "cli/data/elements.h"
+#include "converter/user_input/elements.h"
+#include "converter/user_input/text.h"
 
-namespace nnplay::cli {
+namespace nnplay {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
@@ -163,4 +162,4 @@ std::string npy_header(nnp_type type, std::span<const int64_t> shape) {
   return std::string(kMagic).append(fields, sizeof fields) + dictionary;
 }
 
-}  // namespace nnplay::cli
+}  // namespace nnplay

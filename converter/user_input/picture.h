@@ -7,7 +7,7 @@
 
 #include "nnplay/nnplay.h"
 
-namespace nnplay::cli {
+namespace nnplay {
 
 /// Rows of 8-bit RGBA pixels, from the top.
 struct Picture {
@@ -45,4 +45,4 @@ Picture resize(const Picture& picture, int64_t width, int64_t height);
 /// Appends the pixels in the given format. One without alpha ignores it.
 void append_pixels(const Picture& picture, nnp_pixels format, std::vector<std::byte>& bytes);
 
-}  // namespace nnplay::cli
+}  // namespace nnplay

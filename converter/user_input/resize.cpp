@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cli/data/picture.h"
+#include "converter/user_input/picture.h"
 
-namespace nnplay::cli {
+namespace nnplay {
 namespace {
 
 /// The run of source pixels that make one resized pixel. The weights sum to 1.
@@ -58,4 +58,4 @@ Picture resize(const Picture& picture, int64_t width, int64_t height) {
   return result;
 }
 
-}  // namespace nnplay::cli
+}  // namespace nnplay
