@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nnplay_ctypes import Array
+from binding import Array
 
 # ONNX Runtime reports its use over the network unless this is set before it loads.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -7,7 +7,6 @@ and "same" says whether their outputs are the same to the bit.
     bench/against_build.py ../release/build resnet18 yunet --threads 1,2
 """
 
-import argparse
 import importlib.util
 import statistics
 import tempfile
@@ -16,8 +15,8 @@ from pathlib import Path
 from types import ModuleType
 
 import cases
-import nnplay_ctypes
 import stopwatch
+from binding import nnplay_ctypes
 
 
 def binding_for(build: Path) -> ModuleType:
@@ -31,11 +30,7 @@ def binding_for(build: Path) -> ModuleType:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("other", type=Path, help="the other build's folder")
-    cases.add_arguments(parser)
+    parser = cases.argument_parser(__doc__, other="the other build's folder")
     parser.add_argument("--threads", default="1", metavar="N,N", help="default: 1")
     parser.add_argument("--seconds", type=float, default=3, help="of rounds, a row (default: 3)")
     parser.add_argument("--isa", help="the kernel set (default: this CPU's best)")

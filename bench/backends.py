@@ -19,7 +19,7 @@ import numpy as np
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 import stopwatch
-from nnplay_ctypes import Model, Player, convert
+from binding import nnplay_ctypes
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ LAYERS = {
 }
 
 
-def _uses_onednn(model: Model) -> bool:
+def _uses_onednn(model: nnplay_ctypes.Model) -> bool:
     return any(step.backend == "onednn" for step in model.steps)
 
 
@@ -111,14 +111,14 @@ def measure(layer: Layer, threads: int, seconds: float, scratch: Path) -> list[s
     source.write_bytes(layer.model().SerializeToString())
     models = {}
     for backend in ("auto", "native", "onednn"):
-        convert(source, scratch / f"{backend}.nnp", "--backend", backend)
-        models[backend] = Model(scratch / f"{backend}.nnp")
+        nnplay_ctypes.convert(source, scratch / f"{backend}.nnp", "--backend", backend)
+        models[backend] = nnplay_ctypes.Model(scratch / f"{backend}.nnp")
     chosen = "oneDNN" if _uses_onednn(models.pop("auto")) else "native"
     if not _uses_onednn(models["onednn"]):
         raise SystemExit("this build has no oneDNN plug-in")
 
     x = np.random.default_rng(1).random(models["native"].inputs[0].shape, np.float32)
-    players = {backend: Player(model, threads) for backend, model in models.items()}
+    players = {backend: nnplay_ctypes.Player(model, threads) for backend, model in models.items()}
     calls = {backend: player.bind({"x": x}) for backend, player in players.items()}
     for call in calls.values():
         call()

@@ -23,7 +23,7 @@ from typing import Any
 
 import numpy as np
 
-from nnplay_ctypes import Array
+from binding import Array
 
 MADE_MODELS = Path(__file__).resolve().parent / "models"
 DEFAULT_TOLERANCE = 1e-3
@@ -110,8 +110,13 @@ class Row:
         return f"{self.case.name}@{self.label}" if self.label else self.case.name
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """The arguments that `chosen_rows` reads."""
+def argument_parser(description: str | None, **leading: str) -> argparse.ArgumentParser:
+    """Has the arguments that `chosen_rows` reads. `leading` gives the help of paths before them."""
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    for name, text in leading.items():
+        parser.add_argument(name, type=Path, help=text)
     parser.add_argument("names", nargs="*", help="NAME or NAME@LABEL, with * and ? (default: all)")
     parser.add_argument(
         "--models",
@@ -120,6 +125,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="what make_models.py wrote; NNPLAY_TEST_DATA/models is searched too",
     )
+    return parser
 
 
 def chosen_rows(arguments: argparse.Namespace, every_shape: bool) -> list[Row]:

@@ -35,13 +35,13 @@ _OTHER_SHAPES = [(2, 3, 160, 192), (3, 3, 97, 131), (1, 3, 256, 320), (16, 3, 22
 
 
 def _standardise(layer: nn.Conv2d, _: object, output: torch.Tensor) -> torch.Tensor:
-    """Does BatchNorm's work on a convolution that has none: its channels get mean 0, spread 1."""
+    """Does BatchNorm's work on a convolution that has none: channels get mean 0, variance 1."""
     if layer.bias is None or output.shape[-1] == 1:  # BatchNorm follows, or squeeze-excite
         return output
-    spread, mean = torch.std_mean(output, dim=(0, 2, 3), keepdim=True)
-    layer.weight.div_(spread.view(-1, 1, 1, 1))
-    layer.bias.sub_(mean.flatten()).div_(spread.flatten())
-    return (output - mean) / spread
+    deviation, mean = torch.std_mean(output, dim=(0, 2, 3), keepdim=True)
+    layer.weight.div_(deviation.view(-1, 1, 1, 1))
+    layer.bias.sub_(mean.flatten()).div_(deviation.flatten())
+    return (output - mean) / deviation
 
 
 def _stand_in_for_training(network: nn.Module) -> None:

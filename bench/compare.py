@@ -216,10 +216,7 @@ def _parse_arguments() -> argparse.Namespace:
             raise argparse.ArgumentTypeError(f"{sorted(missing)} not among {installed} or none")
         return names
 
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    cases.add_arguments(parser)
+    parser = cases.argument_parser(__doc__)
     parser.add_argument("--threads", type=counts, default=[1], metavar="N,N", help="default: 1")
     parser.add_argument("--seconds", type=float, default=5, help="of rounds, a row (default: 5)")
     parser.add_argument(

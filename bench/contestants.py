@@ -17,9 +17,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-import nnplay_ctypes
+from binding import Array, nnplay_ctypes
 from cases import Row
-from nnplay_ctypes import Array
 from stopwatch import Loop, native_loop
 
 Arrays = Mapping[str, Array]

@@ -17,9 +17,8 @@ from pathlib import Path
 import numpy as np
 
 import accuracy  # noqa: F401 (for what it does before ONNX Runtime loads)
-import nnplay_ctypes
 import stopwatch
-from nnplay_ctypes import Array
+from binding import Array, nnplay_ctypes
 
 TIMED_STEPS = 24
 

@@ -6,7 +6,6 @@ Each picture model gets each photograph of NNPLAY_TEST_DATA/images, stretched an
     bench/direct_tiles.py resnet18 espcn_x3
 """
 
-import argparse
 import re
 import subprocess
 import tempfile
@@ -17,8 +16,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 import cases
-import nnplay_ctypes
-from nnplay_ctypes import Array
+from binding import Array, nnplay_ctypes
 
 
 def pictures(shape: tuple[int, ...], low: float, high: float) -> Iterator[tuple[str, Array]]:
@@ -55,10 +53,7 @@ def count_tiles(model: Path, x: Array, scratch: Path) -> tuple[int, int]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    cases.add_arguments(parser)
+    parser = cases.argument_parser(__doc__)
     print("| model | stretched | letterboxed | worst picture |\n|---|--:|--:|--:|")
     for row in cases.chosen_rows(parser.parse_args(), every_shape=False):
         spec, *others = row.case.fields["inputs"].values()

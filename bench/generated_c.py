@@ -25,9 +25,9 @@ import onnx
 import cases
 import stopwatch
 from accuracy import Reference, error
+from binding import nnplay_ctypes
 from cases import Row
 from contestants import Arrays, Nnplay
-from nnplay_ctypes import tool
 
 FLAGS = ("-O3", "-march=native", "-shared", "-fPIC")
 LIMIT_SECONDS = 300  # for each command
@@ -63,7 +63,16 @@ def build_ours(row: Row, feeds: Arrays, outputs: int, folder: Path) -> None:
     flags = []
     for name, x in feeds.items():
         flags += ["--shape", f"{name}={'x'.join(map(str, x.shape))}"] if x.ndim > 0 else []
-    execute(tool("nnplay"), "codegen", row.case.model, "-o", folder, "--name", "net", *flags)
+    execute(
+        nnplay_ctypes.tool("nnplay"),
+        "codegen",
+        row.case.model,
+        "-o",
+        folder,
+        "--name",
+        "net",
+        *flags,
+    )
     setup = "static net_context context;\nvoid setup(void) { net_init(&context); }"
     compile_entry(folder, "net.c", setup, "net_run(&context, ", len(feeds) + outputs)
 
@@ -139,10 +148,7 @@ def measure(row: Row, folder: Path, arguments: argparse.Namespace) -> dict[str, 
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    cases.add_arguments(parser)
+    parser = cases.argument_parser(__doc__)
     parser.add_argument("--emx", default=shutil.which("emx-onnx-cgen"), metavar="COMMAND")
     parser.add_argument("--only", default=f"{OURS},{PEER}", help=f"{OURS} or {PEER}")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the builds, and reuse them")

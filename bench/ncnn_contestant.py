@@ -82,8 +82,8 @@ class Ncnn(Contestant):
         for index, array in enumerate(feeds.values()):
             if array.ndim > 1 and array.shape[0] == 1:  # ncnn has no batch axis
                 array = array[0]
-            narrow = np.ascontiguousarray(array, "f4" if array.dtype.kind == "f" else "i4")
-            self._inputs[f"in{index}"] = self.start().Mat(narrow).clone()
+            words = np.ascontiguousarray(array, "f4" if array.dtype.kind == "f" else "i4")
+            self._inputs[f"in{index}"] = self.start().Mat(words).clone()
         self._names = [f"out{index}" for index in range(len(like))]
 
     def _extract(self, names: list[str]) -> list[Any]:

@@ -7,15 +7,14 @@ also the time to bind the row's shape after another, as a share of one run.
     bench/overheads.py minilm mnist --threads 2,8
 """
 
-import argparse
 import contextlib
 import tempfile
 import time
 from pathlib import Path
 
 import cases
-import nnplay_ctypes
 import stopwatch
+from binding import nnplay_ctypes
 from cases import Row
 from contestants import Nnplay
 
@@ -51,10 +50,7 @@ def rebind_time(row: Row, file: Path) -> float | None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    cases.add_arguments(parser)
+    parser = cases.argument_parser(__doc__)
     parser.add_argument("--threads", default="2,8", metavar="N,N", help="default: 2,8")
     parser.add_argument("--seconds", type=float, default=3, help="of rounds, a row (default: 3)")
     arguments = parser.parse_args()

@@ -7,7 +7,6 @@ package comes from the build folder that NNPLAY_BUILD names, if it is there.
     bench/python_calls.py mlp silero_vad
 """
 
-import argparse
 import sys
 import timeit
 from typing import Any
@@ -15,8 +14,8 @@ from typing import Any
 import cases
 import stopwatch
 from accuracy import error
+from binding import nnplay_ctypes
 from cases import Row
-from nnplay_ctypes import build_folder
 
 
 def open_session(runtime: Any, row: Row, threads: int) -> Any:
@@ -45,14 +44,11 @@ def call_times(row: Row, threads: int, seconds: float) -> dict[str, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    cases.add_arguments(parser)
+    parser = cases.argument_parser(__doc__)
     parser.add_argument("--threads", type=int, default=1, help="0 for each one's own default")
     parser.add_argument("--seconds", type=float, default=3, help="of rounds, a row (default: 3)")
     arguments = parser.parse_args()
-    sys.path.insert(0, str(build_folder() / "python"))
+    sys.path.insert(0, str(nnplay_ctypes.build_folder() / "python"))
 
     print("| model | nnplay | ONNX Runtime | ratio |")
     print("|---|--:|--:|--:|")

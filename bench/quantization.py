@@ -20,11 +20,10 @@ from types import SimpleNamespace
 
 import numpy as np
 
-import nnplay_ctypes
 from accuracy import Reference
+from binding import Array, nnplay_ctypes
 from cases import MADE_MODELS, Case, shared_folder
 from contestants import Arrays, Contestant, Nnplay, OnnxRuntime
-from nnplay_ctypes import Array
 from stopwatch import race
 
 HERE = Path(__file__).resolve().parent

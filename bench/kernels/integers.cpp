@@ -56,7 +56,7 @@ BENCHMARK(integer_product)
     ->ArgsProduct({{24}, {512}, {32}, {0}, {0, 1, 2}})  // all in L1
     ->Args({96, 16, 96, 0, 2})                          // a shallow expansion
     ->Args({96, 64, 256, 0, 2})
-    ->Args({96, 144, 24, 0, 2})  // a narrow panel
+    ->Args({96, 144, 24, 0, 2})  // few columns
     ->Args({48, 64, 58, 0, 2})   // a ragged panel
     ->Args({49, 512, 2048, 1, 2})
     ->Args({49, 4608, 512, 1, 2})

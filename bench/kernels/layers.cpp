@@ -57,7 +57,7 @@ BENCHMARK(product)
     ->Args({24, 128, 32, 0})  // all in L1
     ->Args({48, 27, 32, 0})   // a first layer
     ->Args({24, 16, 96, 0})   // a shallow expansion
-    ->Args({24, 144, 24, 0})  // a narrow panel
+    ->Args({24, 144, 24, 0})  // few columns
     ->Args({48, 58, 58, 0})   // a ragged panel
     ->Args({49, 512, 2048, 1})
     ->Args({49, 4608, 512, 1})

@@ -67,7 +67,7 @@ def _unknown_words(program, words):
     elif program not in _PROGRAMS:
         # Asking for --help would run those scripts that take no options.
         source = (ROOT / program).read_text()
-        if "cases.add_arguments" in source:
+        if "cases.argument_parser" in source:
             source += (ROOT / "bench/cases.py").read_text()
         known = re.findall(r"--[\w-]+", source)
         unknown += [word for word in words if word.startswith("--") and word not in known]

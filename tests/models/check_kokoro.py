@@ -1,11 +1,10 @@
-#!/usr/bin/env python3
 """Checks that Kokoro, a text-to-speech model, gives finite audio and the right phases.
 
 Its decoder takes the angles of a spectrum whose first and last bins are real, and often zero. They
 must be torch.atan2's. Each sentence gets a random style. It needs espeak-ng, and the packages of
-requirements-models.txt. The exit status is 1 if anything fails.
+bench/requirements-models.txt. The exit status is 1 if anything fails.
 
-    bench/check_kokoro.py
+    PYTHONPATH=tests:bench python tests/models/check_kokoro.py
 """
 
 import argparse
@@ -25,7 +24,7 @@ from nnplay_ctypes import Array, Model, Player, convert
 
 REPOSITORY = "onnx-community/Kokoro-82M-v1.0-ONNX"
 FILES = ("onnx/model.onnx", "onnx/model_quantized.onnx")
-SENTENCES = Path(__file__).with_name("sentences.txt")
+SENTENCES = Path(__file__).resolve().parents[2] / "bench" / "sentences.txt"
 STYLE_SIZE, STYLE_DEVIATION = 256, 0.15
 PHASE_TOLERANCE = 1e-6  # radians: four units in the last place of pi
 

@@ -1,13 +1,11 @@
-#!/usr/bin/env python3
 """Checks nnplay's answers against unoptimised ONNX Runtime's, on whole models.
 
 Each model is converted once, with no flags, and one player serves all its shapes. A decoder must
 also choose the same greedy tokens. The exit status is 1 if anything fails.
 
-    bench/check_models.py 'resnet*' minilm
+    PYTHONPATH=tests:bench python tests/models/check_models.py 'resnet*' minilm
 """
 
-import argparse
 import itertools
 import sys
 import tempfile
@@ -58,10 +56,7 @@ def check(case: Case, rows: Sequence[Row], player: Player) -> Iterator[tuple[str
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    cases.add_arguments(parser)
+    parser = cases.argument_parser(__doc__)
     parser.add_argument("--threads", type=int, default=1, metavar="N", help="default: 1")
     arguments = parser.parse_args()
 
