@@ -22,6 +22,12 @@ FREEZABLE = {"axes", "axis"}
 # 1e-7, so the exact answer fails. They count against the 3%, and are checked against NumPy instead.
 NOISY = {"test_dft_inverse", "test_dft_inverse_opset19"}
 
+# bfloat16, random numbers, and a Dropout that drops nothing. The other unselected are refused.
+PLAYED_THOUGH_UNSELECTED = re.compile(
+    r"test_(attention_.*_bf16|castlike_(BFLOAT16_to_FLOAT|FLOAT_to_BFLOAT16)(_expanded)?$"
+    r"|range_bfloat16|bernoulli|training_dropout_zero_ratio)"
+)
+
 
 def convert(case, folder):
     """The converted model, and the inputs that had to be frozen because a refusal said so."""
@@ -95,18 +101,20 @@ def test_newer(case, tmp_path):
 
 @pytest.mark.parametrize("case", OTHERS, ids=lambda case: case.name)
 def test_unselected(case, tmp_path):
-    try:
-        converted = convert(case, tmp_path)[0]
-        if "random" in converted.kinds:
-            outputs, expected = converted.run(case.feeds()), case.expected()
-            for name, wanted in expected.items():
-                assert (outputs[name].dtype, outputs[name].shape) == (wanted.dtype, wanted.shape)
-        else:
-            assert_right(case, converted)
-    except (Refused, NnplayError) as refused:
+    if not PLAYED_THOUGH_UNSELECTED.match(case.name):
+        with pytest.raises((Refused, NnplayError)) as refused:
+            convert(case, tmp_path)[0].run(case.feeds())
         # A clear refusal says where the obstacle is, and is not a fault of nnplay's own.
-        assert re.search(r"\b(node|input|output|tensor|domain)\b", str(refused)), refused
-        assert "internal" not in str(refused)
+        assert re.search(r"\b(node|input|output|tensor|domain)\b", str(refused.value))
+        assert "internal" not in str(refused.value)
+        return
+    converted = convert(case, tmp_path)[0]
+    if "random" in converted.kinds:
+        outputs, expected = converted.run(case.feeds()), case.expected()
+        for name, wanted in expected.items():
+            assert (outputs[name].dtype, outputs[name].shape) == (wanted.dtype, wanted.shape)
+    else:
+        assert_right(case, converted)
 
 
 def test_attributes_may_be_given_at_their_defaults(tmp_path):
@@ -117,6 +125,7 @@ def test_attributes_may_be_given_at_their_defaults(tmp_path):
         if not rest and case.name not in REFUSALS:
             given = frozenset(each.name for each in first.attribute)
             forms[first.op_type, tuple(map(bool, first.input)), len(first.output), given] = case
+    spelt_out = 0
     for (*_, given), case in forms.items():
         model = copy.deepcopy(case.model)
         node = model.graph.node[0]
@@ -126,6 +135,8 @@ def test_attributes_may_be_given_at_their_defaults(tmp_path):
         node.attribute.extend(each for each in defaults if each.name)
         if len(node.attribute) > len(given):
             convert(dataclasses.replace(case, model=model), tmp_path)
+            spelt_out += 1
+    assert spelt_out == 237
 
 
 def test_the_selection_is_the_one_that_the_docs_count():

@@ -1,26 +1,25 @@
-"""ONNX's backend suite as generated C: each case is right, or refused with a remedy."""
-
-import re
+"""ONNX's backend suite as generated C: each case is right, but for those in refused.toml."""
 
 import numpy as np
 import pytest
-from generated import build, shape_flags
+from generated import build, generate, shape_flags
 
-from backend.backend_cases import playable_cases
+from backend.backend_cases import REFUSALS, playable_cases
 from harness import assert_close
 from nnplay_ctypes import Refused
 
-SELECTED = playable_cases()
 # The default run takes every so many.
 SHARE = 40
+# Here small inputs are frozen, so a case that lacks only that is not refused.
+REFUSED = {name: each["says"] for name, each in REFUSALS.items() if each["says"] != "--const"}
+SELECTED = [case for case in playable_cases() if case.name not in REFUSED]
 
 
-def built_with_frozen_sizes(case, folder):
-    """The network and its inputs. If sizes or axes come from inputs, the small ones are frozen."""
+def with_frozen_sizes(make, case, folder, **how):
+    """What `make` gives, and the inputs. If they decide sizes or axes, small ones are frozen."""
     feeds = case.feeds()
-    how = {"options": ["-O0"]}
     try:
-        return build(case.path, folder, *shape_flags(feeds), **how), feeds
+        return make(case.path, folder, *shape_flags(feeds), **how), feeds
     except Refused as refused:
         if "--const" not in str(refused):
             raise
@@ -29,7 +28,7 @@ def built_with_frozen_sizes(case, folder):
         if x.ndim <= 1:
             np.save(folder / f"{index}.npy", feeds.pop(name))
             flags += ["--const", f"{name}={folder / str(index)}.npy"]
-    return build(case.path, folder, *shape_flags(feeds), *flags, **how), feeds
+    return make(case.path, folder, *shape_flags(feeds), *flags, **how), feeds
 
 
 @pytest.mark.parametrize(
@@ -39,12 +38,26 @@ def built_with_frozen_sizes(case, folder):
         for index, case in enumerate(SELECTED)
     ],
 )
-def test_a_case_is_right_or_refused(case, tmp_path):
-    try:
-        network, feeds = built_with_frozen_sizes(case, tmp_path)
-    except Refused as refused:
-        assert re.search(r"\b(node|input|output)\b", str(refused)) and "internal" not in str(
-            refused
-        )
-        pytest.skip(str(refused))
+def test_a_case_is_right(case, tmp_path):
+    network, feeds = with_frozen_sizes(build, case, tmp_path, options=["-O0"])
     assert_close(network.run(feeds), case.expected(), case.rtol)
+
+
+def test_every_operator_is_generated(tmp_path):
+    """The default run compiles only a share of the cases, which lacks most operators."""
+    one_each = {
+        case.model.graph.node[0].op_type: case
+        for case in SELECTED
+        if len(case.model.graph.node) == 1
+    }
+    assert len(one_each) == 180
+    for case in one_each.values():
+        with_frozen_sizes(generate, case, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "case", [case for case in playable_cases() if case.name in REFUSED], ids=lambda case: case.name
+)
+def test_a_listed_case_is_refused(case, tmp_path):
+    with pytest.raises(Refused, match=REFUSED[case.name]):
+        generate(case.path, tmp_path, *shape_flags(case.feeds()))

@@ -56,4 +56,5 @@ def test_no_valid_node_is_refused_or_mistyped():
             ):
                 faults.append(f"{case.name}: {value}")
     assert not faults, "\n".join(faults)
-    assert checked > 800
+    # The loop passes over what does not load, so only this count can notice a lost operator.
+    assert checked == 1091

@@ -340,7 +340,7 @@ def conv_transpose(call, x, w, bias=None):
     """As a convolution, with flipped filters, of x with zeros between its pixels."""
     strides, taps = call("strides"), call("kernel_shape")
 
-    def spread(array):
+    def dilated(array):
         sizes = [(size - 1) * step + 1 for size, step in zip(x.shape[2:], strides, strict=True)]
         result = np.zeros([*x.shape[:2], *sizes], array.dtype)
         result[(..., *(slice(None, None, step) for step in strides))] = array
@@ -349,7 +349,7 @@ def conv_transpose(call, x, w, bias=None):
     pads = [k - 1 - cropped for k, cropped in zip(taps * 2, call("pads"), strict=True)]
     flipped = w.moved(lambda array: np.flip(array.swapaxes(0, 1), tuple(range(2, array.ndim))))
     direct = Call({"kernel_shape": taps, "pads": pads}, call.strict)
-    return conv(direct, x.moved(spread), flipped, bias)
+    return conv(direct, x.moved(dilated), flipped, bias)
 
 
 @rule

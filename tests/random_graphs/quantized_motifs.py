@@ -11,14 +11,14 @@ from drafting import fixed, need
 from motifs import CHANNELS, expand, finished, nearly, pad, reshape, slice_, transpose, window
 
 
-def coding(g):
+def quant_params(g):
     zero = g.pick(np.uint8(0), np.uint8(128), np.uint8(77), np.int8(0), np.int8(-128), np.int8(9))
     return [g.pick(1 / 32, 1 / 64, 1 / 128), zero]
 
 
-def rounded(g, x, coded):
-    codes = g.op("QuantizeLinear", [x, *coded], x.shape, is_float=False)
-    return g.op("DequantizeLinear", [codes, *coded], x.shape)
+def rounded(g, x, params):
+    codes = g.op("QuantizeLinear", [x, *params], x.shape, is_float=False)
+    return g.op("DequantizeLinear", [codes, *params], x.shape)
 
 
 def codes_of(g, sizes):
@@ -72,13 +72,13 @@ def clip(g, x):
 
 
 def join(g, x):
-    other = rounded(g, g.input(x.shape), coding(g)) if g.chance(0.5) else clip(g, x)
+    other = rounded(g, g.input(x.shape), quant_params(g)) if g.chance(0.5) else clip(g, x)
     return g.map("Add", x, other) if g.chance(0.5) else g.concat([x, other], g.axis(x))
 
 
 def statically_quantized(g, x):
-    coded = coding(g)
-    y = rounded(g, g.input(x.shape), coded)
+    params = quant_params(g)
+    y = rounded(g, g.input(x.shape), params)
     moves = [transpose, reshape, slice_, expand, pad, max_pool, max_pool, clip, clip, join, join]
     if y.rank < 3:
         moves = [move for move in moves if move is not max_pool]
@@ -86,11 +86,11 @@ def statically_quantized(g, x):
         if g.chance(0.7):
             y = conv(g, y) if y.rank > 2 and g.chance(0.8) else dense(g, y)
             y = g.pick(*moves)(g, y) if g.chance(0.5) else y
-            coded = coding(g)
-            y = rounded(g, y, coded)
+            params = quant_params(g)
+            y = rounded(g, y, params)
         for _ in range(g.pick(0, 1, 2)):
             y = g.pick(*moves)(g, y)
-            y = rounded(g, y, nearly(g, coded, coding(g))) if g.chance(0.5) else y
+            y = rounded(g, y, nearly(g, params, quant_params(g))) if g.chance(0.5) else y
     return y
 
 

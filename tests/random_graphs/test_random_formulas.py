@@ -9,10 +9,11 @@ from cli.reading_formulas import evaluate
 from harness import assert_close, run_tool
 
 SEEDS = range(40)
+WITH_A_FORMULA = [4, 5, 6, 7, 9, 10, 18, 22, 25, 29, 30, 32, 35, 36, 39]
 
 
 def test_formulas_of_random_graphs_agree_with_onnx_runtime(tmp_path):
-    path, printed = tmp_path / "graph.onnx", 0
+    path, printed = tmp_path / "graph.onnx", []
     for seed in SEEDS:
         case = generate(seed)
         path.write_bytes(case.model)
@@ -26,5 +27,5 @@ def test_formulas_of_random_graphs_agree_with_onnx_runtime(tmp_path):
             continue
         expected = {name: y.astype(np.float64) for name, y in answer.items()}
         assert_close(evaluate(done.stdout, feed), expected, context=f"seed {seed}")
-        printed += 1
-    assert printed >= len(SEEDS) // 4
+        printed.append(seed)
+    assert printed == WITH_A_FORMULA
