@@ -1,4 +1,4 @@
-"""Prints converter/import/onnx/signatures.inc, from the operator schemas of the installed onnx package."""
+"""Prints converter/import/onnx/signatures.inc, from the installed onnx package's schemas."""
 
 from collections.abc import Iterator, Sequence
 
