@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times single layers on nnplay's own kernels and on oneDNN, and says which `--backend auto` takes.
 
-The rule in converter/import/expansion/placement_rule.cpp rests on this table. It needs the package onnx.
+The rule in converter/import/expansion/placement_rule.cpp rests on these times. It needs onnx.
 
     bench/backends.py '3-D*' --threads 2
 """

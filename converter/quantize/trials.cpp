@@ -38,13 +38,9 @@ Model model_of(const Program& program, Interface interface) {
   return Model(file_bytes(program, interface), unlimited_load(program.layers));
 }
 
-TensorView view_of(const Array& array) {
-  return {array.type, array.data.data(), array.data.size(), array.shape};
-}
-
 void play(Player& player, const Sample& sample) {
   std::vector<TensorView> inputs(sample.inputs.size());
-  std::ranges::transform(sample.inputs, inputs.begin(), view_of);
+  std::ranges::transform(sample.inputs, inputs.begin(), &Array::view);
   try {
     run_limited(player, inputs, fmt::format("the run on sample \"{}\"", sample.name));
   } catch (const Error& error) {
@@ -76,7 +72,7 @@ Array seeded_input(const nnp_port& port, std::mt19937& random) {
 }
 
 void check_finite(const Sample& sample, const char* input, const Array& array) {
-  const Tensor tensor = readable(view_of(array));
+  const Tensor tensor = readable(array.view());
   for (int64_t i = 0; is_float(tensor.type()) && i < tensor.count(); ++i) {
     if (std::isfinite(tensor.real(i))) continue;
     refuse("sample \"{}\": element {} of input \"{}\" is {}; mend or remove the sample",

@@ -5,7 +5,6 @@
 // the sum, and a table and the product that is tied to it come to one node.
 #include "converter/quantize/weights.h"
 
-#include <array>
 #include <map>
 
 #include "converter/backend/lower/winograd.h"
@@ -22,10 +21,7 @@ constexpr int64_t kFewestWeights = 256;
 /// With fewer terms than this, a scale takes much of what its codes save.
 constexpr int64_t kFewestTermsToScale = 16;
 
-const char* name_of(Weights type) {
-  static constexpr std::array kNames = {"f32", "f16", "bf16", "int8", "int4"};
-  return kNames[static_cast<int>(type)];
-}
+std::string name_of(Weights type) { return std::string(choice_name(kWeightsChoices, type)); }
 
 Weights next_wider(Weights type) {
   if (type == Weights::Int4) return Weights::Int8;

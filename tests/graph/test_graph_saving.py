@@ -84,19 +84,19 @@ OLD_FORMS = [
 
 
 @pytest.mark.parametrize(("opset", "call", "attributes", "constants"), OLD_FORMS)
-def test_an_old_form_is_respelt(opset, call, attributes, constants):
+def test_an_old_form_is_upgraded(opset, call, attributes, constants):
     op, *inputs = call.split()
     outputs = "y v" if op in ("TopK", "Split") else "y"
     nodes = [node(op, inputs, outputs, **attributes)]
     model = build(nodes, {"x": [2, 4, 5, 6]}, outputs, opset, **constants)
     feeds = random_feeds(model)
     for later in (12, 13, 18, 21):
-        respelt = saved(with_a_new_node(nnplay.Graph(model), later))
-        assert respelt.opset_import[0].version == max(opset, later)
-        assert_close(reference(respelt, feeds), reference(model, feeds), 1e-6)
+        upgraded = saved(with_a_new_node(nnplay.Graph(model), later))
+        assert upgraded.opset_import[0].version == max(opset, later)
+        assert_close(reference(upgraded, feeds), reference(model, feeds), 1e-6)
 
 
-def test_forms_that_onnx_runtime_no_longer_runs_are_respelt():
+def test_forms_that_onnx_runtime_no_longer_runs_are_upgraded():
     x, c, two = rand(2, 4, 3), rand(4), rand(2)
     groups = x.reshape(2, 2, -1)
     normal = (groups - groups.mean(2, keepdims=True)) / np.sqrt(groups.var(2, keepdims=True) + 1e-5)
