@@ -211,17 +211,19 @@ void lower_int8_layer(Lowering& lowering, const Node& node) {
   const auto vector = [&](Value value) {
     return value ? padded_vector(lowering, *tensor_of(value), groups) : View{};
   };
-  const std::vector<View> reads = {image(lowering.view(node.input(kX))),
-                                   packed.weights,
-                                   vector(node.input(kBias)),
-                                   image(residual_of(lowering, node)),
-                                   packed.column_sums,
-                                   vector(node.input(Int8Input::kOffsets)),
-                                   vector(depthwise ? Value{} : weight_zeros),
-                                   vector(node.input(Int8Input::kScales)),
-                                   lowering.view(node.input(Int8Input::kXZero)),
-                                   lowering.view(node.input(Int8Input::kXScale)),
-                                   packed.headrooms};
+  namespace integer = operands::integer;
+  const std::vector<View> reads =
+      reads_by_name({{operands::kX, image(lowering.view(node.input(kX)))},
+                     {operands::layer::kWeights, packed.weights},
+                     {operands::layer::kBias, vector(node.input(kBias))},
+                     {operands::layer::kResidual, image(residual_of(lowering, node))},
+                     {integer::kColumnSums, packed.column_sums},
+                     {integer::kOffsets, vector(node.input(Int8Input::kOffsets))},
+                     {integer::kWeightZeros, vector(depthwise ? Value{} : weight_zeros)},
+                     {integer::kScales, vector(node.input(Int8Input::kScales))},
+                     {integer::kXZero, lowering.view(node.input(Int8Input::kXZero))},
+                     {integer::kXScale, lowering.view(node.input(Int8Input::kXScale))},
+                     {integer::kHeadrooms, packed.headrooms}});
   const View result =
       image(lowering.allocate(y, is_product ? row_major(y.rank()) : channels_last(y.rank())));
   lowering.emit(std::move(layer), reads, {result}).arguments =
