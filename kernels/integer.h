@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #include "kernels/epilogue.h"
+#include "kernels/product_kernel.h"
 #include "schema/integer_panels.h"
 
 #ifdef __cplusplus
@@ -33,7 +34,7 @@ typedef struct nnp_integer_epilogue {
   const uint8_t* residual;
   int64_t residual_stride;
   /* 255 times its scale is finite. */
-  nnp_quant_params residual_coding;
+  nnp_quant_params residual_params;
   /* All three are from 0 to 255, and low <= high. */
   int32_t zero;
   int32_t low;
@@ -109,17 +110,25 @@ typedef struct nnp_scaled_sums {
   nnp_epilogue epilogue;
 } nnp_scaled_sums;
 
+/* The row that every set's list has. Its tiles have 4 or 6 rows, and it takes a sum in one pass. */
+/* clang-format off */
+#define NNP_INTEGER_KERNEL(tiling, multiply) \
+  {"integer", 1 << NNP_WEIGHTS_INTEGER8, 0, tiling, 0, 0, 0, 0, multiply}
+#define NNP_INTEGER_TILING {12, 200 << 10, 0, INT64_MAX, 0.01, 0.03}
+/* clang-format on */
+
 typedef struct nnp_integer_kernels {
-  void (*multiply)(const nnp_integer_product* product);
+  /* The product kernels for rows of bytes. */
+  const nnp_product_kernel* list;
   void (*convolve_depthwise)(const nnp_integer_depthwise* depthwise);
 
   /* The sum of each row's bytes, as they are. Of `product`, only what describes a is read. */
   void (*sum_rows)(const nnp_integer_product* product, int32_t* sums);
   void (*scale_sums)(const nnp_scaled_sums* job);
 
-  void (*quantize)(const nnp_rows* block, nnp_quant_params coding, const float* x, uint8_t* y);
-  void (*dequantize)(const nnp_rows* block, nnp_quant_params coding, const uint8_t* x, float* y);
-  /* Gives each row the coding that the schema's IntegerLayer defines, and quantises it so. The
+  void (*quantize)(const nnp_rows* block, nnp_quant_params params, const float* x, uint8_t* y);
+  void (*dequantize)(const nnp_rows* block, nnp_quant_params params, const uint8_t* x, float* y);
+  /* Quantises each row under the parameters that the schema's IntegerLayer defines for it. The
    * bytes of a row that is not finite, and its zero, are all 0. */
   void (*quantize_rows)(const nnp_rows* block, const float* x, uint8_t* y, float* scales,
                         int32_t* zeros);

@@ -5,14 +5,20 @@
 #include <stdint.h>
 
 #include "kernels/epilogue.h"
+#include "kernels/product_kernel.h"
 #include "kernels/winograd.h"
-#include "schema/narrow_panels.h"
 
 /* Memory that is worth prefetching. It need not exist, and no result depends on it. */
 typedef struct nnp_upcoming {
   const float* start;
   int64_t floats;
 } nnp_upcoming;
+
+/* Weights in the layout of schema/narrow_panels.h, which take the place of a product's b. */
+typedef struct nnp_narrow_weights {
+  nnp_packing format;
+  const uint8_t* panels;
+} nnp_narrow_weights;
 
 /* y = epilogue(a b) for one block of rows, which the caller sizes for the cache.
  *
@@ -38,6 +44,9 @@ typedef struct nnp_product {
   /* Hints: what the next block reads, which is fetched at an even pace during this one. */
   nnp_upcoming next_a;
   nnp_upcoming next_residual;
+  /* For a kernel of narrow weights: those, and as much scratch as it asks for. */
+  const nnp_narrow_weights* narrow;
+  float* scratch;
 } nnp_product;
 
 /* Products of one shape, with no bias or residual. The weights of each follow those of the one
@@ -48,35 +57,55 @@ typedef struct nnp_product_series {
   int64_t y_step;
 } nnp_product_series;
 
-/* Weights in the layout of schema/narrow_panels.h, which take the place of a product's b. */
-typedef struct nnp_narrow_weights {
-  nnp_narrow_format format;
-  const uint8_t* panels;
-} nnp_narrow_weights;
-
 enum {
   /* Every set's tiles fill a block whose rows are a multiple of this. */
   NNP_PRODUCT_ROW_MULTIPLE = 24,
   /* The most terms that are added in one pass over the panels. A longer sum takes several, so that
    * the part of a that is in use stays in L2. */
   NNP_PRODUCT_PASS_DEPTH = 768,
-  /* The most columns of a thin product. */
   NNP_PRODUCT_THIN_COLUMNS = 4,
-  /* Up to so many rows, `multiply_few` is faster than `multiply_narrow`. */
   NNP_PRODUCT_FEW_ROWS = 4,
-  /* The floats of scratch that `multiply_narrow` needs: one pass over two panels. */
-  NNP_PRODUCT_NARROW_SCRATCH = NNP_PRODUCT_PASS_DEPTH * 2 * NNP_PANEL_WIDTH
+  NNP_NARROW_FORMATS = 1 << NNP_WEIGHTS_FLOAT16 | 1 << NNP_WEIGHTS_BFLOAT16 |
+                       1 << NNP_WEIGHTS_INT8 | 1 << NNP_WEIGHTS_INT4
 };
 
+/* Whether a panel would be mostly padding, and the sums are long enough to pay for adding up lanes.
+ */
+static inline int nnp_is_thin(const nnp_product_shape* shape) {
+  return shape->columns <= NNP_PRODUCT_THIN_COLUMNS && shape->run_length >= 16 &&
+         shape->runs * shape->run_length >= 32 * shape->columns;
+}
+
+/* Whether the product waits for its weights alone. */
+static inline int nnp_has_few_rows(const nnp_product_shape* shape) {
+  return shape->rows <= NNP_PRODUCT_FEW_ROWS;
+}
+
+/* The rows that every set's list has, from its functions. Each adds the terms in an order of its
+ * own, but for `widening`, which gives the bits that `plain` gives on the widened weights.
+ *
+ *   thin      vectors run along the sum
+ *   few       widens each weight in a register
+ *   widening  widens one pass of two panels into scratch, which costs about three rows */
+/* clang-format off */
+#define NNP_FLOAT_KERNELS(tiling, thin, plain, few, widening) \
+  {"thin", 1 << NNP_WEIGHTS_FLOAT32, nnp_is_thin, tiling, 0, 1, 0, thin, 0}, \
+  {"plain", 1 << NNP_WEIGHTS_FLOAT32, 0, tiling, 0, 0, 0, plain, 0}, \
+  {"few", NNP_NARROW_FORMATS, nnp_has_few_rows, tiling, 0, 0, 0, few, 0}, \
+  {"widening", NNP_NARROW_FORMATS, 0, tiling, (int64_t)4 * NNP_PRODUCT_ROW_MULTIPLE, 0, \
+   sizeof(float) * NNP_PRODUCT_PASS_DEPTH * 2 * NNP_PANEL_WIDTH, widening, 0}
+#define NNP_FLOAT_TILING {NNP_PRODUCT_ROW_MULTIPLE, 256 << 10, 48 << 10, NNP_PRODUCT_PASS_DEPTH, 0.02, 0.1}
+/* clang-format on */
+
 typedef struct nnp_product_kernels {
+  /* The kernels for rows of floats. */
+  const nnp_product_kernel* list;
+
+  /* The plain one, for steps that pack or transform their operands themselves. */
   void (*multiply)(const nnp_product* product);
 
   /* The same for each of a series, with no more overhead than for one. */
   void (*multiply_series)(const nnp_product* first, const nnp_product_series* series);
-
-  /* For so few columns that a panel would be mostly padding. Here b is not in panels, but one
-   * column after another, and the terms are added in another order than by `multiply`. */
-  void (*multiply_thin)(const nnp_product* product);
 
   /* Puts a k x n matrix with any strides into panels: k * nnp_padded_columns(n) floats. */
   void (*pack)(const float* b, int64_t k, int64_t n, int64_t k_stride, int64_t n_stride,
@@ -84,17 +113,10 @@ typedef struct nnp_product_kernels {
 
   /* Winograd's input transform. It gives every result, takes only y from the epilogue, and may
    * write on to the next multiple of 16 channels. */
-  void (*spread)(const nnp_winograd_pass* pass);
+  void (*input_transform)(const nnp_winograd_pass* pass);
 
   /* Winograd's output transform. It may read x on to the next multiple of 16 channels. */
-  void (*gather)(const nnp_winograd_pass* pass);
-
-  /* Gives the bits that `multiply` gives on the widened weights. */
-  void (*multiply_narrow)(const nnp_product* product, const nnp_narrow_weights* b, float* scratch);
-
-  /* Widens in registers. The terms are added in an order of its own, which a cut between rows or
-   * panels does not change either. */
-  void (*multiply_few)(const nnp_product* product, const nnp_narrow_weights* b);
+  void (*output_transform)(const nnp_winograd_pass* pass);
 
   /* Writes `count` rows of the first panel, from row `first`, as 16 floats each. */
   void (*widen)(const nnp_narrow_weights* b, int64_t first, int64_t count, float* rows);

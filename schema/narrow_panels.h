@@ -1,4 +1,4 @@
-/* The packed layout of weights that are narrower than float32. C99, as panels.h is.
+/* The formats of packed weights, and the layout of those that are narrower than float32. C99.
  *
  * A k x n matrix is cut into panels of 16 columns, the last one too, stored one after another.
  * Columns past n are zero. A panel is cut along k into blocks, of which the last may be short:
@@ -11,8 +11,7 @@
  *   F16, Int8   the 16 columns in order
  *   BF16, Int4  8 pairs, of which pair j has column j in its low half and j + 8 in its high half
  *
- * To a step, such matrices are an operand [..., size] of type F16, BF16, I8, or U8 for Int4. For
- * codes, the step has two more arguments: the rows of a block, and whether there are zeros. */
+ * To a step, such matrices are an operand [..., size] of the format's element type. */
 #ifndef NNPLAY_SCHEMA_NARROW_PANELS_H
 #define NNPLAY_SCHEMA_NARROW_PANELS_H
 
@@ -20,38 +19,57 @@
 
 #include "schema/panels.h"
 
-/* Both kinds of code are signed. */
-typedef enum nnp_narrow_type {
-  NNP_NARROW_F16,
-  NNP_NARROW_BF16,
-  NNP_NARROW_INT8,
-  NNP_NARROW_INT4
-} nnp_narrow_type;
+/* Numbered as the schema's WeightFormat. Both kinds of code are signed. */
+typedef enum nnp_weight_format {
+  NNP_WEIGHTS_FLOAT32,
+  NNP_WEIGHTS_FLOAT16,
+  NNP_WEIGHTS_BFLOAT16,
+  NNP_WEIGHTS_INT8,
+  NNP_WEIGHTS_INT4,
+  NNP_WEIGHTS_INTEGER8,
+  NNP_WEIGHTS_END
+} nnp_weight_format;
 
-typedef struct nnp_narrow_format {
-  nnp_narrow_type type;
-  /* The rows of a block, from 1 to k. */
+typedef struct nnp_format_traits {
+  char name[8];
+  /* The operand's type, numbered as the schema's ElementType. */
+  uint8_t element_type;
+  /* The bytes of a row of a narrow panel, or 0 if the format has a layout of its own. */
+  uint8_t row_bytes;
+  uint8_t has_scales;
+} nnp_format_traits;
+
+static inline nnp_format_traits nnp_traits_of(nnp_weight_format format) {
+  static const nnp_format_traits traits[NNP_WEIGHTS_END] = {
+      {"f32", 1, 0, 0},   {"f16", 10, 32, 0}, {"bf16", 16, 32, 0},
+      {"int8", 3, 16, 1}, {"int4", 2, 8, 1},  {"integer", 3, 0, 0}};
+  return traits[format];
+}
+
+/* As the schema's Packing. A format without scales has one block. */
+typedef struct nnp_packing {
+  nnp_weight_format type;
   int64_t block;
   int has_zeros;
-} nnp_narrow_format;
+} nnp_packing;
 
 enum { NNP_NARROW_PAIRS = NNP_PANEL_WIDTH / 2, NNP_NARROW_SCALE_BYTES = NNP_PANEL_WIDTH * 4 };
 
-static inline int64_t nnp_narrow_row_bytes(nnp_narrow_type type) {
-  return type == NNP_NARROW_INT4 ? 8 : type == NNP_NARROW_INT8 ? 16 : 32;
+static inline int64_t nnp_narrow_row_bytes(nnp_weight_format type) {
+  return nnp_traits_of(type).row_bytes;
 }
 
 /* What comes before the rows of a block. */
-static inline int64_t nnp_narrow_header_bytes(const nnp_narrow_format* format) {
-  if (format->type < NNP_NARROW_INT8) return 0;
+static inline int64_t nnp_narrow_header_bytes(const nnp_packing* format) {
+  if (!nnp_traits_of(format->type).has_scales) return 0;
   return format->has_zeros ? 2 * NNP_NARROW_SCALE_BYTES : NNP_NARROW_SCALE_BYTES;
 }
 
-static inline int64_t nnp_narrow_block_bytes(const nnp_narrow_format* format) {
+static inline int64_t nnp_narrow_block_bytes(const nnp_packing* format) {
   return nnp_narrow_header_bytes(format) + format->block * nnp_narrow_row_bytes(format->type);
 }
 
-static inline int64_t nnp_narrow_panel_bytes(const nnp_narrow_format* format, int64_t k) {
+static inline int64_t nnp_narrow_panel_bytes(const nnp_packing* format, int64_t k) {
   const int64_t blocks = (k + format->block - 1) / format->block;
   return blocks * nnp_narrow_header_bytes(format) + k * nnp_narrow_row_bytes(format->type);
 }

@@ -28,6 +28,7 @@ inline constexpr auto kAdditions = std::to_array<Addition>({
     {schema::MatMulTypeTable, "packing", {1, 1, 0}},
     {schema::ConvTypeTable, "packing", {1, 1, 0}},
     {schema::RecurrentTypeTable, "packing", {1, 1, 0}},
+    {schema::RecurrentTypeTable, "reset_packing", {1, 1, 0}},
     {schema::GatherTypeTable, "packing", {1, 1, 0}},
     {schema::OperationTypeTable, "Chain", {1, 1, 0}},
     // Older, but 1.0.0 may fuse an Affine's roundings, and lets a NaN through the others' zeros.

@@ -2,10 +2,10 @@
 // transformed weights.
 //
 // Along one axis, a tile of outputs y of a filter g over inputs x is
-//   y = gather((filter g) . (spread x))
+//   y = output((filter g) . (input x))
 // where `.` multiplies element by element, once for each *point*. An image nests two such forms.
-// The matrices are those of Toom and Cook: `filter` evaluates g as a polynomial at each point,
-// `gather` is the transpose of that for y, and `spread` the transpose of Lagrange's interpolation.
+// The three transforms are Toom and Cook's: `filter` evaluates g as a polynomial at each point,
+// `output` is the transpose of that for y, and `input` the transpose of Lagrange's interpolation.
 #pragma once
 
 #include <array>
@@ -54,18 +54,18 @@ inline constexpr int64_t kSlabColumns = 32;
 template <class T>
 struct Matrices {
   /// points x inputs
-  T spread[kMostPoints][kMostPoints]{};
+  T input[kMostPoints][kMostPoints]{};
   /// points x taps
   T filter[kMostPoints][kMostPoints]{};
   /// outputs x points
-  T gather[kMostPoints][kMostPoints]{};
+  T output[kMostPoints][kMostPoints]{};
   /// taps x points: undoes `filter`, from as few points as there are taps.
   T recover[kMostPoints][kMostPoints]{};
 };
 
 /// Where polynomials are evaluated if there are `points`, the last of which is infinity. Numbers
 /// near 1 and near each other's reciprocals lose the fewest digits, and these have so few bits that
-/// `spread` and `gather` are exact in float32.
+/// `input` and `output` are exact in float32.
 constexpr std::array<double, kMostPoints> finite_points(int points) {
   if (points == 6) return {0, 0.625, -0.625, 1.5, -1.5};
   return {0, 1, -1, 0.5, -0.5, 2, -2};
@@ -95,9 +95,9 @@ constexpr void add_phase(Matrices<T>& matrices, const Form& form, int phase) {
   const int taps = (form.taps - phase + form.stride - 1) / form.stride;
   if (taps == 1) {
     for (int i = 0; i < form.outputs; ++i) {
-      matrices.spread[index(i)][index(i)] = 1;
+      matrices.input[index(i)][index(i)] = 1;
       matrices.filter[index(i)][phase] = 1;
-      matrices.gather[i][index(i)] = 1;
+      matrices.output[i][index(i)] = 1;
     }
     matrices.recover[phase][phase] = 1;
     return;
@@ -108,10 +108,10 @@ constexpr void add_phase(Matrices<T>& matrices, const Form& form, int phase) {
     const Polynomial others(at, infinity, point);
     double power = 1;
     for (int i = 0; i <= infinity; ++i, power *= at[point]) {
-      matrices.spread[index(point)][index(i)] = static_cast<T>(others.coefficients[i]);
+      matrices.input[index(point)][index(i)] = static_cast<T>(others.coefficients[i]);
       if (point == infinity) continue;
       if (i < taps) matrices.filter[index(point)][index(i)] = static_cast<T>(power / others.value);
-      if (i < form.outputs) matrices.gather[i][index(point)] = static_cast<T>(power);
+      if (i < form.outputs) matrices.output[i][index(point)] = static_cast<T>(power);
     }
     // Lagrange's interpolation, through infinity and the first points.
     if (point >= taps - 1 && point != infinity) continue;
@@ -122,7 +122,7 @@ constexpr void add_phase(Matrices<T>& matrices, const Form& form, int phase) {
     }
   }
   matrices.filter[index(infinity)][index(taps - 1)] = 1;
-  matrices.gather[form.outputs - 1][index(infinity)] = 1;
+  matrices.output[form.outputs - 1][index(infinity)] = 1;
 }
 
 template <class T>

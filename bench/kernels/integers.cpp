@@ -43,7 +43,7 @@ void integer_product(benchmark::State& state) {
       .headroom = static_cast<nnp_headroom>(state.range(4)),
       .column_sums = sums.get(),
       .epilogue = {.scales = scales.get(), .high = UINT8_MAX, .y = y.get(), .y_stride = n}};
-  const auto multiply = best_kernels().integer->multiply;
+  const auto multiply = best_kernels().integer->list->multiply_bytes;
   int64_t turn = 0;
   measure_rate(state, 2 * m * k * n, [&] {
     job.b = &weights[turn * size];

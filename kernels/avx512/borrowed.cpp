@@ -40,7 +40,9 @@ void look_up(const uint8_t* table, const uint8_t* x, uint8_t* y, int64_t count) 
   nnp_kernels_avx2.map->look_up(table, x, y, count);
 }
 
-void multiply_thin(const nnp_product* product) { nnp_kernels_avx2.product->multiply_thin(product); }
+void multiply_thin(const nnp_product* product) {
+  nnp_kernels_avx2.product->list[0].multiply(product);  // the thin kernel comes first
+}
 
 void pack(const float* b, int64_t k, int64_t n, int64_t k_stride, int64_t n_stride, float* packed) {
   nnp_kernels_avx2.product->pack(b, k, n, k_stride, n_stride, packed);

@@ -19,15 +19,15 @@ static inline uint8_t nnp_to_byte(float steps, int32_t zero, int32_t low, int32_
   return (uint8_t)((int32_t)shifted - (int32_t)rounder + zero);
 }
 
-/* The coding of a row whose numbers, with zero, span from `lowest` to `highest`. */
+/* The parameters of a row whose numbers, with zero, span from `lowest` to `highest`. */
 static inline nnp_quant_params nnp_quant_params_for(float lowest, float highest, int finite) {
   const float least_normal = 1.17549435e-38f;
   /* Halved, since the difference of two finite numbers need not be finite. */
   const float scale = (highest * 0.5f - lowest * 0.5f) / 127.5f;
-  nnp_quant_params coding;
-  coding.scale = !finite ? NAN : scale < least_normal ? 1.0f : scale;
-  coding.zero = nnp_to_byte(-lowest / coding.scale, 0, 0, UINT8_MAX);
-  return coding;
+  nnp_quant_params params;
+  params.scale = !finite ? NAN : scale < least_normal ? 1.0f : scale;
+  params.zero = nnp_to_byte(-lowest / params.scale, 0, 0, UINT8_MAX);
+  return params;
 }
 
 /* Turns `count` sums into the elements of y that start at `row` and `column`. They are unsigned so
@@ -49,7 +49,7 @@ static inline void nnp_finish_integer_sums(const nnp_integer_epilogue* epilogue,
     float steps = (float)sum * epilogue->scales[column + j];
     if (epilogue->residual) {
       const int32_t byte = epilogue->residual[row * epilogue->residual_stride + column + j];
-      steps += (float)(byte - epilogue->residual_coding.zero) * epilogue->residual_coding.scale;
+      steps += (float)(byte - epilogue->residual_params.zero) * epilogue->residual_params.scale;
     }
     ((uint8_t*)epilogue->y)[at + j] =
         nnp_to_byte(steps, epilogue->zero, epilogue->low, epilogue->high);

@@ -4,6 +4,7 @@
 
 #include "schema/denormals.h"
 #include "schema/fields.h"
+#include "schema/operands.h"
 
 namespace nnplay::player {
 namespace {
@@ -15,7 +16,7 @@ bool cannot_tell(const schema::Step& step) {
   }
   const auto& reads = items(step.reads());
   return ignores_float_mode(step.operation_type(),
-                            reads.size() > 0 ? reads[0]->type() : ElementType::None);
+                            reads.size() > 0 ? reads[operands::kX]->type() : ElementType::None);
 }
 
 /// What a layer of floats applies to its result, if anything.
@@ -23,6 +24,10 @@ const schema::Activation* last_activation(const schema::Step& step) {
   if (const auto* product = step.operation_as_MatMul()) return product->activation();
   if (const auto* conv = step.operation_as_Conv()) return conv->activation();
   if (const auto* block = step.operation_as_ConvBlock()) return block->depthwise()->activation();
+  if (const auto* chain = step.operation_as_Chain()) {
+    const schema::Conv* conv = chain->links()->rbegin()->conv();
+    return conv != nullptr ? conv->activation() : nullptr;
+  }
   return nullptr;
 }
 

@@ -21,8 +21,7 @@ class StepBinder final : public Binder {
       : step_(step), machine_(machine), scope_(scope), needs_(needs) {}
 
   int read_count() const override { return static_cast<int>(items(step_.reads()).size()); }
-  Tensor read(operands::Read index) const override { return present(optional_read(index)); }
-  Tensor write(operands::Write index) const override { return present(optional_write(index)); }
+  int argument_count() const override { return static_cast<int>(items(step_.arguments()).size()); }
   Tensor optional_read(operands::Read index) const override {
     return at(items(step_.reads()), index);
   }
@@ -84,11 +83,6 @@ class StepBinder final : public Binder {
   Tensor at(const Operands& operands, int index) const {
     if (static_cast<uint32_t>(index) >= operands.size()) return {};
     return resolve(*operands[index], scope_);
-  }
-
-  static Tensor present(const Tensor& tensor) {
-    require(static_cast<bool>(tensor), "a step lacks an operand");
-    return tensor;
   }
 
   const schema::Step& step_;

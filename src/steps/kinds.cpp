@@ -45,7 +45,7 @@ constexpr StepKind kStepKinds[] = {
     // A user's layer is made by run/external.h, which has the model's layers.
     {schema::Operation::External, "external", nullptr, [](const void*, const Vocabulary&) {},
      bounded_by_memory},
-    {schema::Operation::Chain, "chain", nullptr, nullptr, nullptr},
+    kind<schema::Chain>("chain"),
 };
 
 constexpr bool follows_the_schema() {

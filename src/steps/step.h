@@ -25,12 +25,13 @@ namespace nnplay::player {
 class Binder {
  public:
   virtual int read_count() const = 0;
-  /// These reject the model if the operand or argument is missing.
-  virtual Tensor read(operands::Read index) const = 0;
-  virtual Tensor write(operands::Write index) const = 0;
-  virtual int64_t argument(operands::Argument index) const = 0;
+  virtual int argument_count() const = 0;
   virtual Tensor optional_read(operands::Read index) const = 0;
   virtual Tensor optional_write(operands::Write index) const = 0;
+  /// These reject the model if the operand or argument is missing.
+  Tensor read(operands::Read index) const { return present(optional_read(index)); }
+  Tensor write(operands::Write index) const { return present(optional_write(index)); }
+  virtual int64_t argument(operands::Argument index) const = 0;
 
   virtual const nnp_kernels& kernels() const = 0;
   /// The most threads that a run will have. It may shape the split, but never the result's bits.
@@ -44,6 +45,12 @@ class Binder {
 
  protected:
   ~Binder() = default;
+
+ private:
+  static Tensor present(const Tensor& tensor) {
+    require(static_cast<bool>(tensor), "a step lacks an operand");
+    return tensor;
+  }
 };
 
 class PlayerSeed;

@@ -19,7 +19,10 @@ class Vocabulary {
   void check(schema::ElementType type) const;
   void check(schema::MapOp op) const;
   void check(schema::WeightLayout layout) const { check(layout, "weight layout"); }
-  /// It may be absent.
+  /// These may be absent.
+  void check(const schema::Packing* packing) const {
+    if (packing != nullptr) check(packing->format(), "weight format");
+  }
   void check(const schema::Activation* activation) const {
     if (activation != nullptr) check(activation->op());
   }

@@ -225,7 +225,7 @@ def test_a_fused_block():
     ]
     constants = {"p": rand(8, 2, 1, 1), "a": rand(8), "d": rand(8, 1, 3, 3), "b": rand(8)}
     model = build(nodes, {"x": [1, 2, 6, 6]}, "y", **constants)
-    assert "conv_block" in convert(model).kinds
+    assert "chain" in convert(model).kinds
     check(model)
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from harness import build, check, convert, node, parse, rand, refusal, run_tool, save
 
-LAYERS = ("conv", "conv_block", "matmul", "pool", "attention")
+LAYERS = ("conv", "chain", "matmul", "pool", "attention")
 
 
 def layers(converted):

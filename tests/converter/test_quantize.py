@@ -88,7 +88,7 @@ def test_tensors_stay_bytes_from_the_first_layer_to_the_last(int8):
     model = mobile_network()
     converted = convert(model, *int8(images()))
     assert set(types_of(converted).values()) == {"int8"}
-    assert not {"conv", "conv_block", "matmul"} & set(converted.kinds)
+    assert not {"conv", "chain", "matmul"} & set(converted.kinds)
     # The one map quantises the input.
     assert converted.kinds.count("map") == 1
     assert error_on(converted, model, images()) < 0.025

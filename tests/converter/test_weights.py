@@ -103,7 +103,7 @@ def test_a_block_is_still_fused(kind):
         ]
         return build(nodes, {"x": [1, 160, 14, 14]}, "y", w=w[..., None, None], d=depthwise)
 
-    assert "conv_block" in check_rounded(kind, make, 88, 160).kinds
+    assert "chain" in check_rounded(kind, make, 88, 160).kinds
 
 
 @pytest.mark.parametrize("size", [14, 28])

@@ -4,7 +4,13 @@ import numpy as np
 from golden_converted import codes, grid, pixels
 from golden_files import SEED
 from nnp_assembler import Assembler
-from nnp_layouts import integer_positions, round_up, winograd_filter, winograd_positions
+from nnp_layouts import (
+    integer_positions,
+    panel_positions,
+    round_up,
+    winograd_filter,
+    winograd_positions,
+)
 from nnp_steps import mixed
 
 from harness import build, node, rand, reference
@@ -105,4 +111,23 @@ def random_by_player():
     return program.file((1, 1, 0)), [(program.feeds, program.answers)]
 
 
-RECIPES = [winograd_forms, integer_scaling, random_and_prefix, random_by_player]
+def chain_with_pooling():
+    """A convolution and a maximum, against ONNX Runtime."""
+    program, planar, w = Assembler(), rand(1, 3, 7, 6), rand(9, 3, 3, 3)
+    pooling = node("MaxPool", "t", "y", kernel_shape=[3, 2], strides=[2, 2])
+    nodes = [node("Conv", "x w", "t", pads=[1] * 4), pooling]
+    y = reference(build(nodes, {"x": planar}, "y", w=w), {"x": planar})["y"]
+    x, y = (np.moveaxis(each, 1, -1)[:, None].copy() for each in (planar, y))
+    packed = _packed(w.transpose(2, 3, 1, 0).reshape(27, 9), panel_positions(27, 9), 27 * 16)
+    conv = {"window": _window([1, 3, 3], [1] * 3), "packing": {"format": "Float32"}}
+    links = [{"conv": conv, "reads": 1, "arguments": 3}]
+    links += [{"pool": {"op": "Max", "window": _window([1, 3, 2], [1, 2, 2])}, "arguments": 6}]
+    reads, arguments = (
+        [program.input("x", x), program.constant(packed)],
+        [0, 1, 1, 7, 6, 9] + [0] * 6,
+    )
+    program.step("Chain", {"links": links}, reads, program.output("y", y), arguments)
+    return program.file((1, 1, 0)), [(program.feeds, program.answers)]
+
+
+RECIPES = [winograd_forms, integer_scaling, random_and_prefix, random_by_player, chain_with_pooling]

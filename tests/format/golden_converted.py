@@ -355,9 +355,17 @@ def users_layers():
     return convert(model, "--plugin", plugin).path.read_bytes(), [({"x": x}, values)]
 
 
+def with_packings():
+    """The same again, as the converter writes them since it has Packing and Chain."""
+    for name, *made in narrow_floats():
+        yield f"packing_{name.removeprefix('weights_')}", *made
+    yield "packing_codes", *narrow_codes()
+    yield "packing_integers", *integer_layers()
+
+
 RECIPES = [
     functions, types, reductions, indexing, selection, signals, dynamic_shapes, control_flow,
     states, stream, pictures, products, convolutions, pooling, winograd, onednn, recurrent_cells,
     attention, narrow_floats, narrow_codes, integer_layers, users_layers, winograd_guarded,
-    denormals_and_divisors,
+    denormals_and_divisors, with_packings,
 ]  # fmt: skip

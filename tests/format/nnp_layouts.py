@@ -54,6 +54,10 @@ def winograd_filter(outputs, taps, stride):
     return matrix
 
 
+_ELEMENTS = {"Float32": np.float32, "Float16": np.float16, "BFloat16": ml_dtypes.bfloat16}
+_ELEMENTS |= {"Int8": np.int8, "Int4": np.uint8}
+
+
 def _narrow_rows(data, dtype):
     if dtype == np.uint8:
         pairs = data.view(np.int8).reshape(-1, 8)
@@ -84,15 +88,18 @@ def _narrow_matrix(packed, k, n, block=None, has_zeros=False):
     return matrix[:, :n]
 
 
-def matrices(packed, k, n, narrow_arguments=()):
-    """[..., size] as [..., k, n] in double, from Panels16 or narrow panels as its type says."""
+def matrices(packed, k, n, packing=None, more_arguments=()):
+    """[..., size] as [..., k, n] in double. Without a packing, its type and arguments tell."""
+    if packing is not None:
+        assert packed.dtype == _ELEMENTS[packing.format]
+        more_arguments = packing.block, packing.has_zeros
     result = np.empty((*packed.shape[:-1], k, n))
     for index in np.ndindex(packed.shape[:-1]):
         if packed.dtype == np.float32:
             assert packed.shape[-1] == k * round_up(n, 8)
             result[index] = packed[index][panel_positions(k, n)]
         else:
-            result[index] = _narrow_matrix(packed[index], k, n, *narrow_arguments)
+            result[index] = _narrow_matrix(packed[index], k, n, *more_arguments)
     return result
 
 

@@ -56,7 +56,7 @@ def prefix(op, x):
 
 def gather(op, data, indices, *, y, arguments):
     if y.dtype == np.float32 != data.dtype:
-        return matrices(data, y.shape[1], arguments[0], arguments[1:]).T[indices]
+        return matrices(data, y.shape[1], arguments[0], op.packing, arguments[1:]).T[indices]
     return data[(*np.indices(y.shape), *np.moveaxis(indices, -1, 0))]
 
 
@@ -116,7 +116,7 @@ def _finish(sums, activation, bias, residual, groups=1):
 
 def matmul(op, a, b, bias=None, residual=None, *, y, arguments):
     if op.layout == "Panels16":
-        b = matrices(b, a.shape[-1], y.shape[-1], arguments)
+        b = matrices(b, a.shape[-1], y.shape[-1], op.packing, arguments)
     return _finish(widened(a) @ b, op.activation, bias, residual)
 
 
@@ -169,16 +169,26 @@ def conv(op, x, weights, bias=None, residual=None, faint=None, exact=None, _=Non
             for position, tap in zip(faint, exact, strict=True) if faint is not None else []:
                 taps[0, panel_positions(k, n) == position] = tap
             return taps
-        return matrices(weights.reshape(groups, -1), k, n, arguments[3:])
+        return matrices(weights.reshape(groups, -1), k, n, op.packing, arguments[3:])
 
     sums, groups = _convolve(op, widened(x), y, arguments, filters)
     return _finish(sums, op.activation, bias, residual, groups)
 
 
 def conv_block(op, x, weights, bias, residual, first_weights, first_bias=None, *, y, arguments):
-    sums = x @ matrices(first_weights, x.shape[-1], y.shape[-1], arguments[3:])
+    sums = x @ matrices(first_weights, x.shape[-1], y.shape[-1], None, arguments[3:])
     between = _finish(sums, op.activation, first_bias, None)
     return conv(op.depthwise, between, weights, bias, residual, y=y, arguments=arguments[:3])
+
+
+def chain(op, x, *reads, y, arguments):
+    for link in op.links:
+        own, arguments = arguments[: link.arguments], arguments[link.arguments :]
+        like = y if link is op.links[-1] else np.empty((len(x), 1, *arguments[:3]))
+        layer, function = (link.conv, conv) if link.conv else (link.pool, pool)
+        x = function(layer, x, *reads[: link.reads], y=like, arguments=own)
+        reads, arguments = reads[link.reads :], arguments[3:]
+    return x
 
 
 def pool(op, x, *, y, arguments):
@@ -248,9 +258,13 @@ def recurrent(op, x, weights, *others, y, arguments):
     reset_weights, bias, peepholes, lengths, first_h, first_c = (*others, *[None] * 6)[:6]
     (directions, batch, n), times = y.shape, x.shape[1]
     columns = x.shape[-1] - (n if op.cell == "GruResetFirst" else 0)
-    weights = matrices(weights, n, columns, arguments)
+    weights = matrices(weights, n, columns, op.packing, arguments)
     bias = np.zeros(directions) if bias is None else bias[:, :columns]
-    resets = [None] * 2 if reset_weights is None else matrices(reset_weights, n, n, arguments)
+    resets = (
+        [None] * 2
+        if reset_weights is None
+        else matrices(reset_weights, n, n, op.reset_packing, arguments)
+    )
     peepholes = _or(peepholes, np.zeros((directions, 3))).reshape(directions, 3, -1)
     h, c = (np.zeros(y.shape) + _or(first, 0) for first in (first_h, first_c))
     history = np.zeros((directions, times, batch, n))
@@ -340,5 +354,5 @@ STEPS = {
     "Softmax": softmax, "Norm": norm, "Random": random, "PackMatrix": pack, "MatMul": matmul,
     "Conv": conv, "ConvBlock": conv_block, "Pool": pool, "IntegerLayer": integer_layer,
     "Recurrent": recurrent, "Attention": attention, "Sort": sort, "NonZero": non_zero, "Nms": nms,
-    "Fft": fft, "Resample": resample,
+    "Fft": fft, "Resample": resample, "Chain": chain,
 }  # fmt: skip

@@ -69,12 +69,13 @@ def test_every_step_that_takes_narrow_weights_has_them():
     assert used >= {(kind, read) for kind, reads in NARROW_READS.items() for read in reads}
 
 
-def test_every_narrow_layout_is_there():
+def test_every_narrow_layout_is_there_as_the_first_release_wrote_it():
     used = {
         (step.reads[1].type, *(contents(name).program.registers[it] for it in step.arguments[1:]))
         for name in NAMES
         for step in every("Step", [name])
         if step.operation.KIND == "MatMul" and step.operation.layout == "Panels16"
+        if step.operation.packing is None
     }
     assert used == {("F32",), ("F16",), ("BF16",), ("I8", 0), ("I8", 1), ("U8", 0), ("U8", 1)}
 

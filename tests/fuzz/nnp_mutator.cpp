@@ -125,9 +125,21 @@ class ProgramMutator {
     std::swap(*item, dice_.pick(list));
   }
 
+  void vary(std::unique_ptr<PackingT>& packing) {
+    if (!packing) packing = std::make_unique<PackingT>();
+    if (dice_.one_in(4)) return packing.reset();
+    vary_one_of(packing->format, packing->block, packing->has_zeros);
+  }
+
+  void vary(LinkT& link) {
+    if (link.conv && dice_.one_in(2)) return vary(*link.conv);
+    if (link.pool && dice_.one_in(2)) return vary_one_of(link.pool->op, link.pool->window);
+    vary_one_of(link.reads, link.arguments);
+  }
+
   void vary(ConvT& conv) {
     vary_one_of(conv.window, conv.window, conv.groups, conv.algorithm, conv.layout, conv.activation,
-                conv.tile_height, conv.tile_width, conv.guarded);
+                conv.tile_height, conv.tile_width, conv.guarded, conv.packing);
   }
 
   void vary(MapInstruction& i) {
@@ -146,15 +158,18 @@ class ProgramMutator {
     if (auto* o = u.AsRandom()) vary(o->mixes_player_seed);
     if (auto* o = u.AsLoadRegisters()) o->registers.assign(dice_.below(3), any_register());
     if (auto* o = u.AsPackMatrix()) vary(o->layout);
-    if (auto* o = u.AsMatMul()) vary_one_of(o->layout, o->activation);
+    if (auto* o = u.AsMatMul()) vary_one_of(o->layout, o->activation, o->packing);
     if (auto* o = u.AsConv()) vary(*o);
     if (auto* o = u.AsPool()) vary_one_of(o->op, o->window, o->window, o->x, o->y);
     if (auto* o = u.AsSort()) vary(o->descending);
     if (auto* o = u.AsNms()) vary(o->centred);
     if (auto* o = u.AsResample()) vary(o->maximum);
-    if (auto* o = u.AsRecurrent()) vary_one_of(o->cell, o->directions, o->clip);
+    if (auto* o = u.AsRecurrent())
+      vary_one_of(o->cell, o->directions, o->clip, o->packing, o->reset_packing);
     if (auto* o = u.AsAttention()) vary_one_of(o->scale, o->fill, o->causal, o->guard);
     if (auto* o = u.AsConvBlock()) dice_.one_in(4) ? vary(o->activation) : vary(*o->depthwise);
+    if (auto* o = u.AsGather()) vary(o->packing);
+    if (auto* o = u.AsChain(); o != nullptr && !o->links.empty()) vary(*dice_.pick(o->links));
     if (auto* o = u.AsIntegerLayer()) {
       dice_.one_in(2) ? vary(*o->conv) : vary_one_of(o->headroom, o->residual, o->y);
     }

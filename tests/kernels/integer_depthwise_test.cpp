@@ -69,7 +69,7 @@ class IntegerDepthwiseKernel : public KernelTest {
                                 : ending == Ending::kResidualInPlace ? bytes.data()
                                                                      : nullptr,
                     .residual_stride = y_stride,
-                    .residual_coding = {0.37F, 99},
+                    .residual_params = {0.37F, 99},
                     .zero = between(0, 255),
                     .low = between(0, 1) * 9,
                     .high = 255 - between(0, 1) * 9,
@@ -113,8 +113,8 @@ class IntegerDepthwiseKernel : public KernelTest {
                         int residual) {
     // Volatile, lest a compiler fuse what the kernel must round twice.
     const volatile float scaled = static_cast<float>(sum) * epilogue.scales[channel];
-    const volatile float added = static_cast<float>(residual - epilogue.residual_coding.zero) *
-                                 epilogue.residual_coding.scale;
+    const volatile float added = static_cast<float>(residual - epilogue.residual_params.zero) *
+                                 epilogue.residual_params.scale;
     const float steps = epilogue.residual != nullptr ? scaled + added : scaled;
     return std::clamp<double>(std::nearbyint(steps) + epilogue.zero, epilogue.low, epilogue.high);
   }

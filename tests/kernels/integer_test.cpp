@@ -59,7 +59,7 @@ struct IntegerCase {
   void expect_sums(const nnp_integer_kernels& kernels) {
     const Guarded<int32_t> y(job.rows * job.columns);
     job.epilogue.y = y.data();
-    kernels.multiply(&job);
+    kernels.list->multiply_bytes(&job);
     for (int64_t i = 0; i < std::ssize(y); ++i) {
       ASSERT_EQ(y[i], sum(i / job.columns, i % job.columns)) << "element " << i;
     }
@@ -138,12 +138,12 @@ TEST_P(Integer, RoundsTiesToEvenAndSaturatesInEveryTile) {
     epilogue.scales = scales.data();
     epilogue.residual = residual_scale != 0 ? y.data() : nullptr;
     epilogue.residual_stride = columns;
-    epilogue.residual_coding = {residual_scale, 100};
+    epilogue.residual_params = {residual_scale, 100};
     epilogue.zero = between(0, UINT8_MAX);
     epilogue.low = between(0, 1) * 20;
     epilogue.high = UINT8_MAX - between(0, 1) * 20;
     epilogue.y = y.data();
-    integer().multiply(&product.job);
+    integer().list->multiply_bytes(&product.job);
     for (int64_t i = 0; i < std::ssize(y); ++i) {
       const auto sum = static_cast<float>(product.sum(i / columns, i % columns));
       const float steps =
@@ -158,16 +158,16 @@ TEST_P(Integer, QuantizesTiesAndNumbersThatAreNotFinite) {
   constexpr float kOdd[] = {NAN, INFINITY, -INFINITY, kLargest, -kLargest, 3e9F, -1e5F, -0.0F};
   for (int64_t columns = 1; columns <= 75; ++columns) {
     const nnp_rows block{2, columns, columns + columns % 2, columns};
-    const nnp_quant_params coding{3, between(0, UINT8_MAX)};
+    const nnp_quant_params params{3, between(0, UINT8_MAX)};
     const Guarded<float> x(block.x_stride + columns);
     const Guarded<uint8_t> y(2 * columns);
     for (float& number : x) {
       number = between(0, 3) == 0 ? kOdd[between(0, 7)] : 1.5F * between(-300, 300);
     }
-    integer().quantize(&block, coding, x.data(), y.data());
+    integer().quantize(&block, params, x.data(), y.data());
     for (int64_t i = 0; i < std::ssize(y); ++i) {
       const float number = x[i / columns * block.x_stride + i % columns];
-      ASSERT_EQ(y[i], byte_of(number / coding.scale, coding.zero)) << number;
+      ASSERT_EQ(y[i], byte_of(number / params.scale, params.zero)) << number;
     }
   }
 }

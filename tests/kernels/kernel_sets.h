@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "kernels/product_kernel.h"
 #include "kernels/sets.h"
 #include "tests/system/system.h"
 
@@ -45,6 +46,12 @@ inline std::string name_of(const testing::TestParamInfo<const nnp_kernels*>& tab
 class KernelTest : public testing::TestWithParam<const nnp_kernels*> {
  protected:
   static const nnp_kernels& kernels() { return *GetParam(); }
+
+  /// The kernel of that name, which the list must have.
+  static const nnp_product_kernel& named(const nnp_product_kernel* list, std::string_view name) {
+    while (list->name != name) ++list;
+    return *list;
+  }
 
   /// Seeded, and uniform between `low` and `high`.
   void randomise(std::span<float> values, float low = -1, float high = 1) {

@@ -9,14 +9,14 @@
 namespace nnplay::test {
 namespace {
 
-constexpr nnp_narrow_format kFormats[] = {{NNP_NARROW_F16, 0, 0},   {NNP_NARROW_BF16, 0, 0},
-                                          {NNP_NARROW_INT8, 0, 0},  {NNP_NARROW_INT8, 5, 1},
-                                          {NNP_NARROW_INT4, 32, 0}, {NNP_NARROW_INT4, 7, 1}};
+constexpr nnp_packing kFormats[] = {{NNP_WEIGHTS_FLOAT16, 0, 0}, {NNP_WEIGHTS_BFLOAT16, 0, 0},
+                                    {NNP_WEIGHTS_INT8, 0, 0},    {NNP_WEIGHTS_INT8, 5, 1},
+                                    {NNP_WEIGHTS_INT4, 32, 0},   {NNP_WEIGHTS_INT4, 7, 1}};
 
 /// Random panels, and the k x n floats that they stand for.
 class Weights {
  public:
-  Weights(nnp_narrow_format format, int64_t k, int64_t n)
+  Weights(nnp_packing format, int64_t k, int64_t n)
       : format_(with_block(format, k)),
         panels_((n + 15) / 16 * nnp_narrow_panel_bytes(&format_, k)),
         values_((n + 15) / 16 * 16 * k),
@@ -24,7 +24,7 @@ class Weights {
     uint8_t* next = panels_.data();
     for (int64_t column = 0; column < n; column += 16) {
       for (int64_t row = 0; row < k; ++row) {
-        if (format_.type >= NNP_NARROW_INT8 && row % format_.block == 0) next = add_header(next);
+        if (format_.type >= NNP_WEIGHTS_INT8 && row % format_.block == 0) next = add_header(next);
         for (int j = 0; j < 16; ++j) values_[(column + j) * k + row] = add_weight(next, j);
         next += nnp_narrow_row_bytes(format_.type);
       }
@@ -35,7 +35,7 @@ class Weights {
   float at(int64_t row, int64_t column) const { return values_[column * k_ + row]; }
 
  private:
-  static nnp_narrow_format with_block(nnp_narrow_format format, int64_t k) {
+  static nnp_packing with_block(nnp_packing format, int64_t k) {
     format.block = format.block > 0 ? std::min(format.block, k) : k;
     return format;
   }
@@ -43,7 +43,7 @@ class Weights {
   int pick(int low, int high) { return std::uniform_int_distribution(low, high)(random_); }
 
   uint8_t* add_header(uint8_t* to) {
-    const float unit = format_.type == NNP_NARROW_INT8 ? 1e-4F : 1e-3F;
+    const float unit = format_.type == NNP_WEIGHTS_INT8 ? 1e-4F : 1e-3F;
     for (float& scale : scales_) scale = static_cast<float>(pick(-70, 70)) * unit;
     std::memcpy(to, scales_, sizeof scales_);
     if (format_.has_zeros == 0) return to + sizeof scales_;
@@ -53,13 +53,13 @@ class Weights {
   }
 
   float add_weight(uint8_t* row, int j) {
-    if (format_.type >= NNP_NARROW_INT8) {
-      const bool whole = format_.type == NNP_NARROW_INT8;
+    if (format_.type >= NNP_WEIGHTS_INT8) {
+      const bool whole = format_.type == NNP_WEIGHTS_INT8;
       const int code = whole ? pick(-128, 127) : pick(-8, 7);
       row[whole ? j : j % 8] |= whole ? code & 255 : (code & 15) << (j / 8 * 4);
       return (static_cast<float>(code) - zeros_[j]) * scales_[j];
     }
-    const bool brain = format_.type == NNP_NARROW_BF16;
+    const bool brain = format_.type == NNP_WEIGHTS_BFLOAT16;
     const int bits = brain ? 7 : 10;
     const int sign = pick(0, 1);
     const int exponent = pick(-15, -1);
@@ -72,7 +72,7 @@ class Weights {
     return std::ldexp(static_cast<float>(sign != 0 ? -units : units), exponent - bits);
   }
 
-  nnp_narrow_format format_;
+  nnp_packing format_;
   Guarded<uint8_t> panels_;
   std::vector<float> values_;
   int64_t k_;
@@ -90,7 +90,7 @@ class NarrowProduct : public KernelTest {
     int64_t length;
   };
 
-  void check(const nnp_narrow_format& format, const Sizes& sizes) {
+  void check(const nnp_packing& format, const Sizes& sizes) {
     const auto [rows, columns, runs, length] = sizes;
     const int64_t depth = runs * length;
     const Weights b(format, depth, columns);
@@ -99,7 +99,8 @@ class NarrowProduct : public KernelTest {
     const Guarded<float> bias(padded(columns));
     const Guarded<float> residual(rows * columns);
     const Guarded<float> y(span_of(rows, columns + 3, columns));
-    const Guarded<float> scratch(NNP_PRODUCT_NARROW_SCRATCH);
+    const Guarded<float> scratch(named(kernels().product->list, "widening").scratch_bytes /
+                                 sizeof(float));
     for (const std::span<float> values : {std::span<float>(a), {bias}, {residual}})
       randomise(values);
 
@@ -117,7 +118,9 @@ class NarrowProduct : public KernelTest {
                                      variant_ % 7 < 4 ? residual.data() : nullptr, columns,
                                      kFusedActivations[variant_ % std::size(kFusedActivations)],
                                      y.data(), columns + 3},
-                        .run_stride = strided ? length : 0};
+                        .run_stride = strided ? length : 0,
+                        .narrow = &narrow,
+                        .scratch = scratch.data()};
     const auto expected = [&](int64_t row, int64_t column) {
       double sum = product.epilogue.bias != nullptr ? bias[column] : 0;
       if (product.epilogue.residual != nullptr) sum += residual[row * product.columns + column];
@@ -126,8 +129,7 @@ class NarrowProduct : public KernelTest {
     };
     for (const bool few : {true, false}) {
       std::ranges::fill(y, kUntouched);
-      few ? kernels().product->multiply_few(&product, &narrow)
-          : kernels().product->multiply_narrow(&product, &narrow, scratch.data());
+      named(kernels().product->list, few ? "few" : "widening").multiply(&product);
       for (int64_t i = 0; i < std::ssize(y); ++i) {
         const int64_t row = i / (columns + 3);
         const int64_t column = i % (columns + 3);
@@ -153,7 +155,7 @@ class NarrowProduct : public KernelTest {
 };
 
 TEST_P(NarrowProduct, MatchesTheFormulaForEveryFormatTileAndTail) {
-  for (const nnp_narrow_format& format : kFormats) {
+  for (const nnp_packing& format : kFormats) {
     for (const int64_t rows : {1, 2, 3, 4, 7}) {
       for (const int64_t columns : {1, 9, 20, 32, 149}) {
         for (const auto& [runs, length] : {std::pair{1, 1}, {1, 70}, {5, 9}}) {
@@ -166,7 +168,7 @@ TEST_P(NarrowProduct, MatchesTheFormulaForEveryFormatTileAndTail) {
 
 TEST_P(NarrowProduct, FindsItsBlocksInASumOfSeveralPasses) {
   constexpr int kPass = NNP_PRODUCT_PASS_DEPTH;
-  for (const nnp_narrow_format& format : kFormats) {
+  for (const nnp_packing& format : kFormats) {
     for (const auto& [runs, length] : {std::pair{1, 2 * kPass + 5}, {2, kPass + 1}, {11, 85}}) {
       ASSERT_NO_FATAL_FAILURE(check(format, {5, 37, runs, length}));
     }
@@ -179,15 +181,19 @@ TEST_P(NarrowProduct, GivesAFewRowsTheSameBitsInAnyTile) {
   std::vector<float> a(kDepth);
   randomise(a);
   const std::vector<const float*> table(NNP_PRODUCT_FEW_ROWS, a.data());
-  for (const nnp_narrow_format& format : kFormats) {
+  for (const nnp_packing& format : kFormats) {
     const Weights b(format, kDepth, kColumns);
     const nnp_narrow_weights narrow = b.narrow();
     const auto last_row = [&](int64_t rows) {
       std::vector<float> y(kColumns);
-      const nnp_product product{
-          rows,         kColumns, 1,       kDepth,
-          table.data(), 0,        nullptr, {nullptr, nullptr, 0, {}, y.data(), 0}};
-      kernels().product->multiply_few(&product, &narrow);
+      const nnp_product product{.rows = rows,
+                                .columns = kColumns,
+                                .runs = 1,
+                                .run_length = kDepth,
+                                .a = table.data(),
+                                .epilogue = {.y = y.data()},
+                                .narrow = &narrow};
+      named(kernels().product->list, "few").multiply(&product);
       return y;
     };
     for (const int64_t rows : {2, 3, 4}) EXPECT_EQ(last_row(rows), last_row(1));
@@ -195,7 +201,7 @@ TEST_P(NarrowProduct, GivesAFewRowsTheSameBitsInAnyTile) {
 }
 
 TEST_P(NarrowProduct, WidensAnyRangeOfRowsExactly) {
-  for (const nnp_narrow_format& format : kFormats) {
+  for (const nnp_packing& format : kFormats) {
     const Weights b(format, 70, 16);
     const nnp_narrow_weights narrow = b.narrow();
     for (const auto& [first, count] : {std::pair<int64_t, int64_t>{0, 70}, {3, 1}, {31, 39}}) {

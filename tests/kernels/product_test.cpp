@@ -156,7 +156,7 @@ TEST_P(Product, ThinMatchesTheFormula) {
       }
       problem.product.b = transposed.data();
       problem.product.epilogue.activation = kFusedActivations[columns - 1];
-      kernels().product->multiply_thin(&problem.product);
+      named(kernels().product->list, "thin").multiply(&problem.product);
       ASSERT_NO_FATAL_FAILURE(problem.check());
     }
   }

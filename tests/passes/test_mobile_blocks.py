@@ -55,14 +55,14 @@ def block(channels=40, between="Relu", **window):
 )
 def test_a_pointwise_and_a_depthwise_layer_are_one_step(channels, size, between, window):
     converted = check(network(block(channels, between, **window), {"x": [1, 6, *size]}))
-    assert converted.kinds.count("conv_block") == 1
+    assert converted.kinds.count("chain") == 1
     assert "conv" not in converted.kinds
 
 
 def test_a_block_takes_any_batch_and_size():
     shapes = [(1, 6, 40, 56), (3, 6, 7, 7), (2, 6, 1, 1), (1, 6, 2, 300), (5, 6, 31, 3)]
     model = network(block(), {"x": ["n", 6, "h", "w"]})
-    assert "conv_block" in check(model, *({"x": rand(*shape)} for shape in shapes)).kinds
+    assert "chain" in check(model, *({"x": rand(*shape)} for shape in shapes)).kinds
 
 
 def test_a_block_adds_a_residual():
@@ -73,13 +73,13 @@ def test_a_block_adds_a_residual():
         node("Add", "filtered first", "y"),
     ]
     kinds = check(network(layers, {"x": [2, 24, 30, 30]})).kinds
-    assert "conv_block" in kinds
+    assert "chain" in kinds
     assert "map" not in kinds
 
 
 def test_an_image_that_is_needed_elsewhere_is_made_whole():
     model = network(block(), {"x": [1, 6, 14, 14]}, "y active")
-    assert "conv_block" not in check(model).kinds
+    assert "chain" not in check(model).kinds
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_an_image_that_is_needed_elsewhere_is_made_whole():
 )
 def test_a_layer_that_moves_pixels_begins_no_block(window):
     layers = [pointwise("x", "wide", 6, 40, **window), *block()[1:]]
-    assert "conv_block" not in check(network(layers, {"x": [1, 6, 20, 20]})).kinds
+    assert "chain" not in check(network(layers, {"x": [1, 6, 20, 20]})).kinds
 
 
 def test_a_layer_with_a_residual_begins_no_block():
@@ -96,12 +96,12 @@ def test_a_layer_with_a_residual_begins_no_block():
         node("Add", "wide x", "sum"),
         depthwise("sum", "y", 24),
     ]
-    assert "conv_block" not in check(network(layers, {"x": [1, 24, 14, 14]})).kinds
+    assert "chain" not in check(network(layers, {"x": [1, 24, 14, 14]})).kinds
 
 
 def test_an_unoptimised_program_has_no_block():
     model = network(block(), {"x": [1, 6, 14, 14]})
-    assert "conv_block" not in convert(model, "--optimize", "none").kinds
+    assert "chain" not in convert(model, "--optimize", "none").kinds
 
 
 # ---- Squeeze and excite ----

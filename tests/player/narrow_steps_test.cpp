@@ -9,24 +9,36 @@ constexpr int64_t kColumns = 20;
 /// Two panels of int8, each with two blocks that have scales and zeros.
 constexpr int64_t kBytes = 2 * (int64_t{2} * 128 + kDepth * 16);
 
-void bind_product(ElementType type, int64_t size, const std::vector<int64_t>& format) {
-  StepRig rig(schema::MatMulT{}, nnp_kernels_portable);
+/// With the format in a Packing, or else as release 1.0.0 gave it.
+void bind_product(bool packing, ElementType type, int64_t size,
+                  const std::vector<int64_t>& format) {
+  using enum schema::WeightFormat;
+  schema::MatMulT operation;
+  if (packing) {
+    operation.packing = std::make_unique<schema::PackingT>();
+    operation.packing->format = format.empty() ? Float16 : Int8;
+    operation.packing->block = format.empty() ? 0 : format[0];
+    operation.packing->has_zeros = !format.empty() && format[1] != 0;
+  }
+  StepRig rig(operation, nnp_kernels_portable);
   rig.reads = {rig.tensor(nullptr, {1, kDepth}, {0, 1}), rig.tensor(nullptr, {size}, {1}, type)};
   rig.writes = {rig.tensor(nullptr, {1, kColumns}, {0, 1})};
-  rig.arguments = format;
+  if (!packing) rig.arguments = format;
   rig.bind();
 }
 
 TEST(NarrowSteps, RejectWeightsThatDisagreeWithTheirFormat) {
   using enum ElementType;
-  EXPECT_NO_THROW(bind_product(I8, kBytes, {4, 1}));
-  EXPECT_NO_THROW(bind_product(F16, kDepth * 32, {}));
-  EXPECT_THROW(bind_product(F16, kDepth * 24, {}), player::Error);
-  EXPECT_THROW(bind_product(I16, kDepth * 32, {}), player::Error);
-  EXPECT_THROW(bind_product(U8, kBytes, {4, 1}), player::Error);
-  EXPECT_THROW(bind_product(I8, kBytes, {4, 0}), player::Error);
-  for (const int64_t block : {int64_t{-1}, int64_t{0}, int64_t{1}, kDepth + 1, INT64_MAX}) {
-    EXPECT_THROW(bind_product(I8, kBytes, {block, 1}), player::Error) << block;
+  for (const bool packing : {true, false}) {
+    EXPECT_NO_THROW(bind_product(packing, I8, kBytes, {4, 1}));
+    EXPECT_NO_THROW(bind_product(packing, F16, kDepth * 32, {}));
+    EXPECT_THROW(bind_product(packing, F16, kDepth * 24, {}), player::Error);
+    EXPECT_THROW(bind_product(packing, I16, kDepth * 32, {}), player::Error);
+    EXPECT_THROW(bind_product(packing, U8, kBytes, {4, 1}), player::Error);
+    EXPECT_THROW(bind_product(packing, I8, kBytes, {4, 0}), player::Error);
+    for (const int64_t block : {int64_t{-1}, int64_t{0}, int64_t{1}, kDepth + 1, INT64_MAX}) {
+      EXPECT_THROW(bind_product(packing, I8, kBytes, {block, 1}), player::Error) << block;
+    }
   }
 }
 

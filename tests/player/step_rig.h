@@ -52,8 +52,7 @@ class StepBench : public player::Binder {
   static int64_t whole_lines(int64_t bytes) { return (bytes + 63) / 64 * 64; }
 
   int read_count() const override { return static_cast<int>(reads.size()); }
-  player::Tensor read(operands::Read index) const override { return reads.at(index); }
-  player::Tensor write(operands::Write index) const override { return writes.at(index); }
+  int argument_count() const override { return static_cast<int>(arguments.size()); }
   int64_t argument(operands::Argument index) const override { return arguments.at(index); }
   player::Tensor optional_read(operands::Read index) const override {
     return index < reads.size() ? reads[index] : player::Tensor{};

@@ -56,7 +56,7 @@ double winograd_ns(const ConvSizes& sizes, const WinogradTile& tile) {
   const auto channels = static_cast<double>(nnp_padded_columns(sizes.channels));
   const auto outputs = static_cast<double>(nnp_padded_columns(sizes.outputs));
   const double slabs = std::ceil(outputs / winograd::kSlabColumns);
-  // A plane is spread once for all the tiles that read it.
+  // A plane is transformed once for all the tiles that read it.
   const auto planes = static_cast<double>(std::min(sizes.d.taps, sizes.d.stride));
   const double floats = 4 * planes * points * channels +
                         (points + h.outputs * (2 * w.points() + w.outputs)) * outputs;

@@ -10,6 +10,7 @@
 #include <cmath>
 
 #include "schema/denormals.h"
+#include "schema/operands.h"
 
 namespace nnplay::converter {
 namespace {
@@ -23,8 +24,7 @@ bool is_denormal(float x) { return std::fpclassify(x) == FP_SUBNORMAL; }
 
 bool is_layer(const Step& step) {
   const Operation kind = step.operation.type;
-  return kind == Operation::MatMul || kind == Operation::Conv || kind == Operation::ConvBlock ||
-         kind == Operation::IntegerLayer;
+  return kind == Operation::MatMul || kind == Operation::Conv || kind == Operation::IntegerLayer;
 }
 
 bool is_product(const Step& step) {
@@ -33,7 +33,6 @@ bool is_product(const Step& step) {
 
 schema::Activation last_activation(const schema::OperationUnion& operation) {
   const schema::ConvT* conv = operation.AsConv();
-  if (const auto* block = operation.AsConvBlock()) conv = block->depthwise.get();
   if (const auto* layer = operation.AsIntegerLayer()) conv = layer->conv.get();
   const auto& activation = conv != nullptr ? conv->activation : operation.AsMatMul()->activation;
   return activation ? *activation : schema::Activation();
@@ -52,7 +51,7 @@ Effect effect_through(MapOp op, Effect after) {
 }
 
 Effect effect_on_read(const Step& step, size_t read, Effect after) {
-  if (is_layer(step) && read == kResidual) {
+  if (is_layer(step) && read == operands::layer::kResidual) {
     return effect_through(last_activation(step.operation).op(), after);
   }
   if (is_product(step)) return Effect::None;
@@ -117,11 +116,13 @@ bool layer_keeps_denormals(const Program& program, const Step& step, Effect afte
       (is_denormal(activation.alpha()) || is_denormal(activation.beta()))) {
     return true;
   }
-  return std::ranges::any_of(std::array{kBias, kResidual}, [&](size_t read) {
-    if (read >= step.reads.size() || !step.reads[read] || on_sum == Effect::None) return false;
-    const Buffer& addend = program.buffers[step.reads[read].buffer];
-    return addend.memory == Memory::Weights ? holds_denormal(addend) : on_sum >= Effect::Returned;
-  });
+  return std::ranges::any_of(
+      std::array{operands::layer::kBias, operands::layer::kResidual}, [&](size_t read) {
+        if (read >= step.reads.size() || !step.reads[read] || on_sum == Effect::None) return false;
+        const Buffer& addend = program.buffers[step.reads[read].buffer];
+        return addend.memory == Memory::Weights ? holds_denormal(addend)
+                                                : on_sum >= Effect::Returned;
+      });
 }
 
 bool can_tell(const Step& step) {
@@ -132,7 +133,7 @@ bool can_tell(const Step& step) {
   if (const auto* scatter = step.operation.AsScatter()) {
     if (scatter->op == schema::ScatterOp::Replace) return false;
   }
-  const ElementType x = step.reads.empty() ? ElementType::None : step.reads[0].type;
+  const ElementType x = step.reads.empty() ? ElementType::None : step.reads[operands::kX].type;
   // Bytes stand for multiples of a normal number.
   if (step.operation.AsPool() && x == ElementType::U8) return false;
   return !ignores_float_mode(step.operation.type, x);
@@ -146,8 +147,9 @@ void mark_denormal_steps(Program& program) {
     for (Step& step : segment.steps) {
       if (!can_tell(step)) continue;
       step.keeps_denormals =
-          is_layer(step) ? layer_keeps_denormals(program, step, effects[step.writes[0].buffer])
-                         : !is_product(step);
+          is_layer(step)
+              ? layer_keeps_denormals(program, step, effects[step.writes[operands::kY].buffer])
+              : !is_product(step);
     }
   }
 }

@@ -1,6 +1,6 @@
-// Joins a pointwise convolution to the depthwise one that reads it.
+// Joins a pointwise convolution and the depthwise one that reads it into a chain.
 //
-//   t = conv(x, 1x1)  y = conv(t, depthwise)   =>   y = conv_block(x)
+//   t = conv(x, 1x1)  y = conv(t, depthwise)   =>   y = chain(x)
 //
 // It works on steps, since it depends on the algorithms and the views that lowering chose. The two
 // follow each other, nothing else touches t, the images have one plane, and the first step has no
@@ -9,6 +9,7 @@
 
 #include <algorithm>
 
+#include "schema/operands.h"
 #include "schema/panels.h"
 
 namespace nnplay::converter {
@@ -16,7 +17,7 @@ namespace {
 
 enum ImageAxis { kBatch, kPlanes, kRows, kColumns, kChannels };
 
-/// A block passes over its weights once for every few rows, and starts a product for each. With
+/// A chain passes over its weights once for every few rows, and starts a product for each. With
 /// fewer pixels than this in the whole image, that costs more than the cache saves.
 constexpr int64_t kFewestPixels = 36;
 /// The rows under one window must fit in L2: 256 KiB, at 16 channels.
@@ -51,45 +52,52 @@ const schema::ConvT* native_conv(const Step& step, schema::ConvAlgorithm algorit
 /// Whether the step maps each position along the axis to itself.
 bool passes_along(const Step& step, ImageAxis axis) {
   const schema::WindowAxis& window = step.operation.AsConv()->window[axis - kPlanes];
-  return window.taps() == 1 && window.stride() == 1 && step.arguments[axis - kPlanes] == 0 &&
-         step.reads[kX].shape[axis] == step.writes[0].shape[axis];
+  return window.taps() == 1 && window.stride() == 1 &&
+         step.arguments[operands::window::kPadBefore + (axis - kPlanes)] == 0 &&
+         step.reads[operands::kX].shape[axis] == step.writes[operands::kY].shape[axis];
 }
 
-bool can_begin_block(const Step& step) {
+bool can_begin_chain(const Step& step) {
   const schema::ConvT* conv = native_conv(step, schema::ConvAlgorithm::Direct);
-  return conv != nullptr && conv->groups == 1 && !step.reads[kResidual] &&
+  return conv != nullptr && conv->groups == 1 && !step.reads[operands::layer::kResidual] &&
          passes_along(step, kPlanes) && passes_along(step, kRows) && passes_along(step, kColumns);
 }
 
-bool should_end_block(const Step& step) {
+bool should_end_chain(const Step& step) {
   const schema::ConvT* conv = native_conv(step, schema::ConvAlgorithm::Depthwise);
   if (conv == nullptr || !passes_along(step, kPlanes)) return false;
-  const Shape& shape = step.reads[kX].shape;
+  const Shape& shape = step.reads[operands::kX].shape;
   const schema::WindowAxis& rows = conv->window[kRows - kPlanes];
   const auto height = static_cast<double>(shape[kRows].typical());
   const auto width = static_cast<double>(shape[kColumns].typical());
   const double span = (rows.taps() - 1.0) * rows.dilation() + 1;
   // An image of one row has no ring to roll, and its threads share out the columns instead.
-  // A block computes whole vectors of channels, which for very few is slower than a thin product.
+  // A chain computes whole vectors of channels, which for very few is slower than a thin product.
   return conv->groups >= NNP_HALF_PANEL_WIDTH && shape[kPlanes] == 1 && shape[kRows] != 1 &&
          height * width >= kFewestPixels && std::min(span, height) * width <= kMostRingPixels;
 }
 
-Step joined_steps(Step pointwise, Step depthwise) {
-  schema::ConvBlockT block;
-  block.activation = std::move(pointwise.operation.AsConv()->activation);
-  block.depthwise = std::make_unique<schema::ConvT>(std::move(*depthwise.operation.AsConv()));
-  depthwise.operation.Set(std::move(block));
-  depthwise.reads[kX] = pointwise.reads[kX];
-  depthwise.reads.push_back(pointwise.reads[kWeights]);
-  depthwise.reads.push_back(pointwise.reads[kBias]);
-  // What follows the paddings is the format of the weights.
-  depthwise.arguments.insert(depthwise.arguments.end(),
-                             pointwise.arguments.begin() + (kChannels - kPlanes),
-                             pointwise.arguments.end());
-  depthwise.origins.insert(depthwise.origins.begin(), pointwise.origins.begin(),
-                           pointwise.origins.end());
-  return depthwise;
+/// The chain keeps denormals as its last layer does: the others feed products.
+Step chain_of(std::vector<Step> layers) {
+  schema::ChainT chain;
+  Step joined{.reads = {layers.front().reads[operands::kX]},
+              .writes = layers.back().writes,
+              .keeps_denormals = layers.back().keeps_denormals};
+  const auto append = [](auto& list, const auto& more, int skipped = 0) {
+    list.insert(list.end(), more.begin() + skipped, more.end());
+  };
+  for (Step& layer : layers) {
+    schema::LinkT& link = *chain.links.emplace_back(std::make_unique<schema::LinkT>());
+    link.conv = std::make_unique<schema::ConvT>(std::move(*layer.operation.AsConv()));
+    link.reads = layer.reads.size() - 1;
+    link.arguments = layer.arguments.size();
+    append(joined.reads, layer.reads, 1);
+    append(joined.arguments, layer.arguments);
+    if (&layer != &layers.back()) append(joined.arguments, layer.writes[operands::kY].shape, kRows);
+    append(joined.origins, layer.origins);
+  }
+  joined.operation.Set(std::move(chain));
+  return joined;
 }
 
 }  // namespace
@@ -99,9 +107,13 @@ void fuse_chains(Program& program) {
   for (Segment& segment : program.segments) {
     std::vector<Step> steps;
     for (Step& step : segment.steps) {
-      if (!steps.empty() && can_begin_block(steps.back()) && should_end_block(step) &&
-          steps.back().writes[0] == step.reads[kX] && views[step.reads[kX].buffer] == 2) {
-        steps.back() = joined_steps(std::move(steps.back()), std::move(step));
+      if (!steps.empty() && can_begin_chain(steps.back()) && should_end_chain(step) &&
+          steps.back().writes[operands::kY] == step.reads[operands::kX] &&
+          views[step.reads[operands::kX].buffer] == 2) {
+        std::vector<Step> layers;
+        layers.push_back(std::move(steps.back()));
+        layers.push_back(std::move(step));
+        steps.back() = chain_of(std::move(layers));
       } else {
         steps.push_back(std::move(step));
       }

@@ -80,8 +80,8 @@ Program lower(const Graph& graph, const Target& target) {
     program.outputs.push_back(view);
   }
   lower_state_writes(lowering, graph);
-  if (target.may_fuse_layers) fuse_chains(program);
   mark_denormal_steps(program);
+  if (target.may_fuse_layers) fuse_chains(program);
   return std::move(program);
 }
 

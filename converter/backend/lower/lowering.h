@@ -17,6 +17,7 @@
 #include "converter/backend/lower/lower.h"
 #include "converter/base/error.h"
 #include "converter/ir/builder/narrow_tensor.h"
+#include "schema/narrow_panels.h"
 #include "schema/operands.h"
 
 namespace nnplay::converter {
@@ -68,8 +69,10 @@ class Lowering {
 
   struct PackedWeights {
     View view;
-    /// The arguments that tell the step their format.
-    std::vector<Dim> format;
+    nnp_packing format{};
+
+    /// For the step's table. Null for float32, which is the default.
+    std::unique_ptr<schema::PackingT> packing() const;
   };
   /// As `packed`, but in narrow panels. The view is absent unless the weights can lie in those.
   PackedWeights narrow_panels(const View& matrices, int batch_axes);
@@ -106,7 +109,7 @@ class Lowering {
   struct Narrow {
     NarrowTensor tensor;
     View view;
-    std::vector<std::pair<Packing, std::vector<Dim>>> packings;
+    std::vector<std::pair<Packing, nnp_packing>> packings;
     /// Made when a rule first asks for it.
     mutable std::optional<Tensor> wide;
   };

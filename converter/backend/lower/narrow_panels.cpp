@@ -9,14 +9,14 @@
 namespace nnplay::converter {
 namespace {
 
-nnp_narrow_type narrowest_type(const Tensor& codes) {
-  if (codes.type() == ElementType::F16) return NNP_NARROW_F16;
-  if (codes.type() == ElementType::BF16) return NNP_NARROW_BF16;
+nnp_weight_format narrowest_type(const Tensor& codes) {
+  if (codes.type() == ElementType::F16) return NNP_WEIGHTS_FLOAT16;
+  if (codes.type() == ElementType::BF16) return NNP_WEIGHTS_BFLOAT16;
   const auto* code = reinterpret_cast<const int8_t*>(codes.bytes().data());
   for (const int8_t* end = code + codes.count(); code != end; ++code) {
-    if (*code < -8 || *code > 7) return NNP_NARROW_INT8;
+    if (*code < -8 || *code > 7) return NNP_WEIGHTS_INT8;
   }
-  return NNP_NARROW_INT4;
+  return NNP_WEIGHTS_INT4;
 }
 
 }  // namespace
@@ -92,17 +92,12 @@ void NarrowPanels::choose_format() {
 }
 
 ElementType NarrowPanels::type() const {
-  return format_.type == NNP_NARROW_INT4 ? ElementType::U8 : source_.codes.type();
+  return static_cast<ElementType>(nnp_traits_of(format_.type).element_type);
 }
 
 int64_t NarrowPanels::matrix_elements() const {
   const int64_t panels = (std::ssize(codes_.columns) + NNP_PANEL_WIDTH - 1) / NNP_PANEL_WIDTH;
   return panels * nnp_narrow_panel_bytes(&format_, std::ssize(codes_.rows)) / size_of(type());
-}
-
-std::vector<Dim> NarrowPanels::arguments() const {
-  if (is_float(type())) return {};
-  return {Dim(format_.block), Dim(format_.has_zeros)};
 }
 
 void NarrowPanels::write_row(const int64_t* columns, int64_t count, int64_t offset,
@@ -113,10 +108,11 @@ void NarrowPanels::write_row(const int64_t* columns, int64_t count, int64_t offs
     const int64_t pair = j % NNP_NARROW_PAIRS;
     const int64_t half = j / NNP_NARROW_PAIRS;
     switch (format_.type) {
-      case NNP_NARROW_F16: std::memcpy(to + 2 * j, codes + 2 * at, 2); break;
-      case NNP_NARROW_BF16: std::memcpy(to + 4 * pair + 2 * half, codes + 2 * at, 2); break;
-      case NNP_NARROW_INT8: to[j] = codes[at]; break;
-      case NNP_NARROW_INT4: to[pair] |= (codes[at] & 15) << (4 * half); break;
+      case NNP_WEIGHTS_FLOAT16: std::memcpy(to + 2 * j, codes + 2 * at, 2); break;
+      case NNP_WEIGHTS_BFLOAT16: std::memcpy(to + 4 * pair + 2 * half, codes + 2 * at, 2); break;
+      case NNP_WEIGHTS_INT8: to[j] = codes[at]; break;
+      case NNP_WEIGHTS_INT4: to[pair] |= (codes[at] & 15) << (4 * half); break;
+      default: break;  // `narrowest_type` chooses no other
     }
   }
 }
@@ -136,7 +132,7 @@ void NarrowPanels::operator()(std::byte* to) const {
         next += NNP_NARROW_SCALE_BYTES;
       };
       for (int64_t row = 0; row < std::ssize(codes_.rows); ++row) {
-        if (!is_float(type()) && row % format_.block == 0) {
+        if (nnp_traits_of(format_.type).has_scales != 0 && row % format_.block == 0) {
           write_parameters(source_.scales, scales_, row);
           if (format_.has_zeros != 0) write_parameters(source_.zeros, zeros_, row);
         }

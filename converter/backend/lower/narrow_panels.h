@@ -20,8 +20,7 @@ class NarrowPanels {
   /// Of the step's operand.
   ElementType type() const;
   int64_t matrix_elements() const;
-  /// What the step must be told of the format.
-  std::vector<Dim> arguments() const;
+  const nnp_packing& packing() const { return format_; }
 
   /// Writes all the matrices into zeroed memory.
   void operator()(std::byte* to) const;
@@ -47,7 +46,7 @@ class NarrowPanels {
   Offsets codes_;
   Offsets scales_;
   Offsets zeros_;
-  nnp_narrow_format format_{};
+  nnp_packing format_{};
 };
 
 }  // namespace nnplay::converter

@@ -200,6 +200,8 @@ void lower_int8_layer(Lowering& lowering, const Node& node) {
   layer.conv->window = step_window(op.window);
   layer.conv->groups = static_cast<int32_t>(op.groups);
   if (depthwise) layer.conv->algorithm = schema::ConvAlgorithm::Depthwise;
+  if (!depthwise)
+    layer.conv->packing = Lowering::PackedWeights{{}, {NNP_WEIGHTS_INTEGER8}}.packing();
   layer.conv->activation = activation_of(op.activation);
   layer.headroom = static_cast<schema::Headroom>(packed.headroom);
   layer.residual = stored_quant_params(op.residual);

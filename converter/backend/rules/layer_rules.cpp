@@ -129,16 +129,16 @@ void lower_node(Lowering& lowering, const Node& node, const MatMul& op) {
   for (int axis = 0; axis < b.rank() - 2; ++axis) {
     if (b.strides[axis] == 0) b.shape[axis] = min(b.shape[axis], 1);
   }
-  const auto [packed, format] = lowering.packed_weights(b, b.rank() - 2);
-  b = with_batch(packed, batch, 1);
+  const Lowering::PackedWeights packed = lowering.packed_weights(b, b.rank() - 2);
+  b = with_batch(packed.view, batch, 1);
+  product.packing = packed.packing();
   const View bias = packed_bias(lowering, node, 1);
   const View residual = lowering.with_contiguous(residual_of(lowering, node), last);
   const std::optional<Order> wish = wanted_order(y);
   const Order order = wish && wish->back() == last ? *wish : with_innermost(order_of(a), last);
   product.layout = lowering.target().layout;
   product.activation = activation_of(op.activation);
-  lowering.emit(std::move(product), {a, b, bias, residual}, {lowering.allocate(y, order)})
-      .arguments = format;
+  lowering.emit(std::move(product), {a, b, bias, residual}, {lowering.allocate(y, order)});
 }
 
 template <>
@@ -164,6 +164,7 @@ void lower_node(Lowering& lowering, const Node& node, const Conv& op) {
     filters.view = fast->filters;
   } else {
     filters = packed_filters(lowering, lowering.view(weights), matrices, depthwise);
+    conv.packing = filters.packing();
   }
   const View x = lowering.view(node.input(kX));
   const bool planar = conv.algorithm == schema::ConvAlgorithm::Direct &&
@@ -174,7 +175,7 @@ void lower_node(Lowering& lowering, const Node& node, const Conv& op) {
   if (fast)
     reads.insert(reads.end(), {fast->faint.positions, fast->faint.taps, fast->channel_credits});
   lowering.emit(std::move(conv), reads, {allocate_image(lowering, y)}).arguments =
-      joined(padding(op.window, &WindowAxis::pad_before), filters.format);
+      padding(op.window, &WindowAxis::pad_before);
 }
 
 template <>

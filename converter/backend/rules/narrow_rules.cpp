@@ -9,6 +9,15 @@
 
 namespace nnplay::converter {
 
+std::unique_ptr<schema::PackingT> Lowering::PackedWeights::packing() const {
+  if (format.type == NNP_WEIGHTS_FLOAT32) return nullptr;
+  auto table = std::make_unique<schema::PackingT>();
+  table->format = static_cast<schema::WeightFormat>(format.type);
+  if (nnp_traits_of(format.type).has_scales != 0) table->block = format.block;
+  table->has_zeros = format.has_zeros != 0;
+  return table;
+}
+
 View Lowering::add_narrow(const NarrowTensor& tensor) {
   for (const auto& [buffer, known] : narrow_) {
     if (known.tensor == tensor) return known.view;
@@ -28,9 +37,9 @@ View Lowering::add_narrow(const NarrowTensor& tensor) {
 Lowering::PackedWeights Lowering::narrow_panels(const View& matrices, int batch_axes) {
   if (!is_narrow(matrices) || !is_stored(matrices)) return {};
   Narrow& narrow = narrow_.at(matrices.buffer);
-  for (const auto& [packing, arguments] : narrow.packings) {
+  for (const auto& [packing, format] : narrow.packings) {
     if (packing.matrices == matrices && packing.batch_axes == batch_axes) {
-      return {packing.packed, arguments};
+      return {packing.packed, format};
     }
   }
   const std::optional<NarrowPanels> panels = NarrowPanels::of(narrow.tensor, matrices, batch_axes);
@@ -40,8 +49,8 @@ Lowering::PackedWeights Lowering::narrow_panels(const View& matrices, int batch_
   const auto fill = [write = *panels, bytes](const Room& room) { write(room(bytes)); };
   const View view = add_buffer({.memory = Memory::Weights, .fill = fill}, {panels->type(), shape},
                                row_major(batch_axes + 1));
-  narrow.packings.emplace_back(Packing{matrices, batch_axes, view}, panels->arguments());
-  return {view, panels->arguments()};
+  narrow.packings.emplace_back(Packing{matrices, batch_axes, view}, panels->packing());
+  return {view, panels->packing()};
 }
 
 Lowering::PackedWeights Lowering::packed_weights(const View& matrices, int batch_axes) {
@@ -52,15 +61,16 @@ Lowering::PackedWeights Lowering::packed_weights(const View& matrices, int batch
 bool lower_narrow_lookup(Lowering& lowering, const Node& node) {
   if (!takes_narrow({const_cast<Node*>(&node), 0})) return false;
   const View table = lowering.view(node.input(0));
-  const auto [panels, format] = lowering.narrow_panels(transposed(table, {1, 0}), 0);
-  if (!panels) return false;
+  const Lowering::PackedWeights panels = lowering.narrow_panels(transposed(table, {1, 0}), 0);
+  if (!panels.view) return false;
   const Value y = node.output();
   const Dim rows = element_count(part_of(y.shape(), 0, y.rank() - 1));
   const View indices =
       lowering.with_shape(sliced(lowering.view(node.input(1)), y.rank() - 1, 0, 1), {rows});
   const View result = lowering.allocate({y.element(), {rows, y.extent(-1)}}, row_major(2));
-  lowering.emit(schema::GatherT{}, {panels, indices}, {result}).arguments =
-      joined({table.shape[0]}, format);
+  schema::GatherT gather;
+  gather.packing = panels.packing();
+  lowering.emit(std::move(gather), {panels.view, indices}, {result}).arguments = {table.shape[0]};
   lowering.define(
       y, {result.buffer, result.type, 0, y.shape(), dense_strides(y.shape(), row_major(y.rank()))});
   return true;

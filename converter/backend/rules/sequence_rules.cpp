@@ -32,15 +32,14 @@ void lower_node(Lowering& lowering, const Node& node, const Recurrent& op) {
   }
   View bias = lowering.view(node.input(Recurrent::kBias));
   if (bias) bias = lowering.with_shape(bias, {bias.shape[0], 1, bias.shape[1]});
-  // Both are columns of one tensor, so if both are narrow they have one format.
-  const auto [packed, format] = lowering.packed_weights(weights, 1);
-  const auto [reset_packed, reset_format] = lowering.packed_weights(reset_weights, 1);
+  const Lowering::PackedWeights packed = lowering.packed_weights(weights, 1);
+  const Lowering::PackedWeights reset_packed = lowering.packed_weights(reset_weights, 1);
   namespace recurrent = operands::recurrent;
   const auto rows = [&](Recurrent::Input input) { return rows_of(lowering, node.input(input)); };
   const std::vector<View> reads =
       reads_by_name({{operands::kX, rows(Recurrent::kX)},
-                     {recurrent::kWeights, packed},
-                     {recurrent::kResetWeights, reset_packed},
+                     {recurrent::kWeights, packed.view},
+                     {recurrent::kResetWeights, reset_packed.view},
                      {recurrent::kBias, lowering.packed(bias, 1)},
                      {recurrent::kPeepholes, rows(Recurrent::kPeepholes)},
                      {recurrent::kLengths, rows(Recurrent::kLengths)},
@@ -57,8 +56,10 @@ void lower_node(Lowering& lowering, const Node& node, const Recurrent& op) {
   schema::RecurrentT step;
   step.cell = op.cell;
   step.clip = op.clip;
+  step.packing = packed.packing();
+  step.reset_packing = reset_packed.packing();
   for (const auto& direction : op.directions) step.directions.push_back(step_direction(direction));
-  lowering.emit(std::move(step), reads, writes).arguments = format.empty() ? reset_format : format;
+  lowering.emit(std::move(step), reads, writes);
 }
 
 template <>

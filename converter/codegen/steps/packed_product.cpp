@@ -9,29 +9,21 @@ constexpr int64_t kFewStackBytes = 1024;
 /// What the portable nnp_multiply_widened takes: 48 rows of sums and 64 of weights.
 constexpr int64_t kWideningFloats = int64_t{48 + 64} * 16;
 
-const char* narrow_type(ElementType type) {
-  switch (type) {
-    case ElementType::F16: return "NNP_NARROW_F16";
-    case ElementType::BF16: return "NNP_NARROW_BF16";
-    case ElementType::I8: return "NNP_NARROW_INT8";
-    default: return "NNP_NARROW_INT4";
-  }
-}
-
 void declare_narrow(StepWriter& writer, const PackedProduct& product) {
-  const bool codes = is_integer(product.weight_type);
-  const std::vector<Dim>& arguments = writer.step().arguments;
+  const schema::PackingT& packing = *product.packing;
   declare(writer, "nnp_narrow_weights", "narrow",
-          {{"format.type", narrow_type(product.weight_type)},
-           {"format.block", codes ? arguments[product.format_argument] : product.terms},
-           {"format.has_zeros", codes ? arguments[product.format_argument + 1] : 0},
+          {{"format.type",
+            fmt::format("(nnp_weight_format){} /* {} */", static_cast<int>(packing.format),
+                        schema::EnumNameWeightFormat(packing.format))},
+           {"format.block", packing.block > 0 ? Dim(packing.block) : product.terms},
+           {"format.has_zeros", Dim(packing.has_zeros ? 1 : 0)},
            {"panels", "(const uint8_t*)(" + product.weights + ")"}});
 }
 
 }  // namespace
 
 void write_product(StepWriter& writer, const PackedProduct& product) {
-  const bool narrow = product.weight_type != ElementType::F32;
+  const bool narrow = product.packing != nullptr;
   Fields fields = {{"rows", product.rows},
                    {"columns", product.columns},
                    {"runs", 1},
@@ -39,16 +31,20 @@ void write_product(StepWriter& writer, const PackedProduct& product) {
                    {"a", "table"},
                    {"b", narrow ? "" : product.weights}};
   fields.insert(fields.end(), product.epilogue.begin(), product.epilogue.end());
-  declare(writer, "nnp_product", "product", fields);
-  if (!narrow) return put(writer, "nnp_multiply(&product);");
-
-  declare_narrow(writer, product);
-  if (product.most_rows <= kFewRows) {
-    writer.use_stack(kFewStackBytes);
-    return put(writer, "nnp_multiply_few(&product, &narrow);");
+  const bool few = product.most_rows <= kFewRows;
+  if (narrow) {
+    declare_narrow(writer, product);
+    fields.push_back({"narrow", "&narrow"});
   }
-  put(writer, "nnp_multiply_narrow(&product, &narrow, {});",
-      writer.scratch(ElementType::F32, kWideningFloats, "widened"));
+  if (narrow && few) writer.use_stack(kFewStackBytes);
+  if (narrow && !few) {
+    fields.push_back({"scratch", writer.scratch(ElementType::F32, kWideningFloats, "widened")});
+  }
+  declare(writer, "nnp_product", "product", fields);
+  put(writer, "{}(&product);",
+      !narrow ? "nnp_multiply"
+      : few   ? "nnp_multiply_few"
+              : "nnp_multiply_narrow");
 }
 
 void write_narrow_lookup(StepWriter& writer) {
@@ -63,8 +59,7 @@ void write_narrow_lookup(StepWriter& writer) {
   put(writer, "const int64_t column = index < 0 ? index + {} : index;", columns);
   declare_narrow(writer, {.weights = table.name,
                           .terms = terms,
-                          .weight_type = table.view.type,
-                          .format_argument = 1});
+                          .packing = writer.step().operation.AsGather()->packing.get()});
   put(writer,
       "narrow.panels += column / NNP_PANEL_WIDTH * nnp_narrow_panel_bytes(&narrow.format, {});",
       terms);

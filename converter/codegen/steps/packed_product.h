@@ -14,9 +14,8 @@ struct PackedProduct {
   int64_t most_rows = 0;
   Dim terms;
   Dim columns;
-  ElementType weight_type = ElementType::F32;
-  /// Where the step's arguments give the format of codes.
-  size_t format_argument = 0;
+  /// Null for float32.
+  const schema::PackingT* packing = nullptr;
   /// The members of nnp_product that make its epilogue.
   Fields epilogue;
 };

@@ -10,9 +10,6 @@ namespace {
 
 using schema::MapOp;
 
-/// A Conv's paddings come before the format of its weights.
-constexpr size_t kConvArguments = 3;
-
 /// The function's name, if the kernels apply it themselves.
 const char* fused_name(MapOp op) {
   switch (op) {
@@ -47,8 +44,9 @@ class FloatLayer {
                               .most_rows = block.most_rows,
                               .terms = layer_.terms(),
                               .columns = layer_.columns(),
-                              .weight_type = layer_.weights.view.type,
-                              .format_argument = layer_.conv != nullptr ? kConvArguments : 0,
+                              .packing = layer_.conv != nullptr
+                                             ? layer_.conv->packing.get()
+                                             : writer_.step().operation.AsMatMul()->packing.get(),
                               .epilogue = epilogue(block)});
       activate(block);
     });

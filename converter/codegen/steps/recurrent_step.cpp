@@ -117,14 +117,14 @@ class RecurrentStep {
     writer_.close();
   }
 
-  void multiply(const Pointer& weights, const Dim& first_column, const Dim& columns,
-                const std::string& bias) {
+  void multiply(const Pointer& weights, const schema::PackingT* packing, const Dim& first_column,
+                const Dim& columns, const std::string& bias) {
     write_product(writer_, {.rows = "rows",
                             .weights = writer_.address(weights, {direction_}),
                             .most_rows = most_rows_,
                             .terms = units_,
                             .columns = columns,
-                            .weight_type = weights.view.type,
+                            .packing = packing,
                             .epilogue = {{"epilogue.bias", bias},
                                          {"epilogue.y", spell(writer_, "sums + {}", first_column)},
                                          {"epilogue.y_stride", width_}}});
@@ -143,14 +143,15 @@ class RecurrentStep {
   void multiply_states() {
     const Dim columns = reset_weights_ ? width_ - units_ : width_;
     writer_.line("for (ptrdiff_t i = 0; i < rows; ++i) table[i] = {};", state(h_));
-    multiply(weights_, 0, columns, address_of(writer_, bias_, {direction_}));
+    multiply(weights_, operation_.packing.get(), 0, columns,
+             address_of(writer_, bias_, {direction_}));
     if (!reset_weights_) return;
     open_rows();
     call_cell("nnp_reset_cell", spell(writer_, "reset + i * {}", units_));
     writer_.line("table[i] = state.y;");
     writer_.close();
     writer_.open("/* The last gate is of the states that were reset. */");
-    multiply(reset_weights_, columns, units_, "");
+    multiply(reset_weights_, operation_.reset_packing.get(), columns, units_, "");
     writer_.close();
   }
 

@@ -1,6 +1,7 @@
 // Matrix products, convolutions and poolings.
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <vector>
 
 #include "converter/base/error.h"
@@ -19,8 +20,13 @@ Extents taps_of(const Window& window) {
   return {window[0]->taps(), window[1]->taps(), window[2]->taps()};
 }
 
+/// Three arguments in a row, as a window's paddings are.
+Extents three_arguments(const Stage& stage, operands::Argument first) {
+  return {stage.argument(first), stage.argument(first + 1), stage.argument(first + 2)};
+}
+
 /// The pixel of x that each tap reads for the element of y at `output`. It may lie outside x.
-std::vector<Extents> tapped_pixels(const Stage& stage, const Window& window,
+std::vector<Extents> tapped_pixels(const Stage& stage, const Window& window, const Extents& padding,
                                    const Extents& output) {
   const Extents taps = taps_of(window);
   stage.algebra.spend(static_cast<double>(count_of(taps)));
@@ -29,8 +35,7 @@ std::vector<Extents> tapped_pixels(const Stage& stage, const Window& window,
     const Extents tap = indices_of(i, taps);
     for (uint32_t axis = 0; axis < kWindowAxes; ++axis) {
       pixels[i][axis + 1] = output[axis + 1] * window[axis]->stride() +
-                            tap[axis] * window[axis]->dilation() -
-                            stage.argument(operands::window::kPadBefore + axis);
+                            tap[axis] * window[axis]->dilation() - padding[axis];
     }
   }
   return pixels;
@@ -43,7 +48,21 @@ bool lies_in(const Values& image, const Extents& pixel) {
   return true;
 }
 
-void convolve(const Stage& stage, const schema::Conv& operation, const Values& x) {
+/// Where a convolution's operands are in its step, which it may share with other layers.
+struct ConvOperands {
+  Extents padding;
+  Extents shape;
+  operands::Read weights = operands::layer::kWeights;
+  /// How many of the weights, the bias and the residual it has, which follow each other.
+  int reads = 3;
+
+  operands::Read after_weights(int count) const {
+    return operands::Read{count < reads ? weights + count : INT_MAX};
+  }
+};
+
+Values convolve(const Stage& stage, const schema::Conv& operation, const Values& x,
+                const ConvOperands& own) {
   if (operation.algorithm() == schema::ConvAlgorithm::Winograd) {
     refuse("Winograd's transformed weights have no formula; convert with --optimize size");
   }
@@ -51,17 +70,20 @@ void convolve(const Stage& stage, const schema::Conv& operation, const Values& x
   const bool depthwise = operation.algorithm() == schema::ConvAlgorithm::Depthwise;
   const int64_t groups = depthwise ? 1 : operation.groups();
   const int64_t inputs = depthwise ? 1 : x.shape.at(kChannels) / groups;
-  const int64_t outputs = std::max<int64_t>(stage.target().shape.at(kChannels) / groups, 1);
+  const int64_t outputs = std::max<int64_t>(own.shape.at(kChannels) / groups, 1);
   const int64_t taps = count_of(taps_of(*operation.window()));
   const Values weights =
-      read_packed(stage, operands::layer::kWeights, {groups, taps * inputs, outputs, kWindowAxes});
-  const Values bias = read_packed(stage, operands::layer::kBias, {groups, 1, outputs});
-  const Values residual = stage.read_layer(operands::layer::kResidual);
+      read_packed(stage, own.weights, {groups, taps * inputs, outputs, operation.packing()});
+  const Values bias = read_packed(stage, own.after_weights(1), {groups, 1, outputs});
+  const Values residual = stage.read_layer(own.after_weights(2));
 
-  stage.generate([&](const Extents& at) {
+  Values y{.shape = own.shape};
+  stage.algebra.spend(static_cast<double>(count_of(y.shape)));
+  for (int64_t i = 0; i < count_of(y.shape); ++i) {
+    const Extents at = indices_of(i, y.shape);
     const int64_t group = at[kChannels] / outputs;
     const int64_t column = at[kChannels] % outputs;
-    std::vector<Extents> pixels = tapped_pixels(stage, *operation.window(), at);
+    std::vector<Extents> pixels = tapped_pixels(stage, *operation.window(), own.padding, at);
     Sum sum(stage.algebra);
     for (int64_t tap = 0; tap < taps; ++tap) {
       if (!lies_in(x, pixels[tap])) continue;
@@ -72,8 +94,20 @@ void convolve(const Stage& stage, const schema::Conv& operation, const Values& x
     }
     sum.add(bias.at({group, 0, column}));
     if (!residual.elements.empty()) sum.add(residual.at(at));
-    return activate(stage.algebra, operation.activation(), sum.total());
-  });
+    y.elements.push_back(activate(stage.algebra, operation.activation(), sum.total()));
+  }
+  return y;
+}
+
+/// Names the results of a layer that the next in the same step reads.
+Values handed_on(const Stage& stage, Values y) {
+  for (const Expression element : y.elements) stage.algebra.name_terms(element);
+  stage.algebra.begin_layer();
+  return y;
+}
+
+ConvOperands own_operands(const Stage& stage) {
+  return {three_arguments(stage, operands::window::kPadBefore), stage.target().shape};
 }
 
 }  // namespace
@@ -87,9 +121,10 @@ void play(const Stage& stage, const schema::MatMul& operation) {
   const int64_t k = a.shape.back();
   const int64_t m = shape.at(shape.size() - 2);
   const int64_t n = shape.back();
-  const Values b = operation.layout() == schema::WeightLayout::Plain
-                       ? stage.read_layer(operands::layer::kWeights)
-                       : read_packed(stage, operands::layer::kWeights, {1, k, n});
+  const Values b =
+      operation.layout() == schema::WeightLayout::Plain
+          ? stage.read_layer(operands::layer::kWeights)
+          : read_packed(stage, operands::layer::kWeights, {1, k, n, operation.packing()});
   const Values bias = read_packed(stage, operands::layer::kBias, {1, 1, n});
   const Values residual = stage.read_layer(operands::layer::kResidual);
 
@@ -108,30 +143,41 @@ void play(const Stage& stage, const schema::MatMul& operation) {
 }
 
 void play(const Stage& stage, const schema::Conv& operation) {
-  convolve(stage, operation, stage.read_layer(operands::kX));
+  stage.write(
+      convolve(stage, operation, stage.read_layer(operands::kX), own_operands(stage)).elements);
+}
+
+void play(const Stage& stage, const schema::Chain& operation) {
+  Values image = stage.read_layer(operands::kX);
+  operands::Read read = operands::layer::kWeights;
+  operands::Argument argument{};
+  for (uint32_t i = 0; i < operation.links()->size(); ++i) {
+    const schema::Link& link = *operation.links()->Get(i);
+    if (link.conv() == nullptr)
+      refuse("a chain with a pooling has no formula; convert with --optimize none");
+    ConvOperands own{three_arguments(stage, argument), stage.target().shape, read, link.reads()};
+    read = operands::Read{read + link.reads()};
+    argument = argument + link.arguments();
+    if (i + 1 == operation.links()->size())
+      return stage.write(convolve(stage, *link.conv(), image, own).elements);
+    std::ranges::copy(three_arguments(stage, argument), own.shape.end() - kWindowAxes);
+    argument = argument + kWindowAxes;
+    image = handed_on(stage, convolve(stage, *link.conv(), image, own));
+  }
 }
 
 void play(const Stage& stage, const schema::ConvBlock& operation) {
+  flatbuffers::FlatBufferBuilder pointwise;
+  const std::vector<schema::WindowAxis> window(kWindowAxes, {1, 1, 1});
+  pointwise.Finish(schema::CreateConvDirect(pointwise, &window, 1, schema::ConvAlgorithm::Direct,
+                                            schema::WeightLayout::Panels16,
+                                            operation.activation()));
   const Values x = stage.read_layer(operands::kX);
-  const int64_t k = x.shape.at(kChannels);
-  const int64_t n = stage.target().shape.at(kChannels);
-  const Values weights =
-      read_packed(stage, operands::conv_block::kPointwiseWeights, {1, k, n, kWindowAxes});
-  const Values bias = read_packed(stage, operands::conv_block::kPointwiseBias, {1, 1, n});
-
-  Values between{.shape = x.shape};
-  between.shape[kChannels] = n;
-  for (int64_t i = 0; i < count_of(between.shape); ++i) {
-    Sum sum(stage.algebra);
-    for (int64_t input = 0; input < k; ++input) {
-      sum.add_product(x.elements.at(i / n * k + input), weights.at({0, input, i % n}));
-    }
-    sum.add(bias.at({0, 0, i % n}));
-    between.elements.push_back(activate(stage.algebra, operation.activation(), sum.total()));
-    stage.algebra.name_terms(between.elements.back());
-  }
-  stage.algebra.begin_layer();
-  convolve(stage, *operation.depthwise(), between);
+  ConvOperands first{{0, 0, 0}, x.shape, operands::conv_block::kPointwiseWeights, 2};
+  first.shape.at(kChannels) = stage.target().shape.at(kChannels);
+  const auto& table = *flatbuffers::GetRoot<schema::Conv>(pointwise.GetBufferPointer());
+  const Values between = handed_on(stage, convolve(stage, table, x, first));
+  stage.write(convolve(stage, *operation.depthwise(), between, own_operands(stage)).elements);
 }
 
 void play(const Stage& stage, const schema::Pool& operation) {
@@ -148,7 +194,8 @@ void play(const Stage& stage, const schema::Pool& operation) {
     });
   };
   stage.generate([&](const Extents& at) {
-    const std::vector<Extents> pixels = tapped_pixels(stage, *operation.window(), at);
+    const std::vector<Extents> pixels =
+        tapped_pixels(stage, *operation.window(), own_operands(stage).padding, at);
     Expressions terms;
     for (const Extents& pixel : pixels) {
       if (lies_in(x, pixel)) terms.push_back(x.at(pixel));

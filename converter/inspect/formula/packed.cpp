@@ -3,7 +3,7 @@
 
 #include "converter/base/error.h"
 #include "converter/inspect/formula/steps.h"
-#include "schema/narrow_panels.h"
+#include "schema/packing.h"
 #include "schema/panels.h"
 
 namespace nnplay::converter::formula {
@@ -16,32 +16,36 @@ int64_t panel_position(int64_t k, int64_t n, int64_t row, int64_t column) {
   return first * k + row * nnp_panel_width(n, first) + lane;
 }
 
-nnp_narrow_format narrow_format(const Stage& stage, const Place& place, const MatrixSizes& sizes) {
+nnp_packing narrow_format(const Stage& stage, const Place& place, const MatrixSizes& sizes) {
   if (place.memory != schema::Memory::Weights) refuse("narrow weights must be constants");
-  if (place.type == ElementType::F16) return {NNP_NARROW_F16, sizes.k, 0};
-  if (place.type == ElementType::BF16) return {NNP_NARROW_BF16, sizes.k, 0};
-  return {place.type == ElementType::I8 ? NNP_NARROW_INT8 : NNP_NARROW_INT4,
-          std::max<int64_t>(stage.argument(operands::Argument{} + sizes.format_argument), 1),
-          stage.argument(operands::Argument{1} + sizes.format_argument) != 0 ? 1 : 0};
+  const auto from_end = [&](int count) {
+    return stage.argument(operands::Argument{} + (stage.argument_count() - count));
+  };
+  nnp_packing packing = packing_of(sizes.packing, place.type, sizes.k, from_end);
+  if (packing.type < NNP_WEIGHTS_FLOAT16 || packing.type > NNP_WEIGHTS_INT4) {
+    refuse("weights in {} have no formula", nnp_traits_of(packing.type).name);
+  }
+  packing.block = std::max<int64_t>(packing.block, 1);
+  return packing;
 }
 
 /// An element of the narrow panel that begins at this offset in the weights.
-double narrow_weight(const Machine& machine, const nnp_narrow_format& format, int64_t panel,
-                     int64_t row, int64_t lane) {
+double narrow_weight(const Machine& machine, const nnp_packing& format, int64_t panel, int64_t row,
+                     int64_t lane) {
   using enum ElementType;
   const int64_t block = panel + row / format.block * nnp_narrow_block_bytes(&format);
   const int64_t start = block + nnp_narrow_header_bytes(&format) +
                         row % format.block * nnp_narrow_row_bytes(format.type);
   const int64_t pair = lane % NNP_NARROW_PAIRS;
   const int64_t half = lane / NNP_NARROW_PAIRS;
-  if (format.type == NNP_NARROW_F16) return machine.weight(start + 2 * lane, F16);
-  if (format.type == NNP_NARROW_BF16) return machine.weight(start + 4 * pair + 2 * half, BF16);
+  if (format.type == NNP_WEIGHTS_FLOAT16) return machine.weight(start + 2 * lane, F16);
+  if (format.type == NNP_WEIGHTS_BFLOAT16) return machine.weight(start + 4 * pair + 2 * half, BF16);
 
   const auto nibble = [&] {
     const int bits = static_cast<int>(machine.weight(start + pair, U8)) >> (4 * half) & 15;
     return bits < 8 ? bits : bits - 16;
   };
-  const double code = format.type == NNP_NARROW_INT8 ? machine.weight(start + lane, I8) : nibble();
+  const double code = format.type == NNP_WEIGHTS_INT8 ? machine.weight(start + lane, I8) : nibble();
   const int64_t scale = block + 4 * lane;
   const double zero =
       format.has_zeros != 0 ? machine.weight(scale + NNP_NARROW_SCALE_BYTES, F32) : 0;
@@ -73,7 +77,7 @@ Values read_packed(const Stage& stage, operands::Read index, const MatrixSizes& 
       const Place element{place.memory, place.block, place.type, place.offset_of(at)};
       matrices.elements.push_back(stage.machine.load(element).at({}));
     } else {
-      const nnp_narrow_format format = narrow_format(stage, place, sizes);
+      const nnp_packing format = narrow_format(stage, place, sizes);
       const int64_t panels = (sizes.n + NNP_PANEL_WIDTH - 1) / NNP_PANEL_WIDTH;
       const int64_t panel = place.offset_of(at) + (group * panels + column / NNP_PANEL_WIDTH) *
                                                       nnp_narrow_panel_bytes(&format, sizes.k);

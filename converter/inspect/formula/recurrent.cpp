@@ -132,14 +132,17 @@ class Sequence {
   Expressions x_;
 };
 
-Sequence::Operands read_operands(const Stage& stage, Cell cell, int64_t units) {
+Sequence::Operands read_operands(const Stage& stage, const schema::Recurrent& operation,
+                                 int64_t units) {
+  const Cell cell = operation.cell();
   using namespace operands::recurrent;
   Sequence::Operands operands{.x = stage.read_layer(operands::kX)};
   const int64_t width = operands.x.shape.back();
   const int64_t columns = cell == Cell::GruResetFirst ? width - units : width;
-  operands.weights = read_packed(stage, kWeights, {1, units, columns});
+  operands.weights = read_packed(stage, kWeights, {1, units, columns, operation.packing()});
   if (columns < width)
-    operands.reset_weights = read_packed(stage, kResetWeights, {1, units, units});
+    operands.reset_weights =
+        read_packed(stage, kResetWeights, {1, units, units, operation.reset_packing()});
   if (stage.source(kBias)) operands.bias = read_packed(stage, kBias, {1, 1, columns});
   if (cell >= Cell::Lstm) operands.peepholes = stage.read(kPeepholes);
   return operands;
@@ -152,7 +155,7 @@ void play(const Stage& stage, const schema::Recurrent& operation) {
   const int64_t directions = operation.directions()->size();
   const int64_t batch = stage.target(kH).shape.at(1);
   const int64_t units = stage.target(kH).shape.at(2);
-  const Sequence::Operands operands = read_operands(stage, operation.cell(), units);
+  const Sequence::Operands operands = read_operands(stage, operation, units);
   const int64_t times = operands.x.shape.at(1);
   const Values lengths = stage.read(kLengths);
   const Values first_h = stage.read_layer(kFirstH);

@@ -199,6 +199,7 @@ void play(const Stage& stage) {
     case PackMatrix: return play(stage, *step.operation_as_PackMatrix());
     case MatMul: return play(stage, *step.operation_as_MatMul());
     case Conv: return play(stage, *step.operation_as_Conv());
+    case Chain: return play(stage, *step.operation_as_Chain());
     case ConvBlock: return play(stage, *step.operation_as_ConvBlock());
     case Pool: return play(stage, *step.operation_as_Pool());
     case Recurrent: return play(stage, *step.operation_as_Recurrent());

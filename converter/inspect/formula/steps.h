@@ -17,6 +17,7 @@ struct Stage {
   Place source(operands::Read index) const;
   Place target(operands::Write index = operands::kY) const;
   int64_t argument(operands::Argument index) const;
+  int argument_count() const { return step.arguments() != nullptr ? step.arguments()->size() : 0; }
   Values read(operands::Read index) const { return machine.load(source(index)); }
   /// As `read`, for the input of a layer: the results of the layer before get names.
   Values read_layer(operands::Read index) const;
@@ -57,8 +58,7 @@ struct MatrixSizes {
   int64_t groups = 1;
   int64_t k = 1;
   int64_t n = 1;
-  /// The first of the step's arguments that describe narrow weights.
-  uint32_t format_argument = 0;
+  const schema::Packing* packing = nullptr;
 };
 
 /// The packed operand [..., size] as [..., groups, k, n]. An absent one is all zeros.
@@ -67,6 +67,7 @@ Values read_packed(const Stage& stage, operands::Read index, const MatrixSizes& 
 void play(const Stage& stage, const schema::PackMatrix& operation);
 void play(const Stage& stage, const schema::MatMul& operation);
 void play(const Stage& stage, const schema::Conv& operation);
+void play(const Stage& stage, const schema::Chain& operation);
 void play(const Stage& stage, const schema::ConvBlock& operation);
 void play(const Stage& stage, const schema::Pool& operation);
 void play(const Stage& stage, const schema::Recurrent& operation);

@@ -113,22 +113,22 @@ static void nnp_scale_sums(const nnp_scaled_sums* job) {
   }
 }
 
-static void nnp_quantize(const nnp_rows* block, nnp_quant_params coding, const float* x,
+static void nnp_quantize(const nnp_rows* block, nnp_quant_params params, const float* x,
                          uint8_t* y) {
   for (int64_t row = 0; row < block->rows; ++row) {
     for (int64_t j = 0; j < block->columns; ++j) {
       y[row * block->y_stride + j] =
-          nnp_to_byte(x[row * block->x_stride + j] / coding.scale, coding.zero, 0, UINT8_MAX);
+          nnp_to_byte(x[row * block->x_stride + j] / params.scale, params.zero, 0, UINT8_MAX);
     }
   }
 }
 
-static void nnp_dequantize(const nnp_rows* block, nnp_quant_params coding, const uint8_t* x,
+static void nnp_dequantize(const nnp_rows* block, nnp_quant_params params, const uint8_t* x,
                            float* y) {
   for (int64_t row = 0; row < block->rows; ++row) {
     for (int64_t j = 0; j < block->columns; ++j) {
       y[row * block->y_stride + j] =
-          (float)(x[row * block->x_stride + j] - coding.zero) * coding.scale;
+          (float)(x[row * block->x_stride + j] - params.zero) * params.scale;
     }
   }
 }
@@ -146,15 +146,18 @@ static void nnp_quantize_rows(const nnp_rows* block, const float* x, uint8_t* y,
       highest = numbers[j] > highest ? numbers[j] : highest;
       finite &= isfinite(numbers[j]) != 0;
     }
-    const nnp_quant_params coding = nnp_quant_params_for(lowest, highest, finite);
-    nnp_quantize(&one, coding, numbers, y + row * block->y_stride);
-    scales[row] = coding.scale;
-    zeros[row] = coding.zero;
+    const nnp_quant_params params = nnp_quant_params_for(lowest, highest, finite);
+    nnp_quantize(&one, params, numbers, y + row * block->y_stride);
+    scales[row] = params.scale;
+    zeros[row] = params.zero;
   }
 }
 
-const nnp_integer_kernels nnp_portable_integer = {
-    nnp_multiply_integers, nnp_convolve_integer_depthwise,
-    nnp_sum_rows,          nnp_scale_sums,
-    nnp_quantize,          nnp_dequantize,
-    nnp_quantize_rows};
+static const nnp_product_tiling nnp_integer_tiling = NNP_INTEGER_TILING;
+static const nnp_product_kernel nnp_integer_list[] = {
+    NNP_INTEGER_KERNEL(&nnp_integer_tiling, nnp_multiply_integers), {0}};
+
+const nnp_integer_kernels nnp_portable_integer = {nnp_integer_list, nnp_convolve_integer_depthwise,
+                                                  nnp_sum_rows,     nnp_scale_sums,
+                                                  nnp_quantize,     nnp_dequantize,
+                                                  nnp_quantize_rows};

@@ -10,13 +10,13 @@
 #include "schema/narrow_panels.h"
 
 typedef struct nnp_narrow_reader {
-  const nnp_narrow_format* format;
+  const nnp_packing* format;
   const uint8_t* block;
   /* Within that block. */
   int64_t row;
 } nnp_narrow_reader;
 
-static inline nnp_narrow_reader nnp_narrow_reader_at(const nnp_narrow_format* format,
+static inline nnp_narrow_reader nnp_narrow_reader_at(const nnp_packing* format,
                                                      const uint8_t* panel, int64_t row) {
   const nnp_narrow_reader reader = {
       format, panel + row / format->block * nnp_narrow_block_bytes(format), row % format->block};
@@ -42,16 +42,16 @@ static inline void nnp_widen_eight(const uint8_t* halves, float* y) {
 #endif
 
 /* Widens `count` rows of one block, to the numbers that they hold. */
-static inline void nnp_widen_rows(nnp_narrow_type type, const uint8_t* NNP_UNALIASED rows,
+static inline void nnp_widen_rows(nnp_weight_format type, const uint8_t* NNP_UNALIASED rows,
                                   ptrdiff_t count, float* NNP_UNALIASED weights) {
   const ptrdiff_t size = count * NNP_PANEL_WIDTH;
-  if (type == NNP_NARROW_F16) {
+  if (type == NNP_WEIGHTS_FLOAT16) {
     ptrdiff_t i = 0;
     while (i < size && NNP_WIDEN_EIGHT(rows + 2 * i, weights + i)) i += 8;
     for (; i < size; ++i) weights[i] = nnp_from_f16(nnp_half_at(rows, i));
-  } else if (type == NNP_NARROW_INT8) {
+  } else if (type == NNP_WEIGHTS_INT8) {
     for (ptrdiff_t i = 0; i < size; ++i) weights[i] = (float)((rows[i] ^ 128) - 128);
-  } else if (type == NNP_NARROW_BF16) {
+  } else if (type == NNP_WEIGHTS_BFLOAT16) {
     for (ptrdiff_t i = 0; i < size; i += NNP_PANEL_WIDTH) {
       for (ptrdiff_t j = 0; j < NNP_NARROW_PAIRS; ++j) {
         weights[i + j] = nnp_from_bf16(nnp_half_at(rows, i + 2 * j));
@@ -86,14 +86,14 @@ static inline void nnp_scale_codes(const uint8_t* header, int has_zeros, ptrdiff
 
 /* Gives the 16 weights of each of the next `count` rows. */
 static inline void nnp_read_narrow_rows(nnp_narrow_reader* reader, int64_t count, float* weights) {
-  const nnp_narrow_format* format = reader->format;
+  const nnp_packing* format = reader->format;
   while (count > 0) {
     const int64_t left = format->block - reader->row;
     const ptrdiff_t rows = (ptrdiff_t)(count < left ? count : left);
     const uint8_t* first = reader->block + nnp_narrow_header_bytes(format) +
                            reader->row * nnp_narrow_row_bytes(format->type);
     nnp_widen_rows(format->type, first, rows, weights);
-    if (format->type >= NNP_NARROW_INT8) {
+    if (nnp_traits_of(format->type).has_scales) {
       nnp_scale_codes(reader->block, format->has_zeros, rows, weights);
     }
     weights += rows * NNP_PANEL_WIDTH;

@@ -176,8 +176,8 @@ static void nnp_finish_block(const nnp_epilogue* epilogue, int64_t row, int64_t 
 
 /* Takes `block` rows at a time through `depth` widened rows of weights at a time. The scratch has a
  * panel's width of floats for each of both. */
-static void nnp_multiply_widened(const nnp_product* product, const nnp_narrow_weights* b, int block,
-                                 int depth, float* scratch) {
+static void nnp_multiply_widened(const nnp_product* product, int block, int depth, float* scratch) {
+  const nnp_narrow_weights* b = product->narrow;
   const int64_t bytes = nnp_narrow_panel_bytes(&b->format, product->runs * product->run_length);
   float* weights = scratch + (ptrdiff_t)block * NNP_PANEL_WIDTH;
   memset(scratch, 0, (size_t)block * NNP_PANEL_WIDTH * sizeof *scratch);
@@ -206,18 +206,17 @@ static void nnp_multiply_widened(const nnp_product* product, const nnp_narrow_we
   }
 }
 
-static void nnp_multiply_few(const nnp_product* product, const nnp_narrow_weights* b) {
+static void nnp_multiply_few(const nnp_product* product) {
   float scratch[3 * NNP_TILE_SIZE];
-  nnp_multiply_widened(product, b, NNP_TILE_ROWS, 2 * NNP_TILE_ROWS, scratch);
+  nnp_multiply_widened(product, NNP_TILE_ROWS, 2 * NNP_TILE_ROWS, scratch);
 }
 
 /* Generated C gives it scratch for no more than these rows: see
  * converter/codegen/steps/packed_product.cpp. */
 enum { NNP_WIDENING_BLOCK = 48, NNP_WIDENING_DEPTH = 64 };
 
-static void nnp_multiply_narrow(const nnp_product* product, const nnp_narrow_weights* b,
-                                float* scratch) {
-  nnp_multiply_widened(product, b, NNP_WIDENING_BLOCK, NNP_WIDENING_DEPTH, scratch);
+static void nnp_multiply_narrow(const nnp_product* product) {
+  nnp_multiply_widened(product, NNP_WIDENING_BLOCK, NNP_WIDENING_DEPTH, product->scratch);
 }
 
 static void nnp_widen(const nnp_narrow_weights* b, int64_t first, int64_t count, float* rows) {
@@ -269,7 +268,7 @@ static float nnp_magnitude(const float* x, const float* factors, int64_t count) 
   return largest;
 }
 
-static void nnp_spread(const nnp_winograd_pass* pass) {
+static void nnp_input_transform(const nnp_winograd_pass* pass) {
   nnp_transform(pass);
   for (int64_t i = 0; pass->magnitude && i < pass->lines * pass->matrix.columns; ++i) {
     const float pixel = nnp_magnitude(pass->x[i] + pass->x_offset, NULL, pass->channels);
@@ -277,7 +276,13 @@ static void nnp_spread(const nnp_winograd_pass* pass) {
   }
 }
 
+static const nnp_product_tiling nnp_float_tiling = NNP_FLOAT_TILING;
+static const nnp_product_kernel nnp_float_list[] = {
+    NNP_FLOAT_KERNELS(&nnp_float_tiling, nnp_multiply_thin, nnp_multiply, nnp_multiply_few,
+                      nnp_multiply_narrow),
+    {0}};
+
 extern const nnp_product_kernels nnp_portable_product;
 const nnp_product_kernels nnp_portable_product = {
-    nnp_multiply,  nnp_multiply_series, nnp_multiply_thin, nnp_pack,  nnp_spread,
-    nnp_transform, nnp_multiply_narrow, nnp_multiply_few,  nnp_widen, nnp_magnitude};
+    nnp_float_list,      nnp_multiply,  nnp_multiply_series, nnp_pack,
+    nnp_input_transform, nnp_transform, nnp_widen,           nnp_magnitude};

@@ -91,10 +91,10 @@ nnp_rows joined(const nnp_rows& block) {
   return {1, block.rows * block.columns, 0, 0};
 }
 
-[[gnu::flatten]] void quantize_row(const float* x, int64_t count, nnp_quant_params coding,
+[[gnu::flatten]] void quantize_row(const float* x, int64_t count, nnp_quant_params params,
                                    uint8_t* y) {
-  const ByteRounder round(coding.zero, 0, UINT8_MAX);
-  const Vector scale(coding.scale);
+  const ByteRounder round(params.zero, 0, UINT8_MAX);
+  const Vector scale(params.scale);
   const auto steps_of = [&](Vector numbers) {
     const Vector steps = numbers / scale;
     return xsimd::select(xsimd::isnan(steps), Vector(0.0F), steps);
@@ -113,16 +113,16 @@ nnp_rows joined(const nnp_rows& block) {
   store_first(y + j, round(steps, steps, steps, steps), count - j);
 }
 
-void quantize(const nnp_rows* rows, nnp_quant_params coding, const float* x, uint8_t* y) {
+void quantize(const nnp_rows* rows, nnp_quant_params params, const float* x, uint8_t* y) {
   const nnp_rows block = joined(*rows);
   for (int64_t row = 0; row < block.rows; ++row) {
-    quantize_row(x + row * block.x_stride, block.columns, coding, y + row * block.y_stride);
+    quantize_row(x + row * block.x_stride, block.columns, params, y + row * block.y_stride);
   }
 }
 
-void dequantize(const nnp_rows* rows, nnp_quant_params coding, const uint8_t* x, float* y) {
+void dequantize(const nnp_rows* rows, nnp_quant_params params, const uint8_t* x, float* y) {
   const nnp_rows block = joined(*rows);
-  const ByteDecoder decode(coding);
+  const ByteDecoder decode(params);
   for (int64_t row = 0; row < block.rows; ++row) {
     const uint8_t* from = x + row * block.x_stride;
     float* to = y + row * block.y_stride;
@@ -132,11 +132,11 @@ void dequantize(const nnp_rows* rows, nnp_quant_params coding, const uint8_t* x,
       store_first(to + j, decode(load_first_bytes(from + j, block.columns - j)), block.columns - j);
       continue;
     }
-    for (; j < block.columns; ++j) to[j] = static_cast<float>(from[j] - coding.zero) * coding.scale;
+    for (; j < block.columns; ++j) to[j] = static_cast<float>(from[j] - params.zero) * params.scale;
   }
 }
 
-nnp_quant_params coding_of_row(const float* x, int64_t count) {
+nnp_quant_params params_of_row(const float* x, int64_t count) {
   Vector lowest(0.0F);
   Vector highest(0.0F);
   // x - x has no bit set unless x is not finite.
@@ -164,23 +164,28 @@ void quantize_rows(const nnp_rows* block, const float* x, uint8_t* y, float* sca
                    int32_t* zeros) {
   for (int64_t row = 0; row < block->rows; ++row) {
     const float* numbers = x + row * block->x_stride;
-    const nnp_quant_params coding = coding_of_row(numbers, block->columns);
-    quantize_row(numbers, block->columns, coding, y + row * block->y_stride);
-    scales[row] = coding.scale;
-    zeros[row] = coding.zero;
+    const nnp_quant_params params = params_of_row(numbers, block->columns);
+    quantize_row(numbers, block->columns, params, y + row * block->y_stride);
+    scales[row] = params.scale;
+    zeros[row] = params.zero;
   }
 }
 
-constexpr nnp_integer_kernels table_with(void (*multiply)(const nnp_integer_product*)) {
-  return {multiply,     convolve_integer_depthwise, sum_rows, scale_sums, quantize, dequantize,
+constexpr nnp_product_tiling kTiling = NNP_INTEGER_TILING;
+
+template <void (*kMultiply)(const nnp_integer_product*)>
+constexpr nnp_product_kernel kList[] = {NNP_INTEGER_KERNEL(&kTiling, kMultiply), {}};
+
+constexpr nnp_integer_kernels table_with(const nnp_product_kernel* list) {
+  return {list,         convolve_integer_depthwise, sum_rows, scale_sums, quantize, dequantize,
           quantize_rows};
 }
 
 }  // namespace
 
-extern const nnp_integer_kernels kIntegerKernels = table_with(multiply_integers);
+extern const nnp_integer_kernels kIntegerKernels = table_with(kList<multiply_integers>);
 #if defined(NNP_ISA_DOT_TABLE)
-extern const nnp_integer_kernels kDotIntegerKernels = table_with(multiply_integers_by_dots);
+extern const nnp_integer_kernels kDotIntegerKernels = table_with(kList<multiply_integers_by_dots>);
 #endif
 
 }  // namespace nnplay::NNP_ISA

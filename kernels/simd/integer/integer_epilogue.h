@@ -55,7 +55,7 @@ inline void store_first(int32_t* to, Integers value, int64_t count) {
 /// Gives the numbers that a Vector's worth of bytes stand for.
 class ByteDecoder {
  public:
-  explicit ByteDecoder(nnp_quant_params coding) : zero_(coding.zero), scale_(coding.scale) {}
+  explicit ByteDecoder(nnp_quant_params params) : zero_(params.zero), scale_(params.scale) {}
 
   Vector operator()(Integers bytes) const { return to_floats(bytes - zero_) * scale_; }
   Vector operator()(const uint8_t* from) const { return (*this)(load_bytes(from)); }
@@ -73,7 +73,7 @@ class IntegerEpilogue {
   explicit IntegerEpilogue(const nnp_integer_epilogue& operands)
       : operands_(operands),
         round_(operands.zero, operands.low, operands.high),
-        decode_(operands.residual_coding) {}
+        decode_(operands.residual_params) {}
 
   const nnp_integer_epilogue& operands() const { return operands_; }
 

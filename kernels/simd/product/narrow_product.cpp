@@ -48,11 +48,11 @@ constexpr int kPairVectors = NNP_NARROW_PAIRS / kLanes;
 #endif
 
 /// A format, with all that an inner loop must know of it as constants.
-template <nnp_narrow_type kType, bool kHasZeros = false>
+template <nnp_weight_format kType, bool kHasZeros = false>
 struct Format {
-  static constexpr bool kScaled = kType >= NNP_NARROW_INT8;
+  static constexpr bool kScaled = kType >= NNP_WEIGHTS_INT8;
   static constexpr int64_t kHeaderBytes = int64_t{NNP_NARROW_SCALE_BYTES} * (kScaled + kHasZeros);
-  static constexpr int64_t kRowBytes = kType == NNP_NARROW_INT4 ? 8 : kScaled ? 16 : 32;
+  static constexpr int64_t kRowBytes = kType == NNP_WEIGHTS_INT4 ? 8 : kScaled ? 16 : 32;
 
   static Vector scales(const uint8_t* header, int v) {
     return load(reinterpret_cast<const float*>(header) + v * kLanes);
@@ -60,13 +60,13 @@ struct Format {
 
   /// Vector v of a row, but for its scales.
   [[gnu::always_inline]] static Vector unscaled(const uint8_t* header, const uint8_t* row, int v) {
-    if constexpr (kType == NNP_NARROW_F16) {
+    if constexpr (kType == NNP_WEIGHTS_FLOAT16) {
       return load_f16(reinterpret_cast<const uint16_t*>(row) + v * kLanes);
-    } else if constexpr (kType == NNP_NARROW_BF16) {
+    } else if constexpr (kType == NNP_WEIGHTS_BFLOAT16) {
       return bf16_vector(row, v);
     } else {
       const auto* bytes = reinterpret_cast<const int8_t*>(row);
-      const Vector steps = kType == NNP_NARROW_INT8
+      const Vector steps = kType == NNP_WEIGHTS_INT8
                                ? xsimd::to_float(load_bytes(bytes + v * kLanes))
                                : int4_vector(row, v);
       return kHasZeros ? steps - scales(header + NNP_NARROW_SCALE_BYTES, v) : steps;
@@ -75,16 +75,17 @@ struct Format {
 };
 
 template <class Visit>
-void with_format(const nnp_narrow_format& format, const Visit& visit) {
+void with_format(const nnp_packing& format, const Visit& visit) {
   switch (format.type) {
-    case NNP_NARROW_F16: return visit(Format<NNP_NARROW_F16>());
-    case NNP_NARROW_BF16: return visit(Format<NNP_NARROW_BF16>());
-    case NNP_NARROW_INT8:
-      return format.has_zeros ? visit(Format<NNP_NARROW_INT8, true>())
-                              : visit(Format<NNP_NARROW_INT8>());
-    case NNP_NARROW_INT4:
-      return format.has_zeros ? visit(Format<NNP_NARROW_INT4, true>())
-                              : visit(Format<NNP_NARROW_INT4>());
+    case NNP_WEIGHTS_FLOAT16: return visit(Format<NNP_WEIGHTS_FLOAT16>());
+    case NNP_WEIGHTS_BFLOAT16: return visit(Format<NNP_WEIGHTS_BFLOAT16>());
+    case NNP_WEIGHTS_INT8:
+      return format.has_zeros ? visit(Format<NNP_WEIGHTS_INT8, true>())
+                              : visit(Format<NNP_WEIGHTS_INT8>());
+    case NNP_WEIGHTS_INT4:
+      return format.has_zeros ? visit(Format<NNP_WEIGHTS_INT4, true>())
+                              : visit(Format<NNP_WEIGHTS_INT4>());
+    default: return;  // no list gives these kernels any other
   }
 }
 
@@ -118,7 +119,7 @@ template <class Format, int kColumns>
 /// One pass, as a product of its own for each slab of panels.
 void run_pass(const nnp_product& product, const nnp_narrow_weights& b, const Pass& pass,
               float* scratch) {
-  const nnp_narrow_format& format = b.format;
+  const nnp_packing& format = b.format;
   const int64_t depth = product.runs * product.run_length;
   const int64_t panel_bytes = nnp_narrow_panel_bytes(&format, depth);
   const int64_t begin = pass.begin(product);
@@ -280,11 +281,14 @@ void run_rows(const nnp_product& product, const nnp_narrow_weights& b, int64_t r
 
 }  // namespace
 
-void multiply_narrow(const nnp_product* product, const nnp_narrow_weights* b, float* scratch) {
-  for_each_pass(*product, [&](const Pass& pass) { run_pass(*product, *b, pass, scratch); });
+void multiply_narrow(const nnp_product* product) {
+  for_each_pass(*product, [&](const Pass& pass) {
+    run_pass(*product, *product->narrow, pass, product->scratch);
+  });
 }
 
-void multiply_few(const nnp_product* product, const nnp_narrow_weights* b) {
+void multiply_few(const nnp_product* product) {
+  const nnp_narrow_weights* b = product->narrow;
   with_format(b->format, [&]<class Format>(Format) {
     for (int64_t row = 0; row < product->rows; row += NNP_PRODUCT_FEW_ROWS) {
       switch (product->rows - row) {

@@ -5,8 +5,8 @@
 
 namespace nnplay::NNP_ISA {
 
-void multiply_narrow(const nnp_product* product, const nnp_narrow_weights* b, float* scratch);
-void multiply_few(const nnp_product* product, const nnp_narrow_weights* b);
+void multiply_narrow(const nnp_product* product);
+void multiply_few(const nnp_product* product);
 void widen(const nnp_narrow_weights* b, int64_t first, int64_t count, float* rows);
 
 }  // namespace nnplay::NNP_ISA

@@ -190,10 +190,14 @@ void multiply_series(const nnp_product* first, const nnp_product_series* series)
   }
 }
 
+constexpr nnp_product_tiling kTiling = NNP_FLOAT_TILING;
+constexpr nnp_product_kernel kList[] = {
+    NNP_FLOAT_KERNELS(&kTiling, multiply_thin, multiply, multiply_few, multiply_narrow), {}};
+
 }  // namespace
 
 extern const nnp_product_kernels kProductKernels = {
-    multiply,        multiply_series, multiply_thin, pack,  winograd_spread,
-    winograd_gather, multiply_narrow, multiply_few,  widen, magnitude};
+    kList, multiply, multiply_series, pack, winograd_input_transform, winograd_output_transform,
+    widen, magnitude};
 
 }  // namespace nnplay::NNP_ISA

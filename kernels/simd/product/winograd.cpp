@@ -68,7 +68,7 @@ struct Transforms {
   static constexpr int kOutputs = kForms[kForm].outputs;
   static constexpr auto kMatrices = winograd::matrices_of<float>(kForms[kForm]);
 
-  [[gnu::flatten]] static void spread(const nnp_winograd_pass& shared) {
+  [[gnu::flatten]] static void input_transform(const nnp_winograd_pass& shared) {
     const nnp_winograd_pass pass = shared;  // which no store can then change
     LargestMagnitude largest;
     for (int64_t line = 0; line < pass.lines; ++line) {
@@ -87,7 +87,7 @@ struct Transforms {
         float* to = y + channel;
         unrolled<kPoints>([&](int i) {
           unrolled<kAbreast>(
-              [&](int v) { store(to + v * kLanes, combine(kMatrices.spread[i], x[v])); });
+              [&](int v) { store(to + v * kLanes, combine(kMatrices.input[i], x[v])); });
           to += pass.epilogue.y_stride;
         });
       };
@@ -119,14 +119,14 @@ struct Transforms {
         unrolled<kAbreast>([&](int v) {
           if (v > 0 && channel + v * kLanes >= pass.channels) return;
           Vector sums[kOutputs];
-          unrolled<kOutputs>([&](int i) { sums[i] = combine(kMatrices.gather[i], x[v]); });
+          unrolled<kOutputs>([&](int i) { sums[i] = combine(kMatrices.output[i], x[v]); });
           finish(line, channel + v * kLanes, sums);
         });
       }
     }
   }
 
-  [[gnu::flatten]] static void gather(const nnp_winograd_pass& shared) {
+  [[gnu::flatten]] static void output_transform(const nnp_winograd_pass& shared) {
     const nnp_winograd_pass pass = shared;
     const nnp_epilogue& epilogue = pass.epilogue;
     const int64_t whole = pass.results == kOutputs ? pass.channels / kLanes * kLanes : 0;
@@ -162,23 +162,25 @@ struct Transforms {
 };
 
 struct FormKernels {
-  void (*spread)(const nnp_winograd_pass&);
-  void (*gather)(const nnp_winograd_pass&);
+  void (*input_transform)(const nnp_winograd_pass&);
+  void (*output_transform)(const nnp_winograd_pass&);
 };
 
 constexpr auto kFormKernels = []<size_t... kForm>(std::index_sequence<kForm...>) {
-  return std::array{FormKernels{Transforms<kForm>::spread, Transforms<kForm>::gather}...};
+  return std::array{
+      FormKernels{Transforms<kForm>::input_transform, Transforms<kForm>::output_transform}...};
 }(std::make_index_sequence<kForms.size()>());
 
 }  // namespace
 
-void winograd_spread(const nnp_winograd_pass* pass) {
-  kFormKernels[pass->matrix.form].spread(*pass);
+void winograd_input_transform(const nnp_winograd_pass* pass) {
+  kFormKernels[pass->matrix.form].input_transform(*pass);
 }
 
-void winograd_gather(const nnp_winograd_pass* pass) {
-  if (kWideVectors && pass->channels % kLanes != 0) return kFallbackSet.product->gather(pass);
-  kFormKernels[pass->matrix.form].gather(*pass);
+void winograd_output_transform(const nnp_winograd_pass* pass) {
+  if (kWideVectors && pass->channels % kLanes != 0)
+    return kFallbackSet.product->output_transform(pass);
+  kFormKernels[pass->matrix.form].output_transform(*pass);
 }
 
 }  // namespace nnplay::NNP_ISA

@@ -5,7 +5,7 @@
 
 namespace nnplay::NNP_ISA {
 
-void winograd_spread(const nnp_winograd_pass* pass);
-void winograd_gather(const nnp_winograd_pass* pass);
+void winograd_input_transform(const nnp_winograd_pass* pass);
+void winograd_output_transform(const nnp_winograd_pass* pass);
 
 }  // namespace nnplay::NNP_ISA

@@ -1,240 +1,377 @@
-// The `conv_block` step: a pointwise convolution and the depthwise one that reads it.
+// The `chain` step: layers that each read the result of the one before.
 //
-// The image between them exists only as a ring of rows for one slab of channels, in a thread's
-// scratch. The product adds a few rows to the ring, and the depthwise kernel uses them while they
-// are in the nearest cache. A task takes some channels of a band of rows; the rows of the ring that
-// two bands share are computed by both, with the same bits.
-#include "kernels/map.h"
-#include "kernels/product.h"
+// The images between them are often the largest in a network, and here never exist as a whole. Each
+// has a buffer of a few rows in a thread's scratch. The last layer computes its result a few rows
+// at a time, and before each turn asks the layer before it for the rows that it lacks, which asks
+// its own. So every row is read while it is still in a near cache.
+//
+// If all layers but the first treat each channel alone, as depthwise ones do, the chain is run for
+// one slab of channels at a time, which makes the buffers smaller still. A task takes some slabs of
+// a band of y. The rows that two bands both need are computed by both, with the same bits.
+#include <algorithm>
+#include <vector>
+
 #include "schema/panels.h"
 #include "src/steps/contract.h"
-#include "src/steps/conv/depthwise.h"
-#include "src/steps/loops.h"
+#include "src/steps/conv/chain_link.h"
+#include "src/steps/conv/conv.h"
 #include "src/steps/product/column_split.h"
-#include "src/steps/product/packed_weights.h"
 
 namespace nnplay::player {
 namespace {
 
-struct RingSize {
+constexpr size_t kMostLinks = 8;
+enum ImageAxis { kImages, kPlanes, kRows, kColumns, kChannels, kImageRank };
+
+struct BufferSize {
   int64_t slab;
   int64_t floats;
 };
 /// If x and y have no more floats than this, to pass over them once for each slab costs little...
 constexpr int64_t kSmallImages = int64_t{256} * 1024;
-/// ...so slabs are narrow, which lets threads share them out and the ring stay in L1.
-constexpr RingSize kNarrowRing = {32, int64_t{8} * 1024};
-/// Larger images stream past once, through a ring in L2.
-constexpr RingSize kWideRing = {1024, int64_t{48} * 1024};
+/// ...so slabs are slim, which lets threads share them out and a buffer stay in L1.
+constexpr BufferSize kSlimBuffer = {32, int64_t{8} * 1024};
+/// Larger images stream past once, through buffers in L2.
+constexpr BufferSize kWideBuffer = {1024, int64_t{48} * 1024};
 /// Fewer channels than this would not fill a vector, and join the slab before them.
 constexpr int64_t kLeastSlab = NNP_HALF_PANEL_WIDTH;
-/// The fewest rows of x that a band has for each that its neighbour computes too: if the threads
-/// could share the channels instead,
+/// The fewest rows of its input that a band has for each that its neighbour computes too: if the
+/// threads could share the channels instead,
 constexpr int64_t kBandRows = 10;
 /// if those are so few that the threads would often write to one cache line,
 constexpr int64_t kShortBandRows = 3;
 constexpr int64_t kFewPanelsPerThread = 4;
 /// and if there are more bands than threads, which only evens out the load.
 constexpr int64_t kSpareBandRows = 20;
-/// One core's time for a multiply-add of the product.
-constexpr double kBlockMultiplyNs = 0.022;
+/// One core's time for an operation of a dense layer, and of one that treats each channel alone.
+constexpr double kDenseFlopNs = 0.011;
+constexpr double kChannelFlopNs = 0.0175;
 
-class ConvBlock final : public Step {
+int64_t whole_multiple(int64_t count, int64_t multiple) {
+  return divide_up(count, multiple) * multiple;
+}
+
+class Chain : public Step {
  public:
-  explicit ConvBlock(const schema::ConvBlock& operation)
-      : activation_(checked_activation(operation.activation())),
-        depthwise_(*operation.depthwise()) {
-    require(operation.depthwise()->algorithm() == schema::ConvAlgorithm::Depthwise &&
-                operation.depthwise()->layout() == schema::WeightLayout::Panels16,
-            "a ConvBlock must end in a packed depthwise Conv");
-  }
-
   void bind(Binder& binder) override {
-    x_ = binder.read(operands::kX);
-    depthwise_.bind(binder, x_);
-    const ConvAxis& d = depthwise_.geometry().d();
-    require(d.taps == 1 && d.padding == 0 && d.x_extent == 1 && d.y_extent == 1,
-            "a ConvBlock's images must have one plane");
-    const Tensor weights = binder.read(operands::conv_block::kPointwiseWeights);
-    const Tensor bias = binder.optional_read(operands::conv_block::kPointwiseBias);
-    require(weights.rank == 1 && (!bias || bias.rank == 1), "packed weights must have one axis");
-    weights_.bind(binder, weights, kConvArguments, 1, depth(), channels());
-    if (bias) require_panels(bias, 1, 1, channels());
-    bias_ = bias.address;
-    flops_ =
-        checked_add(depthwise_.flops(), checked_mul(x_.elements(), checked_mul(channels(), 2)));
-    if (depthwise_.y().elements() == 0) return;
-
-    choose_ring();
+    const Tensor x = binder.read(operands::kX);
+    const Tensor y = binder.write(operands::kY);
+    for (const Tensor* image : {&x, &y}) {
+      require(image->type == ElementType::F32 && image->rank == kImageRank &&
+                  image->extent[kPlanes] == 1,
+              "a chain must read and write float32 images of one plane");
+    }
+    pick_operands(binder, x, y);
+    links_.front().operands.reads[operands::kX] = x;
+    links_.back().operands.y = y;
+    // The traits, which the layers give once they are bound, decide on the buffers' strides.
+    slab_ = 0;
+    bind_links(binder);
+    if (y.elements() == 0) return;
+    const bool small =
+        x.elements() / y.extent[kImages] <= kSmallImages - y.elements() / y.extent[kImages];
+    const BufferSize size = small ? kSlimBuffer : kWideBuffer;
+    const bool in_slabs = links_.front().traits.splits_channels &&
+                          std::all_of(links_.begin() + 1, links_.end(),
+                                      [](const Link& link) { return link.traits.keeps_channels; });
+    slab_ =
+        in_slabs ? std::min(size.slab, whole_multiple(y.extent[kChannels], NNP_PANEL_WIDTH)) : 0;
+    const int64_t layers_scratch = bind_links(binder);
+    binder.need_scratch(place_buffers(size.floats, layers_scratch));
     choose_split(binder.threads());
-    const int64_t ring_pixels = checked_mul(ring_rows_, width());
-    ring_bytes_ = checked_mul(checked_mul(ring_pixels, slab_ + kLeastSlab), sizeof(float));
-    const int64_t pointers = checked_add(ring_pixels, checked_mul(patch_rows_, h().taps));
-    binder.need_scratch(checked_add(checked_add(weights_.scratch_bytes(), ring_bytes_),
-                                    checked_mul(pointers, sizeof(float*))));
   }
 
   void run(const Frame& frame) override {
     frame.parallel_for(row_split_.tasks * column_split_.tasks(), [&](int64_t task, int thread) {
       run_task(frame, task / column_split_.tasks(), task % column_split_.tasks(),
-               scratch(frame, thread));
+               frame.scratch(thread));
     });
   }
 
   std::string describe() const override {
-    return "1x1, " + depthwise_.geometry().describe() + " depthwise" + weights_.describe();
+    std::string text;
+    for (const Link& link : links_) text += (text.empty() ? "" : " + ") + link.layer->describe();
+    return text;
   }
   int64_t flops() const override { return flops_; }
 
+ protected:
+  /// Gives each link its reads but for x, its arguments, and but for the last the extents of its y.
+  virtual void pick_operands(const Binder& binder, const Tensor& x, const Tensor& y) = 0;
+
+  std::vector<Link> links_;
+
  private:
-  struct Scratch {
-    float* widened;
-    float* ring;
-    /// The pixels of the first rows of x, as `nnp_product.a`.
-    const float** pixels;
-    const float** lines;
+  /// Holds some rows of a link's result, for one slab.
+  struct Buffer {
+    int64_t rows = 0;
+    int64_t row_floats = 0;
+    /// In a thread's scratch.
+    int64_t start = 0;
   };
 
-  const ConvAxis& h() const { return depthwise_.geometry().h(); }
-  int64_t width() const { return x_.extent[3]; }
-  int64_t depth() const { return x_.extent[4]; }
-  int64_t channels() const { return depthwise_.channels(); }
-  /// The rows of x from the first to the last under the windows of `rows` rows of y.
-  int64_t rows_under(int64_t rows) const {
-    return (rows - 1) * h().stride + (h().taps - 1) * h().dilation + 1;
+  /// One slab of one image on its way down a band.
+  struct Pass {
+    const Frame& frame;
+    std::byte* scratch;
+    Band band;
+    /// For each buffer: the row in its first place, and the first that is yet to be computed.
+    std::array<int64_t, kMostLinks> top{};
+    std::array<int64_t, kMostLinks> next{};
+  };
+
+  const Link& last() const { return links_.back(); }
+  const Tensor& result() const { return last().operands.y; }
+
+  /// Returns the most scratch that a layer needs.
+  int64_t bind_links(const Binder& binder) {
+    int64_t scratch = 0;
+    flops_ = 0;
+    for (size_t i = 0; i < links_.size(); ++i) {
+      Link& link = links_[i];
+      const bool is_last = &link == &last();
+      require(is_last || !link.operands.reads[operands::layer::kResidual],
+              "only the last layer of a chain may have a residual");
+      if (!is_last)
+        links_[i + 1].operands.reads[operands::kX] = lay_out(link.operands.y, buffers_[i]);
+      require(link.operands.arguments[operands::window::kPadBefore] == 0,
+              "a chain has no padding along d");
+      scratch = std::max(scratch, link.bind(binder, is_last));
+      flops_ = checked_add(flops_, link.layer->flops());
+    }
+    return scratch;
   }
 
-  void choose_ring() {
-    const Tensor& y = depthwise_.y();
-    const bool small = x_.elements() / y.extent[0] <= kSmallImages - y.elements() / y.extent[0];
-    const RingSize ring = small ? kNarrowRing : kWideRing;
-    slab_ = std::min(ring.slab, divide_up(channels(), NNP_PANEL_WIDTH) * NNP_PANEL_WIDTH);
-    const int64_t room = ring.floats / slab_ / std::max<int64_t>(width(), 1);
-    patch_rows_ = std::clamp<int64_t>((room - rows_under(1)) / h().stride + 1, 1, h().y_extent);
-    if (h().x_extent <= room) patch_rows_ = h().y_extent;
-    patch_rows_ = divide_up(h().y_extent, divide_up(h().y_extent, patch_rows_));
-    ring_rows_ = std::min(rows_under(patch_rows_), h().x_extent);
+  /// Gives an image between two links the strides of its buffer.
+  const Tensor& lay_out(Tensor& image, Buffer& buffer) const {
+    image.type = ElementType::F32;
+    image.rank = kImageRank;
+    image.extent[kImages] = result().extent[kImages];
+    image.extent[kPlanes] = 1;
+    int64_t bytes = sizeof(float);
+    for (int axis = 0; axis < kImageRank; ++axis) {
+      require(image.extent[axis] >= 0, "no extent may be negative");
+      bytes = checked_mul(bytes,
+                          checked_add(image.extent[axis], axis == kChannels ? NNP_PANEL_WIDTH : 1));
+    }
+    const int64_t channels = image.extent[kChannels];
+    const int64_t rest = channels % NNP_PANEL_WIDTH;
+    const int64_t joining = rest > 0 && rest < kLeastSlab ? NNP_PANEL_WIDTH : 0;
+    const int64_t pitch =
+        std::min(nnp_padded_columns(channels), slab_ > 0 ? slab_ + joining : INT64_MAX);
+    buffer.row_floats = image.extent[kColumns] * pitch;
+    image.stride = {0, 0, buffer.row_floats, pitch, 1};
+    return image;
+  }
+
+  /// Sizes the buffers from the last back, and returns where they end in the scratch.
+  int64_t place_buffers(int64_t floats, int64_t start) {
+    const BandTraits& traits = last().traits;
+    const int64_t height = result().extent[kRows];
+    const Tensor& input = last().operands.reads[operands::kX];
+    const int64_t row_floats =
+        input.extent[kColumns] * (slab_ > 0 ? slab_ : input.stride[kColumns]);
+    const int64_t room = floats / std::max<int64_t>(row_floats, 1);
+    turn_rows_ = input.extent[kRows] <= room
+                     ? height
+                     : std::clamp<int64_t>((room - traits.span) / traits.stride + 1, 1, height);
+    turn_rows_ =
+        whole_multiple(divide_up(height, divide_up(height, turn_rows_)), traits.row_multiple);
+
+    int64_t rows = turn_rows_;
+    for (size_t i = links_.size() - 1; i-- > 0;) {
+      const RowRange under = links_[i + 1].traits.rows_under({0, rows});
+      const int64_t multiple = links_[i].traits.row_multiple;
+      rows = std::min(under.end - under.begin + multiple - 1, links_[i].operands.y.extent[kRows]);
+      buffers_[i].rows = rows = whole_multiple(std::max<int64_t>(rows, 1), multiple);
+      buffers_[i].start = start;
+      start = checked_add(
+          start, whole_lines(checked_mul(rows, buffers_[i].row_floats * int64_t{sizeof(float)})));
+    }
+    return start;
   }
 
   void choose_split(int threads) {
-    const int64_t images = x_.extent[0];
-    const int64_t rows = images * h().y_extent;
-    const int64_t panels = std::max<int64_t>((channels() + kLeastSlab) / NNP_PANEL_WIDTH, 1);
-    const double ns = kBlockMultiplyNs * x_.elements() * channels() +
-                      depthwise_.pixel_ns() * rows * depthwise_.y().extent[3];
-    const int64_t shared = std::max<int64_t>(rows_under(1) - h().stride, 0);
+    const BandTraits& traits = last().traits;
+    const int64_t images = result().extent[kImages];
+    const int64_t channels = result().extent[kChannels];
+    units_ = divide_up(result().extent[kRows], traits.row_multiple);
+    const int64_t panels =
+        slab_ > 0 ? std::max<int64_t>((channels + kLeastSlab) / NNP_PANEL_WIDTH, 1) : 1;
+    double ns = 0;
+    for (const Link& link : links_) {
+      ns += (link.traits.keeps_channels ? kChannelFlopNs : kDenseFlopNs) * link.layer->flops();
+    }
+    const int64_t shared = std::max<int64_t>(traits.span - traits.stride, 0);
     const auto bands = [&](int64_t rows_per_shared_row) {
-      const int64_t least = std::max<int64_t>(shared * rows_per_shared_row, 1);
-      return images * std::max<int64_t>(h().x_extent / least, 1);
+      const int64_t least =
+          std::max<int64_t>(std::min(shared, INT64_MAX / kSpareBandRows) * rows_per_shared_row, 1);
+      return images *
+             std::max<int64_t>(last().operands.reads[operands::kX].extent[kRows] / least, 1);
     };
-    row_split_ = Split(rows, 0, 1);
-    column_split_ = ColumnSplit(channels(), panels, 0, 1);
+    row_split_ = Split(images * units_, 0, 1);
+    column_split_ = ColumnSplit(channels, panels, 0, 1);
     // Panels share no work, but a band finds its rows in the cache of the thread that wrote them.
     const bool many_panels = panels >= kFewPanelsPerThread * threads;
     if (panels >= threads && bands(many_panels ? kBandRows : kShortBandRows) < threads) {
-      column_split_ = ColumnSplit(channels(), panels, ns, threads);
+      column_split_ = ColumnSplit(channels, panels, ns, threads);
       return;
     }
-    row_split_ = Split(rows, ns / rows, threads);
+    row_split_ = Split(images * units_, ns / (images * units_), threads);
     const int64_t rounds = std::max<int64_t>(bands(kSpareBandRows) / threads, 1);
     row_split_.tasks = std::min(row_split_.tasks, rounds * threads);
   }
 
-  Scratch scratch(const Frame& frame, int thread) const {
-    std::byte* ring = frame.scratch(thread) + weights_.scratch_bytes();
-    auto* pixels = reinterpret_cast<const float**>(ring + ring_bytes_);
-    return {frame.scratch<float>(thread), reinterpret_cast<float*>(ring), pixels,
-            pixels + ring_rows_ * width()};
-  }
-
-  void run_task(const Frame& frame, int64_t band, int64_t part, const Scratch& scratch) const {
-    const float** pixel = scratch.pixels;
-    for (int64_t row = 0; row < ring_rows_; ++row) {
-      const float* x = frame.at<float>(x_.address) + row * x_.stride[2];
-      for (int64_t at = 0; at < width(); ++at) *pixel++ = x + at * x_.stride[3];
-    }
-    Patch patch{.top = {.pixels = depthwise_.y().extent[3]}};
-    for (int64_t row = row_split_.begin(band); row < row_split_.end(band); row += patch.rows) {
-      patch.top.n = row / h().y_extent;
-      patch.top.h = row % h().y_extent;
-      patch.rows = std::min(row_split_.end(band) - row, h().y_extent - patch.top.h);
-      const int64_t end = column_split_.end(part);
-      for (int64_t first = column_split_.begin(part); first < end; first += patch.channels) {
-        patch.first_channel = first;
-        patch.channels = end - first < slab_ + kLeastSlab ? end - first : slab_;
-        run_slab(frame, patch, scratch);
-      }
-    }
-  }
-
-  /// Rolls the ring down a slab of one image. Row r of x has place r % ring_rows_ in it.
-  void run_slab(const Frame& frame, const Patch& slab, const Scratch& scratch) const {
-    const int64_t pitch = nnp_padded_columns(slab.channels);
-    const auto place = [&](int64_t row) {
-      return scratch.ring + row % ring_rows_ * width() * pitch;
-    };
-    const int64_t bottom = slab.top.h + slab.rows;
-    int64_t next = 0;
-    for (Patch patch = slab; patch.top.h < bottom; patch.top.h += patch_rows_) {
-      patch.rows = std::min(patch_rows_, bottom - patch.top.h);
-      const int64_t first = h().input(patch.top.h, 0);
-      const int64_t end = std::min(first + rows_under(patch.rows), h().x_extent);
-      for (next = std::max(next, first); next < end;) {
-        const int64_t rows = std::min(end - next, ring_rows_ - next % ring_rows_);
-        expand(frame, slab, next, rows, scratch, place(next));
-        next += rows;
-      }
-      const float** line = scratch.lines;
-      for (int64_t row = patch.top.h; row < patch.top.h + patch.rows; ++row) {
-        for (int64_t tap = 0; tap < h().taps; ++tap) {
-          const int64_t input = h().input(row, tap);
-          *line++ = h().inside(input) ? place(input) : nullptr;
+  void run_task(const Frame& frame, int64_t band, int64_t part, std::byte* scratch) const {
+    const int64_t multiple = last().traits.row_multiple;
+    const int64_t end_channel = column_split_.end(part);
+    for (int64_t unit = row_split_.begin(band), units = 0; unit < row_split_.end(band);
+         unit += units) {
+      units = std::min(row_split_.end(band) - unit, units_ - unit % units_);
+      const int64_t top = unit % units_ * multiple;
+      const int64_t bottom = std::min(top + units * multiple, result().extent[kRows]);
+      for (int64_t first = column_split_.begin(part), channels = 0; first < end_channel;
+           first += channels) {
+        channels =
+            slab_ == 0 || end_channel - first < slab_ + kLeastSlab ? end_channel - first : slab_;
+        Pass pass{
+            frame, scratch, {.image = unit / units_, .first_channel = first, .channels = channels}};
+        for (int64_t row = top; row < bottom; row += turn_rows_) {
+          compute(pass, links_.size() - 1, {row, std::min(row + turn_rows_, bottom)}, nullptr);
         }
       }
-      depthwise_.run(frame, patch, scratch.lines, pitch);
     }
   }
 
-  /// The pointwise convolution of some rows. It computes the padding of the last panel too, which
-  /// is faster than to leave it out.
-  void expand(const Frame& frame, const Patch& slab, int64_t first_row, int64_t rows,
-              const Scratch& scratch, float* y) const {
-    const int64_t columns = nnp_padded_columns(slab.channels);
-    const bool fused = nnp_is_fused(activation_.function);
-    nnp_product product{
-        .rows = rows * width(),
-        .columns = columns,
-        .runs = depth() > 0 ? 1 : 0,
-        .run_length = depth(),
-        .a = scratch.pixels,
-        .a_offset = slab.top.n * x_.stride[0] + first_row * x_.stride[2],
-        .epilogue = {.bias = bias_ ? frame.at<float>(bias_) + slab.first_channel : nullptr,
-                     .activation = fused ? activation_ : nnp_activation{NNP_Identity},
-                     .y = y,
-                     .y_stride = columns}};
-    weights_.multiply(frame, product, {.column = slab.first_channel}, scratch.widened);
-    if (!fused) frame.kernels->map->activate(&activation_, y, y, 1, product.rows * columns, 0, 0);
+  /// Where row 0 of link i's whole result would be, if `row` is to lie at `place` in its buffer.
+  float* origin(const Pass& pass, size_t i, int64_t row, int64_t place) const {
+    return reinterpret_cast<float*>(pass.scratch + buffers_[i].start) +
+           ((place - row) * buffers_[i].row_floats - pass.band.first_channel);
   }
 
-  nnp_activation activation_;
-  DepthwiseLayer depthwise_;
-  Tensor x_;
-  PackedWeights weights_;
-  Address bias_;
-  int64_t flops_ = 0;
+  /// Has link i compute some rows: into `y`, or if that is null into the step's result.
+  void compute(Pass& pass, size_t i, RowRange rows, float* y) const {
+    const Link& link = links_[i];
+    if (i > 0) fill(pass, i - 1, link.traits.rows_under(rows));
+    Band band = pass.band;
+    band.rows = rows;
+    if (slab_ == 0) band.channels = link.operands.y.extent[kChannels];
+    band.y_is_padded = y != nullptr;
+    band.ring_rows = i > 0 ? buffers_[i - 1].rows : INT64_MAX;
+    float* x = i > 0 ? origin(pass, i - 1, pass.top[i - 1], 0) : nullptr;
+    link.compute(pass.frame, band, x, y, pass.scratch);
+  }
 
-  /// The channels of each slab but a task's last.
+  /// Makes link i's buffer hold these rows of its result. Rows are asked for in rising order.
+  void fill(Pass& pass, size_t i, RowRange rows) const {
+    const Buffer& buffer = buffers_[i];
+    const Tensor& image = links_[i].operands.y;
+    const int64_t multiple = links_[i].traits.row_multiple;
+    const int64_t begin = std::max<int64_t>(rows.begin, 0) / multiple * multiple;
+    const int64_t end =
+        std::min(whole_multiple(std::max<int64_t>(rows.end, 0), multiple), image.extent[kRows]);
+    if (begin >= end || image.elements() == 0) return;
+    int64_t& top = pass.top[i];
+    int64_t& next = pass.next[i];
+    next = std::max(next, begin);
+    // For a reader that cannot go round a ring, the rows that it still needs move to the top.
+    if (!links_[i + 1].traits.reads_ring && end - top > buffer.rows) {
+      float* first = reinterpret_cast<float*>(pass.scratch + buffer.start);
+      const int64_t kept = (next - begin) * buffer.row_floats;
+      if (kept > 0) std::copy_n(first + (begin - top) * buffer.row_floats, kept, first);
+      top = begin;
+    }
+    while (next < end) {
+      const int64_t place = (next - top) % buffer.rows;
+      const RowRange part{next, std::min(end, next + buffer.rows - place)};
+      compute(pass, i, part, origin(pass, i, next, place));
+      next = part.end;
+    }
+  }
+
+  std::array<Buffer, kMostLinks> buffers_;
+  int64_t flops_ = 0;
+  /// The channels of each slab but a task's last, or 0 if the layers take all of theirs at once.
   int64_t slab_ = 0;
-  /// The rows of y that each turn computes, and those of x that the ring holds for them.
-  int64_t patch_rows_ = 0;
-  int64_t ring_rows_ = 0;
-  int64_t ring_bytes_ = 0;
-  /// Of the rows of all images.
+  /// The rows of y that each turn computes.
+  int64_t turn_rows_ = 0;
+  /// Bands are made of units of the last layer's `row_multiple`, so many to an image.
+  int64_t units_ = 0;
   Split row_split_;
   ColumnSplit column_split_;
 };
 
-void check_enums(const schema::ConvBlock& operation, const Vocabulary& vocabulary) {
+class ListedChain final : public Chain {
+ public:
+  explicit ListedChain(const schema::Chain& operation) : tables_(*operation.links()) {
+    require(tables_.size() >= 2 && tables_.size() <= kMostLinks, "a chain has from 2 to 8 layers");
+    for (const schema::Link* link : tables_) {
+      require((link->conv() != nullptr) != (link->pool() != nullptr) &&
+                  link->reads() < LinkOperands::kMostReads &&
+                  link->arguments() <= LinkOperands::kMostArguments,
+              "a link is a Conv or a Pool, with the operands of one");
+      links_.emplace_back(link->conv() != nullptr ? make_conv(*link->conv())
+                                                  : make_pool(*link->pool()));
+    }
+  }
+
+ private:
+  void pick_operands(const Binder& binder, const Tensor& /*x*/, const Tensor& /*y*/) override {
+    int read = operands::kX;
+    int argument = 0;
+    const auto next_argument = [&] { return binder.argument(operands::Argument{argument++}); };
+    for (uint32_t i = 0; i < tables_.size(); ++i) {
+      LinkOperands& own = links_[i].operands = {.argument_count = tables_[i]->arguments()};
+      for (int j = 1; j <= tables_[i]->reads(); ++j)
+        own.reads[j] = binder.optional_read(operands::Read{++read});
+      std::generate_n(own.arguments.begin(), own.argument_count, next_argument);
+      if (i + 1 < tables_.size())
+        std::generate_n(&own.y.extent[kRows], kImageRank - kRows, next_argument);
+    }
+  }
+
+  const flatbuffers::Vector<flatbuffers::Offset<schema::Link>>& tables_;
+};
+
+/// The `conv_block` of release 1.0.0 is a chain of two.
+class ConvBlock final : public Chain {
+ public:
+  explicit ConvBlock(const schema::ConvBlock& operation) {
+    require(operation.depthwise()->algorithm() == schema::ConvAlgorithm::Depthwise,
+            "a ConvBlock must end in a depthwise Conv");
+    links_.emplace_back(make_pointwise_conv(operation.activation()));
+    links_.emplace_back(make_conv(*operation.depthwise()));
+  }
+
+ private:
+  void pick_operands(const Binder& binder, const Tensor& x, const Tensor& y) override {
+    using namespace operands;
+    const int count = std::min(binder.argument_count(), LinkOperands::kMostArguments);
+    LinkOperands& pointwise =
+        links_[0].operands = {.y = {.extent = x.extent}, .argument_count = count};
+    LinkOperands& depthwise = links_[1].operands = {.argument_count = count};
+    pointwise.y.extent[kChannels] = y.extent[kChannels];
+    pointwise.reads[layer::kWeights] = binder.read(conv_block::kPointwiseWeights);
+    pointwise.reads[layer::kBias] = binder.optional_read(conv_block::kPointwiseBias);
+    for (const Read read : {layer::kWeights, layer::kBias, layer::kResidual}) {
+      depthwise.reads[read] = binder.optional_read(read);
+    }
+    // The paddings are the depthwise layer's. What follows them is the other's format.
+    for (int i = 0; i < count; ++i) {
+      (i < kConvArguments ? depthwise : pointwise).arguments[i] = binder.argument(Argument{i});
+    }
+  }
+};
+
+void check_chain_enums(const schema::Chain& operation, const Vocabulary& vocabulary) {
+  for (uint32_t i = 0; i < std::min<size_t>(operation.links()->size(), kMostLinks); ++i) {
+    const schema::Link& link = *operation.links()->Get(i);
+    if (link.conv() != nullptr) check_conv_enums(*link.conv(), vocabulary);
+    if (link.pool() != nullptr) vocabulary.check(link.pool()->op(), "pooling");
+  }
+}
+
+void check_block_enums(const schema::ConvBlock& operation, const Vocabulary& vocabulary) {
   vocabulary.check(operation.activation());
   check_conv_enums(*operation.depthwise(), vocabulary);
 }
@@ -242,8 +379,13 @@ void check_enums(const schema::ConvBlock& operation, const Vocabulary& vocabular
 }  // namespace
 
 template <>
+Contract<schema::Chain> contract() {
+  return {construct<ListedChain>, check_chain_enums, x_as_if_stored};
+}
+
+template <>
 Contract<schema::ConvBlock> contract() {
-  return {construct<ConvBlock>, check_enums, bounded_by_memory};
+  return {construct<ConvBlock>, check_block_enums, bounded_by_memory};
 }
 
 }  // namespace nnplay::player

@@ -60,6 +60,11 @@ bool ConvGeometry::pointwise() const {
   });
 }
 
+BandTraits ConvGeometry::band_traits() const {
+  require(d().taps == 1, "a chain's windows must have one plane");
+  return {h().stride, (h().taps - 1) * h().dilation + 1, h().padding};
+}
+
 std::string ConvGeometry::describe() const {
   const auto& [d, h, w] = axes_;
   std::string text = std::to_string(h.taps) + "x" + std::to_string(w.taps);
@@ -68,9 +73,7 @@ std::string ConvGeometry::describe() const {
   return text;
 }
 
-namespace {
-
-std::unique_ptr<Step> make_step(const schema::Conv& operation) {
+std::unique_ptr<BandLayer> make_conv(const schema::Conv& operation) {
   require(operation.layout() == schema::WeightLayout::Panels16, "a Conv's weights must be packed");
   require(operation.groups() > 0, "a Conv must have a group");
   switch (operation.algorithm()) {
@@ -81,12 +84,17 @@ std::unique_ptr<Step> make_step(const schema::Conv& operation) {
   reject_model("a Conv's algorithm must be a known one");
 }
 
+namespace {
+
+std::unique_ptr<Step> make_step(const schema::Conv& operation) { return make_conv(operation); }
+
 }  // namespace
 
 void check_conv_enums(const schema::Conv& operation, const Vocabulary& vocabulary) {
   vocabulary.check(operation.algorithm(), "convolution algorithm");
   vocabulary.check(operation.layout());
   vocabulary.check(operation.activation());
+  vocabulary.check(operation.packing());
 }
 
 template <>

@@ -3,9 +3,10 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "src/steps/contract.h"
-#include "src/steps/step.h"
+#include "src/steps/conv/band_layer.h"
 
 namespace nnplay::player {
 
@@ -27,6 +28,14 @@ struct ConvAxis {
     return output * stride + tap * dilation - padding;
   }
   bool inside(int64_t input) const { return input >= 0 && input < x_extent; }
+  /// Of `pixels` along a line, those from the first up to the second have `count` adjacent taps
+  /// inside x. Pixel 0 has its first at `at`.
+  std::pair<int64_t, int64_t> inner_pixels(int64_t at, int64_t count, int64_t pixels) const {
+    int64_t begin = 0;
+    while (begin < pixels && at + begin * stride < 0) ++begin;
+    while (begin < pixels && at + (pixels - 1) * stride + count > x_extent) --pixels;
+    return {begin, pixels};
+  }
 };
 
 /// Pixels that follow each other along w in y.
@@ -45,6 +54,8 @@ struct Stretch {
 
 class ConvGeometry {
  public:
+  /// A window of one tap.
+  ConvGeometry() = default;
   explicit ConvGeometry(const schema::Conv& operation);
 
   /// Checks that x and y are images of one batch, and that no position under a window overflows.
@@ -62,6 +73,8 @@ class ConvGeometry {
   int64_t taps() const { return lines() * w().taps; }
   /// Whether each pixel of y depends on the same pixel of x alone.
   bool pointwise() const;
+  /// Rejects a window that has several planes.
+  BandTraits band_traits() const;
   /// As "3x3/2".
   std::string describe() const;
 
@@ -109,8 +122,8 @@ class ConvGeometry {
 /// Also for the kinds whose tables hold a Conv.
 void check_conv_enums(const schema::Conv& operation, const Vocabulary& vocabulary);
 
-std::unique_ptr<Step> make_direct_conv(const schema::Conv& operation);
-std::unique_ptr<Step> make_winograd_conv(const schema::Conv& operation);
-std::unique_ptr<Step> make_depthwise_conv(const schema::Conv& operation);
+std::unique_ptr<BandLayer> make_direct_conv(const schema::Conv& operation);
+std::unique_ptr<BandLayer> make_winograd_conv(const schema::Conv& operation);
+std::unique_ptr<BandLayer> make_depthwise_conv(const schema::Conv& operation);
 
 }  // namespace nnplay::player

@@ -1,7 +1,8 @@
 // Depthwise convolution: hands the kernel patches of y with the lines of x under their windows.
-#include "src/steps/conv/depthwise.h"
-
 #include "kernels/depthwise.h"
+
+#include "src/steps/conv/patches.h"
+#include "src/steps/product/layer_output.h"
 
 namespace nnplay::player {
 namespace {
@@ -10,89 +11,118 @@ namespace {
 constexpr double kDepthwiseMultiplyNs = 0.035;
 /// The kernel passes over a patch once for each panel of channels, so it must stay in the cache.
 constexpr int64_t kPatchFloats = int64_t{8} * 1024;
+/// A band is in the cache already, and goes to the kernel about this many lines of x at a time.
+constexpr int64_t kBandLines = 256;
 
-class DepthwiseConv final : public Step {
+class DepthwiseConv final : public BandLayer {
  public:
-  explicit DepthwiseConv(const schema::Conv& operation) : layer_(operation) {}
+  explicit DepthwiseConv(const schema::Conv& operation)
+      : geometry_(operation), output_(operation.activation()) {}
 
   void bind(Binder& binder) override {
     const Tensor x = binder.read(operands::kX);
-    layer_.bind(binder, x);
-    const int64_t channels = layer_.channels();
+    const Tensor weights = binder.read(operands::layer::kWeights);
+    output_.bind(binder, 1);
+    const Tensor& y = output_.y();
+    geometry_.bind(binder, x, y);
+    const int64_t channels = y.extent[4];
     require(x.extent[4] == channels, "a depthwise Conv must keep the number of channels");
+    require(weights.rank == 1, "a Conv's weights must have one axis");
+    require_panels(weights, 1, geometry_.taps(), channels);
+    flops_ = checked_mul(y.elements(), checked_mul(geometry_.taps(), 2));
     patches_ = {};
-    if (layer_.y().elements() == 0) return;
+    if (y.elements() == 0) return;
 
     x_ = x.address;
-    patches_ = Patches(layer_.geometry(), layer_.y(), kPatchFloats / channels, layer_.pixel_ns(),
-                       binder.threads());
-    binder.need_scratch(patches_.lines_bytes());
+    x_batch_stride_ = x.stride[0];
+    weights_ = weights.address;
+    patches_ = Patches(geometry_, y, kPatchFloats / channels,
+                       kDepthwiseMultiplyNs * geometry_.taps() * channels, binder.threads());
+    band_rows_ = divide_up(kBandLines, geometry_.lines());
+    binder.need_scratch(
+        std::max(patches_.lines_bytes(), band_rows_ * geometry_.lines() * int64_t{sizeof(float*)}));
   }
 
   void run(const Frame& frame) override {
     frame.parallel_for(patches_.tasks(), [&](int64_t task, int thread) {
       const float** lines = frame.scratch<const float*>(thread);
-      patches_.for_each<float>(task, frame.at<float>(x_), lines, [&](const Patch& patch) {
-        layer_.run(frame, patch, lines, layer_.geometry().w().x_stride);
-      });
+      patches_.for_each<float>(task, frame.at<float>(x_), lines,
+                               [&](const Patch& patch) { run_patch(frame, patch, lines); });
     });
   }
 
-  std::string describe() const override { return layer_.geometry().describe() + " depthwise"; }
-  int64_t flops() const override { return layer_.flops(); }
+  BandTraits traits() const override {
+    BandTraits traits = geometry_.band_traits();
+    traits.keeps_channels = traits.reads_ring = true;
+    return traits;
+  }
+
+  void compute(const Frame& frame, const Band& band) const override {
+    const ConvAxis& h = geometry_.h();
+    const float* x = frame.at<float>(x_) + band.image * x_batch_stride_ + band.first_channel;
+    Patch patch{.top = {.n = band.image, .h = band.rows.begin, .pixels = geometry_.w().y_extent},
+                .first_channel = band.first_channel,
+                .channels = band.channels};
+    for (; patch.top.h < band.rows.end; patch.top.h += band_rows_) {
+      patch.rows = std::min(band_rows_, band.rows.end - patch.top.h);
+      const float** line = frame.scratch<const float*>(0);
+      for (int64_t row = patch.top.h; row < patch.top.h + patch.rows; ++row) {
+        for (int64_t tap = 0; tap < h.taps; ++tap) {
+          const int64_t input = h.input(row, tap);
+          *line++ = h.inside(input) ? x + input % band.ring_rows * h.x_stride : nullptr;
+        }
+      }
+      run_patch(frame, patch, frame.scratch<const float*>(0));
+    }
+  }
+
+  std::string describe() const override { return geometry_.describe() + " depthwise"; }
+  int64_t flops() const override { return flops_; }
 
  private:
-  DepthwiseLayer layer_;
+  /// `lines` are as in `nnp_depthwise`, for the patch's first channel.
+  void run_patch(const Frame& frame, const Patch& patch, const float* const* lines) const {
+    const ConvAxis& w = geometry_.w();
+    const Tensor& y = output_.y();
+    const Tensor& residual = output_.residual();
+    const OutputPlace place{patch.top.offset_in(residual), residual.stride[3],
+                            patch.top.offset_in(y), y.stride[3]};
+    const nnp_depthwise job{
+        .rows = patch.rows,
+        .pixels = patch.top.pixels,
+        .channels = patch.channels,
+        .lines = lines,
+        .window_lines = geometry_.lines(),
+        .x_width = w.x_extent,
+        .x_stride = w.x_stride,
+        .first = w.input(patch.top.w, 0),
+        .taps = w.taps,
+        .stride = w.stride,
+        .dilation = w.dilation,
+        .weights = frame.at<float>(weights_) + patch.first_channel * geometry_.taps(),
+        .epilogue = output_.epilogue(frame, place, 0, patch.first_channel),
+        .residual_row_stride = residual.stride[2],
+        .y_row_stride = y.stride[2]};
+    frame.kernels->depthwise->convolve(&job);
+    const int64_t together = job.y_row_stride == job.pixels * job.epilogue.y_stride ? job.rows : 1;
+    for (int64_t row = 0; row < job.rows; row += together) {
+      output_.finish(frame, nnp_depthwise_row(&job, row), together * job.pixels, job.channels);
+    }
+  }
+
+  ConvGeometry geometry_;
+  LayerOutput output_;
   Address x_;
+  int64_t x_batch_stride_ = 0;
+  Address weights_;
+  int64_t flops_ = 0;
   Patches patches_;
+  int64_t band_rows_ = 0;
 };
 
 }  // namespace
 
-void DepthwiseLayer::bind(const Binder& binder, const Tensor& x) {
-  const Tensor weights = binder.read(operands::layer::kWeights);
-  output_.bind(binder, 1);
-  geometry_.bind(binder, x, y());
-  require(weights.rank == 1, "a Conv's weights must have one axis");
-  require_panels(weights, 1, geometry_.taps(), channels());
-  weights_ = weights.address;
-  flops_ = checked_mul(y().elements(), checked_mul(geometry_.taps(), 2));
-}
-
-double DepthwiseLayer::pixel_ns() const {
-  return kDepthwiseMultiplyNs * geometry_.taps() * channels();
-}
-
-void DepthwiseLayer::run(const Frame& frame, const Patch& patch, const float* const* lines,
-                         int64_t x_stride) const {
-  const ConvAxis& w = geometry_.w();
-  const Tensor& residual = output_.residual();
-  const LayerOutput::Place place{patch.top.offset_in(residual), residual.stride[3],
-                                 patch.top.offset_in(y()), y().stride[3]};
-  const nnp_depthwise job{
-      .rows = patch.rows,
-      .pixels = patch.top.pixels,
-      .channels = patch.channels,
-      .lines = lines,
-      .window_lines = geometry_.lines(),
-      .x_width = w.x_extent,
-      .x_stride = x_stride,
-      .first = w.input(patch.top.w, 0),
-      .taps = w.taps,
-      .stride = w.stride,
-      .dilation = w.dilation,
-      .weights = frame.at<float>(weights_) + patch.first_channel * geometry_.taps(),
-      .epilogue = output_.epilogue(frame, place, 0, patch.first_channel),
-      .residual_row_stride = residual.stride[2],
-      .y_row_stride = y().stride[2]};
-  frame.kernels->depthwise->convolve(&job);
-  const int64_t together = job.y_row_stride == job.pixels * job.epilogue.y_stride ? job.rows : 1;
-  for (int64_t row = 0; row < job.rows; row += together) {
-    output_.finish(frame, nnp_depthwise_row(&job, row), together * job.pixels, job.channels);
-  }
-}
-
-std::unique_ptr<Step> make_depthwise_conv(const schema::Conv& operation) {
+std::unique_ptr<BandLayer> make_depthwise_conv(const schema::Conv& operation) {
   return std::make_unique<DepthwiseConv>(operation);
 }
 

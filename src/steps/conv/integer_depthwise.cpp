@@ -13,8 +13,8 @@ constexpr double kIntegerTapNs = 0.025;
 /// The kernel passes over a patch once for each few channels, so a cache line for each of this many
 /// pixels of x must stay in L1.
 constexpr int64_t kPatchInputs = 200;
-/// The sums of a detour, which stay in L1.
-constexpr int64_t kDepthwiseDetourSums = int64_t{4} * 1024;
+/// The sums of an unfused epilogue, which stay in L1.
+constexpr int64_t kDepthwiseUnfusedSums = int64_t{4} * 1024;
 
 class IntegerDepthwise final : public Step {
  public:
@@ -43,8 +43,8 @@ class IntegerDepthwise final : public Step {
     patches_ = Patches(geometry_, y, kPatchInputs / geometry_.h().stride / geometry_.w().stride,
                        kIntegerTapNs * geometry_.taps() * channels(), binder.threads());
     const int64_t pixels = patches_.most_pixels();
-    const int64_t panels = std::max<int64_t>(kDepthwiseDetourSums / pixels / NNP_PANEL_WIDTH, 1);
-    most_channels_ = output_.detours() ? panels * NNP_PANEL_WIDTH : channels();
+    const int64_t panels = std::max<int64_t>(kDepthwiseUnfusedSums / pixels / NNP_PANEL_WIDTH, 1);
+    most_channels_ = output_.is_unfused() ? panels * NNP_PANEL_WIDTH : channels();
     binder.need_scratch(checked_add(checked_add(patches_.lines_bytes(), pixels * sizeof(float)),
                                     output_.scratch_bytes(pixels, most_channels_)));
   }
@@ -100,7 +100,7 @@ class IntegerDepthwise final : public Step {
         .window_lines = geometry_.lines(),
         .x_width = w.x_extent,
         .x_stride = w.x_stride,
-        .x_zero = output_.x_zero(frame),
+        .x_zero = output_.zero_of_a(frame),
         .first = w.input(patch.top.w, 0),
         .taps = w.taps,
         .stride = w.stride,
@@ -109,16 +109,16 @@ class IntegerDepthwise final : public Step {
         .epilogue = epilogue,
         .residual_row_stride = output_.residual().stride[2],
         .y_row_stride =
-            output_.detours() ? patch.top.pixels * epilogue.y_stride : output_.y().stride[2]};
+            output_.is_unfused() ? patch.top.pixels * epilogue.y_stride : output_.y().stride[2]};
     shift_lines(patch, lines, patch.first_channel);
     frame.kernels->integer->convolve_depthwise(&job);
     shift_lines(patch, lines, -patch.first_channel);
-    if (output_.detours())
-      finish_detour(frame, patch, reinterpret_cast<int32_t*>(scratch), job.y_row_stride);
+    if (output_.is_unfused())
+      finish_unfused(frame, patch, reinterpret_cast<int32_t*>(scratch), job.y_row_stride);
   }
 
-  void finish_detour(const Frame& frame, const Patch& patch, int32_t* sums,
-                     int64_t row_stride) const {
+  void finish_unfused(const Frame& frame, const Patch& patch, int32_t* sums,
+                      int64_t row_stride) const {
     const auto runs_on = [&](const Tensor& image) {
       return image.stride[2] == patch.top.pixels * image.stride[3];
     };
@@ -137,7 +137,7 @@ class IntegerDepthwise final : public Step {
   Address x_;
   Address weights_;
   int64_t flops_ = 0;
-  /// A thread's scratch holds their lines, and then a detour's sums and scales.
+  /// A thread's scratch holds their lines, and then an unfused epilogue's sums and scales.
   Patches patches_;
   int64_t most_channels_ = 0;
 };

@@ -34,7 +34,7 @@ bool PaddedBand::bind(const Tensor& x) {
   pitch_ = checked_mul(width_, x.extent[4]);
 
   // A block may start at the end of a row of y, and may go on into other images.
-  const int64_t further_rows = divide_up(PackedProduct::kMostBlockRows - 1, w.y_extent);
+  const int64_t further_rows = divide_up(kMostBlockRows - 1, w.y_extent);
   const int64_t images = std::min(1 + divide_up(further_rows, h.y_extent), x.extent[0]);
   const int64_t needed = checked_add(further_rows * h.stride, checked_mul(images, span_));
   capacity_ = std::min(std::max(needed, kBandFloats / pitch_), checked_mul(x.extent[0], height_));
@@ -47,15 +47,18 @@ int64_t PaddedBand::scratch_bytes(int64_t /*rows*/) const {
   return checked_add(kBandStart, checked_mul(checked_mul(capacity_, pitch_), sizeof(float)));
 }
 
-void PaddedBand::prepare(std::byte* scratch) const { new (scratch) Held; }
+void PaddedBand::prepare(std::byte* scratch, float /*zero*/) const { new (scratch) Held; }
 
 int64_t PaddedBand::top_line(int64_t y_row) const {
   const ConvAxis& h = geometry_.h();
   return y_row / h.y_extent * height_ + y_row % h.y_extent * h.stride;
 }
 
-void PaddedBand::point(const nnp_kernels& kernels, const float* x, int64_t first, int64_t rows,
-                       const float** table, std::byte* scratch) const {
+void PaddedBand::point(const Frame& frame, const void* x, int64_t /*stride*/,
+                       ProductBlock<float>& block, std::byte* scratch) const {
+  const int64_t first = block.first_row;
+  const int64_t rows = block.rows;
+  const float** table = block.a;
   const ConvAxis& w = geometry_.w();
   Held& held = *reinterpret_cast<Held*>(scratch);
   float* band = reinterpret_cast<float*>(scratch + kBandStart);
@@ -63,7 +66,8 @@ void PaddedBand::point(const nnp_kernels& kernels, const float* x, int64_t first
   const int64_t bottom = top_line((first + rows - 1) / w.y_extent) + span_;
   if (held.end == 0 || bottom > held.begin + capacity_) held = {top, top};
   // Lines are copied as blocks reach them, so that they are still in L1 when used.
-  copy_lines(kernels, x, {held.end, bottom}, band + (held.end - held.begin) * pitch_);
+  copy_lines(*frame.kernels, static_cast<const float*>(x), {held.end, bottom},
+             band + (held.end - held.begin) * pitch_);
   held.end = bottom;
 
   const int64_t step = w.stride * x_.extent[4];

@@ -7,11 +7,11 @@
 #pragma once
 
 #include "src/steps/conv/conv.h"
-#include "src/steps/product/packed_product.h"
+#include "src/steps/product/product.h"
 
 namespace nnplay::player {
 
-class PaddedBand final : public RowSource {
+class PaddedBand final : public RowSource<float> {
  public:
   /// Keeps a reference to `geometry`.
   explicit PaddedBand(const ConvGeometry& geometry) : geometry_(geometry) {}
@@ -21,9 +21,9 @@ class PaddedBand final : public RowSource {
   bool bind(const Tensor& x);
 
   int64_t scratch_bytes(int64_t rows) const override;
-  void prepare(std::byte* scratch) const override;
-  void point(const nnp_kernels& kernels, const float* x, int64_t first, int64_t rows,
-             const float** table, std::byte* scratch) const override;
+  void prepare(std::byte* scratch, float zero) const override;
+  void point(const Frame& frame, const void* x, int64_t stride, ProductBlock<float>& block,
+             std::byte* scratch) const override;
   int64_t run_stride() const override { return geometry_.h().dilation * pitch_; }
 
  private:

@@ -6,6 +6,7 @@
 
 #include "kernels/pool_parts.h"
 #include "src/steps/contract.h"
+#include "src/steps/conv/band_layer.h"
 #include "src/steps/loops.h"
 #include "src/steps/product/integer_output.h"
 
@@ -80,7 +81,7 @@ struct Axis {
   }
 };
 
-class PoolStep final : public Step {
+class PoolStep final : public BandLayer {
  public:
   explicit PoolStep(const schema::Pool& operation) : operation_(operation), op_(operation.op()) {
     require(op_ <= PoolOp::Sum, "a pooling is of a known kind");
@@ -140,8 +141,23 @@ class PoolStep final : public Step {
       int64_t row = begin / width;
       rows_.for_each(row, (end - 1) / width + 1, [&](const Row& at) {
         const int64_t first = row++ * width;
-        pool_row(frame, at, std::max<int64_t>(begin - first, 0), std::min(end - first, width));
+        pool_row(frame, at, std::max<int64_t>(begin - first, 0), std::min(end - first, width),
+                 channels_);
       });
+    });
+  }
+
+  BandTraits traits() const override {
+    const Axis& h = axes_[1];
+    return {.stride = h.stride, .span = h.span(), .padding = h.before, .keeps_channels = true};
+  }
+
+  void compute(const Frame& frame, const Band& band) const override {
+    const int64_t top = band.image * axes_[1].outputs;
+    rows_.for_each(top + band.rows.begin, top + band.rows.end, [&](Row at) {
+      at[kX] += band.first_channel;
+      at[kY] += band.first_channel;
+      pool_row(frame, at, 0, axes_[2].outputs, band.channels);
     });
   }
 
@@ -167,12 +183,13 @@ class PoolStep final : public Step {
             "a pooling keeps float32 or bytes, or makes a float32 average of bytes");
     x_type_ = x;
     y_type_ = y;
-    if (averages_bytes) x_coding_ = checked_quant_params(operation_.x());
-    if (averages_bytes && y == U8) y_coding_ = checked_quant_params(operation_.y());
+    if (averages_bytes) x_params_ = checked_quant_params(operation_.x());
+    if (averages_bytes && y == U8) y_params_ = checked_quant_params(operation_.y());
   }
 
   /// Pools the pixels from `begin` up to `end` of one row.
-  void pool_row(const Frame& frame, const Row& row, int64_t begin, int64_t end) const {
+  void pool_row(const Frame& frame, const Row& row, int64_t begin, int64_t end,
+                int64_t channels) const {
     const bool counts_padding = op_ == PoolOp::AverageWithPadding;
     const Clipped d = axes_[0].clip(row[kDepth], counts_padding);
     const Clipped h = axes_[1].clip(row[kHeight], counts_padding);
@@ -187,7 +204,7 @@ class PoolStep final : public Step {
           .x = frame.at(x_) + (row[kX] + d.offset + h.offset + w.offset) * x_size,
           .y = frame.at(y_) + (row[kY] + pixel * across.y_stride) * y_size,
           .pixels = pixels,
-          .channels = channels_,
+          .channels = channels,
           .x_stride = across.x_distance(across.stride),
           .y_stride = across.y_stride,
           .taps = {d.taps, h.taps, w.taps},
@@ -201,15 +218,15 @@ class PoolStep final : public Step {
 
   void pool_run(const nnp_pool_kernels& kernels, nnp_pool_run& run, double divisor) const {
     // Pixels that abut in both images are one long pixel, which fills the lanes at any channels.
-    if (run.x_stride == channels_ && run.y_stride == channels_) {
+    if (run.x_stride == run.channels && run.y_stride == run.channels) {
       run.channels *= run.pixels;
       run.pixels = 1;
     }
     if (x_type_ == U8 && op_ == PoolOp::Max) {
       kernels.max_bytes(&run);
     } else if (x_type_ == U8) {
-      kernels.average_bytes(&run, static_cast<float>(divisor), x_coding_,
-                            y_type_ == U8 ? &y_coding_ : nullptr);
+      kernels.average_bytes(&run, static_cast<float>(divisor), x_params_,
+                            y_type_ == U8 ? &y_params_ : nullptr);
     } else if (run.taps[0] == 0 || run.taps[1] == 0 || run.taps[2] == 0) {
       const float nothing = op_ == PoolOp::Max ? -std::numeric_limits<float>::infinity() : 0;
       for (int64_t pixel = 0; pixel < run.pixels; ++pixel) {
@@ -231,8 +248,8 @@ class PoolStep final : public Step {
   Address y_;
   ElementType x_type_ = F32;
   ElementType y_type_ = F32;
-  nnp_quant_params x_coding_{};
-  nnp_quant_params y_coding_{};
+  nnp_quant_params x_params_{};
+  nnp_quant_params y_params_{};
   int64_t channels_ = 0;
   double window_taps_ = 0;
   Loops<4> rows_;
@@ -245,6 +262,10 @@ void check_enums(const schema::Pool& operation, const Vocabulary& vocabulary) {
 }
 
 }  // namespace
+
+std::unique_ptr<BandLayer> make_pool(const schema::Pool& operation) {
+  return std::make_unique<PoolStep>(operation);
+}
 
 template <>
 Contract<schema::Pool> contract() {

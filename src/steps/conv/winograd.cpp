@@ -1,19 +1,20 @@
 // Winograd convolution: fewer multiplications, on weights that the converter has transformed.
 //
-// y is cut into tiles, and the tiles into blocks. The inputs of a block are *spread* into one
-// matrix of tiles x channels for each point. Then, one slab of output channels at a time, each
-// point's matrix is multiplied by its weights, and the sums are *gathered* into y.
+// y is cut into tiles, and the tiles into blocks. The *input transform* turns a block's inputs into
+// one matrix of tiles x channels for each point. Then, one slab of output channels at a time, each
+// point's matrix is multiplied by its weights, and the *output transform* makes y of the sums.
 //
-// In a volume, the tiles of a block follow each other along d. So a plane's inputs are spread once
-// for all the tiles whose window holds them, and a tile's row of the product is several of those.
+// In a volume, the tiles of a block follow each other along d. So a plane is transformed once for
+// all the tiles whose window holds it, and a tile's row of the product is several such planes.
 //
-// A task is one slab of one block, and a thread spreads a block when it first meets it. Threads
-// take runs of tasks, so they share out a large image by blocks and a small one by slabs, each
-// reading only its own weights, and they never wait for each other.
+// A task is one slab of one block, and a thread transforms a block's inputs when it first meets it.
+// Threads take runs of tasks, so they share out a large image by blocks and a small one by slabs,
+// each reading only its own weights, and they never wait for each other.
 //
-// If the step is guarded, spreading a tile also measures it. The guard then names the outputs that
-// would be wrong, and they are put right as the tile is gathered.
+// If the step is guarded, the input transform also measures each tile. The guard then names the
+// outputs that would be wrong, and the output transform puts them right.
 #include <algorithm>
+#include <new>
 #include <numeric>
 
 #include "kernels/product.h"
@@ -34,7 +35,7 @@ using winograd::kSlabColumns;
 /// the cost of starting a pass, and few enough to stay in L1 between the two.
 constexpr int64_t kPassChannels = 64;
 static_assert(kPassChannels >= kSlabColumns);
-/// The floats of a block's spread inputs that suit L2.
+/// The floats of a block's transformed inputs that suit L2.
 constexpr int64_t kBlockFloats = int64_t{56} * 1024;
 /// With fewer tiles in a block, its weights would be used up faster than memory delivers them.
 constexpr int64_t kLeastBlockTiles = 30;
@@ -60,7 +61,7 @@ void prefetch(const float* start, int64_t pixels, int64_t stride, int64_t channe
   }
 }
 
-class WinogradConv final : public Step {
+class WinogradConv final : public BandLayer {
  public:
   explicit WinogradConv(const schema::Conv& operation)
       : layer_(operation),
@@ -112,22 +113,13 @@ class WinogradConv final : public Step {
   void run(const Frame& frame) override {
     Held* held = reinterpret_cast<Held*>(frame.shared_scratch);
     for (int thread = 0; thread < threads_; ++thread) {
-      held[thread].block = -1;
+      held[thread].first = -1;
       held[thread].direct_tiles = 0;
     }
     const auto run_task = [&](int64_t task, int thread) {
-      const int64_t block = task / slabs_;
-      const int64_t first = block * block_tiles_;
+      const int64_t first = task / slabs_ * block_tiles_;
       const int64_t count = std::min(block_tiles_, tiles_ - first);
-      float* scratch = frame.scratch<float>(thread);
-      if (held[thread].block != block) {
-        Magnitudes magnitudes;
-        spread(frame, first, count, scratch, magnitudes);
-        if (guarded_) judge(frame, first, count, magnitudes, held[thread]);
-      }
-      held[thread].block = block;
-      multiply(frame, first, count, task % slabs_ * kSlabColumns, scratch);
-      gather(frame, first, count, task % slabs_ * kSlabColumns, scratch, held[thread]);
+      run_slab(frame, first, count, task % slabs_, held[thread], thread);
     };
     const int64_t tasks = divide_up(tiles_, block_tiles_) * slabs_;
     if (threads_ > 1) {
@@ -137,6 +129,26 @@ class WinogradConv final : public Step {
     }
     direct_tiles_ = 0;
     for (int thread = 0; thread < threads_; ++thread) direct_tiles_ += held[thread].direct_tiles;
+  }
+
+  BandTraits traits() const override {
+    BandTraits traits = layer_.geometry.band_traits();
+    traits.row_multiple = layer_.h.outputs;
+    traits.splits_channels = false;
+    return traits;
+  }
+
+  void compute(const Frame& frame, const Band& band) const override {
+    const auto tiles_above = [&](int64_t row) {
+      return (band.image * layer_.h.tiles + divide_up(row, layer_.h.outputs)) * layer_.w.tiles;
+    };
+    Held& held = *new (frame.shared_scratch) Held{.first = -1};
+    const int64_t end = tiles_above(band.rows.end);
+    for (int64_t first = tiles_above(band.rows.begin); first < end; first += block_tiles_) {
+      for (int64_t slab = 0; slab < slabs_; ++slab) {
+        run_slab(frame, first, std::min(block_tiles_, end - first), slab, held, 0);
+      }
+    }
   }
 
   std::string describe() const override {
@@ -152,9 +164,9 @@ class WinogradConv final : public Step {
   int64_t flops() const override { return flops_; }
 
  private:
-  /// The block whose spread inputs are in a thread's scratch.
+  /// The block whose transformed inputs are in a thread's scratch, by its first tile.
   struct alignas(64) Held {
-    int64_t block;
+    int64_t first;
     /// Among the tasks of the first slab that the thread has run.
     int64_t direct_tiles;
     /// If the step is guarded, for each tile.
@@ -163,16 +175,29 @@ class WinogradConv final : public Step {
   /// For each input of a block.
   using Magnitudes = std::array<float, kMostBlockTiles * winograd::kMostPlanes>;
 
-  // A thread's scratch holds zeros, half-transformed tiles, the spread inputs and the sums; and if
-  // the step is guarded, a tile that awaits its epilogue, and the fallback's own.
+  // A thread's scratch holds zeros, half-transformed tiles, the transformed inputs and the sums;
+  // and if the step is guarded, a tile that awaits its epilogue, and the fallback's own.
   static constexpr int64_t kHalfStart = kPassChannels;
   static constexpr int64_t kHalfStride = kPassChannels + kLineFloats;
   static constexpr int64_t kUnfinishedLine = winograd::kMostOutputs * kSlabColumns;
-  int64_t spread_start() const { return kHalfStart + points_ * kHalfStride; }
-  int64_t sums_start() const { return spread_start() + points_ * spread_stride_; }
+  int64_t inputs_start() const { return kHalfStart + points_ * kHalfStride; }
+  int64_t sums_start() const { return inputs_start() + points_ * inputs_stride_; }
   int64_t unfinished_start() const { return sums_start() + points_ * sums_stride_; }
   int64_t fallback_start() const {
     return unfinished_start() + winograd::kMostOutputs * kUnfinishedLine;
+  }
+
+  void run_slab(const Frame& frame, int64_t first, int64_t count, int64_t slab, Held& held,
+                int thread) const {
+    float* scratch = frame.scratch<float>(thread);
+    if (held.first != first) {
+      Magnitudes magnitudes;
+      transform_inputs(frame, first, count, scratch, magnitudes);
+      if (guarded_) judge(frame, first, count, magnitudes, held);
+      held.first = first;
+    }
+    multiply(frame, first, count, slab * kSlabColumns, scratch);
+    transform_outputs(frame, first, count, slab * kSlabColumns, scratch, held);
   }
 
   void choose_blocks() {
@@ -190,7 +215,7 @@ class WinogradConv final : public Step {
     // The most inputs are those of a block that starts in the last plane.
     const int64_t inputs = inputs_of(layer_.geometry.d().y_extent - 1, block_tiles_);
     checked_mul(nnp_padded_columns(layer_.channels), 2 * points_ * inputs);
-    spread_stride_ = point_stride(inputs * nnp_padded_columns(layer_.channels));
+    inputs_stride_ = point_stride(inputs * nnp_padded_columns(layer_.channels));
     sums_stride_ = point_stride(block_tiles_ * kSlabColumns);
   }
 
@@ -293,8 +318,8 @@ class WinogradConv final : public Step {
            at.w * image.stride[3];
   }
 
-  void spread(const Frame& frame, int64_t first, int64_t count, float* scratch,
-              Magnitudes& magnitudes) const {
+  void transform_inputs(const Frame& frame, int64_t first, int64_t count, float* scratch,
+                        Magnitudes& magnitudes) const {
     const float* x = frame.at<float>(layer_.x);
     const int64_t padded = nnp_padded_columns(layer_.channels);
     float* half = scratch + kHalfStart;
@@ -306,18 +331,18 @@ class WinogradConv final : public Step {
           layer_.geometry.h().x_stride);
     point(halves, half, layer_.h.points(), layer_.w.inputs() * kHalfStride, layer_.w.inputs(),
           kHalfStride);
-    nnp_winograd_pass down{.matrix = layer_.h.spread(),
+    nnp_winograd_pass down{.matrix = layer_.h.input_transform(),
                            .lines = layer_.w.inputs(),
                            .results = layer_.h.points(),
                            .epilogue = {.y_stride = layer_.w.inputs() * kHalfStride},
                            .y_line_stride = kHalfStride};
     nnp_winograd_pass across{
-        .matrix = layer_.w.spread(),
+        .matrix = layer_.w.input_transform(),
         .lines = layer_.h.points(),
         .results = layer_.w.points(),
         .x = halves.data(),
-        .epilogue = {.y = scratch + spread_start(), .y_stride = spread_stride_},
-        .y_line_stride = layer_.w.points() * spread_stride_};
+        .epilogue = {.y = scratch + inputs_start(), .y_stride = inputs_stride_},
+        .y_line_stride = layer_.w.points() * inputs_stride_};
     const int64_t inputs = inputs_of(first, count);
     for_each_input(first, count, [&](int64_t input, const Corner& at) {
       const bool inside = is_interior(at);
@@ -329,10 +354,10 @@ class WinogradConv final : public Step {
         down.x_offset = inside ? x_offset(at) + channel : 0;
         down.channels = std::min(kPassChannels, layer_.channels - channel);
         down.epilogue.y = half + across.channels;
-        frame.kernels->product->spread(&down);
+        frame.kernels->product->input_transform(&down);
         across.channels += nnp_padded_columns(down.channels);
         if (across.channels + padded <= kPassChannels && input + 1 < inputs) continue;
-        frame.kernels->product->spread(&across);
+        frame.kernels->product->input_transform(&across);
         across.epilogue.y += across.channels;
         across.channels = 0;
       }
@@ -381,7 +406,7 @@ class WinogradConv final : public Step {
     // The planes under a window make one run, unless there is padding between them.
     const int64_t runs = padded == layer_.channels ? 1 : taps;
     std::array<const float*, kMostBlockTiles * winograd::kMostPlanes> rows;
-    const float* end = scratch + spread_start();
+    const float* end = scratch + inputs_start();
     for_each_tile(first, count, [&](int64_t tile, const Corner& at) {
       end += new_planes(tile, at) * padded;
       for (int64_t run = 0; run < runs; ++run)
@@ -399,18 +424,18 @@ class WinogradConv final : public Step {
           .runs = runs,
           .run_length = layer_.depth / runs,
           .a = rows.data(),
-          .a_offset = point * spread_stride_,
+          .a_offset = point * inputs_stride_,
           .b = weights + point * layer_.depth * columns,
           .epilogue = {.y = scratch + sums_start() + point * sums_stride_, .y_stride = columns}};
-      const nnp_product_series series{points_ * (part + 1) / parts - point, spread_stride_,
+      const nnp_product_series series{points_ * (part + 1) / parts - point, inputs_stride_,
                                       sums_stride_};
       frame.kernels->product->multiply_series(&product, &series);
       point += series.count;
     }
   }
 
-  void gather(const Frame& frame, int64_t first, int64_t count, int64_t column, float* scratch,
-              Held& held) const {
+  void transform_outputs(const Frame& frame, int64_t first, int64_t count, int64_t column,
+                         float* scratch, Held& held) const {
     const Tensor& y = output_.y();
     const Tensor& residual = output_.residual();
     const int64_t columns = std::min(kSlabColumns, layer_.columns - column);
@@ -422,13 +447,13 @@ class WinogradConv final : public Step {
           layer_.w.points() * sums_stride_);
     point(halves, half, layer_.h.outputs, layer_.w.points() * kHalfStride, layer_.w.points(),
           kHalfStride);
-    nnp_winograd_pass down{.matrix = layer_.h.gather(),
+    nnp_winograd_pass down{.matrix = layer_.h.output_transform(),
                            .lines = layer_.w.points(),
                            .results = layer_.h.outputs,
                            .x = sums.data(),
                            .epilogue = {.y = half, .y_stride = layer_.w.points() * kHalfStride},
                            .y_line_stride = kHalfStride};
-    nnp_winograd_pass across{.matrix = layer_.w.gather(),
+    nnp_winograd_pass across{.matrix = layer_.w.output_transform(),
                              .channels = columns,
                              .x = halves.data(),
                              .residual_line_stride = residual.stride[2],
@@ -438,7 +463,7 @@ class WinogradConv final : public Step {
       if (across.x_offset == down.channels) {
         down.x_offset = tile * padded;
         down.channels = std::min(kPassChannels / padded, count - tile) * padded;
-        frame.kernels->product->gather(&down);
+        frame.kernels->product->output_transform(&down);
         across.x_offset = 0;
       }
       across.lines = layer_.height(at);
@@ -453,9 +478,9 @@ class WinogradConv final : public Step {
         held.direct_tiles += column == 0 ? 1 : 0;
       }
       if (verdict.is_fast()) {
-        frame.kernels->product->gather(&across);
+        frame.kernels->product->output_transform(&across);
       } else {
-        gather_and_correct(frame, at, verdict, across, scratch);
+        transform_and_correct(frame, at, verdict, across, scratch);
       }
       across.x_offset += padded;
       for (int64_t line = 0; line < across.lines; ++line, across.epilogue.y += y.stride[2]) {
@@ -466,14 +491,14 @@ class WinogradConv final : public Step {
 
   /// Does what `across` asks for, but for the outputs that the verdict names. The residual may be y
   /// itself, so no output is written twice.
-  void gather_and_correct(const Frame& frame, const Corner& at, const TileVerdict& verdict,
-                          const nnp_winograd_pass& across, float* scratch) const {
+  void transform_and_correct(const Frame& frame, const Corner& at, const TileVerdict& verdict,
+                             const nnp_winograd_pass& across, float* scratch) const {
     float* unfinished = scratch + unfinished_start();
     nnp_winograd_pass bare = across;
     bare.channels = nnp_padded_columns(across.channels);
     bare.epilogue = {.y = unfinished, .y_stride = kSlabColumns};
     bare.y_line_stride = kUnfinishedLine;
-    frame.kernels->product->gather(&bare);
+    frame.kernels->product->output_transform(&bare);
 
     // The first form changes nothing, which leaves the epilogue.
     static constexpr float kOne = 1;
@@ -501,7 +526,7 @@ class WinogradConv final : public Step {
         const bool zero = (verdict.zero_sums & TileVerdict::bit(line, pixel)) != 0;
         sums[pixel] = zero ? scratch : unfinished + pixel * kSlabColumns;
       }
-      frame.kernels->product->gather(&finish);
+      frame.kernels->product->output_transform(&finish);
     }
   }
 
@@ -521,13 +546,13 @@ class WinogradConv final : public Step {
   int threads_ = 1;
   bool prefetches_ = false;
   /// The floats from one point's matrix to the next.
-  int64_t spread_stride_ = 0;
+  int64_t inputs_stride_ = 0;
   int64_t sums_stride_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Step> make_winograd_conv(const schema::Conv& operation) {
+std::unique_ptr<BandLayer> make_winograd_conv(const schema::Conv& operation) {
   return std::make_unique<WinogradConv>(operation);
 }
 

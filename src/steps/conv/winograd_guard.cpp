@@ -62,8 +62,8 @@ WinogradGuard::Axis::Axis(const TileAxis& form) {
     // Each point rounds on its own, so their errors add as squares.
     float squares = 0;
     for (int point = 0; point < form.points(); ++point) {
-      const float factor = form.matrices.gather[output][point];
-      squares += factor * factor * sum_of_squares(form.matrices.spread[point]) *
+      const float factor = form.matrices.output[output][point];
+      squares += factor * factor * sum_of_squares(form.matrices.input[point]) *
                  sum_of_squares(form.matrices.filter[point]) / static_cast<float>(form.taps);
     }
     gains[output] = std::sqrt(squares);

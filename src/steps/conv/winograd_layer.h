@@ -19,11 +19,11 @@ struct TileAxis : winograd::Form {
     matrices = winograd::matrices_of<float>(*this);
   }
 
-  nnp_winograd_matrix spread() const {
-    return {index, inputs(), matrices.spread[0], winograd::kMostPoints};
+  nnp_winograd_matrix input_transform() const {
+    return {index, inputs(), matrices.input[0], winograd::kMostPoints};
   }
-  nnp_winograd_matrix gather() const {
-    return {index, points(), matrices.gather[0], winograd::kMostPoints};
+  nnp_winograd_matrix output_transform() const {
+    return {index, points(), matrices.output[0], winograd::kMostPoints};
   }
 
   int64_t index;

@@ -8,6 +8,8 @@ namespace {
 
 class GatherStep final : public Step {
  public:
+  explicit GatherStep(const schema::Gather& operation) : lookup_(operation.packing()) {}
+
   void bind(Binder& binder) override {
     widens_ = binder.write(operands::kY).type == ElementType::F32 &&
               binder.read(operands::gather::kData).type != ElementType::F32;
@@ -30,11 +32,15 @@ class GatherStep final : public Step {
   NarrowLookup lookup_;
 };
 
+void check_enums(const schema::Gather& operation, const Vocabulary& vocabulary) {
+  vocabulary.check(operation.packing());
+}
+
 }  // namespace
 
 template <>
 Contract<schema::Gather> contract() {
-  return {construct<GatherStep>, no_enums, bounded_by_memory};
+  return {construct<GatherStep>, check_enums, bounded_by_memory};
 }
 
 }  // namespace nnplay::player

@@ -24,7 +24,8 @@ void NarrowLookup::bind(Binder& binder) {
               indices_.rank == 1 && y_.rank == 2 && y_.extent[0] == indices_.extent[0] &&
               y_.contiguous(1) && columns_ > 0,
           "a Gather of narrow weights must write a contiguous row for each index");
-  table_.bind(binder, table, 1, 1, y_.extent[1], columns_);
+  table_.bind(binder, table, 1, y_.extent[1], columns_);
+  require(table_.is_narrow(), "a Gather widens only narrow panels");
   split_ = Split(y_.extent[0], kRowNs * static_cast<double>(y_.extent[1]), binder.threads());
 }
 

@@ -1,7 +1,7 @@
 // A Gather from a table that is packed as narrow weights, so that a product can share it.
 //
 // reads panels [size], indices [m] (I32 or I64); writes y [m, k] (F32). Row i of y is column
-// indices[i] of the k x n matrix. Arguments: n, then the format.
+// indices[i] of the k x n matrix. Argument: n.
 #pragma once
 
 #include <string>
@@ -13,6 +13,8 @@ namespace nnplay::player {
 
 class NarrowLookup {
  public:
+  explicit NarrowLookup(const schema::Packing* packing) : table_(packing) {}
+
   void bind(Binder& binder);
   void run(const Frame& frame) const;
   std::string describe() const { return "columns" + table_.describe(); }

@@ -1,15 +1,22 @@
 // Checks the operands that turn an integer layer's sums into y, and hands them to the kernels.
 #include "src/steps/product/integer_output.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "kernels/map.h"
 #include "kernels/portable/integer_epilogue.h"
+#include "src/steps/loops.h"
 
 namespace nnplay::player {
 namespace {
 
 using enum ElementType;
+
+/// An unfused epilogue takes about this many sums at a time, so that they stay in L1, and so many
+/// columns that the kernel's flat tiles are whole.
+constexpr int64_t kUnfusedSums = 4096;
+constexpr int64_t kUnfusedColumnMultiple = 64;
 
 Address bind_scalar(const Binder& binder, operands::Read read, ElementType type) {
   const Tensor scalar = binder.optional_read(read);
@@ -20,10 +27,10 @@ Address bind_scalar(const Binder& binder, operands::Read read, ElementType type)
 
 }  // namespace
 
-nnp_quant_params checked_quant_params(const schema::QuantParams* coding) {
-  require(coding != nullptr && std::isfinite(coding->scale()) && coding->scale() > 0,
-          "bytes must have a coding with a finite, positive scale");
-  return {coding->scale(), coding->zero()};
+nnp_quant_params checked_quant_params(const schema::QuantParams* params) {
+  require(params != nullptr && std::isfinite(params->scale()) && params->scale() > 0,
+          "bytes must have a finite, positive scale");
+  return {params->scale(), params->zero()};
 }
 
 IntegerOutput::IntegerOutput(const schema::IntegerLayer& operation)
@@ -39,7 +46,7 @@ Address IntegerOutput::bind_columns(const Binder& binder, operands::Read read, E
   return values.address;
 }
 
-void IntegerOutput::bind(const Binder& binder, int64_t groups, bool codes_rows) {
+void IntegerOutput::bind(const Binder& binder, int64_t groups, bool quantizes_rows) {
   y_ = binder.write(operands::kY);
   const int last = y_.rank - 1;
   require((y_.type == I32 || y_.type == F32 || y_.type == U8) && last >= 1 && y_.contiguous(last),
@@ -61,35 +68,35 @@ void IntegerOutput::bind(const Binder& binder, int64_t groups, bool codes_rows) 
       !residual_ || ((residual_.type == F32 || residual_.type == U8) && residual_.rank == y_.rank &&
                      same_extents(residual_, y_, y_.rank) && residual_.contiguous(last)),
       "a residual must be float32 or uint8, with the result's shape and contiguous channels");
-  require(!codes_rows || (!x_zero_ && !x_scale_ && !weight_zeros_),
+  require(!quantizes_rows || (!x_zero_ && !x_scale_ && !weight_zeros_),
           "an integer layer that reads floats takes no zeros or scale for them");
 
-  const bool scales = scales_ || bias_ || residual_ || x_scale_ || codes_rows ||
+  const bool scales = scales_ || bias_ || residual_ || x_scale_ || quantizes_rows ||
                       activation_.function != NNP_Identity;
   require(y_.type == I32 ? !scales : static_cast<bool>(scales_),
           "an integer layer must scale its sums unless they are its result");
-  if (residual_.type == U8) residual_coding_ = checked_quant_params(operation_.residual());
-  detours_ = y_.type == F32 || weight_zeros_;
+  if (residual_.type == U8) residual_params_ = checked_quant_params(operation_.residual());
+  unfused_ = y_.type == F32 || weight_zeros_;
   if (y_.type != U8) return;
 
-  y_coding_ = checked_quant_params(operation_.y());
+  y_params_ = checked_quant_params(operation_.y());
   const bool clamps = activation_.function == NNP_Clamp && activation_.alpha <= activation_.beta;
-  low_ = clamps ? nnp_to_byte(activation_.alpha, y_coding_.zero, 0, UINT8_MAX) : 0;
-  high_ = clamps ? nnp_to_byte(activation_.beta, y_coding_.zero, 0, UINT8_MAX) : UINT8_MAX;
-  detours_ = detours_ || !std::isfinite(residual_coding_.scale * UINT8_MAX) || codes_rows ||
-             bias_ || x_scale_ || residual_.type == F32 || y_coding_.scale != 1 ||
+  low_ = clamps ? nnp_to_byte(activation_.alpha, y_params_.zero, 0, UINT8_MAX) : 0;
+  high_ = clamps ? nnp_to_byte(activation_.beta, y_params_.zero, 0, UINT8_MAX) : UINT8_MAX;
+  unfused_ = unfused_ || !std::isfinite(residual_params_.scale * UINT8_MAX) || quantizes_rows ||
+             bias_ || x_scale_ || residual_.type == F32 || y_params_.scale != 1 ||
              (!clamps && activation_.function != NNP_Identity);
 }
 
 int64_t IntegerOutput::scratch_bytes(int64_t rows, int64_t columns) const {
-  if (!detours_) return 0;
+  if (!unfused_) return 0;
   return checked_mul(checked_mul(rows, nnp_padded_columns(columns)), 2 * sizeof(float));
 }
 
 nnp_integer_epilogue IntegerOutput::epilogue(const Frame& frame, const Block& block,
                                              std::byte* scratch) const {
   nnp_integer_epilogue epilogue{.offsets = per_column<int32_t>(frame, offsets_, block)};
-  if (detours_) {
+  if (unfused_) {
     epilogue.y = scratch;
     epilogue.y_stride = nnp_padded_columns(block.columns);
     return epilogue;
@@ -99,9 +106,9 @@ nnp_integer_epilogue IntegerOutput::epilogue(const Frame& frame, const Block& bl
     epilogue.residual =
         frame.at<uint8_t>(residual_.address) + start_of(block, block.place.residual_offset);
     epilogue.residual_stride = block.place.residual_stride;
-    epilogue.residual_coding = residual_coding_;
+    epilogue.residual_params = residual_params_;
   }
-  epilogue.zero = y_coding_.zero;
+  epilogue.zero = y_params_.zero;
   epilogue.low = low_;
   epilogue.high = high_;
   epilogue.y = frame.at(y_.address) + start_of(block, block.place.y_offset) * size_of(y_.type);
@@ -133,7 +140,7 @@ void IntegerOutput::finish(const Frame& frame, const Block& block, const Rows& r
     floats.residual_stride = block.place.residual_stride;
   } else if (residual_.type == U8) {
     const nnp_rows from{block.rows, block.columns, block.place.residual_stride, pitch};
-    kernels.dequantize(&from, residual_coding_, frame.at<uint8_t>(residual_.address) + residual,
+    kernels.dequantize(&from, residual_params_, frame.at<uint8_t>(residual_.address) + residual,
                        spare);
     floats.residual = spare;
     floats.residual_stride = pitch;
@@ -152,7 +159,71 @@ void IntegerOutput::finish(const Frame& frame, const Block& block, const Rows& r
   }
   if (y_.type == F32) return;
   const nnp_rows to{block.rows, block.columns, pitch, block.place.y_stride};
-  kernels.quantize(&to, y_coding_, spare, frame.at<uint8_t>(y_.address) + y);
+  kernels.quantize(&to, y_params_, spare, frame.at<uint8_t>(y_.address) + y);
+}
+
+void IntegerOutput::bind_product(const Binder& binder, int64_t groups, int64_t depth) {
+  require(static_cast<bool>(column_sums_), "a direct integer layer needs its column sums");
+  const Tensor headrooms = binder.optional_read(operands::integer::kHeadrooms);
+  panel_headrooms_ = depth / NNP_TERM_MULTIPLE;
+  const int64_t panels = checked_mul(groups, divide_up(group_columns_, NNP_PANEL_WIDTH));
+  require(!headrooms || (headrooms.type == U8 && headrooms.rank == 1 && headrooms.contiguous(0) &&
+                         headrooms.extent[0] == checked_mul(panels, panel_headrooms_)),
+          "an integer layer's headrooms must be a byte for each 8 rows of each panel");
+  headrooms_ = headrooms.address;
+}
+
+int64_t IntegerOutput::plan_blocks(int64_t rows) {
+  block_columns_ = group_columns_;
+  if (!unfused_) return 0;
+  const int64_t columns = std::min(kUnfusedSums / rows, group_columns_);
+  block_columns_ = divide_up(columns, kUnfusedColumnMultiple) * kUnfusedColumnMultiple;
+  // The sums, as many floats, and then a scale and a term for each row.
+  return scratch_bytes(rows, block_columns_) + rows * int64_t{sizeof(float) + sizeof(int32_t)};
+}
+
+void IntegerOutput::multiply(const Frame& frame, const PackedWeights& b,
+                             const ProductBlock<uint8_t>& block, std::byte* /*weights_scratch*/,
+                             std::byte* scratch) const {
+  nnp_integer_product product{.rows = block.rows,
+                              .runs = block.runs,
+                              .run_length = block.run_length,
+                              .a = block.a,
+                              .a_offset = block.a_offset,
+                              .a_zero = block.zero,
+                              .headroom = static_cast<nnp_headroom>(operation_.headroom())};
+  Rows rows{block.row_params.zeros, block.row_params.scales};
+  auto* scales = reinterpret_cast<float*>(scratch + scratch_bytes(block.rows, block_columns_));
+  if (unfused_ && rows.scales == nullptr) {
+    std::fill_n(scales, block.rows, x_scale(frame));
+    rows.scales = scales;
+  }
+  if (weight_zeros_) {
+    // Each weight's zero is a factor of the sum of (x - x_zero). Unsigned, so that it wraps.
+    auto* sums = reinterpret_cast<int32_t*>(scales + block.rows);
+    frame.kernels->integer->sum_rows(&product, sums);
+    const uint32_t zeros = static_cast<uint32_t>(block.runs * block.run_length) * block.zero;
+    for (int64_t row = 0; row < block.rows; ++row)
+      sums[row] = static_cast<int32_t>(sums[row] - zeros);
+    rows.terms = sums;
+  }
+  const int64_t end = block.first_column + block.columns;
+  for (int64_t column = block.first_column; column < end; column += product.columns) {
+    product.columns = std::min(end - column, block_columns_);
+    const Block part{block.place, block.rows, block.group, column, product.columns};
+    product.b = b.at<int8_t>(frame, {.matrix = block.group, .column = column});
+    if (headrooms_) {
+      const int64_t panel =
+          block.group * divide_up(group_columns_, NNP_PANEL_WIDTH) + column / NNP_PANEL_WIDTH;
+      product.headrooms = frame.at<uint8_t>(headrooms_) + panel * panel_headrooms_;
+    }
+    product.column_sums = per_column<int32_t>(frame, column_sums_, part);
+    product.epilogue = epilogue(frame, part, scratch);
+    b.kernel().multiply_bytes(&product);
+    if (!unfused_) continue;
+    auto* sums = reinterpret_cast<int32_t*>(scratch);
+    finish(frame, part, rows, sums, reinterpret_cast<float*>(sums + block.rows * block_columns_));
+  }
 }
 
 void IntegerOutput::store_sums(const Frame& frame, const Block& block,

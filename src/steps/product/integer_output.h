@@ -6,17 +6,19 @@
 
 namespace nnplay::player {
 
-/// Rejects a QuantParams that is absent, or whose scale is not finite and positive.
-nnp_quant_params checked_quant_params(const schema::QuantParams* coding);
+/// Rejects quantisation parameters that are absent, or whose scale is not finite and positive.
+nnp_quant_params checked_quant_params(const schema::QuantParams* params);
 
 /// The kernels finish the common layers in registers: those whose y is their sums, and those that
-/// scale and clamp them to bytes. Any other takes a *detour*: its sums go to scratch, a block at a
-/// time, and `finish` makes y of them.
+/// scale and clamp them to bytes. Any other has an *unfused epilogue*: its sums go to scratch, a
+/// block at a time, and `finish` makes y of them.
 class IntegerOutput {
  public:
+  using Element = uint8_t;
+
   /// Rows of y that are evenly spaced, and some columns of one group.
   struct Block {
-    LayerOutput::Place place;
+    OutputPlace place;
     int64_t rows;
     int64_t group;
     /// A multiple of the panels' width.
@@ -24,8 +26,8 @@ class IntegerOutput {
     int64_t columns;
   };
 
-  /// What a detour knows of each row, in the caller's scratch. Their products with the column terms
-  /// are taken from the sums; null if there are none.
+  /// What an unfused epilogue knows of each row, in the caller's scratch. Their products with the
+  /// column terms are taken from the sums; null if there are none.
   struct Rows {
     const int32_t* terms;
     const float* scales;
@@ -33,29 +35,32 @@ class IntegerOutput {
 
   explicit IntegerOutput(const schema::IntegerLayer& operation);
 
-  /// `codes_rows` says that each row of x gets a coding of its own.
-  void bind(const Binder& binder, int64_t groups, bool codes_rows);
+  /// `quantizes_rows` says that each row of x gets quantisation parameters of its own.
+  void bind(const Binder& binder, int64_t groups, bool quantizes_rows);
 
   const Tensor& y() const { return y_; }
   /// With strides of 0 if it is absent.
   const Tensor& residual() const { return residual_; }
   int64_t group_columns() const { return group_columns_; }
-  bool detours() const { return detours_; }
+  bool is_unfused() const { return unfused_; }
   bool has_weight_zeros() const { return static_cast<bool>(weight_zeros_); }
-  bool has_column_sums() const { return static_cast<bool>(column_sums_); }
 
-  int32_t x_zero(const Frame& frame) const { return x_zero_ ? *frame.at<uint8_t>(x_zero_) : 0; }
+  uint8_t zero_of_a(const Frame& frame) const { return x_zero_ ? *frame.at<uint8_t>(x_zero_) : 0; }
   float x_scale(const Frame& frame) const { return x_scale_ ? *frame.at<float>(x_scale_) : 1; }
-  const int32_t* column_sums(const Frame& frame, const Block& block) const {
-    return per_column<int32_t>(frame, column_sums_, block);
-  }
 
   /// The scratch that `epilogue` and `finish` need for a block of this size.
   int64_t scratch_bytes(int64_t rows, int64_t columns) const;
   nnp_integer_epilogue epilogue(const Frame& frame, const Block& block, std::byte* scratch) const;
-  /// Ends a detour, whose `sums` are where the epilogue put them. `spare` is as large.
+  /// The unfused epilogue, on `sums` that the kernel has stored. `spare` is as large.
   void finish(const Frame& frame, const Block& block, const Rows& rows, int32_t* sums,
               float* spare) const;
+
+  // For the product driver, as in LayerOutput.
+  /// Takes the operands that only a direct layer has, whose sums have `depth` terms with padding.
+  void bind_product(const Binder& binder, int64_t groups, int64_t depth);
+  int64_t plan_blocks(int64_t rows);
+  void multiply(const Frame& frame, const PackedWeights& b, const ProductBlock<uint8_t>& block,
+                std::byte* weights_scratch, std::byte* scratch) const;
 
  private:
   Address bind_columns(const Binder& binder, operands::Read read, ElementType type,
@@ -76,8 +81,8 @@ class IntegerOutput {
   nnp_activation activation_;
   Tensor y_;
   Tensor residual_;
-  nnp_quant_params y_coding_{};
-  nnp_quant_params residual_coding_{};
+  nnp_quant_params y_params_{};
+  nnp_quant_params residual_params_{};
   Address bias_;
   Address column_sums_;
   Address offsets_;
@@ -86,7 +91,12 @@ class IntegerOutput {
   Address x_zero_;
   Address x_scale_;
   int64_t group_columns_ = 0;
-  bool detours_ = false;
+  bool unfused_ = false;
+  Address headrooms_;
+  /// The entries of those for one panel.
+  int64_t panel_headrooms_ = 0;
+  /// The most columns that one call of the kernel takes.
+  int64_t block_columns_ = 0;
   /// The activation, as bounds on bytes.
   int32_t low_ = 0;
   int32_t high_ = 0;

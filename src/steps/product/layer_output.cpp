@@ -55,7 +55,7 @@ void LayerOutput::bind(const Binder& binder, int64_t groups) {
   }
 }
 
-nnp_epilogue LayerOutput::epilogue(const Frame& frame, const Place& place, int64_t group,
+nnp_epilogue LayerOutput::epilogue(const Frame& frame, const OutputPlace& place, int64_t group,
                                    int64_t column) const {
   const int64_t first = group * group_columns_ + column;
   nnp_epilogue epilogue{.residual_stride = place.residual_stride,
@@ -75,6 +75,28 @@ void LayerOutput::finish(const Frame& frame, const nnp_epilogue& block, int64_t 
                          int64_t columns) const {
   if (nnp_is_fused(activation_.function)) return;
   late_activation_.apply(frame, block.y, rows, columns, block.y_stride);
+}
+
+void LayerOutput::multiply(const Frame& frame, const PackedWeights& b,
+                           const ProductBlock<float>& block, std::byte* weights_scratch,
+                           std::byte* /*scratch*/) const {
+  nnp_product product{.rows = block.rows,
+                      .columns = block.columns,
+                      .runs = block.runs,
+                      .run_length = block.run_length,
+                      .a = block.a,
+                      .a_offset = block.a_offset,
+                      .epilogue = epilogue(frame, block.place, block.group, block.first_column),
+                      .run_stride = block.run_stride,
+                      .rows_ahead = block.looks_ahead ? block.rows : 0};
+  if (block.next_a > 0) product.next_a = {block.a[0] + block.rows * block.run_length, block.next_a};
+  if (block.next_residual > 0) {
+    product.next_residual = {product.epilogue.residual + block.rows * block.columns,
+                             block.next_residual};
+  }
+  b.multiply(frame, product, {block.weights_offset, block.group, block.first_column},
+             reinterpret_cast<float*>(weights_scratch));
+  finish(frame, product.epilogue, block.rows, block.columns);
 }
 
 }  // namespace nnplay::player

@@ -3,7 +3,8 @@
 
 #include "kernels/epilogue.h"
 #include "src/steps/product/late_activation.h"
-#include "src/steps/step.h"
+#include "src/steps/product/packed_weights.h"
+#include "src/steps/product/product_block.h"
 
 namespace nnplay::player {
 
@@ -16,16 +17,10 @@ bool same_extents(const Tensor& x, const Tensor& y, int axes);
 /// A layer's activation, checked. Null stands for Identity.
 nnp_activation checked_activation(const schema::Activation* activation);
 
-/// A layer's bias (read 2), residual (read 3), activation and result.
+/// A layer's bias, residual, activation and result.
 class LayerOutput {
  public:
-  /// Where a block starts in the residual and in y, and how far apart its rows are, in elements.
-  struct Place {
-    int64_t residual_offset;
-    int64_t residual_stride;
-    int64_t y_offset;
-    int64_t y_stride;
-  };
+  using Element = float;
 
   explicit LayerOutput(const schema::Activation* activation)
       : activation_(checked_activation(activation)) {}
@@ -39,10 +34,17 @@ class LayerOutput {
   int64_t group_columns() const { return group_columns_; }
 
   /// What a kernel does itself for one group of a block.
-  nnp_epilogue epilogue(const Frame& frame, const Place& place, int64_t group,
+  nnp_epilogue epilogue(const Frame& frame, const OutputPlace& place, int64_t group,
                         int64_t column) const;
   /// Applies an activation that kernels do not fuse, to a block that one has just written.
   void finish(const Frame& frame, const nnp_epilogue& block, int64_t rows, int64_t columns) const;
+
+  // For the product driver.
+  /// Returns the scratch that `multiply` needs for blocks of so many rows.
+  static int64_t plan_blocks(int64_t /*rows*/) { return 0; }
+  static float zero_of_a(const Frame& /*frame*/) { return 0; }
+  void multiply(const Frame& frame, const PackedWeights& b, const ProductBlock<float>& block,
+                std::byte* weights_scratch, std::byte* scratch) const;
 
  private:
   nnp_activation activation_;

@@ -4,7 +4,7 @@
 #include "src/steps/contract.h"
 #include "src/steps/loops.h"
 #include "src/steps/product/layer_output.h"
-#include "src/steps/product/packed_product.h"
+#include "src/steps/product/product.h"
 
 namespace nnplay::player {
 namespace {
@@ -20,7 +20,8 @@ void require_batches(const Tensor& a, const Tensor& b, int b_axes, const Tensor&
 
 class PackedMatMul final : public Step {
  public:
-  explicit PackedMatMul(const schema::MatMul& operation) : output_(operation.activation()) {}
+  explicit PackedMatMul(const schema::MatMul& operation)
+      : output_(operation.activation()), product_(operation.packing(), output_) {}
 
   void bind(Binder& binder) override {
     output_.bind(binder, 1);
@@ -29,16 +30,16 @@ class PackedMatMul final : public Step {
     require_batches(a, b, 1, output_.y());
     require(a.contiguous(a.rank - 1), "the rows of a packed MatMul must be contiguous");
     const int64_t k = a.extent[a.rank - 1];
-    product_.bind(binder, {.a = a, .b = b, .run_length = k}, output_);
+    product_.bind(binder, {.a = a, .b = b, .run_length = k});
   }
 
-  void run(const Frame& frame) override { product_.run(frame, output_); }
+  void run(const Frame& frame) override { product_.run(frame); }
   std::string describe() const override { return "packed" + product_.weights().describe(); }
   int64_t flops() const override { return product_.flops(); }
 
  private:
   LayerOutput output_;
-  PackedProduct product_;
+  Product<LayerOutput> product_;
 };
 
 class PlainMatMul final : public Step {
@@ -151,6 +152,7 @@ std::unique_ptr<Step> make_step(const schema::MatMul& operation) {
 void check_enums(const schema::MatMul& operation, const Vocabulary& vocabulary) {
   vocabulary.check(operation.layout());
   vocabulary.check(operation.activation());
+  vocabulary.check(operation.packing());
 }
 
 void check_product_broadcasts(const Binder& binder, Budget& budget) {

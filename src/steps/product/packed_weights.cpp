@@ -1,56 +1,72 @@
-// Checks packed weights, and finds their format.
 #include "src/steps/product/packed_weights.h"
 
-#include <array>
-
+#include "kernels/copy.h"
+#include "kernels/integer.h"
+#include "schema/packing.h"
 #include "src/steps/loops.h"
-#include "src/steps/product/layer_output.h"
 
 namespace nnplay::player {
-namespace {
 
-nnp_narrow_type narrow_type(ElementType type) {
-  switch (type) {
-    case ElementType::F16: return NNP_NARROW_F16;
-    case ElementType::BF16: return NNP_NARROW_BF16;
-    case ElementType::I8: return NNP_NARROW_INT8;
-    case ElementType::U8: return NNP_NARROW_INT4;
-    default: reject_model("packed weights must be float32, 16-bit floats or bytes");
-  }
-}
-
-}  // namespace
-
-void PackedWeights::bind(const Binder& binder, const Tensor& packed, int format_argument,
-                         int64_t matrices, int64_t k, int64_t n) {
+void PackedWeights::bind(const Binder& binder, const Tensor& packed, int64_t matrices, int64_t k,
+                         int64_t n) {
+  require(table_ == nullptr || table_->format() <= schema::WeightFormat::MAX,
+          "a weight format must be a known one");
+  const auto from_end = [&](int count) {
+    return binder.argument(operands::Argument{binder.argument_count() - count});
+  };
+  packing_ = for_bytes_ && table_ == nullptr ? nnp_packing{NNP_WEIGHTS_INTEGER8}
+                                             : packing_of(table_, packed.type, k, from_end);
+  const nnp_format_traits traits = nnp_traits_of(packing_.type);
+  require(packed.type == static_cast<ElementType>(traits.element_type),
+          "packed weights must have the element type of their format");
   address_ = packed.address;
   k_ = k;
   n_ = n;
-  narrow_ = packed.type != ElementType::F32;
-  if (!narrow_) return require_panels(packed, matrices, k, n);
-
-  format_ = {.type = narrow_type(packed.type), .block = k};
-  if (is_integer(packed.type)) {
-    format_.block = binder.argument(operands::Argument{format_argument});
-    format_.has_zeros = binder.argument(operands::Argument{format_argument + 1}) != 0;
-  }
-  require(format_.block >= 1 && format_.block <= k,
-          "a block of weights must have from 1 to k rows");
-  // No format takes more than this for a row.
+  element_bytes_ = size_of(packed.type);
+  // No format takes more than this for a row of a panel.
   checked_mul(k, int64_t{3} * NNP_NARROW_SCALE_BYTES);
   checked_add(n, NNP_PANEL_WIDTH);
-  element_bytes_ = size_of(packed.type);
-  panels_ = divide_up(n, NNP_PANEL_WIDTH);
-  panel_bytes_ = nnp_narrow_panel_bytes(&format_, k);
-  const int64_t bytes = checked_mul(checked_mul(panel_bytes_, panels_), matrices);
+  if (!is_narrow()) {
+    panel_bytes_ = k * NNP_PANEL_WIDTH * element_bytes_;
+    matrix_bytes_ = checked_mul(k * element_bytes_, nnp_padded_columns(n));
+  } else {
+    require(packing_.block >= 1 && packing_.block <= k,
+            "a block of weights must have from 1 to k rows");
+    panel_bytes_ = nnp_narrow_panel_bytes(&packing_, k);
+    matrix_bytes_ = checked_mul(panel_bytes_, divide_up(n, NNP_PANEL_WIDTH));
+  }
   const int last = packed.rank - 1;
-  require(last >= 0 && packed.extent[last] == bytes / element_bytes_ && packed.contiguous(last),
-          "narrow weights must be contiguous, and of the size that their panels take");
+  require(last >= 0 && packed.contiguous(last) &&
+              packed.extent[last] == checked_mul(matrix_bytes_, matrices) / element_bytes_,
+          "packed weights must be contiguous, and of the size that their panels take");
+}
+
+void PackedWeights::choose_kernel(const Binder& binder, const nnp_product_shape& shape) {
+  const nnp_kernels& kernels = binder.kernels();
+  kernel_ = nnp_choose_kernel(for_bytes_ ? kernels.integer->list : kernels.product->list,
+                              packing_.type, &shape);
+  require(kernel_->name != nullptr, "the format of the weights must suit the type of the rows");
+}
+
+int64_t PackedWeights::scratch_bytes() const {
+  if (kernel_ == nullptr) return 0;
+  return whole_lines(kernel_->transposes_weights != 0 ? k_ * n_ * element_bytes_
+                                                      : kernel_->scratch_bytes);
 }
 
 std::string PackedWeights::describe() const {
-  static constexpr std::array kNames = {", f16", ", bf16", ", int8", ", int4"};
-  return narrow_ ? kNames[format_.type] : "";
+  return is_narrow() ? std::string(", ") + nnp_traits_of(packing_.type).name : "";
+}
+
+void PackedWeights::transpose(const Frame& frame, int64_t offset, std::byte* scratch) const {
+  const nnp_copy_block block{.size = sizeof(float),
+                             .rows = n_,
+                             .columns = k_,
+                             .x_row_stride = 1,
+                             .x_column_stride = NNP_HALF_PANEL_WIDTH,
+                             .y_row_stride = k_,
+                             .y_column_stride = 1};
+  frame.kernels->copy->copy(&block, at<float>(frame, {.offset = offset}), scratch);
 }
 
 }  // namespace nnplay::player

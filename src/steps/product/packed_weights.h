@@ -1,4 +1,4 @@
-// The weights of a product: float32 panels, or the narrow ones of schema/narrow_panels.h.
+// The weights of a product, in any of the packed formats, and the kernel that multiplies by them.
 #pragma once
 
 #include <string>
@@ -17,51 +17,55 @@ class PackedWeights {
     int64_t column = 0;
   };
 
-  /// Rejects `packed` unless its last axis holds `matrices` of k x n. The format of codes is in the
-  /// step's arguments from `format_argument` on.
-  void bind(const Binder& binder, const Tensor& packed, int format_argument, int64_t matrices,
-            int64_t k, int64_t n);
-  /// `rows` are those of the whole product, lest the way that threads share it change a bit.
-  void choose_kernel(int64_t rows) { few_rows_ = rows <= NNP_PRODUCT_FEW_ROWS; }
+  /// `packing` is the step's, or null. Rows of bytes imply Integer8 weights.
+  explicit PackedWeights(const schema::Packing* packing, bool for_bytes = false)
+      : table_(packing), for_bytes_(for_bytes) {}
 
-  Address address() const { return address_; }
-  bool narrow() const { return narrow_; }
-  int64_t scratch_bytes() const {
-    return narrow_ && !few_rows_ ? NNP_PRODUCT_NARROW_SCRATCH * int64_t{sizeof(float)} : 0;
-  }
+  /// Rejects `packed` unless its last axis holds `matrices` of k x n.
+  void bind(const Binder& binder, const Tensor& packed, int64_t matrices, int64_t k, int64_t n);
+  /// Rejects the model if no kernel of this CPU takes the weights.
+  void choose_kernel(const Binder& binder, const nnp_product_shape& shape);
+
+  bool is_narrow() const { return nnp_traits_of(packing_.type).row_bytes != 0; }
+  const nnp_product_kernel& kernel() const { return *kernel_; }
+  int64_t scratch_bytes() const;
   /// What to add to a step's description, as ", int8".
   std::string describe() const;
 
+  /// Puts the matrix at `offset` into the scratch, for a kernel that `transposes_weights`.
+  void transpose(const Frame& frame, int64_t offset, std::byte* scratch) const;
+
+  template <class T>
+  const T* at(const Frame& frame, const Place& place) const {
+    return frame.at<T>({address_.block, address_.offset + place.offset * element_bytes_ +
+                                            place.matrix * matrix_bytes_ +
+                                            place.column / NNP_PANEL_WIDTH * panel_bytes_});
+  }
   nnp_narrow_weights narrow_at(const Frame& frame, const Place& place) const {
-    const int64_t panel = place.matrix * panels_ + place.column / NNP_PANEL_WIDTH;
-    return {format_,
-            frame.at<uint8_t>(address_) + place.offset * element_bytes_ + panel * panel_bytes_};
+    return {packing_, at<uint8_t>(frame, place)};
   }
 
-  /// Runs `product` with the weights from `place` on as its b.
+  /// Runs `product`, whose rows are floats, with the weights from `place` on as its b.
   void multiply(const Frame& frame, nnp_product& product, const Place& place,
                 float* scratch) const {
-    const nnp_product_kernels& kernels = *frame.kernels->product;
-    if (!narrow_) {
-      product.b = frame.at<float>(address_) + place.offset +
-                  (place.matrix * nnp_padded_columns(n_) + place.column) * k_;
-      return kernels.multiply(&product);
-    }
-    const nnp_narrow_weights b = narrow_at(frame, place);
-    few_rows_ ? kernels.multiply_few(&product, &b) : kernels.multiply_narrow(&product, &b, scratch);
+    const nnp_narrow_weights narrow = narrow_at(frame, place);
+    product.b = kernel_->transposes_weights != 0 ? scratch : at<float>(frame, place);
+    product.narrow = &narrow;
+    product.scratch = scratch;
+    kernel_->multiply(&product);
+    product.narrow = nullptr;
   }
 
  private:
+  const schema::Packing* table_;
+  bool for_bytes_;
+  nnp_packing packing_{};
+  const nnp_product_kernel* kernel_ = nullptr;
   Address address_;
   int64_t k_ = 0;
   int64_t n_ = 0;
-  bool narrow_ = false;
-
-  nnp_narrow_format format_{};
-  bool few_rows_ = false;
   int64_t element_bytes_ = 0;
-  /// Of each matrix.
-  int64_t panels_ = 0;
+  int64_t matrix_bytes_ = 0;
   int64_t panel_bytes_ = 0;
 };
 

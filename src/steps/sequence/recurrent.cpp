@@ -69,7 +69,10 @@ nnp_gate_function checked_function(const schema::GateFunction& function) {
 class RecurrentStep final : public Step {
  public:
   explicit RecurrentStep(const schema::Recurrent& operation)
-      : cell_(operation.cell()), direction_count_(operation.directions()->size()) {
+      : cell_(operation.cell()),
+        direction_count_(operation.directions()->size()),
+        weights_{PackedWeights(operation.packing())},
+        reset_weights_{PackedWeights(operation.reset_packing())} {
     require(cell_ <= Cell::MAX, "a recurrent cell must be a known one");
     require(direction_count_ >= 1 && direction_count_ <= kMostDirections,
             "a Recurrent must have one direction or two");
@@ -152,8 +155,8 @@ class RecurrentStep final : public Step {
     const auto bind_matrices = [&](Matrices& matrices, const Tensor& tensor, int64_t columns) {
       require(tensor.rank == 2 && tensor.extent[0] == d,
               "a Recurrent must have weights for each direction");
-      matrices.packed.bind(binder, tensor, 0, 1, units_, columns);
-      matrices.packed.choose_kernel(batch_);
+      matrices.packed.bind(binder, tensor, 1, units_, columns);
+      matrices.packed.choose_kernel(binder, {.rows = batch_});
       matrices.stride = tensor.stride[0];
     };
     columns_ = resets_first() ? width_ - units_ : width_;
@@ -277,6 +280,8 @@ class RecurrentStep final : public Step {
 };
 
 void check_enums(const schema::Recurrent& operation, const Vocabulary& vocabulary) {
+  vocabulary.check(operation.packing());
+  vocabulary.check(operation.reset_packing());
   vocabulary.check(operation.cell(), "recurrent cell");
   // Many steps can share one list, so this stops at the length past which the step is refused.
   for (uint32_t i = 0; i < std::min<uint32_t>(operation.directions()->size(), kMostDirections);

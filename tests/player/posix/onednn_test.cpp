@@ -227,7 +227,7 @@ TEST_F(OneDnn, ADamagedStepIsRefusedBeforeItGetsThere) {
   const auto too_few = layer.array(Memory::Weights, {32});
   layer.set_step(schema::MatMulT(), {a, too_few}, layer.array(Memory::Arena, {4, 16}));
   Player player(layer.load());
-  EXPECT_TRUE(fails(NNP_INVALID_MODEL, "packed operand", [&] { layer.play(player); }));
+  EXPECT_TRUE(fails(NNP_INVALID_MODEL, "packed weights", [&] { layer.play(player); }));
 }
 
 TEST_F(OneDnn, NothingIsMadeInARunAndTrimmingFreesTheWeights) {
