@@ -15,11 +15,9 @@ import time
 import warnings
 from pathlib import Path
 
-import classifiers
-import hub_models
-import volumes
 from cases import MADE_MODELS
-from exporting import ExporterFailed
+from makers import classifiers, hub_models, volumes
+from makers.exporting import ExporterFailed
 
 MAKERS = classifiers.MAKERS | hub_models.MAKERS | volumes.MAKERS
 

@@ -1,6 +1,6 @@
 """Checks that each folder includes only what it may use, and is small enough to take in.
 
-Takes the paths of C and C++ files, from the project's root.
+Takes the paths of C, C++ and Python files, from the project's root.
 """
 
 import re
@@ -135,7 +135,8 @@ def size_faults(paths: list[Path]) -> Iterator[str]:
 
 def main() -> int:
     paths = [path for path in map(Path, sys.argv[1:]) if path.parts[0] not in UNRESTRICTED]
-    found = [*(fault for path in paths for fault in include_faults(path)), *size_faults(paths)]
+    in_c = [path for path in paths if not path.suffix.startswith(".py")]
+    found = [*(fault for path in in_c for fault in include_faults(path)), *size_faults(paths)]
     for fault in found:
         print(fault, file=sys.stderr)
     return 1 if found else 0

@@ -24,7 +24,7 @@ constexpr int64_t kFewestTermsToScale = 16;
 std::string name_of(Weights type) { return std::string(choice_name(kWeightsChoices, type)); }
 
 Weights next_wider(Weights type) {
-  if (type == Weights::Int4) return Weights::Int8;
+  if (type > Weights::Int8) return Weights::Int8;
   return type == Weights::Int8 ? Weights::Float16 : Weights::Float32;
 }
 
@@ -68,7 +68,7 @@ class Coder {
     const Tensor channels = tensor_of(arranged)->reshaped({count / terms, terms});
     graph_.prune(*arranged.node);
 
-    const bool scaled = type_ == Weights::Int8 || type_ == Weights::Int4;
+    const bool scaled = type_ >= Weights::Int8;
     const Weights wanted = scaled && terms < kFewestTermsToScale ? Weights::Float16 : type_;
     Coded coded{.type = wanted};
     std::string_view misfit;

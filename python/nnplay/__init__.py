@@ -26,11 +26,8 @@ from ._graph import Graph
 from ._graph_handles import Node, Subgraph, Use, Value
 from ._model import Model, Port, Step
 from ._options import ConvertOptions
-from ._player import Cancellation, Player, StepProfile
-from ._seeds import set_seed
-from ._session import InferenceSession, ModelMetadata, NodeArg
-from ._session_binding import IOBinding, OrtValue, SessionIOBinding
-from ._session_options import (
+from ._ort.binding import IOBinding, OrtValue, SessionIOBinding
+from ._ort.options import (
     ExecutionMode,
     ExecutionOrder,
     GraphOptimizationLevel,
@@ -44,6 +41,9 @@ from ._session_options import (
     set_default_logger_severity,
     set_default_logger_verbosity,
 )
+from ._ort.session import InferenceSession, ModelMetadata, NodeArg
+from ._player import Cancellation, Player, StepProfile
+from ._seeds import set_seed
 from ._summary import CompactReport, ConvertSummary, LayerReport, OutputError
 from ._tools import get_include
 

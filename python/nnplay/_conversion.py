@@ -75,6 +75,6 @@ def is_same_file(first: FilePath, second: FilePath) -> bool:
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Points at the nearest line of the caller's own code."""
     level, frame = 1, sys._getframe()
-    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, category, stacklevel=level)

@@ -14,7 +14,7 @@ from timm.data import ImageNetInfo
 from torch import nn
 
 from cases import make_input
-from exporting import Maker, Recipe, export, spec
+from makers.exporting import Maker, Recipe, export, spec
 
 TOLERANCE = 2e-4
 # Another input must move the output by this many tolerances, or a comparison could not fail.

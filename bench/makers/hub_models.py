@@ -11,7 +11,7 @@ import transformers
 from huggingface_hub import hf_hub_download
 from torch import Tensor, nn
 
-from exporting import Maker, Recipe, constant, export, model_folder, spec
+from makers.exporting import Maker, Recipe, constant, export, model_folder, spec
 
 _WORD_IDS = (1000, 20000)  # ordinary tokens in every vocabulary here
 

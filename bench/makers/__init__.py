@@ -1,0 +1,1 @@
+"""What make_models.py makes, by family."""
