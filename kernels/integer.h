@@ -9,7 +9,6 @@
 #include <stdint.h>
 
 #include "kernels/epilogue.h"
-#include "kernels/product_kernel.h"
 #include "schema/integer_panels.h"
 
 #ifdef __cplusplus
@@ -110,16 +109,9 @@ typedef struct nnp_scaled_sums {
   nnp_epilogue epilogue;
 } nnp_scaled_sums;
 
-/* The row that every set's list has. Its tiles have 4 or 6 rows, and it takes a sum in one pass. */
-/* clang-format off */
-#define NNP_INTEGER_KERNEL(tiling, multiply) \
-  {"integer", 1 << NNP_WEIGHTS_INTEGER8, 0, tiling, 0, 0, 0, 0, multiply}
-#define NNP_INTEGER_TILING {12, 200 << 10, 0, INT64_MAX, 0.01, 0.03}
-/* clang-format on */
-
 typedef struct nnp_integer_kernels {
   /* The product kernels for rows of bytes. */
-  const nnp_product_kernel* list;
+  const struct nnp_product_kernel* list;
   void (*convolve_depthwise)(const nnp_integer_depthwise* depthwise);
 
   /* The sum of each row's bytes, as they are. Of `product`, only what describes a is read. */

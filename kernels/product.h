@@ -5,8 +5,8 @@
 #include <stdint.h>
 
 #include "kernels/epilogue.h"
-#include "kernels/product_kernel.h"
 #include "kernels/winograd.h"
+#include "schema/narrow_panels.h"
 
 /* Memory that is worth prefetching. It need not exist, and no result depends on it. */
 typedef struct nnp_upcoming {
@@ -64,42 +64,12 @@ enum {
    * the part of a that is in use stays in L2. */
   NNP_PRODUCT_PASS_DEPTH = 768,
   NNP_PRODUCT_THIN_COLUMNS = 4,
-  NNP_PRODUCT_FEW_ROWS = 4,
-  NNP_NARROW_FORMATS = 1 << NNP_WEIGHTS_FLOAT16 | 1 << NNP_WEIGHTS_BFLOAT16 |
-                       1 << NNP_WEIGHTS_INT8 | 1 << NNP_WEIGHTS_INT4
+  NNP_PRODUCT_FEW_ROWS = 4
 };
 
-/* Whether a panel would be mostly padding, and the sums are long enough to pay for adding up lanes.
- */
-static inline int nnp_is_thin(const nnp_product_shape* shape) {
-  return shape->columns <= NNP_PRODUCT_THIN_COLUMNS && shape->run_length >= 16 &&
-         shape->runs * shape->run_length >= 32 * shape->columns;
-}
-
-/* Whether the product waits for its weights alone. */
-static inline int nnp_has_few_rows(const nnp_product_shape* shape) {
-  return shape->rows <= NNP_PRODUCT_FEW_ROWS;
-}
-
-/* The rows that every set's list has, from its functions. Each adds the terms in an order of its
- * own, but for `widening`, which gives the bits that `plain` gives on the widened weights.
- *
- *   thin      vectors run along the sum
- *   few       widens each weight in a register
- *   widening  widens one pass of two panels into scratch, which costs about three rows */
-/* clang-format off */
-#define NNP_FLOAT_KERNELS(tiling, thin, plain, few, widening) \
-  {"thin", 1 << NNP_WEIGHTS_FLOAT32, nnp_is_thin, tiling, 0, 1, 0, thin, 0}, \
-  {"plain", 1 << NNP_WEIGHTS_FLOAT32, 0, tiling, 0, 0, 0, plain, 0}, \
-  {"few", NNP_NARROW_FORMATS, nnp_has_few_rows, tiling, 0, 0, 0, few, 0}, \
-  {"widening", NNP_NARROW_FORMATS, 0, tiling, (int64_t)4 * NNP_PRODUCT_ROW_MULTIPLE, 0, \
-   sizeof(float) * NNP_PRODUCT_PASS_DEPTH * 2 * NNP_PANEL_WIDTH, widening, 0}
-#define NNP_FLOAT_TILING {NNP_PRODUCT_ROW_MULTIPLE, 256 << 10, 48 << 10, NNP_PRODUCT_PASS_DEPTH, 0.02, 0.1}
-/* clang-format on */
-
 typedef struct nnp_product_kernels {
-  /* The kernels for rows of floats. */
-  const nnp_product_kernel* list;
+  /* The kernels for rows of floats, as in product_kernel.h. */
+  const struct nnp_product_kernel* list;
 
   /* The plain one, for steps that pack or transform their operands themselves. */
   void (*multiply)(const nnp_product* product);

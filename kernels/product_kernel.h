@@ -5,10 +5,8 @@
 
 #include <stdint.h>
 
-#include "schema/narrow_panels.h"
-
-struct nnp_product;
-struct nnp_integer_product;
+#include "kernels/integer.h"
+#include "kernels/product.h"
 
 /* Of the whole product, lest the way that threads share it change the kernel, and so a bit. */
 typedef struct nnp_product_shape {
@@ -48,8 +46,8 @@ typedef struct nnp_product_kernel {
   int transposes_weights;
   int64_t scratch_bytes;
   /* It has one of these: for rows of floats, or for rows of bytes. */
-  void (*multiply)(const struct nnp_product* product);
-  void (*multiply_bytes)(const struct nnp_integer_product* product);
+  void (*multiply)(const nnp_product* product);
+  void (*multiply_bytes)(const nnp_integer_product* product);
 } nnp_product_kernel;
 
 /* The first kernel of the list for such weights and such a shape, or the list's end. */
@@ -62,5 +60,45 @@ static inline const nnp_product_kernel* nnp_choose_kernel(const nnp_product_kern
   }
   return kernel;
 }
+
+enum {
+  NNP_NARROW_FORMATS = 1 << NNP_WEIGHTS_FLOAT16 | 1 << NNP_WEIGHTS_BFLOAT16 |
+                       1 << NNP_WEIGHTS_INT8 | 1 << NNP_WEIGHTS_INT4
+};
+
+/* Whether a panel would be mostly padding, and the sums are long enough to pay for adding up lanes.
+ */
+static inline int nnp_is_thin(const nnp_product_shape* shape) {
+  return shape->columns <= NNP_PRODUCT_THIN_COLUMNS && shape->run_length >= 16 &&
+         shape->runs * shape->run_length >= 32 * shape->columns;
+}
+
+/* Whether the product waits for its weights alone. */
+static inline int nnp_has_few_rows(const nnp_product_shape* shape) {
+  return shape->rows <= NNP_PRODUCT_FEW_ROWS;
+}
+
+/* The rows that every set's list has, from its functions. Each adds the terms in an order of its
+ * own, but for `widening`, which gives the bits that `plain` gives on the widened weights.
+ *
+ *   thin      vectors run along the sum
+ *   few       widens each weight in a register
+ *   widening  widens one pass of two panels into scratch, which costs about three rows */
+/* clang-format off */
+#define NNP_FLOAT_KERNELS(tiling, thin, plain, few, widening) \
+  {"thin", 1 << NNP_WEIGHTS_FLOAT32, nnp_is_thin, tiling, 0, 1, 0, thin, 0}, \
+  {"plain", 1 << NNP_WEIGHTS_FLOAT32, 0, tiling, 0, 0, 0, plain, 0}, \
+  {"few", NNP_NARROW_FORMATS, nnp_has_few_rows, tiling, 0, 0, 0, few, 0}, \
+  {"widening", NNP_NARROW_FORMATS, 0, tiling, (int64_t)4 * NNP_PRODUCT_ROW_MULTIPLE, 0, \
+   sizeof(float) * NNP_PRODUCT_PASS_DEPTH * 2 * NNP_PANEL_WIDTH, widening, 0}
+#define NNP_FLOAT_TILING {NNP_PRODUCT_ROW_MULTIPLE, 256 << 10, 48 << 10, NNP_PRODUCT_PASS_DEPTH, 0.02, 0.1}
+/* clang-format on */
+
+/* The same for rows of bytes. Its tiles have 4 or 6 rows, and it takes a sum in one pass. */
+/* clang-format off */
+#define NNP_INTEGER_KERNEL(tiling, multiply) \
+  {"integer", 1 << NNP_WEIGHTS_INTEGER8, 0, tiling, 0, 0, 0, 0, multiply}
+#define NNP_INTEGER_TILING {12, 200 << 10, 0, INT64_MAX, 0.01, 0.03}
+/* clang-format on */
 
 #endif

@@ -16,9 +16,12 @@ if(WIN32)
 endif()
 
 add_library(nnplay_player OBJECT ${sources})
-nnplay_compile_by_folder(nnplay_player c_api.cpp)
-# As GCC does at -O2. The loops that matter are in the kernels.
-target_compile_options(nnplay_player PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-unroll-loops>)
+nnplay_compile_by_folder(nnplay_player c_api.cpp load/verify.cpp)
+# It runs once for a file, and FlatBuffers' verifier is large when it is inlined.
+set_source_files_properties(load/verify.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+# The loops that matter are in the kernels, so nothing here is unrolled, and only loops are aligned.
+target_compile_options(nnplay_player PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-unroll-loops>
+                       "$<$<CXX_COMPILER_ID:GNU>:-fno-align-jumps;-fno-align-functions>")
 target_include_directories(nnplay_player PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(nnplay_player PUBLIC nnplay_schema)
 target_compile_options(nnplay_player PRIVATE ${NNPLAY_FUZZ_OPTIONS})

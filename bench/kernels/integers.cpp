@@ -5,6 +5,7 @@
 
 #include "bench/kernels/rate.h"
 #include "kernels/integer.h"
+#include "kernels/product_kernel.h"
 
 namespace nnplay::bench {
 namespace {

@@ -4,6 +4,7 @@
 #include "kernels/kernels.h"
 #include "kernels/map.h"
 #include "kernels/pool.h"
+#include "kernels/product_kernel.h"
 #include "kernels/signal.h"
 #include "kernels/simd/look_up.h"
 #include "kernels/simd/product/pack.h"

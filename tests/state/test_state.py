@@ -247,13 +247,17 @@ def test_a_failed_run_loses_only_a_state_that_it_had_begun_to_write(written_firs
     [
         (["--state", "z=t"], '--state names "z"'),
         (["--state", "s=z"], '--state names "z"'),
-        (["--state", "s=t", "--state", "s=y"], "twice"),
         (["--state", "s=t", "--const", "s=0"], "is a state"),
         (["--state", "s=t", "--shape", "s=1x3"], 'cannot be kept as "s"'),
     ],
 )
 def test_a_pair_that_cannot_be_is_refused(flags, words):
     assert words in refusal(accumulator(), *flags)
+
+
+def test_a_state_that_is_given_twice_is_a_wrong_command_line():
+    done = run_tool("nnplay", "convert", save(accumulator()), "--state", "s=t", "--state", "s=y")
+    assert done.returncode == 2 and "twice" in done.stderr
 
 
 def test_convert_suggests_pairs_until_they_are_given():

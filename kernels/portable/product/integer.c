@@ -6,6 +6,7 @@
 #include "kernels/portable/epilogue.h"
 #include "kernels/portable/integer_epilogue.h"
 #include "kernels/portable/product/integer_tile.h"
+#include "kernels/product_kernel.h"
 
 static void nnp_multiply_integers(const nnp_integer_product* product) {
   const int64_t length = product->run_length;

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "kernels/portable/integer_epilogue.h"
+#include "kernels/product_kernel.h"
 #include "kernels/simd/epilogue.h"
 #include "kernels/simd/integer/integer_depthwise.h"
 #include "kernels/simd/integer/integer_epilogue.h"

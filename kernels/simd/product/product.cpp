@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "kernels/product_kernel.h"
 #include "kernels/simd/product/magnitude.h"
 #include "kernels/simd/product/narrow_product.h"
 #include "kernels/simd/product/pack.h"

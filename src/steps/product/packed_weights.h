@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "kernels/product.h"
+#include "kernels/product_kernel.h"
 #include "src/steps/step.h"
 
 namespace nnplay::player {
