@@ -21,7 +21,7 @@ nnplay_compile_by_folder(nnplay_player c_api.cpp load/verify.cpp)
 set_source_files_properties(load/verify.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 # The loops that matter are in the kernels, so nothing here is unrolled, and only loops are aligned.
 target_compile_options(nnplay_player PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-unroll-loops>
-                       "$<$<CXX_COMPILER_ID:GNU>:-fno-align-jumps;-fno-align-functions>")
+                       "$<$<CXX_COMPILER_ID:GNU>:-fno-align-jumps;-fno-align-functions;-fno-tree-slp-vectorize>")
 target_include_directories(nnplay_player PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(nnplay_player PUBLIC nnplay_schema)
 target_compile_options(nnplay_player PRIVATE ${NNPLAY_FUZZ_OPTIONS})

@@ -255,8 +255,9 @@ def test_a_pair_that_cannot_be_is_refused(flags, words):
     assert words in refusal(accumulator(), *flags)
 
 
-def test_a_state_that_is_given_twice_is_a_wrong_command_line():
-    done = run_tool("nnplay", "convert", save(accumulator()), "--state", "s=t", "--state", "s=y")
+def test_a_state_that_is_given_twice_is_a_wrong_command_line(tmp_path):
+    flags = ["-o", tmp_path / "model.nnp", "--state", "s=t", "--state", "s=y"]
+    done = run_tool("nnplay", "convert", save(accumulator()), *flags)
     assert done.returncode == 2 and "twice" in done.stderr
 
 

@@ -100,7 +100,9 @@ void run_pass(const nnp_product& product, const Pass& pass) {
               .run_stride = product.run_stride,
               .runs = pass.runs,
               .run_length = pass.length,
+              .b = product.b,
               .panel_stride = depth * NNP_PANEL_WIDTH,
+              .columns = product.columns,
               .epilogue = epilogue,
               .rows_ahead = product.rows_ahead};
   const auto weights_at = [&](int64_t column) {

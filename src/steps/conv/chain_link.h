@@ -86,6 +86,7 @@ class Link final : Binder {
   const nnp_kernels& kernels() const override { return chain_->kernels(); }
   int threads() const override { return 1; }
   bool keeps_denormals() const override { return is_last_ && chain_->keeps_denormals(); }
+  bool y_is_cached() const override { return !is_last_; }
   void need_scratch(int64_t bytes) override { own_scratch_ = std::max(own_scratch_, bytes); }
   void need_shared_scratch(int64_t bytes) override {
     shared_scratch_ = std::max(shared_scratch_, bytes);

@@ -80,19 +80,23 @@ void LayerOutput::finish(const Frame& frame, const nnp_epilogue& block, int64_t 
 void LayerOutput::multiply(const Frame& frame, const PackedWeights& b,
                            const ProductBlock<float>& block, std::byte* weights_scratch,
                            std::byte* /*scratch*/) const {
+  // With fewer members named, GCC would clear them all first, which a tiny layer notices.
   nnp_product product{.rows = block.rows,
                       .columns = block.columns,
                       .runs = block.runs,
                       .run_length = block.run_length,
                       .a = block.a,
                       .a_offset = block.a_offset,
+                      .b = reinterpret_cast<float*>(weights_scratch),
                       .epilogue = epilogue(frame, block.place, block.group, block.first_column),
                       .run_stride = block.run_stride,
-                      .rows_ahead = block.looks_ahead ? block.rows : 0};
-  if (block.next_a > 0) product.next_a = {block.a[0] + block.rows * block.run_length, block.next_a};
+                      .rows_ahead = block.looks_ahead ? block.rows : 0,
+                      .next_a = {nullptr, block.next_a},
+                      .next_residual = {nullptr, block.next_residual},
+                      .scratch = reinterpret_cast<float*>(weights_scratch)};
+  if (block.next_a > 0) product.next_a.start = block.a[0] + block.rows * block.run_length;
   if (block.next_residual > 0) {
-    product.next_residual = {product.epilogue.residual + block.rows * block.columns,
-                             block.next_residual};
+    product.next_residual.start = product.epilogue.residual + block.rows * block.columns;
   }
   b.multiply(frame, product, {block.weights_offset, block.group, block.first_column},
              reinterpret_cast<float*>(weights_scratch));

@@ -47,7 +47,7 @@ void Product<Output>::bind(Binder& binder, const Operands& operands) {
 
   b_.choose_kernel(binder,
                    {matrix_.extent, columns_ * groups_, runs_, groups_ == 1 ? run_length_ : 0});
-  choose_blocks(operands.new_terms);
+  choose_blocks(operands.new_terms, binder.y_is_cached());
   choose_split(binder.threads());
   const int64_t rows = std::min(block_rows_, matrix_.extent);
   weights_start_ = whole_lines(checked_mul(runs_, rows * int64_t{sizeof(Element*)}));
@@ -58,10 +58,10 @@ void Product<Output>::bind(Binder& binder, const Operands& operands) {
 }
 
 template <class Output>
-void Product<Output>::choose_blocks(int64_t new_terms) {
+void Product<Output>::choose_blocks(int64_t new_terms, bool y_is_cached) {
   const nnp_product_tiling& tiling = *b_.kernel().tiling;
   const int64_t depth = runs_ * run_length_;
-  const bool resident = depth * columns_ * groups_ <= kResidentWeights;
+  const bool resident = !y_is_cached && depth * columns_ * groups_ <= kResidentWeights;
   const int64_t terms = std::clamp<int64_t>(std::min(depth, new_terms), 1, tiling.pass_depth);
   const int64_t bytes = resident && tiling.small_block_bytes > 0
                             ? tiling.small_block_bytes / (depth + columns_)
@@ -74,7 +74,7 @@ void Product<Output>::choose_blocks(int64_t new_terms) {
     return groups_ == 1 && depth <= tiling.pass_depth && matrix_.stride[operand] == width &&
            matrix_.extent * width > kResidentResult;
   };
-  streams_a_ = source_ == nullptr && streams(kA, depth);
+  streams_a_ = source_ == nullptr && !y_is_cached && streams(kA, depth);
   streams_residual_ = streams(kResidual, columns_);
   looks_ahead_ = resident && output_.y().elements() > kResidentResult;
 }

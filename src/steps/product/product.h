@@ -65,7 +65,7 @@ class Product {
   enum Operand { kA, kB, kResidual, kY, kOperands };
   using Rows = Loops<kOperands>;
 
-  void choose_blocks(int64_t new_terms);
+  void choose_blocks(int64_t new_terms, bool y_is_cached);
   void choose_split(int threads);
   void run_block(const Frame& frame, int64_t a_offset, ProductBlock<Element>& block,
                  std::byte* scratch) const;
