@@ -40,7 +40,7 @@ void print_text(const CodegenSummary& summary) {
 CodegenOptions parse_options(const Arguments& arguments) {
   CodegenOptions options{.name = arguments.text("--name", "net"),
                          .self_test = arguments.has("--main")};
-  if (const std::string problem = validate_name(options.name); !problem.empty()) {
+  if (const std::string problem = objection_to_name(options.name); !problem.empty()) {
     throw OptionError(fmt::format("--name {}: {}", quote(options.name), problem));
   }
   if (arguments.has("--samples") && !options.self_test) throw OptionError("--samples needs --main");

@@ -164,7 +164,7 @@ CodegenSummary generate(const OnnxSource& onnx, const std::string& folder,
 }  // namespace
 }  // namespace converter::codegen
 
-std::string validate_name(const std::string& name) {
+std::string objection_to_name(const std::string& name) {
   using namespace converter::codegen;
   const std::string upper = upper_case(name);
   constexpr std::string_view kCharacters = "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
@@ -185,7 +185,7 @@ std::string validate_name(const std::string& name) {
 
 CodegenSummary generate_c(const OnnxSource& onnx, const std::string& folder,
                           const CodegenOptions& options) {
-  if (const std::string problem = validate_name(options.name); !problem.empty()) {
+  if (const std::string problem = objection_to_name(options.name); !problem.empty()) {
     converter::refuse("\"{}\" cannot name generated C: {}", options.name, problem);
   }
   try {

@@ -56,9 +56,9 @@ Members grow_chain(const Node& last) {
 Value build_chain(const Members& members) {
   const std::vector<Value> inputs = inputs_of(members);
   std::vector<Value> numbered = inputs;
-  Chain chain;
+  FusedMap chain;
   for (auto member = members.rbegin(); member != members.rend(); ++member) {
-    Chain::Link link{*(*member)->as<Elementwise>(), (*member)->output().element(), {}};
+    FusedMap::Link link{*(*member)->as<Elementwise>(), (*member)->output().element(), {}};
     for (const Value input : (*member)->inputs()) {
       const auto at = std::find(numbered.begin(), numbered.end(), input);
       link.operands.push_back(static_cast<int>(at - numbered.begin()));

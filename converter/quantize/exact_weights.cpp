@@ -69,7 +69,7 @@ std::optional<NarrowTensor> exact_form(const Tensor& tensor) {
 
 /// The float32 values, by a node that is not folded.
 Value widened_in_each_run(Graph& graph, const NarrowTensor& narrow) {
-  Chain chain{{{{MapOp::Cast}, ElementType::F32, {0}}}};
+  FusedMap chain{{{{MapOp::Cast}, ElementType::F32, {0}}}};
   if (narrow.has_zeros()) {
     chain.links.push_back({{MapOp::Affine, 1, -narrow.zeros.at<float>(0)}, ElementType::F32, {1}});
   }

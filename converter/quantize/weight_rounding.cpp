@@ -169,6 +169,18 @@ float largest_weight(const Tensor& tensor) {
 
 }  // namespace
 
+Weights worth_using(Weights type, int64_t terms) {
+  // With fewer terms than this, a scale takes much of what its codes save.
+  constexpr int64_t kFewestTermsToScale = 16;
+  const bool scaled = type == Weights::Int8 || type == Weights::Int4;
+  return scaled && terms < kFewestTermsToScale ? Weights::Float16 : type;
+}
+
+Weights next_wider(Weights type) {
+  if (type == Weights::Int4) return Weights::Int8;
+  return type == Weights::Int8 ? Weights::Float16 : Weights::Float32;
+}
+
 RoundedWeights round_weights(const Tensor& channels, Weights type) {
   const float largest = largest_weight(channels);
   if (std::isinf(largest)) return {.misfit = "some are not finite"};

@@ -16,6 +16,11 @@ struct RoundedWeights {
   std::string_view misfit;
 };
 
+/// `type`, or a wider one if channels of so few terms would gain little by it.
+Weights worth_using(Weights type, int64_t terms);
+/// The type to try where the weights do not fit this one.
+Weights next_wider(Weights type);
+
 /// `channels` is float32 [outputs, terms], and `type` is not Float32.
 RoundedWeights round_weights(const Tensor& channels, Weights type);
 

@@ -18,15 +18,8 @@ namespace {
 
 /// Fewer weights than this save next to nothing.
 constexpr int64_t kFewestWeights = 256;
-/// With fewer terms than this, a scale takes much of what its codes save.
-constexpr int64_t kFewestTermsToScale = 16;
 
 std::string name_of(Weights type) { return std::string(choice_name(kWeightsChoices, type)); }
-
-Weights next_wider(Weights type) {
-  if (type > Weights::Int8) return Weights::Int8;
-  return type == Weights::Int8 ? Weights::Float16 : Weights::Float32;
-}
 
 class Coder {
  public:
@@ -68,8 +61,7 @@ class Coder {
     const Tensor channels = tensor_of(arranged)->reshaped({count / terms, terms});
     graph_.prune(*arranged.node);
 
-    const bool scaled = type_ >= Weights::Int8;
-    const Weights wanted = scaled && terms < kFewestTermsToScale ? Weights::Float16 : type_;
+    const Weights wanted = worth_using(type_, terms);
     Coded coded{.type = wanted};
     std::string_view misfit;
     for (; coded.type != Weights::Float32; coded.type = next_wider(coded.type)) {

@@ -39,7 +39,7 @@ struct CodegenSummary {
 };
 
 /// Why `name` cannot be CodegenOptions::name, or nothing if it can.
-std::string validate_name(const std::string& name);
+std::string objection_to_name(const std::string& name);
 
 /// Writes NAME.h and NAME.c into `folder`, which is made if need be. Each is whole or absent, and
 /// none is replaced until all are written. Paths are UTF-8. Throws ConvertError.

@@ -30,7 +30,7 @@ class Tile : public TileFrame<Tile<kRows, kColumns>, kRows, kColumns> {
 
   static constexpr int kWholePanels = std::max(kColumns / NNP_PANEL_WIDTH, 1);
 
-  /// Whether vector `v` lies in a narrow panel that fills half of it. Instructions on that half
+  /// Whether vector `v` lies in a half panel that fills half of it. Instructions on that half
   /// spare the CPUs that take a whole vector in two.
   static constexpr bool is_half(int v) { return (v + 1) * kLanes > kColumns; }
 
@@ -102,7 +102,7 @@ class Tile : public TileFrame<Tile<kRows, kColumns>, kRows, kColumns> {
       const auto add_next_term = [&](int u) {
         add_term(a, k, u, b, panel_stride);
         b += kWidth;
-        // The rows of a narrow panel are closer together.
+        // The rows of a half panel are closer together.
         if (kJoined) panel_stride -= NNP_PANEL_WIDTH - NNP_HALF_PANEL_WIDTH;
       };
       for (const int64_t last = end - kUnroll; k <= last; k += kUnroll) {

@@ -16,7 +16,7 @@ inline const auto& vector_at(const void* from) {
   return *static_cast<const Memory*>(from);
 }
 
-/// `value` in the lanes that a narrow panel fills. The others are undefined.
+/// `value` in the lanes that a half panel fills. The others are undefined.
 inline Vector in_half_panel(float value) {
 #if defined(__AVX512F__)
   return _mm512_castps256_ps512(_mm256_set1_ps(value));
@@ -29,7 +29,7 @@ inline Vector in_half_panel(float value) {
 // to themselves, compilers hold too much in registers, and spill the sums. An operand whose half is
 // named, with %t, must be among the first 16 registers ("x"): Clang 19 misnames the others.
 
-/// `kColumns` lanes of a panel. A narrow panel fills only half of a register of AVX-512.
+/// `kColumns` lanes of a panel. A half panel fills only half of a register of AVX-512.
 template <class Value, int kColumns = kLanes>
 Value fetch(const void* from) {
   Value value;

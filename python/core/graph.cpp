@@ -1,4 +1,4 @@
-// nnplay::Graph and its handles, one to one. nnplay/_graph.py makes them pleasant.
+// nnplay::Graph and its handles, one to one. nnplay/_authoring/ makes them pleasant.
 #include "nnplay/graph.hpp"
 
 #include <algorithm>
@@ -24,7 +24,7 @@ std::vector<Graph::Value> values_from(const OptionalValues& given) {
   return values;
 }
 
-/// Reads a pair of a kind and a value, as _graph_operands.py makes it.
+/// Reads a pair of a kind and a value, as _authoring/operands.py makes it.
 Graph::Attribute attribute_from(nb::handle pair, const std::string& name) {
   const std::string kind = from_str(pair[0]);
   const nb::object value = pair[1];

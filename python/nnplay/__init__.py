@@ -7,6 +7,8 @@ A script for ONNX Runtime needs only `import nnplay as ort`.
 """
 
 from . import _core
+from ._authoring.graph import Graph
+from ._authoring.handles import Node, Subgraph, Use, Value
 from ._conversion import convert
 from ._errors import (
     Cancelled,
@@ -22,12 +24,13 @@ from ._errors import (
     OutOfMemory,
     Unsupported,
 )
-from ._graph import Graph
-from ._graph_handles import Node, Subgraph, Use, Value
 from ._model import Model, Port, Step
 from ._options import ConvertOptions
-from ._ort.binding import IOBinding, OrtValue, SessionIOBinding
-from ._ort.options import (
+from ._player import Cancellation, Player, StepProfile
+from ._seeds import set_seed
+from ._session import InferenceSession, ModelMetadata, NodeArg
+from ._session_binding import IOBinding, OrtValue, SessionIOBinding
+from ._session_options import (
     ExecutionMode,
     ExecutionOrder,
     GraphOptimizationLevel,
@@ -41,9 +44,6 @@ from ._ort.options import (
     set_default_logger_severity,
     set_default_logger_verbosity,
 )
-from ._ort.session import InferenceSession, ModelMetadata, NodeArg
-from ._player import Cancellation, Player, StepProfile
-from ._seeds import set_seed
 from ._summary import CompactReport, ConvertSummary, LayerReport, OutputError
 from ._tools import get_include
 

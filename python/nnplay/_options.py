@@ -1,7 +1,6 @@
 """The options of a conversion: their types, and their way to the extension."""
 
 import difflib
-import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -105,7 +104,7 @@ def _flag_values(option: str, value: Any) -> list[str]:
         case "image":
             return _names(value)
         case "mean" | "std" | "border":
-            return [",".join(str(float(channel)) for channel in np.ravel(value))]
+            return [",".join(str(float(channel)) for channel in np.ravel(value)) or "[]"]
         case "plugins":
             return absolute_paths(value)
         case "functions":
@@ -114,8 +113,9 @@ def _flag_values(option: str, value: Any) -> list[str]:
             return [""] if value else []
         case "calibration":
             return [""]  # Only that it is given: the samples go as objects.
-    # A count may be written as 1e6.
-    return [str(int(value) if isinstance(value, float) and value.is_integer() else value)]
+        case "max_nodes" | "max_constant_bytes" | "max_arena_bytes" if isinstance(value, float):
+            return [f"{np.floor(value):.0f}"]  # as in 0.3 * 2**30
+    return [str(value)]
 
 
 def _by_name(option: str, entries: object) -> Iterable[tuple[str, Any]]:
@@ -142,7 +142,7 @@ def _size(size: Any) -> str:
     if isinstance(size, str):
         return size
     ends = (None, None) if size is None else size if np.ndim(size) else [size]
-    least, *most = ("" if end is None else str(operator.index(end)) for end in ends)
+    least, *most = ("" if end is None else str(end) for end in ends)
     return "..".join([least or "0", *most])
 
 

@@ -73,9 +73,9 @@ def integer_scaling():
     reads += [program.constant(_columns(scales))]
     layer = {"conv": {"window": _window([1] * 3, [1] * 3)}}
 
-    def add(name, x, meant, *coding):
+    def add(name, x, meant, *params):
         y = np.float32(meant @ weights * scales + bias + skip)
-        operands = [program.input(name, x), *reads, *coding]
+        operands = [program.input(name, x), *reads, *params]
         program.step("IntegerLayer", layer, operands, program.output(f"of_{name}", y), [0, 0, 0])
 
     x = pixels(1, 1, 1, m, k)

@@ -22,8 +22,8 @@ def to_bytes(x, scale, zero):
     return np.clip(np.nan_to_num(np.rint(np.float32(x) / np.float32(scale))) + zero, 0, 255)
 
 
-def from_bytes(x, coding):
-    return (np.float32(x) - np.float32(coding.zero)) * np.float32(coding.scale)
+def from_bytes(x, params):
+    return (np.float32(x) - np.float32(params.zero)) * np.float32(params.scale)
 
 
 def _divide(x, y):

@@ -20,11 +20,24 @@ RELEASES = {
 }
 
 
-def additions(folder):
-    old, new = declarations(FROZEN), declarations(folder)
+# The members that came with their type, and so have the release of the field that holds it.
+LATER_TYPES = {
+    "Chain": "links",
+    "Link": "conv pool reads arguments",
+    "Packing": "format block has_zeros",
+    "WeightFormat": "Float32 Float16 BFloat16 Int8 Int4 Integer8",
+}
+
+
+def members(folder):
     return {
-        f"{name}.{each}" for name in old for each in new[name].members - old[name].members.keys()
+        f"{name}.{each}" for name, kind in declarations(folder).items() for each in kind.members
     }
+
+
+def additions(folder):
+    first = {f"{name}.{each}" for name, names in LATER_TYPES.items() for each in names.split()}
+    return members(folder) - members(FROZEN) - first
 
 
 def needed_by(file, among=RELEASES):
@@ -41,6 +54,8 @@ def test_every_addition_to_the_schema_has_a_release():
     ("file", "old", "new", "name"),
     [
         ("tensor_steps.fbs", "  rms: bool;", "  rms: bool;\n  more: int;", "Norm.more"),
+        ("block_steps.fbs", "  reads: ubyte;", "  reads: ubyte;\n  more: int;", "Link.more"),
+        ("types.fbs", "  Integer8\n", "  Integer8, More\n", "WeightFormat.More"),
         (
             "types.fbs",
             "AverageWithPadding, Sum }",

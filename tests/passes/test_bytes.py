@@ -16,7 +16,7 @@ POOL = "kernel_shape=[2,2], strides=[2,2]"
 
 
 def converted(body, inputs=IMAGE, feeds=(), signed=False, tolerance=0, **more):
-    """`b = Round1(a)` quantises and dequantises under coding 1. QuantParams 3 starts at zero."""
+    """`b = Round1(a)` quantises and dequantises under parameters 1. Range 3 starts at zero."""
     body = re.sub(
         r"(\w+) = Round(\d)\((\w+)\)",
         r"\1_q = QuantizeLinear(\3, s\2, z\2)  \1 = DequantizeLinear(\1_q, s\2, z\2)",
@@ -41,7 +41,7 @@ def converted(body, inputs=IMAGE, feeds=(), signed=False, tolerance=0, **more):
 
 
 def between_layers(middle, **options):
-    """`middle` makes c of b, which is in coding 2."""
+    """`middle` makes c of b, which has parameters 2."""
     body = f"a = Round1(x)  t = Conv(a, w)  b = Round2(t)  {middle}  y = Conv(c, w)"
     return converted(body, **options)
 
@@ -57,7 +57,7 @@ MOVES = {
     "slice": ("Slice(b, one, five, two)", []),
     "concat": ("Concat<axis=2>(b, b)", []),
     "pad": ("Pad(b, pads)", []),
-    "pad with a number of the coding": ("Pad(b, pads, half)", []),
+    "pad with a number that a byte stands for": ("Pad(b, pads, half)", []),
     "doubling": ('Resize<mode="nearest">(b, , twice)', []),
     "resize": ('Resize<mode="nearest">(b, , wider)', ["gather"]),
     "max pool": (f"MaxPool<{POOL}, pads=[1,1,1,1]>(b)", ["pool"]),
@@ -103,11 +103,11 @@ def test_each_part_of_a_concat_is_quantised_where_it_is_made():
 
 @cases(
     "middle",
-    another_coding="c = Round1(b)",
-    relu_into_a_coding_that_starts_at_zero="u = Relu(b)  c = Round3(u)",
+    other_parameters="c = Round1(b)",
+    relu_into_a_range_that_starts_at_zero="u = Relu(b)  c = Round3(u)",
     sum="u = Add(b, a)  r = Relu(u)  c = Round2(r)",
     gate="g = Abs(b)  h = Round1(g)  u = Mul(b, h)  c = Round2(u)",
-    concat_of_two_codings="u = Concat<axis=2>(a, b)  c = Round2(u)",
+    concat_of_two_ranges="u = Concat<axis=2>(a, b)  c = Round2(u)",
 )
 def test_functions_between_bytes_are_one_step(middle):
     assert work(between_layers(middle)) == ["integer", "map", "integer"]
@@ -122,7 +122,7 @@ def test_functions_that_share_bytes_each_read_them():
     "middle",
     pad_between_two_numbers="c = Pad(b, pads, odd)",
     clip_between_two_numbers="c = Clip(b, minus, odd)",
-    concat_of_two_codings="c = Concat<axis=2>(a, b)",
+    concat_of_two_ranges="c = Concat<axis=2>(a, b)",
     concat_with_floats="c = Concat<axis=2>(x, b)",
 )
 def test_numbers_that_no_byte_stands_for_stay_floats(middle):

@@ -142,6 +142,7 @@ TEST_P(Chains, RejectOperandsThatDoNotFit) {
       [](StepRig& rig) { rig.arguments[0] = 1; },
       [](StepRig& rig) { rig.arguments[3] = -1; },
       [](StepRig& rig) { rig.arguments[4] = INT64_MAX / 2; },
+      [](StepRig& rig) { rig.arguments[3] = 1 << 20; },
       [](StepRig& rig) { rig.arguments[5] += 16; },
       [](StepRig& rig) { rig.reads.resize(3); },
       [](StepRig& rig) { rig.reads[operands::kX].type = ElementType::U8; },

@@ -113,8 +113,8 @@ def test_calibration_takes_arrays_a_generator_or_a_folder(tmp_path):
         ({"weights": "f16", "max_error": -1}, ValueError, "^max_error: expected"),
         ({"place": {"n": "gpu"}}, ValueError, "^place: expected auto"),
         ({"max_arena_bytes": 0}, ValueError, "^max_arena_bytes: expected"),
-        ({"dims": {"n": 1.5}}, TypeError, "integer"),
-        ({"max_nodes": 1.0}, nnplay.ConvertError, "with max_nodes="),
+        ({"dims": {"n": 1.5}}, ValueError, "^dims: expected"),
+        ({"max_nodes": 1.5}, nnplay.ConvertError, "with max_nodes="),
     ],
 )
 def test_a_wrong_option_is_refused_and_nothing_is_written(options, kind, words, tmp_path):
@@ -248,3 +248,10 @@ def test_a_picture_of_any_size_is_fitted(options, rows):
     assert (model.inputs[0].fit, model.inputs[0].fitted_size) == (options["fit"], (4, 4))
     (y,) = nnplay.Player(model).run(np.full((1, 6, 12, 3), 200, np.uint8))
     assert_close(y, np.broadcast_to(np.float32(rows)[:, None], (1, 3, 4, 4)))
+
+
+def test_pickles_name_the_modules_that_the_first_release_had():
+    # Users save pickled sessions, and a pickle finds its classes by their modules' names.
+    classes = (nnplay.InferenceSession, nnplay.OrtValue, nnplay.SessionOptions, nnplay.Model)
+    names = ["_session", "_session_binding", "_session_options", "_model"]
+    assert [each.__module__ for each in classes] == [f"nnplay.{name}" for name in names]

@@ -20,7 +20,7 @@ namespace nnplay::converter {
 #define NNP_PRIMITIVES(X) \
   X(Constant) X(CodedWeights) X(Dims) X(ReadDims) X(Check) X(Random) \
   X(Reshape) X(Transpose) X(Broadcast) X(Slice) X(Windows) X(Concat) X(Reinterpret) \
-  X(Elementwise) X(Chain) X(Reduce) X(Prefix) X(Softmax) X(Norm) X(Gather) X(Scatter) \
+  X(Elementwise) X(FusedMap) X(Reduce) X(Prefix) X(Softmax) X(Norm) X(Gather) X(Scatter) \
   X(MatMul) X(Conv) X(Pool) X(IntegerPool) \
   X(Sort) X(NonZero) X(Nms) X(Fft) X(Resample) X(Recurrent) X(Attention) \
   X(If) X(Loop) X(ReadState) X(WriteState) X(External)

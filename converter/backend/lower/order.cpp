@@ -39,7 +39,7 @@ std::optional<Order> wanted_by(const Use& use, Value value, int depth) {
     const bool cares = wish || result.rank() < rank;
     return before && cares ? std::optional(order_of(*before)) : std::nullopt;
   }
-  const bool keeps_order = node.as<Elementwise>() || node.as<Chain>() || node.as<Slice>() ||
+  const bool keeps_order = node.as<Elementwise>() || node.as<FusedMap>() || node.as<Slice>() ||
                            node.as<Concat>() || node.as<Broadcast>();
   return keeps_order && result.rank() == rank ? wish : std::nullopt;
 }

@@ -9,7 +9,7 @@ namespace nnplay::converter {
 namespace {
 
 /// Gives each link's result a slot, reusing those whose values are no longer needed.
-schema::MapT compile_chain(const Chain& chain, const std::vector<Value>& inputs) {
+schema::MapT compile_chain(const FusedMap& chain, const std::vector<Value>& inputs) {
   const int reads = static_cast<int>(inputs.size());
   std::vector<size_t> last_use(reads + chain.links.size());
   for (size_t i = 0; i < chain.links.size(); ++i) {
@@ -85,7 +85,7 @@ std::pair<View, View> row_operands(Lowering& lowering, const Node& node) {
 }  // namespace
 
 template <>
-void lower_node(Lowering& lowering, const Node& node, const Chain& op) {
+void lower_node(Lowering& lowering, const Node& node, const FusedMap& op) {
   const Value y = node.output();
   std::vector<View> reads;
   std::vector<View> computed;
@@ -108,9 +108,9 @@ void lower_node(Lowering& lowering, const Node& node, const Chain& op) {
 
 template <>
 void lower_node(Lowering& lowering, const Node& node, const Elementwise& op) {
-  Chain::Link link{op, node.output().element(), std::vector<int>(node.inputs().size())};
+  FusedMap::Link link{op, node.output().element(), std::vector<int>(node.inputs().size())};
   std::iota(link.operands.begin(), link.operands.end(), 0);
-  lower_node(lowering, node, Chain{{link}});
+  lower_node(lowering, node, FusedMap{{link}});
 }
 
 template <>

@@ -46,7 +46,7 @@ const Window* window_of(const Node& node) {
 std::optional<int> axis_after(const Node& node, int input, int axis) {
   const int from_end = node.input(input).rank() - axis;
   const int aligned = node.output().rank() - from_end;
-  if (node.as<Elementwise>() || node.as<Chain>() || node.as<Broadcast>() ||
+  if (node.as<Elementwise>() || node.as<FusedMap>() || node.as<Broadcast>() ||
       node.as<Reinterpret>()) {
     return aligned;
   }

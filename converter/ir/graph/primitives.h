@@ -107,8 +107,8 @@ struct Elementwise {
 
 /// Several Elementwise nodes fused. Values are numbered: the inputs, then the links' results, of
 /// which the last is the output.
-struct Chain {
-  NNP_PRIMITIVE(Chain);
+struct FusedMap {
+  NNP_PRIMITIVE(FusedMap);
   struct Link {
     Elementwise function;
     ElementType result;

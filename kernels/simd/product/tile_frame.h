@@ -12,7 +12,7 @@
 namespace nnplay::NNP_ISA {
 
 inline constexpr int kPanelVectors = NNP_PANEL_WIDTH / kLanes;
-/// A narrow panel's vectors. So many at the end of a tile's row can hang over the last column.
+/// A half panel's vectors. So many at the end of a tile's row can hang over the last column.
 inline constexpr int kHalfPanelVectors = vectors_in(NNP_HALF_PANEL_WIDTH);
 
 /// Makes the compiler hold `value` in a register and forget how it came about. What it would derive

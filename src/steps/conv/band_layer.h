@@ -49,7 +49,8 @@ struct BandTraits {
 class BandLayer : public Step {
  public:
   virtual BandTraits traits() const = 0;
-  /// Gives the band the bits that `run` would, on one thread, and reads only the rows under it.
+  /// Runs on one thread, and reads only the rows under the band. The bits are those of any other
+  /// band that holds the same outputs.
   virtual void compute(const Frame& frame, const Band& band) const = 0;
 };
 

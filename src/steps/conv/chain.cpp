@@ -27,28 +27,37 @@ struct BufferSize {
   int64_t slab;
   int64_t floats;
 };
-/// If x and y have no more floats than this, to pass over them once for each slab costs little...
+/// If x and y have no more floats than this, to pass over them once for each slab costs little.
 constexpr int64_t kSmallImages = int64_t{256} * 1024;
-/// ...so slabs are slim, which lets threads share them out and a buffer stay in L1.
+/// Such images get slim slabs, which lets threads share them out and a buffer stay in L1.
 constexpr BufferSize kSlimBuffer = {32, int64_t{8} * 1024};
 /// Larger images stream past once, through buffers in L2.
 constexpr BufferSize kWideBuffer = {1024, int64_t{48} * 1024};
 /// Fewer channels than this would not fill a vector, and join the slab before them.
 constexpr int64_t kLeastSlab = NNP_HALF_PANEL_WIDTH;
-/// The fewest rows of its input that a band has for each that its neighbour computes too: if the
-/// threads could share the channels instead,
+/// Neighbouring bands both compute a few rows of the last layer's input. A band must have this many
+/// rows for each of those, or the threads share the channels instead.
 constexpr int64_t kBandRows = 10;
-/// if those are so few that the threads would often write to one cache line,
-constexpr int64_t kShortBandRows = 3;
+/// Threads that have fewer panels each would often write to one cache line.
 constexpr int64_t kFewPanelsPerThread = 4;
-/// and if there are more bands than threads, which only evens out the load.
+/// Takes the place of kBandRows where they would.
+constexpr int64_t kShortBandRows = 3;
+/// Takes its place for more bands than threads, which only even out the load.
 constexpr int64_t kSpareBandRows = 20;
+/// An image between two layers takes next to no memory, so no limit on that bounds the work. It may
+/// have at most this many times the pixels of x and y together, counting at least kFewPixels.
+constexpr double kMostGrowth = 4;
+constexpr double kFewPixels = 4096;
 /// One core's time for an operation of a dense layer, and of one that treats each channel alone.
 constexpr double kDenseFlopNs = 0.011;
 constexpr double kChannelFlopNs = 0.0175;
 
 int64_t whole_multiple(int64_t count, int64_t multiple) {
   return divide_up(count, multiple) * multiple;
+}
+
+double pixels_of(const Tensor& image) {
+  return static_cast<double>(image.extent[kRows]) * static_cast<double>(image.extent[kColumns]);
 }
 
 class Chain : public Step {
@@ -62,6 +71,11 @@ class Chain : public Step {
               "a chain must read and write float32 images of one plane");
     }
     pick_operands(binder, x, y);
+    for (const Link& link : links_) {
+      require(pixels_of(link.operands.y) <=
+                  kMostGrowth * std::max(pixels_of(x) + pixels_of(y), kFewPixels),
+              "the images inside a chain must not be far larger than those at its ends");
+    }
     links_.front().operands.reads[operands::kX] = x;
     links_.back().operands.y = y;
     // The traits, which the layers give once they are bound, decide on the buffers' strides.

@@ -10,18 +10,18 @@ from typing import Any, Unpack, cast
 
 import numpy as np
 
-from .. import _core, _forking
-from .._arrays import Array, onnx_type_name
-from .._conversion import OnnxSource, warn
-from .._errors import ConvertError, InvalidInput
-from .._graph import Graph
-from .._model import Model, Port, attributes_but, is_compiled
-from .._options import ConvertOptions, given_options
-from .._player import Player, count_threads
-from .._seeds import resolve_seed
-from .binding import IOBinding, OrtValue
-from .optimized_file import compile_and_keep
-from .options import CPU_PROVIDER, GraphOptimizationLevel, RunOptions, SessionOptions
+from . import _core, _forking
+from ._arrays import Array, onnx_type_name
+from ._authoring.graph import Graph
+from ._conversion import OnnxSource, warn
+from ._errors import ConvertError, InvalidInput
+from ._model import Model, Port, attributes_but, is_compiled
+from ._optimized_file import compile_and_keep
+from ._options import ConvertOptions, given_options
+from ._player import Player, count_threads
+from ._seeds import resolve_seed
+from ._session_binding import IOBinding, OrtValue
+from ._session_options import CPU_PROVIDER, GraphOptimizationLevel, RunOptions, SessionOptions
 
 Providers = Sequence[str | tuple[str, Mapping[str, Any]]]
 

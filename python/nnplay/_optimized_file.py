@@ -7,11 +7,11 @@ name never gets a .nnp file, and no other kind of file is replaced by one.
 import os
 from pathlib import Path
 
-from .._conversion import OnnxSource, convert_onnx, is_same_file, path_or_bytes, warn
-from .._errors import ConvertError
-from .._graph import Graph
-from .._model import FilePath, Model, is_compiled
-from .._options import ConvertOptions
+from ._authoring.graph import Graph
+from ._conversion import OnnxSource, convert_onnx, is_same_file, path_or_bytes, warn
+from ._errors import ConvertError
+from ._model import FilePath, Model, is_compiled
+from ._options import ConvertOptions
 
 
 def compile_and_keep(

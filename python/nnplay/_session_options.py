@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from .._player import Cancellation
+from ._player import Cancellation
 
 CPU_PROVIDER = "CPUExecutionProvider"
 

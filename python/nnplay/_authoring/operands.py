@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import Array, element_number, to_ndarray
-from ._errors import ConvertError, InvalidInput
-from ._graph_handles import Node, Subgraph, Value, shared_element
+from .._arrays import Array, element_number, to_ndarray
+from .._errors import ConvertError, InvalidInput
+from .handles import Node, Subgraph, Value, shared_element
 
 # The operators in which a number takes the type of the tensors beside it, and at which inputs.
 _ALL = range(1 << 20)

@@ -12,14 +12,14 @@ from typing import Any, Protocol, Unpack, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from . import _core
-from ._arrays import Array, dtype_of
-from ._conversion import OnnxSource, compile_model, path_or_bytes
-from ._errors import ConvertError
-from ._graph_handles import Node, Subgraph, Value
-from ._graph_operands import as_array, as_attribute, check_operand, element_for
-from ._model import FilePath, Model, absolute_paths, attributes_but
-from ._options import Backend, ConvertOptions
+from .. import _core
+from .._arrays import Array, dtype_of
+from .._conversion import OnnxSource, compile_model, path_or_bytes
+from .._errors import ConvertError
+from .._model import FilePath, Model, absolute_paths, attributes_but
+from .._options import Backend, ConvertOptions
+from .handles import Node, Subgraph, Value
+from .operands import as_array, as_attribute, check_operand, element_for
 
 Axes = Iterable[int | str | None]
 Operand = Value | ArrayLike | None

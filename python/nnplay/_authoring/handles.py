@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _core
-from ._arrays import Array, dtype_of
-from ._errors import ConvertError
-from ._options import Backend
+from .. import _core
+from .._arrays import Array, dtype_of
+from .._errors import ConvertError
+from .._options import Backend
 
 if TYPE_CHECKING:
-    from ._graph import Graph
+    from .graph import Graph
 
 Index = SupportsIndex | slice | EllipsisType | None
 _INT64 = np.iinfo(np.int64)

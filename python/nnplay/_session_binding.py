@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._arrays import Array, dtype_numbered, element_number, onnx_type_name
-from .._errors import InvalidInput, Unsupported
+from ._arrays import Array, dtype_numbered, element_number, onnx_type_name
+from ._errors import InvalidInput, Unsupported
 
 ElementType = DTypeLike | int
 """A NumPy type, or ONNX's number for one."""

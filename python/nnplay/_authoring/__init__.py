@@ -1,0 +1,1 @@
+"""The graph API, which builds and edits models."""

@@ -1,1 +1,0 @@
-"""The classes that stand in for ONNX Runtime's."""
