@@ -20,6 +20,13 @@ typedef struct nnp_narrow_weights {
   const uint8_t* panels;
 } nnp_narrow_weights;
 
+/* What schema/pairing.h describes. */
+typedef struct nnp_pairing {
+  /* From the product's first column on. */
+  const float* sums;
+  float weight_level;
+} nnp_pairing;
+
 /* y = epilogue(a b) for one block of rows, which the caller sizes for the cache.
  *
  * A row of a is `runs` pieces of `run_length` floats, each found through a pointer of its own. An
@@ -47,6 +54,8 @@ typedef struct nnp_product {
   /* For a kernel of narrow weights: those, and as much scratch as it asks for. */
   const nnp_narrow_weights* narrow;
   float* scratch;
+  /* For the paired kernel, which takes scratch too. */
+  nnp_pairing pairing;
 } nnp_product;
 
 /* Products of one shape, with no bias or residual. The weights of each follow those of the one
@@ -63,6 +72,10 @@ enum {
   /* The most terms that are added in one pass over the panels. A longer sum takes several, so that
    * the part of a that is in use stays in L2. */
   NNP_PRODUCT_PASS_DEPTH = 768,
+  /* No block has more. */
+  NNP_PRODUCT_MOST_ROWS = 240,
+  /* A product of fewer rows waits for its weights, and gains nothing by pairing. */
+  NNP_PAIRING_LEAST_ROWS = 48,
   NNP_PRODUCT_THIN_COLUMNS = 4,
   NNP_PRODUCT_FEW_ROWS = 4
 };

@@ -14,6 +14,8 @@ typedef struct nnp_product_shape {
   int64_t columns;
   int64_t runs;
   int64_t run_length;
+  /* Whether the products will have a `pairing`. */
+  int may_pair;
 } nnp_product_shape;
 
 /* How a kernel likes its work cut, and what that work costs. */
@@ -30,6 +32,8 @@ typedef struct nnp_product_tiling {
   /* One core's time for a multiply-add, and for bringing in a weight. */
   double multiply_ns;
   double weight_ns;
+  /* Whether it copies the rows that it is given, as each task that shares them would again. */
+  int copies_rows;
 } nnp_product_tiling;
 
 typedef struct nnp_product_kernel {
@@ -91,14 +95,14 @@ static inline int nnp_has_few_rows(const nnp_product_shape* shape) {
   {"few", NNP_NARROW_FORMATS, nnp_has_few_rows, tiling, 0, 0, 0, few, 0}, \
   {"widening", NNP_NARROW_FORMATS, 0, tiling, (int64_t)4 * NNP_PRODUCT_ROW_MULTIPLE, 0, \
    sizeof(float) * NNP_PRODUCT_PASS_DEPTH * 2 * NNP_PANEL_WIDTH, widening, 0}
-#define NNP_FLOAT_TILING {NNP_PRODUCT_ROW_MULTIPLE, 256 << 10, 48 << 10, NNP_PRODUCT_PASS_DEPTH, 0.02, 0.1}
+#define NNP_FLOAT_TILING {NNP_PRODUCT_ROW_MULTIPLE, 256 << 10, 48 << 10, NNP_PRODUCT_PASS_DEPTH, 0.02, 0.1, 0}
 /* clang-format on */
 
 /* The same for rows of bytes. Its tiles have 4 or 6 rows, and it takes a sum in one pass. */
 /* clang-format off */
 #define NNP_INTEGER_KERNEL(tiling, multiply) \
   {"integer", 1 << NNP_WEIGHTS_INTEGER8, 0, tiling, 0, 0, 0, 0, multiply}
-#define NNP_INTEGER_TILING {12, 200 << 10, 0, INT64_MAX, 0.01, 0.03}
+#define NNP_INTEGER_TILING {12, 200 << 10, 0, INT64_MAX, 0.01, 0.03, 0}
 /* clang-format on */
 
 #endif

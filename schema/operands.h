@@ -40,7 +40,9 @@ inline constexpr Read kScale{1}, kBias{2};
 /// MatMul, whose a is x and whose b is the weights; Conv; and IntegerLayer.
 namespace layer {
 inline constexpr Read kWeights{1}, kBias{2}, kResidual{3};
-}
+/// Of a MatMul or a direct Conv that has a `weight_level`.
+inline constexpr Read kPairSums{4};
+}  // namespace layer
 
 /// Conv, IntegerLayer and Pool. Each is the first of three: for d, h and w.
 namespace window {

@@ -30,6 +30,8 @@ inline constexpr auto kAdditions = std::to_array<Addition>({
     {schema::RecurrentTypeTable, "packing", {1, 1, 0}},
     {schema::RecurrentTypeTable, "reset_packing", {1, 1, 0}},
     {schema::GatherTypeTable, "packing", {1, 1, 0}},
+    {schema::MatMulTypeTable, "weight_level", {1, 1, 0}},
+    {schema::ConvTypeTable, "weight_level", {1, 1, 0}},
     {schema::OperationTypeTable, "Chain", {1, 1, 0}},
     // Older, but 1.0.0 may fuse an Affine's roundings, and lets a NaN through the others' zeros.
     {schema::MapOpTypeTable, "Affine", {1, 1, 0}},

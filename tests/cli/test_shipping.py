@@ -26,9 +26,9 @@ def test_an_example_gives_the_answer_or_an_error(name, tmp_path):
     assert done.returncode == 1 and "absent.nnp" in done.stderr
 
 
-def test_the_stripped_library_is_under_one_and_a_half_mebibytes(tmp_path):
+def test_the_stripped_library_is_under_one_and_three_quarter_mebibytes(tmp_path):
     call("strip", "-o", tmp_path / "stripped.so", LIBRARY)
-    assert (tmp_path / "stripped.so").stat().st_size < 1.5 * 2**20
+    assert (tmp_path / "stripped.so").stat().st_size < 1.75 * 2**20
 
 
 def test_the_library_needs_only_the_c_and_cpp_runtimes():

@@ -247,6 +247,15 @@ def winograd_guarded():
     return golden(model, {"x": x}, {"x": sentinel})
 
 
+def paired_products():
+    """A MatMul and a Conv on the same weights, with enough rows to pair, one of them zeros."""
+    x, w = grid(1, 128, 6, 8), rand(128, 128) / 4
+    x[..., 0, 0] = 0
+    body = """f = Unsqueeze(w, axes)  c = Conv(x, f)  r = Transpose<perm=[0,2,3,1]>(c)
+        t = Transpose(w)  m = MatMul(r, t)  y = ReduceMax<keepdims=0>(m, last)"""
+    return static(body, {"x": x}, w=w, axes=I64([2, 3]), last=I64([3]))
+
+
 def denormals_and_divisors():
     feed = {"x": np.float32([0, 1e-40, 1e-44, 1]), "a": I32([7, -7]), "b": I32([2, 3])}
     body = """twice = Add(x, x)  s = Add(twice, tiny)  y = Log(s)
@@ -367,5 +376,5 @@ RECIPES = [
     functions, types, reductions, indexing, selection, signals, dynamic_shapes, control_flow,
     states, stream, pictures, products, convolutions, pooling, winograd, onednn, recurrent_cells,
     attention, narrow_floats, narrow_codes, integer_layers, users_layers, winograd_guarded,
-    denormals_and_divisors, with_packings,
+    denormals_and_divisors, with_packings, paired_products,
 ]  # fmt: skip

@@ -114,7 +114,7 @@ def _finish(sums, activation, bias, residual, groups=1):
     return apply(activation, sums + bias + _or(residual, 0))
 
 
-def matmul(op, a, b, bias=None, residual=None, *, y, arguments):
+def matmul(op, a, b, bias=None, residual=None, _pair_sums=None, *, y, arguments):
     if op.layout == "Panels16":
         b = matrices(b, a.shape[-1], y.shape[-1], op.packing, arguments)
     return _finish(widened(a) @ b, op.activation, bias, residual)

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "schema/pairing.h"
 #include "tests/kernels/kernel_sets.h"
 #include "tests/kernels/layer_reference.h"
 
@@ -144,6 +145,77 @@ TEST_P(Product, FindsEvenlySpacedRunsFromOnePointer) {
     problem.check();
   }
 }
+
+/// On every CPU that can run the kernel, and not only on those that choose it.
+class PairedProduct : public KernelTest {
+ protected:
+  void SetUp() override {
+    if (std::string_view(kernels().name) != "avx512") GTEST_SKIP() << "only AVX-512 pairs terms";
+  }
+
+  static void multiply(nnp_product product) {
+    const nnp_product_kernel& kernel = named(kernels().product->list, "paired");
+    const Guarded<float> scratch(kernel.scratch_bytes / sizeof(float), NAN);
+    const int64_t k = product.run_length;
+    const int64_t parts = nnp_pairing_parts(k);
+    const Guarded<float> sums(parts * product.columns);
+    for (int64_t column = 0; column < product.columns; ++column) {
+      const auto b = [&](int64_t i) {
+        return product.b[packed_index(k, product.columns, i, column)];
+      };
+      for (int64_t i = 0; i + 2 < k; i += 3) {
+        sums[packed_index(parts, product.columns, i / NNP_PAIRING_DEPTH, column)] +=
+            b(i) * b(i + 1);
+      }
+    }
+    product.scratch = scratch.data();
+    product.pairing = {sums.data(), 0.5F};
+    kernel.multiply(&product);
+  }
+};
+
+TEST_P(PairedProduct, MatchesTheFormulaForEveryTileTailPassAndEpilogue) {
+  int variant = 0;
+  for (const int64_t rows : {1, 2, 3, 4, 5, 6, 13, int{NNP_PRODUCT_MOST_ROWS}}) {
+    for (const int64_t columns : {16, 32, 48, 64, 80, 112}) {
+      for (const int64_t length : {1, 2, 49, 128, 768, 769, 1538}) {
+        if (rows > 13 && columns != 16) continue;
+        Problem problem(rows, columns, 1, length);
+        nnp_epilogue& epilogue = problem.product.epilogue;
+        epilogue.activation = kFusedActivations[++variant % std::size(kFusedActivations)];
+        if (variant % 5 == 1) epilogue.bias = nullptr;
+        if (variant % 7 < 3) epilogue.residual = nullptr;
+        multiply(problem.product);
+        ASSERT_NO_FATAL_FAILURE(problem.check());
+      }
+    }
+  }
+}
+
+TEST_P(PairedProduct, GivesAnElementTheSameBitsInAnyBlock) {
+  constexpr int64_t kLength = 1100;
+  Problem whole(13, 96, 1, kLength);
+  // These rows go to the plain kernel, in one of their two passes.
+  for (const int64_t row : {0, 5, 6, 12}) whole.a[Problem::kOffset + row * (kLength + 70)] = 1e4F;
+  multiply(whole.product);
+  for (int64_t first = 0; first < 13; ++first) {
+    const int64_t column = first % 6 * NNP_PANEL_WIDTH;
+    std::vector<float> y(whole.y.begin(), whole.y.end());
+    nnp_product part = whole.product;
+    part.rows -= first;
+    part.columns -= column;
+    part.a += first;
+    part.b += column * kLength;
+    part.epilogue.bias += column;
+    part.epilogue.residual += first * part.epilogue.residual_stride + column;
+    part.epilogue.y = y.data() + first * part.epilogue.y_stride + column;
+    *part.epilogue.y = NAN;
+    multiply(part);
+    EXPECT_EQ(std::memcmp(y.data(), whole.y.data(), y.size() * sizeof(float)), 0) << first;
+  }
+}
+
+NNP_TEST_EVERY_SET(PairedProduct);
 
 TEST_P(Product, ThinMatchesTheFormula) {
   for (int64_t columns = 1; columns <= NNP_PRODUCT_THIN_COLUMNS; ++columns) {

@@ -1,4 +1,5 @@
 // How matrix products, convolutions and pooling are lowered.
+#include "converter/backend/lower/pairing.h"
 #include "converter/backend/lower/trained_weights.h"
 #include "converter/backend/lower/winograd.h"
 #include "converter/backend/rules/layer_views.h"
@@ -129,6 +130,11 @@ void lower_node(Lowering& lowering, const Node& node, const MatMul& op) {
   for (int axis = 0; axis < b.rank() - 2; ++axis) {
     if (b.strides[axis] == 0) b.shape[axis] = min(b.shape[axis], 1);
   }
+  Pairing pairing;
+  if (element_count(part_of(b.shape, 0, b.rank() - 2)) == 1) {
+    const auto matrix = reshaped(b, part_of(b.shape, b.rank() - 2, b.rank()));
+    if (matrix) pairing = pairing_for(lowering, node, transposed(*matrix, {1, 0}));
+  }
   const Lowering::PackedWeights packed = lowering.packed_weights(b, b.rank() - 2);
   b = with_batch(packed.view, batch, 1);
   product.packing = packed.packing();
@@ -138,7 +144,10 @@ void lower_node(Lowering& lowering, const Node& node, const MatMul& op) {
   const Order order = wish && wish->back() == last ? *wish : with_innermost(order_of(a), last);
   product.layout = lowering.target().layout;
   product.activation = activation_of(op.activation);
-  lowering.emit(std::move(product), {a, b, bias, residual}, {lowering.allocate(y, order)});
+  product.weight_level = pairing.weight_level;
+  std::vector<View> reads = {a, b, bias, residual};
+  if (pairing.sums) reads.push_back(pairing.sums);
+  lowering.emit(std::move(product), reads, {lowering.allocate(y, order)});
 }
 
 template <>
@@ -155,6 +164,7 @@ void lower_node(Lowering& lowering, const Node& node, const Conv& op) {
   conv.layout = lowering.target().layout;
   conv.activation = activation_of(op.activation);
   Lowering::PackedWeights filters;
+  Pairing pairing;
   const std::optional<WinogradWeights> fast = winograd_weights(lowering, node, op);
   if (fast) {
     conv.algorithm = schema::ConvAlgorithm::Winograd;
@@ -165,6 +175,8 @@ void lower_node(Lowering& lowering, const Node& node, const Conv& op) {
   } else {
     filters = packed_filters(lowering, lowering.view(weights), matrices, depthwise);
     conv.packing = filters.packing();
+    if (op.groups == 1) pairing = pairing_for(lowering, node, lowering.view(weights));
+    conv.weight_level = pairing.weight_level;
   }
   const View x = lowering.view(node.input(kX));
   const bool planar = conv.algorithm == schema::ConvAlgorithm::Direct &&
@@ -174,6 +186,7 @@ void lower_node(Lowering& lowering, const Node& node, const Conv& op) {
                              as_image(lowering, residual_of(lowering, node))};
   if (fast)
     reads.insert(reads.end(), {fast->faint.positions, fast->faint.taps, fast->channel_credits});
+  if (pairing.sums) reads.push_back(pairing.sums);
   lowering.emit(std::move(conv), reads, {allocate_image(lowering, y)}).arguments =
       padding(op.window, &WindowAxis::pad_before);
 }

@@ -18,6 +18,10 @@
 #include "kernels/simd/vector.h"
 #include "schema/panels.h"
 
+#if defined(__AVX512F__)
+#include "kernels/avx512/paired_product.h"
+#endif
+
 namespace nnplay::NNP_ISA {
 namespace {
 
@@ -88,7 +92,9 @@ class Lookahead {
 /// The width of the next strip, when so many padded columns are left.
 int64_t strip_width(int64_t left) { return left <= kJoinedWidth ? left : kStripWidth; }
 
-void run_pass(const nnp_product& product, const Pass& pass) {
+}  // namespace
+
+void multiply_pass(const nnp_product& product, const Pass& pass) {
   const int64_t depth = product.runs * product.run_length;
   const int64_t begin = pass.begin(product);
   const int64_t end = begin + pass.terms();
@@ -150,8 +156,10 @@ void run_pass(const nnp_product& product, const Pass& pass) {
   Tiling(kProductTiles.of_width(padded - column), product.rows).run(strip);
 }
 
+namespace {
+
 void multiply(const nnp_product* product) {
-  for_each_pass(*product, [&](const Pass& pass) { run_pass(*product, pass); });
+  for_each_pass(*product, [&](const Pass& pass) { multiply_pass(*product, pass); });
 }
 
 void multiply_series(const nnp_product* first, const nnp_product_series* series) {
@@ -195,7 +203,11 @@ void multiply_series(const nnp_product* first, const nnp_product_series* series)
 
 constexpr nnp_product_tiling kTiling = NNP_FLOAT_TILING;
 constexpr nnp_product_kernel kList[] = {
-    NNP_FLOAT_KERNELS(&kTiling, multiply_thin, multiply, multiply_few, multiply_narrow), {}};
+#if defined(__AVX512F__)
+    kPairedKernel,
+#endif
+    NNP_FLOAT_KERNELS(&kTiling, multiply_thin, multiply, multiply_few, multiply_narrow),
+    {}};
 
 }  // namespace
 

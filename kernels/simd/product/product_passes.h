@@ -34,6 +34,9 @@ struct Pass {
   }
 };
 
+/// One pass of the plain kernel.
+void multiply_pass(const nnp_product& product, const Pass& pass);
+
 /// The size of the fewest equal parts of `total` that are no larger than `most`.
 inline int64_t even_part(int64_t total, int64_t most) {
   const int64_t parts = (total + most - 1) / most;

@@ -15,8 +15,12 @@ constexpr int64_t kChannelsWorthARun = 64;
 class DirectConv final : public BandLayer {
  public:
   DirectConv(const ConvGeometry& geometry, const schema::Activation* activation, int64_t groups,
-             const schema::Packing* packing)
-      : geometry_(geometry), output_(activation), product_(packing, output_), groups_(groups) {}
+             const schema::Packing* packing, float weight_level)
+      : geometry_(geometry),
+        output_(activation),
+        product_(packing, output_),
+        groups_(groups),
+        weight_level_(weight_level) {}
 
   void bind(Binder& binder) override {
     const Tensor x = binder.read(operands::kX);
@@ -41,7 +45,8 @@ class DirectConv final : public BandLayer {
                            .runs = geometry_.taps() / run_taps,
                            .run_length = run_taps * (channels / groups_),
                            .groups = groups_,
-                           .source = banded ? &band_ : source});
+                           .source = banded ? &band_ : source,
+                           .weight_level = weight_level_});
   }
 
   void run(const Frame& frame) override { product_.run(frame); }
@@ -76,17 +81,19 @@ class DirectConv final : public BandLayer {
   LayerOutput output_;
   Product<LayerOutput> product_;
   int64_t groups_;
+  float weight_level_;
 };
 
 }  // namespace
 
 std::unique_ptr<BandLayer> make_direct_conv(const schema::Conv& operation) {
   return std::make_unique<DirectConv>(ConvGeometry(operation), operation.activation(),
-                                      operation.groups(), operation.packing());
+                                      operation.groups(), operation.packing(),
+                                      operation.weight_level());
 }
 
 std::unique_ptr<BandLayer> make_pointwise_conv(const schema::Activation* activation) {
-  return std::make_unique<DirectConv>(ConvGeometry(), activation, 1, nullptr);
+  return std::make_unique<DirectConv>(ConvGeometry(), activation, 1, nullptr, 0);
 }
 
 }  // namespace nnplay::player

@@ -21,7 +21,9 @@ void require_batches(const Tensor& a, const Tensor& b, int b_axes, const Tensor&
 class PackedMatMul final : public Step {
  public:
   explicit PackedMatMul(const schema::MatMul& operation)
-      : output_(operation.activation()), product_(operation.packing(), output_) {}
+      : output_(operation.activation()),
+        product_(operation.packing(), output_),
+        weight_level_(operation.weight_level()) {}
 
   void bind(Binder& binder) override {
     output_.bind(binder, 1);
@@ -30,7 +32,7 @@ class PackedMatMul final : public Step {
     require_batches(a, b, 1, output_.y());
     require(a.contiguous(a.rank - 1), "the rows of a packed MatMul must be contiguous");
     const int64_t k = a.extent[a.rank - 1];
-    product_.bind(binder, {.a = a, .b = b, .run_length = k});
+    product_.bind(binder, {.a = a, .b = b, .run_length = k, .weight_level = weight_level_});
   }
 
   void run(const Frame& frame) override { product_.run(frame); }
@@ -40,6 +42,7 @@ class PackedMatMul final : public Step {
  private:
   LayerOutput output_;
   Product<LayerOutput> product_;
+  float weight_level_;
 };
 
 class PlainMatMul final : public Step {

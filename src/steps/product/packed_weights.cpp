@@ -41,7 +41,20 @@ void PackedWeights::bind(const Binder& binder, const Tensor& packed, int64_t mat
           "packed weights must be contiguous, and of the size that their panels take");
 }
 
-void PackedWeights::choose_kernel(const Binder& binder, const nnp_product_shape& shape) {
+void PackedWeights::bind_pairing(const Binder& binder, float weight_level) {
+  const Tensor sums = binder.read(operands::layer::kPairSums);
+  require(sums.type == ElementType::F32 && sums.rank == 1 && sums.contiguous(0) &&
+              n_ % NNP_PANEL_WIDTH == 0 && sums.extent[0] == checked_mul(nnp_pairing_parts(k_), n_),
+          "pair sums must be contiguous float32, for whole panels");
+  pair_sums_ = sums.address;
+  weight_level_ = weight_level;
+}
+
+void PackedWeights::choose_kernel(const Binder& binder, nnp_product_shape shape) {
+  // A chain's bands are too small to pair, and the paired kernel takes denormals for zeros.
+  shape.may_pair =
+      pair_sums_ && shape.run_length > 0 && !binder.y_is_cached() && !binder.keeps_denormals() ? 1
+                                                                                               : 0;
   const nnp_kernels& kernels = binder.kernels();
   kernel_ = nnp_choose_kernel(for_bytes_ ? kernels.integer->list : kernels.product->list,
                               packing_.type, &shape);
@@ -55,7 +68,8 @@ int64_t PackedWeights::scratch_bytes() const {
 }
 
 std::string PackedWeights::describe() const {
-  return is_narrow() ? std::string(", ") + nnp_traits_of(packing_.type).name : "";
+  if (is_narrow()) return std::string(", ") + nnp_traits_of(packing_.type).name;
+  return kernel_ != nullptr && std::string_view(kernel_->name) == "paired" ? ", paired" : "";
 }
 
 void PackedWeights::transpose(const Frame& frame, int64_t offset, std::byte* scratch) const {

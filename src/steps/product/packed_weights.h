@@ -4,6 +4,7 @@
 #include <string>
 
 #include "kernels/product_kernel.h"
+#include "schema/pairing.h"
 #include "src/steps/step.h"
 
 namespace nnplay::player {
@@ -23,8 +24,10 @@ class PackedWeights {
 
   /// Rejects `packed` unless its last axis holds `matrices` of k x n.
   void bind(const Binder& binder, const Tensor& packed, int64_t matrices, int64_t k, int64_t n);
+  /// After `bind`, for a step that has pair sums.
+  void bind_pairing(const Binder& binder, float weight_level);
   /// Rejects the model if no kernel of this CPU takes the weights.
-  void choose_kernel(const Binder& binder, const nnp_product_shape& shape);
+  void choose_kernel(const Binder& binder, nnp_product_shape shape);
 
   bool is_narrow() const { return nnp_traits_of(packing_.type).row_bytes != 0; }
   const nnp_product_kernel& kernel() const { return *kernel_; }
@@ -52,6 +55,10 @@ class PackedWeights {
     product.b = kernel_->transposes_weights != 0 ? scratch : at<float>(frame, place);
     product.narrow = &narrow;
     product.scratch = scratch;
+    if (pair_sums_) {
+      product.pairing = {frame.at<float>(pair_sums_) + place.column * nnp_pairing_parts(k_),
+                         weight_level_};
+    }
     kernel_->multiply(&product);
     product.narrow = nullptr;
   }
@@ -62,6 +69,8 @@ class PackedWeights {
   nnp_packing packing_{};
   const nnp_product_kernel* kernel_ = nullptr;
   Address address_;
+  Address pair_sums_;
+  float weight_level_ = 0;
   int64_t k_ = 0;
   int64_t n_ = 0;
   int64_t element_bytes_ = 0;

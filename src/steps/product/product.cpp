@@ -16,6 +16,10 @@ constexpr int64_t kResidentWeights = int64_t{32} * 1024;
 constexpr int64_t kResidentResult = int64_t{128} * 1024;
 /// With fewer rows, a panel is used up before the next has arrived from memory.
 constexpr int64_t kRowsToHideMemory = 48;
+/// Tasks that share rows each copy them, if the kernel does. With so many columns it does not show.
+constexpr int64_t kColumnsToHideCopies = 512;
+/// With fewer columns, the rows are shared out first, down to this many.
+constexpr int64_t kFewestCopiedRows = 24;
 
 }  // namespace
 
@@ -28,6 +32,7 @@ void Product<Output>::bind(Binder& binder, const Operands& operands) {
   runs_ = run_length_ > 0 ? operands.runs : 0;
   const int64_t depth = checked_mul(runs_, run_length_);
   b_.bind(binder, operands.b, groups_, depth, columns_);
+  if (operands.weight_level != 0) b_.bind_pairing(binder, operands.weight_level);
   flops_ = checked_mul(y.elements(), checked_mul(depth, 2));
   if (y.elements() == 0) return;
 
@@ -91,6 +96,17 @@ void Product<Output>::choose_split(int threads) {
   const nnp_product_tiling& tiling = *b_.kernel().tiling;
   const double weights = static_cast<double>(runs_ * run_length_ + 1) * columns_ * groups_;
   const double ns = weights * (tiling.multiply_ns * rows + tiling.weight_ns * matrices);
+  if (tiling.copies_rows != 0) {
+    const bool wide = columns_ > rows && columns_ >= kColumnsToHideCopies * threads;
+    const int64_t few = wide ? 1 : std::clamp<int64_t>(rows / kFewestCopiedRows, 1, threads);
+    row_split_ = Split(rows, ns / rows, threads);
+    row_split_.tasks =
+        std::min(row_split_.tasks, few * std::max<int64_t>(rows / block_rows_ / threads, 1));
+    // Threads that the rows leave idle share the columns.
+    const auto sharing = static_cast<int>(threads / few);
+    if (sharing > 1) column_split_ = ColumnSplit(columns_, panels, ns / few, sharing, sharing);
+    return;
+  }
   const int64_t rounds = std::max(rows / kRowsToHideMemory, matrices) / threads;
   // Each task reads all of the operand that is not cut, so cut the larger one. But rows that are
   // copied would be so by every task.
@@ -106,12 +122,14 @@ template <class Output>
 void Product<Output>::run(const Frame& frame) const {
   frame.parallel_for(row_split_.tasks * column_split_.tasks(), [&](int64_t task, int thread) {
     ProductPart part{0, row_split_.items, 0, columns_};
+    if (column_split_.tasks() > 1) {
+      part.first_column = column_split_.begin(task % column_split_.tasks());
+      part.columns = column_split_.end(task % column_split_.tasks()) - part.first_column;
+      task /= column_split_.tasks();
+    }
     if (row_split_.tasks > 1) {
       part.first_row = row_split_.begin(task);
       part.end_row = row_split_.end(task);
-    } else if (column_split_.tasks() > 1) {
-      part.first_column = column_split_.begin(task);
-      part.columns = column_split_.end(task) - part.first_column;
     }
     run_part(frame, part, frame.scratch(thread));
   });

@@ -14,7 +14,7 @@
 namespace nnplay::player {
 
 /// No more rows are ever asked of a source at once.
-inline constexpr int64_t kMostBlockRows = 240;
+inline constexpr int64_t kMostBlockRows = NNP_PRODUCT_MOST_ROWS;
 
 /// Some rows and columns of y. The rows are counted over all its axes.
 struct ProductPart {
@@ -46,6 +46,8 @@ class Product {
     int64_t new_terms = INT64_MAX;
     /// Null for a matrix of Elements. It must outlive the binding.
     const RowSource<Element>* source = nullptr;
+    /// The step's field of that name.
+    float weight_level = 0;
   };
 
   /// The output must be bound before each `bind`, and outlive this.
@@ -96,7 +98,7 @@ class Product {
   int64_t weights_start_ = 0;
   int64_t output_start_ = 0;
   int64_t source_start_ = 0;
-  /// A task is a range of the rows of all matrices, or else a range of panels.
+  /// A task is a range of the rows of all matrices, by a range of panels.
   Split row_split_;
   ColumnSplit column_split_;
 };
