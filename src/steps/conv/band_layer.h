@@ -49,6 +49,9 @@ struct BandTraits {
 class BandLayer : public Step {
  public:
   virtual BandTraits traits() const = 0;
+  /// Readies a thread's scratch, which is then left to this layer for any number of bands
+  /// while x stays in its place.
+  virtual void prepare(const Frame& /*frame*/) const {}
   /// Runs on one thread, and reads only the rows under the band. The bits are those of any other
   /// band that holds the same outputs.
   virtual void compute(const Frame& frame, const Band& band) const = 0;

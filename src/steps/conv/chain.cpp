@@ -124,10 +124,16 @@ class Chain : public Step {
     int64_t start = 0;
   };
 
+  /// What the layers keep from one band of a task to the next.
+  struct Task {
+    std::byte* scratch;
+    std::array<Link::Blocks, kMostLinks> blocks;
+    std::array<Frame, kMostLinks> frames;
+  };
+
   /// One slab of one image on its way down a band.
   struct Pass {
-    const Frame& frame;
-    std::byte* scratch;
+    Task& task;
     Band band;
     /// For each buffer: the row in its first place, and the first that is yet to be computed.
     std::array<int64_t, kMostLinks> top{};
@@ -137,7 +143,7 @@ class Chain : public Step {
   const Link& last() const { return links_.back(); }
   const Tensor& result() const { return last().operands.y; }
 
-  /// Returns the most scratch that a layer needs.
+  /// Returns the scratch that the layers need.
   int64_t bind_links(const Binder& binder) {
     int64_t scratch = 0;
     flops_ = 0;
@@ -150,7 +156,8 @@ class Chain : public Step {
         links_[i + 1].operands.reads[operands::kX] = lay_out(link.operands.y, buffers_[i]);
       require(link.operands.arguments[operands::window::kPadBefore] == 0,
               "a chain has no padding along d");
-      scratch = std::max(scratch, link.bind(binder, is_last));
+      scratch_starts_[i] = scratch;
+      scratch = checked_add(scratch, link.bind(binder, is_last));
       flops_ = checked_add(flops_, link.layer->flops());
     }
     return scratch;
@@ -237,6 +244,12 @@ class Chain : public Step {
   }
 
   void run_task(const Frame& frame, int64_t band, int64_t part, std::byte* scratch) const {
+    Task task;
+    task.scratch = scratch;
+    for (size_t i = 0; i < links_.size(); ++i) {
+      task.frames[i] = links_[i].frame_in(frame, task.blocks[i], scratch + scratch_starts_[i]);
+    }
+    if (links_[0].operands.y.elements() > 0) links_[0].layer->prepare(task.frames[0]);
     const int64_t multiple = last().traits.row_multiple;
     const int64_t end_channel = column_split_.end(part);
     for (int64_t unit = row_split_.begin(band), units = 0; unit < row_split_.end(band);
@@ -248,8 +261,7 @@ class Chain : public Step {
            first += channels) {
         channels =
             slab_ == 0 || end_channel - first < slab_ + kLeastSlab ? end_channel - first : slab_;
-        Pass pass{
-            frame, scratch, {.image = unit / units_, .first_channel = first, .channels = channels}};
+        Pass pass{task, {.image = unit / units_, .first_channel = first, .channels = channels}};
         for (int64_t row = top; row < bottom; row += turn_rows_) {
           compute(pass, links_.size() - 1, {row, std::min(row + turn_rows_, bottom)}, nullptr);
         }
@@ -258,13 +270,13 @@ class Chain : public Step {
   }
 
   /// Where row 0 of link i's whole result would be, if `row` is to lie at `place` in its buffer.
-  float* origin(const Pass& pass, size_t i, int64_t row, int64_t place) const {
-    return reinterpret_cast<float*>(pass.scratch + buffers_[i].start) +
-           ((place - row) * buffers_[i].row_floats - pass.band.first_channel);
+  std::byte* origin(const Pass& pass, size_t i, int64_t row, int64_t place) const {
+    const int64_t floats = (place - row) * buffers_[i].row_floats - pass.band.first_channel;
+    return pass.task.scratch + (buffers_[i].start + floats * int64_t{sizeof(float)});
   }
 
   /// Has link i compute some rows: into `y`, or if that is null into the step's result.
-  void compute(Pass& pass, size_t i, RowRange rows, float* y) const {
+  void compute(Pass& pass, size_t i, RowRange rows, std::byte* y) const {
     const Link& link = links_[i];
     if (i > 0) fill(pass, i - 1, link.traits.rows_under(rows));
     Band band = pass.band;
@@ -272,8 +284,13 @@ class Chain : public Step {
     if (slab_ == 0) band.channels = link.operands.y.extent[kChannels];
     band.y_is_padded = y != nullptr;
     band.ring_rows = i > 0 ? buffers_[i - 1].rows : INT64_MAX;
-    float* x = i > 0 ? origin(pass, i - 1, pass.top[i - 1], 0) : nullptr;
-    link.compute(pass.frame, band, x, y, pass.scratch);
+    Link::Blocks& blocks = pass.task.blocks[i];
+    if (i > 0) {
+      blocks[Link::kXBlock] = origin(pass, i - 1, pass.top[i - 1], 0);
+      link.layer->prepare(pass.task.frames[i]);
+    }
+    if (y != nullptr) blocks[Link::kYBlock] = y;
+    link.layer->compute(pass.task.frames[i], band);
   }
 
   /// Makes link i's buffer hold these rows of its result. Rows are asked for in rising order.
@@ -290,7 +307,7 @@ class Chain : public Step {
     next = std::max(next, begin);
     // For a reader that cannot go round a ring, the rows that it still needs move to the top.
     if (!links_[i + 1].traits.reads_ring && end - top > buffer.rows) {
-      float* first = reinterpret_cast<float*>(pass.scratch + buffer.start);
+      float* first = reinterpret_cast<float*>(pass.task.scratch + buffer.start);
       const int64_t kept = (next - begin) * buffer.row_floats;
       if (kept > 0) std::copy_n(first + (begin - top) * buffer.row_floats, kept, first);
       top = begin;
@@ -304,6 +321,7 @@ class Chain : public Step {
   }
 
   std::array<Buffer, kMostLinks> buffers_;
+  std::array<int64_t, kMostLinks> scratch_starts_{};
   int64_t flops_ = 0;
   /// The channels of each slab but a task's last, or 0 if the layers take all of theirs at once.
   int64_t slab_ = 0;

@@ -44,18 +44,17 @@ class Link final : Binder {
     return checked_add(own_scratch_, whole_lines(shared_scratch_));
   }
 
-  /// Computes a band, with x and y at these places, or where the step has them if that is null.
-  void compute(const Frame& frame, const Band& band, float* x, float* y, std::byte* scratch) const {
-    Blocks blocks{};
+  /// The layer's view of a task: it finds its operands in `blocks`, which this fills, and has the
+  /// scratch to itself.
+  Frame frame_in(const Frame& chain, Blocks& blocks, std::byte* scratch) const {
+    blocks[0] = nullptr;
     for (int i = 0; i < LinkOperands::kMostReads; ++i)
-      blocks[i + 1] = frame.at(operands.reads[i].address);
-    blocks[kYBlock] = y != nullptr ? reinterpret_cast<std::byte*>(y) : frame.at(operands.y.address);
-    if (x != nullptr) blocks[kXBlock] = reinterpret_cast<std::byte*>(x);
-    layer->compute({.kernels = frame.kernels,
-                    .blocks = blocks.data(),
-                    .shared_scratch = scratch + own_scratch_,
-                    .thread_scratch = scratch},
-                   band);
+      blocks[i + 1] = chain.at(operands.reads[i].address);
+    blocks[kYBlock] = chain.at(operands.y.address);
+    return {.kernels = chain.kernels,
+            .blocks = blocks.data(),
+            .shared_scratch = scratch + own_scratch_,
+            .thread_scratch = scratch};
   }
 
   std::unique_ptr<BandLayer> layer;

@@ -57,6 +57,8 @@ class DirectConv final : public BandLayer {
     return traits;
   }
 
+  void prepare(const Frame& frame) const override { product_.prepare(frame, frame.scratch(0)); }
+
   void compute(const Frame& frame, const Band& band) const override {
     const int64_t width = geometry_.w().y_extent;
     const int64_t top = band.image * geometry_.h().y_extent;

@@ -94,7 +94,8 @@ void LayerOutput::multiply(const Frame& frame, const PackedWeights& b,
                       .next_a = {nullptr, block.next_a},
                       .next_residual = {nullptr, block.next_residual},
                       .scratch = reinterpret_cast<float*>(weights_scratch)};
-  if (block.next_a > 0) product.next_a.start = block.a[0] + block.rows * block.run_length;
+  if (block.next_a > 0)
+    product.next_a.start = block.a[0] + block.a_offset + block.rows * block.run_length;
   if (block.next_residual > 0) {
     product.next_residual.start = product.epilogue.residual + block.rows * block.columns;
   }

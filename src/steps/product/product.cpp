@@ -120,6 +120,10 @@ void Product<Output>::choose_split(int threads) {
 
 template <class Output>
 void Product<Output>::run(const Frame& frame) const {
+  if (row_split_.tasks * column_split_.tasks() == 1) {
+    prepare(frame, frame.scratch(0));
+    return run_part(frame, {0, row_split_.items, 0, columns_}, frame.scratch(0));
+  }
   frame.parallel_for(row_split_.tasks * column_split_.tasks(), [&](int64_t task, int thread) {
     ProductPart part{0, row_split_.items, 0, columns_};
     if (column_split_.tasks() > 1) {
@@ -131,8 +135,21 @@ void Product<Output>::run(const Frame& frame) const {
       part.first_row = row_split_.begin(task);
       part.end_row = row_split_.end(task);
     }
+    prepare(frame, frame.scratch(thread));
     run_part(frame, part, frame.scratch(thread));
   });
+}
+
+template <class Output>
+void Product<Output>::prepare(const Frame& frame, std::byte* scratch) const {
+  if (source_ != nullptr)
+    return source_->prepare(scratch + source_start_, output_.zero_of_a(frame));
+  // The rows of a matrix are evenly spaced, so one table and an offset serve every block.
+  auto* table = reinterpret_cast<const Element**>(scratch);
+  const Element* a = frame.at<Element>(a_);
+  const int64_t stride = matrix_.stride[kA];
+  const int64_t rows = runs_ > 0 ? std::min(block_rows_, matrix_.extent) : 0;
+  for (int64_t row = 0; row < rows; ++row) table[row] = a + row * stride;
 }
 
 template <class Output>
@@ -148,10 +165,9 @@ void Product<Output>::run_part(const Frame& frame, const ProductPart& part,
   block.run_stride = run_stride_;
   block.zero = output_.zero_of_a(frame);
   block.looks_ahead = looks_ahead_;
-  if (source_ != nullptr) source_->prepare(scratch + source_start_, block.zero);
 
   int64_t row = part.first_row;
-  int64_t matrix_start = row - row % matrix_.extent;
+  int64_t matrix_start = row < matrix_.extent ? 0 : row - row % matrix_.extent;
   std::optional<int64_t> transposed;
   const auto run_matrix = [&](const Rows::Offsets& offsets) {
     block.weights_offset = offsets[kB];
@@ -181,26 +197,20 @@ void Product<Output>::run_part(const Frame& frame, const ProductPart& part,
     }
     matrix_start += matrix_.extent;
   };
+  if (matrices_.depth == 0) return run_matrix({});
   matrices_.for_each(row / matrix_.extent, divide_up(part.end_row, matrix_.extent), run_matrix);
 }
 
 template <class Output>
-void Product<Output>::run_block(const Frame& frame, int64_t a_offset, ProductBlock<Element>& block,
-                                std::byte* scratch) const {
-  const void* a = frame.at(a_) + a_offset * a_element_bytes_;
-  const int64_t stride = matrix_.stride[kA];
-  if (source_ == nullptr && runs_ > 0) {
-    const Element** table = block.a;
-    const int64_t rows = block.rows;
-#pragma GCC unroll 4
-    for (int64_t row = 0; row < rows; ++row)
-      table[row] = static_cast<const Element*>(a) + row * stride;
-  }
+inline void Product<Output>::run_block(const Frame& frame, int64_t a_offset,
+                                       ProductBlock<Element>& block, std::byte* scratch) const {
+  const int64_t from_table = source_ == nullptr ? a_offset : 0;
   for (block.group = 0; block.group < groups_; ++block.group) {
     if (source_ != nullptr && (block.group == 0 || copies_rows_)) {
-      source_->point(frame, a, stride, block, scratch + source_start_);
+      source_->point(frame, frame.at(a_) + a_offset * a_element_bytes_, matrix_.stride[kA], block,
+                     scratch + source_start_);
     }
-    block.a_offset = copies_rows_ ? 0 : block.group * run_length_;
+    block.a_offset = copies_rows_ ? 0 : from_table + block.group * run_length_;
     output_.multiply(frame, b_, block, scratch + weights_start_, scratch + output_start_);
   }
 }

@@ -57,7 +57,9 @@ class Product {
   void bind(Binder& binder, const Operands& operands);
   /// Computes all of y, on the frame's threads.
   void run(const Frame& frame) const;
-  /// Computes a part of it, on this one.
+  /// Readies a thread's scratch for any number of parts.
+  void prepare(const Frame& frame, std::byte* scratch) const;
+  /// Computes a part of y, on this thread.
   void run_part(const Frame& frame, const ProductPart& part, std::byte* scratch) const;
 
   const PackedWeights& weights() const { return b_; }
