@@ -110,15 +110,6 @@ static inline nnp_epilogue nnp_split_epilogue(nnp_epilogue* rest) {
   return pass;
 }
 
-/* Finishes a block of tiles, whose sums then start from zero again. */
-static void nnp_finish_block(const nnp_epilogue* epilogue, int64_t row, int64_t column, float* sums,
-                             ptrdiff_t rows, int64_t columns) {
-  for (ptrdiff_t i = 0; i < rows; i += NNP_TILE_ROWS, sums += NNP_TILE_SIZE) {
-    nnp_finish_rows(epilogue, row + i, column, sums, nnp_at_most(rows - i, NNP_TILE_ROWS), columns);
-    nnp_clear_tile(sums);
-  }
-}
-
 static void nnp_multiply(const nnp_product* product) {
   const int64_t length = product->run_length;
   for (int64_t column = 0; column < product->columns; column += NNP_PANEL_WIDTH) {
@@ -137,7 +128,9 @@ static void nnp_multiply(const nnp_product* product) {
           terms.b += terms.length * width;
           if (!nnp_ends_pass(product, &terms)) continue;
           const nnp_epilogue pass = nnp_split_epilogue(&epilogue);
-          nnp_finish_block(&pass, row, column, sums, rows, product->columns - column);
+          /* Not by nnp_finish_block, whose pointer to the sums would keep them out of registers. */
+          nnp_finish_rows(&pass, row, column, sums, rows, product->columns - column);
+          nnp_clear_tile(sums);
         }
       }
       nnp_finish_rows(&epilogue, row, column, sums, rows, product->columns - column);
@@ -171,6 +164,15 @@ static void nnp_multiply_thin(const nnp_product* product) {
       }
     }
     nnp_finish_sums(&product->epilogue, row, 0, sums, product->columns);
+  }
+}
+
+/* Finishes a block of tiles, whose sums then start from zero again. */
+static void nnp_finish_block(const nnp_epilogue* epilogue, int64_t row, int64_t column, float* sums,
+                             ptrdiff_t rows, int64_t columns) {
+  for (ptrdiff_t i = 0; i < rows; i += NNP_TILE_ROWS, sums += NNP_TILE_SIZE) {
+    nnp_finish_rows(epilogue, row + i, column, sums, nnp_at_most(rows - i, NNP_TILE_ROWS), columns);
+    nnp_clear_tile(sums);
   }
 }
 
