@@ -74,8 +74,6 @@ enum {
   NNP_PRODUCT_PASS_DEPTH = 768,
   /* No block has more. */
   NNP_PRODUCT_MOST_ROWS = 240,
-  /* A product of fewer rows waits for its weights, and gains nothing by pairing. */
-  NNP_PAIRING_LEAST_ROWS = 48,
   NNP_PRODUCT_THIN_COLUMNS = 4,
   NNP_PRODUCT_FEW_ROWS = 4
 };

@@ -8,7 +8,11 @@
 
 #include <stdint.h>
 
-enum { NNP_PAIRING_DEPTH = 768 };
+enum {
+  NNP_PAIRING_DEPTH = 768,
+  /* A product of fewer rows waits for its weights, and gains nothing by pairing. */
+  NNP_PAIRING_LEAST_ROWS = 48
+};
 
 static inline int64_t nnp_pairing_parts(int64_t k) {
   return (k + NNP_PAIRING_DEPTH - 1) / NNP_PAIRING_DEPTH;

@@ -14,6 +14,7 @@ PLAYER_API = ("nnplay/nnplay.h", "nnplay/layer.h")
 # What the kernels share with the file format. None of it needs FlatBuffers.
 LAYOUTS = (
     "schema/panels.h",
+    "schema/pairing.h",
     "schema/narrow_panels.h",
     "schema/integer_panels.h",
     "schema/winograd.h",

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "converter/backend/lower/trained_weights.h"
-#include "kernels/product.h"
 #include "schema/pairing.h"
 #include "schema/panels.h"
 
