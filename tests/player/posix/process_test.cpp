@@ -40,7 +40,8 @@ TEST(Process, GainsNoThreadUnaskedAndNoMoreThanItHasCpus) {
 }
 
 TEST(Process, ShrinksWhenAPlayerIsTrimmed) {
-  constexpr int64_t kBytes = 16 << 20;
+  // So large that a huge page which an emulator takes meanwhile does not show.
+  constexpr int64_t kBytes = 64 << 20;
   const std::vector<float> x(kBytes / sizeof(float), 1);
   Player player(mapping(schema::MapOp::Neg).load());
   player.run({TensorView(x, {std::ssize(x)})});
