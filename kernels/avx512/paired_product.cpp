@@ -236,6 +236,16 @@ void multiply_paired_pass(const nnp_product& product, const Pass& pass) {
 }  // namespace
 
 int suits_pairing(const nnp_product_shape* shape) {
+  // Rows that come from memory are copied while nothing is multiplied. That shows unless each float
+  // of a and y takes part in many multiplications.
+  constexpr double kCachedFloats = 512 << 10;
+  constexpr double kLeastMultipliesPerFloat = 192;
+  const auto terms = static_cast<double>(shape->run_length);
+  const auto columns = static_cast<double>(shape->columns);
+  if (static_cast<double>(shape->rows) * (terms + columns) > kCachedFloats &&
+      terms * columns < kLeastMultipliesPerFloat * (terms + columns)) {
+    return 0;
+  }
   // On Intel's cores the adders share their ports with the multipliers.
   return shape->may_pair != 0 && __builtin_cpu_is("amd") && shape->runs == 1 &&
          shape->rows >= NNP_PAIRING_LEAST_ROWS;

@@ -98,10 +98,11 @@ def test_a_pair_of_large_weights_does_not_swamp_its_column(spike):
         assert (np.abs(y - x.astype("d") @ w) <= allowed).all(), label
 
 
-def test_the_player_pairs_where_the_cpu_has_adders_to_spare():
-    model = build([node("MatMul", "x w", "y")], {"x": [ROWS, 128]}, "y", w=trained(128))
+@pytest.mark.parametrize(("rows", "worth_it"), [(ROWS, True), (5000, False)])
+def test_the_player_pairs_where_the_cpu_has_adders_to_spare(rows, worth_it):
+    model = build([node("MatMul", "x w", "y")], {"x": [rows, 128]}, "y", w=trained(128))
     flags = ["--profile", "--json", "--seconds", "0.01"]
     report = json.dumps(json.loads(run_tool("nnplay-bench", convert(model).path, *flags).stdout))
     with open("/proc/cpuinfo") as cpu:
         gains = "AuthenticAMD" in cpu.read() and "avx512" in kernel_sets()
-    assert (", paired" in report) == gains
+    assert (", paired" in report) == (gains and worth_it)
