@@ -4,7 +4,8 @@
 All get the same file and inputs, and nnplay converts with no flags. A runtime is timed only if its
 answers are within the model's tolerance of unoptimised ONNX Runtime's. They take short rounds in
 turn, and each one's best round counts. "ratio" is nnplay's time over that of the faster of ONNX
-Runtime and OpenVINO. The exit status is 1 if nnplay fails on a row. The peer "onednn" is nnplay
+Runtime and OpenVINO in float32. "as they come" also counts OpenVINO in the precision that it picks
+itself, whatever its error. The exit status is 1 if nnplay fails on a row. The peer "onednn" is nnplay
 itself, converted with --backend onednn.
 
     bench/compare.py resnet18 'minilm@1x16' --threads 1,2 --seconds 2
@@ -12,6 +13,7 @@ itself, converted with --backend onednn.
 
 import argparse
 import contextlib
+import itertools
 import json
 import multiprocessing
 import platform
@@ -30,13 +32,23 @@ import cases
 import stopwatch
 from accuracy import Reference, worst_error
 from cases import Row
-from contestants import Arrays, Contestant, Nnplay, NnplayOnOneDnn, OnnxRuntime, OpenVino
+from contestants import (
+    Arrays,
+    Contestant,
+    Nnplay,
+    NnplayOnOneDnn,
+    OnnxRuntime,
+    OpenVino,
+    OpenVinoAsItComes,
+)
 from ncnn_contestant import Ncnn
 
 PEERS: dict[str, type[Contestant]] = {
-    kind.package: kind for kind in (NnplayOnOneDnn, OnnxRuntime, OpenVino, Ncnn)
+    kind.package: kind for kind in (NnplayOnOneDnn, OnnxRuntime, OpenVino, OpenVinoAsItComes, Ncnn)
 }
 RATIO_PEERS = ("onnxruntime", "openvino")  # those that read the ONNX file itself
+# A row is large if the faster of those takes this long on the fewest threads that are timed.
+LARGE_US = 1000
 STARTUP_PROCESSES = 3
 
 Record = dict[str, Any]
@@ -116,8 +128,9 @@ def measure(
                     contestant = loaded.enter_context(contextlib.closing(kind(file, threads)))
                     contestant.bind(feeds, expected)
                     contestant.run()
-                    error = worst_error(contestant.outputs(), expected, case.absolute)
-                    if not error <= case.tolerance:
+                    actual = case.judged(contestant.outputs())
+                    error = worst_error(actual, case.judged(expected), case.absolute)
+                    if kind.is_float32 and not error <= case.tolerance:
                         raise RuntimeError(f"its error is {error:.2g}, above {case.tolerance:g}")
                     result["error"] = error
                     loops[kind.package] = contestant.loop()
@@ -132,6 +145,7 @@ def measure(
             "model": row.name,
             "threads": threads,
             "ratio": _ratio(results, RATIO_PEERS),
+            "as_they_come": _ratio(results, [*RATIO_PEERS, OpenVinoAsItComes.package]),
             "ncnn_ratio": _ratio(results, ["ncnn"]),
             "peak_gflops": peak,
             "runtimes": results,
@@ -169,20 +183,38 @@ def _print_table(
         print("|", " | ".join([name.ljust(first), *map(str.rjust, cells, widths)]), "|")
 
 
+def _print_means(records: Sequence[Record], ratios: Sequence[str]) -> None:
+    """Small rows are mostly the peers' overhead, and would flatter a mean of all."""
+    counts = sorted({record["threads"] for record in records})
+    timed = [record for record in records if record["ratio"]]
+    large = {
+        each["model"]
+        for each in timed
+        if each["threads"] == counts[0]
+        and each["runtimes"]["nnplay"]["best_us"] / each["ratio"] >= LARGE_US
+    }
+    for size, threads in itertools.product(("over", "under"), counts):
+        rows = [r for r in timed if r["threads"] == threads]
+        rows = [r for r in rows if (r["model"] in large) == (size == "over")]
+        if len(rows) > 1:
+            means = (statistics.geometric_mean(row[name] for row in rows) for name in ratios)
+            figures = ", and as they come ".join(f"{mean:.2f}" for mean in means)
+            print(
+                f"Geometric mean of {len(rows)} rows {size} 1 ms on {threads} thread(s): {figures}."
+            )
+
+
 def print_report(report: Record, kinds: Sequence[type[Contestant]], startup: bool) -> None:
     records = report["rows"]
-    _print_table(records, kinds, "best_us", ["ratio", *(["ncnn_ratio"] if Ncnn in kinds else [])])
+    ratios = ["ratio", *(["as_they_come"] if OpenVinoAsItComes in kinds else [])]
+    _print_table(records, kinds, "best_us", [*ratios, *(["ncnn_ratio"] if Ncnn in kinds else [])])
     if startup:
         titles = {"load_us": "Load", "first_run_us": "First run", "peak_bytes": "Peak memory"}
         for key, title in titles.items():
             print(f"\n{title}, in a new process:\n")
             _print_table(records, kinds, key, [])
     print()
-    for threads in sorted({record["threads"] for record in records}):
-        ratios = [r["ratio"] for r in records if r["threads"] == threads and r["ratio"]]
-        if len(ratios) > 1:
-            mean = statistics.geometric_mean(ratios)
-            print(f"Geometric mean of {len(ratios)} ratios on {threads} thread(s): {mean:.2f}.")
+    _print_means(records, ratios)
     peaks = [record["peak_gflops"] for record in records]
     versions = ", ".join(f"{kind.title} {report['versions'][kind.package]}" for kind in kinds)
     print(f"{report['cpu']}, {min(peaks):.0f} to {max(peaks):.0f} GFLOP/s a core. {versions}.")

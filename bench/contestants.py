@@ -30,6 +30,7 @@ class Contestant(ABC):
     title: ClassVar[str]
     package: ClassVar[str]
     may_crash: ClassVar = False  # if so, each row is first tried in another process
+    is_float32: ClassVar = True  # if not, it is timed whatever its error
 
     @classmethod
     def version(cls) -> str | None:
@@ -243,11 +244,12 @@ class OpenVino(Contestant):
     def __init__(self, file: Path, threads: int) -> None:
         settings = {
             "PERFORMANCE_HINT": "LATENCY",
-            "INFERENCE_PRECISION_HINT": "f32",
             "INFERENCE_NUM_THREADS": str(threads),
             "ENABLE_HYPER_THREADING": "YES",  # or it may use fewer threads than it is given
             "ENABLE_CPU_PINNING": "NO",  # the calling thread is every contestant's
         }
+        if self.is_float32:
+            settings["INFERENCE_PRECISION_HINT"] = "f32"
         words = tuple(word.encode() for setting in settings.items() for word in setting)
         api = self._api = self.start()
         source = (api.core, os.fsencode(file), b"CPU", c.c_size_t(len(words)))
@@ -286,3 +288,14 @@ class OpenVino(Contestant):
     def close(self) -> None:
         self._api.library.ov_infer_request_free(self._request)
         self._api.library.ov_compiled_model_free(self._model)
+
+
+class OpenVinoAsItComes(OpenVino):
+    """Computes in bfloat16 where the CPU has instructions for that."""
+
+    title, package = "OpenVINO as it comes", "openvino-default"
+    is_float32 = False
+
+    @classmethod
+    def version(cls) -> str | None:
+        return OpenVino.version()

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 from pathlib import Path
-from typing import Any
 
 import timm
 import torch
@@ -13,17 +12,15 @@ from safetensors.torch import load_file
 from timm.data import ImageNetInfo
 from torch import nn
 
-from cases import make_input
 from makers.exporting import Maker, Recipe, export, spec
-
-TOLERANCE = 2e-4
-# Another input must move the output by this many tolerances, or a comparison could not fail.
-SENSITIVITY = 100
+from makers.random_weights import TOLERANCE, require_sensitivity, stand_in_for_training
 
 # By our name: torchvision's, and the repository with trained weights for it, if there is one.
 _NETWORKS = {
     "resnet18": ("resnet18", "timm/resnet18.a1_in1k"),
     "resnet50": ("resnet50", "timm/resnet50.a1_in1k"),
+    "resnext50": ("resnext50_32x4d", None),
+    "convnext_tiny": ("convnext_tiny", None),
     "mobilenet_v2": ("mobilenet_v2", None),
     "mobilenet_v3_small": ("mobilenet_v3_small", None),
     "efficientnet_b0": ("efficientnet_b0", None),
@@ -32,45 +29,7 @@ _NETWORKS = {
 }
 _IMAGE = spec([1, 3, 224, 224], -2.1, 2.6)  # pixels after ImageNet's normalisation
 _OTHER_SHAPES = [(2, 3, 160, 192), (3, 3, 97, 131), (1, 3, 256, 320), (16, 3, 224, 224)]
-
-
-def _standardise(layer: nn.Conv2d, _: object, output: torch.Tensor) -> torch.Tensor:
-    """Does BatchNorm's work on a convolution that has none: channels get mean 0, variance 1."""
-    if layer.bias is None or output.shape[-1] == 1:  # BatchNorm follows, or squeeze-excite
-        return output
-    deviation, mean = torch.std_mean(output, dim=(0, 2, 3), keepdim=True)
-    layer.weight.div_(deviation.view(-1, 1, 1, 1))
-    layer.bias.sub_(mean.flatten()).div_(deviation.flatten())
-    return (output - mean) / deviation
-
-
-def _stand_in_for_training(network: nn.Module) -> None:
-    """Default weights barely depend on the input: draw livelier ones, and settle BatchNorm."""
-    network.eval()  # no dropout
-    for layer in network.modules():
-        if isinstance(layer, nn.Conv2d | nn.Linear):
-            nn.init.kaiming_normal_(layer.weight)
-            if layer.bias is not None:
-                nn.init.normal_(layer.bias, std=0.1)
-        elif isinstance(layer, nn.BatchNorm2d):
-            nn.init.uniform_(layer.weight, 0.8, 1.2)
-            nn.init.normal_(layer.bias, std=0.2)
-            layer.train().momentum = None  # so that one batch sets the statistics
-    batch = make_input("settle", _IMAGE | {"shape": [4, 3, 224, 224]})
-    convolutions = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d)]
-    hooks = [layer.register_forward_hook(_standardise) for layer in convolutions]
-    network(torch.from_numpy(batch))
-    for hook in hooks:
-        hook.remove()
-
-
-def require_sensitivity(network: nn.Module, input_spec: dict[str, Any]) -> None:
-    first, second = (
-        network.eval()(torch.from_numpy(make_input("input", input_spec, seed))) for seed in (0, 1)
-    )
-    moved = float((first - second).abs().max() / first.abs().max())
-    if not moved >= SENSITIVITY * TOLERANCE:
-        raise RuntimeError(f"another input moves the output by only {moved:.2g}")
+_OTHER_SHAPES += [(1, 3, side, side) for side in (32, 64, 640)]
 
 
 def _recipe(network: nn.Module, source: str, weights: str | None) -> Recipe:
@@ -93,7 +52,7 @@ def _torchvision(name: str) -> Recipe:
     if repository:
         network.load_state_dict(load_file(hf_hub_download(repository, "model.safetensors")))
     else:
-        _stand_in_for_training(network)
+        stand_in_for_training(network, _IMAGE)
         require_sensitivity(network, _IMAGE)
     return _recipe(network, f"torchvision.models.{architecture}", repository)
 

@@ -57,6 +57,21 @@ def _piper(folder: Path) -> None:
     _download("rhasspy/piper-voices", file, case, folder)
 
 
+def _kokoro(folder: Path) -> None:
+    case = {
+        "task": "text to speech, of 16 phonemes",
+        "inputs": {
+            "input_ids": spec([1, 16], 43, 69, "int64"),
+            "style": spec([1, 256], -0.25, 0.25),
+            "speed": constant([1], 1, "float32"),
+        },
+        # It sums a pitch into phases, so one rounding shifts the waves, though not their loudness.
+        "envelope": 600,
+        "tolerance": 0.1,
+    }
+    _download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx", case, folder)
+
+
 class _Positional(nn.Module):
     """Gives a network the plain tensors in and out that an ONNX graph has."""
 
@@ -79,6 +94,32 @@ def _vit() -> Recipe:
     }
     wrapped = _Positional(network, lambda network, pixels: [network(pixels).logits])
     return Recipe(wrapped, case, ["logits"], {"pixel_values": {0: "batch"}}, "batch2")
+
+
+def _dinov2() -> Recipe:
+    source = "facebook/dinov2-small"
+    network = transformers.AutoModel.from_pretrained(source)
+    case = {
+        "source": source,
+        "task": "image embedding",
+        "inputs": {"pixel_values": spec([1, 3, 224, 224], -2.1, 2.6)},
+        "shapes": {"batch2": {"pixel_values": [2, 3, 224, 224]}},
+    }
+    wrapped = _Positional(network, lambda network, pixels: [network(pixels).last_hidden_state])
+    return Recipe(wrapped, case, ["last_hidden_state"], {"pixel_values": {0: "batch"}}, "batch2")
+
+
+def _wav2vec2() -> Recipe:
+    source = "facebook/wav2vec2-base-960h"
+    network = transformers.AutoModelForCTC.from_pretrained(source)
+    case = {
+        "source": source,
+        "task": "speech recognition, by default of 4 s",
+        "inputs": {"input_values": spec([1, 64000], -2, 2)},
+        "shapes": {"2x9000": {"input_values": [2, 9000]}},
+    }
+    wrapped = _Positional(network, lambda network, samples: [network(samples).logits])
+    return Recipe(wrapped, case, ["logits"], {"input_values": {0: "batch", 1: "samples"}}, "2x9000")
 
 
 def _detr() -> Recipe:
@@ -190,12 +231,14 @@ def _export(recipe: Callable[[], Recipe], dynamo: bool, folder: Path) -> None:
 
 _RECIPES = {
     "vit_base": _vit,
+    "dinov2": _dinov2,
+    "wav2vec2": _wav2vec2,
     "detr": _detr,
     "whisper_encoder": _whisper_encoder,
     "whisper_decoder": _whisper_decoder,
     "distilgpt2": _distilgpt2,
 }
-MAKERS: dict[str, Maker] = {"minilm": _minilm, "piper": _piper}
+MAKERS: dict[str, Maker] = {"minilm": _minilm, "piper": _piper, "kokoro": _kokoro}
 for _name, _recipe in _RECIPES.items():
     MAKERS[_name] = functools.partial(_export, _recipe, False)
     MAKERS[f"{_name}_dynamo"] = functools.partial(_export, _recipe, True)

@@ -6,8 +6,8 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from makers.classifiers import TOLERANCE, require_sensitivity
 from makers.exporting import Maker, Recipe, export, spec
+from makers.random_weights import TOLERANCE, require_sensitivity
 
 _WIDTHS = (16, 32, 64)
 _CLASSES = 3

@@ -47,7 +47,8 @@ def check(case: Case, rows: Sequence[Row], player: Player) -> Iterator[tuple[str
     reference = Reference(case.model)
     for row in rows:
         feeds = case.feeds(row.label)
-        error = worst_error(player.run(feeds), reference.run(feeds), case.absolute)
+        actual, expected = (case.judged(each.run(feeds)) for each in (player, reference))
+        error = worst_error(actual, expected, case.absolute)
         yield row.name, error <= case.tolerance, f"error {error:.1e}, limit {case.tolerance:.0e}"
     if "generate" in case.fields:
         actual, expected = greedy_tokens(case, player.run), greedy_tokens(case, reference.run)
