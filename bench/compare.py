@@ -5,8 +5,8 @@ All get the same file and inputs, and nnplay converts with no flags. A runtime i
 answers are within the model's tolerance of unoptimised ONNX Runtime's. They take short rounds in
 turn, and each one's best round counts. "ratio" is nnplay's time over that of the faster of ONNX
 Runtime and OpenVINO in float32. "as they come" also counts OpenVINO in the precision that it picks
-itself, whatever its error. The exit status is 1 if nnplay fails on a row. The peer "onednn" is nnplay
-itself, converted with --backend onednn.
+itself, whatever its error. The exit status is 1 if nnplay fails on a row. The peer "onednn" is
+nnplay itself, converted with --backend onednn.
 
     bench/compare.py resnet18 'minilm@1x16' --threads 1,2 --seconds 2
 """

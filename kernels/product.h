@@ -7,6 +7,7 @@
 #include "kernels/epilogue.h"
 #include "kernels/winograd.h"
 #include "schema/narrow_panels.h"
+#include "schema/pairing.h"
 
 /* Memory that is worth prefetching. It need not exist, and no result depends on it. */
 typedef struct nnp_upcoming {
@@ -22,8 +23,13 @@ typedef struct nnp_narrow_weights {
 
 /* What schema/pairing.h describes. */
 typedef struct nnp_pairing {
-  /* From the product's first column on. */
+  nnp_pairing_parts parts;
+  /* From the product's first column on. Each part's sums are `sums_stride` after the last's. */
   const float* sums;
+  int64_t sums_stride;
+  const float* scales;
+  /* Null if all terms are. */
+  const float* live;
   float weight_level;
 } nnp_pairing;
 
@@ -46,6 +52,9 @@ typedef struct nnp_product {
   nnp_epilogue epilogue;
   /* If not 0, there is one pointer for each row, and run r starts r * run_stride floats on. */
   int64_t run_stride;
+  /* If not null, many runs start at this pointer, and hold zeros. A set may then leave them out,
+   * and adds the other terms in another order. */
+  const float* zeros;
   /* A hint: the rows of y and of the residual to prefetch lie this far beyond those in hand. */
   int64_t rows_ahead;
   /* Hints: what the next block reads, which is fetched at an even pace during this one. */
@@ -55,15 +64,20 @@ typedef struct nnp_product {
   const nnp_narrow_weights* narrow;
   float* scratch;
   /* For the paired kernel, which takes scratch too. */
-  nnp_pairing pairing;
+  const nnp_pairing* pairing;
 } nnp_product;
 
-/* Products of one shape, with no bias or residual. The weights of each follow those of the one
- * before, and its a and y lie these many floats further on. */
+/* Products of one shape, with no bias, and no residual but y. The a, b and y of each lie these
+ * many floats after those of the one before. */
 typedef struct nnp_product_series {
   int64_t count;
   int64_t a_step;
+  int64_t b_step;
   int64_t y_step;
+  /* A hint: evenly spaced pieces of memory to fetch meanwhile, each about as long as a panel. */
+  const float* upcoming;
+  int64_t upcoming_pieces;
+  int64_t upcoming_stride;
 } nnp_product_series;
 
 enum {
@@ -99,11 +113,19 @@ typedef struct nnp_product_kernels {
   /* Winograd's output transform. It may read x on to the next multiple of 16 channels. */
   void (*output_transform)(const nnp_winograd_pass* pass);
 
+  void (*filter_transform)(const nnp_filter_pass* pass);
+
+  /* Null in a set whose arithmetic is too slow to gain by it. */
+  void (*transform_and_multiply)(const nnp_fused_points* job);
+
   /* Writes `count` rows of the first panel, from row `first`, as 16 floats each. */
   void (*widen)(const nnp_narrow_weights* b, int64_t first, int64_t count, float* rows);
 
   /* The largest |x[i] * factors[i]|, or NaN if any is. Null factors stand for ones. */
   float (*magnitude)(const float* x, const float* factors, int64_t count);
+
+  /* The floats in one of the set's vectors, for cost models. */
+  int lanes;
 } nnp_product_kernels;
 
 #endif

@@ -41,7 +41,9 @@ inline constexpr Read kScale{1}, kBias{2};
 namespace layer {
 inline constexpr Read kWeights{1}, kBias{2}, kResidual{3};
 /// Of a MatMul or a direct Conv that has a `weight_level`.
-inline constexpr Read kPairSums{4};
+inline constexpr Read kPairSums{4}, kColumnScales{5}, kLiveTerms{6};
+/// Of a Conv that `allows_winograd`.
+inline constexpr Read kChannelCredits{7}, kTransformed{8};
 }  // namespace layer
 
 /// Conv, IntegerLayer and Pool. Each is the first of three: for d, h and w.
@@ -50,10 +52,6 @@ inline constexpr Argument kPadBefore{0};
 /// Only Pool has it.
 inline constexpr Argument kPadAfter{3};
 }  // namespace window
-
-namespace winograd {
-inline constexpr Read kFaintPositions{4}, kFaintTaps{5}, kChannelCredits{6};
-}
 
 namespace conv_block {
 inline constexpr Read kPointwiseWeights{4}, kPointwiseBias{5};

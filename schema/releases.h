@@ -24,7 +24,9 @@ inline constexpr auto kAdditions = std::to_array<Addition>({
     {schema::StepTypeTable, "keeps_denormals", {1, 1, 0}},
     {schema::MapTypeTable, "checks_divisors", {1, 1, 0}},
     {schema::RandomTypeTable, "mixes_player_seed", {1, 1, 0}},
-    {schema::ConvTypeTable, "guarded", {1, 1, 0}},
+    {schema::ConvTypeTable, "allows_winograd", {1, 1, 0}},
+    {schema::ConvTypeTable, "piece_height", {1, 1, 0}},
+    {schema::ConvTypeTable, "piece_width", {1, 1, 0}},
     {schema::MatMulTypeTable, "packing", {1, 1, 0}},
     {schema::ConvTypeTable, "packing", {1, 1, 0}},
     {schema::RecurrentTypeTable, "packing", {1, 1, 0}},
@@ -32,6 +34,7 @@ inline constexpr auto kAdditions = std::to_array<Addition>({
     {schema::GatherTypeTable, "packing", {1, 1, 0}},
     {schema::MatMulTypeTable, "weight_level", {1, 1, 0}},
     {schema::ConvTypeTable, "weight_level", {1, 1, 0}},
+    {schema::ConvAlgorithmTypeTable, "SmallGroups", {1, 1, 0}},
     {schema::OperationTypeTable, "Chain", {1, 1, 0}},
     // Older, but 1.0.0 may fuse an Affine's roundings, and lets a NaN through the others' zeros.
     {schema::MapOpTypeTable, "Affine", {1, 1, 0}},

@@ -1,5 +1,4 @@
-// Winograd's minimal filtering: the forms that a file may use, their matrices, and the layout of
-// transformed weights.
+// Winograd's minimal filtering: its forms, their matrices, and the layout of transformed weights.
 //
 // Along one axis, a tile of outputs y of a filter g over inputs x is
 //   y = output((filter g) . (input x))
@@ -26,7 +25,7 @@ struct Form {
 };
 
 /// The first leaves its axis as it is. Larger tiles would lose too many digits.
-inline constexpr std::array<Form, 10> kForms = {{{1, 1, 1},
+inline constexpr std::array<Form, 12> kForms = {{{1, 1, 1},
                                                  {2, 3, 1},
                                                  {3, 3, 1},
                                                  {4, 3, 1},
@@ -35,16 +34,21 @@ inline constexpr std::array<Form, 10> kForms = {{{1, 1, 1},
                                                  {4, 5, 1},
                                                  {2, 7, 1},
                                                  {2, 3, 2},
-                                                 {4, 3, 2}}};
+                                                 {4, 3, 2},
+                                                 {4, 2, 1},
+                                                 {5, 4, 1}}};
 
 /// No form has more. It has as many inputs as points.
 inline constexpr int kMostPoints = 9;
 inline constexpr int kMostTaps = 7;
 inline constexpr int kMostOutputs = 6;
 
-/// A volume is transformed along h and w alone. Its taps along d, at most this many, add to the
-/// depth of each point's product, whose rows are ordered (tap, channel).
-inline constexpr int kMostPlanes = 7;
+/// A volume is transformed along h and w alone, and a long filter in pieces. Each piece of each tap
+/// along d is a *segment* of every point's product, whose rows are ordered (segment, channel).
+inline constexpr int kMostSegments = 16;
+/// Limits on the taps of a window, and on the pixels of x that a tile reads in one plane.
+inline constexpr int kMostWindowTaps = 7 * 7 * 7;
+inline constexpr int kMostTilePixels = 256;
 
 /// Transformed weights are cut into slabs of this many output channels, the last perhaps of fewer.
 /// A slab holds, for each point, a packed matrix of input channels x its output channels. So a core
@@ -59,8 +63,6 @@ struct Matrices {
   T filter[kMostPoints][kMostPoints]{};
   /// outputs x points
   T output[kMostPoints][kMostPoints]{};
-  /// taps x points: undoes `filter`, from as few points as there are taps.
-  T recover[kMostPoints][kMostPoints]{};
 };
 
 /// Where polynomials are evaluated if there are `points`, the last of which is infinity. Numbers
@@ -99,7 +101,6 @@ constexpr void add_phase(Matrices<T>& matrices, const Form& form, int phase) {
       matrices.filter[index(i)][phase] = 1;
       matrices.output[i][index(i)] = 1;
     }
-    matrices.recover[phase][phase] = 1;
     return;
   }
   const int infinity = form.outputs + taps - 2;
@@ -112,13 +113,6 @@ constexpr void add_phase(Matrices<T>& matrices, const Form& form, int phase) {
       if (point == infinity) continue;
       if (i < taps) matrices.filter[index(point)][index(i)] = static_cast<T>(power / others.value);
       if (i < form.outputs) matrices.output[i][index(point)] = static_cast<T>(power);
-    }
-    // Lagrange's interpolation, through infinity and the first points.
-    if (point >= taps - 1 && point != infinity) continue;
-    const Polynomial basis(at, taps - 1, point);
-    for (int i = 0; i < taps; ++i) {
-      matrices.recover[index(i)][index(point)] =
-          static_cast<T>(basis.coefficients[i] * others.value / basis.value);
     }
   }
   matrices.filter[index(infinity)][index(taps - 1)] = 1;

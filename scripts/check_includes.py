@@ -68,6 +68,7 @@ LAYERS = {
         .
         run
         load onednn
+        steps/winograd
         steps/conv steps/elementwise steps/index steps/reduce steps/sequence steps/signal
         steps/product
         steps platform/posix platform/windows

@@ -58,16 +58,18 @@ def _piper(folder: Path) -> None:
 
 
 def _kokoro(folder: Path) -> None:
+    phonemes = [0, 50, 83, 54, 156, 57, 135, 16, 65, 156, 87, 158, 54, 46, 0]
     case = {
-        "task": "text to speech, of 16 phonemes",
+        "task": 'text to speech: "hello world", in a made-up voice',
         "inputs": {
-            "input_ids": spec([1, 16], 43, 69, "int64"),
-            "style": spec([1, 256], -0.25, 0.25),
+            "input_ids": constant([1, len(phonemes)], phonemes),
+            "style": spec([1, 256], -0.1, 0.1),
             "speed": constant([1], 1, "float32"),
         },
-        # It sums a pitch into phases, so one rounding shifts the waves, though not their loudness.
-        "envelope": 600,
-        "tolerance": 0.1,
+        # Its decoder reads the phases of a spectrum's empty bins, which are rounding errors.
+        "loudness": 600,
+        "absolute": True,
+        "tolerance": 0.3,
     }
     _download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx", case, folder)
 

@@ -23,16 +23,20 @@ Value group_mean(Value x, const Dim& groups) {
                  of_channels.shape());
 }
 
+/// With one axis of pixels and a group for each channel, nothing is reshaped.
+Value before_reshape(Value value) {
+  return value.made_by<Reshape>() ? value.node->input(0) : value;
+}
+
 /// The Norm behind `y`, if that is a channels-last image, normalised by groups.
 const Node* norm_making(Value y) {
-  if (!y.made_by<Reshape>()) return nullptr;
-  const Value rows = y.node->input(0);
+  const Value rows = before_reshape(y);
   const auto* norm = rows.made_by<Norm>();
-  if (norm == nullptr || norm->rms || !has_one_use(rows) || rows.rank() != 3 ||
-      rows.node->input(1) || rows.node->input(2) || !rows.node->input(0).made_by<Reshape>()) {
+  if (norm == nullptr || norm->rms || (rows != y && !has_one_use(rows)) || rows.rank() != 3 ||
+      rows.node->input(1) || rows.node->input(2)) {
     return nullptr;
   }
-  const Value x = rows.node->input(0).node->input(0);
+  const Value x = rows == y ? rows.node->input(0) : before_reshape(rows.node->input(0));
   const bool fits = x.type() == y.type() && x.rank() > 2 && lies_channels_last(x) &&
                     rows.extent(0) == x.extent(0) && is_static({x.extent(1), rows.extent(1)}) &&
                     at_most(kFewestChannels, x.extent(1)) &&
@@ -40,8 +44,9 @@ const Node* norm_making(Value y) {
   return fits ? rows.node : nullptr;
 }
 
-Value normalised(const Node& norm, Value scale) {
-  const Value x = norm.input(0).node->input(0);
+Value normalised(Value y, Value scale) {
+  const Node& norm = *norm_making(y);
+  const Value x = y.node == &norm ? norm.input(0) : before_reshape(norm.input(0));
   const Dim& groups = norm.output().extent(1);
   const Value mean = group_mean(x, groups);
   const Value centred = x - mean;
@@ -56,12 +61,12 @@ Value with_scale(Node& node) {
   if (!made_by(y, MapOp::Mul) || !norm_making(node.input(0))) return {};
   const auto change = ScaleOrShift::making(y, 1);
   if (!change || change->x != node.input(0) || !has_one_use(change->x)) return {};
-  return normalised(*norm_making(change->x), per_channel(change->vector, y.rank()));
+  return normalised(change->x, per_channel(change->vector, y.rank()));
 }
 
 Value alone(Node& node) {
-  const Node* norm = norm_making(node.output());
-  return norm != nullptr ? normalised(*norm, scalar_like(node.output(), 1.0)) : Value{};
+  const Value y = node.output();
+  return norm_making(y) != nullptr ? normalised(y, scalar_like(y, 1.0)) : Value{};
 }
 
 }  // namespace

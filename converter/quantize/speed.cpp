@@ -1,6 +1,6 @@
 // The cost model that keeps a layer in float32 where integers would be slower.
 //
-// Times are those of one AVX2 core at typical sizes, as in lower/conv_cost.cpp.
+// Times are those of one AVX2 core at typical sizes, as in schema/conv_cost.h.
 #include <algorithm>
 
 #include "converter/backend/lower/winograd.h"
@@ -10,6 +10,7 @@
 namespace nnplay::converter {
 namespace {
 
+constexpr double kCycleNs = 0.35;
 /// One product of bytes, with quads.
 constexpr double kMultiplyNs = 0.0084;
 /// Starting, scaling and storing a sum costs as much as this many of its terms.
@@ -32,26 +33,13 @@ double typical_count(Value value) {
 
 /// Of one group.
 ConvSizes sizes_of(const Node& layer, int64_t groups) {
-  const Value y = layer.output();
-  const auto* conv = layer.as<Conv>();
-  const int64_t outputs = y.extent(channel_axis_of(layer)).value();
-  ConvSizes sizes{.batch = std::max<int64_t>(element_count(y.shape()).typical() / outputs, 1),
-                  .d = {1, 1, 1},
-                  .h = {1, 1, 1},
-                  .w = {1, 1, 1},
-                  .channels = element_count(layer.input(kWeights).shape()).value() / outputs,
-                  .outputs = outputs / groups};
-  const auto is_dilated = [](const WindowAxis& axis) { return axis.dilation > 1; };
+  if (fits_winograd(layer)) return typical_sizes(layer);
   // Where Winograd's algorithm cannot serve, a convolution costs what a product does.
-  if (conv == nullptr || groups > 1 || std::ranges::any_of(conv->window, is_dilated)) return sizes;
-  sizes.batch = std::max<int64_t>(y.extent(0).typical(), 1);
-  sizes.channels = layer.input(kWeights).extent(1).value();
-  ConvSizes::Axis* const axes[] = {&sizes.w, &sizes.h, &sizes.d};
-  for (int back = 0; back < std::ssize(conv->window); ++back) {
-    const WindowAxis& axis = conv->window[conv->window.size() - 1 - back];
-    *axes[back] = {axis.taps, axis.stride, std::max<int64_t>(y.extent(-1 - back).typical(), 1)};
-  }
-  return sizes;
+  const Value y = layer.output();
+  const int64_t outputs = y.extent(channel_axis_of(layer)).value();
+  return {.batch = std::max<int64_t>(element_count(y.shape()).typical() / outputs, 1),
+          .channels = element_count(layer.input(kWeights).shape()).value() / outputs,
+          .outputs = outputs / groups};
 }
 
 /// What integers save in the layer itself.
@@ -68,7 +56,7 @@ double saved_ns(const LayerChoice& layer) {
   const auto columns = static_cast<double>(groups * nnp_padded_columns(sizes.outputs));
   double ns = columns * std::max(kMultiplyNs * rows * (terms + kTermsPerSum), kWeightNs * terms);
   if (layer.arithmetic == Arithmetic::Dynamic) ns += kRowNs * rows;
-  return static_cast<double>(groups) * conv_ns(sizes) - kWorthFloat * ns;
+  return static_cast<double>(groups) * kCycleNs * ConvCost(sizes, {}).least() - kWorthFloat * ns;
 }
 
 /// What they save in conversions, against the same graph with this one layer in float32.

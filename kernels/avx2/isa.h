@@ -46,6 +46,18 @@ inline void store_first(float* to, Vector value, int64_t count) {
   if ((count & 1) != 0) _mm_store_ss(to, rest);
 }
 
+/// Lane i gets lane i ^ `bits`.
+class LaneSwap {
+ public:
+  explicit LaneSwap(int bits)
+      : order_(
+            _mm256_xor_si256(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7), _mm256_set1_epi32(bits))) {}
+  Vector operator()(Vector x) const { return _mm256_permutevar8x32_ps(x, order_); }
+
+ private:
+  __m256i order_;
+};
+
 /// max(x, low), keeping a NaN in x.
 inline Vector at_least(Vector x, Vector low) { return _mm256_max_ps(low, x); }
 

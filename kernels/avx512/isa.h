@@ -34,6 +34,19 @@ inline void store_first(float* to, Vector value, int64_t count) {
   _mm512_mask_storeu_ps(to, first_lanes(count), value);
 }
 
+/// Lane i gets lane i ^ `bits`.
+class LaneSwap {
+ public:
+  explicit LaneSwap(int bits)
+      : order_(_mm512_xor_si512(
+            _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15),
+            _mm512_set1_epi32(bits))) {}
+  Vector operator()(Vector x) const { return _mm512_permutexvar_ps(order_, x); }
+
+ private:
+  __m512i order_;
+};
+
 /// max(x, low), keeping a NaN in x.
 inline Vector at_least(Vector x, Vector low) { return _mm512_max_ps(low, x); }
 

@@ -1,18 +1,17 @@
 // The product that trades a third of its multiplications for additions.
 #pragma once
 
+#include "kernels/avx512/paired_rows.h"
+#include "kernels/avx512/paired_tiles.h"
 #include "kernels/product_kernel.h"
-#include "schema/pairing.h"
 
 namespace nnplay::avx512 {
 
-/// The floats of a row's copy. The spare line keeps a tile's rows in different sets of the cache.
-inline constexpr int64_t kPairedRowFloats = NNP_PAIRING_DEPTH + 16;
-
 int suits_pairing(const nnp_product_shape* shape);
 void multiply_paired(const nnp_product* product);
+float measure_for_pairing(const float* panels, int64_t k, int64_t n, float* pair_sums);
 
-constexpr nnp_product_tiling kPairedTiling = {.row_multiple = 6,
+constexpr nnp_product_tiling kPairedTiling = {.row_multiple = 24,
                                               .block_bytes = 620 << 10,
                                               .pass_depth = NNP_PAIRING_DEPTH,
                                               .multiply_ns = 0.015,
@@ -24,7 +23,9 @@ constexpr nnp_product_kernel kPairedKernel = {
     .formats = 1 << NNP_WEIGHTS_FLOAT32,
     .suits = suits_pairing,
     .tiling = &kPairedTiling,
-    .scratch_bytes = sizeof(float) * NNP_PRODUCT_MOST_ROWS * kPairedRowFloats,
-    .multiply = multiply_paired};
+    .least_block_rows = 48,
+    .scratch_bytes = sizeof(float) * (kScaledStripFloats + PairedRows::kScratchFloats),
+    .multiply = multiply_paired,
+    .measure_for_pairing = measure_for_pairing};
 
 }  // namespace nnplay::avx512

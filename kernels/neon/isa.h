@@ -43,6 +43,20 @@ inline void store_first(float* to, Vector value, int64_t count) {
   if (count == 3) vst1q_lane_f32(to + 2, value, 2);
 }
 
+/// Lane i gets lane i ^ `bits`.
+class LaneSwap {
+ public:
+  explicit LaneSwap(int bits)
+      : order_(veorq_u8(uint8x16_t{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15},
+                        vdupq_n_u8(static_cast<uint8_t>(bits * sizeof(float))))) {}
+  Vector operator()(Vector x) const {
+    return vreinterpretq_f32_u8(vqtbl1q_u8(vreinterpretq_u8_f32(x), order_));
+  }
+
+ private:
+  uint8x16_t order_;
+};
+
 /// A bound that is NaN holds nothing back, as on the other sets, while the instructions would pass
 /// it on. Bounds are constant in a loop, so this costs nothing there.
 inline float32x4_t bound_or(float32x4_t bound, float none) {

@@ -71,7 +71,30 @@ static void nnp_convolve_channels(const nnp_depthwise* job, const nnp_depthwise_
   }
 }
 
+static void nnp_convolve_groups(const nnp_depthwise* job, const nnp_depthwise_tile* tile,
+                                int pixels, int count, float* sums) {
+  const int sources = 1 + (int)job->more_sources;
+  memset(sums, 0, NNP_TILE_SIZE * sizeof *sums);
+  for (int64_t line = 0; line < job->window_lines; ++line) {
+    for (int64_t tap = 0; tile->lines[line] && tap < job->taps; ++tap) {
+      const float* weights = tile->panel + (line * job->taps + tap) * sources * tile->width;
+      for (int i = 0; i < pixels; ++i) {
+        const int64_t at = tile->first + i * job->stride + tap * job->dilation;
+        if (at < 0 || at >= job->x_width) continue;
+        const float* x = tile->lines[line] + at * job->x_stride + tile->channel;
+        for (int c = 0; c < count; ++c) {
+          float sum = 0;
+          for (int j = 0; j < sources; ++j) sum += x[c ^ j] * weights[j * tile->width + c];
+          sums[i * NNP_PANEL_WIDTH + c] += sum;
+        }
+      }
+    }
+  }
+}
+
 static void nnp_convolve_depthwise(const nnp_depthwise* job) {
+  const int64_t depth = job->window_lines * job->taps * (1 + job->more_sources);
+  const int in_groups = job->kind == NNP_SOURCES_GROUP;
   float sums[NNP_TILE_SIZE] = {0};
   for (int64_t row = 0; row < job->rows; ++row) {
     const nnp_epilogue epilogue = nnp_depthwise_row(job, row);
@@ -80,13 +103,14 @@ static void nnp_convolve_depthwise(const nnp_depthwise* job) {
       for (ptrdiff_t channel = 0; channel < job->channels; channel += NNP_PANEL_WIDTH) {
         const int count = nnp_at_most(job->channels - channel, NNP_PANEL_WIDTH);
         const nnp_depthwise_tile tile = {job->lines + row * job->window_lines,
-                                         job->weights + channel * job->window_lines * job->taps,
+                                         job->weights + channel * depth,
                                          (ptrdiff_t)nnp_panel_width(job->channels, channel),
                                          channel, job->first + pixel * job->stride};
         /* The last vector may overlap the one before. */
         const int last = count - NNP_LANES;
-        if (last < 0) nnp_convolve_channels(job, &tile, pixels, count, sums);
-        for (int j = 0; last >= 0 && j < count; j += 2 * NNP_LANES) {
+        if (in_groups) nnp_convolve_groups(job, &tile, pixels, count, sums);
+        if (!in_groups && last < 0) nnp_convolve_channels(job, &tile, pixels, count, sums);
+        for (int j = 0; !in_groups && last >= 0 && j < count; j += 2 * NNP_LANES) {
           nnp_convolve_lanes(job, &tile, nnp_at_most(j, last), nnp_at_most(j + NNP_LANES, last),
                              sums);
         }
@@ -96,5 +120,11 @@ static void nnp_convolve_depthwise(const nnp_depthwise* job) {
   }
 }
 
+static int nnp_suits_all_sources(int64_t taps, int64_t stride, int64_t pixels) {
+  (void)taps, (void)stride, (void)pixels;
+  return 0;
+}
+
 extern const nnp_depthwise_kernels nnp_portable_depthwise;
-const nnp_depthwise_kernels nnp_portable_depthwise = {nnp_convolve_depthwise};
+const nnp_depthwise_kernels nnp_portable_depthwise = {nnp_convolve_depthwise,
+                                                      nnp_suits_all_sources};

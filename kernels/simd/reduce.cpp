@@ -6,6 +6,7 @@
 
 #include "kernels/simd/elementary.h"
 #include "kernels/simd/reducers.h"
+#include "kernels/simd/toolchain.h"
 
 namespace nnplay::NNP_ISA {
 namespace {
@@ -79,12 +80,6 @@ void in_three_passes(const nnp_float_rows rows, First first, Second second, Thir
   }
 }
 
-/// Cheaper than MaxReducer, and enough for softmax, where a NaN reaches every result through the
-/// sum.
-struct AnyMaxReducer : MaxReducer {
-  Vector operator()(Vector x, Vector y) const { return xsimd::max(x, y); }
-};
-
 template <bool kLogarithm>
 void softmax_long_rows(const nnp_float_rows& rows) {
   const int64_t length = rows.length;
@@ -146,7 +141,36 @@ void softmax_short_rows(const nnp_float_rows rows, bool logarithm) {
   }
 }
 
+/// For rows of exactly 16, as a detector's bins are. Each stays in registers, beside some others.
+[[gnu::flatten]] void softmax_sixteens(const nnp_float_rows rows) {
+  constexpr int kCount = kWideVectors ? 4 : 2;
+  constexpr int kVectors = NNP_PANEL_WIDTH / kLanes;
+  for (int64_t first = 0; first < rows.count; first += kCount) {
+    Vector x[kCount][kVectors];
+    Vector shared[kCount];
+    const auto row = [&](int r) { return std::min(first + r, rows.count - 1); };
+    const auto reduce = [&](auto reducer) {
+      unrolled<kCount>([&](int r) {
+        shared[r] = x[r][0];
+        unrolled<kVectors - 1>([&](int v) { shared[r] = reducer(shared[r], x[r][v + 1]); });
+        shared[r] = reduce_lanes(shared[r], reducer);
+      });
+    };
+    const auto each = [](const auto& visit) {
+      unrolled<kCount * kVectors>([&](int i) { visit(i / kVectors, i % kVectors); });
+    };
+    each([&](int r, int v) { x[r][v] = load(rows.x + row(r) * rows.x_stride + v * kLanes); });
+    reduce(AnyMaxReducer());
+    each([&](int r, int v) { x[r][v] = lifted_exp(x[r][v] - shared[r]); });
+    reduce(SumReducer());
+    each([&](int r, int v) {
+      store(rows.y + row(r) * rows.y_stride + v * kLanes, x[r][v] * (Vector(1) / shared[r]));
+    });
+  }
+}
+
 void softmax(const nnp_float_rows* rows, int logarithm) {
+  if (rows->length == NNP_PANEL_WIDTH && logarithm == 0) return softmax_sixteens(*rows);
   if (rows->length < kLanes) {
     return kWideVectors ? kFallbackSet.reduce->softmax(rows, logarithm)
                         : softmax_short_rows(*rows, logarithm != 0);

@@ -24,6 +24,12 @@ struct MaxReducer {
   Vector operator()(Vector x, Vector y) const { return xsimd::max(x, y) | lost_nans(x, y); }
 };
 
+/// Cheaper than MaxReducer, and enough for softmax, where a NaN reaches every result through the
+/// sum.
+struct AnyMaxReducer : MaxReducer {
+  Vector operator()(Vector x, Vector y) const { return xsimd::max(x, y); }
+};
+
 struct MinReducer {
   static constexpr float kIdentity = std::numeric_limits<float>::infinity();
   Vector operator()(Vector x, Vector y) const { return xsimd::min(x, y) | lost_nans(x, y); }

@@ -115,19 +115,19 @@ template <int kCount>
   each([&](int i) { x[i] = sum[i] * from_bits(bits_of(biased[i]) << 23); });
 }
 
-/// Turns a row's scores into weights, and gives their sums lane by lane.
-Vector weigh_lanes(float* values, int64_t length, Vector largest) {
+/// Turns a row's values into weights, and gives their sums lane by lane.
+Vector weigh_lanes(float* values, int64_t length, Vector scale, Vector largest) {
   Vector total(0);
   int64_t at = 0;
   for (; at + kChains * kLanes <= length; at += kChains * kLanes) {
     Vector x[kChains];
-    unrolled<kChains>([&](int i) { x[i] = load(values + at + i * kLanes) - largest; });
+    unrolled<kChains>([&](int i) { x[i] = load(values + at + i * kLanes) * scale - largest; });
     decay(x);
     unrolled<kChains>([&](int i) { store(values + at + i * kLanes, x[i]); });
     total += (x[0] + x[1]) + (x[2] + x[3]);
   }
   return total + reduce_places<SumReducer>(0, length - at, [=](auto place) {
-           Vector x[] = {place.read(values + at) - largest};
+           Vector x[] = {place.read(values + at) * scale - largest};
            decay(x);
            place.write(values + at, x[0]);
            return x[0];
@@ -137,17 +137,29 @@ Vector weigh_lanes(float* values, int64_t length, Vector largest) {
 [[gnu::flatten]] nnp_weighing weigh(const nnp_scores* given) {
   const nnp_scores scores = *given;
   if (scores.keep != nullptr) apply_keep(scores);
-  const Vector scale(scores.keep != nullptr ? 1 : scores.scale);
-  const Vector largest = reduce_row<MaxReducer>(scores.length, [=](auto place) {
-    Vector score = place.read(scores.values) * scale;
-    if (scores.mask != nullptr) score += place.read(scores.mask);
-    place.write(scores.values, score);
-    return score;
-  });
+  Vector scale(scores.keep != nullptr ? 1 : scores.scale);
+  Vector largest;
+  if (scores.mask == nullptr && first_lane(scale) > 0) {
+    // Such a scale keeps the order, so the values need not be written yet.
+    largest = reduce_values<AnyMaxReducer>(scores.values, scores.length) * scale;
+  } else {
+    largest = reduce_row<AnyMaxReducer>(scores.length, [=](auto place) {
+      Vector score = place.read(scores.values) * scale;
+      if (scores.mask != nullptr) score += place.read(scores.mask);
+      place.write(scores.values, score);
+      return score;
+    });
+    scale = Vector(1.0F);
+  }
+  if (!std::isfinite(first_lane(largest))) [[unlikely]] {
+    largest = reduce_values<MaxReducer>(scores.values, scores.length) * scale;
+  }
   const Vector total = reduce_blocks<SumReducer>(scores.length, [=](int64_t begin, int64_t end) {
-    return weigh_lanes(scores.values + begin, end - begin, largest);
+    return weigh_lanes(scores.values + begin, end - begin, scale, largest);
   });
-  return {first_lane(largest), first_lane(total)};
+  // Beside a finite score, only a NaN makes the total one.
+  const bool hid_nan = std::isfinite(first_lane(largest)) && std::isnan(first_lane(total));
+  return {first_lane(hid_nan ? total : largest), first_lane(total)};
 }
 
 /// Computes y from column `at` on, `kCount` vectors at a time, and returns where it had to stop.

@@ -36,7 +36,7 @@ std::optional<Layer> describe(const schema::Conv& conv, const Binder& binder) {
   Layer layer{.x = binder.read(operands::kX),
               .y = binder.write(operands::kY),
               .weights = binder.read(operands::layer::kWeights).address};
-  if (conv.algorithm() == schema::ConvAlgorithm::Winograd) return std::nullopt;
+  if (conv.algorithm() > schema::ConvAlgorithm::Depthwise) return std::nullopt;
   if (layer.weights.block != Address::kWeightsBlock) return std::nullopt;
   if (binder.read(operands::layer::kWeights).type != ElementType::F32) return std::nullopt;
   const bool depthwise = conv.algorithm() == schema::ConvAlgorithm::Depthwise;

@@ -38,7 +38,8 @@ class Binder {
   virtual int threads() const = 0;
   /// The step's field of that name. The player sets the mode, so few steps need to ask.
   virtual bool keeps_denormals() const { return false; }
-  /// Whether y is a buffer that stays in a near cache, whatever its extents say.
+  /// Whether x, or y, is a buffer that stays in a near cache, whatever its extents say.
+  virtual bool x_is_cached() const { return false; }
   virtual bool y_is_cached() const { return false; }
   /// Asks for scratch on each thread, and for one block that all threads see. Both are 64-byte
   /// aligned, and hold whatever the last step left.

@@ -59,6 +59,42 @@ def winograd_forms():
     return program.file(), [(program.feeds, program.answers)]
 
 
+def _pieces(form, taps, stride):
+    """The matrix that takes an axis's taps to the points of each piece: [pieces, points, taps]."""
+    outputs, length = form
+    count = stride if stride > 1 else -(-taps // length)
+    at = np.arange(count * length)
+    at = at.reshape(length, count).T if stride > 1 else at.reshape(count, length)
+    return winograd_filter(outputs, length, 1) @ (at[..., None] == np.arange(taps))
+
+
+def winograd_pieces():
+    """Filters for windows in pieces and in phases, beside the plain weights."""
+    program, (c, n) = Assembler(), (2, 8)
+    for h, w, taps, strides in [
+        ((4, 2), (5, 4), (2, 11), (1, 1)),
+        ((5, 4), (4, 2), (7, 4), (2, 2)),
+    ]:
+        x, weights = grid(1, c, 4 * strides[0] + taps[0], 18), rand(n, c, *taps) / 8
+        layer = node("Conv", "x w", "y", strides=strides)
+        y = reference(build([layer], {"x": x}, "y", w=weights), {"x": x})["y"]
+        down, across = map(_pieces, (h, w), taps, strides)
+        points = np.einsum("iph,jqw,nchw->pqijcn", down, across, weights)
+        points = np.float32(points.reshape(down.shape[1] * across.shape[1], -1, n))
+        plain = weights.transpose(2, 3, 1, 0).reshape(-1, n)
+        conv = {"window": _window((1, *taps), (1, *strides)), "allows_winograd": True}
+        conv |= {"tile_height": h[0], "piece_height": h[1], "tile_width": w[0], "piece_width": w[1]}
+        reads = [
+            program.input(f"x{h[0]}", np.moveaxis(x, 1, -1)[None].copy()),
+            program.constant(_packed(plain, panel_positions(*plain.shape), plain.size)),
+            *[None] * 6,
+            program.constant(_packed(points, winograd_positions(*points.shape), points.size)),
+        ]
+        output = program.output(f"y{h[0]}", np.moveaxis(y, 1, -1)[None].copy())
+        program.step("Conv", conv, reads, output, [0, 0, 0])
+    return program.file((1, 1, 0)), [(program.feeds, program.answers)]
+
+
 def integer_scaling():
     """Rows that are coded as they run, and a scale that is an input. Against plain arithmetic."""
     program, (m, k, n) = Assembler(), (3, 11, 19)
@@ -131,3 +167,4 @@ def chain_with_pooling():
 
 
 RECIPES = [winograd_forms, integer_scaling, random_and_prefix, random_by_player, chain_with_pooling]
+RECIPES += [winograd_pieces]

@@ -235,7 +235,7 @@ def winograd():
 
 
 def winograd_guarded():
-    """With faint taps and a dead channel, on a black border, a NaN and a sentinel."""
+    """With zero taps and a dead channel, on a black border, a NaN and a sentinel."""
     w, x = rand(8, 8, 5, 5), grid(1, 8, 12, 14)
     w[:, 2] *= 1e-9
     w[3, 1] = np.eye(5, dtype=np.float32)[2]
@@ -248,12 +248,22 @@ def winograd_guarded():
 
 
 def paired_products():
-    """A MatMul and a Conv on the same weights, with enough rows to pair, one of them zeros."""
+    """A MatMul and a Conv on the same weights, with enough rows to pair, one of them zeros.
+
+    Some of the weights' columns need scales, and one of their terms is not live.
+    """
     x, w = grid(1, 128, 6, 8), rand(128, 128) / 4
     x[..., 0, 0] = 0
+    w[:, 7] /= 1000
+    w[5], w[6] = 0, w[6] / 1000
     body = """f = Unsqueeze(w, axes)  c = Conv(x, f)  r = Transpose<perm=[0,2,3,1]>(c)
         t = Transpose(w)  m = MatMul(r, t)  y = ReduceMax<keepdims=0>(m, last)"""
     return static(body, {"x": x}, w=w, axes=I64([2, 3]), last=I64([3]))
+
+
+def small_groups():
+    body = "y = Conv<group=5, pads=[1,1,1,1]>(x, w, bias)"
+    return static(body, {"x": grid(1, 20, 3, 8)}, w=rand(20, 4, 3, 3), bias=rand(20))
 
 
 def denormals_and_divisors():
@@ -376,5 +386,5 @@ RECIPES = [
     functions, types, reductions, indexing, selection, signals, dynamic_shapes, control_flow,
     states, stream, pictures, products, convolutions, pooling, winograd, onednn, recurrent_cells,
     attention, narrow_floats, narrow_codes, integer_layers, users_layers, winograd_guarded,
-    denormals_and_divisors, with_packings, paired_products,
+    denormals_and_divisors, with_packings, paired_products, small_groups,
 ]  # fmt: skip

@@ -114,7 +114,7 @@ def _finish(sums, activation, bias, residual, groups=1):
     return apply(activation, sums + bias + _or(residual, 0))
 
 
-def matmul(op, a, b, bias=None, residual=None, _pair_sums=None, *, y, arguments):
+def matmul(op, a, b, bias=None, residual=None, *_for_pairing, y, arguments):
     if op.layout == "Panels16":
         b = matrices(b, a.shape[-1], y.shape[-1], op.packing, arguments)
     return _finish(widened(a) @ b, op.activation, bias, residual)
@@ -144,6 +144,11 @@ def _convolve(conv, x, y, padding, filters):
     taps, channels = windows.shape[4:]
     if conv.algorithm == "Depthwise":
         return (windows * filters(1, taps, channels)[0]).sum(4), 1
+    if conv.algorithm == "SmallGroups":
+        size = channels // conv.groups
+        sources = np.arange(size)[:, None] ^ np.arange(channels)
+        weights = filters(1, taps * size, channels).reshape(taps, size, channels)
+        return (windows[..., sources] * weights).sum((4, 5)), 1
     groups = conv.groups
     windows = windows.reshape(-1, taps, groups, channels // groups)
     weights = filters(groups, taps * channels // groups, y.shape[-1] // groups)
@@ -162,13 +167,10 @@ def _undo_winograd(op, packed, channels, n):
     return taps.reshape(-1, d.taps, channels, n).swapaxes(0, 1).reshape(1, -1, n)
 
 
-def conv(op, x, weights, bias=None, residual=None, faint=None, exact=None, _=None, *, y, arguments):
+def conv(op, x, weights, bias=None, residual=None, *_for_fast_algorithms, y, arguments):
     def filters(groups, k, n):
         if op.algorithm == "Winograd":
-            taps = _undo_winograd(op, weights, x.shape[-1], n)
-            for position, tap in zip(faint, exact, strict=True) if faint is not None else []:
-                taps[0, panel_positions(k, n) == position] = tap
-            return taps
+            return _undo_winograd(op, weights, x.shape[-1], n)
         return matrices(weights.reshape(groups, -1), k, n, op.packing, arguments[3:])
 
     sums, groups = _convolve(op, widened(x), y, arguments, filters)

@@ -53,9 +53,13 @@ def test_what_only_one_file_has_is_missed_without_it():
 def test_every_winograd_form_is_there_along_both_axes():
     listed = re.search(r"kForms = (.*?);", (SCHEMA / "winograd.h").read_text(), re.S)[1]
     forms = {tuple(map(int, form)) for form in re.findall(r"(\d+), (\d+), (\d+)", listed)}
-    layers = [conv for conv in every("Conv") if conv.algorithm == "Winograd"]
-    for axis, tile in [(1, "tile_height"), (2, "tile_width")]:
-        used = {(getattr(it, tile), it.window[axis].taps, it.window[axis].stride) for it in layers}
+    layers = [conv for conv in every("Conv") if conv.tile_height]
+    for axis, side in [(1, "height"), (2, "width")]:
+        used = set()
+        for conv in layers:
+            piece, window = getattr(conv, f"piece_{side}"), conv.window[axis]
+            taps_and_stride = (piece, 1) if piece else (window.taps, window.stride)
+            used.add((getattr(conv, f"tile_{side}"), *taps_and_stride))
         assert forms and used == forms
 
 

@@ -139,7 +139,8 @@ class ProgramMutator {
 
   void vary(ConvT& conv) {
     vary_one_of(conv.window, conv.window, conv.groups, conv.algorithm, conv.layout, conv.activation,
-                conv.tile_height, conv.tile_width, conv.guarded, conv.packing);
+                conv.tile_height, conv.tile_width, conv.allows_winograd, conv.piece_height,
+                conv.piece_width, conv.weight_level, conv.packing);
   }
 
   void vary(MapInstruction& i) {

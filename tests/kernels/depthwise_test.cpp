@@ -14,12 +14,15 @@ class Depthwise : public KernelTest {
     constexpr int kInputLines = 4;
     job.rows = 2;
     job.window_lines = 3;
-    job.x_stride = job.channels + 2;
+    const int64_t inputs = job.kind == NNP_SOURCES_ALL ? 1 + job.more_sources : job.channels;
+    job.x_stride = inputs + 2;
+    job.source_stride = 1;
     const int64_t y_stride = job.channels + 1;
     job.y_row_stride = job.pixels * y_stride;
     job.residual_row_stride = job.pixels * job.channels;
-    Guarded<float> x(span_of(kInputLines * job.x_width, job.x_stride, job.channels));
-    Guarded<float> weights(job.window_lines * job.taps * padded(job.channels));
+    Guarded<float> x(span_of(kInputLines * job.x_width, job.x_stride, inputs));
+    Guarded<float> weights(job.window_lines * job.taps * (1 + job.more_sources) *
+                           padded(job.channels));
     Guarded<float> bias(padded(job.channels));
     Guarded<float> residual(job.rows * job.residual_row_stride);
     Guarded<float> y(span_of(job.rows * job.pixels, y_stride, job.channels), kUntouched);
@@ -69,8 +72,12 @@ class Depthwise : public KernelTest {
       const int64_t at =
           job.first + pixel % job.pixels * job.stride + tap % job.taps * job.dilation;
       if (line == nullptr || at < 0 || at >= job.x_width) continue;
-      sum += double{line[at * job.x_stride + channel]} *
-             job.weights[packed_index(window_taps, job.channels, tap, channel)];
+      const int64_t sources = 1 + job.more_sources;
+      for (int64_t j = 0; j < sources; ++j) {
+        sum += double{line[at * job.x_stride + (job.kind == NNP_SOURCES_ALL ? j : channel ^ j)]} *
+               job.weights[packed_index(window_taps * sources, job.channels, tap * sources + j,
+                                        channel)];
+      }
     }
     return activated(epilogue.activation, sum);
   }
@@ -78,13 +85,13 @@ class Depthwise : public KernelTest {
 
 TEST_P(Depthwise, MatchesTheFormulaForEveryWindowBorderAndTail) {
   constexpr int kWindows[][3] = {{3, 1, 1}, {3, 2, 1}, {5, 1, 1}, {5, 2, 1}, {7, 1, 1},
-                                 {1, 1, 1}, {2, 3, 1}, {3, 1, 2}, {31, 1, 1}};
+                                 {1, 1, 1}, {2, 3, 1}, {3, 1, 2}, {5, 1, 3}, {31, 1, 1}};
   int variant = 0;
   for (const auto& [taps, stride, dilation] : kWindows) {
     for (const int64_t channels : {1, 8, 13, 24, 83}) {
       for (const int64_t width : {1, 7, 16, 31}) {
         for (const int64_t first : {-40, 1 - taps, -taps / 2, 0, 2}) {
-          for (const int64_t pixels : {1, 7, 10, 16}) {
+          for (const int64_t pixels : {1, 7, 10, 16, 23}) {
             ASSERT_NO_FATAL_FAILURE(check({.pixels = pixels,
                                            .channels = channels,
                                            .x_width = width,
@@ -94,6 +101,37 @@ TEST_P(Depthwise, MatchesTheFormulaForEveryWindowBorderAndTail) {
                                            .dilation = dilation},
                                           ++variant));
           }
+        }
+      }
+    }
+  }
+}
+
+TEST_P(Depthwise, MatchesTheFormulaWithSeveralSources) {
+  int variant = 0;
+  for (const auto& [taps, stride, dilation] :
+       {std::tuple{3, 1, 1}, {3, 2, 1}, {3, 1, 2}, {2, 1, 1}}) {
+    for (const int64_t sources : {1, 2, 3, 4, 8, 16}) {
+      for (const int64_t multiple : {1, 3, 5, 11}) {
+        for (const int64_t pixels : {2, 9, 31}) {
+          nnp_depthwise job{.pixels = pixels,
+                            .channels = multiple * sources,
+                            .x_width = pixels * stride - variant % 3,
+                            .first = variant % 5 - 3,
+                            .taps = taps,
+                            .stride = stride,
+                            .dilation = dilation,
+                            .kind = NNP_SOURCES_GROUP,
+                            .more_sources = sources - 1};
+          job.x_width = std::max<int64_t>(job.x_width, 1);
+          if (sources % 2 == 0) {
+            ASSERT_NO_FATAL_FAILURE(check(job, ++variant));
+          }
+          if (sources > 4 || kernels().depthwise->suits_all_sources(taps, stride, 99) == 0)
+            continue;
+          job.kind = NNP_SOURCES_ALL;
+          job.channels = multiple * NNP_HALF_PANEL_WIDTH;
+          ASSERT_NO_FATAL_FAILURE(check(job, ++variant));
         }
       }
     }

@@ -44,6 +44,16 @@ struct Problem {
     return activated(product.epilogue.activation, sum);
   }
 
+  /// All of the first run, and stretches of the others.
+  void zero_some_runs() {
+    zeros.assign(kOffset + product.run_length, 0);
+    for (int64_t i = 0; i < std::ssize(table); ++i) {
+      if (i < product.rows || i % 11 < 4) table[i] = zeros.data();
+    }
+    product.zeros = zeros.data();
+    product.epilogue.activation = {NNP_Clamp, -5, 20};
+  }
+
   void check() const {
     const double tolerance = 1e-6 + 1e-7 * product.runs * product.run_length;
     for (int64_t i = 0; i < std::ssize(y); ++i) {
@@ -58,6 +68,7 @@ struct Problem {
   static constexpr int64_t kOffset = 3;
   Guarded<float> a, b, bias, residual, y;
   std::vector<const float*> table;
+  std::vector<float> zeros;
   nnp_product product;
 };
 
@@ -94,6 +105,17 @@ TEST_P(Product, AppliesTheEpilogueOnceToASumOfSeveralPasses) {
         multiply(problem.product);
         ASSERT_NO_FATAL_FAILURE(problem.check());
       }
+    }
+  }
+}
+
+TEST_P(Product, MayLeaveOutRunsOfZeros) {
+  for (const int64_t rows : {1, 3, 29, int{NNP_PRODUCT_MOST_ROWS}}) {
+    for (const int64_t length : {33, NNP_PRODUCT_PASS_DEPTH + 1}) {
+      Problem problem(rows, 53, 3, length);
+      problem.zero_some_runs();
+      multiply(problem.product);
+      ASSERT_NO_FATAL_FAILURE(problem.check());
     }
   }
 }
@@ -153,43 +175,63 @@ class PairedProduct : public KernelTest {
     if (std::string_view(kernels().name) != "avx512") GTEST_SKIP() << "only AVX-512 pairs terms";
   }
 
-  static void multiply(nnp_product product) {
+  /// With `scaled`, column j is said to be 2^(j % 3) times the level of the others.
+  static void multiply(nnp_product product, bool scaled = false) {
     const nnp_product_kernel& kernel = named(kernels().product->list, "paired");
     const Guarded<float> scratch(kernel.scratch_bytes / sizeof(float), NAN);
-    const int64_t k = product.run_length;
-    const int64_t parts = nnp_pairing_parts(k);
-    const Guarded<float> sums(parts * product.columns);
-    for (int64_t column = 0; column < product.columns; ++column) {
+    const int64_t k = product.runs * product.run_length;
+    const int64_t n = product.columns;
+    const nnp_pairing_parts parts = nnp_parts_of(product.runs, product.run_length);
+    const Guarded<float> sums(nnp_part_count(&parts) * n);
+    const Guarded<float> scales(n);
+    const Guarded<float> live(k, 1);
+    for (int64_t column = 0; column < n; ++column) {
+      scales[column] = scaled ? static_cast<float>(1 << column % 3) : 1;
       const auto b = [&](int64_t i) {
-        return product.b[packed_index(k, product.columns, i, column)];
+        return product.b[packed_index(k, n, i, column)] / scales[column];
       };
-      for (int64_t i = 0; i + 2 < k; i += 3) {
-        sums[packed_index(parts, product.columns, i / NNP_PAIRING_DEPTH, column)] +=
-            b(i) * b(i + 1);
+      for (int64_t first = 0, part = 0, end = 0; first < k; first = end, ++part) {
+        end = std::min(first + parts.part_rows,
+                       (first / parts.segment_rows + 1) * parts.segment_rows);
+        for (int64_t i = first; i + 2 < end; i += 3) sums[part * n + column] += b(i) * b(i + 1);
       }
     }
+    const nnp_pairing pairing{.parts = parts,
+                              .sums = sums.data(),
+                              .sums_stride = n,
+                              .scales = scaled ? scales.data() : nullptr,
+                              .live = scaled ? live.data() : nullptr,
+                              .weight_level = 0.4F};
     product.scratch = scratch.data();
-    product.pairing = {sums.data(), 0.5F};
+    product.pairing = &pairing;
     kernel.multiply(&product);
   }
 };
 
 TEST_P(PairedProduct, MatchesTheFormulaForEveryTileTailPassAndEpilogue) {
   int variant = 0;
-  for (const int64_t rows : {1, 2, 3, 4, 5, 6, 13, int{NNP_PRODUCT_MOST_ROWS}}) {
+  for (const int64_t rows : {1, 2, 3, 4, 5, 6, 9, 15, int{NNP_PRODUCT_MOST_ROWS}}) {
     for (const int64_t columns : {16, 32, 48, 64, 80, 112}) {
-      for (const int64_t length : {1, 2, 49, 128, 768, 769, 1538}) {
-        if (rows > 13 && columns != 16) continue;
-        Problem problem(rows, columns, 1, length);
+      for (const auto& [runs, length] :
+           {std::pair{1, 1}, {1, 2}, {1, 49}, {1, 768}, {1, 769}, {7, 21}, {9, 100}, {2, 800}}) {
+        if (rows > 15 && columns != 16) continue;
+        Problem problem(rows, columns, runs, length);
         nnp_epilogue& epilogue = problem.product.epilogue;
         epilogue.activation = kFusedActivations[++variant % std::size(kFusedActivations)];
         if (variant % 5 == 1) epilogue.bias = nullptr;
         if (variant % 7 < 3) epilogue.residual = nullptr;
-        multiply(problem.product);
+        multiply(problem.product, variant % 3 == 0);
         ASSERT_NO_FATAL_FAILURE(problem.check());
       }
     }
   }
+}
+
+TEST_P(PairedProduct, LeavesOutRunsOfZeros) {
+  Problem problem(29, 80, 3, 300);
+  problem.zero_some_runs();
+  multiply(problem.product);
+  problem.check();
 }
 
 TEST_P(PairedProduct, GivesAnElementTheSameBitsInAnyBlock) {
@@ -240,7 +282,7 @@ TEST_P(Product, ASeriesIsItsProductsInTurn) {
   for (const int64_t depth : {9, NNP_PRODUCT_PASS_DEPTH + 1}) {
     // Its two runs and the two halves of its weights serve as the operands of two products.
     const Problem problem(kRows, kColumns, 2, depth);
-    const nnp_product_series series{2, kRows * depth, kRows * kColumns};
+    const nnp_product_series series{2, kRows * depth, depth * padded(kColumns), kRows * kColumns};
     std::vector<float> together(2 * series.y_step);
     std::vector<float> apart(together.size());
     nnp_product product = problem.product;

@@ -102,3 +102,13 @@ def test_a_maximum_on_onednn_keeps_nan_and_minus_infinity():
     x[0, 3] = -np.inf
     model = build([node("MaxPool", "x", "y", kernel_shape=[2, 2], strides=[2, 2])], {"x": x}, "y")
     assert_each(model, {"x": x}, x.reshape(1, 16, 4, 2, 4, 2).max((3, 5)), flags=ONEDNN)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_huge_odd_exponent_keeps_the_sign_of_its_base(dtype):
+    x = np.array([-1, -1, -2, -0.5, -0.0, -0.0, -np.inf, 1, -3], dtype)
+    n = np.array([2**60 + 1, 2**60, 2**60 + 1, 2**60 + 1, -(2**60) - 1, 3, -1, 2**60 + 1, 3])
+    expected = np.array([-1, 1, -np.inf, -0.0, -np.inf, -0.0, -0.0, 1, -27], dtype)
+    feed = {"x": x, "n": n}
+    for label, y in results(build([node("Pow", "x n", "y")], feed, "y"), feed):
+        assert y.tobytes() == expected.tobytes(), label

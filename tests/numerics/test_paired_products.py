@@ -12,9 +12,10 @@ ROWS, COLUMNS = 64, 144
 random = np.random.default_rng(15)
 
 
-def trained(terms):
-    """With columns of sizes as far apart as may still be paired."""
-    return np.float32(random.standard_normal((terms, COLUMNS)) * np.geomspace(0.04, 0.9, COLUMNS))
+def trained(terms, faintest=0.07):
+    """By default, with columns of sizes as far apart as need no scales."""
+    sizes = np.geomspace(faintest, 0.9, COLUMNS)
+    return np.float32(random.standard_normal((terms, COLUMNS)) * sizes)
 
 
 def hard_rows(terms):
@@ -45,9 +46,10 @@ def may_pair(w, *flags):
 
 
 @pytest.mark.parametrize("kind", ["Gemm", "Conv"])
-@pytest.mark.parametrize("terms", [128, 769, 3074])
-def test_each_element_is_about_as_accurate_as_a_plain_sum(kind, terms):
-    x, w = hard_rows(terms), trained(terms)
+@pytest.mark.parametrize("terms", [48, 128, 769, 3074])
+@pytest.mark.parametrize("faintest", [0.07, 1e-20])
+def test_each_element_is_about_as_accurate_as_a_plain_sum(kind, terms, faintest):
+    x, w = hard_rows(terms), trained(terms, faintest)
     model, feed, as_matrix = layer(kind, x, w, np.zeros(COLUMNS, "f"))
     assert may_pair(w)
     exact = x.astype("d") @ w.astype("d")
@@ -71,19 +73,73 @@ def test_zeros_give_the_bias_and_what_is_not_finite_stays_in_its_row(kind):
         assert (as_matrix(y)[1] == bias).all(), label
 
 
-def test_weights_that_are_hand_written_or_of_unlike_sizes_are_not_paired():
+def test_weights_that_are_hand_written_are_not_paired():
     w = random.standard_normal((128, 128))
     assert may_pair(w)
     assert not may_pair(np.eye(128)[::-1])
     assert not may_pair(np.round(3 * w))
     assert not may_pair(np.abs(w))
-    assert not may_pair(w * (np.arange(128) != 5))
-    assert not may_pair(w * np.geomspace(1, 50, 128))
     assert not may_pair(w * 1e-20)
-    assert not may_pair(w * (np.add.outer(np.arange(128), np.arange(128)) > 1))
+    assert not may_pair(w * (random.random(w.shape) > 0.1))
     assert not may_pair(w, "--optimize", "none")
-    # The inputs of a faint channel are likely to be as much larger.
-    assert not may_pair(w * np.where(np.arange(128) == 5, 1e-4, 1)[:, None])
+
+
+def test_a_column_of_zeros_gives_its_bias():
+    x, w = random.standard_normal((ROWS, 128)).astype("f"), trained(128)
+    w[:, 5], bias = 0, random.standard_normal(COLUMNS).astype("f")
+    assert may_pair(w)
+    model, feed, _ = layer("Gemm", x, w, bias)
+    for label, y in results(model, {"x": feed}):
+        assert (y[:, 5] == bias[5]).all(), label
+
+
+def test_large_inputs_under_faint_weights_do_not_swamp_the_others():
+    x, w = random.standard_normal((ROWS, 200)).astype("f"), trained(200)
+    w[5:9] *= 1e-7
+    x[::2, 5:9] *= 1e7
+    assert may_pair(w)
+    model, feed, _ = layer("Gemm", x, w, np.zeros(COLUMNS, "f"))
+    for label, y in results(model, {"x": feed}):
+        np.testing.assert_allclose(y, x.astype("d") @ w, atol=1e-4, err_msg=label)
+
+
+def test_huge_inputs_vanish_under_weights_of_zero():
+    x, w = random.standard_normal((ROWS, 200)).astype("f"), trained(200)
+    w[[3, 90, 150], 7], x[::3, [3, 90, 150]] = 0, 1e9
+    assert may_pair(w)
+    model, feed, _ = layer("Gemm", x, w, np.zeros(COLUMNS, "f"))
+    for label, y in results(model, {"x": feed}):
+        np.testing.assert_allclose(y[:, 7], x.astype("d") @ w[:, 7], atol=1e-5, err_msg=label)
+
+
+def attention_inputs():
+    """Long enough to pair: ordinary ones, and then each with something for a guard to catch."""
+
+    def fresh():
+        return {name: random.standard_normal((1, 1, 405, 64)).astype("f") for name in "qkv"}
+
+    yield fresh()
+    for name, place, value in [("k", (9, 5), 1e30), ("q", (9, 5), 1e6), ("q", 9, 0), ("k", 9, 0)]:
+        feed = fresh()
+        feed[name][0, 0][place] = value
+        yield feed
+    feed = fresh()
+    feed["k"][..., :3] *= 1e-6
+    feed["q"][..., :3] *= 1e6
+    yield feed
+    yield fresh() | {"v": np.full((1, 1, 405, 64), 3e38, "f")}
+
+
+@pytest.mark.parametrize("causal", [0, 1])
+def test_a_long_attention_is_right_whatever_its_keys_are_like(causal):
+    for feed in attention_inputs():
+        model = build([node("Attention", "q k v", "y", is_causal=causal)], feed, "y", opset=23)
+        q, k, v = (feed[name][0, 0].astype("d") for name in "qkv")
+        scores = np.where(np.tri(405) + (1 - causal), q @ k.T / 8, -np.inf)
+        weights = np.exp(scores - scores.max(1, keepdims=True))
+        exact = weights / weights.sum(1, keepdims=True) @ v
+        for label, y in results(model, feed):
+            np.testing.assert_allclose(y[0, 0], exact, rtol=1e-5, atol=2e-5, err_msg=label)
 
 
 @pytest.mark.parametrize("spike", [1, 2, 4, 8, 20])
@@ -98,7 +154,7 @@ def test_a_pair_of_large_weights_does_not_swamp_its_column(spike):
         assert (np.abs(y - x.astype("d") @ w) <= allowed).all(), label
 
 
-@pytest.mark.parametrize(("rows", "worth_it"), [(ROWS, True), (5000, False)])
+@pytest.mark.parametrize(("rows", "worth_it"), [(ROWS, True), (10, False)])
 def test_the_player_pairs_where_the_cpu_has_adders_to_spare(rows, worth_it):
     model = build([node("MatMul", "x w", "y")], {"x": [rows, 128]}, "y", w=trained(128))
     flags = ["--profile", "--json", "--seconds", "0.01"]

@@ -1,4 +1,6 @@
-"""Convolutions that the converter gives to Winograd's algorithm, and those that it must not."""
+"""Convolutions that get Winograd's algorithm, and those that it must not."""
+
+import re
 
 import numpy as np
 import pytest
@@ -18,9 +20,13 @@ def layer(x, outputs, taps, **attributes):
     return build(nodes, {"x": x}, "y", w=weights, v=weights[::-1].copy(), b=rand(outputs))
 
 
-def uses_winograd(converted):
-    done = run_tool("nnplay-bench", converted.path, "--seconds", 0.01, "--profile", check=True)
-    return "winograd" in done.stdout
+def profile(converted, *flags):
+    arguments = [converted.path, "--seconds", 0.01, "--profile", *flags]
+    return run_tool("nnplay-bench", *arguments, check=True).stdout
+
+
+def uses_winograd(converted, *flags):
+    return "winograd" in profile(converted, *flags)
 
 
 @pytest.mark.parametrize(
@@ -31,6 +37,12 @@ def uses_winograd(converted):
         ([1, 32, 24, 24], 40, [5, 5], {"pads": [2, 2, 2, 2]}),
         ([1, 48, 24, 24], 48, [3, 5], {}),
         ([1, 128, 200], 128, [5], {"pads": [4, 0]}),
+        ([1, 64, 40, 41], 64, [3, 3], {"dilations": [2, 3], "pads": [2, 3, 2, 3]}),
+        ([1, 128, 500], 128, [11], {"dilations": [5], "pads": [25, 25]}),
+        ([1, 96, 300, 1], 96, [7, 1], {}),
+        ([1, 3, 150, 151], 64, [7, 7], {"strides": [2, 2], "pads": [3, 3, 3, 3]}),
+        ([1, 64, 2000], 128, [8], {"strides": [2]}),
+        ([1, 256, 7, 7], 256, [3, 3], {"pads": [1, 1, 1, 1]}),
         ([1, 32, 9, 13, 14], 32, [3, 3, 3], {"pads": [1, 1, 1, 1, 1, 1]}),
         ([2, 35, 2, 12, 12], 40, [3, 3, 3], {"pads": [2, 1, 0, 1, 1, 2]}),
         ([1, 72, 53, 6, 6], 33, [5, 3, 3], {"pads": [0, 1, 1, 3, 1, 1], "strides": [2, 1, 1]}),
@@ -53,13 +65,40 @@ def test_a_dynamic_volume_may_have_any_number_of_planes():
     check(model, *({"x": rand(n, 24, *rest)} for n, *rest in sizes))
 
 
-def test_dilated_and_narrow_layers_stay_direct():
-    assert not uses_winograd(check(layer([1, 64, 20, 20], 64, [3, 3], dilations=[2, 2])))
+def test_narrow_layers_and_tiny_images_stay_direct():
     assert not uses_winograd(check(layer([1, 1, 20, 20], 4, [3, 3])))
+    assert not uses_winograd(check(layer([1, 256, 1, 1], 256, [3, 3], pads=[1] * 4)))
+
+
+def test_a_dynamic_layer_gets_the_algorithm_that_suits_each_size():
+    converted = convert(layer([1, 128, "h", "w"], 128, [3, 3], pads=[1] * 4))
+    assert uses_winograd(converted, "--shape", "x=1x128x80x80")
+    assert not uses_winograd(converted, "--shape", "x=1x128x1x2")
+
+
+def stack_of(layers, shared):
+    """A row of 3 x 3 layers, after a MatMul that has most of the weights."""
+    weights = {f"w{i}": rand(64, 64, 3, 3) / 14 for i in range(1 if shared else layers)}
+    nodes = [node("MatMul", "x m", "flat"), node("Reshape", "flat shape", "t0")]
+    for i in range(layers):
+        nodes.append(node("Conv", f"t{i} w{0 if shared else i}", f"c{i}", pads=[1] * 4))
+        nodes.append(node("Tanh", f"c{i}", f"t{i + 1}"))
+    constants = weights | {"m": rand(4, 64 * 30 * 30), "shape": [1, 64, 30, 30]}
+    return build(nodes, {"x": [1, 4]}, f"t{layers}", **constants)
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_transformed_filters_are_stored_once_and_within_a_budget(shared):
+    model = stack_of(6, shared)
+    converted = check(model)
+    assert 1.5 < converted.path.stat().st_size / model.ByteSize() < 2.9
+    # No word after the tile means that its filters are the file's.
+    stored = len(re.findall(r"winograd \dx\d \(", profile(converted)))
+    assert stored == 6 if shared else 0 < stored < 6
 
 
 def test_optimising_for_size_does_not_grow_the_weights():
     model = layer([1, 64, 28, 28], 64, [3, 3])
     small = convert(model, "--optimize", "size")
     assert small.path.stat().st_size < 1.05 * model.ByteSize()
-    assert convert(model).path.stat().st_size > 2 * model.ByteSize()
+    assert not uses_winograd(small)

@@ -2,7 +2,6 @@
 #include <deque>
 
 #include "schema/panels.h"
-#include "schema/winograd.h"
 #include "tests/player/step_rig.h"
 
 namespace nnplay::test {
@@ -39,15 +38,18 @@ class Chains : public KernelTest {
     using enum LinkKind;
     const Picture& x = pictures_.back();
     if (!chain_.links.empty()) arguments_.insert(arguments_.end(), {x.h, x.w, x.c});
-    const int taps = kind == Pointwise ? 1 : kind == Winograd ? 3 : pick({2, 3, 5});
-    const int stride = kind == Pointwise || kind == Winograd ? 1 : pick({1, 1, 2, 3});
-    const int padding = taps / 2;
-    const auto reduced = [&](int64_t size) { return (size + 2 * padding - taps) / stride + 1; };
+    const int taps = kind == Pointwise ? 1 : pick({2, 3, 3, 5});
+    const int stride = kind == Pointwise ? 1 : pick({1, 1, 2, 3});
+    const int dilation = stride == 1 ? pick({1, 1, 2}) : 1;
+    const int padding = taps / 2 * dilation;
+    const auto reduced = [&](int64_t size) {
+      return (size + 2 * padding - (taps - 1) * dilation - 1) / stride + 1;
+    };
     const int64_t groups = kind == Grouped && x.c % 2 == 0 ? 2 : 1;
     const int64_t channels = kind >= Depthwise ? x.c : groups * pick({3, 16, 36, 52});
     const Picture& y = pictures_.emplace_back(x.n, reduced(x.h), reduced(x.w), channels);
     const std::vector<schema::WindowAxis> window = {
-        {1, 1, 1}, {taps, stride, 1}, {taps, stride, 1}};
+        {1, 1, 1}, {taps, stride, dilation}, {taps, stride, dilation}};
     std::vector<int64_t> paddings = {0, padding, padding};
 
     schema::LinkT& link = *chain_.links.emplace_back(std::make_unique<schema::LinkT>());
@@ -68,17 +70,13 @@ class Chains : public KernelTest {
       int64_t depth = int64_t{taps} * taps * (kind == Depthwise ? 1 : x.c / groups);
       if (kind == Depthwise) conv.algorithm = schema::ConvAlgorithm::Depthwise;
       if (kind == Winograd) {
-        conv.algorithm = schema::ConvAlgorithm::Winograd;
-        conv.tile_height = pick({2, 3, 4});
-        conv.tile_width = 2;
-        conv.guarded = true;
-        depth = (conv.tile_height + 2) * int64_t{4} * x.c;
+        conv.allows_winograd = true;
       }
       rig = std::make_unique<StepRig>(conv, kernels());
       rig->reads = {x.in(*rig)};
       for (const int64_t rows : {depth, int64_t{1}}) {
         const int64_t size = groups * rows * nnp_padded_columns(channels / groups);
-        const float scale = (kind == Winograd ? 0.2F : 1) / std::sqrt(static_cast<float>(depth));
+        const float scale = 1 / std::sqrt(static_cast<float>(depth));
         randomise(constants_.emplace_back(size), -scale, scale);
         rig->reads.push_back(rig->tensor(constants_.back().data(), {size}, {1}));
       }
@@ -155,7 +153,7 @@ TEST_P(Chains, RejectOperandsThatDoNotFit) {
     faults[i](rig);
     EXPECT_THROW(rig.bind(), player::Error) << "fault " << i;
   }
-  chain_.links[0]->reads = 7;
+  chain_.links[0]->reads = 9;
   EXPECT_THROW(StepRig(chain_, kernels()), player::Error);
   chain_.links.erase(chain_.links.begin());
   EXPECT_THROW(StepRig(chain_, kernels()), player::Error);

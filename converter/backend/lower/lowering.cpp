@@ -3,7 +3,10 @@
 
 namespace nnplay::converter {
 
-Lowering::Lowering(const Target& target) : target_(target) { program_.segments.emplace_back(); }
+Lowering::Lowering(const Target& target, StoredTiles stored_tiles)
+    : target_(target), stored_tiles_(std::move(stored_tiles)) {
+  program_.segments.emplace_back();
+}
 
 View Lowering::view(Value value) const { return value ? views_.at(value) : View{}; }
 

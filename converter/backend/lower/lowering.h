@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "converter/backend/lower/lower.h"
+#include "converter/backend/lower/winograd.h"
 #include "converter/base/error.h"
 #include "converter/ir/builder/narrow_tensor.h"
 #include "schema/narrow_panels.h"
@@ -24,7 +25,7 @@ namespace nnplay::converter {
 
 class Lowering {
  public:
-  explicit Lowering(const Target& target);
+  Lowering(const Target& target, StoredTiles stored_tiles);
 
   const Target& target() const { return target_; }
   Program& program() { return program_; }
@@ -79,6 +80,15 @@ class Lowering {
   /// In narrow panels if possible, and else in float32 ones.
   PackedWeights packed_weights(const View& matrices, int batch_axes);
 
+  struct Transformed {
+    WinogradTile tile{};
+    View weights;
+    std::array<int64_t, 2> strides{};
+    View filters;
+  };
+  /// The filters of a convolution that allows Winograd's algorithm, if it is to have any.
+  Transformed transformed_weights(const Node& conv);
+
   Segment& segment() { return program_.segments.back(); }
   int segment_index() const { return static_cast<int>(program_.segments.size()) - 1; }
   /// Starts a segment, into which the current one runs unless it is told otherwise.
@@ -105,6 +115,9 @@ class Lowering {
   };
   /// By buffer, so that a weight which several layers use is stored once.
   std::unordered_map<int, std::vector<Packing>> packings_;
+
+  StoredTiles stored_tiles_;
+  std::unordered_map<int, std::vector<Transformed>> transformed_;
 
   struct Narrow {
     NarrowTensor tensor;

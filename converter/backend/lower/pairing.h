@@ -2,16 +2,22 @@
 #pragma once
 
 #include "converter/backend/lower/lowering.h"
+#include "converter/backend/lower/trained_weights.h"
 
 namespace nnplay::converter {
 
+/// As a step has them. Without sums, the level is 0.
 struct Pairing {
-  /// Both are as a step has them. Without sums, the level is 0.
   float weight_level = 0;
   View sums;
+  View column_scales;
+  View live_terms;
 };
 
-/// For the layer `node`, with weights [outputs, channels] or [outputs, channels, 1...].
-Pairing pairing_for(Lowering& lowering, const Node& node, const View& weights);
+/// Whether a layer with weights [outputs, channels, taps...] could gain, by its sizes.
+bool is_worth_pairing(const Node& node, const Shape& weights);
+
+/// For such weights, which are constant.
+Pairing pairing_for(Lowering& lowering, const View& weights, const TrainedWeights& trained);
 
 }  // namespace nnplay::converter

@@ -124,4 +124,20 @@ View Lowering::packed(const View& matrices, int batch_axes) {
   return packings.back().packed;
 }
 
+Lowering::Transformed Lowering::transformed_weights(const Node& conv) {
+  const auto chosen = stored_tiles_.find(&conv);
+  if (chosen == stored_tiles_.end()) return {};
+  const ConvSizes sizes = typical_sizes(conv);
+  Transformed wanted{chosen->second, view(conv.input(kWeights)), {sizes.h.stride, sizes.w.stride}};
+  std::vector<Transformed>& made = transformed_[wanted.weights.buffer];
+  for (const Transformed& each : made) {
+    if (each.tile == wanted.tile && each.weights == wanted.weights &&
+        each.strides == wanted.strides) {
+      return each;
+    }
+  }
+  wanted.filters = winograd_filters(*this, wanted.weights, sizes, wanted.tile);
+  return made.emplace_back(std::move(wanted));
+}
+
 }  // namespace nnplay::converter

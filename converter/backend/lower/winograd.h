@@ -1,56 +1,34 @@
-// Winograd convolution in the converter: when it pays, and the weights that it needs.
+// What the converter expects of Winograd's algorithm, which the player chooses for each shape.
 #pragma once
 
-#include <optional>
+#include <unordered_map>
 
-#include "converter/backend/lower/lowering.h"
-#include "schema/winograd.h"
+#include "converter/ir/graph/graph.h"
+#include "converter/ir/program/view.h"
+#include "schema/conv_cost.h"
 
 namespace nnplay::converter {
 
-struct WinogradTile {
-  winograd::Form h;
-  winograd::Form w;
+class Lowering;
 
-  int64_t points() const { return int64_t{h.points()} * w.points(); }
-};
+/// Of one group of a Conv whose weights have a static shape, at the typical size of its result.
+ConvSizes typical_sizes(const Node& conv);
 
-/// A convolution of one group, at typical sizes.
-struct ConvSizes {
-  struct Axis {
-    int64_t taps;
-    int64_t stride;
-    /// In y.
-    int64_t extent;
-  };
+/// Whether the node is a convolution with a window that some tile fits.
+bool fits_winograd(const Node& node);
 
-  int64_t batch;
-  Axis d;
-  Axis h;
-  Axis w;
-  int64_t channels;
-  int64_t outputs;
-};
+/// Whether such a one is also likely to be faster so, at its typical size.
+bool gains_by_winograd(const Node& node);
 
-/// The fastest tile, unless the direct algorithm is about as fast.
-std::optional<WinogradTile> choose_winograd_tile(const ConvSizes& sizes);
-
-/// The estimated time of the algorithm that this chooses.
-double conv_ns(const ConvSizes& sizes);
-
-/// Whether the node is a convolution that gains so much by the algorithm, whose filters are
-/// float32, that it gives up narrow weights for it.
+/// Whether it gains so much that it gives up narrow weights, which the algorithm does not read.
 bool prefers_winograd_to_narrow(const Node& node);
 
-/// Transforms constant weights [outputs, channels, taps...] into the slabs of schema/winograd.h.
-View winograd_filters(Lowering& lowering, const View& weights, const WinogradTile& tile);
+using StoredTiles = std::unordered_map<const Node*, WinogradTile>;
+/// The layers, at any depth of the graph, that get transformed filters if their weights allow.
+StoredTiles choose_stored_tiles(const Graph& graph);
 
-/// The taps of those weights that the player could not recover from the slabs, as the step reads
-/// them.
-struct FaintTaps {
-  View positions;
-  View taps;
-};
-FaintTaps faint_taps(Lowering& lowering, const View& weights);
+/// Transforms constant weights [outputs, channels, taps...] into the slabs of schema/winograd.h.
+View winograd_filters(Lowering& lowering, const View& weights, const ConvSizes& sizes,
+                      const WinogradTile& tile);
 
 }  // namespace nnplay::converter

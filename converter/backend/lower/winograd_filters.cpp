@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "converter/backend/lower/lowering.h"
 #include "converter/backend/lower/winograd.h"
 #include "schema/panels.h"
 
@@ -27,56 +28,84 @@ Lanes combined(const double* factors, int count, const Lanes* terms, int64_t str
   return sum;
 }
 
-/// The weights as [outputs, taps along d, channels, other taps...].
-View by_planes(View weights) {
-  constexpr int kVolumeRank = 5;
-  if (weights.rank() == kVolumeRank) return transposed(weights, {0, 2, 1, 3, 4});
-  weights.shape.insert(weights.shape.begin() + 1, 1);
-  weights.strides.insert(weights.strides.begin() + 1, 0);
-  return weights;
+/// Stands for the offset of a tap that only fills up a piece.
+constexpr int64_t kNoTap = INT64_MIN;
+
+/// For each segment, the offsets of its taps, line by line.
+std::vector<std::vector<int64_t>> segments_of(const View& weights, const ConvSizes& sizes,
+                                              const WinogradTile& tile) {
+  const int rank = weights.rank();
+  const auto taps_along = [&](int axis) {
+    return axis >= 2 ? element_offsets(weights, axis, axis + 1) : std::vector<int64_t>{0};
+  };
+  const std::vector<int64_t> lines = taps_along(rank - 2);
+  const std::vector<int64_t> columns = taps_along(rank - 1);
+  const winograd::Pieces h(tile.h, sizes.h);
+  const winograd::Pieces w(tile.w, sizes.w);
+  std::vector<std::vector<int64_t>> segments;
+  for (const int64_t plane : taps_along(rank - 3)) {
+    for (int64_t down = 0; down < h.count; ++down) {
+      for (int64_t across = 0; across < w.count; ++across) {
+        std::vector<int64_t>& taps = segments.emplace_back();
+        for (int i = 0; i < tile.h.taps; ++i) {
+          for (int j = 0; j < tile.w.taps; ++j) {
+            const int64_t line = h.tap(down, i);
+            const int64_t column = w.tap(across, j);
+            const bool exists = line < sizes.h.taps && column < sizes.w.taps;
+            taps.push_back(exists ? plane + lines[line] + columns[column] : kNoTap);
+          }
+        }
+      }
+    }
+  }
+  return segments;
 }
 
 class FilterTransform {
  public:
-  FilterTransform(Tensor tensor, const View& weights, const WinogradTile& tile)
+  FilterTransform(Tensor tensor, const View& weights, const ConvSizes& sizes,
+                  const WinogradTile& tile)
       : tensor_(std::move(tensor)),
         tile_(tile),
         outputs_(element_offsets(weights, 0, 1)),
-        channels_(element_offsets(by_planes(weights), 1, 3)),
-        taps_(element_offsets(by_planes(weights), 3, by_planes(weights).rank())),
+        channels_(element_offsets(weights, 1, 2)),
+        segments_(segments_of(weights, sizes, tile)),
         first_(weights.offset.value()),
         down_(winograd::matrices_of<double>(tile.h)),
         across_(winograd::matrices_of<double>(tile.w)) {}
 
+  int64_t depth() const { return std::ssize(segments_) * std::ssize(channels_); }
+
   void operator()(std::byte* slabs) const {
-    const int64_t depth = std::ssize(channels_);
     const int64_t outputs = std::ssize(outputs_);
     for (int64_t column = 0; column < outputs; column += NNP_PANEL_WIDTH) {
       const int64_t slab = column - column % winograd::kSlabColumns;
       const int64_t point_stride =
-          depth * nnp_padded_columns(std::min(winograd::kSlabColumns, outputs - slab));
+          depth() * nnp_padded_columns(std::min(winograd::kSlabColumns, outputs - slab));
       const int64_t width = nnp_panel_width(outputs, column);
       float* row =
-          reinterpret_cast<float*>(slabs) + (slab * tile_.points() + column - slab) * depth;
-      for (const int64_t channel : channels_) {
-        transform(column, channel, row, width, point_stride);
-        row += width;
+          reinterpret_cast<float*>(slabs) + (slab * tile_.points() + column - slab) * depth();
+      for (const std::vector<int64_t>& segment : segments_) {
+        for (const int64_t channel : channels_) {
+          transform(column, segment, channel, row, width, point_stride);
+          row += width;
+        }
       }
     }
   }
 
  private:
   /// Writes one row of a panel for each point.
-  void transform(int64_t column, int64_t channel, float* row, int64_t width,
-                 int64_t point_stride) const {
+  void transform(int64_t column, const std::vector<int64_t>& segment, int64_t channel, float* row,
+                 int64_t width, int64_t point_stride) const {
     const auto& [h, w] = tile_;
     const int64_t filters = std::min(width, std::ssize(outputs_) - column);
     const int64_t* filter = &outputs_[column];
     Lanes taps[kMostPoints * kMostPoints];
     Lanes* tap = taps;
-    for (const int64_t offset : taps_) {
+    for (const int64_t offset : segment) {
       *tap = {};
-      for (int64_t j = 0; j < filters; ++j) {
+      for (int64_t j = 0; offset != kNoTap && j < filters; ++j) {
         tap->lane[j] = tensor_.at<float>(first_ + filter[j] + channel + offset);
       }
       ++tap;
@@ -95,10 +124,10 @@ class FilterTransform {
 
   Tensor tensor_;
   WinogradTile tile_;
-  /// The offsets of the weights along each axis. The channels come once for each tap along d.
+  /// The offsets of the weights along each axis.
   std::vector<int64_t> outputs_;
   std::vector<int64_t> channels_;
-  std::vector<int64_t> taps_;
+  std::vector<std::vector<int64_t>> segments_;
   int64_t first_;
   winograd::Matrices<double> down_;
   winograd::Matrices<double> across_;
@@ -106,54 +135,16 @@ class FilterTransform {
 
 }  // namespace
 
-View winograd_filters(Lowering& lowering, const View& weights, const WinogradTile& tile) {
-  const int64_t depth = element_count(part_of(by_planes(weights).shape, 1, 3)).value();
-  const int64_t size = tile.points() * depth * nnp_padded_columns(weights.shape[0].value());
+View winograd_filters(Lowering& lowering, const View& weights, const ConvSizes& sizes,
+                      const WinogradTile& tile) {
+  FilterTransform transform(*lowering.constant_under(weights), weights, sizes, tile);
+  const int64_t size =
+      tile.points() * transform.depth() * nnp_padded_columns(weights.shape[0].value());
   Buffer buffer{.memory = Memory::Weights};
-  buffer.fill = [write = FilterTransform(*lowering.constant_under(weights), weights, tile),
-                 size](const Room& room) { write(room(size * int64_t{sizeof(float)})); };
+  buffer.fill = [write = std::move(transform), size](const Room& room) {
+    write(room(size * int64_t{sizeof(float)}));
+  };
   return lowering.add_buffer(std::move(buffer), {ElementType::F32, {size}}, row_major(1));
-}
-
-FaintTaps faint_taps(Lowering& lowering, const View& weights) {
-  // A tap is recovered to about 1e-6 of the largest that it was transformed with, or 1e-4 among
-  // 7 x 7. One that is this much smaller would have few digits left, and perhaps the wrong sign.
-  constexpr float kFaint = 0x1p-7F;
-  const Tensor& tensor = *lowering.constant_under(weights);
-  const View planes = by_planes(weights);
-  const std::vector<int64_t> outputs = element_offsets(planes, 0, 1);
-  const std::vector<int64_t> rows = element_offsets(planes, 1, 3);
-  const std::vector<int64_t> taps = element_offsets(planes, 3, planes.rank());
-  const int64_t channels = planes.shape[2].value();
-  const int64_t first = weights.offset.value();
-  std::vector<std::pair<int64_t, float>> faint;
-  for (int64_t column = 0; column < std::ssize(outputs); ++column) {
-    const int64_t panel = column - column % NNP_PANEL_WIDTH;
-    const int64_t width = nnp_panel_width(std::ssize(outputs), panel);
-    const int64_t start = panel * std::ssize(rows) * std::ssize(taps) + column - panel;
-    for (int64_t row = 0; row < std::ssize(rows); ++row) {
-      const auto at = [&](int64_t tap) {
-        return tensor.at<float>(first + outputs[column] + rows[row] + tap);
-      };
-      float largest = 0;
-      for (const int64_t tap : taps) largest = std::max(largest, std::abs(at(tap)));
-      for (int64_t i = 0; i < std::ssize(taps); ++i) {
-        if (std::abs(at(taps[i])) >= kFaint * largest) continue;
-        const int64_t tap = row / channels * std::ssize(taps) + i;
-        faint.emplace_back(start + (tap * channels + row % channels) * width, at(taps[i]));
-      }
-    }
-  }
-  if (faint.empty()) return {};
-  std::ranges::sort(faint);
-  std::vector<int64_t> positions;
-  std::vector<double> values;
-  for (const auto& [position, value] : faint) {
-    positions.push_back(position);
-    values.push_back(value);
-  }
-  return {lowering.add_constant(Tensor::of_integers(positions, ElementType::U32)),
-          lowering.add_constant(Tensor::of_reals(values))};
 }
 
 }  // namespace nnplay::converter

@@ -10,13 +10,6 @@ namespace {
 /// Up to RGBA, which the copy kernel interleaves in registers.
 constexpr int kMostPlanes = 4;
 
-/// Winograd's filters are float32, and up to 32 times the bytes of narrow ones. Those give way only
-/// where each serves so many pixels that the layer has few of a network's weights, and gains most.
-constexpr int64_t kPixelsWorthWidening = 400;
-
-/// Even with 1 output padded to 8, a tap's position then fits in 32 bits.
-constexpr int64_t kMostWinogradWeights = UINT32_MAX / 8;
-
 /// Whether the direct algorithm interleaves the planes of x itself, as it reads them.
 bool reads_planes(const View& x, const Conv& op) {
   return op.groups == 1 && op.window.size() == 2 && op.window[0].taps > 1 &&
@@ -34,66 +27,85 @@ View packed_bias(Lowering& lowering, const Node& node, int64_t groups) {
 
 /// [outputs, channels, taps...] as a packed matrix [taps... x channels, outputs] for each group.
 Lowering::PackedWeights packed_filters(Lowering& lowering, const View& weights, int64_t groups,
-                                       bool depthwise) {
+                                       bool in_float32) {
   const View matrices = filter_matrices(lowering, weights, groups);
-  const auto [packed, format] = depthwise ? Lowering::PackedWeights{lowering.packed(matrices, 1)}
-                                          : lowering.packed_weights(matrices, 1);
+  const auto [packed, format] = in_float32 ? Lowering::PackedWeights{lowering.packed(matrices, 1)}
+                                           : lowering.packed_weights(matrices, 1);
   return {*reshaped(packed, {element_count(packed.shape)}), format};
 }
 
-/// The tile for a convolution that Winograd's algorithm can do, and does faster.
-std::optional<WinogradTile> faster_tile(const Node& node, const Conv& op) {
-  const Shape& weights = node.input(kWeights).shape();
-  if (op.groups != 1 || node.backend != schema::Backend::Native || !is_static(weights) ||
-      element_count(weights) == 0 || element_count(weights).value() > kMostWinogradWeights) {
-    return {};
+/// Whether the layer has groups that fit in a vector several at a time, and constant float32
+/// weights.
+bool has_small_groups(const Lowering& lowering, const Node& node, const Conv& op) {
+  const View weights = lowering.view(node.input(kWeights));
+  if (op.groups == 1 || !lowering.target().may_fuse_layers ||
+      node.backend != schema::Backend::Native || lowering.is_narrow(weights) ||
+      lowering.constant_under(weights) == nullptr) {
+    return false;
   }
-  const Window window = with_all_axes(op.window);
-  if (window[0].taps > winograd::kMostPlanes ||
-      std::ranges::any_of(window, [](const WindowAxis& axis) { return axis.dilation != 1; })) {
-    return {};
-  }
-  const Value y = node.output();
-  const auto typical = [&](int axis) { return std::max<int64_t>(y.extent(axis).typical(), 1); };
-  const auto sizes_along = [&](int axis) {
-    const int in_y = y.rank() - kImageAxes + axis;
-    return ConvSizes::Axis{window[axis].taps, window[axis].stride, in_y >= 2 ? typical(in_y) : 1};
-  };
-  return choose_winograd_tile({.batch = typical(0),
-                               .d = sizes_along(0),
-                               .h = sizes_along(1),
-                               .w = sizes_along(2),
-                               .channels = weights[1].value(),
-                               .outputs = weights[0].value()});
+  const int64_t size = weights.shape[1].value();
+  // A whole panel for each group is as fast as a product, but for the commonest window.
+  const int64_t most = op.window.back().taps == 3 ? NNP_PANEL_WIDTH : NNP_HALF_PANEL_WIDTH;
+  return size > 1 && most % size == 0 && weights.shape[0] == size * op.groups;
 }
 
-/// What a Winograd step reads beside its image, bias and residual.
-struct WinogradWeights {
-  WinogradTile tile;
-  View filters;
-  FaintTaps faint;
+/// Weights [outputs, g, taps...] in which channel j of output c is the one for input c ^ j.
+View in_swapped_order(Lowering& lowering, const View& weights) {
+  const Tensor& tensor = *lowering.constant_under(weights);
+  const std::vector<int64_t> outputs = element_offsets(weights, 0, 1);
+  const std::vector<int64_t> channels = element_offsets(weights, 1, 2);
+  const std::vector<int64_t> taps = element_offsets(weights, 2, weights.rank());
+  std::vector<float> swapped;
+  for (size_t c = 0; c < outputs.size(); ++c) {
+    for (size_t j = 0; j < channels.size(); ++j) {
+      const int64_t first =
+          weights.offset.value() + outputs[c] + channels[(c ^ j) % channels.size()];
+      for (const int64_t tap : taps) swapped.push_back(tensor.at<float>(first + tap));
+    }
+  }
+  return lowering.add_constant({ElementType::F32, values_of(weights.shape), swapped.data()});
+}
+
+/// What a layer's step says and reads so that a player may use a fast algorithm.
+struct FastAlgorithms {
+  Pairing pairing;
+  bool allows_winograd = false;
   View channel_credits;
+  Lowering::Transformed transformed;
+
+  /// The step's reads, from its x, weights, bias and residual.
+  std::vector<View> after(std::vector<View> reads) const {
+    const size_t least = reads.size();
+    reads.insert(reads.end(), {pairing.sums, pairing.column_scales, pairing.live_terms,
+                               channel_credits, transformed.filters});
+    while (reads.size() > least && !reads.back()) reads.pop_back();
+    return reads;
+  }
 };
 
-/// Nothing, where the direct algorithm is the one to use.
-std::optional<WinogradWeights> winograd_weights(Lowering& lowering, const Node& node,
-                                                const Conv& op) {
-  const View weights = lowering.view(node.input(kWeights));
-  const bool allowed = lowering.target().may_grow_weights &&
-                       (!lowering.is_narrow(weights) || prefers_winograd_to_narrow(node));
-  const std::optional<WinogradTile> tile = allowed ? faster_tile(node, op) : std::nullopt;
-  const Tensor* tensor = tile ? lowering.constant_under(weights) : nullptr;
+/// For a layer of one group, with weights [outputs, channels, taps...].
+FastAlgorithms fast_algorithms(Lowering& lowering, const Node& node, const View& weights,
+                               bool wants_winograd) {
+  if (!lowering.target().may_grow_weights || node.backend != schema::Backend::Native ||
+      !is_static(weights.shape) || element_count(weights.shape) == 0) {
+    return {};
+  }
+  const bool narrow = lowering.is_narrow(weights);
+  const bool winograd = wants_winograd && (!narrow || prefers_winograd_to_narrow(node));
+  const bool pairs = (!narrow || winograd) && is_worth_pairing(node, weights.shape);
+  const Tensor* tensor = winograd || pairs ? lowering.constant_under(weights) : nullptr;
   const auto trained = tensor != nullptr ? as_trained(*tensor, weights) : std::nullopt;
-  if (!tile || !trained) return {};
+  if (!trained) return {};
 
-  WinogradWeights result{*tile, winograd_filters(lowering, weights, *tile),
-                         faint_taps(lowering, weights)};
+  FastAlgorithms fast{.allows_winograd = winograd};
+  if (pairs) fast.pairing = pairing_for(lowering, weights, *trained);
+  if (winograd) fast.transformed = lowering.transformed_weights(node);
   const std::vector<float>& credits = trained->channel_credits;
-  if (std::ranges::min(credits) < 1) {
-    result.channel_credits =
+  if (winograd && std::ranges::min(credits) < 1) {
+    fast.channel_credits =
         lowering.add_constant({ElementType::F32, {std::ssize(credits)}, credits.data()});
   }
-  return result;
+  return fast;
 }
 
 View with_batch(const View& view, const Shape& batch, int own_axes) {
@@ -102,14 +114,6 @@ View with_batch(const View& view, const Shape& batch, int own_axes) {
 }
 
 }  // namespace
-
-bool prefers_winograd_to_narrow(const Node& node) {
-  const auto* conv = node.as<Conv>();
-  if (conv == nullptr) return false;
-  const Value y = node.output();
-  return element_count(part_of(y.shape(), 2, y.rank())).typical() >= kPixelsWorthWidening &&
-         faster_tile(node, *conv);
-}
 
 template <>
 void lower_node(Lowering& lowering, const Node& node, const MatMul& op) {
@@ -130,10 +134,10 @@ void lower_node(Lowering& lowering, const Node& node, const MatMul& op) {
   for (int axis = 0; axis < b.rank() - 2; ++axis) {
     if (b.strides[axis] == 0) b.shape[axis] = min(b.shape[axis], 1);
   }
-  Pairing pairing;
+  FastAlgorithms fast;
   if (element_count(part_of(b.shape, 0, b.rank() - 2)) == 1) {
     const auto matrix = reshaped(b, part_of(b.shape, b.rank() - 2, b.rank()));
-    if (matrix) pairing = pairing_for(lowering, node, transposed(*matrix, {1, 0}));
+    if (matrix) fast = fast_algorithms(lowering, node, transposed(*matrix, {1, 0}), false);
   }
   const Lowering::PackedWeights packed = lowering.packed_weights(b, b.rank() - 2);
   b = with_batch(packed.view, batch, 1);
@@ -144,10 +148,9 @@ void lower_node(Lowering& lowering, const Node& node, const MatMul& op) {
   const Order order = wish && wish->back() == last ? *wish : with_innermost(order_of(a), last);
   product.layout = lowering.target().layout;
   product.activation = activation_of(op.activation);
-  product.weight_level = pairing.weight_level;
-  std::vector<View> reads = {a, b, bias, residual};
-  if (pairing.sums) reads.push_back(pairing.sums);
-  lowering.emit(std::move(product), reads, {lowering.allocate(y, order)});
+  product.weight_level = fast.pairing.weight_level;
+  lowering.emit(std::move(product), fast.after({a, b, bias, residual}),
+                {lowering.allocate(y, order)});
 }
 
 template <>
@@ -156,37 +159,38 @@ void lower_node(Lowering& lowering, const Node& node, const Conv& op) {
   const Value weights = node.input(kWeights);
   const bool depthwise = op.groups > 1 && weights.extent(1) == 1 && y.extent(1) == op.groups;
   // A depthwise filter is stored as if it took one channel to all.
-  const int64_t matrices = depthwise ? 1 : op.groups;
+  const bool small_groups = has_small_groups(lowering, node, op);
+  const int64_t matrices = depthwise || small_groups ? 1 : op.groups;
   schema::ConvT conv;
   conv.window = step_window(op.window);
   conv.groups = static_cast<int32_t>(op.groups);
   conv.algorithm = depthwise ? schema::ConvAlgorithm::Depthwise : schema::ConvAlgorithm::Direct;
+  if (small_groups) conv.algorithm = schema::ConvAlgorithm::SmallGroups;
   conv.layout = lowering.target().layout;
   conv.activation = activation_of(op.activation);
-  Lowering::PackedWeights filters;
-  Pairing pairing;
-  const std::optional<WinogradWeights> fast = winograd_weights(lowering, node, op);
-  if (fast) {
-    conv.algorithm = schema::ConvAlgorithm::Winograd;
-    conv.tile_height = static_cast<uint8_t>(fast->tile.h.outputs);
-    conv.tile_width = static_cast<uint8_t>(fast->tile.w.outputs);
-    conv.guarded = true;
-    filters.view = fast->filters;
-  } else {
-    filters = packed_filters(lowering, lowering.view(weights), matrices, depthwise);
-    conv.packing = filters.packing();
-    if (op.groups == 1) pairing = pairing_for(lowering, node, lowering.view(weights));
-    conv.weight_level = pairing.weight_level;
-  }
   const View x = lowering.view(node.input(kX));
-  const bool planar = conv.algorithm == schema::ConvAlgorithm::Direct &&
-                      node.backend == schema::Backend::Native && reads_planes(x, op);
-  std::vector<View> reads = {planar ? with_image_axes(x) : as_image(lowering, x), filters.view,
-                             packed_bias(lowering, node, matrices),
-                             as_image(lowering, residual_of(lowering, node))};
-  if (fast)
-    reads.insert(reads.end(), {fast->faint.positions, fast->faint.taps, fast->channel_credits});
-  if (pairing.sums) reads.push_back(pairing.sums);
+  // Winograd's algorithm needs the planes interleaved first, which it must be worth.
+  const bool planar = !depthwise && node.backend == schema::Backend::Native && reads_planes(x, op);
+  const bool wants_winograd =
+      planar && !x.contiguous(1) ? gains_by_winograd(node) : fits_winograd(node);
+  const FastAlgorithms fast =
+      op.groups == 1 ? fast_algorithms(lowering, node, lowering.view(weights), wants_winograd)
+                     : FastAlgorithms{};
+  const Lowering::PackedWeights filters = packed_filters(
+      lowering,
+      small_groups ? in_swapped_order(lowering, lowering.view(weights)) : lowering.view(weights),
+      matrices, depthwise || fast.allows_winograd);
+  conv.packing = filters.packing();
+  conv.weight_level = fast.pairing.weight_level;
+  conv.allows_winograd = fast.allows_winograd;
+  const auto& [h, w] = fast.transformed.tile;
+  conv.tile_height = h.outputs;
+  conv.tile_width = w.outputs;
+  conv.piece_height = h.taps != conv.window[1].taps() ? h.taps : 0;
+  conv.piece_width = w.taps != conv.window[2].taps() ? w.taps : 0;
+  const std::vector<View> reads = fast.after(
+      {planar && !fast.allows_winograd ? with_image_axes(x) : as_image(lowering, x), filters.view,
+       packed_bias(lowering, node, matrices), as_image(lowering, residual_of(lowering, node))});
   lowering.emit(std::move(conv), reads, {allocate_image(lowering, y)}).arguments =
       padding(op.window, &WindowAxis::pad_before);
 }

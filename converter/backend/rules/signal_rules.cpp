@@ -45,6 +45,32 @@ void lower_node(Lowering& lowering, const Node& node, const Resample& op) {
     return view ? broadcast_to(view, {view.shape[0], y.extent(0), view.shape[2]}) : view;
   };
   using namespace operands::resample;
+  const bool grows_planes = planes_wanted && !op.maximum && x.type == ElementType::F32 &&
+                            y.extent(2).typical() >= 2 * x.shape[2].typical();
+  if (grows_planes) {
+    // Columns are gathered one by one, so they go first, while the rows are few. The rows are then
+    // blended as the pixels of an image whose channels are the columns.
+    const auto blend = [&](View from, View to, Resample::Input indices, Resample::Input weights) {
+      lowering.emit(schema::ResampleT{},
+                    reads_by_name({{operands::kX, std::move(from)},
+                                   {kColumnIndices, table(indices)},
+                                   {kColumnWeights, table(weights)}}),
+                    {std::move(to)});
+    };
+    const Shape wide_shape = {x.shape[0], x.shape[1], x.shape[2], y.extent(3)};
+    const View wide = lowering.allocate({x.type, wide_shape}, row_major(kPlaneRank));
+    const auto as_lines = [&](const View& planes) {
+      return lowering.with_shape(planes,
+                                 {x.shape[0], x.shape[1] * x.shape[2], 1, planes.shape[3], 1});
+    };
+    const auto as_pixels = [&](const View& planes) {
+      return *reshaped(planes, {x.shape[0], x.shape[1], 1, planes.shape[2], planes.shape[3]});
+    };
+    blend(as_lines(x), as_lines(wide), Resample::kColumnIndices, Resample::kColumnWeights);
+    blend(as_pixels(wide), as_pixels(lowering.allocate(y, row_major(kPlaneRank))),
+          Resample::kRowIndices, Resample::kRowWeights);
+    return;
+  }
   const std::vector<View> reads = reads_by_name({{operands::kX, as_planes(x, interleaved)},
                                                  {kColumnIndices, table(Resample::kColumnIndices)},
                                                  {kColumnWeights, table(Resample::kColumnWeights)},

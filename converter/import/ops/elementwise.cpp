@@ -1,4 +1,5 @@
 // Operators that work on each element alone: arithmetic, logic, activations and casts.
+#include <cmath>
 #include <limits>
 
 #include "converter/import/expansion/call.h"
@@ -61,8 +62,19 @@ Results pow(const Call& call) {
   if (is_integer(x.element()) && is_integer(y.element())) {
     return {apply(MapOp::Pow, x, cast(y, x.element()))};
   }
-  return {
-      on_reals(x, [&](Value base) { return apply(MapOp::Pow, base, cast(y, base.element())); })};
+  const Value power =
+      on_reals(x, [&](Value base) { return apply(MapOp::Pow, base, cast(y, base.element())); });
+  constexpr double kExactInFloat32 = 1 << 24;
+  if (!is_integer(y.element()) || size_of(y.element()) < sizeof(int32_t) ||
+      std::abs(uniform_value(y).value_or(kInfinity)) <= kExactInFloat32) {
+    return {power};
+  }
+  // As a float, a large odd exponent is even. The reciprocal tells -0 from 0.
+  const Value zero = scalar_like(x, 0.0);
+  const Value is_odd = cast(apply(MapOp::Mod, y, scalar_like(y, 2.0)), ElementType::Bool);
+  const Value is_negative = apply(MapOp::Less, x + apply(MapOp::Reciprocal, x), zero);
+  return {select(is_odd, select(is_negative, apply(MapOp::Neg, apply(MapOp::Abs, power)), power),
+                 power)};
 }
 
 Results mod(const Call& call) {

@@ -66,10 +66,12 @@ Values convolve(const Stage& stage, const schema::Conv& operation, const Values&
   if (operation.algorithm() == schema::ConvAlgorithm::Winograd) {
     refuse("Winograd's transformed weights have no formula; convert with --optimize size");
   }
-  // Depthwise weights are one matrix, with a row for each tap.
-  const bool depthwise = operation.algorithm() == schema::ConvAlgorithm::Depthwise;
+  // Unless they are Direct, the weights are one matrix for all groups.
+  const bool depthwise = operation.algorithm() != schema::ConvAlgorithm::Direct;
   const int64_t groups = depthwise ? 1 : operation.groups();
-  const int64_t inputs = depthwise ? 1 : x.shape.at(kChannels) / groups;
+  const int64_t inputs = operation.algorithm() == schema::ConvAlgorithm::Depthwise
+                             ? 1
+                             : x.shape.at(kChannels) / operation.groups();
   const int64_t outputs = std::max<int64_t>(own.shape.at(kChannels) / groups, 1);
   const int64_t taps = count_of(taps_of(*operation.window()));
   const Values weights =
@@ -88,7 +90,7 @@ Values convolve(const Stage& stage, const schema::Conv& operation, const Values&
     for (int64_t tap = 0; tap < taps; ++tap) {
       if (!lies_in(x, pixels[tap])) continue;
       for (int64_t input = 0; input < inputs; ++input) {
-        pixels[tap][kChannels] = depthwise ? column : group * inputs + input;
+        pixels[tap][kChannels] = depthwise ? column ^ input : group * inputs + input;
         sum.add_product(x.at(pixels[tap]), weights.at({group, tap * inputs + input, column}));
       }
     }

@@ -143,8 +143,9 @@ static void nnp_multiply_series(const nnp_product* first, const nnp_product_seri
   for (int64_t i = 0; i < series->count; ++i) {
     product.a_offset = first->a_offset + i * series->a_step;
     product.epilogue.y = first->epilogue.y + i * series->y_step;
+    if (product.epilogue.residual) product.epilogue.residual = product.epilogue.y;
     nnp_multiply(&product);
-    product.b += product.runs * product.run_length * nnp_padded_columns(product.columns);
+    product.b += series->b_step;
   }
 }
 
@@ -262,6 +263,26 @@ static void nnp_transform(const nnp_winograd_pass* pass) {
   }
 }
 
+static void nnp_filter_transform(const nnp_filter_pass* pass) {
+  for (int64_t at = 0; at < pass->floats; at += NNP_LANES) {
+    nnp_lanes taps[NNP_WINOGRAD_MOST_LINES];
+    const nnp_lanes zero = {0};
+    for (int64_t tap = 0; tap < pass->taps; ++tap) {
+      taps[tap] = zero;
+      for (int64_t i = 0; i < pass->lines; ++i) {
+        const float* x = pass->line[i].first_tap + tap * pass->tap_stride + at;
+        taps[tap] += pass->line[i].factor * nnp_load(x);
+      }
+    }
+    for (int64_t point = 0; point < pass->points; ++point) {
+      const float* factors = pass->matrix.elements + point * pass->matrix.row_stride;
+      nnp_lanes sum = zero;
+      for (int64_t tap = 0; tap < pass->taps; ++tap) sum += factors[tap] * taps[tap];
+      nnp_store(pass->y + point * pass->point_stride + at, sum);
+    }
+  }
+}
+
 static float nnp_magnitude(const float* x, const float* factors, int64_t count) {
   float largest = 0;
   for (int64_t i = 0; i < count; ++i) {
@@ -285,6 +306,14 @@ static const nnp_product_kernel nnp_float_list[] = {
     {0}};
 
 extern const nnp_product_kernels nnp_portable_product;
-const nnp_product_kernels nnp_portable_product = {
-    nnp_float_list,      nnp_multiply,  nnp_multiply_series, nnp_pack,
-    nnp_input_transform, nnp_transform, nnp_widen,           nnp_magnitude};
+const nnp_product_kernels nnp_portable_product = {nnp_float_list,
+                                                  nnp_multiply,
+                                                  nnp_multiply_series,
+                                                  nnp_pack,
+                                                  nnp_input_transform,
+                                                  nnp_transform,
+                                                  nnp_filter_transform,
+                                                  NULL,
+                                                  nnp_widen,
+                                                  nnp_magnitude,
+                                                  NNP_LANES};

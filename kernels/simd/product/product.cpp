@@ -21,6 +21,9 @@
 #if defined(__AVX512F__)
 #include "kernels/avx512/paired_product.h"
 #endif
+#if defined(__x86_64__)
+#include "kernels/x86/winograd_in_registers.h"
+#endif
 
 namespace nnplay::NNP_ISA {
 namespace {
@@ -29,29 +32,63 @@ namespace {
 /// where a last tile of 1 would run at a quarter of the speed.
 class Tiling {
  public:
-  Tiling(std::span<const TileKernel> kernels, int64_t rows) : kernels_(kernels), rows_(rows) {
+  /// The rows from `first` on are some of `all_rows`, whose tiles prefetch one strip between them.
+  Tiling(std::span<const TileKernel> kernels, int64_t first, int64_t rows, int64_t all_rows)
+      : kernels_(kernels), first_(first), end_(first + rows) {
     const int64_t tallest = std::ssize(kernels);
     const int64_t tiles = (rows + tallest - 1) / tallest;
+    const int64_t all_tiles = rows == all_rows ? tiles : (all_rows + tallest - 1) / tallest;
     height_ = rows / tiles;
-    taller_rows_ = rows % tiles * (height_ + 1);
-    // Between them the tiles prefetch one strip, at an even pace.
-    prefetch_step_ = (kPanelRowBytes + tiles - 1) / tiles;
+    taller_end_ = first + rows % tiles * (height_ + 1);
+    prefetch_step_ = (kPanelRowBytes + all_tiles - 1) / all_tiles;
   }
+  Tiling(std::span<const TileKernel> kernels, int64_t rows) : Tiling(kernels, 0, rows, rows) {}
 
   void run(Strip& strip) const {
     strip.prefetch_step = prefetch_step_;
-    if (taller_rows_ > 0) kernels_[height_](strip, 0, taller_rows_);
-    kernels_[height_ - 1](strip, taller_rows_, rows_);
+    if (taller_end_ > first_) kernels_[height_](strip, first_, taller_end_);
+    kernels_[height_ - 1](strip, taller_end_, end_);
   }
 
  private:
   static constexpr int64_t kPanelRowBytes = NNP_PANEL_WIDTH * sizeof(float);
 
   std::span<const TileKernel> kernels_;
-  int64_t rows_;
+  int64_t first_;
+  int64_t end_;
   int64_t height_;
-  int64_t taller_rows_;
+  int64_t taller_end_;
   int64_t prefetch_step_;
+};
+
+/// The stretches of a block's rows in which one run is not the product's `zeros`.
+class LiveRows {
+ public:
+  LiveRows(const nnp_product& product, int64_t run) {
+    const float* const* pointers = product.a + run * product.rows;
+    for (int16_t row = 0; row < product.rows; ++row) {
+      if (pointers[row] == product.zeros) continue;
+      if (row == 0 || pointers[row - 1] == product.zeros) stretches_[count_++] = {row, 0};
+      ++stretches_[count_ - 1].rows;
+      ++rows_;
+    }
+  }
+
+  int64_t rows() const { return rows_; }
+  void run(std::span<const TileKernel> kernels, Strip& strip) const {
+    for (const auto& [first, rows] : std::span(stretches_, count_)) {
+      Tiling(kernels, first, rows, rows_).run(strip);
+    }
+  }
+
+ private:
+  struct Stretch {
+    int16_t first;
+    int16_t rows;
+  };
+  Stretch stretches_[NNP_PRODUCT_MOST_ROWS / 2];
+  size_t count_ = 0;
+  int64_t rows_ = 0;
 };
 
 /// Shares the next block's operands out among the strips of this one, which take turns at a and at
@@ -92,9 +129,8 @@ class Lookahead {
 /// The width of the next strip, when so many padded columns are left.
 int64_t strip_width(int64_t left) { return left <= kJoinedWidth ? left : kStripWidth; }
 
-}  // namespace
-
-void multiply_pass(const nnp_product& product, const Pass& pass) {
+/// For all rows if `live` is null.
+void multiply_strips(const nnp_product& product, const Pass& pass, const LiveRows* live) {
   const int64_t depth = product.runs * product.run_length;
   const int64_t begin = pass.begin(product);
   const int64_t end = begin + pass.terms();
@@ -128,7 +164,7 @@ void multiply_pass(const nnp_product& product, const Pass& pass) {
   };
 
   int64_t column = 0;
-  if (product.rows <= std::ssize(kProductTiles.flat)) {
+  if (live == nullptr && product.rows <= std::ssize(kProductTiles.flat)) {
     const FlatTile& flat = kProductTiles.flat[product.rows - 1];
     const int64_t width = flat.panels * NNP_PANEL_WIDTH;
     for (; column + width <= product.columns; column += width) {
@@ -144,7 +180,7 @@ void multiply_pass(const nnp_product& product, const Pass& pass) {
     for (; strip_width(padded - column) == kStripWidth; column += kStripWidth) {
       aim(column, kStripWidth);
       lookahead.aim(strip);
-      whole.run(strip);
+      live != nullptr ? live->run(kProductTiles.of_width(kStripWidth), strip) : whole.run(strip);
     }
   }
   if (column == padded) return;
@@ -153,49 +189,80 @@ void multiply_pass(const nnp_product& product, const Pass& pass) {
   if (padded - column == kJoinedWidth) {
     strip.panel_stride = weights_at(column + NNP_PANEL_WIDTH) - strip.b;
   }
-  Tiling(kProductTiles.of_width(padded - column), product.rows).run(strip);
+  const std::span<const TileKernel> kernels = kProductTiles.of_width(padded - column);
+  live != nullptr ? live->run(kernels, strip) : Tiling(kernels, product.rows).run(strip);
 }
 
-namespace {
+/// Each run is a pass of its own, over the rows in which it is live.
+void add_live_runs(const nnp_product& product) {
+  const int64_t length = product.run_length;
+  const int64_t piece = even_part(length, NNP_PRODUCT_PASS_DEPTH);
+  for (int64_t run = 0; run < product.runs; ++run) {
+    const LiveRows live(product, run);
+    for (int64_t offset = 0; live.rows() > 0 && offset < length; offset += piece) {
+      multiply_strips(product, {run, 1, offset, std::min(piece, length - offset)},
+                      live.rows() < product.rows ? &live : nullptr);
+    }
+  }
+}
 
 void multiply(const nnp_product* product) {
+  if (product->zeros != nullptr) return accumulate_in_y(*product, add_live_runs);
   for_each_pass(*product, [&](const Pass& pass) { multiply_pass(*product, pass); });
 }
 
 void multiply_series(const nnp_product* first, const nnp_product_series* series) {
   const int64_t depth = first->runs * first->run_length;
   const int64_t columns = first->columns;
-  if (first->runs != 1 || depth > NNP_PRODUCT_PASS_DEPTH || first->rows == 0) {
+  const int64_t padded = nnp_padded_columns(columns);
+  const nnp_epilogue& epilogue = first->epilogue;
+  if (depth > NNP_PRODUCT_PASS_DEPTH || first->rows == 0) {
     nnp_product product = *first;
-    for (int64_t i = 0; i < series->count; ++i, product.b += depth * nnp_padded_columns(columns)) {
+    for (int64_t i = 0; i < series->count; ++i, product.b += series->b_step) {
       product.a_offset = first->a_offset + i * series->a_step;
-      product.epilogue.y = first->epilogue.y + i * series->y_step;
+      product.epilogue.y = epilogue.y + i * series->y_step;
+      if (epilogue.residual != nullptr) product.epilogue.residual = product.epilogue.y;
       multiply(&product);
     }
     return;
   }
-  // In a single pass, the panels of the whole series are one stream.
-  const int64_t padded = nnp_padded_columns(columns);
-  const int64_t last_width = padded % kStripWidth;
-  const Tiling whole(kProductTiles.of_width(kStripWidth), first->rows);
-  const Tiling last(kProductTiles.of_width(last_width > 0 ? last_width : kStripWidth), first->rows);
-  const nnp_epilogue& epilogue = first->epilogue;
+  // In a single pass, the panels of the whole series are about one stream.
+  // Or else so many strips fetch each upcoming piece between them.
+  const int64_t pieces = series->upcoming_pieces;
+  const int64_t strips = series->count * ((padded + kStripWidth - 1) / kStripWidth);
+  const int64_t sharing = pieces > 0 ? std::max<int64_t>(strips / pieces, 1) : 1;
+  const Tiling whole(kProductTiles.of_width(std::min<int64_t>(padded, kStripWidth)), 0, first->rows,
+                     first->rows * sharing);
   Strip strip{.a = first->a,
-              .runs = 1,
-              .run_length = depth,
+              .pointer_stride = first->run_stride != 0 ? 0 : first->rows,
+              .run_stride = first->run_stride,
+              .runs = first->runs,
+              .run_length = first->run_length,
               .b = first->b,
               .panel_stride = depth * NNP_PANEL_WIDTH,
               .epilogue = epilogue};
+  int64_t piece = 0;
+  int64_t turns = 0;
   for (int64_t i = 0; i < series->count; ++i) {
     strip.a_offset = first->a_offset + i * series->a_step;
+    strip.b = first->b + i * series->b_step;
     for (int64_t column = 0, width = 0; column < padded; column += width) {
       width = std::min<int64_t>(padded - column, kStripWidth);
       const float* next = strip.b + depth * width;
       strip.columns = std::min(width, columns - column);
       strip.epilogue.y = epilogue.y + i * series->y_step + column;
-      strip.prefetch = reinterpret_cast<const char*>(next);
-      strip.upcoming = strip.prefetch;
-      (width == kStripWidth ? whole : last).run(strip);
+      if (epilogue.residual != nullptr) strip.epilogue.residual = strip.epilogue.y;
+      strip.upcoming = reinterpret_cast<const char*>(next);
+      if (turns-- == 0) {
+        turns = sharing - 1;
+        const float* upcoming = series->upcoming + piece * series->upcoming_stride;
+        strip.prefetch = reinterpret_cast<const char*>(piece++ < pieces ? upcoming : next);
+      }
+      if (column == 0 || width == kStripWidth) {
+        whole.run(strip);
+      } else {
+        Tiling(kProductTiles.of_width(width), first->rows).run(strip);
+      }
       strip.b = next;
     }
   }
@@ -211,8 +278,37 @@ constexpr nnp_product_kernel kList[] = {
 
 }  // namespace
 
-extern const nnp_product_kernels kProductKernels = {
-    kList, multiply, multiply_series, pack, winograd_input_transform, winograd_output_transform,
-    widen, magnitude};
+void multiply_pass(const nnp_product& product, const Pass& pass) {
+  multiply_strips(product, pass, nullptr);
+}
+
+void accumulate_in_y(const nnp_product& product, void (*add)(const nnp_product&)) {
+  if (product.rows == 0) return;
+  nnp_product ends = product;
+  ends.runs = 0;
+  ends.epilogue.activation.function = NNP_Identity;
+  multiply_pass(ends, {});
+  nnp_product sums = product;
+  sums.epilogue = ends.epilogue = epilogue_of_terms(ends, 1, 0);
+  add(sums);
+  ends.epilogue.activation = product.epilogue.activation;
+  if (ends.epilogue.activation.function != NNP_Identity) multiply_pass(ends, {});
+}
+
+extern const nnp_product_kernels kProductKernels = {kList,
+                                                    multiply,
+                                                    multiply_series,
+                                                    pack,
+                                                    winograd_input_transform,
+                                                    winograd_output_transform,
+                                                    winograd_filter_transform,
+#if defined(__x86_64__)
+                                                    transform_and_multiply,
+#else
+                                                    nullptr,
+#endif
+                                                    widen,
+                                                    magnitude,
+                                                    kLanes};
 
 }  // namespace nnplay::NNP_ISA

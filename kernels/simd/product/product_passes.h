@@ -7,6 +7,18 @@
 
 namespace nnplay::NNP_ISA {
 
+/// For some terms of the sum. Later ones take what the earlier ones left in y as their residual.
+inline nnp_epilogue epilogue_of_terms(const nnp_product& product, int64_t first, int64_t count) {
+  nnp_epilogue own = product.epilogue;
+  if (first > 0) {
+    own.bias = nullptr;
+    own.residual = own.y;
+    own.residual_stride = own.y_stride;
+  }
+  if (first + count < product.runs * product.run_length) own.activation.function = NNP_Identity;
+  return own;
+}
+
 /// A part of the sum: whole runs, or a piece of one.
 struct Pass {
   int64_t first_run;
@@ -19,23 +31,17 @@ struct Pass {
   }
   int64_t terms() const { return runs * length; }
 
-  /// A later pass takes what the earlier ones left in y as its residual.
   nnp_epilogue epilogue(const nnp_product& product) const {
-    nnp_epilogue own = product.epilogue;
-    if (begin(product) > 0) {
-      own.bias = nullptr;
-      own.residual = own.y;
-      own.residual_stride = own.y_stride;
-    }
-    if (begin(product) + terms() < product.runs * product.run_length) {
-      own.activation.function = NNP_Identity;
-    }
-    return own;
+    return epilogue_of_terms(product, begin(product), terms());
   }
 };
 
 /// One pass of the plain kernel.
 void multiply_pass(const nnp_product& product, const Pass& pass);
+
+/// Starts y from the bias and the residual, has `add` add the sums to any of its rows, and applies
+/// the activation.
+void accumulate_in_y(const nnp_product& product, void (*add)(const nnp_product&));
 
 /// The size of the fewest equal parts of `total` that are no larger than `most`.
 inline int64_t even_part(int64_t total, int64_t most) {

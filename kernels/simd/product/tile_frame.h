@@ -58,6 +58,12 @@ struct Stream {
     for (int part = 0; part < kParts; ++part) __builtin_prefetch(at + part * spacing, 0, 2);
     at += step;
   }
+
+  /// On AMD's cores this keeps up with memory better.
+  void advance_into_l1() {
+    __builtin_prefetch(at);
+    at += step;
+  }
 };
 
 /// `Tile` derives from this, and adds `accumulate(strip, row, weights, upcoming)`.

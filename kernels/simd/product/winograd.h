@@ -7,5 +7,6 @@ namespace nnplay::NNP_ISA {
 
 void winograd_input_transform(const nnp_winograd_pass* pass);
 void winograd_output_transform(const nnp_winograd_pass* pass);
+void winograd_filter_transform(const nnp_filter_pass* pass);
 
 }  // namespace nnplay::NNP_ISA

@@ -38,6 +38,8 @@ struct BandTraits {
   bool keeps_channels = false;
   /// If not, the rows of x that a band needs must follow each other.
   bool reads_ring = false;
+  /// Whether it copies the rows that it reads, and would again for each band of channels.
+  bool copies_rows = false;
 
   /// The rows of x that these rows of y need, be they inside x or not.
   RowRange rows_under(RowRange rows) const {
@@ -49,12 +51,35 @@ struct BandTraits {
 class BandLayer : public Step {
  public:
   virtual BandTraits traits() const = 0;
-  /// Readies a thread's scratch, which is then left to this layer for any number of bands
-  /// while x stays in its place.
+  /// Readies a thread's scratch, which is then left to this layer for any number of bands.
+  virtual void start(const Frame& /*frame*/) const {}
+  /// Follows that, and is repeated whenever x has moved.
   virtual void prepare(const Frame& /*frame*/) const {}
   /// Runs on one thread, and reads only the rows under the band. The bits are those of any other
   /// band that holds the same outputs.
   virtual void compute(const Frame& frame, const Band& band) const = 0;
+};
+
+/// A layer that, each time that it is bound, picks another to do its work.
+class ChoosingLayer : public BandLayer {
+ public:
+  void bind(Binder& binder) final {
+    chosen_ = &choose(binder);
+    chosen_->bind(binder);
+  }
+  void run(const Frame& frame) final { chosen_->run(frame); }
+  BandTraits traits() const final { return chosen_->traits(); }
+  void start(const Frame& frame) const final { chosen_->start(frame); }
+  void prepare(const Frame& frame) const final { chosen_->prepare(frame); }
+  void compute(const Frame& frame, const Band& band) const final { chosen_->compute(frame, band); }
+  std::string describe() const final { return chosen_ != nullptr ? chosen_->describe() : ""; }
+  int64_t flops() const final { return chosen_ != nullptr ? chosen_->flops() : 0; }
+
+ private:
+  /// The number of threads must have no say.
+  virtual BandLayer& choose(const Binder& binder) = 0;
+
+  BandLayer* chosen_ = nullptr;
 };
 
 std::unique_ptr<BandLayer> make_conv(const schema::Conv& operation);

@@ -33,6 +33,8 @@ constexpr int64_t kSmallImages = int64_t{256} * 1024;
 constexpr BufferSize kSlimBuffer = {32, int64_t{8} * 1024};
 /// Larger images stream past once, through buffers in L2.
 constexpr BufferSize kWideBuffer = {1024, int64_t{48} * 1024};
+/// A first layer that copies its rows wants all its channels at once, and many rows.
+constexpr BufferSize kPairedBuffer = {4096, int64_t{128} * 1024};
 /// Fewer channels than this would not fill a vector, and join the slab before them.
 constexpr int64_t kLeastSlab = NNP_HALF_PANEL_WIDTH;
 /// Neighbouring bands both compute a few rows of the last layer's input. A band must have this many
@@ -84,10 +86,11 @@ class Chain : public Step {
     if (y.elements() == 0) return;
     const bool small =
         x.elements() / y.extent[kImages] <= kSmallImages - y.elements() / y.extent[kImages];
-    const BufferSize size = small ? kSlimBuffer : kWideBuffer;
     const bool in_slabs = links_.front().traits.splits_channels &&
                           std::all_of(links_.begin() + 1, links_.end(),
                                       [](const Link& link) { return link.traits.keeps_channels; });
+    BufferSize size = small && in_slabs ? kSlimBuffer : kWideBuffer;
+    if (in_slabs && links_.front().traits.copies_rows) size = kPairedBuffer;
     slab_ =
         in_slabs ? std::min(size.slab, whole_multiple(y.extent[kChannels], NNP_PANEL_WIDTH)) : 0;
     const int64_t layers_scratch = bind_links(binder);
@@ -157,7 +160,7 @@ class Chain : public Step {
       require(link.operands.arguments[operands::window::kPadBefore] == 0,
               "a chain has no padding along d");
       scratch_starts_[i] = scratch;
-      scratch = checked_add(scratch, link.bind(binder, is_last));
+      scratch = checked_add(scratch, link.bind(binder, i == 0, is_last));
       flops_ = checked_add(flops_, link.layer->flops());
     }
     return scratch;
@@ -235,7 +238,8 @@ class Chain : public Step {
     // Panels share no work, but a band finds its rows in the cache of the thread that wrote them.
     const bool many_panels = panels >= kFewPanelsPerThread * threads;
     if (panels >= threads && bands(many_panels ? kBandRows : kShortBandRows) < threads) {
-      column_split_ = ColumnSplit(channels, panels, ns, threads);
+      column_split_ = ColumnSplit(channels, panels, ns, threads,
+                                  links_.front().traits.copies_rows ? threads : INT64_MAX);
       return;
     }
     row_split_ = Split(images * units_, ns / (images * units_), threads);
@@ -248,6 +252,7 @@ class Chain : public Step {
     task.scratch = scratch;
     for (size_t i = 0; i < links_.size(); ++i) {
       task.frames[i] = links_[i].frame_in(frame, task.blocks[i], scratch + scratch_starts_[i]);
+      if (links_[i].operands.y.elements() > 0) links_[i].layer->start(task.frames[i]);
     }
     if (links_[0].operands.y.elements() > 0) links_[0].layer->prepare(task.frames[0]);
     const int64_t multiple = last().traits.row_multiple;

@@ -12,10 +12,9 @@
 
 namespace nnplay::player {
 
-/// What a layer's own step would have. Those of a guarded Winograd layer and of a Pool are the
-/// most.
+/// What a layer's own step would have. A Conv has the most reads, and a Pool the most arguments.
 struct LinkOperands {
-  static constexpr int kMostReads = operands::winograd::kChannelCredits + 1;
+  static constexpr int kMostReads = operands::layer::kTransformed + 1;
   static constexpr int kMostArguments = operands::window::kPadAfter + 3;
 
   std::array<Tensor, kMostReads> reads;
@@ -34,7 +33,8 @@ class Link final : Binder {
   explicit Link(std::unique_ptr<BandLayer> layer) : layer(std::move(layer)) {}
 
   /// Binds the layer to `operands`, and returns the scratch that it needs.
-  int64_t bind(const Binder& chain, bool is_last) {
+  int64_t bind(const Binder& chain, bool is_first, bool is_last) {
+    is_first_ = is_first;
     chain_ = &chain;
     is_last_ = is_last;
     own_scratch_ = shared_scratch_ = 0;
@@ -85,6 +85,7 @@ class Link final : Binder {
   const nnp_kernels& kernels() const override { return chain_->kernels(); }
   int threads() const override { return 1; }
   bool keeps_denormals() const override { return is_last_ && chain_->keeps_denormals(); }
+  bool x_is_cached() const override { return !is_first_; }
   bool y_is_cached() const override { return !is_last_; }
   void need_scratch(int64_t bytes) override { own_scratch_ = std::max(own_scratch_, bytes); }
   void need_shared_scratch(int64_t bytes) override {
@@ -92,6 +93,7 @@ class Link final : Binder {
   }
 
   const Binder* chain_ = nullptr;
+  bool is_first_ = false;
   bool is_last_ = false;
   int64_t own_scratch_ = 0;
   int64_t shared_scratch_ = 0;

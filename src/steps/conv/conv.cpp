@@ -3,6 +3,8 @@
 
 #include <cstdlib>
 
+#include "src/steps/loops.h"
+
 namespace nnplay::player {
 namespace {
 
@@ -60,6 +62,30 @@ bool ConvGeometry::pointwise() const {
   });
 }
 
+LiveTaps ConvGeometry::live_taps(int64_t channels) const {
+  // Each tap then makes a pass over y, which takes long runs and many taps left out to pay for.
+  constexpr int64_t kLeastChannels = 32;
+  constexpr double kMostLive = 0.62;
+  if (channels < kLeastChannels) return {};
+  LiveTaps live;
+  for (const ConvAxis& axis : axes_) {
+    const auto outputs_before = [&](int64_t input, int64_t tap) {
+      const int64_t distance = std::max<int64_t>(input - axis.input(0, tap), 0);
+      return std::min(divide_up(distance, axis.stride), axis.y_extent);
+    };
+    double terms = 0;
+    double taps = 0;
+    for (int64_t tap = 0; tap < axis.taps; ++tap) {
+      const int64_t outputs = outputs_before(axis.x_extent, tap) - outputs_before(0, tap);
+      terms += static_cast<double>(outputs);
+      taps += outputs > 0 ? 1 : 0;
+    }
+    live.of_terms *= terms / static_cast<double>(axis.taps) / static_cast<double>(axis.y_extent);
+    live.of_weights *= taps / static_cast<double>(axis.taps);
+  }
+  return live.of_terms <= kMostLive ? live : LiveTaps{};
+}
+
 BandTraits ConvGeometry::band_traits() const {
   require(d().taps == 1, "a chain's windows must have one plane");
   return {h().stride, (h().taps - 1) * h().dilation + 1, h().padding};
@@ -70,6 +96,7 @@ std::string ConvGeometry::describe() const {
   std::string text = std::to_string(h.taps) + "x" + std::to_string(w.taps);
   if (d.taps > 1) text = std::to_string(d.taps) + "x" + text;
   if (w.stride > 1) text += "/" + std::to_string(w.stride);
+  if (w.dilation > 1) text += " dilated " + std::to_string(w.dilation);
   return text;
 }
 
@@ -77,9 +104,13 @@ std::unique_ptr<BandLayer> make_conv(const schema::Conv& operation) {
   require(operation.layout() == schema::WeightLayout::Panels16, "a Conv's weights must be packed");
   require(operation.groups() > 0, "a Conv must have a group");
   switch (operation.algorithm()) {
-    case schema::ConvAlgorithm::Direct: return make_direct_conv(operation);
+    case schema::ConvAlgorithm::Direct:
+      return operation.allows_winograd() ? make_chosen_conv(operation)
+                                         : make_direct_conv(operation);
     case schema::ConvAlgorithm::Winograd: return make_winograd_conv(operation);
-    case schema::ConvAlgorithm::Depthwise: return make_depthwise_conv(operation);
+    case schema::ConvAlgorithm::Depthwise: return make_depthwise_conv(operation, NNP_SOURCES_OWN);
+    case schema::ConvAlgorithm::SmallGroups:
+      return make_depthwise_conv(operation, NNP_SOURCES_GROUP);
   }
   reject_model("a Conv's algorithm must be a known one");
 }

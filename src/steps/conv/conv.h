@@ -5,6 +5,8 @@
 #include <array>
 #include <utility>
 
+#include "kernels/depthwise.h"
+#include "schema/conv_cost.h"
 #include "src/steps/contract.h"
 #include "src/steps/conv/band_layer.h"
 
@@ -28,6 +30,7 @@ struct ConvAxis {
     return output * stride + tap * dilation - padding;
   }
   bool inside(int64_t input) const { return input >= 0 && input < x_extent; }
+  ConvSizes::Axis sizes() const { return {taps, stride, dilation, y_extent}; }
   /// Of `pixels` along a line, those from the first up to the second have `count` adjacent taps
   /// inside x. Pixel 0 has its first at `at`.
   std::pair<int64_t, int64_t> inner_pixels(int64_t at, int64_t count, int64_t pixels) const {
@@ -52,6 +55,13 @@ struct Stretch {
   }
 };
 
+/// What is left of a direct convolution that leaves out the taps in the padding. Each is 1 if it
+/// does not.
+struct LiveTaps {
+  double of_terms = 1;
+  double of_weights = 1;
+};
+
 class ConvGeometry {
  public:
   /// A window of one tap.
@@ -73,6 +83,10 @@ class ConvGeometry {
   int64_t taps() const { return lines() * w().taps; }
   /// Whether each pixel of y depends on the same pixel of x alone.
   bool pointwise() const;
+  /// With no batch or channels.
+  ConvSizes sizes() const { return {.d = d().sizes(), .h = h().sizes(), .w = w().sizes()}; }
+  /// For one group of so many channels, and a y that is not empty.
+  LiveTaps live_taps(int64_t channels) const;
   /// Rejects a window that has several planes.
   BandTraits band_traits() const;
   /// As "3x3/2".
@@ -123,7 +137,9 @@ class ConvGeometry {
 void check_conv_enums(const schema::Conv& operation, const Vocabulary& vocabulary);
 
 std::unique_ptr<BandLayer> make_direct_conv(const schema::Conv& operation);
+std::unique_ptr<BandLayer> make_depthwise_conv(const schema::Conv& operation, nnp_sources kind);
+// These are in steps/winograd.
 std::unique_ptr<BandLayer> make_winograd_conv(const schema::Conv& operation);
-std::unique_ptr<BandLayer> make_depthwise_conv(const schema::Conv& operation);
+std::unique_ptr<BandLayer> make_chosen_conv(const schema::Conv& operation);
 
 }  // namespace nnplay::player

@@ -11,6 +11,7 @@ namespace {
 
 /// From here on a tap's own run is long enough to hide the cost of starting it.
 constexpr int64_t kChannelsWorthARun = 64;
+constexpr int64_t kMostSlidingChannels = 4;
 
 class DirectConv final : public BandLayer {
  public:
@@ -21,6 +22,9 @@ class DirectConv final : public BandLayer {
         product_(packing, output_),
         groups_(groups),
         weight_level_(weight_level) {}
+  explicit DirectConv(const schema::Conv& operation)
+      : DirectConv(ConvGeometry(operation), operation.activation(), operation.groups(),
+                   operation.packing(), operation.weight_level()) {}
 
   void bind(Binder& binder) override {
     const Tensor x = binder.read(operands::kX);
@@ -36,8 +40,13 @@ class DirectConv final : public BandLayer {
     const bool banded = groups_ == 1 && band_.bind(x);
     require(banded || x.contiguous(4) || output_.y().elements() == 0,
             "the channels of this Conv must be contiguous");
-    const int64_t run_taps = banded || (dense && channels < kChannelsWorthARun) ? w.taps : 1;
-    window_.bind(channels, run_taps);
+    // Weights of the right size bound the taps, and those of any other are rejected below.
+    const bool sparse = groups_ == 1 && output_.y().elements() > 0 &&
+                        geometry_.taps() <= weights.extent[0] &&
+                        geometry_.live_taps(channels).of_terms < 1 && !banded;
+    const bool by_lines = banded || (dense && channels < kChannelsWorthARun && !sparse);
+    const int64_t run_taps = by_lines ? w.taps : 1;
+    window_.bind(channels, run_taps, sparse);
     const RowSource<float>* source = geometry_.pointwise() ? nullptr : &window_;
     product_.bind(binder, {.a = x,
                            .b = weights,
@@ -46,7 +55,9 @@ class DirectConv final : public BandLayer {
                            .run_length = run_taps * (channels / groups_),
                            .groups = groups_,
                            .source = banded ? &band_ : source,
-                           .weight_level = weight_level_});
+                           .weight_level = weight_level_,
+                           .taps = geometry_.taps(),
+                           .is_sparse = sparse});
   }
 
   void run(const Frame& frame) override { product_.run(frame); }
@@ -54,6 +65,7 @@ class DirectConv final : public BandLayer {
   BandTraits traits() const override {
     BandTraits traits = geometry_.band_traits();
     traits.splits_channels = groups_ == 1;
+    traits.copies_rows = output_.y().elements() > 0 && nnp_pairs(&product_.weights().kernel()) != 0;
     return traits;
   }
 
@@ -86,12 +98,40 @@ class DirectConv final : public BandLayer {
   float weight_level_;
 };
 
+/// With few channels, the product's runs are too short. A kernel that slides the window along a row
+/// of x, where it lies, then does better.
+class WindowedConv final : public ChoosingLayer {
+ public:
+  explicit WindowedConv(const schema::Conv& operation)
+      : geometry_(operation),
+        product_(operation),
+        sliding_(make_depthwise_conv(operation, NNP_SOURCES_ALL)) {}
+
+ private:
+  BandLayer& choose(const Binder& binder) override {
+    const Tensor x = binder.read(operands::kX);
+    const Tensor y = binder.write(operands::kY);
+    geometry_.bind_planar(binder, x, y);
+    const ConvAxis& w = geometry_.w();
+    const bool slides = x.extent[4] > 0 && x.extent[4] <= kMostSlidingChannels && w.dilation == 1 &&
+                        y.extent[4] % NNP_HALF_PANEL_WIDTH == 0 &&
+                        binder.read(operands::layer::kWeights).type == ElementType::F32 &&
+                        binder.kernels().depthwise->suits_all_sources(w.taps, w.stride, w.y_extent);
+    return slides ? *sliding_ : product_;
+  }
+
+  ConvGeometry geometry_;
+  DirectConv product_;
+  std::unique_ptr<BandLayer> sliding_;
+};
+
 }  // namespace
 
 std::unique_ptr<BandLayer> make_direct_conv(const schema::Conv& operation) {
-  return std::make_unique<DirectConv>(ConvGeometry(operation), operation.activation(),
-                                      operation.groups(), operation.packing(),
-                                      operation.weight_level());
+  if (operation.groups() == 1 && ConvGeometry(operation).w().taps > 1) {
+    return std::make_unique<WindowedConv>(operation);
+  }
+  return std::make_unique<DirectConv>(operation);
 }
 
 std::unique_ptr<BandLayer> make_pointwise_conv(const schema::Activation* activation) {

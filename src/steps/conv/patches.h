@@ -17,17 +17,20 @@ struct Patch {
 
 class Patches {
  public:
+  /// So that a cache line of each pixel under a row of windows fits in L1.
+  static constexpr int64_t kMostWidth = 112;
+
   Patches() = default;
 
   /// For a y that is not empty. A patch has about `patch_pixels`, and at least a piece of one row.
   Patches(const ConvGeometry& geometry, const Tensor& y, int64_t patch_pixels, double pixel_ns,
-          int threads)
+          int threads, int64_t most_width = kMostWidth)
       : geometry_(&geometry), channels_(y.extent[4]) {
     const int64_t pixels = y.elements() / channels_;
     const int64_t width = geometry.w().y_extent;
     item_pixels_ = pixels / width >= kRowsToShare * threads ? width : 1;
     split_ = Split(pixels / item_pixels_, pixel_ns * item_pixels_, threads);
-    width_ = divide_up(width, divide_up(width, kMostWidth));
+    width_ = divide_up(width, divide_up(width, most_width));
     rows_ = std::clamp<int64_t>(patch_pixels / width_, 1, y.extent[2]);
   }
 
@@ -66,8 +69,6 @@ class Patches {
   }
 
  private:
-  /// So that a cache line of each pixel under a row of windows fits in L1.
-  static constexpr int64_t kMostWidth = 112;
   /// With fewer rows than this for each thread, tasks cut across rows.
   static constexpr int64_t kRowsToShare = 3;
 

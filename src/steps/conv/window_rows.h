@@ -19,8 +19,10 @@ class WindowRows final : public RowSource<Element> {
   /// Keeps a reference to `geometry`.
   explicit WindowRows(const ConvGeometry& geometry) : geometry_(geometry) {}
 
-  /// `run_taps` is 1, or all the taps along w. The channels are those of all groups.
-  void bind(int64_t channels, int64_t run_taps) {
+  /// `run_taps` is 1, or all the taps along w. The channels are those of all groups. If the
+  /// rows are `sparse`, the kernel is told which runs are padding.
+  void bind(int64_t channels, int64_t run_taps, bool sparse = false) {
+    sparse_ = sparse;
     channels_ = channels;
     run_taps_ = run_taps;
   }
@@ -42,6 +44,7 @@ class WindowRows final : public RowSource<Element> {
     const int64_t line_runs = run_taps_ > 1 ? 1 : geometry_.w().taps;
     const int64_t rows = block.rows;
     const Element** table = block.a;
+    if (sparse_) block.zeros = zeros;
     geometry_.for_each_stretch(
         block.first_row, block.first_row + rows, [&](const Stretch& stretch) {
           geometry_.for_each_line(
@@ -91,6 +94,7 @@ class WindowRows final : public RowSource<Element> {
   const ConvGeometry& geometry_;
   int64_t channels_ = 0;
   int64_t run_taps_ = 1;
+  bool sparse_ = false;
 };
 
 }  // namespace nnplay::player

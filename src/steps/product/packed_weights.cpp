@@ -41,20 +41,39 @@ void PackedWeights::bind(const Binder& binder, const Tensor& packed, int64_t mat
           "packed weights must be contiguous, and of the size that their panels take");
 }
 
-void PackedWeights::bind_pairing(const Binder& binder, float weight_level) {
-  const Tensor sums = binder.read(operands::layer::kPairSums);
-  require(sums.type == ElementType::F32 && sums.rank == 1 && sums.contiguous(0) &&
-              n_ % NNP_PANEL_WIDTH == 0 && sums.extent[0] == checked_mul(nnp_pairing_parts(k_), n_),
-          "pair sums must be contiguous float32, for whole panels");
-  pair_sums_ = sums.address;
+void PackedWeights::bind_pairing(const Binder& binder, float weight_level, int64_t taps) {
+  require(k_ > 0 && n_ % NNP_PANEL_WIDTH == 0 && !is_narrow(),
+          "weights that may be paired must be whole panels of float32");
+  parts_ = nnp_parts_of(taps, k_ / taps);
+  const auto list = [](const Tensor& floats, int64_t count) {
+    require(
+        !floats || (floats.type == ElementType::F32 && floats.rank == 1 && floats.contiguous(0) &&
+                    floats.extent[0] == count),
+        "the operands of pairing must be contiguous float32, of the sizes that the weights ask");
+    return floats.address;
+  };
+  using namespace operands::layer;
+  pair_sums_ = list(binder.read(kPairSums), checked_mul(nnp_part_count(&parts_), n_));
+  column_scales_ = list(binder.optional_read(kColumnScales), n_);
+  live_terms_ = list(binder.optional_read(kLiveTerms), k_);
   weight_level_ = weight_level;
 }
 
+void PackedWeights::multiply_paired(const Frame& frame, nnp_product product, int64_t column) const {
+  const nnp_pairing pairing{
+      .parts = parts_,
+      .sums = frame.at<float>(pair_sums_) + column,
+      .sums_stride = n_,
+      .scales = column_scales_ ? frame.at<float>(column_scales_) + column : nullptr,
+      .live = live_terms_ ? frame.at<float>(live_terms_) : nullptr,
+      .weight_level = weight_level_};
+  product.pairing = &pairing;
+  kernel_->multiply(&product);
+}
+
 void PackedWeights::choose_kernel(const Binder& binder, nnp_product_shape shape) {
-  // A chain's bands are too small to pair, and the paired kernel takes denormals for zeros.
-  shape.may_pair =
-      pair_sums_ && shape.run_length > 0 && !binder.y_is_cached() && !binder.keeps_denormals() ? 1
-                                                                                               : 0;
+  // The paired kernel takes denormals for zeros.
+  if (!pair_sums_ || binder.keeps_denormals()) shape.may_pair = 0;
   const nnp_kernels& kernels = binder.kernels();
   kernel_ = nnp_choose_kernel(for_bytes_ ? kernels.integer->list : kernels.product->list,
                               packing_.type, &shape);
@@ -69,7 +88,7 @@ int64_t PackedWeights::scratch_bytes() const {
 
 std::string PackedWeights::describe() const {
   if (is_narrow()) return std::string(", ") + nnp_traits_of(packing_.type).name;
-  return kernel_ != nullptr && std::string_view(kernel_->name) == "paired" ? ", paired" : "";
+  return kernel_ != nullptr && nnp_pairs(kernel_) != 0 ? ", paired" : "";
 }
 
 void PackedWeights::transpose(const Frame& frame, int64_t offset, std::byte* scratch) const {

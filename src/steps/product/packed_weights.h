@@ -25,7 +25,7 @@ class PackedWeights {
   /// Rejects `packed` unless its last axis holds `matrices` of k x n.
   void bind(const Binder& binder, const Tensor& packed, int64_t matrices, int64_t k, int64_t n);
   /// After `bind`, for a step that has pair sums.
-  void bind_pairing(const Binder& binder, float weight_level);
+  void bind_pairing(const Binder& binder, float weight_level, int64_t taps);
   /// Rejects the model if no kernel of this CPU takes the weights.
   void choose_kernel(const Binder& binder, nnp_product_shape shape);
 
@@ -55,21 +55,23 @@ class PackedWeights {
     product.b = kernel_->transposes_weights != 0 ? scratch : at<float>(frame, place);
     product.narrow = &narrow;
     product.scratch = scratch;
-    if (pair_sums_) {
-      product.pairing = {frame.at<float>(pair_sums_) + place.column * nnp_pairing_parts(k_),
-                         weight_level_};
-    }
-    kernel_->multiply(&product);
+    nnp_pairs(kernel_) != 0 ? multiply_paired(frame, product, place.column)
+                            : kernel_->multiply(&product);
     product.narrow = nullptr;
   }
 
  private:
+  void multiply_paired(const Frame& frame, nnp_product product, int64_t column) const;
+
   const schema::Packing* table_;
   bool for_bytes_;
   nnp_packing packing_{};
   const nnp_product_kernel* kernel_ = nullptr;
   Address address_;
+  nnp_pairing_parts parts_{};
   Address pair_sums_;
+  Address column_scales_;
+  Address live_terms_;
   float weight_level_ = 0;
   int64_t k_ = 0;
   int64_t n_ = 0;

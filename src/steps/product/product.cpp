@@ -17,7 +17,7 @@ constexpr int64_t kResidentResult = int64_t{128} * 1024;
 /// With fewer rows, a panel is used up before the next has arrived from memory.
 constexpr int64_t kRowsToHideMemory = 48;
 /// Tasks that share rows each copy them, if the kernel does. With so many columns it does not show.
-constexpr int64_t kColumnsToHideCopies = 512;
+constexpr int64_t kColumnsToHideCopies = 256;
 /// With fewer columns, the rows are shared out first, down to this many.
 constexpr int64_t kFewestCopiedRows = 24;
 
@@ -32,7 +32,7 @@ void Product<Output>::bind(Binder& binder, const Operands& operands) {
   runs_ = run_length_ > 0 ? operands.runs : 0;
   const int64_t depth = checked_mul(runs_, run_length_);
   b_.bind(binder, operands.b, groups_, depth, columns_);
-  if (operands.weight_level != 0) b_.bind_pairing(binder, operands.weight_level);
+  if (operands.weight_level != 0) b_.bind_pairing(binder, operands.weight_level, operands.taps);
   flops_ = checked_mul(y.elements(), checked_mul(depth, 2));
   if (y.elements() == 0) return;
 
@@ -50,9 +50,12 @@ void Product<Output>::bind(Binder& binder, const Operands& operands) {
   const bool shares_b = matrices_.depth > 0 && matrices_.loop[matrices_.depth - 1].stride[kB] == 0;
   matrix_ = shares_b ? matrices_.pop() : typename Rows::Loop{};
 
-  b_.choose_kernel(binder,
-                   {matrix_.extent, columns_ * groups_, runs_, groups_ == 1 ? run_length_ : 0});
-  choose_blocks(operands.new_terms, binder.y_is_cached());
+  // The paired kernel can leave out only a tap that has parts of its own.
+  const bool may_pair =
+      groups_ == 1 && (!operands.is_sparse || run_length_ >= NNP_PAIRING_TAP_CHANNELS);
+  b_.choose_kernel(binder, {matrix_.extent, columns_ * groups_, runs_,
+                            groups_ == 1 ? run_length_ : 0, may_pair ? 1 : 0});
+  choose_blocks(binder, operands);
   choose_split(binder.threads());
   const int64_t rows = std::min(block_rows_, matrix_.extent);
   weights_start_ = whole_lines(checked_mul(runs_, rows * int64_t{sizeof(Element*)}));
@@ -63,23 +66,25 @@ void Product<Output>::bind(Binder& binder, const Operands& operands) {
 }
 
 template <class Output>
-void Product<Output>::choose_blocks(int64_t new_terms, bool y_is_cached) {
+void Product<Output>::choose_blocks(const Binder& binder, const Operands& operands) {
   const nnp_product_tiling& tiling = *b_.kernel().tiling;
   const int64_t depth = runs_ * run_length_;
-  const bool resident = !y_is_cached && depth * columns_ * groups_ <= kResidentWeights;
-  const int64_t terms = std::clamp<int64_t>(std::min(depth, new_terms), 1, tiling.pass_depth);
+  const bool resident = !binder.y_is_cached() && depth * columns_ * groups_ <= kResidentWeights;
+  const int64_t terms =
+      std::clamp<int64_t>(std::min(depth, operands.new_terms), 1, tiling.pass_depth);
   const int64_t bytes = resident && tiling.small_block_bytes > 0
                             ? tiling.small_block_bytes / (depth + columns_)
                             : tiling.block_bytes / terms;
   const int64_t rows = bytes / int64_t{sizeof(Element)} / tiling.row_multiple * tiling.row_multiple;
   block_rows_ =
       std::clamp(rows, std::max(tiling.row_multiple, b_.kernel().least_block_rows), kMostBlockRows);
+  if (operands.is_sparse) block_rows_ = kMostBlockRows;
 
   const auto streams = [&](Operand operand, int64_t width) {
     return groups_ == 1 && depth <= tiling.pass_depth && matrix_.stride[operand] == width &&
            matrix_.extent * width > kResidentResult;
   };
-  streams_a_ = source_ == nullptr && !y_is_cached && streams(kA, depth);
+  streams_a_ = source_ == nullptr && !binder.x_is_cached() && streams(kA, depth);
   streams_residual_ = streams(kResidual, columns_);
   looks_ahead_ = resident && output_.y().elements() > kResidentResult;
 }
@@ -189,7 +194,8 @@ void Product<Output>::run_part(const Frame& frame, const ProductPart& part,
       block.place = {at(kResidual), matrix_.stride[kResidual], at(kY), matrix_.stride[kY]};
       block.first_row = row;
       block.rows = std::min(even, stop - row);
-      const int64_t next_rows = std::min(even, stop - row - block.rows);
+      // The next block may be in the next part.
+      const int64_t next_rows = std::min(even, matrix_start + matrix_.extent - row - block.rows);
       block.next_a = streams_a_ ? next_rows * run_length_ : 0;
       block.next_residual =
           streams_residual_ && part.columns == columns_ ? next_rows * columns_ : 0;

@@ -48,6 +48,9 @@ class Product {
     const RowSource<Element>* source = nullptr;
     /// The step's field of that name.
     float weight_level = 0;
+    /// Of a convolution, and whether its source gives `zeros`.
+    int64_t taps = 1;
+    bool is_sparse = false;
   };
 
   /// The output must be bound before each `bind`, and outlive this.
@@ -69,7 +72,7 @@ class Product {
   enum Operand { kA, kB, kResidual, kY, kOperands };
   using Rows = Loops<kOperands>;
 
-  void choose_blocks(int64_t new_terms, bool y_is_cached);
+  void choose_blocks(const Binder& binder, const Operands& operands);
   void choose_split(int threads);
   void run_block(const Frame& frame, int64_t a_offset, ProductBlock<Element>& block,
                  std::byte* scratch) const;

@@ -39,6 +39,7 @@ struct ProductBlock {
   const Element** a;
   int64_t a_offset;
   int64_t run_stride;
+  const Element* zeros = nullptr;
   /// What stands for zero in a.
   Element zero;
   RowParams row_params;

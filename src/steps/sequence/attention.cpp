@@ -11,94 +11,16 @@
 #include "src/steps/contract.h"
 #include "src/steps/loops.h"
 #include "src/steps/product/layer_output.h"
+#include "src/steps/sequence/attention_factor.h"
 
 namespace nnplay::player {
 namespace {
 
-/// Enough queries to hide the arrival of keys and values that do not fit L2.
-constexpr int64_t kMostBlockQueries = int64_t{2} * NNP_PRODUCT_ROW_MULTIPLE;
 /// Blocks are a multiple of the tallest tile of the product, where they can be.
 constexpr int64_t kTileRows = 6;
-/// Packing costs about as much as this many queries, so fewer read the keys and values in place.
-constexpr int64_t kFewestPackedRows = 4;
 /// One core's time for a multiply-add, and for the softmax of one score.
 constexpr double kAttentionMultiplyNs = 0.025;
 constexpr double kScoreNs = 0.4;
-
-/// The right side of a product: the keys, transposed, or the values.
-struct Factor {
-  int64_t depth = 0;
-  int64_t columns = 0;
-  int64_t depth_stride = 0;
-  int64_t column_stride = 0;
-  bool packed = false;
-
-  void choose_packing(int64_t queries) {
-    packed = queries >= kFewestPackedRows || (depth_stride != 1 && column_stride != 1);
-  }
-
-  /// The floats of scratch that it takes, in whole cache lines: its panels, or else a spare row.
-  int64_t scratch() const {
-    constexpr int64_t kLine = 16;
-    if (!packed) return depth > NNP_MATRIX_PART_ROWS ? divide_up(columns, kLine) * kLine : 0;
-    return checked_mul(checked_add(depth, 1) / 2 * 2, nnp_padded_columns(columns));
-  }
-};
-
-/// A block of rows of a product's left side, or of its result.
-struct StridedRows {
-  float* first;
-  int64_t stride;
-};
-
-/// A factor as one task holds it.
-class HeldFactor {
- public:
-  HeldFactor(const nnp_kernels& kernels, const Factor& factor, float* scratch)
-      : kernels_(kernels), factor_(factor), scratch_(scratch) {}
-
-  /// Heads that share a matrix follow each other, and so pack it once.
-  void hold(const float* matrix) {
-    if (factor_.packed && matrix != matrix_ && factor_.scratch() > 0) {
-      kernels_.product->pack(matrix, factor_.depth, factor_.columns, factor_.depth_stride,
-                             factor_.column_stride, scratch_);
-    }
-    matrix_ = matrix;
-  }
-
-  /// y = a times the matrix's first `depth` rows and first `columns` columns, whole panels unless
-  /// they are all.
-  void multiply(StridedRows a, StridedRows y, int64_t rows, int64_t depth, int64_t columns) const {
-    if (!factor_.packed) {
-      const nnp_matrix matrix{matrix_, depth, columns, factor_.depth_stride, factor_.column_stride};
-      for (int64_t row = 0; row < rows; ++row) {
-        nnp_times_parts(kernels_.sequence->times_matrix, a.first + row * a.stride, &matrix,
-                        y.first + row * y.stride, scratch_);
-      }
-      return;
-    }
-    std::array<const float*, kMostBlockQueries> table;
-    for (int64_t row = 0; row < rows; ++row) table[row] = a.first + row * a.stride;
-    // The kernel finds a panel by the depth, so if that is cut short it gets one at a time.
-    const int64_t width = depth < factor_.depth ? int64_t{NNP_PANEL_WIDTH} : columns;
-    for (int64_t column = 0; column < columns; column += width) {
-      const nnp_product product{.rows = rows,
-                                .columns = std::min(width, columns - column),
-                                .runs = depth > 0 ? 1 : 0,
-                                .run_length = depth,
-                                .a = table.data(),
-                                .b = scratch_ + column * factor_.depth,
-                                .epilogue = {.y = y.first + column, .y_stride = y.stride}};
-      kernels_.product->multiply(&product);
-    }
-  }
-
- private:
-  const nnp_kernels& kernels_;
-  const Factor& factor_;
-  float* scratch_;
-  const float* matrix_ = nullptr;
-};
 
 class AttentionStep final : public Step {
  public:
@@ -137,6 +59,8 @@ class AttentionStep final : public Step {
     values_ = {v.extent[last - 1], v.extent[last], v.stride[last - 1], v.stride[last]};
     keys_.choose_packing(queries_);
     values_.choose_packing(queries_);
+    // Rows of weights are often nearly all one element, and would each have to be copied.
+    keys_.choose_pairing(binder, queries_);
     first_position_ = key_count();
     if (causal_)
       first_position_ =
@@ -152,7 +76,9 @@ class AttentionStep final : public Step {
     });
   }
 
-  std::string describe() const override { return keys_.packed ? "packed" : "in place"; }
+  std::string describe() const override {
+    return keys_.pairing != nullptr ? "packed, may pair" : keys_.packed ? "packed" : "in place";
+  }
   int64_t flops() const override { return flops_; }
 
  private:
@@ -226,7 +152,8 @@ class AttentionStep final : public Step {
           factors[row] = weigh(frame, head, first + row, scores.first + row * scores.stride, seen);
         }
         values.multiply(scores, y, rows, seen, values_.columns);
-        if (causal_ && !is_finite(y.first)) leave_out_later_keys(values, scores, y, first, rows);
+        if (!is_finite(frame, y, rows))
+          sum_with_care(values, scores, y, first, rows, factors.data());
         scale_rows(y, rows, factors.data());
       }
     });
@@ -259,17 +186,27 @@ class AttentionStep final : public Step {
     return guarded || key_count() == 0 ? 0 : 1 / weighing.total;
   }
 
-  bool is_finite(const float* row) const {
-    return std::all_of(row, row + values_.columns, [](float x) { return std::isfinite(x); });
+  bool is_finite(const Frame& frame, StridedRows y, int64_t rows) const {
+    for (int64_t row = 0; row < rows; ++row) {
+      const float* sums = y.first + row * y.stride;
+      if (!std::isfinite(frame.kernels->product->magnitude(sums, nullptr, values_.columns))) {
+        return false;
+      }
+    }
+    return true;
   }
 
-  /// A block's queries give the later ones' keys weights of zero, which make NaN of a value that is
-  /// not finite. Any such value shows in the first row, and then each row is summed on its own.
-  void leave_out_later_keys(const HeldFactor& values, StridedRows scores, StridedRows y,
-                            int64_t first, int64_t rows) const {
+  /// For a block whose sums are not all finite. Weights that are not yet normalised can make huge
+  /// values overflow. And a causal block's queries give the later ones' keys weights of zero, which
+  /// make NaN of a value that is not finite. So each row is normalised and summed on its own.
+  void sum_with_care(const HeldFactor& values, StridedRows scores, StridedRows y, int64_t first,
+                     int64_t rows, float* factors) const {
     for (int64_t row = 0; row < rows; ++row) {
-      values.multiply({scores.first + row * scores.stride, 0}, {y.first + row * y.stride, 0}, 1,
-                      visible(first + row), values_.columns);
+      float* weights = scores.first + row * scores.stride;
+      const int64_t count = visible(first + row);
+      for (int64_t key = 0; key < count; ++key) weights[key] *= factors[row];
+      factors[row] = 1;
+      values.multiply({weights, 0}, {y.first + row * y.stride, 0}, 1, count, values_.columns);
     }
   }
 

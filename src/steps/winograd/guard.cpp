@@ -1,4 +1,4 @@
-#include "src/steps/conv/winograd_guard.h"
+#include "src/steps/winograd/guard.h"
 
 #include <cmath>
 #include <numeric>
@@ -19,24 +19,29 @@ class PixelMagnitudes {
  public:
   PixelMagnitudes(const WinogradLayer& layer, const Frame& frame, const Corner& at,
                   const float* factors)
-      : layer_(layer), frame_(frame), at_(at), factors_(factors) {
+      : layer_(layer),
+        frame_(frame),
+        at_(at),
+        factors_(factors),
+        h_(layer.geometry.h()),
+        w_(layer.geometry.w()) {
     known_.fill(-1);
   }
 
   /// Whether `test(magnitude)` holds for any pixel in the window of an output.
   template <class Test>
   bool any_in_window(int line, int pixel, const Test& test) {
-    for (int row = 0; row < layer_.h.taps; ++row) {
-      for (int column = 0; column < layer_.w.taps; ++column) {
-        if (test(of(line * layer_.h.stride + row, pixel * layer_.w.stride + column))) return true;
+    for (int row = 0; row < h_.taps; ++row) {
+      for (int column = 0; column < w_.taps; ++column) {
+        if (test(of(line * h_.stride + row, pixel * w_.stride + column))) return true;
       }
     }
     return false;
   }
 
  private:
-  float of(int row, int column) {
-    float& magnitude = known_[row * winograd::kMostPoints + column];
+  float of(int64_t row, int64_t column) {
+    float& magnitude = known_[row * ((layer_.w.outputs - 1) * w_.stride + w_.taps) + column];
     if (magnitude >= 0) return magnitude;
     magnitude = 0;
     for (int64_t tap = 0; tap < layer_.geometry.d().taps; ++tap) {
@@ -52,25 +57,27 @@ class PixelMagnitudes {
   const Frame& frame_;
   const Corner& at_;
   const float* factors_;
-  std::array<float, size_t{winograd::kMostPoints} * winograd::kMostPoints> known_;
+  const ConvAxis& h_;
+  const ConvAxis& w_;
+  std::array<float, winograd::kMostTilePixels> known_;
 };
 
 }  // namespace
 
-WinogradGuard::Axis::Axis(const TileAxis& form) {
+WinogradGuard::Axis::Axis(const TileAxis& form, const ConvAxis& axis) : form_index(form.index) {
   for (int output = 0; output < form.outputs; ++output) {
     // Each point rounds on its own, so their errors add as squares.
     float squares = 0;
     for (int point = 0; point < form.points(); ++point) {
-      const float factor = form.matrices.output[output][point];
-      squares += factor * factor * sum_of_squares(form.matrices.input[point]) *
-                 sum_of_squares(form.matrices.filter[point]) / static_cast<float>(form.taps);
+      const float factor = form.matrices->output[output][point];
+      squares += factor * factor * sum_of_squares(form.matrices->input[point]) *
+                 sum_of_squares(form.matrices->filter[point]) / static_cast<float>(form.taps);
     }
     gains[output] = std::sqrt(squares);
 
-    const int start = output * form.stride;
+    const int start = output * static_cast<int>(axis.stride);
     if (output == 0 || start > groups[group_count - 1].input) {
-      groups[group_count++] = {.first = output, .input = start + form.taps - 1};
+      groups[group_count++] = {.first = output, .input = start + static_cast<int>(axis.taps) - 1};
     }
     Group& group = groups[group_count - 1];
     group.end = output + 1;
@@ -78,11 +85,10 @@ WinogradGuard::Axis::Axis(const TileAxis& form) {
   }
 }
 
-WinogradGuard::WinogradGuard(const WinogradLayer& layer)
-    : layer_(layer), h_(layer.h), w_(layer.w) {}
-
 void WinogradGuard::bind(const Binder& binder) {
-  const Tensor credits = binder.optional_read(operands::winograd::kChannelCredits);
+  if (h_.form_index != layer_.h.index) h_ = {layer_.h, layer_.geometry.h()};
+  if (w_.form_index != layer_.w.index) w_ = {layer_.w, layer_.geometry.w()};
+  const Tensor credits = binder.optional_read(operands::layer::kChannelCredits);
   require(!credits || (credits.type == ElementType::F32 && credits.rank == 1 &&
                        credits.extent[0] == layer_.channels && credits.contiguous(0)),
           "the credits must be a contiguous float32 for each channel");
@@ -109,7 +115,8 @@ bool WinogradGuard::common_inputs_suffice(const Frame& frame, const Corner& at,
   const ConvAxis& w = layer_.geometry.w();
   // The last windows of an image also share the pixel at its edge.
   const auto common_input = [](const Group& group, const ConvAxis& axis, int64_t corner, int end) {
-    const int64_t edge = axis.x_extent - 1 - axis.input(corner, 0);
+    int64_t edge = axis.x_extent - 1 - axis.input(corner, 0);
+    if (axis.dilation > 1) edge /= axis.dilation;
     return std::clamp<int64_t>(edge, (std::min(group.end, end) - 1) * axis.stride, group.input);
   };
   for (int i = 0; i < h_.group_count && h_.groups[i].first < height; ++i) {

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "src/steps/conv/winograd_layer.h"
+#include "src/steps/winograd/layer.h"
 
 namespace nnplay::player {
 
@@ -20,7 +20,7 @@ struct TileVerdict {
 
 class WinogradGuard {
  public:
-  explicit WinogradGuard(const WinogradLayer& layer);
+  explicit WinogradGuard(const WinogradLayer& layer) : layer_(layer) {}
 
   void bind(const Binder& binder);
 
@@ -37,8 +37,10 @@ class WinogradGuard {
     float gain;
   };
   struct Axis {
-    explicit Axis(const TileAxis& form);
+    Axis() = default;
+    Axis(const TileAxis& form, const ConvAxis& axis);
 
+    int64_t form_index = -1;
     /// For each output, how many times its rounding errors exceed float32's.
     std::array<float, winograd::kMostPoints> gains{};
     std::array<Group, winograd::kMostPoints> groups{};

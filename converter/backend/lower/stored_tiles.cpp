@@ -1,0 +1,87 @@
+// Chooses the layers whose Winograd filters go into the file, beside their plain weights.
+//
+// The player can transform filters as it runs, which costs little where each serves many tiles, and
+// beats reading them where it serves very few. In between it is faster to read them, but they are
+// up to nine times the weights. So layers get them in the order of their gain, within a budget.
+#include <algorithm>
+
+#include "converter/backend/lower/winograd.h"
+#include "converter/ir/builder/builder.h"
+
+namespace nnplay::converter {
+namespace {
+
+/// Stored filters may have this many times the elements of all the layers' weights.
+constexpr double kBudget = 1.8;
+/// They must take this much off a layer's time.
+constexpr double kLeastGain = 0.03;
+/// With fewer tiles they gain only on a core that is slow beside its memory.
+constexpr double kFewestTiles = 12;
+
+/// Layers that share their weights and their tile.
+struct Candidate {
+  Value weights;
+  WinogradTile tile;
+  double floats;
+  double gain = 0;
+  std::vector<const Node*> layers;
+};
+
+void consider(const Node& node, std::vector<Candidate>& same_weights) {
+  const ConvSizes sizes = typical_sizes(node);
+  // The widest vectors wait longest for filters that are made.
+  const ConvCost cost(sizes, {.lanes = NNP_PANEL_WIDTH, .fuses = true});
+  const std::optional<WinogradTile> tile = cost.best_stored_tile();
+  if (!tile || cost.tiles_of(*tile) < kFewestTiles) return;
+  const double gain = cost.least() - cost.with(*tile, Filters::Stored);
+  if (gain < kLeastGain * cost.least()) return;
+  auto same = std::ranges::find(same_weights, *tile, &Candidate::tile);
+  if (same == same_weights.end()) {
+    same = same_weights.insert(same, {node.input(kWeights), *tile, cost.filter_floats(*tile)});
+  }
+  same->gain += gain;
+  same->layers.push_back(&node);
+}
+
+void list_layers(const Graph& graph, std::vector<const Node*>& layers) {
+  for (const Node* node : graph.nodes()) {
+    if (node->as<Conv>() || node->as<MatMul>()) layers.push_back(node);
+    for (const auto& subgraph : node->subgraphs) list_layers(*subgraph, layers);
+  }
+}
+
+}  // namespace
+
+StoredTiles choose_stored_tiles(const Graph& graph) {
+  std::vector<std::vector<Candidate>> by_weights;
+  std::unordered_map<Value, size_t, ValueHash> places;
+  double budget = 0;
+  std::vector<const Node*> layers;
+  list_layers(graph, layers);
+  for (const Node* layer : layers) {
+    const Value weights = layer->input(kWeights);
+    if (!is_static(weights.shape()) || !is_constant(weights)) continue;
+    const auto [place, is_new] = places.emplace(weights, by_weights.size());
+    if (is_new) {
+      by_weights.emplace_back();
+      budget += kBudget * static_cast<double>(element_count(weights.shape()).value());
+    }
+    if (fits_winograd(*layer)) consider(*layer, by_weights[place->second]);
+  }
+
+  std::vector<const Candidate*> ranked;
+  for (const auto& candidates : by_weights) {
+    for (const Candidate& candidate : candidates) ranked.push_back(&candidate);
+  }
+  std::ranges::stable_sort(ranked, std::greater(),
+                           [](const Candidate* each) { return each->gain / each->floats; });
+  StoredTiles tiles;
+  for (const Candidate* candidate : ranked) {
+    if (candidate->floats > budget) continue;
+    budget -= candidate->floats;
+    for (const Node* layer : candidate->layers) tiles.emplace(layer, candidate->tile);
+  }
+  return tiles;
+}
+
+}  // namespace nnplay::converter

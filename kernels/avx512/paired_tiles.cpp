@@ -1,0 +1,276 @@
+// The main tile is 6 rows by 3 panels: 18 sums, 9 weights, 3 elements of a and 2 temporaries, which
+// is every register. Assembly keeps the compiler from reordering them, and so from spilling.
+//
+// Columns that have scales are divided by them as a strip's first tile loads them. It leaves a copy
+// for the other tiles, so the file's weights are those that every other kernel reads.
+#include "kernels/avx512/paired_tiles.h"
+
+#include <algorithm>
+
+#include "kernels/simd/epilogue.h"
+#include "kernels/simd/product/tile_frame.h"
+#include "kernels/x86/registers.h"
+
+namespace nnplay::avx512 {
+namespace {
+
+struct PairedStrip {
+  const PairedJob& job;
+  const TileRows& rows;
+  int64_t column;
+  const float* b;
+  int64_t panel_stride;
+  /// Each is advanced once for every three terms.
+  Stream weights;
+  Stream upcoming;
+  /// Whether `upcoming` has the next block's operands to fetch, or is free for weights too.
+  bool looks_ahead;
+  /// The reciprocals of the scales.
+  Vector factors[kPairedStripPanels];
+};
+
+/// sum + (x0 + b1) (x1 + b0) + x2 b2
+[[gnu::always_inline]] inline Floats add_three(Floats sum, const Floats* x, const Floats* b) {
+  Floats left;
+  Floats right;
+  asm volatile(
+      "vaddps %[x0], %[b1], %[left]\n\t"
+      "vaddps %[x1], %[b0], %[right]\n\t"
+      "vfmadd231ps %[x2], %[b2], %[sum]\n\t"
+      "vfmadd231ps %[left], %[right], %[sum]"
+      : [sum] "+v"(sum), [left] "=&v"(left), [right] "=&v"(right)
+      : [x0] "v"(x[0]), [x1] "v"(x[1]), [x2] "v"(x[2]), [b0] "v"(b[0]), [b1] "v"(b[1]),
+        [b2] "v"(b[2]));
+  return sum;
+}
+
+template <int kRows, int kPanels, bool kScales = false>
+class PairedTile {
+ public:
+  /// Computes the rows from `first` on, as far as there are any.
+  [[gnu::flatten, gnu::noinline]] static void run(PairedStrip& strip, int64_t first) {
+    const int64_t count = std::min<int64_t>(strip.rows.count - first, kRows);
+    prefetch_rows(strip, first, count);
+    PairedTile tile;
+    tile.accumulate(strip, first);
+    tile.finish(strip, first, count);
+  }
+
+ private:
+  /// The lines that `finish` needs arrive while the sums are computed.
+  static void prefetch_rows(const PairedStrip& strip, int64_t first, int64_t count) {
+    const nnp_epilogue& epilogue = strip.job.epilogue;
+#pragma GCC unroll 1
+    for (int64_t i = first; i < first + count; ++i) {
+      const auto prefetch = [&](const float* matrix, int64_t stride) {
+        const float* row = matrix + strip.rows.index[i] * stride + strip.column;
+        unrolled<kPanels>([&](int v) { __builtin_prefetch(row + v * kLanes); });
+      };
+      prefetch(epilogue.y, epilogue.y_stride);
+      if (epilogue.residual != nullptr) prefetch(epilogue.residual, epilogue.residual_stride);
+    }
+  }
+
+  void accumulate(PairedStrip& strip, int64_t first) {
+    const PairedJob& job = strip.job;
+    unrolled<kPanels>([&](int v) {
+      const float* from = job.pair_sums + strip.column + int64_t{v} * kLanes;
+      const Vector start = job.pair_sums != nullptr ? -load(from) : Vector(0.0F);
+      unrolled<kRows>([&](int r) { sums_[r * kPanels + v] = start; });
+    });
+    const float* a = strip.rows.first + first * kPairedRowFloats;
+    const auto element = [&](int r, int term) {
+      return broadcast<Floats>(a + r * kPairedRowFloats + term);
+    };
+    const float* b[kPanels];
+    unrolled<kPanels>([&](int v) { b[v] = strip.b + v * strip.panel_stride; });
+    float* copy = job.scratch;
+    const auto weight = [&](int v, int term) {
+      auto value = fetch<Floats>(b[v] + term * kLanes);
+      if constexpr (kScales) {
+        asm volatile("vmulps %1, %0, %0" : "+v"(value) : "m"(strip.factors[v]));
+        store(copy + (v * NNP_PAIRING_DEPTH + term) * kLanes, value);
+      }
+      return value;
+    };
+    const auto advance = [&](int64_t terms) {
+      a += terms;
+      hide(a);
+      unrolled<kPanels>([&](int v) { hide(b[v] += terms * kLanes); });
+      if (kScales) hide(copy += terms * kLanes);
+    };
+
+    const float* end = a + job.terms;
+    const float* pairs_end = job.pair_sums != nullptr ? a + job.terms / 3 * 3 : a;
+    Stream weights = strip.weights;
+    Stream upcoming = strip.upcoming;
+#pragma GCC unroll 1
+    for (; a != pairs_end; advance(3)) {
+      Floats held[3 * kPanels];
+      unrolled<3 * kPanels>([&](int i) { held[i] = weight(i / 3, i % 3); });
+      weights.advance_into_l1();
+      upcoming.advance_into_l1();
+      unrolled<kRows>([&](int r) {
+        Floats x[3];
+        unrolled<3>([&](int term) { x[term] = element(r, term); });
+        unrolled<kPanels>([&](int v) {
+          sums_[r * kPanels + v] = add_three(sums_[r * kPanels + v], x, held + 3 * v);
+        });
+      });
+    }
+    strip.weights = weights;
+    strip.upcoming = upcoming;
+#pragma GCC unroll 1
+    for (; a != end; advance(1)) {
+      Floats held[kPanels];
+      unrolled<kPanels>([&](int v) { held[v] = weight(v, 0); });
+      unrolled<kRows>([&](int r) {
+        const Vector x = element(r, 0);
+        unrolled<kPanels>(
+            [&](int v) { sums_[r * kPanels + v] = fma(x, held[v], sums_[r * kPanels + v]); });
+      });
+    }
+  }
+
+  void finish(const PairedStrip& strip, int64_t first, int64_t count) {
+    const nnp_epilogue& epilogue = strip.job.epilogue;
+    const TileRows& rows = strip.rows;
+    const int64_t column = strip.column;
+    const auto for_each_sum = [&](const auto& visit) {
+      unrolled<kRows * kPanels>([&](int i) { visit(sums_[i], first + i / kPanels, i % kPanels); });
+    };
+    for_each_sum([&](Vector& sum, int64_t i, int) { sum -= Vector(rows.pair_sums[i]); });
+    // A scale of 0 leaves exactly the bias. A column's may be tiny, and so comes last.
+    Vector bias[kPanels];
+    unrolled<kPanels>([&](int v) {
+      bias[v] = epilogue.bias != nullptr ? load(epilogue.bias + column + v * kLanes) : Vector(0.0F);
+    });
+    if (const float* scales = strip.job.scales) {
+      for_each_sum([&](Vector& sum, int64_t i, int v) {
+        sum = fma(sum * Vector(rows.scales[i]), load(scales + column + v * kLanes), bias[v]);
+      });
+    } else {
+      for_each_sum(
+          [&](Vector& sum, int64_t i, int v) { sum = fma(sum, Vector(rows.scales[i]), bias[v]); });
+    }
+    if (epilogue.residual != nullptr) {
+      unrolled<kRows>([&](int r) {
+        if (r >= count) return;
+        const float* from = epilogue.residual + rows.index[first + r] * epilogue.residual_stride;
+        unrolled<kPanels>(
+            [&](int v) { sums_[r * kPanels + v] += load(from + column + v * kLanes); });
+      });
+    }
+    activate_sums(epilogue.activation, sums_);
+    float* y = epilogue.y + column;
+    const int64_t y_stride = epilogue.y_stride;
+    const int32_t* index = rows.index + first;
+    unrolled<kRows>([&](int r) {
+      if (r >= count) return;
+      float* to = y + index[r] * y_stride;
+      unrolled<kPanels>([&](int v) { store(to + v * kLanes, sums_[r * kPanels + v]); });
+    });
+  }
+
+  Vector sums_[kRows * kPanels];
+};
+
+/// Between them, the tiles of a strip fetch the next one's weights at an even pace, each a part of
+/// a panel.
+class WeightsAhead {
+ public:
+  WeightsAhead(const PairedJob& job, int64_t tiles)
+      : job_(job),
+        step_(std::min<int64_t>(
+            3 * kCacheLine / std::max<int64_t>(tiles / kPairedStripPanels, 1) + 1, kCacheLine)),
+        share_(job.terms / 3 * step_) {}
+
+  /// For a tile of the strip that ends at `column`.
+  Stream for_tile(int64_t tile, int64_t column) const {
+    const float* strip =
+        column < job_.columns ? job_.b + column / kLanes * job_.panel_stride : job_.next_b;
+    const float* panel = strip + tile % kPairedStripPanels * job_.panel_stride;
+    return {reinterpret_cast<const char*>(panel) + tile / kPairedStripPanels * share_, step_};
+  }
+
+ private:
+  const PairedJob& job_;
+  int64_t step_;
+  int64_t share_;
+};
+
+/// Tiles of `kTallest` rows and of one fewer share the rows out evenly. Only a few need a short
+/// one.
+template <int kPanels, int kTallest>
+void multiply_strip(PairedStrip& strip) {
+  constexpr int kShortest = 2;
+  const PairedJob& job = strip.job;
+  const int64_t count = strip.rows.count;
+  const int64_t tiles = (count + kTallest - 1) / kTallest;
+  const WeightsAhead ahead(job, strip.looks_ahead ? tiles : 2 * tiles);
+  strip.b = job.b + strip.column / kLanes * job.panel_stride;
+  strip.panel_stride = job.panel_stride;
+  for (int64_t tile = 0, first = 0; first < count; ++tile) {
+    strip.weights = ahead.for_tile(tile, strip.column + int64_t{kPanels} * kLanes);
+    // A few tiles cannot fetch a whole strip with one stream.
+    if (!strip.looks_ahead) {
+      strip.upcoming = ahead.for_tile(tiles + tile, strip.column + int64_t{kPanels} * kLanes);
+    }
+    if (tile == 0 && job.scales != nullptr) {
+      unrolled<kPanels>([&](int v) {
+        const Vector scale = load(job.scales + strip.column + v * kLanes);
+        strip.factors[v] = xsimd::select(scale > Vector(0.0F), Vector(1.0F) / scale, scale);
+      });
+      PairedTile<kTallest, kPanels, true>::run(strip, first);
+      strip.b = job.scratch;
+      strip.panel_stride = int64_t{NNP_PAIRING_DEPTH} * kLanes;
+      first += kTallest;
+    } else if (count - first > (tiles - tile) * (kTallest - 1)) {
+      PairedTile<kTallest, kPanels>::run(strip, first);
+      first += kTallest;
+    } else if (count - first > kShortest) {
+      PairedTile<kTallest - 1, kPanels>::run(strip, first);
+      first += kTallest - 1;
+    } else {
+      PairedTile<kShortest, kPanels>::run(strip, first);
+      first += kShortest;
+    }
+  }
+}
+
+}  // namespace
+
+void multiply_tiles(const PairedJob& job, const TileRows& rows) {
+  if (rows.count == 0) return;
+  // The next block's a is fetched first, and then its residual, at one even pace.
+  constexpr int64_t kMultipliesPerStep = int64_t{3} * 6 * kPairedStripPanels * kLanes;
+  const int64_t floats = job.next_a.floats + job.next_residual.floats;
+  const int64_t steps = rows.count * job.terms * job.columns / kMultipliesPerStep + 1;
+  const int64_t step = std::min(floats * int64_t{sizeof(float)} / steps + 1, kCacheLine);
+  const auto stream_of = [&](const nnp_upcoming& next) {
+    return Stream{reinterpret_cast<const char*>(next.start), step};
+  };
+  PairedStrip strip{
+      .job = job, .rows = rows, .upcoming = stream_of(job.next_a), .looks_ahead = floats > 0};
+  bool residual_waits = job.next_residual.floats > 0;
+  while (strip.column < job.columns) {
+    if (residual_waits && strip.column * floats >= job.columns * job.next_a.floats) {
+      strip.upcoming = stream_of(job.next_residual);
+      residual_waits = false;
+    }
+    // Four panels go as two and two, since one alone waits for its own results.
+    const int64_t left = (job.columns - strip.column) / kLanes;
+    if (left == 1) {
+      multiply_strip<1, kTallestPairedTile>(strip);
+    } else if (left == 2 || left == 4) {
+      multiply_strip<2, kTallestPairedTile>(strip);
+      strip.column += kLanes;
+    } else {
+      multiply_strip<kPairedStripPanels, 6>(strip);
+      strip.column += int64_t{2} * kLanes;
+    }
+    strip.column += kLanes;
+  }
+}
+
+}  // namespace nnplay::avx512

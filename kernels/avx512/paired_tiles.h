@@ -1,0 +1,49 @@
+// The tiles of the paired product, for rows that are ready to be paired.
+#pragma once
+
+#include "kernels/product.h"
+#include "kernels/simd/vector.h"
+#include "schema/pairing.h"
+
+namespace nnplay::avx512 {
+
+inline constexpr int kTallestPairedTile = 8;
+inline constexpr int kPairedStripPanels = 3;
+inline constexpr int64_t kScaledStripFloats =
+    int64_t{kPairedStripPanels} * kLanes * NNP_PAIRING_DEPTH;
+
+/// From one row to the next. An odd number of lines keeps a tile's in different sets of the cache.
+inline constexpr int64_t kPairedRowFloats = NNP_PAIRING_DEPTH + kLanes;
+
+/// Rows of a. A tile's worth past the last must be readable.
+struct TileRows {
+  const float* first;
+  int64_t count;
+  /// For each: its row of y, its sum of a0 a1, and what its sums are multiplied by.
+  const int32_t* index;
+  const float* pair_sums;
+  const float* scales;
+};
+
+/// Some terms of a sum, for whole panels.
+struct PairedJob {
+  int64_t terms;
+  int64_t columns;
+  const float* b;
+  int64_t panel_stride;
+  /// For each column. Without sums, no terms are paired. Scales may be null.
+  const float* pair_sums;
+  const float* scales;
+  /// A hint: the first of the weights that follow.
+  const float* next_b;
+  nnp_epilogue epilogue;
+  /// Hints, as in `nnp_product`.
+  nnp_upcoming next_a;
+  nnp_upcoming next_residual;
+  /// With scales, kScaledStripFloats.
+  float* scratch;
+};
+
+void multiply_tiles(const PairedJob& job, const TileRows& rows);
+
+}  // namespace nnplay::avx512

@@ -1,0 +1,143 @@
+// The keys or the values of an attention, as the right side of a product.
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "kernels/product_kernel.h"
+#include "kernels/sequence.h"
+#include "schema/panels.h"
+#include "src/steps/loops.h"
+#include "src/steps/step.h"
+
+namespace nnplay::player {
+
+/// Enough queries to hide the arrival of keys and values that do not fit L2.
+inline constexpr int64_t kMostBlockQueries = int64_t{2} * NNP_PRODUCT_ROW_MULTIPLE;
+/// Packing costs about as much as this many queries, so fewer read the keys and values in place.
+inline constexpr int64_t kFewestPackedRows = 4;
+/// With fewer keys or queries, to measure the one and copy the other costs what pairing saves.
+inline constexpr int64_t kFewestPaired = 384;
+
+/// The right side of a product: the keys, transposed, or the values.
+struct Factor {
+  int64_t depth = 0;
+  int64_t columns = 0;
+  int64_t depth_stride = 0;
+  int64_t column_stride = 0;
+  bool packed = false;
+  /// The kernel that pairs terms, if a matrix that passes its guard would gain by that.
+  const nnp_product_kernel* pairing = nullptr;
+
+  void choose_packing(int64_t queries) {
+    packed = queries >= kFewestPackedRows || (depth_stride != 1 && column_stride != 1);
+  }
+
+  void choose_pairing(const Binder& binder, int64_t queries) {
+    if (std::min(queries, columns) < kFewestPaired || depth < 1 ||
+        depth > NNP_MOST_MEASURED_TERMS || binder.keeps_denormals()) {
+      return;
+    }
+    const nnp_product_shape shape{queries, whole_panels(columns), 1, depth, 1};
+    const nnp_product_kernel* kernel =
+        nnp_choose_kernel(binder.kernels().product->list, NNP_WEIGHTS_FLOAT32, &shape);
+    if (nnp_pairs(kernel) != 0) pairing = kernel;
+  }
+
+  static int64_t whole_panels(int64_t count) { return count / NNP_PANEL_WIDTH * NNP_PANEL_WIDTH; }
+  int64_t panel_floats() const {
+    return checked_mul(checked_add(depth, 1) / 2 * 2, nnp_padded_columns(columns));
+  }
+
+  /// The floats of scratch that it takes, in whole cache lines: its panels and what pairing needs,
+  /// or else a spare row.
+  int64_t scratch() const {
+    constexpr int64_t kLine = 16;
+    if (!packed) return depth > NNP_MATRIX_PART_ROWS ? divide_up(columns, kLine) * kLine : 0;
+    if (pairing == nullptr) return panel_floats();
+    return checked_add(panel_floats(),
+                       whole_panels(columns) + pairing->scratch_bytes / int64_t{sizeof(float)});
+  }
+};
+
+/// A block of rows of a product's left side, or of its result.
+struct StridedRows {
+  float* first;
+  int64_t stride;
+};
+
+/// A factor as one task holds it.
+class HeldFactor {
+ public:
+  HeldFactor(const nnp_kernels& kernels, const Factor& factor, float* scratch)
+      : kernels_(kernels), factor_(factor), scratch_(scratch) {}
+
+  /// Heads that share a matrix follow each other, and so pack it once.
+  void hold(const float* matrix) {
+    if (factor_.packed && matrix != matrix_ && factor_.scratch() > 0) {
+      kernels_.product->pack(matrix, factor_.depth, factor_.columns, factor_.depth_stride,
+                             factor_.column_stride, scratch_);
+      if (factor_.pairing != nullptr) {
+        level_ = factor_.pairing->measure_for_pairing(
+            scratch_, factor_.depth, Factor::whole_panels(factor_.columns), pair_sums());
+      }
+    }
+    matrix_ = matrix;
+  }
+
+  /// y = a times the matrix's first `depth` rows and first `columns` columns, whole panels unless
+  /// they are all.
+  void multiply(StridedRows a, StridedRows y, int64_t rows, int64_t depth, int64_t columns) const {
+    if (!factor_.packed) {
+      const nnp_matrix matrix{matrix_, depth, columns, factor_.depth_stride, factor_.column_stride};
+      for (int64_t row = 0; row < rows; ++row) {
+        nnp_times_parts(kernels_.sequence->times_matrix, a.first + row * a.stride, &matrix,
+                        y.first + row * y.stride, scratch_);
+      }
+      return;
+    }
+    std::array<const float*, kMostBlockQueries> table;
+    for (int64_t row = 0; row < rows; ++row) table[row] = a.first + row * a.stride;
+    const int64_t paired = level_ > 0 ? Factor::whole_panels(columns) : 0;
+    if (paired > 0) multiply_paired(table.data(), y, rows, paired);
+    // The kernel finds a panel by the depth, so if that is cut short it gets one at a time.
+    const int64_t width = depth < factor_.depth ? int64_t{NNP_PANEL_WIDTH} : columns;
+    for (int64_t column = paired; column < columns; column += width) {
+      const nnp_product product{.rows = rows,
+                                .columns = std::min(width, columns - column),
+                                .runs = depth > 0 ? 1 : 0,
+                                .run_length = depth,
+                                .a = table.data(),
+                                .b = scratch_ + column * factor_.depth,
+                                .epilogue = {.y = y.first + column, .y_stride = y.stride}};
+      kernels_.product->multiply(&product);
+    }
+  }
+
+ private:
+  float* pair_sums() const { return scratch_ + factor_.panel_floats(); }
+
+  void multiply_paired(const float* const* a, StridedRows y, int64_t rows, int64_t columns) const {
+    const nnp_pairing pairing{
+        .parts = nnp_parts_of(1, factor_.depth), .sums = pair_sums(), .weight_level = level_};
+    const nnp_product product{.rows = rows,
+                              .columns = columns,
+                              .runs = 1,
+                              .run_length = factor_.depth,
+                              .a = a,
+                              .b = scratch_,
+                              .epilogue = {.y = y.first, .y_stride = y.stride},
+                              .scratch = pair_sums() + Factor::whole_panels(factor_.columns),
+                              .pairing = &pairing};
+    factor_.pairing->multiply(&product);
+  }
+
+  const nnp_kernels& kernels_;
+  const Factor& factor_;
+  float* scratch_;
+  const float* matrix_ = nullptr;
+  /// 0 unless the matrix may be paired.
+  float level_ = 0;
+};
+
+}  // namespace nnplay::player
