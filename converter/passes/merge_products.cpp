@@ -2,8 +2,8 @@
 //
 //   matmul(x, v), matmul(x, w)   =>   slices of matmul(x, concat(v, w))
 //
-// Convolutions with one window are merged too, if they are so thin that they share one vector, as a
-// detector's heads are. They all have constant weights of their own, constant biases, the same
+// Convolutions with one window are merged too, if each has less than a vector of outputs, as a
+// detector's heads do. They all have constant weights of their own, constant biases, the same
 // activation and back end, and no residual. None is an output of the graph, which would then have
 // to be copied out.
 #include <algorithm>

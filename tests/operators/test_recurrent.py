@@ -54,6 +54,13 @@ def test_both_directions_run_at_any_length_and_batch(op, options, units):
 
 
 @each_cell
+@pytest.mark.parametrize("direction", ["forward", "bidirectional"])
+def test_wide_weights_are_shared_out_and_sliced(op, options, direction):
+    model, feed = layer(op, 403, direction=direction, **options)
+    check(model, feed(4, 1), feed(3, 2))
+
+
+@each_cell
 def test_each_sequence_stops_and_turns_at_its_own_length(op, options):
     model, feed = layer(op, given="B lengths h c", direction="bidirectional", **options)
     check(model, feed(5, 4, [5, 1, 3, 0]))

@@ -216,6 +216,12 @@ def test_shared_weights_are_not_reordered():
     assert rewrites(check(network(layers, {"x": [1, 12, 8, 8]}, "y z")), "fold_shuffles") == 0
 
 
+def test_padding_does_not_add_up_along_a_chain():
+    grown = [depthwise(f"t{i}", f"t{i + 1}", 32, taps=2) for i in range(5)]
+    last = depthwise("t5", "y", 32, taps=2, stride=4, pads=[0] * 4)
+    check(network([*grown, last], {"t0": [1, 32, "h", "w"]}), {"t0": rand(1, 32, 1, 4000)})
+
+
 # ---- Channel multipliers ----
 
 

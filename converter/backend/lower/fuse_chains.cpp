@@ -96,26 +96,32 @@ bool can_be_link(const Step& step) {
   return passes_along(step, kPlanes) && step.reads[operands::kX].shape[kPlanes] == 1;
 }
 
-/// The player limits how far the images in a chain grow, as padding can make them do.
-bool may_grow(const Step& step) {
+/// Whether padding can make y longer than x along an axis, by more than `slack`.
+bool may_grow(const Step& step, int slack) {
   const Shape& x = step.reads[operands::kX].shape;
   const Shape& y = step.writes[operands::kY].shape;
   return std::ranges::any_of(std::array{kRows, kColumns}, [&](ImageAxis axis) {
     const schema::WindowAxis& window = (*window_of(step))[axis - kPlanes];
     const Dim padded_to_fit = ceil_div(x[axis], window.stride());
-    return y[axis] != padded_to_fit && !at_most(y[axis], x[axis] + 1);
+    return y[axis] != padded_to_fit && !at_most(y[axis], x[axis] + slack);
   });
 }
 
-/// Whether `next`, which alone reads the result of the last of `layers`, should join them.
-bool should_join(const std::vector<Step>& layers, const Step& next) {
+/// Whether the player can run `next`, which alone reads the result of the last of `layers`, in
+/// their chain.
+bool can_join(const std::vector<Step>& layers, const Step& next) {
   const Step& last = layers.back();
-  if (layers.size() == kMostLinks || !can_be_link(last) || !can_be_link(next) ||
-      (next.operation.AsPool() && (last.keeps_denormals || last.operation.AsPool())) ||
-      may_grow(last) ||
-      (last.operation.AsConv() != nullptr && last.reads[operands::layer::kResidual])) {
-    return false;
-  }
+  // The player limits how far the images inside grow: one layer may add a row and a column.
+  const bool has_grown = std::any_of(layers.begin(), layers.end() - 1,
+                                     [](const Step& layer) { return may_grow(layer, 0); });
+  return layers.size() < kMostLinks && can_be_link(last) && can_be_link(next) &&
+         !(next.operation.AsPool() && (last.keeps_denormals || last.operation.AsPool())) &&
+         !may_grow(last, has_grown ? 0 : 1) &&
+         !(last.operation.AsConv() != nullptr && last.reads[operands::layer::kResidual]);
+}
+
+bool gains_by_joining(const std::vector<Step>& layers, const Step& next) {
+  const Step& last = layers.back();
   const Shape& shape = next.reads[operands::kX].shape;
   const auto height = static_cast<double>(shape[kRows].typical());
   const auto width = static_cast<double>(shape[kColumns].typical());
@@ -192,7 +198,7 @@ void fuse_chains(Program& program) {
       const bool follows = !layers.empty() && window_of(layers.back()) && window_of(step) &&
                            layers.back().writes[operands::kY] == step.reads[operands::kX] &&
                            views[step.reads[operands::kX].buffer] == 2;
-      if (!follows || !should_join(layers, step)) flush();
+      if (!follows || !can_join(layers, step) || !gains_by_joining(layers, step)) flush();
       layers.push_back(std::move(step));
     }
     flush();

@@ -33,7 +33,8 @@ class DirectConv final : public BandLayer {
     geometry_.bind_planar(binder, x, output_.y());
     const int64_t channels = x.extent[4];
     require(channels % groups_ == 0, "the groups must divide the channels");
-    require(weights.rank == 1, "a Conv's weights must have one axis");
+    require(weights.rank == 1 && weights.contiguous(0),
+            "a Conv's weights must be one contiguous axis");
 
     const ConvAxis& w = geometry_.w();
     const bool dense = groups_ == 1 && w.dilation == 1 && w.x_stride == channels;

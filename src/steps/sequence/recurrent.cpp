@@ -1,6 +1,7 @@
 // The Recurrent step: for each time step, the state's product with packed weights, then the cell.
 //
 // Directions and sequences do not depend on each other, so a task takes some through all of time.
+// If that leaves one task, the threads share out the columns of each time step's product instead.
 #include <algorithm>
 #include <cstring>
 #include <initializer_list>
@@ -9,6 +10,7 @@
 #include "kernels/sequence.h"
 #include "src/steps/contract.h"
 #include "src/steps/loops.h"
+#include "src/steps/product/column_split.h"
 #include "src/steps/product/layer_output.h"
 #include "src/steps/product/packed_weights.h"
 
@@ -26,6 +28,8 @@ constexpr int64_t kBlockRows = int64_t{2} * NNP_PRODUCT_ROW_MULTIPLE;
 /// One core's time for a multiply-add with few rows, and for a cell however small.
 constexpr double kCellMultiplyNs = 0.04;
 constexpr double kCellNs = 30;
+/// A small part of L2.
+constexpr int64_t kSliceWeights = int64_t{32} * 1024;
 
 /// An operand whose first axis is the direction, and whose last is contiguous.
 struct Operand {
@@ -51,13 +55,48 @@ struct Operand {
   }
 };
 
+/// Which time step a product belongs to, and whose scratch it has.
+struct Turn {
+  int direction;
+  bool is_odd;
+  int thread;
+};
+
 /// A packed matrix for each direction.
 struct Matrices {
   PackedWeights packed;
   int64_t stride = 0;
+  ColumnSplit shares;
+  int64_t slice_columns = 0;
 
-  void multiply(const Frame& frame, nnp_product& product, int direction, float* scratch) const {
-    packed.multiply(frame, product, {.offset = direction * stride}, scratch);
+  void plan(int64_t rows, int64_t k, int64_t n, int threads) {
+    constexpr int64_t kTileColumns = int64_t{8} * NNP_PANEL_WIDTH;
+    slice_columns = divide_up(kSliceWeights, std::max<int64_t>(k, 1) * kTileColumns) * kTileColumns;
+    shares = ColumnSplit(n, std::max<int64_t>(divide_up(n, NNP_PANEL_WIDTH), 1),
+                         kCellMultiplyNs * rows * k * n, threads, threads);
+  }
+
+  /// Time steps take the slices forwards and backwards in turn, and so begin with those that are
+  /// still in the cache.
+  void multiply(const Frame& frame, nnp_product& whole, const Turn& turn) const {
+    const int64_t offset = turn.direction * stride;
+    if (shares.tasks() == 1 && whole.columns <= slice_columns) {
+      return packed.multiply(frame, whole, {.offset = offset}, frame.scratch<float>(turn.thread));
+    }
+    frame.parallel_for(shares.tasks(), [&](int64_t task, int helper) {
+      const int64_t end = shares.end(task);
+      const int64_t slices = divide_up(end - shares.begin(task), slice_columns);
+      for (int64_t i = 0; i < slices; ++i) {
+        const int64_t first =
+            shares.begin(task) + (turn.is_odd ? slices - 1 - i : i) * slice_columns;
+        nnp_product slice = whole;
+        slice.columns = std::min(slice_columns, end - first);
+        slice.epilogue.y += first;
+        if (slice.epilogue.bias != nullptr) slice.epilogue.bias += first;
+        packed.multiply(frame, slice, {.offset = offset, .column = first},
+                        frame.scratch<float>(turn.thread + helper));
+      }
+    });
   }
 };
 
@@ -101,6 +140,9 @@ class RecurrentStep final : public Step {
     // Each task reads all the weights at every time step, so there is no more than one a thread.
     split_.tasks = std::min<int64_t>(split_.tasks, binder.threads());
     const int64_t rows = std::min(batch_, kBlockRows);
+    const int idle_threads = split_.tasks == 1 ? binder.threads() : 1;
+    weights_.plan(rows, units_, columns_, idle_threads);
+    if (resets_first()) reset_weights_.plan(rows, units_, units_, idle_threads);
     widened_bytes_ =
         std::max(weights_.packed.scratch_bytes(), reset_weights_.packed.scratch_bytes());
     binder.need_scratch(checked_add(
@@ -116,7 +158,7 @@ class RecurrentStep final : public Step {
         const int64_t first = item - direction * batch_;
         const int64_t rows = std::min({kBlockRows, batch_ - first, end - item});
         start_states(frame, direction, first, rows);
-        run_block(frame, direction, first, rows, frame.scratch<float>(thread));
+        run_block(frame, direction, first, rows, thread);
         item += rows;
       }
     });
@@ -208,8 +250,8 @@ class RecurrentStep final : public Step {
 
   /// Takes `rows` sequences through time. The scratch has room for widened weights, then the
   /// sequences' gates, then their reset states.
-  void run_block(const Frame& frame, int index, int64_t first, int64_t rows, float* scratch) const {
-    float* sums = scratch + widened_bytes_ / sizeof(float);
+  void run_block(const Frame& frame, int index, int64_t first, int64_t rows, int thread) const {
+    float* sums = frame.scratch<float>(thread) + widened_bytes_ / sizeof(float);
     const Direction& direction = directions_[index];
     nnp_cell cell = direction.cell;
     cell.peepholes = peepholes_.at(frame, index);
@@ -241,12 +283,13 @@ class RecurrentStep final : public Step {
                                    states[row], c_.at(frame, index, first + row), y};
         kernel(&cell, &state);
       };
-      weights_.multiply(frame, product, index, scratch);
+      const Turn turn{index, step % 2 != 0, thread};
+      weights_.multiply(frame, product, turn);
       if (resets_first()) {
         for (int64_t row = 0; row < rows; ++row) {
           apply(direction.kernels.reset, row, reset_states[row]);
         }
-        reset_weights_.multiply(frame, reset_product, index, scratch);
+        reset_weights_.multiply(frame, reset_product, turn);
       }
       for (int64_t row = 0; row < rows; ++row) {
         float* y = y_ ? y_.at(frame, index, time, first + row) : states[row];
