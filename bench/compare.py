@@ -169,6 +169,8 @@ def _print_table(
     def cell(result: Record) -> str:
         if key not in result or "failure" in result:
             return "–"
+        if key == "error":
+            return f"{result[key]:.1e}"
         return f"{result[key] / 2**20:.1f} MiB" if key == "peak_bytes" else _duration(result[key])
 
     titles = [*(kind.title for kind in kinds), *(name.replace("_", " ") for name in ratios)]
@@ -213,6 +215,11 @@ def print_report(report: Record, kinds: Sequence[type[Contestant]], startup: boo
         for key, title in titles.items():
             print(f"\n{title}, in a new process:\n")
             _print_table(records, kinds, key, [])
+    if not Nnplay.is_float32:
+        print("\nThe largest error, over the largest output:\n")
+        _print_table(
+            [r for r in records if r["threads"] == records[0]["threads"]], kinds, "error", []
+        )
     print()
     _print_means(records, ratios)
     peaks = [record["peak_gflops"] for record in records]
@@ -258,6 +265,9 @@ def _parse_arguments() -> argparse.Namespace:
         "--startup", action="store_true", help="also load time, first run and peak memory"
     )
     parser.add_argument("--small", action="store_true", help="convert with --optimize size")
+    parser.add_argument(
+        "--fast", action="store_true", help="convert with --precision fast, and also list errors"
+    )
     parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw the ratios")
     parser.add_argument("--json", action="store_true", help="print JSON instead of tables")
     return parser.parse_args()
@@ -267,6 +277,9 @@ def main() -> None:
     arguments = _parse_arguments()
     if arguments.small:
         Nnplay.flags = ("--optimize", "size")
+    if arguments.fast:
+        Nnplay.flags += ("--precision", "fast")
+        Nnplay.is_float32 = False
     rows = cases.chosen_rows(arguments, every_shape=False)
     kinds: list[type[Contestant]] = [Nnplay, *(PEERS[name] for name in arguments.peers)]
     versions = {kind.package: kind.version() for kind in kinds}

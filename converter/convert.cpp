@@ -13,8 +13,11 @@
 #include "converter/base/budget.h"
 #include "converter/base/error.h"
 #include "converter/import/expand_model.h"
+#include "converter/ir/graph/copy.h"
 #include "converter/passes/passes.h"
 #include "converter/quantize/compact.h"
+#include "converter/quantize/fast_precision.h"
+#include "converter/quantize/output_error.h"
 #include "converter/quantize/quantize.h"
 #include "converter/quantize/weights.h"
 
@@ -31,7 +34,8 @@ std::function<void(double)> stage(const ConvertOptions& options, const char* nam
 /// The end of the pipeline: from a graph that is optimised, if the options want that, to a planned
 /// program.
 Program finish(Graph& graph, const ConvertOptions& options, ConvertSummary& summary,
-               const std::optional<Target>& target, const std::function<void()>& before_lowering) {
+               const FloatStages& kept = {}, const std::optional<Target>& target = {},
+               const std::function<void()>& before_lowering = nullptr) {
   if (options.optimize == Optimize::None) {
     remove_dead_nodes(graph);
     recognise_atan2(graph);
@@ -41,9 +45,14 @@ Program finish(Graph& graph, const ConvertOptions& options, ConvertSummary& summ
   }
   if (before_lowering) before_lowering();
 
+  if (CompactTypes::of(options).flags().empty()) {
+    summary.gains_by_fast_precision = gains_by_fast_precision(graph);
+  }
+  if (options.precision == Precision::Fast) use_fast_precision(graph, kept, options, summary);
   narrow_weights(graph, options, summary);
-  Program program = lower(
-      graph, target.value_or(options.optimize == Optimize::Speed ? Target{} : Target::plain()));
+  Target chosen = target.value_or(options.optimize == Optimize::Speed ? Target{} : Target::plain());
+  chosen.rounds_attention = options.precision == Precision::Fast && !kept[kAttentionStage];
+  Program program = lower(graph, chosen);
   const PlanSummary memory = plan(program);
   summary.arena_bytes = memory.arena_bytes;
   summary.live_bytes = memory.live_bytes;
@@ -53,7 +62,7 @@ Program finish(Graph& graph, const ConvertOptions& options, ConvertSummary& summ
 
 Program finish_trial(Graph& graph, const ConvertOptions& options) {
   ConvertSummary unread;
-  return finish(graph, options, unread, std::nullopt, nullptr);
+  return finish(graph, options, unread);
 }
 
 }  // namespace
@@ -81,13 +90,14 @@ Compiled compile(const OnnxSource& onnx, const ConvertOptions& options,
   stage(options, "optimising");
   round_halves(*graph);
   // Narrow panels serve a lookup and a product alike, so such a table is stored once anyway.
-  if (options.optimize == Optimize::Size && options.weights == Weights::Float32) {
+  if (options.optimize == Optimize::Size && options.weights == Weights::Float32 &&
+      options.precision == Precision::Float32) {
     share_tied_tables(*graph);
   }
   if (options.optimize != Optimize::None) optimise(*graph, summary.rewrites);
 
   std::optional<Trials> trials;
-  const std::string flags = CompactTypes{options.weights, options.quantization}.flags();
+  const std::string flags = CompactTypes::of(options).flags();
   if (!flags.empty()) {
     trials.emplace(*graph, interface, options, finish_trial);
     name_layers(*graph, model);
@@ -99,7 +109,16 @@ Compiled compile(const OnnxSource& onnx, const ConvertOptions& options,
     optimise(*graph, summary.rewrites);
   }
 
-  program = finish(*graph, options, summary, target, [&] {
+  FloatStages kept;
+  if (options.precision == Precision::Fast && options.max_error) {
+    kept = stages_to_keep(*options.max_error, [&](const FloatStages& tried) {
+      ConvertSummary unread;
+      const Program trial = finish(*copy_graph(*graph).graph, options, unread, tried);
+      return largest_error(trials->errors_of(trial));
+    });
+  }
+
+  program = finish(*graph, options, summary, kept, target, [&] {
     if (after_passes) after_passes(model, *graph, interface);
     stage(options, "planning");
   });

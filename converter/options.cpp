@@ -35,8 +35,8 @@ void validate_image(const ImageOptions& image) {
 
 void validate_max_error(const ConvertOptions& options) {
   if (!(*options.max_error >= 0)) throw OptionError("--max-error: expected a number from 0 up");
-  if (CompactTypes{options.weights, options.quantization}.flags().empty()) {
-    throw OptionError("--max-error needs --quantize or --weights");
+  if (CompactTypes::of(options).flags().empty()) {
+    throw OptionError("--max-error needs --quantize, --weights or --precision fast");
   }
   if (!options.calibration) {
     throw OptionError("--max-error needs --calibration, the samples to measure the error on");
@@ -72,6 +72,7 @@ CompactTypes CompactTypes::of(const Model& program) {
     };
     if (flag == "--weights") read(kWeightsChoices, types.weights);
     if (flag == "--quantize") read(kQuantizationChoices, types.quantization);
+    if (flag == "--precision") read(kPrecisionChoices, types.precision);
   }
   return types;
 }
@@ -81,6 +82,9 @@ std::string CompactTypes::flags() const {
   if (quantization != Quantization::None) {
     text.append(" --quantize ").append(choice_name(kQuantizationChoices, quantization));
   }
+  if (precision != Precision::Float32) {
+    text.append(" --precision ").append(choice_name(kPrecisionChoices, precision));
+  }
   if (weights != Weights::Float32) {
     text.append(" --weights ").append(choice_name(kWeightsChoices, weights));
   }
@@ -89,7 +93,8 @@ std::string CompactTypes::flags() const {
 
 double CompactTypes::tolerance() const {
   return std::max({VerifyOptions{}.tolerance, tolerance_of(kWeightsChoices, weights),
-                   tolerance_of(kQuantizationChoices, quantization)});
+                   tolerance_of(kQuantizationChoices, quantization),
+                   tolerance_of(kPrecisionChoices, precision)});
 }
 
 }  // namespace nnplay

@@ -6,6 +6,10 @@ if(NNPLAY_SANITIZE)
 else()
   set(optimised -O3)
 endif()
+# No exception passes through a kernel. A debugger finds its frames in the debug information.
+if(CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF" AND NOT NNPLAY_SANITIZE)
+  list(APPEND optimised -fno-asynchronous-unwind-tables -fno-unwind-tables)
+endif()
 
 nnplay_sources(portable_sources portable)
 add_library(nnplay_kernels_portable OBJECT ${portable_sources})

@@ -2,6 +2,7 @@
 #ifndef NNPLAY_KERNELS_PRODUCT_H
 #define NNPLAY_KERNELS_PRODUCT_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 #include "kernels/epilogue.h"
@@ -66,6 +67,24 @@ typedef struct nnp_product {
   /* For the paired kernel, which takes scratch too. */
   const nnp_pairing* pairing;
 } nnp_product;
+
+static inline const float* nnp_run_of(const nnp_product* product, int64_t row, int64_t run) {
+  const int64_t pointer = product->run_stride != 0 ? row : run * product->rows + row;
+  return product->a[pointer] + product->a_offset + run * product->run_stride;
+}
+
+/* For some terms of the sum. Later ones take what the earlier ones left in y as their residual. */
+static inline nnp_epilogue nnp_epilogue_of_terms(const nnp_product* product, int64_t first,
+                                                 int64_t count) {
+  nnp_epilogue own = product->epilogue;
+  if (first > 0) {
+    own.bias = NULL;
+    own.residual = own.y;
+    own.residual_stride = own.y_stride;
+  }
+  if (first + count < product->runs * product->run_length) own.activation.function = NNP_Identity;
+  return own;
+}
 
 /* Products of one shape, with no bias, and no residual but y. The a, b and y of each lie these
  * many floats after those of the one before. */

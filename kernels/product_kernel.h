@@ -55,6 +55,9 @@ typedef struct nnp_product_kernel {
   /* Null unless it needs a `pairing`. For whole panels of up to NNP_MOST_MEASURED_TERMS rows, this
    * writes the pair sums and returns the weight level, or 0 if they must not be paired. */
   float (*measure_for_pairing)(const float* panels, int64_t k, int64_t n, float* pair_sums);
+  /* Null unless it multiplies 16-bit integers. Makes a panel of its weights from k rows of 16
+   * floats, after which there must be one of zeros. */
+  void (*code_panel)(const float* rows, int64_t k, const nnp_packing* format, uint8_t* panel);
 } nnp_product_kernel;
 
 enum { NNP_MOST_MEASURED_TERMS = 256 };
@@ -76,7 +79,7 @@ static inline const nnp_product_kernel* nnp_choose_kernel(const nnp_product_kern
 
 enum {
   NNP_NARROW_FORMATS = 1 << NNP_WEIGHTS_FLOAT16 | 1 << NNP_WEIGHTS_BFLOAT16 |
-                       1 << NNP_WEIGHTS_INT8 | 1 << NNP_WEIGHTS_INT4
+                       1 << NNP_WEIGHTS_INT8 | 1 << NNP_WEIGHTS_INT4 | 1 << NNP_WEIGHTS_INT16
 };
 
 /* Whether a panel would be mostly padding, and the sums are long enough to pay for adding up lanes.
@@ -99,18 +102,18 @@ static inline int nnp_has_few_rows(const nnp_product_shape* shape) {
  *   widening  widens one pass of two panels into scratch, which costs about three rows */
 /* clang-format off */
 #define NNP_FLOAT_KERNELS(tiling, thin, plain, few, widening) \
-  {"thin", 1 << NNP_WEIGHTS_FLOAT32, nnp_is_thin, tiling, 0, 1, 0, thin, 0, 0}, \
-  {"plain", 1 << NNP_WEIGHTS_FLOAT32, 0, tiling, 0, 0, 0, plain, 0, 0}, \
-  {"few", NNP_NARROW_FORMATS, nnp_has_few_rows, tiling, 0, 0, 0, few, 0, 0}, \
+  {"thin", 1 << NNP_WEIGHTS_FLOAT32, nnp_is_thin, tiling, 0, 1, 0, thin, 0, 0, 0}, \
+  {"plain", 1 << NNP_WEIGHTS_FLOAT32, 0, tiling, 0, 0, 0, plain, 0, 0, 0}, \
+  {"few", NNP_NARROW_FORMATS, nnp_has_few_rows, tiling, 0, 0, 0, few, 0, 0, 0}, \
   {"widening", NNP_NARROW_FORMATS, 0, tiling, (int64_t)4 * NNP_PRODUCT_ROW_MULTIPLE, 0, \
-   sizeof(float) * NNP_PRODUCT_PASS_DEPTH * 2 * NNP_PANEL_WIDTH, widening, 0, 0}
+   sizeof(float) * NNP_PRODUCT_PASS_DEPTH * 2 * NNP_PANEL_WIDTH, widening, 0, 0, 0}
 #define NNP_FLOAT_TILING {NNP_PRODUCT_ROW_MULTIPLE, 256 << 10, 48 << 10, NNP_PRODUCT_PASS_DEPTH, 0.02, 0.1, 0}
 /* clang-format on */
 
 /* The same for rows of bytes. Its tiles have 4 or 6 rows, and it takes a sum in one pass. */
 /* clang-format off */
 #define NNP_INTEGER_KERNEL(tiling, multiply) \
-  {"integer", 1 << NNP_WEIGHTS_INTEGER8, 0, tiling, 0, 0, 0, 0, multiply, 0}
+  {"integer", 1 << NNP_WEIGHTS_INTEGER8, 0, tiling, 0, 0, 0, 0, multiply, 0, 0}
 #define NNP_INTEGER_TILING {12, 200 << 10, 0, INT64_MAX, 0.01, 0.03, 0}
 /* clang-format on */
 

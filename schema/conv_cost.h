@@ -292,7 +292,7 @@ class ConvCost {
     return std::max(cycles, reading) + kUnhidden * std::min(cycles, reading);
   }
 
-  const ConvSizes& sizes_;
+  ConvSizes sizes_;
   ConvMachine machine_;
   /// In a row of a panel.
   double vectors_;

@@ -15,6 +15,7 @@ PLAYER_API = ("nnplay/nnplay.h", "nnplay/layer.h")
 LAYOUTS = (
     "schema/panels.h",
     "schema/pairing.h",
+    "schema/words.h",
     "schema/narrow_panels.h",
     "schema/integer_panels.h",
     "schema/winograd.h",

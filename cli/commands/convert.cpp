@@ -43,6 +43,9 @@ void print_text(const std::string& path, const ConvertSummary& summary, double e
   fmt::print("  nodes {} -> steps {}, weights {}, arena {}\n", summary.onnx_nodes, summary.steps,
              format_bytes(summary.weight_bytes), format_bytes(summary.arena_bytes));
   print_compact_report(summary);
+  if (summary.gains_by_fast_precision) {
+    fmt::print("--precision fast would make it faster and smaller, with errors of about 1e-3.\n");
+  }
 }
 
 void convert_model(const Arguments& arguments) {

@@ -28,6 +28,9 @@ void print_outputs(const CompactReport& report) {
   for (const OutputError& output : report.outputs) {
     rows.push_back({output.name, fmt::format("error {:.3g}", output.error),
                     fmt::format("cosine {:.6f}", output.cosine)});
+    if (output.worst_part.empty()) continue;
+    rows.back().back() += fmt::format("  (the error is at {}; overall, {:.3g})", output.worst_part,
+                                      output.overall_error);
   }
   print_table(rows, "lll");
 }
@@ -69,8 +72,12 @@ Json compact_report_to_json(const ConvertSummary& summary) {
   if (!summary.compact) return {};
   const CompactReport& report = *summary.compact;
   Json::array_t outputs;
-  for (const auto& [name, error, cosine] : report.outputs) {
-    outputs.push_back({{"name", name}, {"error", error}, {"cosine", cosine}});
+  for (const auto& [name, error, cosine, worst_part, overall_error] : report.outputs) {
+    outputs.push_back({{"name", name},
+                       {"error", error},
+                       {"cosine", cosine},
+                       {"worst_part", worst_part},
+                       {"overall_error", overall_error}});
   }
   Json::array_t layers;
   for (const auto& [node, type, reason, error] : report.layers) {

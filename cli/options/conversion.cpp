@@ -63,6 +63,8 @@ std::vector<Option> with_conversion_options(std::vector<Option> own) {
       own, "Speed and size",
       {{"--optimize", choice_names(kOptimizeChoices),
         "size: no weight layout larger than the original (speed)"},
+       {"--precision", choice_names(kPrecisionChoices),
+        "fast: multiply 16-bit integers, for about 12 bits (float32)"},
        {"--weights", choice_names(kWeightsChoices),
         "Store weights narrow, and compute in float32 (f32)"},
        {"--quantize", choice_names(kQuantizationChoices),

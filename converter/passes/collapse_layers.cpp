@@ -33,10 +33,11 @@ bool is_ordinary(const Node& layer) {
 
 Value collapse(Node& node, const Sensitivity& sensitivity) {
   const auto* conv = node.as<Conv>();
-  if (!is_layer_at(node, Precision::Full) || (conv && conv->window != Window(conv->window.size())))
+  if (!is_layer_at(node, LayerPrecision::Full) ||
+      (conv && conv->window != Window(conv->window.size())))
     return {};
   std::optional<Layer> layer = Layer::making(node.input(kX));
-  if (!layer || layer->common.precision != Precision::Full ||
+  if (!layer || layer->common.precision != LayerPrecision::Full ||
       layer->op.name() != node.op().name() || layer->inputs[kResidual] ||
       node.input(kX).node->backend != node.backend)
     return {};

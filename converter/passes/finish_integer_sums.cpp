@@ -13,7 +13,8 @@ namespace nnplay::converter {
 namespace {
 
 bool is_sums(Value x) {
-  return is_layer_at(*x.node, Precision::Int8) && x.element() == ElementType::I32 && has_one_use(x);
+  return is_layer_at(*x.node, LayerPrecision::Int8) && x.element() == ElementType::I32 &&
+         has_one_use(x);
 }
 
 Value with_input(Value layer, int index, Value input, ElementType result) {
@@ -40,7 +41,7 @@ bool is_run_time_number(Value x) { return element_count(x.shape()) == 1 && !is_c
 
 Value scale_at_run_time(Value x, Value factor) {
   std::optional<Layer> layer = Layer::making(x);
-  if (!layer || layer->common.precision != Precision::Int8) return {};
+  if (!layer || layer->common.precision != LayerPrecision::Int8) return {};
   std::vector<Value>& inputs = layer->inputs;
   if (inputs[kX].element() != ElementType::U8 || inputs[kBias] || inputs[kResidual] ||
       inputs[Int8Input::kXScale]) {

@@ -38,7 +38,7 @@ Value scaled_weights(Value weights, Value factors) {
 
 /// The constant that a layer's integer codes are multiplied by, if it has such weights.
 Value scales_of_codes(const Node& layer) {
-  if (is_layer_at(layer, Precision::Int8)) return layer.input(Int8Input::kScales);
+  if (is_layer_at(layer, LayerPrecision::Int8)) return layer.input(Int8Input::kScales);
   const Value weights = under_views(layer.input(kWeights));
   return weights.made_by<CodedWeights>() ? weights.node->input(CodedWeights::kScales) : Value{};
 }
@@ -50,7 +50,8 @@ bool can_take_scale(const Node& layer, const ScaleOrShift& change, Value y,
   const Value bias = layer.input(kBias);
   if (!is_constant(weights) || !change.keeps_in_range(weights, bias)) return false;
   // Integer sums are multiplied once they are complete, just as the model writes it.
-  if (is_layer_at(layer, Precision::Int8) && uniform_value(scales) == 1 && !bias && !change.divides)
+  if (is_layer_at(layer, LayerPrecision::Int8) && uniform_value(scales) == 1 && !bias &&
+      !change.divides)
     return true;
   if (sensitivity.tells(y, kNearZero)) return false;
   const bool may_be_exact =
@@ -62,7 +63,7 @@ bool can_take_shift(const Node& layer, const ScaleOrShift& change, Value y,
                     const Sensitivity& sensitivity) {
   // A float layer starts its sums from the bias, and an integer one adds it last.
   const Value bias = layer.input(kBias);
-  const bool in_integers = is_layer_at(layer, Precision::Int8);
+  const bool in_integers = is_layer_at(layer, LayerPrecision::Int8);
   if (in_integers && !bias) return true;
   const bool spoils_exact_sums = !in_integers && is_constant(layer.input(kWeights)) &&
                                  !has_round_numbers(change.vector) && is_hand_written(layer);
@@ -78,7 +79,7 @@ Value fold_into(Layer layer, const ScaleOrShift& change) {
     bias = bias ? bias + vector : vector;
     return layer.build();
   }
-  if (layer.common.precision == Precision::Int8) {
+  if (layer.common.precision == LayerPrecision::Int8) {
     layer.inputs[Int8Input::kScales] = layer.inputs[Int8Input::kScales] * vector;
   } else {
     // A convolution's weights have the output channels first, and a product's last.

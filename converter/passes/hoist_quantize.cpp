@@ -51,7 +51,7 @@ Value layer_writing_bytes(Value x, const QuantParams& params) {
 /// Whether x is made of bytes and finite constants alone.
 bool is_never_nan(Value x) {
   const Node& node = *x.node;
-  if (!is_layer_at(node, Precision::Int8)) return false;
+  if (!is_layer_at(node, LayerPrecision::Int8)) return false;
   const auto is_bytes = [&](int input) { return node.input(input).element() == ElementType::U8; };
   const MapOp activation = as_layer(node)->activation.op;
   return is_bytes(kX) && (!node.input(kResidual) || is_bytes(kResidual)) &&
@@ -96,7 +96,7 @@ Value hoisted(Value x, const QuantParams& params, int distance) {
   if (const auto* pool = node.as<IntegerPool>()) {
     return add_primitive(IntegerPool{pool->pool, pool->x, params}, node.inputs(), type);
   }
-  return is_layer_at(node, Precision::Int8) ? layer_writing_bytes(x, params) : Value{};
+  return is_layer_at(node, LayerPrecision::Int8) ? layer_writing_bytes(x, params) : Value{};
 }
 
 Value quantize_early(Value x, const QuantParams& params, int distance) {

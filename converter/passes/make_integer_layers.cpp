@@ -40,7 +40,8 @@ bool sums_fit(const ChannelCodes& weights, int channel_axis) {
 
 Value integer_layer(const Node& node) {
   const auto* conv = node.as<Conv>();
-  if (!is_layer_at(node, Precision::Full) || (!conv && node.input(kWeights).rank() != 2)) return {};
+  if (!is_layer_at(node, LayerPrecision::Full) || (!conv && node.input(kWeights).rank() != 2))
+    return {};
   const std::optional<Coded> x = as_dequantized(node.input(kX));
   const Value bias = node.input(kBias);
   if (!x || is_constant(x->value) || (bias && !is_constant(bias)) ||
@@ -51,7 +52,7 @@ Value integer_layer(const Node& node) {
   const std::optional<ChannelCodes> weights = as_channel_codes(node.input(kWeights), channel_axis);
   if (!weights || !sums_fit(*weights, channel_axis)) return {};
 
-  LayerOp layer{as_layer(node)->activation, Precision::Int8};
+  LayerOp layer{as_layer(node)->activation, LayerPrecision::Int8};
   std::vector<Value> inputs(Int8Input::kCount);
   inputs[kX] = x->value;
   inputs[kWeights] = weights->codes;

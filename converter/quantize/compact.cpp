@@ -40,7 +40,7 @@ void merge_twice_reported(std::vector<LayerReport>& layers) {
     const auto first = std::ranges::find_if(merged, [&](const LayerReport& each) {
       return each.node == layer.node && each.type == "f32" && !each.reason.empty();
     });
-    if (first == merged.end() || !layer.type.ends_with("weights")) {
+    if (first == merged.end() || !(layer.type.ends_with("weights") || layer.type == "int16")) {
       merged.push_back(layer);
     } else {
       first->type = layer.type;
@@ -65,27 +65,35 @@ void check_error_limit(double error, const ConvertOptions& options) {
   refuse("--max-error {} cannot be met: with no layer in integers the error is still {:.3g}{}",
          *options.max_error, error,
          options.weights == Weights::Float32
-             ? ", from float32's own rounding; allow at least that, or leave out --quantize"
+             ? ", from float32's own rounding; allow at least that"
              : "; choose a wider type for --weights, or allow at least that");
 }
 
 /// Made-up inputs may lie far from those that the model is meant for, so they only earn a notice.
+/// So does a part, which may hold nothing that matters on these samples.
 void check_useful(const CompactReport& report, const ConvertOptions& options,
                   std::vector<std::string>& notices) {
-  const auto worst = std::ranges::max_element(report.outputs, {}, &OutputError::error);
+  const auto worst = std::ranges::max_element(report.outputs, {}, [](const OutputError& output) {
+    return std::pair(output.overall_error > kUselessError, output.error);
+  });
   if (worst == report.outputs.end() || worst->error <= kUselessError) return;
   const std::string finding =
-      fmt::format("with {}, output \"{}\" has an error of {:.3g} (cosine {:.3g})",
-                  CompactTypes{options.weights, options.quantization}.flags(), worst->name,
-                  worst->error, worst->cosine);
+      fmt::format("with {}, output \"{}\" has an error of {:.3g} ({})",
+                  CompactTypes::of(options).flags(), worst->name, worst->error,
+                  worst->worst_part.empty() ? fmt::format("cosine {:.3g}", worst->cosine)
+                                            : "at " + worst->worst_part);
   if (report.seeded) {
     notices.push_back(finding +
                       " on made-up inputs, so the result may be useless; measure it on your own "
                       "with --calibration");
     return;
   }
+  if (worst->overall_error <= kUselessError) {
+    notices.push_back(finding + ", so that part may be useless; --max-error limits it");
+    return;
+  }
   refuse("{} on the samples, which is above {} and so useless; {}", finding, kUselessError,
-         options.quantization == Quantization::None
+         options.quantization == Quantization::None && options.precision == Precision::Float32
              ? "choose a wider type for --weights, or allow that error with --max-error"
              : "give --max-error, which keeps sensitive layers in float32, or allows that error");
 }
@@ -95,6 +103,7 @@ void check_useful(const CompactReport& report, const ConvertOptions& options,
 ConvertOptions in_float32(ConvertOptions options) {
   options.weights = Weights::Float32;
   options.quantization = Quantization::None;
+  options.precision = Precision::Float32;
   options.calibration = nullptr;
   options.max_error.reset();
   return options;

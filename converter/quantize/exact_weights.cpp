@@ -93,7 +93,7 @@ void narrow_graph(Graph& graph) {
     if (node->is_removed()) continue;
     for (const auto& subgraph : node->subgraphs) narrow_graph(*subgraph);
     // These need their constants at conversion, and another back end reads them once.
-    if (is_view(*node) || node->as<CodedWeights>() || is_layer_at(*node, Precision::Int8) ||
+    if (is_view(*node) || node->as<CodedWeights>() || is_layer_at(*node, LayerPrecision::Int8) ||
         node->backend != schema::Backend::Native) {
       continue;
     }

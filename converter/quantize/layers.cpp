@@ -42,7 +42,7 @@ std::string obstacle(const Node& layer) {
 void collect_layers(const Graph& graph, bool nested, Scheme& scheme) {
   for (const Node* node : graph.nodes()) {
     for (const auto& subgraph : node->subgraphs) collect_layers(*subgraph, true, scheme);
-    if (is_layer_at(*node, Precision::Full) && node->output().element() == ElementType::F32 &&
+    if (is_layer_at(*node, LayerPrecision::Full) && node->output().element() == ElementType::F32 &&
         is_constant(node->input(kWeights)) && element_count(node->input(kWeights).shape()) != 0) {
       scheme.push_back({.node = node, .nested = nested, .reason = obstacle(*node)});
     }

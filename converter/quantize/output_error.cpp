@@ -25,6 +25,7 @@ void ErrorMeter::add(const TensorView& actual_view, const TensorView& expected_v
   const Tensor expected = readable(expected_view);
   counts_mismatches_ = !is_float(expected.type()) && size_of(expected.type()) > 2;
   const bool same_shape = actual.shape() == expected.shape();
+  if (same_shape && is_float(expected.type())) parts_.add(actual, expected);
   double product = 0;
   double actual_square = 0;
   double expected_square = 0;
@@ -53,14 +54,21 @@ void ErrorMeter::add(const TensorView& actual_view, const TensorView& expected_v
   ++samples_;
 }
 
-double ErrorMeter::error() const {
+double ErrorMeter::overall_error() const {
   if (difference_ == 0) return 0;
   const double ratio = difference_ / magnitude_;
   return std::isnan(ratio) ? HUGE_VAL : counts_mismatches_ ? ratio : std::sqrt(ratio);
 }
 
-double ErrorMeter::cosine() const {
-  return samples_ == 0 ? 1 : cosines_ / static_cast<double>(samples_);
+OutputError ErrorMeter::result() const {
+  // A part that is nearly the whole says nothing new.
+  constexpr double kClearlyWorse = 1.1;
+  const double overall = overall_error();
+  const PartError part = parts_.worst();
+  return {.error = std::max(overall, part.error),
+          .cosine = samples_ == 0 ? 1 : cosines_ / static_cast<double>(samples_),
+          .worst_part = part.error > kClearlyWorse * overall ? part.place : "",
+          .overall_error = overall};
 }
 
 double largest_error(const std::vector<OutputError>& outputs) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "converter/ir/graph/tensor.h"
+#include "converter/quantize/output_parts.h"
 #include "nnplay/converter.hpp"
 
 namespace nnplay::converter {
@@ -18,11 +19,16 @@ Tensor readable(const TensorView& view);
 /// that differ. A result of another shape, as from a detector, is wholly wrong.
 class ErrorMeter {
  public:
+  explicit ErrorMeter(Pieces pieces = {}) : parts_(std::move(pieces)) {}
+
   void add(const TensorView& actual, const TensorView& expected);
-  double error() const;
-  double cosine() const;
+  /// Without its name.
+  OutputError result() const;
 
  private:
+  double overall_error() const;
+
+  PartMeter parts_;
   bool counts_mismatches_ = false;
   double difference_ = 0;
   double magnitude_ = 0;

@@ -1,7 +1,7 @@
 // Writes a scheme into a copy of the graph.
 //
 //   Static:    layer(x, w)  ->  layer(dequantize(quantize(x)), coded weights)
-//   Dynamic:   layer(x, w)  ->  layer(x, codes) at Precision::Int8
+//   Dynamic:   layer(x, w)  ->  layer(x, codes) at LayerPrecision::Int8
 //   bytes:     y            ->  dequantize(quantize(y))
 #include <cmath>
 #include <utility>
@@ -68,7 +68,7 @@ Value integer_layer(const LayerChoice& layer, std::vector<Value> inputs, const Q
   inputs[kWeights] = codes;
   inputs[Int8Input::kScales] = scales;
   const Op op =
-      with_layer_op(layer.node->op(), {as_layer(*layer.node)->activation, Precision::Int8});
+      with_layer_op(layer.node->op(), {as_layer(*layer.node)->activation, LayerPrecision::Int8});
   return graph.add_node(op, inputs, {type}).output();
 }
 

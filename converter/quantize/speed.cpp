@@ -1,6 +1,6 @@
 // The cost model that keeps a layer in float32 where integers would be slower.
 //
-// Times are those of one AVX2 core at typical sizes, as in schema/conv_cost.h.
+// Times are those of one core with vectors of 8 floats, at typical sizes, as in schema/conv_cost.h.
 #include <algorithm>
 
 #include "converter/backend/lower/winograd.h"
@@ -11,8 +11,8 @@ namespace nnplay::converter {
 namespace {
 
 constexpr double kCycleNs = 0.35;
-/// One product of bytes, with quads.
-constexpr double kMultiplyNs = 0.0084;
+/// One product of bytes, with the dot products that most CPUs have: a quarter of a float's.
+constexpr double kMultiplyNs = 0.0055;
 /// Starting, scaling and storing a sum costs as much as this many of its terms.
 constexpr double kTermsPerSum = 16;
 /// To read a weight from memory.

@@ -12,7 +12,6 @@
 #include "converter/ir/graph/copy.h"
 #include "converter/passes/passes.h"
 #include "converter/quantize/compact.h"
-#include "converter/quantize/output_error.h"
 
 namespace nnplay::converter {
 namespace {
@@ -97,6 +96,9 @@ Trials::Trials(const Graph& graph, Interface interface, const ConvertOptions& op
       options_(options),
       finish_(finish),
       samples_(options.calibration) {
+  for (size_t i = 0; i < interface_.outputs.size(); ++i) {
+    fresh_meters_.emplace_back(Pieces::of(graph.sink().input(static_cast<int>(i))));
+  }
   const Program program = finish_(*copy_graph(graph).graph, in_float32(options));
   reference_file_bytes_ = file_size(program, interface_);
   if (!samples_ && reference_file_bytes_ > kMostSeededFileBytes) return;
@@ -194,7 +196,7 @@ std::vector<Distribution> Trials::observe(const Graph& graph,
 std::vector<OutputError> Trials::errors_of(const Program& program) const {
   Player player(model_of(program, interface_), kSameDraws);
   Player reference(*reference_, kSameDraws);
-  std::vector<ErrorMeter> meters(interface_.outputs.size());
+  std::vector<ErrorMeter> meters = fresh_meters_;
   for (size_t index = 0; index < sample_names_.size(); ++index) {
     report_progress("measuring", index, sample_names_.size());
     const Sample inputs = sample(index);
@@ -204,7 +206,8 @@ std::vector<OutputError> Trials::errors_of(const Program& program) const {
   }
   std::vector<OutputError> errors(meters.size());
   for (size_t i = 0; i < meters.size(); ++i) {
-    errors[i] = {interface_.outputs[i].name, meters[i].error(), meters[i].cosine()};
+    errors[i] = meters[i].result();
+    errors[i].name = interface_.outputs[i].name;
   }
   return errors;
 }
@@ -213,7 +216,7 @@ std::vector<double> Trials::sensitivities(const Program& probe,
                                           const std::vector<int64_t>& layers) const {
   Player player(model_of(probe, interface_), kSameDraws);
   Player reference(*reference_, kSameDraws);
-  std::vector meters(layers.size(), std::vector<ErrorMeter>(interface_.outputs.size()));
+  std::vector meters(layers.size(), fresh_meters_);
   const size_t total = sample_names_.size();
   const bool streams = reference_->state_count() > 0;
   const size_t count = std::min(streams ? kProbedFrames : kProbedSamples, total);
@@ -242,7 +245,7 @@ std::vector<double> Trials::sensitivities(const Program& probe,
   std::vector<double> largest(layers.size());
   for (size_t layer = 0; layer < layers.size(); ++layer) {
     for (const ErrorMeter& meter : meters[layer]) {
-      largest[layer] = std::max(largest[layer], meter.error());
+      largest[layer] = std::max(largest[layer], meter.result().error);
     }
   }
   return largest;

@@ -8,6 +8,7 @@
 #include "converter/ir/program/interface.h"
 #include "converter/ir/program/program.h"
 #include "converter/quantize/distribution.h"
+#include "converter/quantize/output_error.h"
 #include "nnplay/converter.hpp"
 #include "nnplay/nnplay.hpp"
 
@@ -62,6 +63,8 @@ class Trials {
   const ConvertOptions& options_;
   Finish finish_;
   Samples samples_;
+  /// One for each output.
+  std::vector<ErrorMeter> fresh_meters_;
   std::vector<std::string> sample_names_;
   std::string seeded_failure_;
   /// How many times its typical size the largest input is.

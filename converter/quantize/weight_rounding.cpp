@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "converter/backend/evaluate.h"
+#include "schema/words.h"
 
 namespace nnplay::converter {
 namespace {
@@ -21,6 +22,8 @@ constexpr double kRuinousError = 1.0 / 3;
 constexpr float kLargestFloat16 = 65504;
 constexpr float kLeastNormalFloat16 = 0x1p-14F;
 constexpr float kLargestBFloat16 = 0x1.fep127F;
+/// Its scale times any sum of 32 bits is finite.
+constexpr float kLargestWordWeight = 0x1p100F;
 
 /// Sums of squares.
 struct Energy {
@@ -94,14 +97,14 @@ float int4_scale(const float* weights, int64_t count, float extreme) {
 }
 
 /// Returns the block's scale.
-float code_block(const float* weights, int64_t count, Weights type, int8_t* codes) {
+float code_block(const float* weights, int64_t count, nnp_weight_format type, int8_t* codes) {
   const float extreme = weights[extreme_of(weights, count)];
   // The player would flush a scale that is not a normal number.
   if (std::abs(extreme) < FLT_MIN * 2 * INT8_MAX) {
     std::fill_n(codes, count, 0);
     return 0;
   }
-  const bool int4 = type == Weights::Int4;
+  const bool int4 = type == NNP_WEIGHTS_INT4;
   const float scale = int4 ? int4_scale(weights, count, extreme) : std::abs(extreme) / INT8_MAX;
   const float highest = int4 ? 7 : INT8_MAX;
   for (int64_t i = 0; i < count; ++i) {
@@ -110,10 +113,10 @@ float code_block(const float* weights, int64_t count, Weights type, int8_t* code
   return scale;
 }
 
-RoundedWeights round_to_codes(const Tensor& tensor, Weights type) {
+RoundedWeights round_to_codes(const Tensor& tensor, nnp_weight_format type) {
   Channels channels(tensor);
   const int64_t terms = channels.terms();
-  const int64_t block = type == Weights::Int4 ? std::min(kInt4Block, terms) : terms;
+  const int64_t block = type == NNP_WEIGHTS_INT4 ? std::min(kInt4Block, terms) : terms;
   const auto data = allocate_bytes(tensor.count());
   std::vector<float> scales;
   Energy total;
@@ -141,8 +144,45 @@ RoundedWeights round_to_codes(const Tensor& tensor, Weights type) {
   const int64_t blocks = std::ssize(scales) / channels.count();
   return {{.codes = {ElementType::I8, tensor.shape(), data.get(), data},
            .scales = {ElementType::F32, {channels.count(), blocks}, scales.data()},
-           .blocks = type == Weights::Int4 ? CodedWeights{1, block} : CodedWeights{}},
+           .blocks = type == NNP_WEIGHTS_INT4 ? CodedWeights{1, block} : CodedWeights{}},
           total.relative_error()};
+}
+
+/// Returns the block's scale, which is the step that the player would give a row of these.
+float code_words(const float* weights, int64_t count, int16_t* codes) {
+  double squares = 0;
+  for (int64_t i = 0; i < count; ++i) squares += double{weights[i]} * weights[i];
+  const float largest = std::abs(weights[extreme_of(weights, count)]);
+  const float scale = nnp_word_step(static_cast<float>(std::min<double>(squares, FLT_MAX)), largest,
+                                    std::sqrt(static_cast<float>(count)));
+  for (int64_t i = 0; i < count; ++i) {
+    codes[i] = static_cast<int16_t>(nnp_word_bits(weights[i] / scale));
+  }
+  return scale;
+}
+
+RoundedWeights round_to_words(const Tensor& tensor) {
+  Channels channels(tensor);
+  const int64_t terms = channels.terms();
+  const int64_t block = nnp_word_block(terms);
+  const int64_t blocks = (terms + block - 1) / block;
+  const auto data = allocate_bytes(tensor.count() * int64_t{sizeof(int16_t)});
+  std::vector<float> scales;
+  Energy energy;
+  for (int64_t channel = 0; channel < channels.count(); ++channel) {
+    const float* weights = channels[channel];
+    int16_t* codes = reinterpret_cast<int16_t*>(data.get()) + channel * terms;
+    for (int64_t begin = 0; begin < terms; begin += block) {
+      const int64_t end = std::min(begin + block, terms);
+      const double scale =
+          scales.emplace_back(code_words(weights + begin, end - begin, codes + begin));
+      for (int64_t i = begin; i < end; ++i) energy.add(weights[i], codes[i] * scale);
+    }
+  }
+  return {{.codes = {ElementType::I16, tensor.shape(), data.get(), data},
+           .scales = {ElementType::F32, {channels.count(), blocks}, scales.data()},
+           .blocks = blocks > 1 ? CodedWeights{1, block} : CodedWeights{}},
+          energy.relative_error()};
 }
 
 RoundedWeights round_to_halves(const Tensor& tensor, ElementType type) {
@@ -169,28 +209,33 @@ float largest_weight(const Tensor& tensor) {
 
 }  // namespace
 
-Weights worth_using(Weights type, int64_t terms) {
+nnp_weight_format worth_using(nnp_weight_format type, int64_t terms) {
   // With fewer terms than this, a scale takes much of what its codes save.
   constexpr int64_t kFewestTermsToScale = 16;
-  const bool scaled = type == Weights::Int8 || type == Weights::Int4;
-  return scaled && terms < kFewestTermsToScale ? Weights::Float16 : type;
+  const bool scaled = type == NNP_WEIGHTS_INT8 || type == NNP_WEIGHTS_INT4;
+  return scaled && terms < kFewestTermsToScale ? NNP_WEIGHTS_FLOAT16 : type;
 }
 
-Weights next_wider(Weights type) {
-  if (type == Weights::Int4) return Weights::Int8;
-  return type == Weights::Int8 ? Weights::Float16 : Weights::Float32;
+nnp_weight_format next_wider(nnp_weight_format type) {
+  if (type == NNP_WEIGHTS_INT4) return NNP_WEIGHTS_INT8;
+  return type == NNP_WEIGHTS_INT8 ? NNP_WEIGHTS_FLOAT16 : NNP_WEIGHTS_FLOAT32;
 }
 
-RoundedWeights round_weights(const Tensor& channels, Weights type) {
+RoundedWeights round_weights(const Tensor& channels, nnp_weight_format type) {
   const float largest = largest_weight(channels);
   if (std::isinf(largest)) return {.misfit = "some are not finite"};
   // A code may stand for a little more than the largest weight.
-  const float limit = type == Weights::Float16    ? kLargestFloat16
-                      : type == Weights::BFloat16 ? kLargestBFloat16
-                                                  : FLT_MAX / 2;
+  const float limit = type == NNP_WEIGHTS_INT16      ? kLargestWordWeight
+                      : type == NNP_WEIGHTS_FLOAT16  ? kLargestFloat16
+                      : type == NNP_WEIGHTS_BFLOAT16 ? kLargestBFloat16
+                                                     : FLT_MAX / 2;
   if (largest > limit) return {.misfit = "some are too large"};
-  if (type == Weights::BFloat16) return round_to_halves(channels, ElementType::BF16);
-  if (type != Weights::Float16) return round_to_codes(channels, type);
+  if (type == NNP_WEIGHTS_INT16) {
+    const bool tiny = largest > 0 && largest < FLT_MIN * int{NNP_WORD_NORM};
+    return tiny ? RoundedWeights{.misfit = "all are too small"} : round_to_words(channels);
+  }
+  if (type == NNP_WEIGHTS_BFLOAT16) return round_to_halves(channels, ElementType::BF16);
+  if (type != NNP_WEIGHTS_FLOAT16) return round_to_codes(channels, type);
   if (largest > 0 && largest < kLeastNormalFloat16) return {.misfit = "all are too small"};
   return round_to_halves(channels, ElementType::F16);
 }

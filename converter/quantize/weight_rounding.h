@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "converter/ir/builder/narrow_tensor.h"
-#include "nnplay/converter.hpp"
+#include "schema/narrow_panels.h"
 
 namespace nnplay::converter {
 
@@ -17,11 +17,11 @@ struct RoundedWeights {
 };
 
 /// `type`, or a wider one if channels of so few terms would gain little by it.
-Weights worth_using(Weights type, int64_t terms);
+nnp_weight_format worth_using(nnp_weight_format type, int64_t terms);
 /// The type to try where the weights do not fit this one.
-Weights next_wider(Weights type);
+nnp_weight_format next_wider(nnp_weight_format type);
 
 /// `channels` is float32 [outputs, terms], and `type` is not Float32.
-RoundedWeights round_weights(const Tensor& channels, Weights type);
+RoundedWeights round_weights(const Tensor& channels, nnp_weight_format type);
 
 }  // namespace nnplay::converter

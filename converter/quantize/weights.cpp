@@ -19,11 +19,16 @@ namespace {
 /// Fewer weights than this save next to nothing.
 constexpr int64_t kFewestWeights = 256;
 
-std::string name_of(Weights type) { return std::string(choice_name(kWeightsChoices, type)); }
+std::string name_of(nnp_weight_format type) { return nnp_traits_of(type).name; }
+
+nnp_weight_format format_of(Weights type) {
+  static_assert(static_cast<int>(Weights::Int4) == NNP_WEIGHTS_INT4);
+  return static_cast<nnp_weight_format>(type);
+}
 
 class Coder {
  public:
-  Coder(Graph& graph, Weights type, std::vector<std::string>& notices)
+  Coder(Graph& graph, nnp_weight_format type, std::vector<std::string>& notices)
       : graph_(graph), type_(type), notices_(notices) {}
 
   LayerReport code(const Use& use) {
@@ -39,8 +44,9 @@ class Coder {
       graph_.prune(*weights.node);
     }
     graph_.cursor = {&graph_.sink(), {}};
+    const bool only_stores = value && (type != NNP_WEIGHTS_INT16 || node.as<Gather>());
     return {.node = node.first_origin(),
-            .type = value ? fmt::format("{} weights", name_of(type)) : name_of(type),
+            .type = only_stores ? fmt::format("{} weights", name_of(type)) : name_of(type),
             .error = error};
   }
 
@@ -48,7 +54,7 @@ class Coder {
   struct Coded {
     /// Absent if the weights stay float32.
     Value value;
-    Weights type = Weights::Float32;
+    nnp_weight_format type = NNP_WEIGHTS_FLOAT32;
     double error = 0;
   };
 
@@ -61,10 +67,10 @@ class Coder {
     const Tensor channels = tensor_of(arranged)->reshaped({count / terms, terms});
     graph_.prune(*arranged.node);
 
-    const Weights wanted = worth_using(type_, terms);
+    const nnp_weight_format wanted = worth_using(type_, terms);
     Coded coded{.type = wanted};
     std::string_view misfit;
-    for (; coded.type != Weights::Float32; coded.type = next_wider(coded.type)) {
+    for (; coded.type != NNP_WEIGHTS_FLOAT32; coded.type = next_wider(coded.type)) {
       const RoundedWeights rounded = round_weights(channels, coded.type);
       if (misfit.empty()) misfit = rounded.misfit;
       if (!rounded.misfit.empty()) continue;
@@ -89,7 +95,7 @@ class Coder {
   }
 
   Graph& graph_;
-  Weights type_;
+  nnp_weight_format type_;
   std::vector<std::string>& notices_;
   /// By the float32 weights and the axis of their terms.
   std::map<std::pair<const Node*, int>, Coded> coded_;
@@ -103,8 +109,9 @@ bool is_worth_narrowing(Value weights) {
   return count >= kFewestWeights && count <= element_count(under_views(weights).shape()).value();
 }
 
-void code_graph(Graph& graph, Weights type, const std::function<bool(const Node&)>& chosen,
-                std::vector<std::string>& notices, std::vector<LayerReport>& reports) {
+void code_graph(Graph& graph, nnp_weight_format type,
+                const std::function<bool(const Node&)>& chosen, std::vector<std::string>& notices,
+                std::vector<LayerReport>& reports) {
   Coder coder(graph, type, notices);
   for (Node* node : graph.nodes()) {
     if (node->is_removed()) continue;
@@ -126,10 +133,11 @@ void code_graph(Graph& graph, Weights type, const std::function<bool(const Node&
 
 }  // namespace
 
-std::vector<LayerReport> code_weights(Graph& graph, Weights type, std::vector<std::string>& notices,
+std::vector<LayerReport> code_weights(Graph& graph, nnp_weight_format type,
+                                      std::vector<std::string>& notices,
                                       const std::function<bool(const Node&)>& chosen) {
   std::vector<LayerReport> reports;
-  if (type == Weights::Float32) return reports;
+  if (type == NNP_WEIGHTS_FLOAT32) return reports;
   code_graph(graph, type, chosen, notices, reports);
   decode_weights(graph);
   return reports;
@@ -140,25 +148,27 @@ void narrow_weights(Graph& graph, const ConvertOptions& options, ConvertSummary&
   if (options.weights != Weights::Float32) {
     const int64_t earlier_notices = std::ssize(summary.notices);
     int64_t spared = 0;
-    reports = code_weights(graph, options.weights, summary.notices, [&](const Node& node) {
-      const bool wide = options.optimize == Optimize::Speed && prefers_winograd_to_narrow(node);
-      spared += wide ? 1 : 0;
-      return !wide;
-    });
+    reports =
+        code_weights(graph, format_of(options.weights), summary.notices, [&](const Node& node) {
+          const bool wide = options.optimize == Optimize::Speed && prefers_winograd_to_narrow(node);
+          spared += wide ? 1 : 0;
+          return !wide;
+        });
     if (spared > 0) {
       summary.notices.push_back(fmt::format(
           "{} f32 weights for Winograd's algorithm, which is faster; --optimize size makes them {}",
           spared == 1 ? "1 convolution keeps" : fmt::format("{} convolutions keep", spared),
-          name_of(options.weights)));
+          name_of(format_of(options.weights))));
     }
     const bool unexplained = std::ssize(summary.notices) == earlier_notices;
-    if (reports.empty() && unexplained && options.quantization == Quantization::None) {
+    if (reports.empty() && unexplained && options.quantization == Quantization::None &&
+        options.precision == Precision::Float32) {
       summary.notices.emplace_back(
           "--weights has changed no layer: none has float32 weights that are worth narrowing");
     }
   } else if (options.quantization != Quantization::None && !options.max_error) {
     // No integer step has recurrent weights, and --max-error could not take their rounding back.
-    reports = code_weights(graph, Weights::Int8, summary.notices,
+    reports = code_weights(graph, NNP_WEIGHTS_INT8, summary.notices,
                            [](const Node& node) { return node.as<Recurrent>() != nullptr; });
   }
   if (summary.compact) {

@@ -8,6 +8,7 @@
 
 #include "converter/ir/graph/graph.h"
 #include "nnplay/converter.hpp"
+#include "schema/narrow_panels.h"
 
 namespace nnplay::converter {
 
@@ -17,7 +18,8 @@ void narrow_weights(Graph& graph, const ConvertOptions& options, ConvertSummary&
 /// Rounds the float32 constant weights of MatMul, Conv, Recurrent and table lookups to `type`: of
 /// all such nodes, or of those that are `chosen`. Weights that do not fit stay wider, with a
 /// notice. Each layer's report has the error of its weights, as a part of their root mean square.
-std::vector<LayerReport> code_weights(Graph& graph, Weights type, std::vector<std::string>& notices,
+std::vector<LayerReport> code_weights(Graph& graph, nnp_weight_format type,
+                                      std::vector<std::string>& notices,
                                       const std::function<bool(const Node&)>& chosen = nullptr);
 
 /// For --optimize size: stores float32 constants as bytes or as 16-bit floats wherever that changes

@@ -30,8 +30,8 @@ void check_companions(const Arguments& arguments) {
     throw OptionError("--border needs --fit letterbox");
   }
   if (arguments.has("--calibration") && !arguments.has("--quantize") &&
-      !arguments.has("--weights")) {
-    throw OptionError("--calibration needs --quantize or --weights");
+      !arguments.has("--weights") && arguments.text("--precision") != "fast") {
+    throw OptionError("--calibration needs --quantize, --weights or --precision fast");
   }
 }
 
@@ -102,6 +102,7 @@ ConvertOptions parse_conversion_flags(const Arguments& arguments) {
   arguments.choose("--optimize", kOptimizeChoices, options.optimize);
   arguments.choose("--weights", kWeightsChoices, options.weights);
   arguments.choose("--quantize", kQuantizationChoices, options.quantization);
+  arguments.choose("--precision", kPrecisionChoices, options.precision);
   arguments.choose("--backend", kBackendChoices, options.backend);
   if (arguments.has("--max-error")) {
     options.max_error = parse_number<double>(arguments.text("--max-error")).value_or(NAN);

@@ -83,7 +83,7 @@ struct Choice {
   Value value;
 };
 
-/// The same for the options that make a model compact: `weights` and `quantization`.
+/// The same for the options that make a model compact: `weights`, `quantization` and `precision`.
 template <class Value>
 struct CompactChoice {
   std::string_view name;
@@ -189,6 +189,15 @@ enum class Quantization {
 inline constexpr CompactChoice<Quantization> kQuantizationChoices[] = {
     {"int8", Quantization::Int8, 0.15}, {"dynamic", Quantization::Dynamic, 0.15}};
 
+/// How precisely the layers that `quantization` leaves compute.
+enum class Precision {
+  Float32,
+  /// Those that gain by it multiply 16-bit integers, which keeps about 12 bits of their results.
+  Fast
+};
+inline constexpr CompactChoice<Precision> kPrecisionChoices[] = {{"float32", Precision::Float32, 0},
+                                                                 {"fast", Precision::Fast, 0.01}};
+
 /// One run's inputs, like those that the model will meet.
 struct Sample {
   /// For messages: its file, say.
@@ -245,10 +254,12 @@ struct ConvertOptions {
   Optimize optimize = Optimize::Speed;
   Weights weights = Weights::Float32;
   Quantization quantization = Quantization::None;
+  Precision precision = Precision::Float32;
   /// Needed by Quantization::Int8 and `max_error`. Any compact type is measured on them.
   Samples calibration;
   /// The largest OutputError::error that is accepted on `calibration`. The most sensitive layers
-  /// are kept out of `quantization` to meet it. If it is not given, an error above 0.5 is refused.
+  /// are kept out of `quantization` and `precision` to meet it. If it is not given, an error above
+  /// 0.5 is refused.
   std::optional<double> max_error;
   Backend backend = Backend::Auto;
   /// Overrides `backend` for the ONNX nodes of these names.
@@ -272,17 +283,23 @@ void validate(const ConvertOptions& options);
 /// An output against that of the float32 program, over all the samples.
 struct OutputError {
   std::string name;
-  /// The root mean square of the differences, over that of the float32 values.
+  /// The root mean square of the differences, over that of the float32 values: of the whole
+  /// output, or of its worst part.
   double error = 0;
   /// The mean, over the samples, of the cosine between the two.
   double cosine = 1;
+  /// If `error` is that of a part of another scale than the rest: which, as "4 to 83 along axis 1".
+  std::string worst_part;
+  /// That of the whole output.
+  double overall_error = 0;
 };
 
 /// A convolution or matrix product.
 struct LayerReport {
   /// The first of its ONNX nodes.
   std::string node;
-  /// What it became: "int8", "dynamic", "f32", or the type of its weights, as in "f16 weights".
+  /// What it became: "int8", "dynamic", "int16", "f32", or the type of its weights, as in "f16
+  /// weights".
   std::string type;
   /// Why it does not compute in integers, if that was asked for.
   std::string reason;
@@ -314,10 +331,12 @@ struct ConvertSummary {
   uint64_t live_bytes = 0;
   /// How many rewrites each pass made.
   std::map<std::string, int64_t> rewrites;
-  /// If `weights` or `quantization` asked for any.
+  /// If `weights`, `quantization` or `precision` asked for any.
   std::optional<CompactReport> compact;
   /// What the user should know, though the conversion succeeded.
   std::vector<std::string> notices;
+  /// Whether all is float32, and Precision::Fast would make the model clearly faster.
+  bool gains_by_fast_precision = false;
 };
 
 /// Writes `nnp_path` whole or not at all. A process that has the old file mapped is not disturbed.
@@ -334,18 +353,22 @@ Array read_onnx_tensor(const std::string& path);
 
 // ---- Verifying a conversion ----
 
-/// The `weights` and `quantization` of a conversion, which its file records in its metadata.
+/// The compact types of a conversion, which its file records in its metadata.
 struct CompactTypes {
   static constexpr const char* kMetadataKey = "nnplay.compact";
 
   Weights weights = Weights::Float32;
   Quantization quantization = Quantization::None;
+  Precision precision = Precision::Float32;
 
+  static CompactTypes of(const ConvertOptions& options) {
+    return {options.weights, options.quantization, options.precision};
+  }
   /// Those that `program` was converted with.
   static CompactTypes of(const Model& program);
   /// As the metadata spells them: "--quantize int8 --weights f16". Empty if all is float32.
   std::string flags() const;
-  /// The VerifyOptions::tolerance that suits the coarser of the two.
+  /// The VerifyOptions::tolerance that suits the coarsest of them.
   double tolerance() const;
 };
 

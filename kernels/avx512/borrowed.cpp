@@ -42,7 +42,9 @@ void look_up(const uint8_t* table, const uint8_t* x, uint8_t* y, int64_t count) 
 }
 
 void multiply_thin(const nnp_product* product) {
-  nnp_kernels_avx2.product->list[0].multiply(product);  // the thin kernel comes first
+  constexpr nnp_product_shape kThin{
+      .rows = 1, .columns = 1, .runs = 1, .run_length = NNP_PRODUCT_PASS_DEPTH, .may_pair = 0};
+  nnp_choose_kernel(nnp_kernels_avx2.product->list, NNP_WEIGHTS_FLOAT32, &kThin)->multiply(product);
 }
 
 void pack(const float* b, int64_t k, int64_t n, int64_t k_stride, int64_t n_stride, float* packed) {

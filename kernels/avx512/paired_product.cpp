@@ -22,16 +22,16 @@ void multiply_part(const nnp_product& product, int64_t index, int64_t first, int
   const int64_t depth = product.runs * product.run_length;
   const PairedRows rows(product, first, terms, product.scratch + kScaledStripFloats);
   const bool is_last = first + terms == depth;
-  PairedJob job{
-      .terms = terms,
-      .columns = product.columns,
-      .b = product.b + first * kLanes,
-      .panel_stride = depth * kLanes,
-      .next_b = product.b + (is_last ? depth * product.columns : (first + terms) * kLanes),
-      .epilogue = epilogue_of_terms(product, first, terms),
-      .next_a = product.next_a,
-      .next_residual = product.next_residual,
-      .scratch = product.scratch};
+  const float* next_b = product.b + (is_last ? depth * product.columns : (first + terms) * kLanes);
+  PairedJob job{.walk = {.terms = terms,
+                         .columns = product.columns,
+                         .b = product.b + first * kLanes,
+                         .panel_stride = depth * kLanes,
+                         .next_b = next_b,
+                         .next_a = product.next_a,
+                         .next_residual = product.next_residual},
+                .epilogue = nnp_epilogue_of_terms(&product, first, terms),
+                .scratch = product.scratch};
   multiply_tiles(job, rows.plain());
   job.pair_sums = product.pairing->sums + index * product.pairing->sums_stride;
   job.scales = product.pairing->scales;

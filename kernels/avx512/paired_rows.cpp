@@ -4,16 +4,10 @@
 #include <bit>
 #include <functional>
 
-#include "kernels/simd/toolchain.h"
+#include "kernels/x86/row_terms.h"
 
 namespace nnplay::avx512 {
 namespace {
-
-/// Rows go through each pass side by side, and share its loops and the adding up of lanes.
-constexpr int kAbreast = 4;
-/// They are measured, copied and summed in groups that stay in L1.
-constexpr int64_t kGroupFloats = 4096;
-constexpr int64_t kMostGroupRows = 16;
 
 /// Lane i is what `combine` makes of all the lanes of x[i].
 template <class Combine>
@@ -30,65 +24,16 @@ __m128 reduce_each(const Vector (&x)[kAbreast], const Combine& combine) {
   return _mm512_castps512_ps128(all);
 }
 
-/// The same terms of each row of a product.
-class Terms {
- public:
-  Terms(const nnp_product& product, int64_t first, int64_t count)
-      : length_(product.run_length),
-        pointer_stride_(product.run_stride != 0 ? 0 : product.rows),
-        run_stride_(product.run_stride),
-        offset_(first % length_),
-        count_(count),
-        pointers_(product.a + first / length_ * pointer_stride_),
-        a_offset_(product.a_offset + first / length_ * run_stride_) {}
-
-  bool lie_in(int64_t row, const float* run) const {
-    return pointers_[row] == run && offset_ + count_ <= length_;
-  }
-
-  /// Calls `visit(r, at, x, mask)` for each vector of four rows. The last of a run ends in zeros.
-  template <class Visit>
-  [[gnu::always_inline]] void for_each_vector(const int32_t* rows, const Visit& visit) const {
-    const float* const* pointers = pointers_;
-    int64_t start = a_offset_ + offset_;
-    for (int64_t at = 0, end = length_ - offset_; at < count_; end += length_) {
-      end = std::min(end, count_);
-      const float* x[kAbreast];
-      unrolled<kAbreast>([&](int r) { x[r] = pointers[rows[r]] + (start - at); });
-      start += run_stride_ - (at == 0 ? offset_ : 0);
-      pointers += pointer_stride_;
-#pragma GCC unroll 1
-      for (; at + kLanes <= end; at += kLanes) {
-        unrolled<kAbreast>([&](int r) { visit(r, at, load_once(x[r] + at), first_lanes(kLanes)); });
-      }
-      if (at == end) continue;
-      const __mmask16 mask = first_lanes(end - at);
-      unrolled<kAbreast>(
-          [&](int r) { visit(r, at, _mm512_maskz_loadu_ps(mask, x[r] + at), mask); });
-      at = end;
-    }
-  }
-
-  /// Divides each of four rows by its power of two.
-  void copy(const int32_t* rows, const float* scales, float* to) const {
-    constexpr int32_t kTwiceOne = 0x7f000000;
-    Vector factors[kAbreast];
-    unrolled<kAbreast>(
-        [&](int r) { factors[r] = from_bits(Integers(kTwiceOne) - bits_of(Vector(scales[r]))); });
-    for_each_vector(rows, [&](int r, int64_t at, Vector x, __mmask16) {
-      store(to + r * kPairedRowFloats + at, x * factors[r]);
-    });
-  }
-
- private:
-  int64_t length_;
-  int64_t pointer_stride_;
-  int64_t run_stride_;
-  int64_t offset_;
-  int64_t count_;
-  const float* const* pointers_;
-  int64_t a_offset_;
-};
+/// Divides each of four rows by its power of two.
+void copy_scaled(const RowTerms& terms, const int32_t* rows, const float* scales, float* to) {
+  constexpr int32_t kTwiceOne = 0x7f000000;
+  Vector factors[kAbreast];
+  unrolled<kAbreast>(
+      [&](int r) { factors[r] = from_bits(Integers(kTwiceOne) - bits_of(Vector(scales[r]))); });
+  terms.for_each<kLanes>(rows, [&](int r, int64_t at, const float* from, int64_t count) {
+    store(to + r * kPairedRowFloats + at, load_terms(from, count) * factors[r]);
+  });
+}
 
 /// The run-time guard. For each of four rows it gives the power of two that takes the weights'
 /// level to the row's, 0 for a row of zeros, or a negative number for a row that must not be
@@ -97,17 +42,18 @@ class Terms {
 /// - one whose live terms are nearly all one element, which may be selecting a row of the weights;
 /// - one that is mostly in terms that are not live, which would set the scale for the others.
 template <bool kAllLive>
-__m128 scales_of(const Terms& terms, const int32_t* rows, const float* live, float to_level) {
+__m128 scales_of(const RowTerms& terms, const int32_t* rows, const float* live, float to_level) {
   constexpr int kLargerMagnitude = 0b1011;
   Vector squares[kAbreast];
   Vector live_squares[kAbreast];
   Vector largest[kAbreast];
   unrolled<kAbreast>([&](int r) { squares[r] = live_squares[r] = largest[r] = Vector(0.0F); });
-  terms.for_each_vector(rows, [&](int r, int64_t at, Vector x, __mmask16 mask) {
+  terms.for_each<kLanes>(rows, [&](int r, int64_t at, const float* from, int64_t count) {
+    const Vector x = load_terms(from, count);
     squares[r] = fma(x, x, squares[r]);
     largest[r] = _mm512_range_ps(largest[r], x, kLargerMagnitude);
     if (kAllLive) return;
-    live_squares[r] = fma(x, x * Vector(_mm512_maskz_loadu_ps(mask, live + at)), live_squares[r]);
+    live_squares[r] = fma(x, x * load_first(live + at, count), live_squares[r]);
   });
   const __m128 total = reduce_each(squares, std::plus<>());
   const __m128 most = reduce_each(largest, [](Vector x, Vector y) { return xsimd::max(x, y); });
@@ -153,13 +99,13 @@ void fill_up(T* list, int64_t count) {
 [[gnu::flatten]] PairedRows::PairedRows(const nnp_product& product, int64_t first, int64_t count,
                                         float* scratch)
     : copies_(scratch) {
-  const Terms terms(product, first, count);
+  const RowTerms terms(product, first, count);
   const nnp_pairing& pairing = *product.pairing;
   const auto copy = [&](int64_t begin, int64_t end) {
     fill_up(&index_[begin], end - begin);
     fill_up(&scales_[begin], end - begin);
     for (int64_t i = begin; i < end; i += kAbreast) {
-      terms.copy(&index_[i], &scales_[i], scratch + i * kPairedRowFloats);
+      copy_scaled(terms, &index_[i], &scales_[i], scratch + i * kPairedRowFloats);
     }
   };
   std::array<int32_t, kMostRows> rows;
@@ -171,7 +117,7 @@ void fill_up(T* list, int64_t count) {
 
   // With the 2, rounding down gives the nearest power.
   const float to_level = 2 / (pairing.weight_level * pairing.weight_level * count);
-  const int64_t group = std::min(kGroupFloats / count / kAbreast * kAbreast, kMostGroupRows);
+  const int64_t group = group_rows(count);
   for (int64_t start = 0; start < row_count; start += group) {
     const int64_t size = std::min(group, row_count - start);
     std::array<float, kMostGroupRows> scales;

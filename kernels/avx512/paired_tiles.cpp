@@ -20,13 +20,11 @@ struct PairedStrip {
   int64_t column;
   const float* b;
   int64_t panel_stride;
-  /// Each is advanced once for every three terms.
-  Stream weights;
-  Stream upcoming;
-  /// Whether `upcoming` has the next block's operands to fetch, or is free for weights too.
-  bool looks_ahead;
   /// The reciprocals of the scales.
-  Vector factors[kPairedStripPanels];
+  Vector factors[kWalkedPanels];
+
+  template <int kRows, int kPanels>
+  int run(TilePlace& place);
 };
 
 /// sum + (x0 + b1) (x1 + b0) + x2 b2
@@ -47,12 +45,13 @@ struct PairedStrip {
 template <int kRows, int kPanels, bool kScales = false>
 class PairedTile {
  public:
-  /// Computes the rows from `first` on, as far as there are any.
-  [[gnu::flatten, gnu::noinline]] static void run(PairedStrip& strip, int64_t first) {
+  /// Computes the rows from the place on, as far as there are any.
+  [[gnu::flatten, gnu::noinline]] static void run(const PairedStrip& strip, TilePlace& place) {
+    const int64_t first = place.row;
     const int64_t count = std::min<int64_t>(strip.rows.count - first, kRows);
     prefetch_rows(strip, first, count);
     PairedTile tile;
-    tile.accumulate(strip, first);
+    tile.accumulate(strip, place);
     tile.finish(strip, first, count);
   }
 
@@ -71,14 +70,14 @@ class PairedTile {
     }
   }
 
-  void accumulate(PairedStrip& strip, int64_t first) {
+  void accumulate(const PairedStrip& strip, TilePlace& place) {
     const PairedJob& job = strip.job;
     unrolled<kPanels>([&](int v) {
       const float* from = job.pair_sums + strip.column + int64_t{v} * kLanes;
       const Vector start = job.pair_sums != nullptr ? -load(from) : Vector(0.0F);
       unrolled<kRows>([&](int r) { sums_[r * kPanels + v] = start; });
     });
-    const float* a = strip.rows.first + first * kPairedRowFloats;
+    const float* a = strip.rows.first + place.row * kPairedRowFloats;
     const auto element = [&](int r, int term) {
       return broadcast<Floats>(a + r * kPairedRowFloats + term);
     };
@@ -100,10 +99,10 @@ class PairedTile {
       if (kScales) hide(copy += terms * kLanes);
     };
 
-    const float* end = a + job.terms;
-    const float* pairs_end = job.pair_sums != nullptr ? a + job.terms / 3 * 3 : a;
-    Stream weights = strip.weights;
-    Stream upcoming = strip.upcoming;
+    const float* end = a + job.walk.terms;
+    const float* pairs_end = job.pair_sums != nullptr ? a + job.walk.terms / 3 * 3 : a;
+    Stream weights = place.weights;
+    Stream upcoming = place.upcoming;
 #pragma GCC unroll 1
     for (; a != pairs_end; advance(3)) {
       Floats held[3 * kPanels];
@@ -118,8 +117,7 @@ class PairedTile {
         });
       });
     }
-    strip.weights = weights;
-    strip.upcoming = upcoming;
+    place.upcoming = upcoming;
 #pragma GCC unroll 1
     for (; a != end; advance(1)) {
       Floats held[kPanels];
@@ -175,102 +173,35 @@ class PairedTile {
   Vector sums_[kRows * kPanels];
 };
 
-/// Between them, the tiles of a strip fetch the next one's weights at an even pace, each a part of
-/// a panel.
-class WeightsAhead {
- public:
-  WeightsAhead(const PairedJob& job, int64_t tiles)
-      : job_(job),
-        step_(std::min<int64_t>(
-            3 * kCacheLine / std::max<int64_t>(tiles / kPairedStripPanels, 1) + 1, kCacheLine)),
-        share_(job.terms / 3 * step_) {}
-
-  /// For a tile of the strip that ends at `column`.
-  Stream for_tile(int64_t tile, int64_t column) const {
-    const float* strip =
-        column < job_.columns ? job_.b + column / kLanes * job_.panel_stride : job_.next_b;
-    const float* panel = strip + tile % kPairedStripPanels * job_.panel_stride;
-    return {reinterpret_cast<const char*>(panel) + tile / kPairedStripPanels * share_, step_};
+template <int kRows, int kPanels>
+int PairedStrip::run(TilePlace& place) {
+  if (place.row == 0) {
+    column = place.column;
+    b = job.walk.b + column / kLanes * job.walk.panel_stride;
+    panel_stride = job.walk.panel_stride;
   }
-
- private:
-  const PairedJob& job_;
-  int64_t step_;
-  int64_t share_;
-};
-
-/// Tiles of `kTallest` rows and of one fewer share the rows out evenly. Only a few need a short
-/// one.
-template <int kPanels, int kTallest>
-void multiply_strip(PairedStrip& strip) {
-  constexpr int kShortest = 2;
-  const PairedJob& job = strip.job;
-  const int64_t count = strip.rows.count;
-  const int64_t tiles = (count + kTallest - 1) / kTallest;
-  const WeightsAhead ahead(job, strip.looks_ahead ? tiles : 2 * tiles);
-  strip.b = job.b + strip.column / kLanes * job.panel_stride;
-  strip.panel_stride = job.panel_stride;
-  for (int64_t tile = 0, first = 0; first < count; ++tile) {
-    strip.weights = ahead.for_tile(tile, strip.column + int64_t{kPanels} * kLanes);
-    // A few tiles cannot fetch a whole strip with one stream.
-    if (!strip.looks_ahead) {
-      strip.upcoming = ahead.for_tile(tiles + tile, strip.column + int64_t{kPanels} * kLanes);
-    }
-    if (tile == 0 && job.scales != nullptr) {
-      unrolled<kPanels>([&](int v) {
-        const Vector scale = load(job.scales + strip.column + v * kLanes);
-        strip.factors[v] = xsimd::select(scale > Vector(0.0F), Vector(1.0F) / scale, scale);
-      });
-      PairedTile<kTallest, kPanels, true>::run(strip, first);
-      strip.b = job.scratch;
-      strip.panel_stride = int64_t{NNP_PAIRING_DEPTH} * kLanes;
-      first += kTallest;
-    } else if (count - first > (tiles - tile) * (kTallest - 1)) {
-      PairedTile<kTallest, kPanels>::run(strip, first);
-      first += kTallest;
-    } else if (count - first > kShortest) {
-      PairedTile<kTallest - 1, kPanels>::run(strip, first);
-      first += kTallest - 1;
-    } else {
-      PairedTile<kShortest, kPanels>::run(strip, first);
-      first += kShortest;
-    }
+  if (place.row > 0 || job.scales == nullptr) {
+    PairedTile<kRows, kPanels>::run(*this, place);
+    return kRows;
   }
+  unrolled<kPanels>([&](int v) {
+    const Vector scale = load(job.scales + column + v * kLanes);
+    factors[v] = xsimd::select(scale > Vector(0.0F), Vector(1.0F) / scale, scale);
+  });
+  PairedTile<tallest_tile(kPanels), kPanels, true>::run(*this, place);
+  b = job.scratch;
+  panel_stride = int64_t{NNP_PAIRING_DEPTH} * kLanes;
+  return tallest_tile(kPanels);
 }
 
 }  // namespace
 
 void multiply_tiles(const PairedJob& job, const TileRows& rows) {
   if (rows.count == 0) return;
-  // The next block's a is fetched first, and then its residual, at one even pace.
-  constexpr int64_t kMultipliesPerStep = int64_t{3} * 6 * kPairedStripPanels * kLanes;
-  const int64_t floats = job.next_a.floats + job.next_residual.floats;
-  const int64_t steps = rows.count * job.terms * job.columns / kMultipliesPerStep + 1;
-  const int64_t step = std::min(floats * int64_t{sizeof(float)} / steps + 1, kCacheLine);
-  const auto stream_of = [&](const nnp_upcoming& next) {
-    return Stream{reinterpret_cast<const char*>(next.start), step};
-  };
-  PairedStrip strip{
-      .job = job, .rows = rows, .upcoming = stream_of(job.next_a), .looks_ahead = floats > 0};
-  bool residual_waits = job.next_residual.floats > 0;
-  while (strip.column < job.columns) {
-    if (residual_waits && strip.column * floats >= job.columns * job.next_a.floats) {
-      strip.upcoming = stream_of(job.next_residual);
-      residual_waits = false;
-    }
-    // Four panels go as two and two, since one alone waits for its own results.
-    const int64_t left = (job.columns - strip.column) / kLanes;
-    if (left == 1) {
-      multiply_strip<1, kTallestPairedTile>(strip);
-    } else if (left == 2 || left == 4) {
-      multiply_strip<2, kTallestPairedTile>(strip);
-      strip.column += kLanes;
-    } else {
-      multiply_strip<kPairedStripPanels, 6>(strip);
-      strip.column += int64_t{2} * kLanes;
-    }
-    strip.column += kLanes;
-  }
+  TileWalk walk = job.walk;
+  walk.rows = rows.count;
+  PairedStrip strip{.job = job, .rows = rows};
+  walk_tiles(walk, strip);
 }
 
 }  // namespace nnplay::avx512

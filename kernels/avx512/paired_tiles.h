@@ -3,14 +3,13 @@
 
 #include "kernels/product.h"
 #include "kernels/simd/vector.h"
+#include "kernels/x86/tile_walk.h"
 #include "schema/pairing.h"
 
 namespace nnplay::avx512 {
 
-inline constexpr int kTallestPairedTile = 8;
-inline constexpr int kPairedStripPanels = 3;
-inline constexpr int64_t kScaledStripFloats =
-    int64_t{kPairedStripPanels} * kLanes * NNP_PAIRING_DEPTH;
+inline constexpr int kTallestPairedTile = tallest_tile(1);
+inline constexpr int64_t kScaledStripFloats = int64_t{kWalkedPanels} * kLanes * NNP_PAIRING_DEPTH;
 
 /// From one row to the next. An odd number of lines keeps a tile's in different sets of the cache.
 inline constexpr int64_t kPairedRowFloats = NNP_PAIRING_DEPTH + kLanes;
@@ -27,19 +26,12 @@ struct TileRows {
 
 /// Some terms of a sum, for whole panels.
 struct PairedJob {
-  int64_t terms;
-  int64_t columns;
-  const float* b;
-  int64_t panel_stride;
+  /// Its rows are left to `multiply_tiles`.
+  TileWalk walk;
   /// For each column. Without sums, no terms are paired. Scales may be null.
   const float* pair_sums;
   const float* scales;
-  /// A hint: the first of the weights that follow.
-  const float* next_b;
   nnp_epilogue epilogue;
-  /// Hints, as in `nnp_product`.
-  nnp_upcoming next_a;
-  nnp_upcoming next_residual;
   /// With scales, kScaledStripFloats.
   float* scratch;
 };

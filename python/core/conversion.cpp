@@ -106,8 +106,10 @@ class Callbacks {
 
 nb::dict describe_compact(const CompactReport& report) {
   nb::list outputs;
+  nb::dict worst_parts;
   for (const OutputError& output : report.outputs) {
     outputs.append(nb::make_tuple(to_str(output.name), output.error, output.cosine));
+    if (!output.worst_part.empty()) worst_parts[to_str(output.name)] = output.worst_part;
   }
   nb::list layers;
   for (const LayerReport& layer : report.layers) {
@@ -120,6 +122,7 @@ nb::dict describe_compact(const CompactReport& report) {
   fields["seeded"] = report.seeded;
   fields["outputs"] = outputs;
   fields["layers"] = layers;
+  fields["worst_parts"] = worst_parts;
   return fields;
 }
 

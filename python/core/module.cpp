@@ -53,6 +53,7 @@ void translate(const std::exception_ptr& exception, void* /*payload*/) {
 std::map<std::string, std::string> choices() {
   return {{"optimize", choice_names(kOptimizeChoices)},
           {"weights", choice_names(kWeightsChoices)},
+          {"precision", choice_names(kPrecisionChoices)},
           {"quantize", choice_names(kQuantizationChoices)},
           {"backend", choice_names(kBackendChoices)},
           {"fit", choice_names(kFitChoices)}};

@@ -37,6 +37,7 @@ class ConvertOptions(TypedDict, total=False):
     states: Mapping[str, str] | None
     stream: bool
     optimize: Literal["speed", "size", "none"] | None
+    precision: Literal["float32", "fast"] | None
     weights: str | None
     quantize: str | None
     calibration: FilePath | Iterable[Any] | None

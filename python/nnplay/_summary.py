@@ -9,7 +9,8 @@ class OutputError(NamedTuple):
 
     name: str
     error: float
-    """The root mean square of the differences, over that of the float32 values."""
+    """The root mean square of the differences, over that of the float32 values: of the whole
+    output, or of its worst part."""
     cosine: float
 
 
@@ -18,7 +19,7 @@ class LayerReport(NamedTuple):
 
     node: str
     type: str
-    """As in "int8", "dynamic", "f32" or "f16 weights"."""
+    """As in "int8", "dynamic", "int16", "f32" or "f16 weights"."""
     reason: str
     """Why it does not compute in integers, if that was asked for."""
     error: float
@@ -35,6 +36,8 @@ class CompactReport:
     outputs: tuple[OutputError, ...]
     layers: tuple[LayerReport, ...]
     """The largest error first."""
+    worst_parts: dict[str, str]
+    """For each output whose error is that of a part: which, as in "4 to 83 along axis 1"."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class ConvertSummary:
     rewrites: dict[str, int]
     """How many each pass made."""
     compact: CompactReport | None
-    """If `weights` or `quantize` asked for compact types."""
+    """If `precision`, `weights` or `quantize` asked for compact types."""
     notices: tuple[str, ...]
 
 

@@ -261,6 +261,19 @@ def paired_products():
     return static(body, {"x": x}, w=w, axes=I64([2, 3]), last=I64([3]))
 
 
+def words():
+    """Two blocks, the last one odd. One-hot rows and columns of one magnitude lose nothing."""
+    w = np.zeros((775, 40), np.float32)
+    for block in (0, 416):
+        for column in range(40):
+            w[block + column % 5 + np.array([0, 1, 2, 3, 354]), column] = np.sign(rand(5))
+    x = np.zeros((6, 775), np.float32)
+    x[np.arange(6), [0, 2, 3, 5, 356, 7]] = x[np.arange(6), [774, 416, 418, 419, 421, 772]] = 3
+    body = "y = MatMul(x, w)  z = Attention(q, q, q)"
+    model = model_of(body, feed := {"x": x, "q": grid(1, 1, 3, 4)}, opset=23, w=w)
+    return golden(model, feed, flags=("--precision", "fast"))
+
+
 def small_groups():
     body = "y = Conv<group=5, pads=[1,1,1,1]>(x, w, bias)"
     return static(body, {"x": grid(1, 20, 3, 8)}, w=rand(20, 4, 3, 3), bias=rand(20))
@@ -386,5 +399,5 @@ RECIPES = [
     functions, types, reductions, indexing, selection, signals, dynamic_shapes, control_flow,
     states, stream, pictures, products, convolutions, pooling, winograd, onednn, recurrent_cells,
     attention, narrow_floats, narrow_codes, integer_layers, users_layers, winograd_guarded,
-    denormals_and_divisors, with_packings, paired_products, small_groups,
+    denormals_and_divisors, with_packings, paired_products, small_groups, words,
 ]  # fmt: skip

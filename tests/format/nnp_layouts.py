@@ -55,13 +55,15 @@ def winograd_filter(outputs, taps, stride):
 
 
 _ELEMENTS = {"Float32": np.float32, "Float16": np.float16, "BFloat16": ml_dtypes.bfloat16}
-_ELEMENTS |= {"Int8": np.int8, "Int4": np.uint8}
+_ELEMENTS |= {"Int8": np.int8, "Int4": np.uint8, "Int16": np.int16}
 
 
 def _narrow_rows(data, dtype):
     if dtype == np.uint8:
         pairs = data.view(np.int8).reshape(-1, 8)
         return np.hstack([pairs << 4 >> 4, pairs >> 4])
+    if dtype == np.int16:
+        return data.view(dtype).reshape(-1, 16, 2).transpose(0, 2, 1).reshape(-1, 16)
     rows = data.view(dtype).reshape(-1, 16)
     return np.hstack([rows[:, 0::2], rows[:, 1::2]]) if dtype == ml_dtypes.bfloat16 else rows
 
@@ -82,7 +84,15 @@ def _narrow_matrix(packed, k, n, block=None, has_zeros=False):
         for row in range(0, k, block):
             scales = take(64).view("<f4") if are_codes else 1
             zeros = take(64).view("<f4") if are_codes and has_zeros else 0
-            rows = _narrow_rows(take(min(block, k - row) * row_bytes), packed.dtype)
+            count = min(block, k - row)
+            if packed.dtype == np.int16:
+                pair_sums = take(64).view("<i4")
+                rows = _narrow_rows(take(round_up(count, 2) * row_bytes), packed.dtype)
+                sixes = rows[: len(rows) // 6 * 6].reshape(-1, 6, 16).astype(np.int64)
+                assert (pair_sums == (sixes[:, :2] * sixes[:, 2:4]).sum((0, 1))).all()
+                rows = rows[:count]
+            else:
+                rows = _narrow_rows(take(count * row_bytes), packed.dtype)
             matrix[row : row + block, column : column + 16] = (np.float32(rows) - zeros) * scales
     assert at == data.size
     return matrix[:, :n]

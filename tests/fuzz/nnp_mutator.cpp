@@ -167,7 +167,7 @@ class ProgramMutator {
     if (auto* o = u.AsResample()) vary(o->maximum);
     if (auto* o = u.AsRecurrent())
       vary_one_of(o->cell, o->directions, o->clip, o->packing, o->reset_packing);
-    if (auto* o = u.AsAttention()) vary_one_of(o->scale, o->fill, o->causal, o->guard);
+    if (auto* o = u.AsAttention()) vary_one_of(o->scale, o->fill, o->causal, o->guard, o->rounds);
     if (auto* o = u.AsConvBlock()) dice_.one_in(4) ? vary(o->activation) : vary(*o->depthwise);
     if (auto* o = u.AsGather()) vary(o->packing);
     if (auto* o = u.AsChain(); o != nullptr && !o->links.empty()) vary(*dice_.pick(o->links));

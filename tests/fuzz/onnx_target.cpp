@@ -49,7 +49,8 @@ ConvertOptions options_for(uint64_t choices) {
   options.stream = choose(2) == 1;
   options.weights = static_cast<Weights>(choose(5));
   options.quantization = static_cast<Quantization>(choose(3));
-  if (options.weights != Weights::Float32 || options.quantization != Quantization::None) {
+  options.precision = static_cast<Precision>(choose(2));
+  if (!CompactTypes::of(options).flags().empty()) {
     options.calibration = one_sample;
   }
   return options;

@@ -27,8 +27,9 @@ constexpr int64_t kMostRingPixels = 4096;
 constexpr double kMostRingFloats = 128 * 1024;
 /// The floats of an image that does not stay in L2 beside the others.
 constexpr double kLargeImage = 96 * 1024;
-/// Of one that does not stay in L3 either.
+/// Of one that takes much of L3, and of one that does not stay there either.
 constexpr double kHugeImage = 1024 * 1024;
+constexpr double kUncachedImage = 3 * kHugeImage;
 /// A layer with more has so much arithmetic that memory keeps up.
 constexpr double kMostShallowChannels = 32;
 /// The part of an image's rows that a second band computes again.
@@ -147,11 +148,13 @@ bool gains_by_joining(const std::vector<Step>& layers, const Step& next) {
   const bool is_light = projects || is_depthwise(next) || next.operation.AsPool() != nullptr;
   // Bands cut short the blocks of a layer with a dense window, which only memory's speed makes up
   // for.
-  const bool cuts_blocks =
-      !is_light || (last.operation.AsConv() && last.operation.AsConv()->allows_winograd);
+  const bool cuts_tiles = last.operation.AsConv() && last.operation.AsConv()->allows_winograd;
+  const bool cuts_blocks = !is_light || cuts_tiles;
   if (cuts_blocks && (channels > kMostShallowChannels || last.operation.AsPool())) return false;
   return !(is_pointwise(next) && !projects) &&
-         height * width * channels >= (cuts_blocks ? kHugeImage : kLargeImage) &&
+         height * width * channels >= (cuts_tiles    ? kUncachedImage
+                                       : cuts_blocks ? kHugeImage
+                                                     : kLargeImage) &&
          shared <= kMostSharedRows && span * width * channels <= kMostRingFloats;
 }
 

@@ -30,13 +30,13 @@ namespace nnplay::converter {
   template <>                  \
   void lower_node(Lowering&, const Node&, const Primitive&);
 NNP_PRIMITIVES(NNP_DECLARE)
-/// The rule for a Conv or a MatMul at Precision::Int8.
+/// The rule for a Conv or a MatMul at LayerPrecision::Int8.
 void lower_int8_layer(Lowering&, const Node&);
 
 namespace {
 
 void apply_rule(Lowering& lowering, const Node& node) {
-  if (is_layer_at(node, Precision::Int8)) return lower_int8_layer(lowering, node);
+  if (is_layer_at(node, LayerPrecision::Int8)) return lower_int8_layer(lowering, node);
 #define NNP_DISPATCH(Primitive) \
   if (const auto* op = node.as<Primitive>()) return lower_node(lowering, node, *op);
   NNP_PRIMITIVES(NNP_DISPATCH)

@@ -15,6 +15,8 @@ struct Target {
   bool may_fuse_layers = true;
   /// Whether memory may be read as another type than it was written in, which C allows only bytes.
   bool may_retype_memory = true;
+  /// Whether attention may multiply 16-bit integers.
+  bool rounds_attention = false;
 
   /// The direct algorithms alone.
   static Target plain() {

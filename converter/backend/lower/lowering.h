@@ -46,6 +46,9 @@ class Lowering {
   /// A float32 constant whose codes `packed_weights` can find again.
   View add_narrow(const NarrowTensor& tensor);
   bool is_narrow(const View& view) const { return narrow_.contains(view.buffer); }
+  bool has_words(const View& view) const {
+    return is_narrow(view) && narrow_.at(view.buffer).tensor.has_words();
+  }
 
   template <class Operation>
   Step& emit(Operation operation, std::vector<View> reads, std::vector<View> writes) {

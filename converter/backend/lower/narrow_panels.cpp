@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "converter/backend/lower/lowering.h"
+#include "schema/words.h"
 
 namespace nnplay::converter {
 namespace {
@@ -12,6 +13,7 @@ namespace {
 nnp_weight_format narrowest_type(const Tensor& codes) {
   if (codes.type() == ElementType::F16) return NNP_WEIGHTS_FLOAT16;
   if (codes.type() == ElementType::BF16) return NNP_WEIGHTS_BFLOAT16;
+  if (codes.type() == ElementType::I16) return NNP_WEIGHTS_INT16;
   const auto* code = reinterpret_cast<const int8_t*>(codes.bytes().data());
   for (const int8_t* end = code + codes.count(); code != end; ++code) {
     if (*code < -8 || *code > 7) return NNP_WEIGHTS_INT8;
@@ -40,6 +42,7 @@ std::optional<NarrowPanels> NarrowPanels::of(const NarrowTensor& source, const V
   panels.scales_ = panels.offsets_in(source.scales);
   panels.zeros_ = panels.offsets_in(source.zeros);
   panels.choose_format();
+  if (nnp_blocks_fit(&panels.format_, std::ssize(panels.codes_.rows)) == 0) return std::nullopt;
   if (panels.matrix_elements() * size_of(panels.type()) >= wide_bytes) return std::nullopt;
   return panels;
 }
@@ -112,33 +115,43 @@ void NarrowPanels::write_row(const int64_t* columns, int64_t count, int64_t offs
       case NNP_WEIGHTS_BFLOAT16: std::memcpy(to + 4 * pair + 2 * half, codes + 2 * at, 2); break;
       case NNP_WEIGHTS_INT8: to[j] = codes[at]; break;
       case NNP_WEIGHTS_INT4: to[pair] |= (codes[at] & 15) << (4 * half); break;
+      case NNP_WEIGHTS_INT16: std::memcpy(to + 4 * j, codes + 2 * at, 2); break;
       default: break;  // `narrowest_type` chooses no other
     }
   }
 }
 
+void NarrowPanels::write_block(size_t matrix, int64_t column, int64_t first, uint8_t* to) const {
+  const int64_t count = std::min<int64_t>(NNP_PANEL_WIDTH, std::ssize(codes_.columns) - column);
+  const auto write_parameters = [&](const Tensor& tensor, const Offsets& in, uint8_t* line) {
+    for (int64_t j = 0; j < count; ++j) {
+      const int64_t at = in.matrices[matrix] + in.rows[first] + in.columns[column + j];
+      const float value = tensor.type() == ElementType::None ? 1 : tensor.at<float>(at);
+      std::memcpy(line + j * sizeof value, &value, sizeof value);
+    }
+  };
+  if (nnp_traits_of(format_.type).has_scales != 0) write_parameters(source_.scales, scales_, to);
+  if (format_.has_zeros != 0) write_parameters(source_.zeros, zeros_, to + NNP_NARROW_SCALE_BYTES);
+  const int64_t rows = std::min(format_.block, std::ssize(codes_.rows) - first);
+  for (int64_t row = 0; row < rows; ++row) {
+    const int64_t place = source_.has_words() ? nnp_word_offset(row, 0)
+                                              : nnp_narrow_header_bytes(&format_) +
+                                                    row * nnp_narrow_row_bytes(format_.type);
+    write_row(&codes_.columns[column], count, codes_.matrices[matrix] + codes_.rows[first + row],
+              to + place);
+  }
+  if (source_.has_words()) nnp_write_pair_sums(to, rows);
+}
+
 void NarrowPanels::operator()(std::byte* to) const {
-  auto* next = reinterpret_cast<uint8_t*>(to);
-  const int64_t n = std::ssize(codes_.columns);
+  auto* panel = reinterpret_cast<uint8_t*>(to);
+  const int64_t k = std::ssize(codes_.rows);
   for (size_t matrix = 0; matrix < codes_.matrices.size(); ++matrix) {
-    for (int64_t column = 0; column < n; column += NNP_PANEL_WIDTH) {
-      const int64_t count = std::min<int64_t>(NNP_PANEL_WIDTH, n - column);
-      const auto write_parameters = [&](const Tensor& tensor, const Offsets& in, int64_t row) {
-        for (int64_t j = 0; j < count; ++j) {
-          const int64_t at = in.matrices[matrix] + in.rows[row] + in.columns[column + j];
-          const float value = tensor.type() == ElementType::None ? 1 : tensor.at<float>(at);
-          std::memcpy(next + j * sizeof value, &value, sizeof value);
-        }
-        next += NNP_NARROW_SCALE_BYTES;
-      };
-      for (int64_t row = 0; row < std::ssize(codes_.rows); ++row) {
-        if (nnp_traits_of(format_.type).has_scales != 0 && row % format_.block == 0) {
-          write_parameters(source_.scales, scales_, row);
-          if (format_.has_zeros != 0) write_parameters(source_.zeros, zeros_, row);
-        }
-        write_row(&codes_.columns[column], count, codes_.matrices[matrix] + codes_.rows[row], next);
-        next += nnp_narrow_row_bytes(format_.type);
+    for (int64_t column = 0; column < std::ssize(codes_.columns); column += NNP_PANEL_WIDTH) {
+      for (int64_t row = 0; row < k; row += format_.block) {
+        write_block(matrix, column, row, panel + nnp_narrow_panel_bytes(&format_, row));
       }
+      panel += nnp_narrow_panel_bytes(&format_, k);
     }
   }
 }

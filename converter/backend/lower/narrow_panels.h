@@ -40,6 +40,7 @@ class NarrowPanels {
   bool parameters_add_up() const;
   Offsets offsets_in(const Tensor& parameters) const;
   void choose_format();
+  void write_block(size_t matrix, int64_t column, int64_t first, uint8_t* to) const;
   void write_row(const int64_t* columns, int64_t count, int64_t offset, uint8_t* to) const;
 
   NarrowTensor source_;

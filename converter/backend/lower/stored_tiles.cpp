@@ -15,8 +15,10 @@ namespace {
 constexpr double kBudget = 1.8;
 /// They must take this much off a layer's time.
 constexpr double kLeastGain = 0.03;
-/// With fewer tiles they gain only on a core that is slow beside its memory.
+/// With fewer tiles they gain only on a core that is slow beside its memory, unless they are so
+/// few that they stay in the cache.
 constexpr double kFewestTiles = 12;
+constexpr double kCachedFloats = 32 * 1024;
 
 /// Layers that share their weights and their tile.
 struct Candidate {
@@ -32,7 +34,8 @@ void consider(const Node& node, std::vector<Candidate>& same_weights) {
   // The widest vectors wait longest for filters that are made.
   const ConvCost cost(sizes, {.lanes = NNP_PANEL_WIDTH, .fuses = true});
   const std::optional<WinogradTile> tile = cost.best_stored_tile();
-  if (!tile || cost.tiles_of(*tile) < kFewestTiles) return;
+  if (!tile) return;
+  if (cost.tiles_of(*tile) < kFewestTiles && cost.filter_floats(*tile) > kCachedFloats) return;
   const double gain = cost.least() - cost.with(*tile, Filters::Stored);
   if (gain < kLeastGain * cost.least()) return;
   auto same = std::ranges::find(same_weights, *tile, &Candidate::tile);
@@ -43,22 +46,14 @@ void consider(const Node& node, std::vector<Candidate>& same_weights) {
   same->layers.push_back(&node);
 }
 
-void list_layers(const Graph& graph, std::vector<const Node*>& layers) {
-  for (const Node* node : graph.nodes()) {
-    if (node->as<Conv>() || node->as<MatMul>()) layers.push_back(node);
-    for (const auto& subgraph : node->subgraphs) list_layers(*subgraph, layers);
-  }
-}
-
 }  // namespace
 
 StoredTiles choose_stored_tiles(const Graph& graph) {
   std::vector<std::vector<Candidate>> by_weights;
   std::unordered_map<Value, size_t, ValueHash> places;
   double budget = 0;
-  std::vector<const Node*> layers;
-  list_layers(graph, layers);
-  for (const Node* layer : layers) {
+  for (const Node* layer : graph.nested_nodes()) {
+    if (!layer->as<Conv>() && !layer->as<MatMul>()) continue;
     const Value weights = layer->input(kWeights);
     if (!is_static(weights.shape()) || !is_constant(weights)) continue;
     const auto [place, is_new] = places.emplace(weights, by_weights.size());

@@ -87,7 +87,8 @@ struct FastAlgorithms {
 FastAlgorithms fast_algorithms(Lowering& lowering, const Node& node, const View& weights,
                                bool wants_winograd) {
   if (!lowering.target().may_grow_weights || node.backend != schema::Backend::Native ||
-      !is_static(weights.shape) || element_count(weights.shape) == 0) {
+      !is_static(weights.shape) || element_count(weights.shape) == 0 ||
+      lowering.has_words(weights)) {
     return {};
   }
   const bool narrow = lowering.is_narrow(weights);

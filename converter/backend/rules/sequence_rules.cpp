@@ -93,7 +93,8 @@ void lower_node(Lowering& lowering, const Node& node, const Attention& op) {
   Step& step = lowering.emit(schema::AttentionT{.scale = op.scale,
                                                 .fill = op.fill,
                                                 .causal = op.first_position.has_value(),
-                                                .guard = op.guard},
+                                                .guard = op.guard,
+                                                .rounds = lowering.target().rounds_attention},
                              reads, {result});
   if (op.first_position) step.arguments = {*op.first_position};
 }

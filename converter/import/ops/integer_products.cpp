@@ -1,6 +1,6 @@
-// A product by constant weights is a layer at Precision::Int8. Any other is exact too, yet runs on
-// the float32 kernels: a float holds every integer up to 2^24, so a sum is cut into parts that stay
-// within that.
+// A product by constant weights is a layer at LayerPrecision::Int8. Any other is exact too, yet
+// runs on the float32 kernels: a float holds every integer up to 2^24, so a sum is cut into parts
+// that stay within that.
 #include "converter/import/ops/integer_products.h"
 
 #include <cmath>
@@ -42,7 +42,7 @@ Value integer_layer(const Op& layer, const Factor& x, const Factor& weights, con
   inputs[kWeights] = as_int8(weights.values);
   inputs[Int8Input::kXZero] = to_bytes(reshape(zero_point_of(x), {}));
   if (uniform_value(zeros) != 0.0) inputs[Int8Input::kWeightZeros] = zeros;
-  return add_primitive(with_layer_op(layer, {.precision = Precision::Int8}), inputs,
+  return add_primitive(with_layer_op(layer, {.precision = LayerPrecision::Int8}), inputs,
                        {ElementType::I32, shape});
 }
 

@@ -22,6 +22,9 @@ nnp_packing narrow_format(const Stage& stage, const Place& place, const MatrixSi
     return stage.argument(operands::Argument{} + (stage.argument_count() - count));
   };
   nnp_packing packing = packing_of(sizes.packing, place.type, sizes.k, from_end);
+  if (packing.type == NNP_WEIGHTS_INT16) {
+    refuse("a layer that computes in integers has no formula; leave out --precision fast");
+  }
   if (packing.type < NNP_WEIGHTS_FLOAT16 || packing.type > NNP_WEIGHTS_INT4) {
     refuse("weights in {} have no formula", nnp_traits_of(packing.type).name);
   }

@@ -24,9 +24,10 @@ int64_t shared_codes(const NarrowTensor& narrow, const Tensor& parameters, int64
   return narrow.blocks.axis + 1 == std::ssize(parameters.shape()) ? narrow.blocks.block : 1;
 }
 
+template <class Code>
 void widen_codes(const NarrowTensor& narrow, float* to) {
   const Tensor& codes = narrow.codes;
-  const auto* from = reinterpret_cast<const int8_t*>(codes.bytes().data());
+  const auto* from = reinterpret_cast<const Code*>(codes.bytes().data());
   const int64_t width = codes.shape().empty() ? 1 : codes.shape().back();
   const int64_t piece = std::min(shared_codes(narrow, narrow.scales, width),
                                  shared_codes(narrow, narrow.zeros, width));
@@ -75,7 +76,11 @@ int64_t NarrowTensor::parameter_index(const Tensor& parameters, int64_t code) co
 Tensor NarrowTensor::widened() const {
   const auto data = allocate_bytes(codes.count() * int64_t{sizeof(float)});
   auto* to = reinterpret_cast<float*>(data.get());
-  is_float(codes.type()) ? widen_halves(codes, to) : widen_codes(*this, to);
+  if (is_float(codes.type())) {
+    widen_halves(codes, to);
+  } else {
+    (has_words() ? widen_codes<int16_t> : widen_codes<int8_t>)(*this, to);
+  }
   return {ElementType::F32, codes.shape(), data.get(), data};
 }
 

@@ -6,7 +6,7 @@
 namespace nnplay::converter {
 
 struct NarrowTensor {
-  /// Int8, or 16-bit floats.
+  /// Int8, int16, or 16-bit floats.
   Tensor codes;
   /// Either may be absent, with no type.
   Tensor scales;
@@ -18,6 +18,7 @@ struct NarrowTensor {
   Value add_to(Graph& graph) const;
 
   bool operator==(const NarrowTensor&) const = default;
+  bool has_words() const { return codes.type() == ElementType::I16; }
   bool has_zeros() const { return zeros.type() != ElementType::None; }
   bool has_scales() const { return scales.type() != ElementType::None; }
 

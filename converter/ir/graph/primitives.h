@@ -178,7 +178,7 @@ struct QuantParams {
 };
 
 /// The arithmetic in which a layer multiplies and sums.
-enum class Precision {
+enum class LayerPrecision {
   /// That of its operands' own type.
   Full,
   /// Bytes times constant int8 weights, summed in int32, as schema/integer_steps.fbs defines it. x
@@ -189,8 +189,8 @@ enum class Precision {
 /// The inputs of MatMul and Conv, which compute activation(x * weights + bias + residual). The bias
 /// is a vector, and the residual broadcasts to the output. Both are optional, for float32 sums.
 enum LayerInput { kX, kWeights, kBias, kResidual };
-/// The further inputs at Precision::Int8, all optional. The first three are constant vectors with
-/// an element for each output channel, and the others are scalars.
+/// The further inputs at LayerPrecision::Int8, all optional. The first three are constant vectors
+/// with an element for each output channel, and the others are scalars.
 struct Int8Input {
   enum { kOffsets = kResidual + 1, kWeightZeros, kScales, kXZero, kXScale, kCount };
 };
@@ -198,7 +198,7 @@ struct Int8Input {
 /// What the layers, MatMul and Conv, have in common.
 struct LayerOp {
   Elementwise activation;
-  Precision precision = Precision::Full;
+  LayerPrecision precision = LayerPrecision::Full;
   /// Of the residual and of the output, where those are bytes.
   QuantParams residual;
   QuantParams y;
@@ -252,20 +252,21 @@ inline const LayerOp* as_layer(const Node& node) {
   return node.as<MatMul>();
 }
 
-inline bool is_layer_at(const Node& node, Precision precision) {
+inline bool is_layer_at(const Node& node, LayerPrecision precision) {
   return as_layer(node) != nullptr && as_layer(node)->precision == precision;
 }
 
-/// Null unless the node is this kind of layer, at Precision::Full. A pass must ask so if it takes x
-/// or the weights for the numbers that they hold, or rebuilds the layer from its first four inputs.
+/// Null unless the node is this kind of layer, at LayerPrecision::Full. A pass must ask so if it
+/// takes x or the weights for the numbers that they hold, or rebuilds the layer from its first four
+/// inputs.
 template <class Kind>
 const Kind* at_full_precision(const Node& node) {
-  return is_layer_at(node, Precision::Full) ? node.as<Kind>() : nullptr;
+  return is_layer_at(node, LayerPrecision::Full) ? node.as<Kind>() : nullptr;
 }
 
 /// Whether the node is of a kind that another back end than the native one may run.
 inline bool can_be_placed(const Node& node) {
-  return is_layer_at(node, Precision::Full) || node.as<Pool>();
+  return is_layer_at(node, LayerPrecision::Full) || node.as<Pool>();
 }
 
 /// The op of `layer`, a Conv or a MatMul, with `common` in place of the fields that they share.

@@ -9,7 +9,8 @@ namespace nnplay::converter {
 /// can keep them narrow. The inputs are constants: int8 codes, float32 scales and optional float32
 /// zeros. Those two have the rank of the codes, and on each axis their extent or 1. With a `block`,
 /// they have one value for each so many codes along `axis`. After the passes, the scales may be
-/// absent, and then the codes may be 16-bit floats.
+/// absent, and then the codes may be 16-bit floats. Codes of int16 also come after the passes, keep
+/// the limits of schema/narrow_panels.h, and make a layer multiply integers.
 struct CodedWeights {
   NNP_PRIMITIVE(CodedWeights);
   enum Input { kCodes, kScales, kZeros };

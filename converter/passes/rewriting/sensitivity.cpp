@@ -154,7 +154,7 @@ unsigned before_elementwise(const Node& node, int input, unsigned told) {
 unsigned before_layer(const Node& layer, const Elementwise& activation, int input, unsigned told) {
   told = before_function(activation, told);
   if (input == kBias || input == kResidual) return told;
-  if ((told & kLastBit) == 0 || !is_layer_at(layer, Precision::Full)) return told & kOverflow;
+  if ((told & kLastBit) == 0 || !is_layer_at(layer, LayerPrecision::Full)) return told & kOverflow;
   const Value weights = layer.input(kWeights);
   const bool may_be_exact =
       is_constant(weights) ? is_hand_written(layer) : !under_views(weights).made_by<CodedWeights>();

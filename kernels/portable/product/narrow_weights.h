@@ -68,6 +68,17 @@ static inline void nnp_widen_rows(nnp_weight_format type, const uint8_t* NNP_UNA
   }
 }
 
+/* The same for a block of Int16, from its row `first` on. */
+static inline void nnp_widen_words(const uint8_t* block, int64_t first, ptrdiff_t count,
+                                   float* weights) {
+  for (ptrdiff_t i = 0; i < count; ++i) {
+    const uint8_t* row = block + nnp_word_offset(first + i, 0);
+    for (ptrdiff_t j = 0; j < NNP_PANEL_WIDTH; ++j) {
+      *weights++ = (float)((nnp_half_at(row, 2 * j) ^ 0x8000) - 0x8000);
+    }
+  }
+}
+
 /* Turns `count` rows of codes into what they stand for. */
 static inline void nnp_scale_codes(const uint8_t* header, int has_zeros, ptrdiff_t count,
                                    float* weights) {
@@ -92,7 +103,11 @@ static inline void nnp_read_narrow_rows(nnp_narrow_reader* reader, int64_t count
     const ptrdiff_t rows = (ptrdiff_t)(count < left ? count : left);
     const uint8_t* first = reader->block + nnp_narrow_header_bytes(format) +
                            reader->row * nnp_narrow_row_bytes(format->type);
-    nnp_widen_rows(format->type, first, rows, weights);
+    if (format->type == NNP_WEIGHTS_INT16) {
+      nnp_widen_words(reader->block, reader->row, rows, weights);
+    } else {
+      nnp_widen_rows(format->type, first, rows, weights);
+    }
     if (nnp_traits_of(format->type).has_scales) {
       nnp_scale_codes(reader->block, format->has_zeros, rows, weights);
     }

@@ -6,14 +6,10 @@
 
 #include "kernels/portable/epilogue.h"
 #include "kernels/portable/product/narrow_weights.h"
+#include "kernels/portable/product/word_product.h"
 #include "kernels/portable/tile.h"
 #include "kernels/product_kernel.h"
 #include "schema/panels.h"
-
-static inline const float* nnp_run_of(const nnp_product* product, int64_t row, int64_t run) {
-  const int64_t pointer = product->run_stride != 0 ? row : run * product->rows + row;
-  return product->a[pointer] + product->a_offset + run * product->run_stride;
-}
 
 /* Adds `length` terms of four rows to two vectors of columns: the first, and the one at `high`. The
  * eight sums stay in registers. */
@@ -301,6 +297,8 @@ static void nnp_input_transform(const nnp_winograd_pass* pass) {
 
 static const nnp_product_tiling nnp_float_tiling = NNP_FLOAT_TILING;
 static const nnp_product_kernel nnp_float_list[] = {
+    {"words", 1 << NNP_WEIGHTS_INT16, 0, &nnp_float_tiling, 0, 0, 0, nnp_multiply_words, 0, 0,
+     nnp_code_words},
     NNP_FLOAT_KERNELS(&nnp_float_tiling, nnp_multiply_thin, nnp_multiply, nnp_multiply_few,
                       nnp_multiply_narrow),
     {0}};

@@ -51,8 +51,12 @@ constexpr int kPairVectors = NNP_NARROW_PAIRS / kLanes;
 template <nnp_weight_format kType, bool kHasZeros = false>
 struct Format {
   static constexpr bool kScaled = kType >= NNP_WEIGHTS_INT8;
-  static constexpr int64_t kHeaderBytes = int64_t{NNP_NARROW_SCALE_BYTES} * (kScaled + kHasZeros);
-  static constexpr int64_t kRowBytes = kType == NNP_WEIGHTS_INT4 ? 8 : kScaled ? 16 : 32;
+  static constexpr bool kWords = kType == NNP_WEIGHTS_INT16;
+  static constexpr int64_t kHeaderBytes =
+      int64_t{NNP_NARROW_SCALE_BYTES} * (kScaled + (kHasZeros || kWords));
+  static constexpr int64_t kRowBytes = kType == NNP_WEIGHTS_INT4   ? 8
+                                       : kType == NNP_WEIGHTS_INT8 ? 16
+                                                                   : 32;
 
   static Vector scales(const uint8_t* header, int v) {
     return load(reinterpret_cast<const float*>(header) + v * kLanes);
@@ -64,6 +68,10 @@ struct Format {
       return load_f16(reinterpret_cast<const uint16_t*>(row) + v * kLanes);
     } else if constexpr (kType == NNP_WEIGHTS_BFLOAT16) {
       return bf16_vector(row, v);
+    } else if constexpr (kWords) {
+      const int64_t second = (row - header) & kRowBytes;
+      const Integers twos = bits_of(scales(row - second, v));
+      return xsimd::to_float((second != 0 ? twos : twos << 16) >> 16);
     } else {
       const auto* bytes = reinterpret_cast<const int8_t*>(row);
       const Vector steps = kType == NNP_WEIGHTS_INT8
@@ -85,6 +93,7 @@ void with_format(const nnp_packing& format, const Visit& visit) {
     case NNP_WEIGHTS_INT4:
       return format.has_zeros ? visit(Format<NNP_WEIGHTS_INT4, true>())
                               : visit(Format<NNP_WEIGHTS_INT4>());
+    case NNP_WEIGHTS_INT16: return visit(Format<NNP_WEIGHTS_INT16>());
     default: return;  // no list gives these kernels any other
   }
 }
@@ -290,6 +299,9 @@ void multiply_narrow(const nnp_product* product) {
 void multiply_few(const nnp_product* product) {
   const nnp_narrow_weights* b = product->narrow;
   with_format(b->format, [&]<class Format>(Format) {
+#if defined(__x86_64__)
+    if (Format::kWords) return;  // the list has kernels of their own for them
+#endif
     for (int64_t row = 0; row < product->rows; row += NNP_PRODUCT_FEW_ROWS) {
       switch (product->rows - row) {
         case 1: run_rows<Format, 1>(*product, *b, row); break;

@@ -23,6 +23,7 @@
 #endif
 #if defined(__x86_64__)
 #include "kernels/x86/winograd_in_registers.h"
+#include "kernels/x86/word_product.h"
 #endif
 
 namespace nnplay::NNP_ISA {
@@ -272,6 +273,11 @@ constexpr nnp_product_tiling kTiling = NNP_FLOAT_TILING;
 constexpr nnp_product_kernel kList[] = {
 #if defined(__AVX512F__)
     kPairedKernel,
+    word_kernel<WordInstructions::PairedDots>("paired words", pairs_word_dots),
+#endif
+#if defined(__x86_64__)
+    word_kernel<WordInstructions::Dots>("word dots", has_word_dots),
+    word_kernel<WordInstructions::Plain>("words", nullptr),
 #endif
     NNP_FLOAT_KERNELS(&kTiling, multiply_thin, multiply, multiply_few, multiply_narrow),
     {}};
@@ -289,7 +295,7 @@ void accumulate_in_y(const nnp_product& product, void (*add)(const nnp_product&)
   ends.epilogue.activation.function = NNP_Identity;
   multiply_pass(ends, {});
   nnp_product sums = product;
-  sums.epilogue = ends.epilogue = epilogue_of_terms(ends, 1, 0);
+  sums.epilogue = ends.epilogue = nnp_epilogue_of_terms(&ends, 1, 0);
   add(sums);
   ends.epilogue.activation = product.epilogue.activation;
   if (ends.epilogue.activation.function != NNP_Identity) multiply_pass(ends, {});

@@ -7,18 +7,6 @@
 
 namespace nnplay::NNP_ISA {
 
-/// For some terms of the sum. Later ones take what the earlier ones left in y as their residual.
-inline nnp_epilogue epilogue_of_terms(const nnp_product& product, int64_t first, int64_t count) {
-  nnp_epilogue own = product.epilogue;
-  if (first > 0) {
-    own.bias = nullptr;
-    own.residual = own.y;
-    own.residual_stride = own.y_stride;
-  }
-  if (first + count < product.runs * product.run_length) own.activation.function = NNP_Identity;
-  return own;
-}
-
 /// A part of the sum: whole runs, or a piece of one.
 struct Pass {
   int64_t first_run;
@@ -32,7 +20,7 @@ struct Pass {
   int64_t terms() const { return runs * length; }
 
   nnp_epilogue epilogue(const nnp_product& product) const {
-    return epilogue_of_terms(product, begin(product), terms());
+    return nnp_epilogue_of_terms(&product, begin(product), terms());
   }
 };
 

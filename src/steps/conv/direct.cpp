@@ -66,7 +66,8 @@ class DirectConv final : public BandLayer {
   BandTraits traits() const override {
     BandTraits traits = geometry_.band_traits();
     traits.splits_channels = groups_ == 1;
-    traits.copies_rows = output_.y().elements() > 0 && nnp_pairs(&product_.weights().kernel()) != 0;
+    traits.copies_rows =
+        output_.y().elements() > 0 && product_.weights().kernel().tiling->copies_rows != 0;
     return traits;
   }
 

@@ -24,14 +24,14 @@ void PackedWeights::bind(const Binder& binder, const Tensor& packed, int64_t mat
   n_ = n;
   element_bytes_ = size_of(packed.type);
   // No format takes more than this for a row of a panel.
-  checked_mul(k, int64_t{3} * NNP_NARROW_SCALE_BYTES);
+  checked_mul(k, int64_t{4} * NNP_NARROW_SCALE_BYTES);
   checked_add(n, NNP_PANEL_WIDTH);
   if (!is_narrow()) {
     panel_bytes_ = k * NNP_PANEL_WIDTH * element_bytes_;
     matrix_bytes_ = checked_mul(k * element_bytes_, nnp_padded_columns(n));
   } else {
-    require(packing_.block >= 1 && packing_.block <= k,
-            "a block of weights must have from 1 to k rows");
+    require(nnp_blocks_fit(&packing_, k) != 0,
+            "a block of weights must have from 1 to k rows, and suit its format");
     panel_bytes_ = nnp_narrow_panel_bytes(&packing_, k);
     matrix_bytes_ = checked_mul(panel_bytes_, divide_up(n, NNP_PANEL_WIDTH));
   }

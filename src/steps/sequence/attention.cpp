@@ -28,7 +28,8 @@ class AttentionStep final : public Step {
       : scale_(operation.scale()),
         fill_(operation.fill()),
         causal_(operation.causal()),
-        guard_(operation.guard()) {}
+        guard_(operation.guard()),
+        rounds_(operation.rounds()) {}
 
   void bind(Binder& binder) override {
     const std::array<Tensor, kOperands> tensors = {binder.read(operands::attention::kQueries),
@@ -59,6 +60,9 @@ class AttentionStep final : public Step {
     values_ = {v.extent[last - 1], v.extent[last], v.stride[last - 1], v.stride[last]};
     keys_.choose_packing(queries_);
     values_.choose_packing(queries_);
+    if (rounds_) keys_.choose_words(binder, queries_);
+    // A causal block takes only the first values, and the others must not set their scale.
+    if (rounds_ && !causal_) values_.choose_words(binder, queries_);
     // Rows of weights are often nearly all one element, and would each have to be copied.
     keys_.choose_pairing(binder, queries_);
     first_position_ = key_count();
@@ -77,6 +81,7 @@ class AttentionStep final : public Step {
   }
 
   std::string describe() const override {
+    if (keys_.words != nullptr || values_.words != nullptr) return "packed, int16";
     return keys_.pairing != nullptr ? "packed, may pair" : keys_.packed ? "packed" : "in place";
   }
   int64_t flops() const override { return flops_; }
@@ -227,6 +232,7 @@ class AttentionStep final : public Step {
   float fill_;
   bool causal_;
   schema::RowGuard guard_;
+  bool rounds_;
 
   std::array<Address, kOperands> addresses_;
   Heads::Offsets row_strides_{};

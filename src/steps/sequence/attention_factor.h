@@ -7,6 +7,7 @@
 #include "kernels/product_kernel.h"
 #include "kernels/sequence.h"
 #include "schema/panels.h"
+#include "schema/words.h"
 #include "src/steps/loops.h"
 #include "src/steps/step.h"
 
@@ -18,6 +19,9 @@ inline constexpr int64_t kMostBlockQueries = int64_t{2} * NNP_PRODUCT_ROW_MULTIP
 inline constexpr int64_t kFewestPackedRows = 4;
 /// With fewer keys or queries, to measure the one and copy the other costs what pairing saves.
 inline constexpr int64_t kFewestPaired = 384;
+/// The same for 16-bit integers: the fewest queries, and the least depth and columns.
+inline constexpr int64_t kFewestCodedQueries = 64;
+inline constexpr int64_t kLeastCodedSide = 32;
 
 /// The right side of a product: the keys, transposed, or the values.
 struct Factor {
@@ -28,13 +32,23 @@ struct Factor {
   bool packed = false;
   /// The kernel that pairs terms, if a matrix that passes its guard would gain by that.
   const nnp_product_kernel* pairing = nullptr;
+  /// The kernel that multiplies it in 16-bit integers, if any does.
+  const nnp_product_kernel* words = nullptr;
 
   void choose_packing(int64_t queries) {
     packed = queries >= kFewestPackedRows || (depth_stride != 1 && column_stride != 1);
   }
 
+  void choose_words(const Binder& binder, int64_t queries) {
+    if (queries < kFewestCodedQueries || std::min(depth, columns) < kLeastCodedSide) return;
+    const nnp_product_shape shape{queries, columns, 1, depth, 0};
+    const nnp_product_kernel* kernel =
+        nnp_choose_kernel(binder.kernels().product->list, NNP_WEIGHTS_INT16, &shape);
+    if (kernel->code_panel != nullptr) words = kernel;
+  }
+
   void choose_pairing(const Binder& binder, int64_t queries) {
-    if (std::min(queries, columns) < kFewestPaired || depth < 1 ||
+    if (words != nullptr || std::min(queries, columns) < kFewestPaired || depth < 1 ||
         depth > NNP_MOST_MEASURED_TERMS || binder.keeps_denormals()) {
       return;
     }
@@ -49,11 +63,25 @@ struct Factor {
     return checked_mul(checked_add(depth, 1) / 2 * 2, nnp_padded_columns(columns));
   }
 
-  /// The floats of scratch that it takes, in whole cache lines: its panels and what pairing needs,
-  /// or else a spare row.
+  nnp_packing word_format() const { return {NNP_WEIGHTS_INT16, nnp_word_block(depth)}; }
+  int64_t word_panel_floats() const {
+    const nnp_packing format = word_format();
+    return nnp_narrow_panel_bytes(&format, depth) / int64_t{sizeof(float)};
+  }
+  int64_t word_floats() const {
+    return checked_mul(word_panel_floats(), divide_up(columns, NNP_PANEL_WIDTH));
+  }
+
+  /// The floats of scratch that it takes, in whole cache lines: its panels and what their kernel
+  /// needs, or else a spare row.
   int64_t scratch() const {
     constexpr int64_t kLine = 16;
     if (!packed) return depth > NNP_MATRIX_PART_ROWS ? divide_up(columns, kLine) * kLine : 0;
+    if (words != nullptr) {
+      const int64_t one_panel = checked_mul(depth + 1, NNP_PANEL_WIDTH);
+      return checked_add(word_floats(),
+                         std::max(one_panel, words->scratch_bytes / int64_t{sizeof(float)}));
+    }
     if (pairing == nullptr) return panel_floats();
     return checked_add(panel_floats(),
                        whole_panels(columns) + pairing->scratch_bytes / int64_t{sizeof(float)});
@@ -74,7 +102,9 @@ class HeldFactor {
 
   /// Heads that share a matrix follow each other, and so pack it once.
   void hold(const float* matrix) {
-    if (factor_.packed && matrix != matrix_ && factor_.scratch() > 0) {
+    if (factor_.words != nullptr) {
+      if (matrix != matrix_) code(matrix);
+    } else if (factor_.packed && matrix != matrix_ && factor_.scratch() > 0) {
       kernels_.product->pack(matrix, factor_.depth, factor_.columns, factor_.depth_stride,
                              factor_.column_stride, scratch_);
       if (factor_.pairing != nullptr) {
@@ -98,6 +128,7 @@ class HeldFactor {
     }
     std::array<const float*, kMostBlockQueries> table;
     for (int64_t row = 0; row < rows; ++row) table[row] = a.first + row * a.stride;
+    if (factor_.words != nullptr) return multiply_words(table.data(), y, rows, columns);
     const int64_t paired = level_ > 0 ? Factor::whole_panels(columns) : 0;
     if (paired > 0) multiply_paired(table.data(), y, rows, paired);
     // The kernel finds a panel by the depth, so if that is cut short it gets one at a time.
@@ -116,6 +147,40 @@ class HeldFactor {
 
  private:
   float* pair_sums() const { return scratch_ + factor_.panel_floats(); }
+
+  /// Each panel passes through the kernel's scratch as floats.
+  void code(const float* matrix) const {
+    const nnp_packing format = factor_.word_format();
+    const int64_t depth = factor_.depth;
+    float* floats = scratch_ + factor_.word_floats();
+    float* panel = scratch_;
+    for (int64_t column = 0; column < factor_.columns; column += NNP_PANEL_WIDTH) {
+      const int64_t count = std::min<int64_t>(factor_.columns - column, NNP_PANEL_WIDTH);
+      kernels_.product->pack(matrix + column * factor_.column_stride, depth, count,
+                             factor_.depth_stride, factor_.column_stride, floats);
+      // The rows of half a panel are spread out. What is left between them is never stored.
+      for (int64_t row = depth - 1; count <= NNP_HALF_PANEL_WIDTH && row > 0; --row) {
+        std::copy_n(floats + row * NNP_HALF_PANEL_WIDTH, count, floats + row * NNP_PANEL_WIDTH);
+      }
+      std::fill_n(floats + depth * NNP_PANEL_WIDTH, NNP_PANEL_WIDTH, 0.0F);
+      factor_.words->code_panel(floats, depth, &format, reinterpret_cast<uint8_t*>(panel));
+      panel += factor_.word_panel_floats();
+    }
+  }
+
+  void multiply_words(const float* const* a, StridedRows y, int64_t rows, int64_t columns) const {
+    const nnp_narrow_weights narrow{factor_.word_format(),
+                                    reinterpret_cast<const uint8_t*>(scratch_)};
+    const nnp_product product{.rows = rows,
+                              .columns = columns,
+                              .runs = 1,
+                              .run_length = factor_.depth,
+                              .a = a,
+                              .epilogue = {.y = y.first, .y_stride = y.stride},
+                              .narrow = &narrow,
+                              .scratch = scratch_ + factor_.word_floats()};
+    factor_.words->multiply(&product);
+  }
 
   void multiply_paired(const float* const* a, StridedRows y, int64_t rows, int64_t columns) const {
     const nnp_pairing pairing{

@@ -1,0 +1,148 @@
+#include "converter/quantize/fast_precision.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "converter/backend/lower/winograd.h"
+#include "converter/ir/builder/builder.h"
+#include "converter/ir/builder/narrow_tensor.h"
+#include "converter/ir/graph/sequence_primitives.h"
+#include "converter/quantize/weights.h"
+
+namespace nnplay::converter {
+namespace {
+
+/// A tile of integers takes this part of the time of one of floats.
+constexpr double kWordShare = 0.45;
+/// To code a term costs as much as this many of its float32 products, and to finish a sum as this.
+constexpr double kColumnsPerCode = 10;
+constexpr double kTermsPerResult = 8;
+/// Winograd's algorithm keeps a layer that has few of a network's weights, if it is faster at all.
+constexpr double kWorthWeights = 1.25;
+/// For the hint: the part of all the time that is saved, and the multiplications in a millisecond.
+constexpr double kClearGain = 0.25;
+constexpr double kManyMultiplies = 1e8;
+
+/// Counted in a plain float32 product's multiplications.
+struct Times {
+  double floats = 0;
+  double words = 0;
+};
+
+/// The part of a window's taps that lie inside the image. The float32 kernels skip the others, if
+/// they are many.
+double live_share(const Node& layer) {
+  constexpr double kFewEnough = 0.62;
+  const Window& window = layer.as<Conv>()->window;
+  double share = 1;
+  for (int axis = 0; axis < std::ssize(window); ++axis) {
+    const auto extent = static_cast<double>(layer.input(kX).extent(2 + axis).typical());
+    const auto taps = static_cast<double>(window[axis].taps);
+    const double mean_reach = (taps - 1 / taps) / 4 * static_cast<double>(window[axis].dilation);
+    if (layer.output().extent(2 + axis).typical() * window[axis].stride >= extent) {
+      share *= std::max(1 - mean_reach / std::max(extent, 1.0), 1 / taps);
+    }
+  }
+  return share < kFewEnough ? share : 1;
+}
+
+Times times_of(const Node& layer) {
+  const Value weights = layer.input(kWeights);
+  const auto* conv = layer.as<Conv>();
+  const auto typical = [](const Dim& dim) {
+    return static_cast<double>(std::max<int64_t>(dim.typical(), 1));
+  };
+  const double terms = conv ? typical(element_count(weights.shape())) / typical(weights.extent(0))
+                            : typical(weights.extent(-2));
+  const double columns = conv ? typical(weights.extent(0)) / static_cast<double>(conv->groups)
+                              : typical(weights.extent(-1));
+  const double plain = terms * typical(element_count(layer.output().shape()));
+  Times times{plain, plain * (kWordShare + kColumnsPerCode / columns + kTermsPerResult / terms)};
+  if (conv != nullptr) times.floats *= live_share(layer);
+  if (gains_by_winograd(layer)) {
+    const ConvCost cost(typical_sizes(layer), {.lanes = NNP_PANEL_WIDTH, .fuses = true});
+    const double worth = prefers_winograd_to_narrow(layer) ? 1 : kWorthWeights;
+    times.floats = std::min(times.floats, plain * worth * cost.least() / cost.direct());
+  }
+  return times;
+}
+
+bool gains(const Node& layer) {
+  if (!is_constant(layer.input(kWeights)) || !takes_narrow({const_cast<Node*>(&layer), kWeights})) {
+    return false;
+  }
+  const Times times = times_of(layer);
+  return times.words < times.floats;
+}
+
+std::vector<Node*> float_layers(const Graph& graph) {
+  std::vector<Node*> layers = graph.nested_nodes();
+  std::erase_if(layers, [](const Node* node) {
+    return !is_layer_at(*node, LayerPrecision::Full) ||
+           node->output().element() != ElementType::F32;
+  });
+  return layers;
+}
+
+}  // namespace
+
+bool gains_by_fast_precision(const Graph& graph) {
+  double total = 0;
+  double saved = 0;
+  for (const Node* layer : float_layers(graph)) {
+    const Times times = times_of(*layer);
+    total += times.floats;
+    if (gains(*layer)) saved += times.floats - times.words;
+  }
+  return total >= kManyMultiplies && saved >= kClearGain * total;
+}
+
+void use_fast_precision(Graph& graph, const FloatStages& kept, const ConvertOptions& options,
+                        ConvertSummary& summary) {
+  const std::vector<Node*> layers = float_layers(graph);
+  const auto gaining = static_cast<size_t>(
+      std::ranges::count_if(layers, [](const Node* layer) { return gains(*layer); }));
+  std::unordered_set<const Node*> chosen;
+  std::vector<LayerReport> reports;
+  size_t passed = 0;
+  for (const Node* layer : layers) {
+    const bool would_gain = gains(*layer);
+    if (would_gain && !kept[passed++ * kAttentionStage / gaining]) {
+      chosen.insert(layer);
+    } else if (options.quantization == Quantization::None && is_constant(layer->input(kWeights))) {
+      const char* reason = layer->backend != schema::Backend::Native ? "it is placed on oneDNN"
+                           : would_gain                              ? "--max-error needs it so"
+                                                                     : "it is faster so";
+      reports.push_back({.node = layer->first_origin(), .type = "f32", .reason = reason});
+    }
+  }
+  const bool takes_tables = options.weights == Weights::Float32 && !kept.all();
+  const std::vector<LayerReport> coded =
+      code_weights(graph, NNP_WEIGHTS_INT16, summary.notices, [&](const Node& node) {
+        return node.as<Gather>() != nullptr ? takes_tables : chosen.contains(&node);
+      });
+  const auto is_attention = [](const Node* node) { return node->as<Attention>() != nullptr; };
+  if (coded.empty() && std::ranges::none_of(graph.nested_nodes(), is_attention)) {
+    summary.notices.emplace_back("--precision fast has changed no layer");
+  }
+  if (!summary.compact) return;
+  std::ranges::copy(reports, std::back_inserter(summary.compact->layers));
+  std::ranges::copy(coded, std::back_inserter(summary.compact->layers));
+}
+
+FloatStages stages_to_keep(double limit,
+                           const std::function<double(const FloatStages&)>& error_of) {
+  FloatStages kept;
+  if (error_of(kept) <= limit) return kept;
+  std::vector<std::pair<double, size_t>> ranked;
+  for (size_t stage = 0; stage < kept.size(); ++stage) {
+    ranked.emplace_back(error_of(FloatStages().set().reset(stage)), stage);
+  }
+  std::ranges::sort(ranked, std::greater{});
+  for (const auto& [error, stage] : ranked) {
+    if (kept.set(stage).all() || error_of(kept) <= limit) break;
+  }
+  return kept;
+}
+
+}  // namespace nnplay::converter

@@ -1,0 +1,277 @@
+// A tile only adds up integers. Those of one width share the code that makes floats of the sums.
+#include "kernels/x86/word_product.h"
+
+#include <algorithm>
+
+#include "kernels/simd/epilogue.h"
+#include "kernels/word_panels.h"
+#include "kernels/x86/registers.h"
+
+namespace nnplay::NNP_ISA {
+namespace {
+
+using enum WordInstructions;
+
+// In assembly, so that nothing else is compiled for a CPU that has the instructions.
+template <WordInstructions kWith>
+[[gnu::always_inline]] inline Register add_two(Register sum, Register x, Register b) {
+  if constexpr (kWith == Plain) {
+    Register products;
+    asm volatile("vpmaddwd %2, %3, %1\n\tvpaddd %1, %0, %0"
+                 : "+v"(sum), "=&v"(products)
+                 : "v"(x), "v"(b));
+  } else if constexpr (kWideVectors) {
+    asm volatile("vpdpwssd %1, %2, %0" : "+v"(sum) : "v"(x), "v"(b));
+  } else {
+    asm volatile("%{vex%} vpdpwssd %1, %2, %0" : "+v"(sum) : "v"(x), "v"(b));
+  }
+  return sum;
+}
+
+/// sum + (x0 + b1) (x1 + b0) + x2 b2
+[[maybe_unused, gnu::always_inline]] inline Register add_six(Register sum, const Register* x,
+                                                             const Register* b) {
+  Register left;
+  Register right;
+  asm volatile(
+      "vpaddw %[x0], %[b1], %[left]\n\t"
+      "vpaddw %[x1], %[b0], %[right]\n\t"
+      "vpdpwssd %[x2], %[b2], %[sum]\n\t"
+      "vpdpwssd %[left], %[right], %[sum]"
+      : [sum] "+v"(sum), [left] "=&v"(left), [right] "=&v"(right)
+      : [x0] "v"(x[0]), [x1] "v"(x[1]), [x2] "v"(x[2]), [b0] "v"(b[0]), [b1] "v"(b[1]),
+        [b2] "v"(b[2]));
+  return sum;
+}
+
+/// One block of a product. The walk's terms are twos of codes, and its b is at the block's header.
+struct WordBlock {
+  TileWalk walk;
+  const WordRows& rows;
+  nnp_epilogue epilogue;
+
+  const float* header(int64_t column) const {
+    return walk.b + column / NNP_PANEL_WIDTH * walk.panel_stride;
+  }
+  /// Vector v of a line of the strip whose first panel has that line at `line`.
+  const float* vector_of(const float* line, int v) const {
+    return line + v / kPanelVectors * walk.panel_stride + v % kPanelVectors * kLanes;
+  }
+};
+
+/// The lines that `finish` needs arrive while the sums are computed.
+template <int kPanels>
+[[gnu::noinline]] void prefetch_rows(const WordBlock& block, const TilePlace& place, int64_t rows) {
+  const auto prefetch = [&](const float* matrix, int64_t stride) {
+    const float* row = matrix + place.row * stride + place.column;
+#pragma GCC unroll 1
+    for (int64_t r = 0; r < rows; ++r, row += stride) {
+      unrolled<kPanels>([&](int i) { __builtin_prefetch(row + i * NNP_PANEL_WIDTH); });
+    }
+  };
+  const nnp_epilogue& epilogue = block.epilogue;
+  prefetch(epilogue.y, epilogue.y_stride);
+  if (epilogue.residual != nullptr) prefetch(epilogue.residual, epilogue.residual_stride);
+}
+
+/// Only the last panel of a tile can hang over the last column, and `kWhole` says that it does not.
+template <int kVectors, bool kWhole>
+[[gnu::noinline, gnu::flatten]] void finish(const WordBlock& block, const TilePlace& place,
+                                            const Register* sums, int64_t rows) {
+  const nnp_epilogue epilogue = block.epilogue;
+  const int64_t column = place.column;
+  const int64_t columns = block.walk.columns - column;
+  const auto lanes = [&](int v) {
+    return kWhole || v < kVectors - kPanelVectors ? kLanes : columns - int64_t{v} * kLanes;
+  };
+  Vector scales[kVectors];
+  Vector bias[kVectors];
+  unrolled<kVectors>([&](int v) {
+    scales[v] = load(block.vector_of(block.header(column), v));
+    bias[v] = epilogue.bias != nullptr ? load_terms(epilogue.bias + column + v * kLanes, lanes(v))
+                                       : Vector(-0.0F);
+  });
+#pragma GCC unroll 1
+  for (int64_t row = place.row, end = row + rows; row < end; ++row, sums += kVectors) {
+    const Vector step(block.rows.step(row));
+    Vector y[kVectors];
+    unrolled<kVectors>([&](int v) { y[v] = to_floats(sums[v]) * scales[v] * step + bias[v]; });
+    if (epilogue.residual != nullptr) {
+      const float* from = epilogue.residual + row * epilogue.residual_stride + column;
+      unrolled<kVectors>([&](int v) { y[v] += load_terms(from + v * kLanes, lanes(v)); });
+    }
+    activate_sums(epilogue.activation, y);
+    float* to = epilogue.y + row * epilogue.y_stride + column;
+    unrolled<kVectors>([&](int v) {
+      if (lanes(v) >= kLanes) return store(to + v * kLanes, y[v]);
+      if (lanes(v) > 0) store_first(to + v * kLanes, y[v], lanes(v));
+    });
+  }
+}
+
+template <WordInstructions kWith, int kRows, int kPanels>
+class WordTile {
+  static constexpr int kVectors = kPanels * kPanelVectors;
+
+ public:
+  [[gnu::noinline, gnu::flatten]] static void run(const WordBlock& block, TilePlace& place,
+                                                  Register* sums) {
+    WordTile tile(block, place);
+    const int32_t* end = tile.a_ + block.walk.terms;
+    const int32_t* threes_end = tile.a_ + block.walk.terms / 3 * 3;
+    Stream weights = place.weights;
+    Stream upcoming = place.upcoming;
+#pragma GCC unroll 1
+    for (; tile.a_ != threes_end; tile.advance(3)) {
+      weights.advance_into_l1();
+      upcoming.advance_into_l1();
+      if constexpr (kWith == PairedDots) {
+        tile.add_paired();
+      } else {
+        unrolled<3>([&](int term) { tile.add_plain(term); });
+      }
+    }
+    place.upcoming = upcoming;
+#pragma GCC unroll 1
+    for (; tile.a_ != end; tile.advance(1)) tile.add_plain(0);
+    unrolled<kRows * kVectors>([&](int i) { sums[i] = tile.sums_[i]; });
+  }
+
+ private:
+  WordTile(const WordBlock& block, const TilePlace& place) : a_(block.rows.twos(place.row)) {
+    const float* header = block.header(place.column);
+    unrolled<kPanels>([&](int i) {
+      b_[i] = header + i * block.walk.panel_stride + NNP_WORD_HEADER_BYTES / sizeof(float);
+    });
+    unrolled<kRows * kVectors>([&](int i) { sums_[i] = Integers(0); });
+    if constexpr (kWith == PairedDots) {
+      unrolled<kVectors>([&](int v) {
+        const Integers of_column = -bits_of(load(block.vector_of(header + NNP_PANEL_WIDTH, v)));
+        unrolled<kRows>([&](int r) {
+          sums_[r * kVectors + v] = of_column - Integers(block.rows.pair_sum(place.row + r));
+        });
+      });
+    }
+  }
+
+  Register element(int r, int term) const {
+    return broadcast<Register>(a_ + r * WordRows::kStride + term);
+  }
+  Register weight(int v, int term) const {
+    return fetch<Register>(b_[v / kPanelVectors] + term * NNP_PANEL_WIDTH +
+                           v % kPanelVectors * kLanes);
+  }
+  void advance(int64_t terms) {
+    // To hide a member itself would put the whole tile in memory.
+    const auto hidden = [](auto* pointer) {
+      hide(pointer);
+      return pointer;
+    };
+    a_ = hidden(a_ + terms);
+    unrolled<kPanels>([&](int i) { b_[i] = hidden(b_[i] + terms * NNP_PANEL_WIDTH); });
+  }
+
+  void add_plain(int term) {
+    Register held[kVectors];
+    unrolled<kVectors>([&](int v) { held[v] = weight(v, term); });
+    unrolled<kRows>([&](int r) {
+      const Register x = element(r, term);
+      unrolled<kVectors>([&](int v) {
+        sums_[r * kVectors + v] = add_two<kWith>(sums_[r * kVectors + v], x, held[v]);
+      });
+    });
+  }
+
+  void add_paired() {
+    Register held[3 * kVectors];
+    unrolled<3 * kVectors>([&](int i) { held[i] = weight(i / 3, i % 3); });
+    unrolled<kRows>([&](int r) {
+      Register x[3];
+      unrolled<3>([&](int term) { x[term] = element(r, term); });
+      unrolled<kVectors>([&](int v) {
+        sums_[r * kVectors + v] = add_six(sums_[r * kVectors + v], x, held + 3 * v);
+      });
+    });
+  }
+
+  const int32_t* a_;
+  const float* b_[kPanels];
+  Integers sums_[kRows * kVectors];
+};
+
+template <WordInstructions kWith>
+struct WordTiles {
+  const WordBlock& block;
+
+  template <int kRows, int kPanels>
+  int run(TilePlace& place) const {
+    constexpr int kVectors = kPanels * kPanelVectors;
+    const int64_t rows = std::min<int64_t>(block.walk.rows - place.row, kRows);
+    const bool whole = place.column + int64_t{kPanels} * NNP_PANEL_WIDTH <= block.walk.columns;
+    Register sums[kRows * kVectors];
+    prefetch_rows<kPanels>(block, place, rows);
+    WordTile<kWith, kRows, kPanels>::run(block, place, sums);
+    (whole ? finish<kVectors, true> : finish<kVectors, false>)(block, place, sums, rows);
+    return kRows;
+  }
+};
+
+}  // namespace
+
+int has_word_dots(const nnp_product_shape* /*shape*/) {
+  return (kWideVectors ? __builtin_cpu_supports("avx512vnni") : __builtin_cpu_supports("avxvnni"))
+             ? 1
+             : 0;
+}
+
+void code_panel(const float* rows, int64_t k, const nnp_packing* format, uint8_t* panel) {
+  nnp_code_panel(rows, k, format, panel);
+}
+
+int pairs_word_dots(const nnp_product_shape* shape) {
+  // On Intel's cores the adders share their ports with the multipliers.
+  return has_word_dots(shape) != 0 && __builtin_cpu_is("amd") && nnp_has_few_rows(shape) == 0;
+}
+
+template <WordInstructions kWith>
+void multiply_words(const nnp_product* product) {
+  const nnp_packing& format = product->narrow->format;
+  const int64_t depth = product->runs * product->run_length;
+  const int64_t panel_stride = nnp_narrow_panel_bytes(&format, depth) / int64_t{sizeof(float)};
+  const int64_t block_stride = nnp_narrow_block_bytes(&format) / int64_t{sizeof(float)};
+  const auto* panels = reinterpret_cast<const float*>(product->narrow->panels);
+  const float* end =
+      panels + (product->columns + NNP_PANEL_WIDTH - 1) / NNP_PANEL_WIDTH * panel_stride;
+  for (int64_t first = 0; first < depth; first += format.block, panels += block_stride) {
+    const int64_t count = std::min(format.block, depth - first);
+    const WordRows rows(*product, first, count, kWith == PairedDots);
+    const WordBlock block{.walk = {.rows = product->rows,
+                                   .terms = (count + 1) / 2,
+                                   .columns = product->columns,
+                                   .b = panels,
+                                   .panel_stride = panel_stride,
+                                   .next_b = first + count == depth ? end : panels + block_stride,
+                                   .next_a = product->next_a,
+                                   .next_residual = product->next_residual},
+                          .rows = rows,
+                          .epilogue = nnp_epilogue_of_terms(product, first, count)};
+    WordTiles<kWith> tiles{block};
+    walk_tiles(block.walk, tiles);
+  }
+}
+
+template void multiply_words<Dots>(const nnp_product* product);
+#if defined(__AVX512F__)
+template void multiply_words<PairedDots>(const nnp_product* product);
+
+/// The few CPUs with AVX-512 and no VNNI take AVX2's.
+template <>
+void multiply_words<Plain>(const nnp_product* product) {
+  constexpr nnp_product_shape kAny{};
+  nnp_choose_kernel(nnp_kernels_avx2.product->list, NNP_WEIGHTS_INT16, &kAny)->multiply(product);
+}
+#else
+template void multiply_words<Plain>(const nnp_product* product);
+#endif
+
+}  // namespace nnplay::NNP_ISA
