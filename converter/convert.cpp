@@ -104,8 +104,11 @@ Compiled compile(const OnnxSource& onnx, const ConvertOptions& options,
     interface.metadata[CompactTypes::kMetadataKey] = flags;
     summary.compact.emplace();
   }
+  ConvertOptions last_options = options;
   if (options.quantization != Quantization::None) {
-    graph = quantize_layers(*graph, *trials, options, summary);
+    const Quantized quantized = quantize_layers(*graph, *trials, options, summary);
+    graph = quantized.graph;
+    if (quantized.spared_layers) last_options.precision = Precision::Fast;
     optimise(*graph, summary.rewrites);
   }
 
@@ -118,7 +121,7 @@ Compiled compile(const OnnxSource& onnx, const ConvertOptions& options,
     });
   }
 
-  program = finish(*graph, options, summary, kept, target, [&] {
+  program = finish(*graph, last_options, summary, kept, target, [&] {
     if (after_passes) after_passes(model, *graph, interface);
     stage(options, "planning");
   });

@@ -59,7 +59,8 @@ Times times_of(const Node& layer) {
   const double plain = terms * typical(element_count(layer.output().shape()));
   Times times{plain, plain * (kWordShare + kColumnsPerCode / columns + kTermsPerResult / terms)};
   if (conv != nullptr) times.floats *= live_share(layer);
-  if (gains_by_winograd(layer)) {
+  // A trained first layer seldom passes the guard of that algorithm.
+  if (gains_by_winograd(layer) && weights.extent(1).value() >= NNP_HALF_PANEL_WIDTH) {
     const ConvCost cost(typical_sizes(layer), {.lanes = NNP_PANEL_WIDTH, .fuses = true});
     const double worth = prefers_winograd_to_narrow(layer) ? 1 : kWorthWeights;
     times.floats = std::min(times.floats, plain * worth * cost.least() / cost.direct());
@@ -122,7 +123,8 @@ void use_fast_precision(Graph& graph, const FloatStages& kept, const ConvertOpti
         return node.as<Gather>() != nullptr ? takes_tables : chosen.contains(&node);
       });
   const auto is_attention = [](const Node* node) { return node->as<Attention>() != nullptr; };
-  if (coded.empty() && std::ranges::none_of(graph.nested_nodes(), is_attention)) {
+  if (coded.empty() && options.quantization == Quantization::None &&
+      std::ranges::none_of(graph.nested_nodes(), is_attention)) {
     summary.notices.emplace_back("--precision fast has changed no layer");
   }
   if (!summary.compact) return;

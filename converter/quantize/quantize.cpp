@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 
 #include "converter/passes/rewriting/rewrite.h"
 #include "converter/quantize/equalize.h"
@@ -14,6 +15,10 @@ namespace {
 /// Where one scale loses more than this part of a product's x, as it does among the outlying
 /// channels of a transformer, each row gets its own.
 constexpr double kMostStaticError = 0.05;
+/// Without --max-error, the most sensitive layers leave int8 to bring the error down to this, which
+/// is a cosine of 0.995. But an error that is spread over more than one in so many is the model's.
+constexpr double kUsualError = 0.1;
+constexpr size_t kLayersPerSensitive = 4;
 
 class Quantizer {
  public:
@@ -21,15 +26,17 @@ class Quantizer {
             const ConvertOptions& options, ConvertSummary& summary)
       : graph_(graph), capped_(capped), trials_(trials), options_(options), summary_(summary) {}
 
-  std::shared_ptr<Graph> run() {
+  Quantized run() {
     scheme_ = find_layers(graph_);
     for (LayerChoice& layer : scheme_) choose_arithmetic(layer);
     drop_slow_layers(scheme_);
     if (options_.calibration) calibrate();
     round_weights();
     if (options_.max_error) meet_error_limit(*options_.max_error);
+    const bool spared = !options_.max_error && options_.quantization == Quantization::Int8 &&
+                        spare_sensitive_layers();
     report();
-    return graph_for(scheme_);
+    return {graph_for(scheme_), spared};
   }
 
  private:
@@ -166,22 +173,38 @@ class Quantizer {
     return numbers;
   }
 
-  /// Bisects on how many of the most sensitive layers stay Float. What it settles on was measured.
-  void meet_error_limit(double limit) {
-    if (error_of(scheme_) <= limit) return;
-    const std::vector<size_t> order = by_sensitivity();
-    const auto without = [&](size_t count) {
-      Scheme scheme = scheme_;
-      for (size_t i = 0; i < count; ++i) scheme[order[i]].keep_float("--max-error needs it so");
-      drop_slow_layers(scheme);
-      return scheme;
-    };
+  Scheme without(std::span<const size_t> layers, const char* reason) const {
+    Scheme scheme = scheme_;
+    for (const size_t layer : layers) scheme[layer].keep_float(reason);
+    drop_slow_layers(scheme);
+    return scheme;
+  }
+
+  /// Bisects on how many of the first of `order` stay Float. Unless that is all, it was measured.
+  void take_out_enough(std::span<const size_t> order, double limit, const char* reason) {
     size_t enough = order.size();
     for (size_t too_few = 0; too_few + 1 < enough;) {
       const size_t middle = std::midpoint(too_few, enough);
-      (error_of(without(middle)) <= limit ? enough : too_few) = middle;
+      (error_of(without(order.first(middle), reason)) <= limit ? enough : too_few) = middle;
     }
-    scheme_ = without(enough);
+    scheme_ = without(order.first(enough), reason);
+  }
+
+  void meet_error_limit(double limit) {
+    if (error_of(scheme_) <= limit) return;
+    take_out_enough(by_sensitivity(), limit, "--max-error needs it so");
+  }
+
+  /// Returns whether a few layers were to blame for a large error.
+  bool spare_sensitive_layers() {
+    constexpr const char* kReason = "it is too sensitive for int8";
+    const double error = error_of(scheme_);
+    if (error <= kUsualError) return false;
+    std::vector<size_t> order = by_sensitivity();
+    order.resize((order.size() + 1) / kLayersPerSensitive);
+    if (!(error_of(without(order, kReason)) <= std::max(kUsualError, error / 2))) return false;
+    take_out_enough(order, kUsualError, kReason);
+    return true;
   }
 
   void report() {
@@ -216,8 +239,8 @@ class Quantizer {
 
 }  // namespace
 
-std::shared_ptr<Graph> quantize_layers(const Graph& graph, const Trials& trials,
-                                       const ConvertOptions& options, ConvertSummary& summary) {
+Quantized quantize_layers(const Graph& graph, const Trials& trials, const ConvertOptions& options,
+                          ConvertSummary& summary) {
   if (options.quantization == Quantization::Dynamic) {
     return Quantizer(graph, {}, trials, options, summary).run();
   }

@@ -286,6 +286,14 @@ def test_max_error_keeps_only_the_sensitive_layers_in_float32(int8):
     assert "integer" not in convert(model, *flags, "--max-error", "0").kinds
 
 
+def test_a_sensitive_layer_gets_16_bits_unasked(int8):
+    model, samples = with_one_sensitive_layer(), images()
+    converted = convert(model, *int8(samples))
+    assert types_of(converted) == {"before": "int8", "delicate": "int16", "after": "int8"}
+    assert "sensitive" in layers_of(converted)["delicate"]["reason"]
+    assert error_on(converted, model, images()) < 0.05
+
+
 def test_max_error_is_refused_if_the_weights_alone_exceed_it(int8):
     flags = (*int8(images()), "--weights", "int4", "--max-error", "1e-4")
     assert "--weights" in refusal(with_one_sensitive_layer(), *flags)
