@@ -48,7 +48,7 @@ def count_tiles(model: Path, x: Array, scratch: Path) -> tuple[int, int]:
         "0.001",
     ]
     text = subprocess.check_output([nnplay_ctypes.tool("nnplay-bench"), model, *flags], text=True)
-    found = re.findall(r"winograd \S+ \((\d+) of (\d+) tiles direct\)", text)
+    found = re.findall(r"\((\d+) of (\d+) tiles direct\)", text)
     return sum(int(direct) for direct, _ in found), sum(int(tiles) for _, tiles in found)
 
 
