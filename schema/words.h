@@ -56,7 +56,7 @@ static inline int64_t nnp_word_block(int64_t k) {
 #define NNP_EACH_COLUMN(j) for (int j = 0; j < NNP_PANEL_WIDTH; ++j)
 #endif
 
-/* Fills in those of a block of so many rows. */
+/* Fills in the pair sums of a block of so many rows, from its codes. */
 static inline void nnp_write_pair_sums(uint8_t* block, int64_t rows) {
   uint32_t sums[NNP_PANEL_WIDTH] = {0};
   for (int64_t row = 0; row + 6 <= rows + rows % 2; row += 6) {

@@ -62,7 +62,7 @@ std::vector<LayerReport> worst_first(const std::vector<LayerReport>& layers) {
 
 void check_error_limit(double error, const ConvertOptions& options) {
   if (error <= *options.max_error) return;
-  refuse("--max-error {} cannot be met: with no layer in integers the error is still {:.3g}{}",
+  refuse("--max-error {} cannot be met: the least error that was reached is {:.3g}{}",
          *options.max_error, error,
          options.weights == Weights::Float32
              ? ", from float32's own rounding; allow at least that"
@@ -76,12 +76,20 @@ void check_useful(const CompactReport& report, const ConvertOptions& options,
   const auto worst = std::ranges::max_element(report.outputs, {}, [](const OutputError& output) {
     return std::pair(output.overall_error > kUselessError, output.error);
   });
-  if (worst == report.outputs.end() || worst->error <= kUselessError) return;
+  // Nobody expects --precision fast alone to cost much.
+  const bool is_fine =
+      options.weights == Weights::Float32 && options.quantization == Quantization::None;
+  const double notable = is_fine ? CompactTypes::of(options).tolerance() : kUselessError;
+  if (worst == report.outputs.end() || worst->error <= notable) return;
   const std::string finding =
       fmt::format("with {}, output \"{}\" has an error of {:.3g} ({})",
                   CompactTypes::of(options).flags(), worst->name, worst->error,
                   worst->worst_part.empty() ? fmt::format("cosine {:.3g}", worst->cosine)
                                             : "at " + worst->worst_part);
+  if (worst->error <= kUselessError) {
+    notices.push_back(finding + ", which is more than usual; --max-error limits it");
+    return;
+  }
   if (report.seeded) {
     notices.push_back(finding +
                       " on made-up inputs, so the result may be useless; measure it on your own "

@@ -1,6 +1,8 @@
 #include "converter/quantize/fast_precision.h"
 
 #include <algorithm>
+#include <cmath>
+#include <cstring>
 #include <unordered_set>
 
 #include "converter/backend/lower/winograd.h"
@@ -76,6 +78,33 @@ bool gains(const Node& layer) {
   return times.words < times.floats;
 }
 
+/// Whether a lookup's table looks trained. One of indices, angles or masks has digits that matter:
+/// its numbers are whole, or of one sign, or many would round to nothing beside their row's
+/// largest.
+bool is_embedding(const Node& lookup) {
+  if (!takes_narrow({const_cast<Node*>(&lookup), 0})) return false;
+  const Tensor table = *tensor_of(lookup.input(0));
+  std::vector<float> row(table.shape()[1]);
+  int64_t negative = 0;
+  int64_t positive = 0;
+  int64_t lost = 0;
+  bool whole = true;
+  for (int64_t i = 0; i < table.shape()[0]; ++i) {
+    const size_t bytes = row.size() * sizeof(float);
+    std::memcpy(row.data(), table.bytes().data() + i * bytes, bytes);
+    float largest = 0;
+    for (const float x : row) largest = std::max(largest, std::abs(x));
+    for (const float x : row) {
+      negative += x < 0 ? 1 : 0;
+      positive += x > 0 ? 1 : 0;
+      lost += x != 0 && std::abs(x) * int{2 * NNP_LARGEST_WORD} < largest ? 1 : 0;
+      whole = whole && x == std::trunc(x);
+    }
+  }
+  const int64_t count = negative + positive;
+  return !whole && std::min(negative, positive) > count / 10 && lost <= count / 100;
+}
+
 std::vector<Node*> float_layers(const Graph& graph) {
   std::vector<Node*> layers = graph.nested_nodes();
   std::erase_if(layers, [](const Node* node) {
@@ -108,7 +137,8 @@ void use_fast_precision(Graph& graph, const FloatStages& kept, const ConvertOpti
   size_t passed = 0;
   for (const Node* layer : layers) {
     const bool would_gain = gains(*layer);
-    if (would_gain && !kept[passed++ * kAttentionStage / gaining]) {
+    const size_t stage = would_gain ? passed++ * kLayerStages / gaining : 0;
+    if (would_gain && !kept[stage]) {
       chosen.insert(layer);
     } else if (options.quantization == Quantization::None && is_constant(layer->input(kWeights))) {
       const char* reason = layer->backend != schema::Backend::Native ? "it is placed on oneDNN"
@@ -117,10 +147,11 @@ void use_fast_precision(Graph& graph, const FloatStages& kept, const ConvertOpti
       reports.push_back({.node = layer->first_origin(), .type = "f32", .reason = reason});
     }
   }
-  const bool takes_tables = options.weights == Weights::Float32 && !kept.all();
+  const bool takes_tables = options.weights == Weights::Float32 && !kept[kTableStage];
   const std::vector<LayerReport> coded =
       code_weights(graph, NNP_WEIGHTS_INT16, summary.notices, [&](const Node& node) {
-        return node.as<Gather>() != nullptr ? takes_tables : chosen.contains(&node);
+        return node.as<Gather>() != nullptr ? takes_tables && is_embedding(node)
+                                            : chosen.contains(&node);
       });
   const auto is_attention = [](const Node* node) { return node->as<Attention>() != nullptr; };
   if (coded.empty() && options.quantization == Quantization::None &&
@@ -134,17 +165,24 @@ void use_fast_precision(Graph& graph, const FloatStages& kept, const ConvertOpti
 
 FloatStages stages_to_keep(double limit,
                            const std::function<double(const FloatStages&)>& error_of) {
-  FloatStages kept;
-  if (error_of(kept) <= limit) return kept;
+  FloatStages best;
+  double least = error_of(best);
+  if (least <= limit) return best;
   std::vector<std::pair<double, size_t>> ranked;
-  for (size_t stage = 0; stage < kept.size(); ++stage) {
+  ranked.reserve(best.size());
+  for (size_t stage = 0; stage < best.size(); ++stage) {
     ranked.emplace_back(error_of(FloatStages().set().reset(stage)), stage);
   }
   std::ranges::sort(ranked, std::greater{});
-  for (const auto& [error, stage] : ranked) {
-    if (kept.set(stage).all() || error_of(kept) <= limit) break;
+  // To keep more can be worse, since --weights then takes those layers.
+  FloatStages kept;
+  for (size_t i = 0; i < ranked.size() && !(least <= limit); ++i) {
+    const double error = error_of(kept.set(ranked[i].second));
+    if (error >= least) continue;
+    least = error;
+    best = kept;
   }
-  return kept;
+  return best;
 }
 
 }  // namespace nnplay::converter

@@ -161,8 +161,7 @@ void narrow_weights(Graph& graph, const ConvertOptions& options, ConvertSummary&
           name_of(format_of(options.weights))));
     }
     const bool unexplained = std::ssize(summary.notices) == earlier_notices;
-    if (reports.empty() && unexplained && options.quantization == Quantization::None &&
-        options.precision == Precision::Float32) {
+    if (reports.empty() && unexplained && options.quantization == Quantization::None) {
       summary.notices.emplace_back(
           "--weights has changed no layer: none has float32 weights that are worth narrowing");
     }

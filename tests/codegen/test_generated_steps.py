@@ -199,3 +199,12 @@ def test_a_size_that_depends_on_data_can_be_an_int32(tmp_path):
     text = """g (float[9] x) => (int32[2] y) {
         r = Relu(x)  n = NonZero(r)  s = Shape(n)  y = Cast<to=6>(s) }"""
     check(parse(text), tmp_path)
+
+
+@pytest.mark.parametrize("rows", [1, 9])
+def test_fast_precision_widens_its_weights(tmp_path, rows):
+    x, w = rand(rows, 801), rand(801, 40)
+    model = parse(f"g (float[{rows},801] x) => (float[{rows},40] y) {{ y = MatMul(x, w) }}", w=w)
+    network = build(model, tmp_path, "--precision", "fast")
+    assert_close(network.run({"x": x}), {"y": x @ w}, 1e-3)
+    assert "Int16" in (tmp_path / "net.c").read_text()

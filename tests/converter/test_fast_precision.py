@@ -85,6 +85,26 @@ def test_attention_rounds_both_products(keys, depth, causal):
     assert np.abs(rounded - convert(model).run(feed)["y"]).max() > 3e-6
 
 
+def test_masked_tokens_do_not_set_the_scale():
+    feed = {name: rand(1, 2, 128, 40) for name in "qkv"} | {"mask": np.tri(128, 128, 200, bool)}
+    feed["mask"][:, 100:] = False
+    feed["k"][..., 100:, :] *= 1e6
+    feed["v"][..., 100:, :] *= 1e6
+    check_fast(build([node("Attention", "q k v mask", "y")], feed, "y", opset=23), feed)
+
+
+@pytest.mark.parametrize("kind", ["whole", "angles", "mask"])
+def test_a_table_that_is_no_embedding_keeps_its_digits(kind):
+    table = {
+        "whole": np.rint(rand(128, 128) * 50000),
+        "angles": np.outer(np.arange(128), 0.97 ** np.arange(128)),
+        "mask": np.where(np.tri(128, dtype=bool), rand(128, 128), -1e9),
+    }[kind].astype(np.float32)
+    model = parse("g (int64[3] at) => (float[3,128] y) { y = Gather(table, at) }", table=table)
+    at = np.array([0, 50, 127])
+    np.testing.assert_array_equal(convert(model, *FAST).run({"at": at})["y"], table[at])
+
+
 def test_an_outlier_or_a_nan_stays_in_its_row():
     converted, x = convert(product(), *FAST), rand(30, 128)
     clean = converted.run({"x": x})["y"]
@@ -126,7 +146,9 @@ def test_max_error_keeps_only_the_sensitive_layer_in_float32(tmp_path):
     ]
     model = build(nodes, {"x": [40, 64]}, "y", first=first, second=second, third=third)
     flags = (*FAST, *samples_in(tmp_path, [rand(40, 64)]))
-    assert convert(model, *flags).summary["compact"]["outputs"][0]["error"] > 0.02
+    unlimited = convert(model, *flags).summary
+    assert unlimited["compact"]["outputs"][0]["error"] > 0.02
+    assert "--max-error" in unlimited["notices"][0]
     converted = check_fast(model, flags=(*flags[2:], "--max-error", "0.001", "--optimize", "speed"))
     assert types_of(converted) == {"before": "int16", "delicate": "f32", "after": "int16"}
 

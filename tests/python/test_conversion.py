@@ -41,6 +41,7 @@ def test_a_path_bytes_and_a_proto_give_the_command_lines_file(tmp_path):
         (mlp, {"metadata": {"k": "v"}}, "--meta k=v"),
         (mlp, {"optimize": "none"}, "--optimize none"),
         (mlp, {"weights": "bf16"}, "--weights bf16"),
+        (mlp, {"precision": "fast"}, "--precision fast"),
         (mlp, {"quantize": "dynamic"}, "--quantize dynamic"),
         (mlp, {"backend": "onednn"}, "--backend onednn"),
         (mlp, {"strip": True}, "--strip"),

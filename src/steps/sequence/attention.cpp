@@ -61,8 +61,9 @@ class AttentionStep final : public Step {
     keys_.choose_packing(queries_);
     values_.choose_packing(queries_);
     if (rounds_) keys_.choose_words(binder, queries_);
-    // A causal block takes only the first values, and the others must not set their scale.
-    if (rounds_ && !causal_) values_.choose_words(binder, queries_);
+    // Values that a query does not see must not set the scale of those that it does.
+    if (rounds_ && !causal_ && !tensors[kMask] && !tensors[kKeep])
+      values_.choose_words(binder, queries_);
     // Rows of weights are often nearly all one element, and would each have to be copied.
     keys_.choose_pairing(binder, queries_);
     first_position_ = key_count();

@@ -93,6 +93,7 @@ struct Matrices {
         slice.columns = std::min(slice_columns, end - first);
         slice.epilogue.y += first;
         if (slice.epilogue.bias != nullptr) slice.epilogue.bias += first;
+        // Only the caller, which is thread 0, has helpers.
         packed.multiply(frame, slice, {.offset = offset, .column = first},
                         frame.scratch<float>(turn.thread + helper));
       }
@@ -140,9 +141,9 @@ class RecurrentStep final : public Step {
     // Each task reads all the weights at every time step, so there is no more than one a thread.
     split_.tasks = std::min<int64_t>(split_.tasks, binder.threads());
     const int64_t rows = std::min(batch_, kBlockRows);
-    const int idle_threads = split_.tasks == 1 ? binder.threads() : 1;
-    weights_.plan(rows, units_, columns_, idle_threads);
-    if (resets_first()) reset_weights_.plan(rows, units_, units_, idle_threads);
+    const int sharing_threads = split_.tasks == 1 ? binder.threads() : 1;
+    weights_.plan(rows, units_, columns_, sharing_threads);
+    if (resets_first()) reset_weights_.plan(rows, units_, units_, sharing_threads);
     widened_bytes_ =
         std::max(weights_.packed.scratch_bytes(), reset_weights_.packed.scratch_bytes());
     binder.need_scratch(checked_add(
