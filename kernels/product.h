@@ -78,7 +78,7 @@ static inline nnp_epilogue nnp_epilogue_of_terms(const nnp_product* product, int
                                                  int64_t count) {
   nnp_epilogue own = product->epilogue;
   if (first > 0) {
-    own.bias = NULL;
+    own.bias = NULL; /* NOLINT(modernize-use-nullptr): this is C too */
     own.residual = own.y;
     own.residual_stride = own.y_stride;
   }

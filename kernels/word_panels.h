@@ -12,7 +12,8 @@ static inline void nnp_code_block(const float* rows, ptrdiff_t count, uint8_t* b
   float squares[NNP_PANEL_WIDTH] = {0};
   float largest[NNP_PANEL_WIDTH] = {0};
   for (const float* x = rows; x != rows + count * NNP_PANEL_WIDTH; x += NNP_PANEL_WIDTH) {
-    NNP_EACH_COLUMN(j) {
+    NNP_ROLLED
+    for (int j = 0; j < NNP_PANEL_WIDTH; ++j) {
       squares[j] += x[j] * x[j];
       largest[j] = fabsf(x[j]) > largest[j] ? fabsf(x[j]) : largest[j];
     }
@@ -20,7 +21,8 @@ static inline void nnp_code_block(const float* rows, ptrdiff_t count, uint8_t* b
   const float root = sqrtf((float)count);
   float scales[NNP_PANEL_WIDTH];
   float factors[NNP_PANEL_WIDTH];
-  NNP_EACH_COLUMN(j) {
+  NNP_ROLLED
+  for (int j = 0; j < NNP_PANEL_WIDTH; ++j) {
     scales[j] = nnp_word_step(squares[j], largest[j], root);
     factors[j] = 1 / scales[j];
   }
@@ -29,7 +31,8 @@ static inline void nnp_code_block(const float* rows, ptrdiff_t count, uint8_t* b
   for (ptrdiff_t row = 0; row < count; row += 2, to += sizeof(uint32_t[NNP_PANEL_WIDTH])) {
     const float* x = rows + row * NNP_PANEL_WIDTH;
     uint32_t twos[NNP_PANEL_WIDTH];
-    NNP_EACH_COLUMN(j) {
+    NNP_ROLLED
+    for (int j = 0; j < NNP_PANEL_WIDTH; ++j) {
       twos[j] = nnp_word_bits(x[j] * factors[j]) |
                 nnp_word_bits(x[j + NNP_PANEL_WIDTH] * factors[j]) << 16;
     }

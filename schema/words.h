@@ -49,11 +49,12 @@ static inline int64_t nnp_word_block(int64_t k) {
   return block < k ? block : k;
 }
 
-/* A loop that compilers make one of vectors, which they would not once they had unrolled it. */
+/* Marks a loop that compilers make one of vectors, which they would not once they had unrolled it.
+ */
 #if defined(__GNUC__)
-#define NNP_EACH_COLUMN(j) _Pragma("GCC unroll 1") for (int j = 0; j < NNP_PANEL_WIDTH; ++j)
+#define NNP_ROLLED _Pragma("GCC unroll 1")
 #else
-#define NNP_EACH_COLUMN(j) for (int j = 0; j < NNP_PANEL_WIDTH; ++j)
+#define NNP_ROLLED
 #endif
 
 /* Fills in the pair sums of a block of so many rows, from its codes. */
@@ -62,7 +63,8 @@ static inline void nnp_write_pair_sums(uint8_t* block, int64_t rows) {
   for (int64_t row = 0; row + 6 <= rows + rows % 2; row += 6) {
     int32_t twos[2][NNP_PANEL_WIDTH];
     memcpy(twos, block + nnp_word_offset(row, 0), sizeof twos);
-    NNP_EACH_COLUMN(j) {
+    NNP_ROLLED
+    for (int j = 0; j < NNP_PANEL_WIDTH; ++j) {
       sums[j] += (uint32_t)((int16_t)twos[0][j] * (int16_t)twos[1][j]) +
                  (uint32_t)((twos[0][j] >> 16) * (twos[1][j] >> 16));
     }

@@ -9,6 +9,7 @@
 #include "converter/ir/builder/builder.h"
 #include "converter/ir/builder/narrow_tensor.h"
 #include "converter/ir/graph/sequence_primitives.h"
+#include "converter/quantize/padded_taps.h"
 #include "converter/quantize/weights.h"
 
 namespace nnplay::converter {
@@ -31,23 +32,6 @@ struct Times {
   double words = 0;
 };
 
-/// The part of a window's taps that lie inside the image. The float32 kernels skip the others, if
-/// they are many.
-double live_share(const Node& layer) {
-  constexpr double kFewEnough = 0.62;
-  const Window& window = layer.as<Conv>()->window;
-  double share = 1;
-  for (int axis = 0; axis < std::ssize(window); ++axis) {
-    const auto extent = static_cast<double>(layer.input(kX).extent(2 + axis).typical());
-    const auto taps = static_cast<double>(window[axis].taps);
-    const double mean_reach = (taps - 1 / taps) / 4 * static_cast<double>(window[axis].dilation);
-    if (layer.output().extent(2 + axis).typical() * window[axis].stride >= extent) {
-      share *= std::max(1 - mean_reach / std::max(extent, 1.0), 1 / taps);
-    }
-  }
-  return share < kFewEnough ? share : 1;
-}
-
 Times times_of(const Node& layer) {
   const Value weights = layer.input(kWeights);
   const auto* conv = layer.as<Conv>();
@@ -61,6 +45,10 @@ Times times_of(const Node& layer) {
   const double plain = terms * typical(element_count(layer.output().shape()));
   Times times{plain, plain * (kWordShare + kColumnsPerCode / columns + kTermsPerResult / terms)};
   if (conv != nullptr) times.floats *= live_share(layer);
+  if (const auto block = static_cast<double>(block_within_taps(layer)); block > 0) {
+    // The first block and the last are never left out.
+    times.words *= std::min(live_share(layer) + 2 * block / terms, 1.0);
+  }
   // A trained first layer seldom passes the guard of that algorithm.
   if (gains_by_winograd(layer) && weights.extent(1).value() >= NNP_HALF_PANEL_WIDTH) {
     const ConvCost cost(typical_sizes(layer), {.lanes = NNP_PANEL_WIDTH, .fuses = true});

@@ -161,10 +161,10 @@ float code_words(const float* weights, int64_t count, int16_t* codes) {
   return scale;
 }
 
-RoundedWeights round_to_words(const Tensor& tensor) {
+RoundedWeights round_to_words(const Tensor& tensor, int64_t wanted_block) {
   Channels channels(tensor);
   const int64_t terms = channels.terms();
-  const int64_t block = nnp_word_block(terms);
+  const int64_t block = wanted_block > 0 ? wanted_block : nnp_word_block(terms);
   const int64_t blocks = (terms + block - 1) / block;
   const auto data = allocate_bytes(tensor.count() * int64_t{sizeof(int16_t)});
   std::vector<float> scales;
@@ -221,7 +221,7 @@ nnp_weight_format next_wider(nnp_weight_format type) {
   return type == NNP_WEIGHTS_INT8 ? NNP_WEIGHTS_FLOAT16 : NNP_WEIGHTS_FLOAT32;
 }
 
-RoundedWeights round_weights(const Tensor& channels, nnp_weight_format type) {
+RoundedWeights round_weights(const Tensor& channels, nnp_weight_format type, int64_t word_block) {
   const float largest = largest_weight(channels);
   if (std::isinf(largest)) return {.misfit = "some are not finite"};
   // A code may stand for a little more than the largest weight.
@@ -232,7 +232,8 @@ RoundedWeights round_weights(const Tensor& channels, nnp_weight_format type) {
   if (largest > limit) return {.misfit = "some are too large"};
   if (type == NNP_WEIGHTS_INT16) {
     const bool tiny = largest > 0 && largest < FLT_MIN * int{NNP_WORD_NORM};
-    return tiny ? RoundedWeights{.misfit = "all are too small"} : round_to_words(channels);
+    return tiny ? RoundedWeights{.misfit = "all are too small"}
+                : round_to_words(channels, word_block);
   }
   if (type == NNP_WEIGHTS_BFLOAT16) return round_to_halves(channels, ElementType::BF16);
   if (type != NNP_WEIGHTS_FLOAT16) return round_to_codes(channels, type);

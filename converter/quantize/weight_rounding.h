@@ -21,7 +21,8 @@ nnp_weight_format worth_using(nnp_weight_format type, int64_t terms);
 /// The type to try where the weights do not fit this one.
 nnp_weight_format next_wider(nnp_weight_format type);
 
-/// `channels` is float32 [outputs, terms], and `type` is not Float32.
-RoundedWeights round_weights(const Tensor& channels, nnp_weight_format type);
+/// `channels` is float32 [outputs, terms], and `type` is not Float32. `word_block` is for Int16,
+/// and 0 stands for the usual one.
+RoundedWeights round_weights(const Tensor& channels, nnp_weight_format type, int64_t word_block);
 
 }  // namespace nnplay::converter

@@ -11,6 +11,7 @@
 #include "converter/ir/builder/builder.h"
 #include "converter/ir/graph/sequence_primitives.h"
 #include "converter/passes/passes.h"
+#include "converter/quantize/padded_taps.h"
 #include "converter/quantize/weight_rounding.h"
 
 namespace nnplay::converter {
@@ -71,7 +72,7 @@ class Coder {
     Coded coded{.type = wanted};
     std::string_view misfit;
     for (; coded.type != NNP_WEIGHTS_FLOAT32; coded.type = next_wider(coded.type)) {
-      const RoundedWeights rounded = round_weights(channels, coded.type);
+      const RoundedWeights rounded = round_weights(channels, coded.type, block_within_taps(node));
       if (misfit.empty()) misfit = rounded.misfit;
       if (!rounded.misfit.empty()) continue;
       coded.value = move_axis(reshape(node_for(rounded.tensor), shape), -1, term_axis);

@@ -104,7 +104,7 @@ class PairedTile {
     Stream weights = place.weights;
     Stream upcoming = place.upcoming;
 #pragma GCC unroll 1
-    for (; a != pairs_end; advance(3)) {
+    while (a != pairs_end) {
       Floats held[3 * kPanels];
       unrolled<3 * kPanels>([&](int i) { held[i] = weight(i / 3, i % 3); });
       weights.advance_into_l1();
@@ -116,10 +116,11 @@ class PairedTile {
           sums_[r * kPanels + v] = add_three(sums_[r * kPanels + v], x, held + 3 * v);
         });
       });
+      advance(3);
     }
     place.upcoming = upcoming;
 #pragma GCC unroll 1
-    for (; a != end; advance(1)) {
+    while (a != end) {
       Floats held[kPanels];
       unrolled<kPanels>([&](int v) { held[v] = weight(v, 0); });
       unrolled<kRows>([&](int r) {
@@ -127,6 +128,7 @@ class PairedTile {
         unrolled<kPanels>(
             [&](int v) { sums_[r * kPanels + v] = fma(x, held[v], sums_[r * kPanels + v]); });
       });
+      advance(1);
     }
   }
 

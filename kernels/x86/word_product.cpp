@@ -63,9 +63,9 @@ struct WordBlock {
 template <int kPanels>
 [[gnu::noinline]] void prefetch_rows(const WordBlock& block, const TilePlace& place, int64_t rows) {
   const auto prefetch = [&](const float* matrix, int64_t stride) {
-    const float* row = matrix + place.row * stride + place.column;
 #pragma GCC unroll 1
-    for (int64_t r = 0; r < rows; ++r, row += stride) {
+    for (int64_t r = place.row; r < place.row + rows; ++r) {
+      const float* row = matrix + block.rows.index(r) * stride + place.column;
       unrolled<kPanels>([&](int i) { __builtin_prefetch(row + i * NNP_PANEL_WIDTH); });
     }
   };
@@ -92,8 +92,9 @@ template <int kVectors, bool kWhole>
                                        : Vector(-0.0F);
   });
 #pragma GCC unroll 1
-  for (int64_t row = place.row, end = row + rows; row < end; ++row, sums += kVectors) {
-    const Vector step(block.rows.step(row));
+  for (int64_t r = place.row, end = r + rows; r < end; ++r, sums += kVectors) {
+    const Vector step(block.rows.step(r));
+    const int64_t row = block.rows.index(r);
     Vector y[kVectors];
     unrolled<kVectors>([&](int v) { y[v] = to_floats(sums[v]) * scales[v] * step + bias[v]; });
     if (epilogue.residual != nullptr) {
@@ -245,7 +246,8 @@ void multiply_words(const nnp_product* product) {
   for (int64_t first = 0; first < depth; first += format.block, panels += block_stride) {
     const int64_t count = std::min(format.block, depth - first);
     const WordRows rows(*product, first, count, kWith == PairedDots);
-    const WordBlock block{.walk = {.rows = product->rows,
+    if (rows.size() == 0) continue;
+    const WordBlock block{.walk = {.rows = rows.size(),
                                    .terms = (count + 1) / 2,
                                    .columns = product->columns,
                                    .b = panels,

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "schema/words.h"
 
@@ -100,16 +101,23 @@ void sum_pairs(const int32_t* rows, int64_t twos, int32_t* to) {
                                     [[maybe_unused]] bool with_pair_sums)
     : twos_(reinterpret_cast<int32_t*>(product.scratch)) {
   const RowTerms terms(product, first, count);
+  if (product.zeros != nullptr && first > 0 && first + count < product.runs * product.run_length) {
+    for (int32_t row = 0; row < product.rows; ++row) {
+      if (!terms.lie_in(row, product.zeros)) index_[size_++] = row;
+    }
+  } else {
+    size_ = product.rows;
+    std::iota(index_.begin(), index_.begin() + size_, 0);
+  }
+  if (size_ == 0) return;
+  std::fill_n(&index_[size_], kAbreast - 1, index_[size_ - 1]);
+
   const float root = std::sqrt(static_cast<float>(count));
   const int64_t group = group_rows(count);
-  for (int64_t start = 0; start < product.rows; start += group) {
-    const int64_t size = std::min(group, product.rows - start);
+  for (int64_t start = 0; start < size_; start += group) {
+    const int64_t size = std::min(group, size_ - start);
     int32_t* twos = twos_ + start * kStride;
-    // Past the last row, it is repeated.
-    std::array<int32_t, kMostGroupRows> rows;
-    for (int i = 0; i < kMostGroupRows; ++i) {
-      rows[i] = std::min(static_cast<int32_t>(start + i), static_cast<int32_t>(product.rows - 1));
-    }
+    const int32_t* rows = &index_[start];
     std::array<float, kMostGroupRows> squares{};
     std::array<float, kMostGroupRows> largest{};
     for (int64_t i = 0; i < size; i += kAbreast) measure(terms, &rows[i], &squares[i], &largest[i]);

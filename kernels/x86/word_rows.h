@@ -17,9 +17,13 @@ class WordRows {
   static constexpr int64_t kMostRows = NNP_PRODUCT_MOST_ROWS + kMostGroupRows;
   static constexpr int64_t kScratchBytes = kMostRows * kStride * sizeof(int32_t);
 
-  /// Codes `count` terms of each row, from the `first` on, into the product's scratch.
+  /// Codes `count` terms of each row, from the `first` on, into the product's scratch. In the
+  /// middle of a sum, where a row of zeros would leave y as it is, such a row is left out.
   WordRows(const nnp_product& product, int64_t first, int64_t count, bool with_pair_sums);
 
+  int64_t size() const { return size_; }
+  /// Which of the product's rows this is.
+  int64_t index(int64_t row) const { return index_[row]; }
   const int32_t* twos(int64_t row) const { return twos_ + row * kStride; }
   float step(int64_t row) const { return steps_[row]; }
   /// As a column's in schema/narrow_panels.h.
@@ -27,6 +31,8 @@ class WordRows {
 
  private:
   int32_t* twos_;
+  int64_t size_ = 0;
+  std::array<int32_t, kMostRows> index_;
   std::array<float, kMostRows> steps_;
   std::array<int32_t, kMostRows> pair_sums_;
 };

@@ -78,9 +78,9 @@ def test_no_product_tile_spills():
 
 
 def test_no_depthwise_tile_spills():
-    found = tiles(r"Tile<(\d+), (\d+), (\d+)>::sweep\(")
-    assert len(found) == 20
-    loops = {tile: inner_loop(code, tile[0] * tile[2]) for tile, code in found.items()}
+    found = tiles(r"Tile<\(nnp_sources\)(\d+), (\d+), (\d+), (\d+)>::sweep\(")
+    assert sum(sources == 0 for sources, *_ in found) == 20
+    loops = {tile: inner_loop(code, tile[1] * tile[3]) for tile, code in found.items()}
     assert {tile: spills(loop) for tile, loop in loops.items() if spills(loop)} == {}
 
 

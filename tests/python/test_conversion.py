@@ -21,6 +21,10 @@ def classifier():
     return parse(text, w=rand(16, 3, 3, 3))
 
 
+def wide_product():
+    return parse("g (float[n,64] x) => (float[n,64] y) { y = MatMul(x, w) }", w=rand(64, 64))
+
+
 def test_a_path_bytes_and_a_proto_give_the_command_lines_file(tmp_path):
     model = mlp()
     expected = harness.convert(model).path.read_bytes()
@@ -41,7 +45,7 @@ def test_a_path_bytes_and_a_proto_give_the_command_lines_file(tmp_path):
         (mlp, {"metadata": {"k": "v"}}, "--meta k=v"),
         (mlp, {"optimize": "none"}, "--optimize none"),
         (mlp, {"weights": "bf16"}, "--weights bf16"),
-        (mlp, {"precision": "fast"}, "--precision fast"),
+        (wide_product, {"precision": "fast"}, "--precision fast"),
         (mlp, {"quantize": "dynamic"}, "--quantize dynamic"),
         (mlp, {"backend": "onednn"}, "--backend onednn"),
         (mlp, {"strip": True}, "--strip"),

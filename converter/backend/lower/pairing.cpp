@@ -141,8 +141,8 @@ Pairing pairing_for(Lowering& lowering, const View& weights, const TrainedWeight
       !std::ranges::all_of(columns, [&](const Column& each) { return each.may_pair(level, k); })) {
     return {};
   }
-  std::vector<double> scales;
-  for (const Column& column : columns) scales.push_back(column.scale);
+  std::vector<double> scales(columns.size());
+  std::ranges::transform(columns, scales.begin(), &Column::scale);
   for (size_t i = 0; i < sums.size(); ++i) {
     if (const double scale = scales[i % n]; scale > 0) sums[i] /= scale * scale;
   }

@@ -4,6 +4,7 @@
 // beats reading them where it serves very few. In between it is faster to read them, but they are
 // up to nine times the weights. So layers get them in the order of their gain, within a budget.
 #include <algorithm>
+#include <map>
 
 #include "converter/backend/lower/winograd.h"
 #include "converter/ir/builder/builder.h"
@@ -64,14 +65,13 @@ StoredTiles choose_stored_tiles(const Graph& graph) {
     if (fits_winograd(*layer)) consider(*layer, by_weights[place->second]);
   }
 
-  std::vector<const Candidate*> ranked;
+  // Equal ones keep their order.
+  std::multimap<double, const Candidate*, std::greater<>> ranked;
   for (const auto& candidates : by_weights) {
-    for (const Candidate& candidate : candidates) ranked.push_back(&candidate);
+    for (const Candidate& each : candidates) ranked.emplace(each.gain / each.floats, &each);
   }
-  std::ranges::stable_sort(ranked, std::greater(),
-                           [](const Candidate* each) { return each->gain / each->floats; });
   StoredTiles tiles;
-  for (const Candidate* candidate : ranked) {
+  for (const auto& [worth, candidate] : ranked) {
     if (candidate->floats > budget) continue;
     budget -= candidate->floats;
     for (const Node* layer : candidate->layers) tiles.emplace(layer, candidate->tile);

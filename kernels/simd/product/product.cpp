@@ -67,9 +67,10 @@ class LiveRows {
  public:
   LiveRows(const nnp_product& product, int64_t run) {
     const float* const* pointers = product.a + run * product.rows;
-    for (int16_t row = 0; row < product.rows; ++row) {
+    for (int64_t row = 0; row < product.rows; ++row) {
       if (pointers[row] == product.zeros) continue;
-      if (row == 0 || pointers[row - 1] == product.zeros) stretches_[count_++] = {row, 0};
+      if (row == 0 || pointers[row - 1] == product.zeros)
+        stretches_[count_++] = {static_cast<int16_t>(row), 0};
       ++stretches_[count_ - 1].rows;
       ++rows_;
     }
