@@ -49,8 +49,7 @@ static inline int64_t nnp_word_block(int64_t k) {
   return block < k ? block : k;
 }
 
-/* Marks a loop that compilers make one of vectors, which they would not once they had unrolled it.
- */
+/* Marks a loop that compilers vectorise only if they have not unrolled it first. */
 #if defined(__GNUC__)
 #define NNP_ROLLED _Pragma("GCC unroll 1")
 #else
