@@ -47,7 +47,7 @@ def test_a_product_takes_any_number_of_rows(k, n):
         ((96, 3, 4, 4), {"strides": [4, 4]}),
         ((96, 48, 1, 2), {"group": 2, "dilations": [1, 2]}),
         ((64, 100, 3, 3), {"dilations": [7, 8], "pads": [7, 8, 7, 8]}),
-        ((48, 800, 3, 3), {"dilations": [14, 9], "pads": [14, 9, 14, 9]}),
+        ((128, 800, 3, 3), {"dilations": [14, 9], "pads": [14, 9, 14, 9]}),
         ((64, 96, 3, 3), {"strides": [3, 3], "pads": [4, 4, 4, 4]}),
     ],
 )
