@@ -97,6 +97,21 @@ def test_transformed_filters_are_stored_once_and_within_a_budget(shared):
     assert stored == 6 if shared else 0 < stored < 6
 
 
+def test_folded_constants_count_against_that_budget():
+    def stores_filters(rows):
+        nodes = [
+            node("Conv", "x w", "y", pads=[1] * 4),
+            node("MatMul", "x2 m", "y2"),
+            node("Add", "x3 other", "y3"),
+        ]
+        inputs = {"x": [1, 64, 20, 20], "x2": [1, 400], "x3": [rows, 1000]}
+        constants = {"w": rand(64, 64, 3, 3) / 14, "m": rand(400, 400), "other": rand(rows, 1000)}
+        converted = convert(build(nodes, inputs, "y y2 y3", **constants))
+        return re.search(r"winograd \dx\d \(", profile(converted)) is not None
+
+    assert stores_filters(1) and not stores_filters(400)
+
+
 def test_optimising_for_size_does_not_grow_the_weights():
     model = layer([1, 64, 28, 28], 64, [3, 3])
     small = convert(model, "--optimize", "size")

@@ -5,14 +5,17 @@
 // up to nine times the weights. So layers get them in the order of their gain, within a budget.
 #include <algorithm>
 #include <map>
+#include <unordered_set>
 
 #include "converter/backend/lower/winograd.h"
 #include "converter/ir/builder/builder.h"
+#include "converter/ir/graph/sequence_primitives.h"
 
 namespace nnplay::converter {
 namespace {
 
-/// Stored filters may have this many times the elements of all the layers' weights.
+/// Stored filters may have this many times the elements of all the layers' weights, less what other
+/// constants take.
 constexpr double kBudget = 1.8;
 /// They must take this much off a layer's time.
 constexpr double kLeastGain = 0.03;
@@ -47,13 +50,34 @@ void consider(const Node& node, std::vector<Candidate>& same_weights) {
   same->layers.push_back(&node);
 }
 
+/// The room, in floats, of the constants that are no weights or tables. Folding can make them
+/// large.
+double other_constants(const std::vector<Node*>& nodes) {
+  std::unordered_set<const Node*> trained;
+  for (const Node* node : nodes) {
+    if (node->as<Conv>() || node->as<MatMul>() || node->as<Recurrent>()) {
+      const int input = node->as<Recurrent>() ? int{Recurrent::kWeights} : int{kWeights};
+      trained.insert(under_views(node->input(input)).node);
+    } else if (node->as<Gather>()) {
+      trained.insert(under_views(node->input(0)).node);
+    }
+  }
+  double bytes = 0;
+  for (const Node* node : nodes) {
+    if (!node->as<Constant>() || trained.contains(node) || node->output().uses().empty()) continue;
+    bytes += static_cast<double>(tensor_of(node->output())->bytes().size());
+  }
+  return bytes / sizeof(float);
+}
+
 }  // namespace
 
 StoredTiles choose_stored_tiles(const Graph& graph) {
   std::vector<std::vector<Candidate>> by_weights;
   std::unordered_map<Value, size_t, ValueHash> places;
-  double budget = 0;
-  for (const Node* layer : graph.nested_nodes()) {
+  const std::vector<Node*> nodes = graph.nested_nodes();
+  double budget = -other_constants(nodes);
+  for (const Node* layer : nodes) {
     if (!layer->as<Conv>() && !layer->as<MatMul>()) continue;
     const Value weights = layer->input(kWeights);
     if (!is_static(weights.shape()) || !is_constant(weights)) continue;
