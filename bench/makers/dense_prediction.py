@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from itertools import pairwise
 from pathlib import Path
 
 import torch
@@ -11,6 +10,7 @@ from torch import Tensor, nn
 
 from makers.exporting import Maker, Recipe, export, spec
 from makers.random_weights import TOLERANCE, require_sensitivity, stand_in_for_training
+from makers.unet import UNet
 
 
 def _unit(
@@ -108,30 +108,11 @@ class _Yolo(nn.Module):
         return torch.cat([boxes, scores.sigmoid()], dim=1)
 
 
-class _UNet(nn.Module):
-    WIDTHS = (32, 64, 128, 256, 512)
+def _unet() -> nn.Module:
+    def stage(inputs: int, outputs: int) -> nn.Module:
+        return nn.Sequential(*(_unit(n, outputs, 3, 1, nn.ReLU) for n in (inputs, outputs)))
 
-    def __init__(self) -> None:
-        super().__init__()
-
-        def stage(inputs: int, outputs: int) -> nn.Module:
-            return nn.Sequential(*(_unit(n, outputs, 3, 1, nn.ReLU) for n in (inputs, outputs)))
-
-        rising = list(pairwise(reversed(self.WIDTHS)))
-        self.first, self.pool = stage(3, self.WIDTHS[0]), nn.MaxPool2d(2)
-        self.down = nn.ModuleList(stage(*widths) for widths in pairwise(self.WIDTHS))
-        self.up = nn.ModuleList(nn.ConvTranspose2d(*widths, 2, stride=2) for widths in rising)
-        self.merge = nn.ModuleList(stage(*widths) for widths in rising)
-        self.last = nn.Conv2d(self.WIDTHS[0], 2, 1)
-
-    def forward(self, image: Tensor) -> Tensor:
-        x, skips = self.first(image), []
-        for down in self.down:
-            skips.append(x)
-            x = down(self.pool(x))
-        for up, merge in zip(self.up, self.merge, strict=True):
-            x = merge(torch.cat([skips.pop(), up(x)], dim=1))
-        return self.last(x)
+    return UNet(stage, axes=2, channels=3, widths=(32, 64, 128, 256, 512), classes=2)
 
 
 class _DeepLab(nn.Module):
@@ -180,6 +161,6 @@ def _raft(folder: Path) -> None:
 MAKERS: dict[str, Maker] = {
     "yolov8n": functools.partial(_make, _Yolo, _Yolo.SIZE, "object detection"),
     "deeplabv3": functools.partial(_make, _DeepLab, 512, "segmentation, on MobileNetV3-large"),
-    "unet": functools.partial(_make, _UNet, 512, "segmentation"),
+    "unet": functools.partial(_make, _unet, 512, "segmentation"),
     "raft_small": _raft,
 }

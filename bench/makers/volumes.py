@@ -1,6 +1,5 @@
 """The benchmark model that works on volumes: a small 3-D U-Net, as used on medical scans."""
 
-from itertools import pairwise
 from pathlib import Path
 
 import torch
@@ -8,6 +7,7 @@ from torch import nn
 
 from makers.exporting import Maker, Recipe, export, spec
 from makers.random_weights import TOLERANCE, require_sensitivity
+from makers.unet import UNet
 
 _WIDTHS = (16, 32, 64)
 _CLASSES = 3
@@ -22,31 +22,10 @@ def _stage(channels: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(*layers)
 
 
-class _UNet(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        rising = list(pairwise(reversed(_WIDTHS)))
-        self.first = _stage(1, _WIDTHS[0])
-        self.pool = nn.MaxPool3d(2)
-        self.down = nn.ModuleList(_stage(*widths) for widths in pairwise(_WIDTHS))
-        self.up = nn.ModuleList(nn.ConvTranspose3d(*widths, 2, stride=2) for widths in rising)
-        self.merge = nn.ModuleList(_stage(*widths) for widths in rising)
-        self.last = nn.Conv3d(_WIDTHS[0], _CLASSES, 1)
-
-    def forward(self, scan: torch.Tensor) -> torch.Tensor:
-        x, skips = self.first(scan), []
-        for down in self.down:
-            skips.append(x)
-            x = down(self.pool(x))
-        for up, merge in zip(self.up, self.merge, strict=True):
-            x = merge(torch.cat([skips.pop(), up(x)], dim=1))
-        return self.last(x)
-
-
 @torch.no_grad()
 def _unet3d(folder: Path) -> None:
     torch.manual_seed(0)
-    network = _UNet()
+    network = UNet(_stage, axes=3, channels=1, widths=_WIDTHS, classes=_CLASSES)
     for layer in network.modules():
         if isinstance(layer, nn.Conv3d | nn.ConvTranspose3d):
             nn.init.kaiming_normal_(layer.weight)

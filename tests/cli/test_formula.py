@@ -367,6 +367,12 @@ def test_latex_compiles(tmp_path):
     assert done.returncode == 0, done.stdout
 
 
+def test_a_power_whose_integer_exponent_is_an_input():
+    model = parse("g (float[3] x, int64[3] n) => (float[3] y) { y = Pow(x, n) }")
+    feeds = {"x": np.float32([-2, -2, 1.5]), "n": np.int64([-3, 2, 3])}
+    assert_agrees(formula(model), feeds, reference(model, feeds))
+
+
 # ---- What it declines ----
 
 

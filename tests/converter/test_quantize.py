@@ -294,6 +294,23 @@ def test_a_sensitive_layer_gets_16_bits_unasked(int8):
     assert error_on(converted, model, images()) < 0.05
 
 
+def test_max_error_keeps_a_sensitive_layer_in_int8(int8):
+    converted = convert(with_one_sensitive_layer(), *int8(images()), "--max-error", "1")
+    assert set(types_of(converted).values()) == {"int8"}
+
+
+def test_an_error_that_all_layers_share_moves_none(int8):
+    """Each layer reads small channels beside a huge one, which it ignores."""
+    nodes, constants = [], {}
+    for i in range(8):
+        w = constants[f"w{i}"] = weights(64, 64 if i else 16, 1, 1)
+        w[0], w[:, 0] = w[0] * (15 if i < 7 else 1), 0
+        nodes += [node("Conv", f"t{i} w{i}", f"c{i}"), node("Elu", f"c{i}", f"t{i + 1}")]
+    converted = convert(build(nodes, {"t0": list(IMAGE)}, "t8", **constants), *int8(images()))
+    assert converted.summary["compact"]["outputs"][0]["error"] > 0.15
+    assert set(types_of(converted).values()) == {"int8"}
+
+
 def test_max_error_is_refused_if_the_weights_alone_exceed_it(int8):
     flags = (*int8(images()), "--weights", "int4", "--max-error", "1e-4")
     assert "--weights" in refusal(with_one_sensitive_layer(), *flags)

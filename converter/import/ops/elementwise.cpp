@@ -71,7 +71,7 @@ Results pow(const Call& call) {
   }
   // As a float, a large odd exponent is even. The reciprocal tells -0 from 0.
   const Value zero = scalar_like(x, 0.0);
-  const Value is_odd = cast(apply(MapOp::Mod, y, scalar_like(y, 2.0)), ElementType::Bool);
+  const Value is_odd = cast(apply(MapOp::Rem, y, scalar_like(y, 2.0)), ElementType::Bool);
   const Value is_negative = apply(MapOp::Less, x + apply(MapOp::Reciprocal, x), zero);
   return {select(is_odd, select(is_negative, apply(MapOp::Neg, apply(MapOp::Abs, power)), power),
                  power)};

@@ -142,7 +142,7 @@ bool is_real(MapOp op, ElementType type) {
   using enum MapOp;
   if (is_bitwise(op)) return type == ElementType::Bool && op <= Xor;
   return is_float(type) || is_comparison(op) || op == Identity || op == Sign || op == Min ||
-         op == Max || op == Select;
+         op == Max || op == Rem || op == Select;
 }
 
 }  // namespace
