@@ -20,6 +20,8 @@ typedef struct nnp_upcoming {
 typedef struct nnp_narrow_weights {
   nnp_packing format;
   const uint8_t* panels;
+  /* Of Int16. Null stands for ones. */
+  const float* row_scales;
 } nnp_narrow_weights;
 
 /* What schema/pairing.h describes. */

@@ -14,7 +14,9 @@
  * Int16 is multiplied as it is, and aligned like floats. Its rows go in twos, with both codes of a
  * column side by side. So its blocks are even but for the last, which is filled up with a row of
  * zeros. In the place of zeros it has 16 pair sums, for Winograd's inner product: a column's sum of
- * c0 c2 + c1 c3 over each six of the block's codes, as an int32 that wraps.
+ * c0 c2 + c1 c3 over each six of the block's codes, as an int32 that wraps. After its panels come
+ * k floats and zeros up to a multiple of 16, the row scales: what a code stands for is multiplied
+ * by its row's too.
  *
  * To a step, such matrices are an operand [..., size] of the format's element type. */
 #ifndef NNPLAY_SCHEMA_NARROW_PANELS_H
@@ -103,6 +105,15 @@ static inline int64_t nnp_narrow_panel_bytes(const nnp_packing* format, int64_t 
   const int64_t blocks = (k + format->block - 1) / format->block;
   const int64_t rows = format->type == NNP_WEIGHTS_INT16 ? k + k % 2 : k;
   return blocks * nnp_narrow_header_bytes(format) + rows * nnp_narrow_row_bytes(format->type);
+}
+
+/* The bytes of a matrix's panels, and of the row scales that follow them. */
+static inline int64_t nnp_narrow_panels_bytes(const nnp_packing* format, int64_t k, int64_t n) {
+  return (n + NNP_PANEL_WIDTH - 1) / NNP_PANEL_WIDTH * nnp_narrow_panel_bytes(format, k);
+}
+static inline int64_t nnp_row_scales_bytes(const nnp_packing* format, int64_t k) {
+  const int64_t lines = (k + NNP_PANEL_WIDTH - 1) / NNP_PANEL_WIDTH;
+  return format->type == NNP_WEIGHTS_INT16 ? lines * NNP_NARROW_SCALE_BYTES : 0;
 }
 
 #endif

@@ -1,6 +1,9 @@
 /* How a product with Int16 weights turns its rows into 16-bit integers, or words. C99.
  *
- * Each row has a step of its own for each block of the weights. Its codes then keep the limits of
+ * Each term is first multiplied by the weights' row scale. So an input that is huge because its
+ * weights are tiny does not take the digits of the others.
+ *
+ * Each row then has a step of its own for each block of the weights. Its codes keep the limits of
  * schema/narrow_panels.h, as a column's do, so their sum of products is exact in 32 bits:
  *
  *   y += (sum * the column's scale) * the row's step

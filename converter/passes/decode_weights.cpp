@@ -19,6 +19,7 @@ bool is_scalar(Value parameter) { return !parameter || element_count(parameter.s
 bool can_gather_codes(const Use& use) {
   if (!use.node->as<Gather>() || use.input != 0) return false;
   const Node& table = *use.node->input(0).node;
+  if (table.input(CodedWeights::kRowScales)) return false;
   return (is_scalar(table.input(CodedWeights::kScales)) &&
           is_scalar(table.input(CodedWeights::kZeros))) ||
          (table.as<CodedWeights>()->block == 1 && is_row_lookup(*use.node));

@@ -23,7 +23,7 @@ constexpr float kLargestFloat16 = 65504;
 constexpr float kLeastNormalFloat16 = 0x1p-14F;
 constexpr float kLargestBFloat16 = 0x1.fep127F;
 /// Its scale times any sum of 32 bits is finite.
-constexpr float kLargestWordWeight = 0x1p100F;
+constexpr float kLargestWordWeight = 0x1p90F;
 
 /// Sums of squares.
 struct Energy {
@@ -161,27 +161,61 @@ float code_words(const float* weights, int64_t count, int16_t* codes) {
   return scale;
 }
 
-RoundedWeights round_to_words(const Tensor& tensor, int64_t wanted_block) {
+/// The row scales of the matrix whose columns are so many channels, from the `first` on.
+///
+/// A term whose weights are r times the largest is often 1 / r times as large itself. With the root
+/// of r, both operands give up as many digits. Past a limit the terms give up no more.
+std::vector<float> row_scales_of(Channels& channels, int64_t first, int64_t count) {
+  constexpr double kMostLoss = 16;
+  std::vector<double> shares(channels.terms());
+  for (int64_t channel = first; channel < first + count; ++channel) {
+    const float* weights = channels[channel];
+    double squares = DBL_MIN;
+    for (size_t i = 0; i < shares.size(); ++i) squares += double{weights[i]} * weights[i];
+    for (size_t i = 0; i < shares.size(); ++i) {
+      shares[i] += double{weights[i]} * weights[i] / squares;
+    }
+  }
+  const double largest = std::max(std::ranges::max(shares), DBL_MIN);
+  std::vector<float> scales;
+  for (const double share : shares) {
+    const double r = std::sqrt(share / largest);
+    const auto scale = static_cast<float>(std::min(std::sqrt(r), kMostLoss * r));
+    scales.push_back(share > 0 ? std::max(scale, FLT_MIN) : 0);
+  }
+  return scales;
+}
+
+RoundedWeights round_to_words(const Tensor& tensor, const WordLayout& layout) {
   Channels channels(tensor);
   const int64_t terms = channels.terms();
-  const int64_t block = wanted_block > 0 ? wanted_block : nnp_word_block(terms);
+  const int64_t columns = channels.count() / layout.matrices;
+  const int64_t block = layout.block > 0 ? layout.block : nnp_word_block(terms);
   const int64_t blocks = (terms + block - 1) / block;
   const auto data = allocate_bytes(tensor.count() * int64_t{sizeof(int16_t)});
   std::vector<float> scales;
+  std::vector<float> row_scales;
+  std::vector<float> evened(terms);
   Energy energy;
   for (int64_t channel = 0; channel < channels.count(); ++channel) {
+    if (channel % columns == 0) {
+      std::ranges::copy(row_scales_of(channels, channel, columns), std::back_inserter(row_scales));
+    }
+    const float* rows = &row_scales[channel / columns * terms];
     const float* weights = channels[channel];
+    for (int64_t i = 0; i < terms; ++i) evened[i] = weights[i] / std::max(rows[i], FLT_MIN);
     int16_t* codes = reinterpret_cast<int16_t*>(data.get()) + channel * terms;
     for (int64_t begin = 0; begin < terms; begin += block) {
       const int64_t end = std::min(begin + block, terms);
       const double scale =
-          scales.emplace_back(code_words(weights + begin, end - begin, codes + begin));
-      for (int64_t i = begin; i < end; ++i) energy.add(weights[i], codes[i] * scale);
+          scales.emplace_back(code_words(&evened[begin], end - begin, codes + begin));
+      for (int64_t i = begin; i < end; ++i) energy.add(weights[i], codes[i] * scale * rows[i]);
     }
   }
-  return {{.codes = {ElementType::I16, tensor.shape(), data.get(), data},
-           .scales = {ElementType::F32, {channels.count(), blocks}, scales.data()},
-           .blocks = blocks > 1 ? CodedWeights{1, block} : CodedWeights{}},
+  return {{.codes = {ElementType::I16, {layout.matrices, columns, terms}, data.get(), data},
+           .scales = {ElementType::F32, {layout.matrices, columns, blocks}, scales.data()},
+           .blocks = blocks > 1 ? CodedWeights{2, block} : CodedWeights{},
+           .row_scales = {ElementType::F32, {layout.matrices, 1, terms}, row_scales.data()}},
           energy.relative_error()};
 }
 
@@ -221,7 +255,8 @@ nnp_weight_format next_wider(nnp_weight_format type) {
   return type == NNP_WEIGHTS_INT8 ? NNP_WEIGHTS_FLOAT16 : NNP_WEIGHTS_FLOAT32;
 }
 
-RoundedWeights round_weights(const Tensor& channels, nnp_weight_format type, int64_t word_block) {
+RoundedWeights round_weights(const Tensor& channels, nnp_weight_format type,
+                             const WordLayout& words) {
   const float largest = largest_weight(channels);
   if (std::isinf(largest)) return {.misfit = "some are not finite"};
   // A code may stand for a little more than the largest weight.
@@ -232,8 +267,7 @@ RoundedWeights round_weights(const Tensor& channels, nnp_weight_format type, int
   if (largest > limit) return {.misfit = "some are too large"};
   if (type == NNP_WEIGHTS_INT16) {
     const bool tiny = largest > 0 && largest < FLT_MIN * int{NNP_WORD_NORM};
-    return tiny ? RoundedWeights{.misfit = "all are too small"}
-                : round_to_words(channels, word_block);
+    return tiny ? RoundedWeights{.misfit = "all are too small"} : round_to_words(channels, words);
   }
   if (type == NNP_WEIGHTS_BFLOAT16) return round_to_halves(channels, ElementType::BF16);
   if (type != NNP_WEIGHTS_FLOAT16) return round_to_codes(channels, type);

@@ -21,8 +21,16 @@ nnp_weight_format worth_using(nnp_weight_format type, int64_t terms);
 /// The type to try where the weights do not fit this one.
 nnp_weight_format next_wider(nnp_weight_format type);
 
-/// `channels` is float32 [outputs, terms], and `type` is not Float32. `word_block` is for Int16,
-/// and 0 stands for the usual one.
-RoundedWeights round_weights(const Tensor& channels, nnp_weight_format type, int64_t word_block);
+/// How the channels of Int16 weights are used.
+struct WordLayout {
+  /// They are the columns of so many matrices, one after another.
+  int64_t matrices = 1;
+  /// 0 stands for the usual one.
+  int64_t block = 0;
+};
+
+/// `channels` is float32 [outputs, terms], and `type` is not Float32.
+RoundedWeights round_weights(const Tensor& channels, nnp_weight_format type,
+                             const WordLayout& words);
 
 }  // namespace nnplay::converter

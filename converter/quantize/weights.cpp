@@ -68,11 +68,15 @@ class Coder {
     const Tensor channels = tensor_of(arranged)->reshaped({count / terms, terms});
     graph_.prune(*arranged.node);
 
+    const WordLayout words{.matrices = node.as<Conv>()
+                                           ? node.as<Conv>()->groups
+                                           : count / terms / shape[shape.size() - 2].value(),
+                           .block = block_within_taps(node)};
     const nnp_weight_format wanted = worth_using(type_, terms);
     Coded coded{.type = wanted};
     std::string_view misfit;
     for (; coded.type != NNP_WEIGHTS_FLOAT32; coded.type = next_wider(coded.type)) {
-      const RoundedWeights rounded = round_weights(channels, coded.type, block_within_taps(node));
+      const RoundedWeights rounded = round_weights(channels, coded.type, words);
       if (misfit.empty()) misfit = rounded.misfit;
       if (!rounded.misfit.empty()) continue;
       coded.value = move_axis(reshape(node_for(rounded.tensor), shape), -1, term_axis);

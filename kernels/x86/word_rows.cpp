@@ -16,7 +16,12 @@ using Sixteen = std::array<Vector, kVectors>;
 __m256 low_half(const Sixteen& x) { return _mm512_castps512_ps256(x[0]); }
 __m256 high_half(const Sixteen& x) { return _mm512_extractf32x8_ps(x[0], 1); }
 __m256i words_of(const Sixteen& x) { return _mm512_cvtepi32_epi16(_mm512_cvtps_epi32(x[0])); }
+Vector larger_magnitude(Vector most, Vector x) {
+  constexpr int kLargerWithoutSign = 0b1011;
+  return _mm512_range_ps(most, x, kLargerWithoutSign);
+}
 #else
+Vector larger_magnitude(Vector most, Vector x) { return at_least(most, xsimd::abs(x)); }
 __m256 low_half(const Sixteen& x) { return x[0]; }
 __m256 high_half(const Sixteen& x) { return x[1]; }
 __m256i words_of(const Sixteen& x) {
@@ -41,16 +46,24 @@ __m128 reduce_each(const Sixteen (&x)[kAbreast], const Combine& combine) {
   return _mm_movelh_ps(_mm256_castps256_ps128(one), _mm256_extractf128_ps(one, 1));
 }
 
+/// So many terms, from the one `at` on, times their row scales.
+[[gnu::always_inline]] inline Vector scaled_terms(const float* from, const float* scales,
+                                                  int64_t at, int64_t count) {
+  return load_terms(from, count) *
+         (count >= kLanes ? load(scales + at) : load_terms(scales + at, count));
+}
+
 /// Of four rows: the sum of the squares, and the largest magnitude.
-void measure(const RowTerms& terms, const int32_t* rows, float* squares, float* largest) {
+void measure(const RowTerms& terms, const float* scales, const int32_t* rows, float* squares,
+             float* largest) {
   Sixteen sums[kAbreast];
   Vector most[kAbreast];
   unrolled<kAbreast>([&](int r) { sums[r].fill(most[r] = Vector(0.0F)); });
-  terms.for_each<NNP_WORD_LANES>(rows, [&](int r, int64_t, const float* from, int64_t count) {
+  terms.for_each<NNP_WORD_LANES>(rows, [&](int r, int64_t at, const float* from, int64_t count) {
     unrolled<kVectors>([&](int v) {
-      const Vector x = load_terms(from + v * kLanes, count - v * kLanes);
+      const Vector x = scaled_terms(from + v * kLanes, scales, at + v * kLanes, count - v * kLanes);
       sums[r][v] += x * x;
-      most[r] = at_least(most[r], xsimd::abs(x));
+      most[r] = larger_magnitude(most[r], x);
     });
   });
   _mm_storeu_ps(squares, reduce_each(sums, [](__m256 x, __m256 y) { return x + y; }));
@@ -58,13 +71,16 @@ void measure(const RowTerms& terms, const int32_t* rows, float* squares, float* 
   _mm_storeu_ps(largest, reduce_each(sums, [](__m256 x, __m256 y) { return _mm256_max_ps(x, y); }));
 }
 
-void code(const RowTerms& terms, const int32_t* rows, const float* factors, int32_t* to) {
+void code(const RowTerms& terms, const float* scales, const int32_t* rows, const float* factors,
+          int32_t* to) {
   Vector factor[kAbreast];
   unrolled<kAbreast>([&](int r) { factor[r] = Vector(factors[r]); });
   terms.for_each<NNP_WORD_LANES>(rows, [&](int r, int64_t at, const float* from, int64_t count) {
     Sixteen x;
-    unrolled<kVectors>(
-        [&](int v) { x[v] = load_terms(from + v * kLanes, count - v * kLanes) * factor[r]; });
+    unrolled<kVectors>([&](int v) {
+      x[v] =
+          scaled_terms(from + v * kLanes, scales, at + v * kLanes, count - v * kLanes) * factor[r];
+    });
     auto* codes = reinterpret_cast<int16_t*>(to + r * WordRows::kStride);
     _mm256_storeu_si256(reinterpret_cast<__m256i_u*>(codes + at), words_of(x));
   });
@@ -112,6 +128,10 @@ void sum_pairs(const int32_t* rows, int64_t twos, int32_t* to) {
   if (size_ == 0) return;
   std::fill_n(&index_[size_], kAbreast - 1, index_[size_ - 1]);
 
+  std::array<float, NNP_WORD_DEPTH> ones;
+  const float* scales = product.narrow->row_scales;
+  if (scales == nullptr) std::fill_n(ones.begin(), count, 1.0F);
+  scales = scales != nullptr ? scales + first : ones.data();
   const float root = std::sqrt(static_cast<float>(count));
   const int64_t group = group_rows(count);
   for (int64_t start = 0; start < size_; start += group) {
@@ -120,7 +140,8 @@ void sum_pairs(const int32_t* rows, int64_t twos, int32_t* to) {
     const int32_t* rows = &index_[start];
     std::array<float, kMostGroupRows> squares{};
     std::array<float, kMostGroupRows> largest{};
-    for (int64_t i = 0; i < size; i += kAbreast) measure(terms, &rows[i], &squares[i], &largest[i]);
+    for (int64_t i = 0; i < size; i += kAbreast)
+      measure(terms, scales, &rows[i], &squares[i], &largest[i]);
     std::array<float, kMostGroupRows> factors;
 #pragma GCC unroll 1
     for (int i = 0; i < kMostGroupRows; ++i) {
@@ -128,7 +149,7 @@ void sum_pairs(const int32_t* rows, int64_t twos, int32_t* to) {
       factors[i] = 1 / steps_[start + i];
     }
     for (int64_t i = 0; i < size; i += kAbreast) {
-      code(terms, &rows[i], &factors[i], twos + i * kStride);
+      code(terms, scales, &rows[i], &factors[i], twos + i * kStride);
     }
     for (int64_t i = 0; count % 2 != 0 && i < size; ++i) {
       std::memset(reinterpret_cast<int16_t*>(twos + i * kStride) + count, 0, sizeof(int16_t));

@@ -94,6 +94,8 @@ def _narrow_matrix(packed, k, n, block=None, has_zeros=False):
             else:
                 rows = _narrow_rows(take(count * row_bytes), packed.dtype)
             matrix[row : row + block, column : column + 16] = (np.float32(rows) - zeros) * scales
+    if packed.dtype == np.int16:
+        matrix *= take(round_up(k, 16) * 4).view("<f4")[:k, None]
     assert at == data.size
     return matrix[:, :n]
 

@@ -27,6 +27,8 @@ struct WordCase {
   std::vector<float> b = std::vector<float>(depth * columns);
   Guarded<float> bias{static_cast<size_t>(padded(columns))};
   Guarded<float> residual{static_cast<size_t>(rows * columns)};
+  /// Empty, or one for each term.
+  std::vector<float> row_scales;
 
   nnp_packing format() const { return {NNP_WEIGHTS_INT16, nnp_word_block(depth)}; }
 
@@ -49,7 +51,8 @@ struct WordCase {
     }
     const Guarded<float> y(span_of(rows, columns + 3, columns), kUntouched);
     const Guarded<float> scratch(kernel.scratch_bytes / sizeof(float), NAN);
-    const nnp_narrow_weights narrow{packing, panels.data()};
+    const nnp_narrow_weights narrow{packing, panels.data(),
+                                    row_scales.empty() ? nullptr : row_scales.data()};
     const nnp_product product{
         .rows = rows,
         .columns = columns,
@@ -78,7 +81,7 @@ struct WordCase {
       double a_squares = 0;
       double b_squares = 0;
       for (int64_t k = 0; k < depth; ++k) {
-        const double x = a[row * depth + k];
+        const double x = a[row * depth + k] * (row_scales.empty() ? 1 : row_scales[k]);
         const double weight = b[column * depth + k];
         sum += x * weight;
         a_squares += x * x;
@@ -123,8 +126,12 @@ class WordProduct : public KernelTest {
   void check_random(int64_t rows, int64_t columns, int64_t runs, int64_t length) {
     WordCase product{rows, columns, runs, length,
                      kFusedActivations[variant_++ % std::size(kFusedActivations)]};
-    for (const std::span<float> values :
-         {std::span<float>(product.a), {product.b}, {product.bias}, {product.residual}}) {
+    product.row_scales.resize(variant_ % 3 != 0 ? product.depth : 0);
+    for (const std::span<float> values : {std::span<float>(product.a),
+                                          {product.b},
+                                          {product.row_scales},
+                                          {product.bias},
+                                          {product.residual}}) {
       randomise(values);
     }
     check(product);

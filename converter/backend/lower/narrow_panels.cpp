@@ -41,6 +41,8 @@ std::optional<NarrowPanels> NarrowPanels::of(const NarrowTensor& source, const V
   if (!panels.parameters_add_up()) return std::nullopt;
   panels.scales_ = panels.offsets_in(source.scales);
   panels.zeros_ = panels.offsets_in(source.zeros);
+  panels.row_scales_ = panels.offsets_in(source.row_scales);
+  if (std::ranges::max(panels.row_scales_.columns) > 0) return std::nullopt;
   panels.choose_format();
   if (nnp_blocks_fit(&panels.format_, std::ssize(panels.codes_.rows)) == 0) return std::nullopt;
   if (panels.matrix_elements() * size_of(panels.type()) >= wide_bytes) return std::nullopt;
@@ -99,8 +101,10 @@ ElementType NarrowPanels::type() const {
 }
 
 int64_t NarrowPanels::matrix_elements() const {
-  const int64_t panels = (std::ssize(codes_.columns) + NNP_PANEL_WIDTH - 1) / NNP_PANEL_WIDTH;
-  return panels * nnp_narrow_panel_bytes(&format_, std::ssize(codes_.rows)) / size_of(type());
+  const int64_t k = std::ssize(codes_.rows);
+  return (nnp_narrow_panels_bytes(&format_, k, std::ssize(codes_.columns)) +
+          nnp_row_scales_bytes(&format_, k)) /
+         size_of(type());
 }
 
 void NarrowPanels::write_row(const int64_t* columns, int64_t count, int64_t offset,
@@ -153,6 +157,12 @@ void NarrowPanels::operator()(std::byte* to) const {
       }
       panel += nnp_narrow_panel_bytes(&format_, k);
     }
+    for (int64_t row = 0; source_.has_words() && row < k; ++row) {
+      const auto scale =
+          source_.row_scales.at<float>(row_scales_.matrices[matrix] + row_scales_.rows[row]);
+      std::memcpy(panel + row * sizeof scale, &scale, sizeof scale);
+    }
+    panel += nnp_row_scales_bytes(&format_, k);
   }
 }
 

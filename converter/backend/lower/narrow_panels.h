@@ -47,6 +47,7 @@ class NarrowPanels {
   Offsets codes_;
   Offsets scales_;
   Offsets zeros_;
+  Offsets row_scales_;
   nnp_packing format_{};
 };
 

@@ -18,6 +18,11 @@ void declare_narrow(StepWriter& writer, const PackedProduct& product) {
            {"format.block", packing.block > 0 ? Dim(packing.block) : product.terms},
            {"format.has_zeros", Dim(packing.has_zeros ? 1 : 0)},
            {"panels", "(const uint8_t*)(" + product.weights + ")"}});
+  if (packing.format != schema::WeightFormat::Int16) return;
+  put(writer,
+      "narrow.row_scales = (const float*)(const void*)(narrow.panels + "
+      "nnp_narrow_panels_bytes(&narrow.format, {}, {}));",
+      product.terms, product.columns);
 }
 
 }  // namespace
@@ -59,6 +64,7 @@ void write_narrow_lookup(StepWriter& writer) {
   put(writer, "const int64_t column = index < 0 ? index + {} : index;", columns);
   declare_narrow(writer, {.weights = table.name,
                           .terms = terms,
+                          .columns = columns,
                           .packing = writer.step().operation.AsGather()->packing.get()});
   put(writer,
       "narrow.panels += column / NNP_PANEL_WIDTH * nnp_narrow_panel_bytes(&narrow.format, {});",

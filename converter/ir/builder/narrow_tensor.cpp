@@ -50,13 +50,14 @@ NarrowTensor NarrowTensor::of(const Node& coded_weights) {
     return tensor_of(coded_weights.input(index)).value_or(Tensor());
   };
   return {input(CodedWeights::kCodes), input(CodedWeights::kScales), input(CodedWeights::kZeros),
-          *coded_weights.as<CodedWeights>()};
+          *coded_weights.as<CodedWeights>(), input(CodedWeights::kRowScales)};
 }
 
 Value NarrowTensor::add_to(Graph& graph) const {
   const std::vector<Value> inputs = {constant(graph, codes),
                                      has_scales() ? constant(graph, scales) : Value{},
-                                     has_zeros() ? constant(graph, zeros) : Value{}};
+                                     has_zeros() ? constant(graph, zeros) : Value{},
+                                     has_words() ? constant(graph, row_scales) : Value{}};
   return graph.add_node(blocks, inputs, {{ElementType::F32, shape_of(codes.shape())}}).output();
 }
 
@@ -67,7 +68,8 @@ int64_t NarrowTensor::parameter_index(const Tensor& parameters, int64_t code) co
     const int64_t position = code % codes.shape()[axis];
     code /= codes.shape()[axis];
     if (parameters.shape()[axis] == 1) continue;
-    index += (axis == blocks.axis ? position / blocks.block : position) * stride;
+    index += (parameters.shape()[axis] < codes.shape()[axis] ? position / blocks.block : position) *
+             stride;
     stride *= parameters.shape()[axis];
   }
   return index;
@@ -80,6 +82,10 @@ Tensor NarrowTensor::widened() const {
     widen_halves(codes, to);
   } else {
     (has_words() ? widen_codes<int16_t> : widen_codes<int8_t>)(*this, to);
+  }
+  for (int64_t i = 0; has_words() && i < codes.count();) {
+    const int64_t first = parameter_index(row_scales, i);
+    for (int64_t k = 0; k < codes.shape().back(); ++k) to[i++] *= row_scales.at<float>(first + k);
   }
   return {ElementType::F32, codes.shape(), data.get(), data};
 }

@@ -12,6 +12,8 @@ struct NarrowTensor {
   Tensor scales;
   Tensor zeros;
   CodedWeights blocks;
+  /// Of int16 codes alone, and along their last axis.
+  Tensor row_scales;
 
   static NarrowTensor of(const Node& coded_weights);
   /// Adds the node at the graph's cursor.
@@ -22,7 +24,7 @@ struct NarrowTensor {
   bool has_zeros() const { return zeros.type() != ElementType::None; }
   bool has_scales() const { return scales.type() != ElementType::None; }
 
-  /// Which of the scales, or of the zeros, belongs to this code. 0 if they are absent.
+  /// Which of the scales, zeros or row scales belongs to this code. 0 if they are absent.
   int64_t parameter_index(const Tensor& parameters, int64_t code) const;
   /// The float32 tensor that it stands for.
   Tensor widened() const;

@@ -10,10 +10,11 @@ namespace nnplay::converter {
 /// zeros. Those two have the rank of the codes, and on each axis their extent or 1. With a `block`,
 /// they have one value for each so many codes along `axis`. After the passes, the scales may be
 /// absent, and then the codes may be 16-bit floats. Codes of int16 also come after the passes, keep
-/// the limits of schema/narrow_panels.h, and make a layer multiply integers.
+/// the limits of schema/narrow_panels.h, and make a layer multiply integers. They have row scales
+/// too, a further factor, which has no blocks.
 struct CodedWeights {
   NNP_PRIMITIVE(CodedWeights);
-  enum Input { kCodes, kScales, kZeros };
+  enum Input { kCodes, kScales, kZeros, kRowScales };
 
   int axis = 0;
   int64_t block = 1;

@@ -7,19 +7,23 @@
 
 #include "kernels/portable/conversions.h"
 #include "kernels/portable/lanes.h"
-#include "schema/narrow_panels.h"
+#include "kernels/product.h"
 
 typedef struct nnp_narrow_reader {
   const nnp_packing* format;
   const uint8_t* block;
   /* Within that block. */
   int64_t row;
+  /* Null, or that row's. */
+  const float* row_scale;
 } nnp_narrow_reader;
 
-static inline nnp_narrow_reader nnp_narrow_reader_at(const nnp_packing* format,
+static inline nnp_narrow_reader nnp_narrow_reader_at(const nnp_narrow_weights* b,
                                                      const uint8_t* panel, int64_t row) {
+  const nnp_packing* format = &b->format;
   const nnp_narrow_reader reader = {
-      format, panel + row / format->block * nnp_narrow_block_bytes(format), row % format->block};
+      format, panel + row / format->block * nnp_narrow_block_bytes(format), row % format->block,
+      b->row_scales ? b->row_scales + row : NULL};
   return reader;
 }
 
@@ -110,6 +114,10 @@ static inline void nnp_read_narrow_rows(nnp_narrow_reader* reader, int64_t count
     }
     if (nnp_traits_of(format->type).has_scales) {
       nnp_scale_codes(reader->block, format->has_zeros, rows, weights);
+    }
+    for (ptrdiff_t i = 0; reader->row_scale != NULL && i < rows; ++i) {
+      const float scale = *reader->row_scale++;
+      for (ptrdiff_t j = 0; j < NNP_PANEL_WIDTH; ++j) weights[i * NNP_PANEL_WIDTH + j] *= scale;
     }
     weights += rows * NNP_PANEL_WIDTH;
     count -= rows;

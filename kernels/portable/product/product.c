@@ -184,7 +184,7 @@ static void nnp_multiply_widened(const nnp_product* product, int block, int dept
     const uint8_t* panel = b->panels + column / NNP_PANEL_WIDTH * bytes;
     for (int64_t row = 0; row < product->rows; row += block) {
       const ptrdiff_t rows = nnp_at_most(product->rows - row, block);
-      nnp_narrow_reader reader = {&b->format, panel, 0};
+      nnp_narrow_reader reader = nnp_narrow_reader_at(b, panel, 0);
       nnp_terms terms = {0, 0, 0, weights, NNP_PANEL_WIDTH};
       nnp_epilogue epilogue = product->epilogue;
       for (; terms.run < product->runs; ++terms.run) {
@@ -219,7 +219,7 @@ static void nnp_multiply_narrow(const nnp_product* product) {
 }
 
 static void nnp_widen(const nnp_narrow_weights* b, int64_t first, int64_t count, float* rows) {
-  nnp_narrow_reader reader = nnp_narrow_reader_at(&b->format, b->panels, first);
+  nnp_narrow_reader reader = nnp_narrow_reader_at(b, b->panels, first);
   nnp_read_narrow_rows(&reader, count, rows);
 }
 

@@ -12,13 +12,14 @@ static float nnp_code_row(const nnp_product* product, int64_t row, int64_t first
   float terms[NNP_WORD_DEPTH];
   float squares[NNP_WORD_LANES] = {0};
   float largest = 0;
+  const float* scales = product->narrow->row_scales;
   for (int at = 0; at < count;) {
     const int64_t offset = (first + at) % product->run_length;
     const float* x = nnp_run_of(product, row, (first + at) / product->run_length) + offset;
     for (int i = 0; i < product->run_length - offset && at < count; ++i, ++at) {
-      terms[at] = x[i];
-      squares[i % NNP_WORD_LANES] += x[i] * x[i];
-      largest = fabsf(x[i]) > largest ? fabsf(x[i]) : largest;
+      const float term = terms[at] = scales != NULL ? x[i] * scales[first + at] : x[i];
+      squares[i % NNP_WORD_LANES] += term * term;
+      largest = fabsf(term) > largest ? fabsf(term) : largest;
     }
   }
   for (int half = NNP_WORD_LANES / 2; half > 0; half /= 2) {

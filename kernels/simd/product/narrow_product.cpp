@@ -62,6 +62,10 @@ struct Format {
     return load(reinterpret_cast<const float*>(header) + v * kLanes);
   }
 
+  static Vector times_row_scale(Vector x, const nnp_narrow_weights& b, int64_t row) {
+    return kWords && b.row_scales != nullptr ? x * Vector(b.row_scales[row]) : x;
+  }
+
   /// Vector v of a row, but for its scales.
   [[gnu::always_inline]] static Vector unscaled(const uint8_t* header, const uint8_t* row, int v) {
     if constexpr (kType == NNP_WEIGHTS_FLOAT16) {
@@ -100,8 +104,9 @@ void with_format(const nnp_packing& format, const Visit& visit) {
 
 /// Widens some rows of a panel, of which it keeps the first `kColumns`.
 template <class Format, int kColumns>
-[[gnu::flatten]] void widen_rows(const uint8_t* __restrict panel, int64_t block, int64_t first,
-                                 int64_t count, float* __restrict to) {
+[[gnu::flatten]] void widen_rows(const nnp_narrow_weights& b, const uint8_t* __restrict panel,
+                                 int64_t first, int64_t count, float* __restrict to) {
+  const int64_t block = b.format.block;
   constexpr int kVectors = vectors_in(kColumns);
   const uint8_t* header =
       panel + first / block * (Format::kHeaderBytes + block * Format::kRowBytes);
@@ -113,10 +118,11 @@ template <class Format, int kColumns>
       unrolled<kVectors>([&](int v) { scales[v] = Format::scales(header, v); });
     }
 #pragma GCC unroll 2
-    for (int64_t i = 0; i < rows; ++i, row += Format::kRowBytes, to += kColumns) {
+    for (int64_t i = 0; i < rows; ++i, ++first, row += Format::kRowBytes, to += kColumns) {
       unrolled<kVectors>([&](int v) {
         Vector weights = Format::unscaled(header, row, v);
         if constexpr (Format::kScaled) weights *= scales[v];
+        weights = Format::times_row_scale(weights, b, first);
         kColumns < kLanes ? store_first(to, weights, kColumns) : store(to + v * kLanes, weights);
       });
     }
@@ -153,7 +159,7 @@ void run_pass(const nnp_product& product, const nnp_narrow_weights& b, const Pas
       with_format(format, [&]<class Format>(Format) {
         const bool whole = nnp_panel_width(part.columns, at) == NNP_PANEL_WIDTH;
         (whole ? widen_rows<Format, NNP_PANEL_WIDTH>
-               : widen_rows<Format, NNP_HALF_PANEL_WIDTH>)(panel, format.block, begin, terms,
+               : widen_rows<Format, NNP_HALF_PANEL_WIDTH>)(b, panel, begin, terms,
                                                            scratch + at * terms);
       });
     }
@@ -221,7 +227,7 @@ struct FewRows {
         const float* a[kRows];
         unrolled<kRows>(
             [&](int r) { a[r] = pointers[r] + product.a_offset + run * product.run_stride + at; });
-        add_terms(a, count, header, weights, stride, sums);
+        add_terms(a, b, begin - left, count, header, weights, stride, sums);
         weights += count * Format::kRowBytes;
         left -= count;
         at += count;
@@ -245,8 +251,9 @@ struct FewRows {
     }
   }
 
-  static void add_terms(const float* const (&a)[kRows], int64_t count, const uint8_t* header,
-                        const uint8_t* weights, int64_t stride, Vector (&sums)[kSums]) {
+  static void add_terms(const float* const (&a)[kRows], const nnp_narrow_weights& b, int64_t first,
+                        int64_t count, const uint8_t* header, const uint8_t* weights,
+                        int64_t stride, Vector (&sums)[kSums]) {
 #pragma GCC unroll 1
     for (int64_t k = 0; k < count; ++k, weights += Format::kRowBytes) {
       // One prefetch for each line that the streams use up between them. Wide vectors take 16-bit
@@ -259,7 +266,9 @@ struct FewRows {
         __builtin_prefetch(weights + stream * stride + kPrefetchDistance);
       });
       Vector elements[kRows];
-      unrolled<kRows>([&](int r) { elements[r] = Vector::broadcast(a[r][k]); });
+      unrolled<kRows>([&](int r) {
+        elements[r] = Format::times_row_scale(Vector::broadcast(a[r][k]), b, first + k);
+      });
       unrolled<kPanels * kPanelVectors>([&](int i) {
         const int64_t offset = i / kPanelVectors * stride;
         const Vector weight =
@@ -315,7 +324,7 @@ void multiply_few(const nnp_product* product) {
 
 void widen(const nnp_narrow_weights* b, int64_t first, int64_t count, float* rows) {
   with_format(b->format, [&]<class Format>(Format) {
-    widen_rows<Format, NNP_PANEL_WIDTH>(b->panels, b->format.block, first, count, rows);
+    widen_rows<Format, NNP_PANEL_WIDTH>(*b, b->panels, first, count, rows);
   });
 }
 

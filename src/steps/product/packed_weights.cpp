@@ -33,7 +33,8 @@ void PackedWeights::bind(const Binder& binder, const Tensor& packed, int64_t mat
     require(nnp_blocks_fit(&packing_, k) != 0,
             "a block of weights must have from 1 to k rows, and suit its format");
     panel_bytes_ = nnp_narrow_panel_bytes(&packing_, k);
-    matrix_bytes_ = checked_mul(panel_bytes_, divide_up(n, NNP_PANEL_WIDTH));
+    row_scales_start_ = checked_mul(panel_bytes_, divide_up(n, NNP_PANEL_WIDTH));
+    matrix_bytes_ = checked_add(row_scales_start_, nnp_row_scales_bytes(&packing_, k));
   }
   const int last = packed.rank - 1;
   require(last >= 0 && packed.contiguous(last) &&

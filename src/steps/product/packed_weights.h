@@ -45,7 +45,9 @@ class PackedWeights {
                                             place.column / NNP_PANEL_WIDTH * panel_bytes_});
   }
   nnp_narrow_weights narrow_at(const Frame& frame, const Place& place) const {
-    return {packing_, at<uint8_t>(frame, place)};
+    const auto* scales = at<uint8_t>(frame, {place.offset, place.matrix}) + row_scales_start_;
+    return {packing_, at<uint8_t>(frame, place),
+            packing_.type == NNP_WEIGHTS_INT16 ? reinterpret_cast<const float*>(scales) : nullptr};
   }
 
   /// Runs `product`, whose rows are floats, with the weights from `place` on as its b.
@@ -78,6 +80,7 @@ class PackedWeights {
   int64_t element_bytes_ = 0;
   int64_t matrix_bytes_ = 0;
   int64_t panel_bytes_ = 0;
+  int64_t row_scales_start_ = 0;
 };
 
 }  // namespace nnplay::player
