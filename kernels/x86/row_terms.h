@@ -13,9 +13,9 @@ inline constexpr int kAbreast = 4;
 inline constexpr int64_t kMostGroupRows = 16;
 
 /// Rows of so many terms are measured, copied and summed in groups that stay in L1.
-inline int64_t group_rows(int64_t terms) {
+inline int64_t group_rows(int64_t terms, int64_t most = kMostGroupRows) {
   constexpr int64_t kGroupFloats = 4096;
-  return std::min(kGroupFloats / terms / kAbreast * kAbreast, kMostGroupRows);
+  return std::min(kGroupFloats / terms / kAbreast * kAbreast, most);
 }
 
 /// The same terms of each row of a product.

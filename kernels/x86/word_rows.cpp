@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <functional>
 #include <numeric>
 
 #include "schema/words.h"
@@ -10,11 +11,11 @@ namespace nnplay::NNP_ISA {
 namespace {
 
 constexpr int kVectors = NNP_WORD_LANES / kLanes;
+/// Short rows go in groups of up to so many, lest each pass wait for the one before.
+constexpr int64_t kMostGroup = 48;
 using Sixteen = std::array<Vector, kVectors>;
 
 #if defined(__AVX512F__)
-__m256 low_half(const Sixteen& x) { return _mm512_castps512_ps256(x[0]); }
-__m256 high_half(const Sixteen& x) { return _mm512_extractf32x8_ps(x[0], 1); }
 __m256i words_of(const Sixteen& x) { return _mm512_cvtepi32_epi16(_mm512_cvtps_epi32(x[0])); }
 Vector larger_magnitude(Vector most, Vector x) {
   constexpr int kLargerWithoutSign = 0b1011;
@@ -22,8 +23,6 @@ Vector larger_magnitude(Vector most, Vector x) {
 }
 #else
 Vector larger_magnitude(Vector most, Vector x) { return at_least(most, xsimd::abs(x)); }
-__m256 low_half(const Sixteen& x) { return x[0]; }
-__m256 high_half(const Sixteen& x) { return x[1]; }
 __m256i words_of(const Sixteen& x) {
   const __m256i words = _mm256_packs_epi32(_mm256_cvtps_epi32(x[0]), _mm256_cvtps_epi32(x[1]));
   return _mm256_permute4x64_epi64(words, _MM_SHUFFLE(3, 1, 2, 0));
@@ -33,17 +32,40 @@ __m256i words_of(const Sixteen& x) {
 /// Lane r is what `combine` makes of all the lanes of x[r], in the order of schema/words.h.
 template <class Combine>
 __m128 reduce_each(const Sixteen (&x)[kAbreast], const Combine& combine) {
-  __m256 eight[kAbreast];
-  unrolled<kAbreast>([&](int r) { eight[r] = combine(low_half(x[r]), high_half(x[r])); });
-  const auto four_of = [&](__m256 low, __m256 high) {
-    return combine(_mm256_permute2f128_ps(low, high, 0x20),
-                   _mm256_permute2f128_ps(low, high, 0x31));
+#if defined(__AVX512F__)
+  const auto halve = [&]<int kLow, int kHigh>(__m512 a, __m512 b) {
+    return combine(Vector(_mm512_shuffle_f32x4(a, b, kLow)),
+                   Vector(_mm512_shuffle_f32x4(a, b, kHigh)));
   };
-  const __m256 even = four_of(eight[0], eight[2]);
-  const __m256 odd = four_of(eight[1], eight[3]);
-  const __m256 two = combine(_mm256_unpacklo_ps(even, odd), _mm256_unpackhi_ps(even, odd));
-  const __m256 one = combine(two, _mm256_permute_ps(two, _MM_SHUFFLE(1, 0, 3, 2)));
+  const Vector four = halve.template operator()<0x88, 0xdd>(
+      halve.template operator()<0x44, 0xee>(x[0][0], x[1][0]),
+      halve.template operator()<0x44, 0xee>(x[2][0], x[3][0]));
+  const Vector two = combine(four, Vector(_mm512_permute_ps(four, _MM_SHUFFLE(1, 0, 3, 2))));
+  const Vector one = combine(two, Vector(_mm512_permute_ps(two, _MM_SHUFFLE(2, 3, 0, 1))));
+  return _mm512_castps512_ps128(_mm512_permutexvar_ps(_mm512_set4_epi32(12, 8, 4, 0), one));
+#else
+  Vector eight[kAbreast];
+  unrolled<kAbreast>([&](int r) { eight[r] = combine(x[r][0], x[r][1]); });
+  const auto four_of = [&](__m256 low, __m256 high) {
+    return combine(Vector(_mm256_permute2f128_ps(low, high, 0x20)),
+                   Vector(_mm256_permute2f128_ps(low, high, 0x31)));
+  };
+  const Vector even = four_of(eight[0], eight[2]);
+  const Vector odd = four_of(eight[1], eight[3]);
+  const Vector two =
+      combine(Vector(_mm256_unpacklo_ps(even, odd)), Vector(_mm256_unpackhi_ps(even, odd)));
+  const Vector one = combine(two, Vector(_mm256_permute_ps(two, _MM_SHUFFLE(1, 0, 3, 2))));
   return _mm_movelh_ps(_mm256_castps256_ps128(one), _mm256_extractf128_ps(one, 1));
+#endif
+}
+
+/// nnp_word_step, which compilers do not vectorise.
+Vector steps_of(Vector squares, Vector largest, float root_of_terms) {
+  const Vector by_norm = square_root(squares) * (1 / float{NNP_WORD_NORM});
+  const Vector by_bound = largest * (root_of_terms * (1 / float{NNP_WORD_NORM}));
+  const Vector step = select((largest > 0x1p-40F) & (largest < 0x1p40F), by_norm, by_bound);
+  const Vector least = at_least(largest * (1 / float{NNP_LARGEST_WORD}), Vector(FLT_MIN));
+  return select((squares >= 0.0F) & (largest <= FLT_MAX), at_least(step, least), Vector(NAN));
 }
 
 /// So many terms, from the one `at` on, times their row scales.
@@ -66,9 +88,9 @@ void measure(const RowTerms& terms, const float* scales, const int32_t* rows, fl
       most[r] = larger_magnitude(most[r], x);
     });
   });
-  _mm_storeu_ps(squares, reduce_each(sums, [](__m256 x, __m256 y) { return x + y; }));
+  _mm_storeu_ps(squares, reduce_each(sums, std::plus{}));
   unrolled<kAbreast>([&](int r) { sums[r].fill(most[r]); });
-  _mm_storeu_ps(largest, reduce_each(sums, [](__m256 x, __m256 y) { return _mm256_max_ps(x, y); }));
+  _mm_storeu_ps(largest, reduce_each(sums, at_least));
 }
 
 void code(const RowTerms& terms, const float* scales, const int32_t* rows, const float* factors,
@@ -104,10 +126,8 @@ void sum_pairs(const int32_t* rows, int64_t twos, int32_t* to) {
     });
     phase = phase == 2 ? 0 : phase + 1;
   }
-  _mm_storeu_epi32(to, _mm_castps_si128(reduce_each(sums, [](__m256 x, __m256 y) {
-                     return _mm256_castsi256_ps(
-                         _mm256_add_epi32(_mm256_castps_si256(x), _mm256_castps_si256(y)));
-                   })));
+  const auto add = [](Vector x, Vector y) { return from_bits(bits_of(x) + bits_of(y)); };
+  _mm_storeu_epi32(to, _mm_castps_si128(reduce_each(sums, add)));
 }
 #endif
 
@@ -133,20 +153,22 @@ void sum_pairs(const int32_t* rows, int64_t twos, int32_t* to) {
   if (scales == nullptr) std::fill_n(ones.begin(), count, 1.0F);
   scales = scales != nullptr ? scales + first : ones.data();
   const float root = std::sqrt(static_cast<float>(count));
-  const int64_t group = group_rows(count);
+  const int64_t group = group_rows(count, kMostGroup);
   for (int64_t start = 0; start < size_; start += group) {
     const int64_t size = std::min(group, size_ - start);
     int32_t* twos = twos_ + start * kStride;
     const int32_t* rows = &index_[start];
-    std::array<float, kMostGroupRows> squares{};
-    std::array<float, kMostGroupRows> largest{};
-    for (int64_t i = 0; i < size; i += kAbreast)
+    std::array<float, kMostGroup> squares;
+    std::array<float, kMostGroup> largest;
+    for (int64_t i = 0; i < size; i += kAbreast) {
       measure(terms, scales, &rows[i], &squares[i], &largest[i]);
-    std::array<float, kMostGroupRows> factors;
-#pragma GCC unroll 1
-    for (int i = 0; i < kMostGroupRows; ++i) {
-      steps_[start + i] = nnp_word_step(squares[i], largest[i], root);
-      factors[i] = 1 / steps_[start + i];
+    }
+    std::array<float, kMostGroup> factors;
+    for (int64_t i = 0; i < size; i += kLanes) {
+      const Vector steps =
+          steps_of(load_terms(&squares[i], size - i), load_terms(&largest[i], size - i), root);
+      store(&steps_[start + i], steps);
+      store(&factors[i], 1.0F / steps);
     }
     for (int64_t i = 0; i < size; i += kAbreast) {
       code(terms, scales, &rows[i], &factors[i], twos + i * kStride);
