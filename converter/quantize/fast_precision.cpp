@@ -11,6 +11,7 @@
 #include "converter/ir/graph/sequence_primitives.h"
 #include "converter/quantize/padded_taps.h"
 #include "converter/quantize/weights.h"
+#include "schema/words.h"
 
 namespace nnplay::converter {
 namespace {
@@ -43,7 +44,14 @@ Times times_of(const Node& layer) {
   const double columns = conv ? typical(weights.extent(0)) / static_cast<double>(conv->groups)
                               : typical(weights.extent(-1));
   const double plain = terms * typical(element_count(layer.output().shape()));
-  Times times{plain, plain * (kWordShare + kColumnsPerCode / columns + kTermsPerResult / terms)};
+  // A row is coded in whole vectors, a run at a time. With few channels, that is a window's line.
+  double run = terms;
+  if (conv != nullptr) {
+    run = typical(weights.extent(1)) * (conv->groups == 1 ? typical(weights.extent(-1)) : 1);
+  }
+  const double padding = std::ceil(run / int{NNP_WORD_LANES}) * int{NNP_WORD_LANES} / run;
+  Times times{plain,
+              plain * (kWordShare + padding * kColumnsPerCode / columns + kTermsPerResult / terms)};
   if (conv != nullptr) times.floats *= live_share(layer);
   if (const auto block = static_cast<double>(block_within_taps(layer)); block > 0) {
     // The first block and the last are never left out.

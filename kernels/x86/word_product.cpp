@@ -1,4 +1,3 @@
-// A tile only adds up integers. Those of one width share the code that makes floats of the sums.
 #include "kernels/x86/word_product.h"
 
 #include <algorithm>
@@ -74,40 +73,73 @@ template <int kPanels>
   if (epilogue.residual != nullptr) prefetch(epilogue.residual, epilogue.residual_stride);
 }
 
-/// Only the last panel of a tile can hang over the last column, and `kWhole` says that it does not.
+/// Makes y of a tile's sums. Only its last panel can hang over the last column, and `kWhole` says
+/// that it does not.
+template <int kVectors, bool kWhole>
+class Finisher {
+ public:
+  [[gnu::always_inline]] Finisher(const WordBlock& block, int64_t column)
+      : rows_(block.rows),
+        epilogue_(block.epilogue),
+        column_(column),
+        columns_(block.walk.columns - column) {
+    unrolled<kVectors>([&](int v) {
+      scales_[v] = load(block.vector_of(block.header(column), v));
+      bias_[v] = epilogue_.bias != nullptr
+                     ? load_terms(epilogue_.bias + column + v * kLanes, lanes(v))
+                     : Vector(-0.0F);
+    });
+  }
+
+  /// Of `kRows` rows, from the `first` on.
+  template <int kRows, class Sums>
+  [[gnu::always_inline]] void finish(int64_t first, const Sums* sums) const {
+    Vector y[kRows * kVectors];
+    unrolled<kRows>([&](int r) {
+      const Vector step(rows_.step(first + r));
+      unrolled<kVectors>([&](int v) {
+        y[r * kVectors + v] = to_floats(sums[r * kVectors + v]) * scales_[v] * step + bias_[v];
+      });
+    });
+    if (epilogue_.residual != nullptr) {
+      unrolled<kRows>([&](int r) {
+        const float* from =
+            epilogue_.residual + rows_.index(first + r) * epilogue_.residual_stride + column_;
+        unrolled<kVectors>(
+            [&](int v) { y[r * kVectors + v] += load_terms(from + v * kLanes, lanes(v)); });
+      });
+    }
+    activate_sums(epilogue_.activation, y);
+    unrolled<kRows>([&](int r) {
+      float* to = epilogue_.y + rows_.index(first + r) * epilogue_.y_stride + column_;
+      unrolled<kVectors>([&](int v) {
+        if (lanes(v) >= kLanes) return store(to + v * kLanes, y[r * kVectors + v]);
+        if (lanes(v) > 0) store_first(to + v * kLanes, y[r * kVectors + v], lanes(v));
+      });
+    });
+  }
+
+ private:
+  int64_t lanes(int v) const {
+    return kWhole || v < kVectors - kPanelVectors ? kLanes : columns_ - int64_t{v} * kLanes;
+  }
+
+  const WordRows& rows_;
+  nnp_epilogue epilogue_;
+  int64_t column_;
+  int64_t columns_;
+  Vector scales_[kVectors];
+  Vector bias_[kVectors];
+};
+
+/// The tiles of one width share this, a row at a time.
 template <int kVectors, bool kWhole>
 [[gnu::noinline, gnu::flatten]] void finish(const WordBlock& block, const TilePlace& place,
                                             const Register* sums, int64_t rows) {
-  const nnp_epilogue epilogue = block.epilogue;
-  const int64_t column = place.column;
-  const int64_t columns = block.walk.columns - column;
-  const auto lanes = [&](int v) {
-    return kWhole || v < kVectors - kPanelVectors ? kLanes : columns - int64_t{v} * kLanes;
-  };
-  Vector scales[kVectors];
-  Vector bias[kVectors];
-  unrolled<kVectors>([&](int v) {
-    scales[v] = load(block.vector_of(block.header(column), v));
-    bias[v] = epilogue.bias != nullptr ? load_terms(epilogue.bias + column + v * kLanes, lanes(v))
-                                       : Vector(-0.0F);
-  });
+  const Finisher<kVectors, kWhole> finisher(block, place.column);
 #pragma GCC unroll 1
-  for (int64_t r = place.row, end = r + rows; r < end; ++r, sums += kVectors) {
-    const Vector step(block.rows.step(r));
-    const int64_t row = block.rows.index(r);
-    Vector y[kVectors];
-    unrolled<kVectors>([&](int v) { y[v] = to_floats(sums[v]) * scales[v] * step + bias[v]; });
-    if (epilogue.residual != nullptr) {
-      const float* from = epilogue.residual + row * epilogue.residual_stride + column;
-      unrolled<kVectors>([&](int v) { y[v] += load_terms(from + v * kLanes, lanes(v)); });
-    }
-    activate_sums(epilogue.activation, y);
-    float* to = epilogue.y + row * epilogue.y_stride + column;
-    unrolled<kVectors>([&](int v) {
-      if (lanes(v) >= kLanes) return store(to + v * kLanes, y[v]);
-      if (lanes(v) > 0) store_first(to + v * kLanes, y[v], lanes(v));
-    });
-  }
+  for (int64_t r = 0; r < rows; ++r)
+    finisher.template finish<1>(place.row + r, sums + r * kVectors);
 }
 
 template <WordInstructions kWith, int kRows, int kPanels>
@@ -115,6 +147,10 @@ class WordTile {
   static constexpr int kVectors = kPanels * kPanelVectors;
 
  public:
+  /// Whether it is common enough to have code of its own that makes y, if it is given no `sums`.
+  static constexpr bool kFinishes = kWith == PairedDots && kPanels > 1 &&
+                                    kRows == tallest_tile(kPanels);
+
   [[gnu::noinline, gnu::flatten]] static void run(const WordBlock& block, TilePlace& place,
                                                   Register* sums) {
     WordTile tile(block, place);
@@ -135,6 +171,10 @@ class WordTile {
     place.upcoming = upcoming;
 #pragma GCC unroll 1
     for (; tile.a_ != end; tile.advance(1)) tile.add_plain(0);
+    if (kFinishes && sums == nullptr) {
+      return Finisher<kVectors, true>(block, place.column)
+          .template finish<kRows>(place.row, tile.sums_);
+    }
     unrolled<kRows * kVectors>([&](int i) { sums[i] = tile.sums_[i]; });
   }
 
@@ -211,8 +251,11 @@ struct WordTiles {
     const bool whole = place.column + int64_t{kPanels} * NNP_PANEL_WIDTH <= block.walk.columns;
     Register sums[kRows * kVectors];
     prefetch_rows<kPanels>(block, place, rows);
-    WordTile<kWith, kRows, kPanels>::run(block, place, sums);
-    (whole ? finish<kVectors, true> : finish<kVectors, false>)(block, place, sums, rows);
+    using Tile = WordTile<kWith, kRows, kPanels>;
+    const bool finishes = Tile::kFinishes && whole && rows == kRows;
+    Tile::run(block, place, finishes ? nullptr : sums);
+    if (!finishes)
+      (whole ? finish<kVectors, true> : finish<kVectors, false>)(block, place, sums, rows);
     return kRows;
   }
 };
