@@ -84,7 +84,7 @@ endfunction()
 if(NOT NNPLAY_VECTOR_KERNELS)
   message(STATUS "Building with the portable kernels only")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  nnplay_add_kernel_set(avx2 FOLDERS avx2 x86 simd OPTIONS -mavx2 -mfma -mf16c)
+  nnplay_add_kernel_set(avx2 DOT FOLDERS avx2 x86 simd OPTIONS -mavx2 -mfma -mf16c)
   nnplay_add_kernel_set(
     avx512 DOT
     FOLDERS avx512 x86 simd

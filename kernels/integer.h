@@ -109,6 +109,14 @@ typedef struct nnp_scaled_sums {
   nnp_epilogue epilogue;
 } nnp_scaled_sums;
 
+/* Contiguous bytes: two terms and their sum. 512 times each scale is finite. */
+typedef struct nnp_byte_sum {
+  const uint8_t* terms[2];
+  nnp_quant_params term_params[2];
+  uint8_t* y;
+  nnp_quant_params y_params;
+} nnp_byte_sum;
+
 typedef struct nnp_integer_kernels {
   /* The product kernels for rows of bytes. */
   const struct nnp_product_kernel* list;
@@ -124,6 +132,8 @@ typedef struct nnp_integer_kernels {
    * bytes of a row that is not finite, and its zero, are all 0. */
   void (*quantize_rows)(const nnp_rows* block, const float* x, uint8_t* y, float* scales,
                         int32_t* zeros);
+  /* Gives the bytes that `dequantize`, an addition and `quantize` would. y may be a term. */
+  void (*add)(const nnp_byte_sum* sum, int64_t count);
 } nnp_integer_kernels;
 
 extern const nnp_integer_kernels nnp_portable_integer;

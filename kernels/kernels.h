@@ -27,7 +27,7 @@ extern const nnp_kernels nnp_kernels_portable;
 /* A `_dot` table is the same set by name and results, whose integer product needs an instruction
  * for dot products: VNNI's, or sdot. sets.h says which tables a CPU runs. */
 #if defined(__x86_64__)
-extern const nnp_kernels nnp_kernels_avx2;
+extern const nnp_kernels nnp_kernels_avx2, nnp_kernels_avx2_dot;
 extern const nnp_kernels nnp_kernels_avx512, nnp_kernels_avx512_dot;
 #elif defined(__aarch64__)
 extern const nnp_kernels nnp_kernels_neon, nnp_kernels_neon_dot;

@@ -15,6 +15,7 @@ namespace nnplay {
 /// What the CPU has, and the system lets a program use.
 struct CpuFeatures {
   bool avx2;
+  bool avx_vnni;
   bool avx512;
   bool avx512_vnni;
 };
@@ -29,7 +30,8 @@ inline CpuFeatures detect_cpu_features() {
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") &&
                       __builtin_cpu_supports("avx512cd") && __builtin_cpu_supports("avx512bw") &&
                       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-  return {avx2, avx512, avx512 && __builtin_cpu_supports("avx512vnni")};
+  return {avx2, avx2 && __builtin_cpu_supports("avxvnni"), avx512,
+          avx512 && __builtin_cpu_supports("avx512vnni")};
 }
 
 inline const CpuFeatures& cpu_features() {
@@ -54,6 +56,7 @@ inline constexpr KernelTable kKernelTables[] = {
 #elif defined(__x86_64__)
     {&nnp_kernels_avx512_dot, [] { return cpu_features().avx512_vnni; }},
     {&nnp_kernels_avx512, [] { return cpu_features().avx512; }},
+    {&nnp_kernels_avx2_dot, [] { return cpu_features().avx_vnni; }},
     {&nnp_kernels_avx2, [] { return cpu_features().avx2; }},
 #elif defined(__aarch64__)
     {&nnp_kernels_neon_dot, has_dot_product},

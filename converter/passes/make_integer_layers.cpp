@@ -12,30 +12,26 @@
 namespace nnplay::converter {
 namespace {
 
-/// Leaves half the range of a sum to its terms.
-constexpr double kLargestOffset = 1 << 30;
-/// The most terms of 255 * 255 that fit in the other half.
-constexpr int64_t kMostTerms = (1 << 30) / (255 * 255);
-
-/// The bias in units of `scales`, if it is that but for the rounding of floats.
-Value as_offsets(Value bias, Value scales) {
-  std::vector<int64_t> offsets;
-  for (const double units : tensor_of(bias / scales)->reals()) {
-    const double error = std::abs(units - std::round(units));
-    if (!(std::abs(units) <= kLargestOffset && error <= 1e-6 * std::abs(units))) return {};
-    offsets.push_back(std::llround(units));
-  }
-  return constant(bias.graph(), Tensor::of_integers(offsets, ElementType::I32));
-}
-
-/// Whether no input can take a sum past 32 bits.
-bool sums_fit(const ChannelCodes& weights, int channel_axis) {
-  const Dim terms = floor_div(element_count(weights.codes.shape()), weights.scales.extent(0));
-  if (terms.value() <= kMostTerms) return true;
+/// What the terms of each output channel can add up to, in magnitude.
+std::vector<double> largest_sums(const ChannelCodes& weights, int channel_axis) {
   Value sizes = cast(move_axis(weights.codes, channel_axis, -1), ElementType::F32);
   if (weights.zeros) sizes = sizes - cast(weights.zeros, ElementType::F32);
   sizes = merge_axes(apply(MapOp::Abs, sizes), 0, sizes.rank() - 1);
-  return largest_magnitude(reduce(ReduceOp::Sum, sizes, {0})) * UINT8_MAX <= kLargestOffset;
+  // A little more, for the rounding of a long sum.
+  return tensor_of(reduce(ReduceOp::Sum, sizes, {0}) * (UINT8_MAX + 1.0))->reals();
+}
+
+/// The bias in units of `scales`, if it is that but for the rounding of floats, and the sums leave
+/// room for it. Quantisers give a dead channel's bias nearly all 32 bits.
+Value as_offsets(Value bias, Value scales, const std::vector<double>& largest_sums) {
+  std::vector<int64_t> offsets;
+  for (const double units : tensor_of(bias / scales)->reals()) {
+    const double error = std::abs(units - std::round(units));
+    const double room = INT32_MAX - largest_sums[offsets.size()];
+    if (!(std::abs(units) <= room && error <= 1e-6 * std::abs(units))) return {};
+    offsets.push_back(std::llround(units));
+  }
+  return constant(bias.graph(), Tensor::of_integers(offsets, ElementType::I32));
 }
 
 Value integer_layer(const Node& node) {
@@ -50,7 +46,9 @@ Value integer_layer(const Node& node) {
   }
   const int channel_axis = conv ? 0 : 1;
   const std::optional<ChannelCodes> weights = as_channel_codes(node.input(kWeights), channel_axis);
-  if (!weights || !sums_fit(*weights, channel_axis)) return {};
+  if (!weights) return {};
+  const std::vector<double> sums = largest_sums(*weights, channel_axis);
+  if (std::ranges::max(sums) > INT32_MAX) return {};
 
   LayerOp layer{as_layer(node)->activation, LayerPrecision::Int8};
   std::vector<Value> inputs(Int8Input::kCount);
@@ -60,7 +58,7 @@ Value integer_layer(const Node& node) {
   inputs[Int8Input::kXZero] = scalar_like(x->value, Dim(x->params.zero));
   const Value scales = inputs[Int8Input::kScales] = weights->scales * x->params.scale;
   if (!is_finite(scales)) return {};
-  if (bias) inputs[Int8Input::kOffsets] = as_offsets(bias, scales);
+  if (bias) inputs[Int8Input::kOffsets] = as_offsets(bias, scales, sums);
   if (!inputs[Int8Input::kOffsets]) inputs[kBias] = bias;
   inputs[kResidual] = node.input(kResidual);
   if (const std::optional<Coded> residual = as_dequantized(inputs[kResidual])) {

@@ -186,6 +186,22 @@ TEST_P(Integer, DequantizesRowsOfAnyLength) {
   }
 }
 
+TEST_P(Integer, AddsBytesThroughTheirNumbers) {
+  for (int64_t count = 1; count <= 150; ++count) {
+    const Guarded<uint8_t> a(count);
+    const Guarded<uint8_t> b(count);
+    fill_bytes(a);
+    fill_bytes(b);
+    const std::vector<uint8_t> before(b.begin(), b.end());
+    // The sums have ties, and pass both ends.
+    const nnp_byte_sum sum{{a.data(), b.data()}, {{1.5F, 100}, {4.5F, 130}}, b.data(), {3, 120}};
+    integer().add(&sum, count);
+    for (int64_t i = 0; i < count; ++i) {
+      ASSERT_EQ(b[i], byte_of(((a[i] - 100) * 1.5F + (before[i] - 130) * 4.5F) / 3, 120));
+    }
+  }
+}
+
 TEST_P(Integer, MarksARowWithANumberThatIsNotFiniteAnywhere) {
   constexpr int64_t kColumns = 43;
   const nnp_rows block{kColumns, kColumns, kColumns, kColumns};

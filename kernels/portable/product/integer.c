@@ -134,6 +134,15 @@ static void nnp_dequantize(const nnp_rows* block, nnp_quant_params params, const
   }
 }
 
+static void nnp_add_bytes(const nnp_byte_sum* sum, int64_t count) {
+  const nnp_quant_params* terms = sum->term_params;
+  for (int64_t i = 0; i < count; ++i) {
+    const float y = (float)(sum->terms[0][i] - terms[0].zero) * terms[0].scale +
+                    (float)(sum->terms[1][i] - terms[1].zero) * terms[1].scale;
+    sum->y[i] = nnp_to_byte(y / sum->y_params.scale, sum->y_params.zero, 0, UINT8_MAX);
+  }
+}
+
 static void nnp_quantize_rows(const nnp_rows* block, const float* x, uint8_t* y, float* scales,
                               int32_t* zeros) {
   const nnp_rows one = {1, block->columns, 0, 0};
@@ -158,7 +167,7 @@ static const nnp_product_tiling nnp_integer_tiling = NNP_INTEGER_TILING;
 static const nnp_product_kernel nnp_integer_list[] = {
     NNP_INTEGER_KERNEL(&nnp_integer_tiling, nnp_multiply_integers), {0}};
 
-const nnp_integer_kernels nnp_portable_integer = {nnp_integer_list, nnp_convolve_integer_depthwise,
-                                                  nnp_sum_rows,     nnp_scale_sums,
-                                                  nnp_quantize,     nnp_dequantize,
-                                                  nnp_quantize_rows};
+const nnp_integer_kernels nnp_portable_integer = {nnp_integer_list,  nnp_convolve_integer_depthwise,
+                                                  nnp_sum_rows,      nnp_scale_sums,
+                                                  nnp_quantize,      nnp_dequantize,
+                                                  nnp_quantize_rows, nnp_add_bytes};

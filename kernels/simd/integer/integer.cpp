@@ -137,6 +137,28 @@ void dequantize(const nnp_rows* rows, nnp_quant_params params, const uint8_t* x,
   }
 }
 
+[[gnu::flatten]] void add_bytes(const nnp_byte_sum* operands, int64_t count) {
+  const nnp_byte_sum sum = *operands;
+  const ByteDecoder first(sum.term_params[0]);
+  const ByteDecoder second(sum.term_params[1]);
+  const ByteRounder round(sum.y_params.zero, 0, UINT8_MAX);
+  int64_t j = 0;
+  for (; j + kByteLanes <= count; j += kByteLanes) {
+    const auto at = [&](int64_t v) {
+      const int64_t i = j + v * kLanes;
+      return (first(sum.terms[0] + i) + second(sum.terms[1] + i)) / Vector(sum.y_params.scale);
+    };
+    store_part<kByteVectors>(sum.y + j, round(at(0), at(1), at(2), at(3)), 0);
+  }
+  for (; j < count; j += kLanes / 2) {
+    const int64_t few = std::min<int64_t>(count - j, kLanes / 2);
+    const Vector steps = (first(load_first_bytes(sum.terms[0] + j, few)) +
+                          second(load_first_bytes(sum.terms[1] + j, few))) /
+                         Vector(sum.y_params.scale);
+    store_first(sum.y + j, round(steps, steps, steps, steps), few);
+  }
+}
+
 nnp_quant_params params_of_row(const float* x, int64_t count) {
   Vector lowest(0.0F);
   Vector highest(0.0F);
@@ -178,8 +200,10 @@ template <void (*kMultiply)(const nnp_integer_product*)>
 constexpr nnp_product_kernel kList[] = {NNP_INTEGER_KERNEL(&kTiling, kMultiply), {}};
 
 constexpr nnp_integer_kernels table_with(const nnp_product_kernel* list) {
-  return {list,         convolve_integer_depthwise, sum_rows, scale_sums, quantize, dequantize,
-          quantize_rows};
+  return {list,          convolve_integer_depthwise,
+          sum_rows,      scale_sums,
+          quantize,      dequantize,
+          quantize_rows, add_bytes};
 }
 
 }  // namespace

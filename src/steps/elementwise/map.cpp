@@ -89,12 +89,14 @@ class MapStep final : public Step {
     spell_out_code();
     // A table has an entry for every byte, whether it is met or not.
     looks_up_ = !map_.checks_divisors() && suits_a_table(code_, reads_, y_);
-    if (looks_up_) {
-      if (!has_table_) table_ = tabulate(binder.kernels(), code_, reads_[0].type, y_.type);
-      has_table_ = true;
+    if (looks_up_ && !has_table_)
+      table_ = tabulate(binder.kernels(), code_, reads_[0].type, y_.type);
+    has_table_ = has_table_ || looks_up_;
+    if (!looks_up_) join_byte_casts(code_, reads_, y_);
+    byte_sum_ = as_byte_sum(code_);
+    if (looks_up_ || byte_sum_) {
       tiling_ = Tiling(y_, kDirectTileArea, false);
     } else {
-      join_byte_casts(code_, reads_, y_);
       const bool direct = is_direct();
       tiling_ = Tiling(y_, direct ? kDirectTileArea : kTileArea,
                        std::ranges::any_of(reads_, is_transposed));
@@ -105,9 +107,9 @@ class MapStep final : public Step {
   }
 
   void run(const Frame& frame) override {
-    if (looks_up_) {
+    if (looks_up_ || byte_sum_) {
       frame.parallel_for(split_.tasks, [&](int64_t task, int) {
-        look_up_tiles(frame, split_.begin(task), split_.end(task));
+        run_on_bytes(frame, split_.begin(task), split_.end(task));
       });
       return;
     }
@@ -246,14 +248,20 @@ class MapStep final : public Step {
            static_cast<double>(tiling_.rows() * tiling_.columns());
   }
 
-  void look_up_tiles(const Frame& frame, int64_t begin, int64_t end) const {
-    const Tensor& x = reads_[0];
+  void run_on_bytes(const Frame& frame, int64_t begin, int64_t end) const {
     tiling_.for_each(begin, end, [&](const Tile& tile) {
-      const auto* from = reinterpret_cast<const uint8_t*>(tile.in(frame, x, 1));
-      auto* to = reinterpret_cast<uint8_t*>(tile.in(frame, y_, 1));
       for (int64_t row = 0; row < tile.rows; ++row) {
-        frame.kernels->map->look_up(table_.data(), from + row * row_stride(x),
-                                    to + row * row_stride(y_), tile.columns);
+        const auto row_of = [&](const Tensor& x) {
+          return reinterpret_cast<uint8_t*>(tile.in(frame, x, 1)) + row * row_stride(x);
+        };
+        if (looks_up_) {
+          frame.kernels->map->look_up(table_.data(), row_of(reads_[0]), row_of(y_), tile.columns);
+          continue;
+        }
+        nnp_byte_sum sum = *byte_sum_;
+        for (const int i : {0, 1}) sum.terms[i] = row_of(reads_[i]);
+        sum.y = row_of(y_);
+        frame.kernels->integer->add(&sum, tile.columns);
       }
     });
   }
@@ -324,6 +332,8 @@ class MapStep final : public Step {
   bool looks_up_ = false;
   bool has_table_ = false;
   ByteTable table_{};
+  /// If it has a value, one kernel does all.
+  std::optional<nnp_byte_sum> byte_sum_;
   /// What is run, whose last result is y's slot.
   std::vector<Instruction> code_;
   std::vector<MapCall> calls_;

@@ -74,6 +74,24 @@ void join_byte_casts(Code& code, std::span<const Tensor> reads, const Tensor& y)
   if (column_stride(y) == 1) join_quantize(code, reads);
 }
 
+std::optional<nnp_byte_sum> as_byte_sum(std::span<const MapInstruction> code) {
+  constexpr float kLargestScale = 0x1p118F;
+  if (code.size() != 4 || code[2].op() != MapOp::Add || !writes_bytes(code[3]) ||
+      code[3].x() != code[2].result() || code[2].x() == code[2].y()) {
+    return std::nullopt;
+  }
+  nnp_byte_sum sum{.y_params = quant_params_of(code[3])};
+  for (const MapInstruction& term : code.first(2)) {
+    if (!reads_bytes(term) || term.x() > 1 || term.alpha() > kLargestScale ||
+        std::ranges::count(operands_of(code[2]), term.result()) == 0) {
+      return std::nullopt;
+    }
+    sum.term_params[term.x()] = quant_params_of(term);
+  }
+  if (code[0].x() == code[1].x() || code[0].result() == code[1].result()) return std::nullopt;
+  return sum;
+}
+
 bool suits_a_table(std::span<const MapInstruction> code, std::span<const Tensor> reads,
                    const Tensor& y) {
   const auto is_bytes = [](const Tensor& x) {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -15,6 +16,9 @@ namespace nnplay::player {
 /// That makes one pass of three, since the tensor need not be staged.
 void join_byte_casts(std::vector<MapInstruction>& code, std::span<const Tensor> reads,
                      const Tensor& y);
+
+/// The parameters, if joined code only adds two reads of bytes and makes bytes of the sum.
+std::optional<nnp_byte_sum> as_byte_sum(std::span<const MapInstruction> code);
 
 using ByteTable = std::array<uint8_t, 256>;
 

@@ -32,6 +32,10 @@ inline bool writes_bytes(const MapInstruction& instruction) {
          instruction.result_type() == ElementType::U8;
 }
 
+inline nnp_quant_params quant_params_of(const MapInstruction& instruction) {
+  return {instruction.alpha(), static_cast<int32_t>(instruction.beta())};
+}
+
 /// Where each slot's part of the tile starts, and after them y's.
 using MapPointers = std::array<std::byte*, kMaxMapSlots + 1>;
 

@@ -1,14 +1,15 @@
 // The integer product's tiles for VNNI, whose vpdpbusd adds four products to each lane. It cannot
 // saturate, so it has no use for headroom.
 //
-// The main tile is 8 x 32, two panels: for four terms, 10 loads and 16 multiplications.
+// On AVX-512 the main tile is 8 x 32, two panels: for four terms, 10 loads and 16 multiplications.
+// On AVX2 it is 6 x 16, with 8 and 12.
 #include <array>
 #include <utility>
 
 #include "kernels/simd/integer/integer_tiles.h"
 #include "kernels/x86/registers.h"
 
-namespace nnplay::avx512 {
+namespace nnplay::NNP_ISA {
 namespace {
 
 template <int kRows, int kColumns>
@@ -25,7 +26,11 @@ class DotTile : public IntegerTileFrame<DotTile<kRows, kColumns>, kRows, vectors
   /// In assembly, so that nothing else is compiled for a CPU that has the instruction.
   void add(int r, int v, Register bytes, Register weights) {
     Register total = Frame::sum(r, v);
-    asm volatile("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(bytes), "v"(weights));
+    if constexpr (kWideVectors) {
+      asm volatile("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(bytes), "v"(weights));
+    } else {
+      asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+v"(total) : "v"(bytes), "v"(weights));
+    }
     Frame::sum(r, v) = total;
   }
 
@@ -86,9 +91,14 @@ constexpr auto kDotTiles = []<int... kRow>(std::integer_sequence<int, kRow...>) 
   return std::array<IntegerTile, kTallest>{DotTile<kRow + 1, kColumns>::run...};
 }(std::make_integer_sequence<int, kTallest>());
 
+#if defined(__AVX512F__)
 constexpr FlatIntegerTile kFlatDotTiles[] = {{DotTile<1, 64>::run, 4}, {DotTile<2, 64>::run, 4}};
 constexpr IntegerTiles kAllDotTiles = {kDotTiles<16, 8>, kDotTiles<8, 8>, kFlatDotTiles,
                                        kDotTiles<32, 8>};
+#else
+constexpr FlatIntegerTile kFlatDotTiles[] = {{DotTile<1, 64>::run, 4}, {DotTile<2, 32>::run, 2}};
+constexpr IntegerTiles kAllDotTiles = {kDotTiles<16, 6>, kDotTiles<8, 6>, kFlatDotTiles};
+#endif
 
 }  // namespace
 
@@ -96,4 +106,4 @@ void multiply_integers_by_dots(const nnp_integer_product* product) {
   multiply_in_tiles(*product, kAllDotTiles);
 }
 
-}  // namespace nnplay::avx512
+}  // namespace nnplay::NNP_ISA
