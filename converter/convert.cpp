@@ -52,6 +52,7 @@ Program finish(Graph& graph, const ConvertOptions& options, ConvertSummary& summ
   narrow_weights(graph, options, summary);
   Target chosen = target.value_or(options.optimize == Optimize::Speed ? Target{} : Target::plain());
   chosen.rounds_attention = options.precision == Precision::Fast && !kept[kAttentionStage];
+  chosen.spares_filters = options.precision == Precision::Fast;
   Program program = lower(graph, chosen);
   const PlanSummary memory = plan(program);
   summary.arena_bytes = memory.arena_bytes;
@@ -112,20 +113,30 @@ Compiled compile(const OnnxSource& onnx, const ConvertOptions& options,
     optimise(*graph, summary.rewrites);
   }
 
+  const bool is_fast = options.precision == Precision::Fast;
+  const std::shared_ptr<Graph> unfinished = is_fast ? copy_graph(*graph).graph : nullptr;
+  const auto error_of = [&](const FloatStages& tried) {
+    ConvertSummary unread;
+    const Program trial = finish(*copy_graph(*unfinished).graph, options, unread, tried);
+    return largest_error(trials->errors_of(trial));
+  };
   FloatStages kept;
-  if (options.precision == Precision::Fast && options.max_error) {
-    kept = stages_to_keep(*options.max_error, [&](const FloatStages& tried) {
-      ConvertSummary unread;
-      const Program trial = finish(*copy_graph(*graph).graph, options, unread, tried);
-      return largest_error(trials->errors_of(trial));
-    });
-  }
+  if (is_fast && options.max_error) kept = stages_to_keep(*options.max_error, error_of);
 
+  const ConvertSummary unfinished_summary = summary;
   program = finish(*graph, last_options, summary, kept, target, [&] {
     if (after_passes) after_passes(model, *graph, interface);
     stage(options, "planning");
   });
   if (trials) complete_report(program, *trials, options, summary);
+
+  if (is_fast && !options.max_error) {
+    kept = stages_to_keep_unasked(largest_error(summary.compact->outputs), error_of);
+    if (kept.none()) return compiled;
+    summary = unfinished_summary;
+    program = finish(*unfinished, options, summary, kept, target);
+    complete_report(program, *trials, options, summary);
+  }
   return compiled;
 }
 

@@ -16,6 +16,14 @@ add_library(nnplay_kernels_portable OBJECT ${portable_sources})
 # Constants are folded on these kernels, and must not depend on the host's FMA.
 target_compile_options(nnplay_kernels_portable PRIVATE ${optimised} -pedantic -ffp-contract=off)
 
+if(NOT NNPLAY_SANITIZE)
+  # Only the layers' tiles gain from -O3, which doubles the others.
+  set(plain_loops ${portable_sources})
+  list(FILTER plain_loops EXCLUDE REGEX "/(depthwise|integer|product)\\.c$")
+  set_source_files_properties(${plain_loops} PROPERTIES COMPILE_OPTIONS
+                              "-O2;$<$<C_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>")
+endif()
+
 add_library(nnplay_kernels INTERFACE)
 target_sources(nnplay_kernels INTERFACE $<TARGET_OBJECTS:nnplay_kernels_portable>)
 

@@ -138,8 +138,9 @@ void use_fast_precision(Graph& graph, const FloatStages& kept, const ConvertOpti
       chosen.insert(layer);
     } else if (options.quantization == Quantization::None && is_constant(layer->input(kWeights))) {
       const char* reason = layer->backend != schema::Backend::Native ? "it is placed on oneDNN"
-                           : would_gain                              ? "--max-error needs it so"
-                                                                     : "it is faster so";
+                           : !would_gain                             ? "it is faster so"
+                           : options.max_error                       ? "--max-error needs it so"
+                                               : "the later layers magnify its error";
       reports.push_back({.node = layer->first_origin(), .type = "f32", .reason = reason});
     }
   }
@@ -159,8 +160,7 @@ void use_fast_precision(Graph& graph, const FloatStages& kept, const ConvertOpti
   std::ranges::copy(coded, std::back_inserter(summary.compact->layers));
 }
 
-FloatStages stages_to_keep(double limit,
-                           const std::function<double(const FloatStages&)>& error_of) {
+FloatStages stages_to_keep(double limit, const StagesError& error_of) {
   FloatStages best;
   double least = error_of(best);
   if (least <= limit) return best;
@@ -179,6 +179,13 @@ FloatStages stages_to_keep(double limit,
     best = kept;
   }
   return best;
+}
+
+FloatStages stages_to_keep_unasked(double error, const StagesError& error_of) {
+  constexpr double kUnusualError = 3e-3;
+  constexpr double kLeastCut = 5;
+  const FloatStages early = FloatStages((1U << kLayerStages / 3) - 1).set(kTableStage);
+  return error > kUnusualError && error_of(early) < error / kLeastCut ? early : FloatStages();
 }
 
 }  // namespace nnplay::converter

@@ -4,6 +4,8 @@
 #include <cfloat>
 #include <cmath>
 #include <cstring>
+#include <functional>
+#include <numeric>
 
 #include "converter/backend/evaluate.h"
 #include "schema/words.h"
@@ -161,27 +163,52 @@ float code_words(const float* weights, int64_t count, int16_t* codes) {
   return scale;
 }
 
-/// The row scales of the matrix whose columns are so many channels, from the `first` on.
-///
-/// A term whose weights are r times the largest is often 1 / r times as large itself. With the root
-/// of r, both operands give up as many digits. Past a limit the terms give up no more.
-std::vector<float> row_scales_of(Channels& channels, int64_t first, int64_t count) {
-  constexpr double kMostLoss = 16;
-  std::vector<double> shares(channels.terms());
-  for (int64_t channel = first; channel < first + count; ++channel) {
-    const float* weights = channels[channel];
-    double squares = DBL_MIN;
-    for (size_t i = 0; i < shares.size(); ++i) squares += double{weights[i]} * weights[i];
-    for (size_t i = 0; i < shares.size(); ++i) {
-      shares[i] += double{weights[i]} * weights[i] / squares;
+/// The norm of each row of the matrix whose columns are so many channels, from the `first` on, over
+/// the largest. The columns count alike, whatever their own scales.
+std::vector<double> row_norms_of(Channels& channels, int64_t first, int64_t count) {
+  const auto terms = static_cast<size_t>(channels.terms());
+  std::vector<double> norms(terms, 1);
+  // The second round measures the columns without a huge row's say.
+  for (int round = 0; round < 2; ++round) {
+    std::vector<double> inverses(terms);
+    std::ranges::transform(norms, inverses.begin(), [](double x) { return x > 0 ? 1 / x : 0; });
+    std::vector<double> squares(terms);
+    for (int64_t channel = first; channel < first + count; ++channel) {
+      const float* weights = channels[channel];
+      const auto square = [](double x) { return x * x; };
+      const double column = std::transform_reduce(
+          weights, weights + terms, inverses.begin(), 0.0, std::plus{},
+          [&](double weight, double inverse) { return square(weight * inverse); });
+      const double share = column > 0 ? 1 / column : 0;
+      for (size_t i = 0; i < terms; ++i) squares[i] += square(weights[i]) * share;
     }
+    const double largest = std::max(std::ranges::max(squares), DBL_MIN);
+    std::ranges::transform(squares, norms.begin(),
+                           [&](double x) { return std::sqrt(x / largest); });
   }
-  const double largest = std::max(std::ranges::max(shares), DBL_MIN);
+  return norms;
+}
+
+/// A term whose weights are r times the usual is often 1 / r times as large itself. With the root
+/// of r as its row scale, both operands give up as many digits. But large weights often meet large
+/// terms, so those get less; and neither side's weights give up more than a limit.
+std::vector<float> row_scales_of(const std::vector<double>& norms) {
+  constexpr double kMostLoss = 16;
+  std::vector<double> live = norms;
+  std::erase(live, 0.0);
+  if (live.empty()) return std::vector<float>(norms.size());
+  const auto usual = live.begin() + std::ssize(live) * 7 / 8;
+  std::ranges::nth_element(live, usual);
+  const auto scale_of = [&](double norm) {
+    const double r = norm / *usual;
+    return r > 1 ? std::max(std::sqrt(std::sqrt(r)), r / kMostLoss)
+                 : std::min(std::sqrt(r), r * kMostLoss);
+  };
   std::vector<float> scales;
-  for (const double share : shares) {
-    const double r = std::sqrt(share / largest);
-    const auto scale = static_cast<float>(std::min(std::sqrt(r), kMostLoss * r));
-    scales.push_back(share > 0 ? std::max(scale, FLT_MIN) : 0);
+  scales.reserve(norms.size());
+  for (const double norm : norms) {
+    const auto scale = static_cast<float>(scale_of(norm) / scale_of(1));
+    scales.push_back(norm > 0 ? std::max(scale, FLT_MIN) : 0);
   }
   return scales;
 }
@@ -199,7 +226,8 @@ RoundedWeights round_to_words(const Tensor& tensor, const WordLayout& layout) {
   Energy energy;
   for (int64_t channel = 0; channel < channels.count(); ++channel) {
     if (channel % columns == 0) {
-      std::ranges::copy(row_scales_of(channels, channel, columns), std::back_inserter(row_scales));
+      std::ranges::copy(row_scales_of(row_norms_of(channels, channel, columns)),
+                        std::back_inserter(row_scales));
     }
     const float* rows = &row_scales[channel / columns * terms];
     const float* weights = channels[channel];

@@ -117,6 +117,42 @@ def test_an_outlier_or_a_nan_stays_in_its_row():
     assert np.isfinite(y[3]).all() and not np.isfinite(y[[9, 20]]).any()
 
 
+@pytest.mark.parametrize("factor", [1e4, 1e-4, 1e12])
+@pytest.mark.parametrize("groups", [1, 2])
+def test_a_huge_channel_with_tiny_weights_leaves_the_others_their_digits(factor, groups):
+    x, w = rand(1, 96 * groups, 5, 6), weights(64 * groups, 96, 1, 1, terms=96)
+    x[:, 7] *= np.float32(factor)
+    w[:64, 7] /= np.float32(factor)
+    model = build([node("Conv", "x w", "y", name="conv", group=groups)], {"x": x}, "y", w=w)
+    assert types_of(check_fast(model, {"x": x})) == {"conv": "int16"}
+
+
+def test_a_column_of_mostly_dead_weights_does_not_set_the_others_digits():
+    w = weights(128, 64, terms=128)
+    w[3:, 0] *= 1e-30
+    check_fast(product(w=w), {"x": rand(9, 128)})
+
+
+def test_a_term_without_weights_is_ignored_unless_it_is_not_finite():
+    x, w = rand(2, 128), weights(128, 64, terms=128)
+    w[5] = 0
+    x[:, 5] = 3e38, np.inf
+    y = convert(product(w=w), *FAST).run({"x": x})["y"]
+    np.testing.assert_allclose(y[0], x[0] @ w, atol=3e-3)
+    assert np.isnan(y[1]).all()
+
+
+def test_early_layers_whose_error_is_magnified_stay_float32():
+    nodes = [node("MatMul", "x w0", "early", name="0"), node("Mul", "early gain", "phase")]
+    nodes += [node("Sin", "phase", "t0")]
+    for i in (1, 2):
+        nodes += [node("MatMul", f"t{i - 1} w{i}", f"u{i}", name=str(i))]
+        nodes += [node("Tanh", f"u{i}", f"t{i}")]
+    constants = {f"w{i}": weights(128, 128, terms=128) for i in range(3)}
+    model = build(nodes, {"x": [9, 128]}, "t2", gain=np.float32(100), **constants)
+    assert types_of(check_fast(model)) == {"0": "f32", "1": "int16", "2": "int16"}
+
+
 def test_the_sets_that_multiply_integers_give_the_same_bits():
     converted, feed = convert(product(1000, 70), *FAST), {"x": rand(50, 1000)}
     sets = [isa for isa in kernel_sets() if isa != "neon"]
@@ -138,7 +174,8 @@ def test_weights_that_are_not_finite_stay_float32():
 
 def test_max_error_keeps_only_the_sensitive_layer_in_float32(tmp_path):
     first, second, third = (weights(64, 64, terms=64) for _ in range(3))
-    first[:, 0], second[0] = first[:, 0] * 1e4, 0
+    # Two huge channels cancel.
+    first[:, :2], second[1] = np.abs(first[:, :1]) * 1000, -second[0]
     nodes = [
         node("MatMul", "x first", "a", name="before"),
         node("Elu", "a", "b"),
@@ -149,7 +186,7 @@ def test_max_error_keeps_only_the_sensitive_layer_in_float32(tmp_path):
     model = build(nodes, {"x": [40, 64]}, "y", first=first, second=second, third=third)
     flags = (*FAST, *samples_in(tmp_path, [rand(40, 64)]))
     unlimited = convert(model, *flags).summary
-    assert unlimited["compact"]["outputs"][0]["error"] > 0.02
+    assert unlimited["compact"]["outputs"][0]["error"] > 0.01
     assert "--max-error" in unlimited["notices"][0]
     converted = check_fast(model, flags=(*flags[2:], "--max-error", "0.001", "--optimize", "speed"))
     assert types_of(converted) == {"before": "int16", "delicate": "f32", "after": "int16"}

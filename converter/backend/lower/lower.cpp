@@ -55,7 +55,9 @@ void Lowering::lower_nodes(const Graph& graph) {
 }
 
 Program lower(const Graph& graph, const Target& target) {
-  Lowering lowering(target, target.may_grow_weights ? choose_stored_tiles(graph) : StoredTiles{});
+  Lowering lowering(target, target.may_grow_weights
+                                ? choose_stored_tiles(graph, target.spares_filters)
+                                : StoredTiles{});
   Program& program = lowering.program();
   for (const Value input : graph.source().outputs()) {
     program.inputs.push_back(lowering.add_buffer({.memory = Memory::Input, .block = input.index},

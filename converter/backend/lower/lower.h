@@ -17,6 +17,8 @@ struct Target {
   bool may_retype_memory = true;
   /// Whether attention may multiply 16-bit integers.
   bool rounds_attention = false;
+  /// Whether it stores few Winograd filters, since half a float32 file is expected.
+  bool spares_filters = false;
 
   /// The direct algorithms alone.
   static Target plain() {

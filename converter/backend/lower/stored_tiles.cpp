@@ -17,6 +17,7 @@ namespace {
 /// Stored filters may have this many times the elements of all the layers' weights, less what other
 /// constants take.
 constexpr double kBudget = 1.8;
+constexpr double kSpareBudget = 0.45;
 /// They must take this much off a layer's time.
 constexpr double kLeastGain = 0.03;
 /// With fewer tiles they gain only on a core that is slow beside its memory, unless they are so
@@ -72,7 +73,7 @@ double other_constants(const std::vector<Node*>& nodes) {
 
 }  // namespace
 
-StoredTiles choose_stored_tiles(const Graph& graph) {
+StoredTiles choose_stored_tiles(const Graph& graph, bool sparingly) {
   std::vector<std::vector<Candidate>> by_weights;
   std::unordered_map<Value, size_t, ValueHash> places;
   const std::vector<Node*> nodes = graph.nested_nodes();
@@ -84,7 +85,8 @@ StoredTiles choose_stored_tiles(const Graph& graph) {
     const auto [place, is_new] = places.emplace(weights, by_weights.size());
     if (is_new) {
       by_weights.emplace_back();
-      budget += kBudget * static_cast<double>(element_count(weights.shape()).value());
+      budget += (sparingly ? kSpareBudget : kBudget) *
+                static_cast<double>(element_count(weights.shape()).value());
     }
     if (fits_winograd(*layer)) consider(*layer, by_weights[place->second]);
   }

@@ -25,7 +25,7 @@ bool prefers_winograd_to_narrow(const Node& node);
 
 using StoredTiles = std::unordered_map<const Node*, WinogradTile>;
 /// The layers, at any depth of the graph, that get transformed filters if their weights allow.
-StoredTiles choose_stored_tiles(const Graph& graph);
+StoredTiles choose_stored_tiles(const Graph& graph, bool sparingly);
 
 /// Transforms constant weights [outputs, channels, taps...] into the slabs of schema/winograd.h.
 View winograd_filters(Lowering& lowering, const View& weights, const ConvSizes& sizes,
