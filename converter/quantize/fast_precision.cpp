@@ -183,7 +183,7 @@ FloatStages stages_to_keep(double limit, const StagesError& error_of) {
 
 FloatStages stages_to_keep_unasked(double error, const StagesError& error_of) {
   constexpr double kUnusualError = 3e-3;
-  constexpr double kLeastCut = 4;
+  constexpr double kLeastCut = 2;
   const FloatStages early = FloatStages((1U << kLayerStages / 3) - 1).set(kTableStage);
   return error > kUnusualError && error_of(early) < error / kLeastCut ? early : FloatStages();
 }

@@ -17,7 +17,9 @@ namespace {
 /// Stored filters may have this many times the elements of all the layers' weights, less what other
 /// constants take.
 constexpr double kBudget = 1.8;
+/// Where they are used sparingly, beyond so many that the file is small anyway.
 constexpr double kSpareBudget = 0.45;
+constexpr double kFewFloats = 1024 * 1024;
 /// They must take this much off a layer's time.
 constexpr double kLeastGain = 0.03;
 /// With fewer tiles they gain only on a core that is slow beside its memory, unless they are so
@@ -77,7 +79,7 @@ StoredTiles choose_stored_tiles(const Graph& graph, bool sparingly) {
   std::vector<std::vector<Candidate>> by_weights;
   std::unordered_map<Value, size_t, ValueHash> places;
   const std::vector<Node*> nodes = graph.nested_nodes();
-  double budget = -other_constants(nodes);
+  double all_weights = 0;
   for (const Node* layer : nodes) {
     if (!layer->as<Conv>() && !layer->as<MatMul>()) continue;
     const Value weights = layer->input(kWeights);
@@ -85,11 +87,13 @@ StoredTiles choose_stored_tiles(const Graph& graph, bool sparingly) {
     const auto [place, is_new] = places.emplace(weights, by_weights.size());
     if (is_new) {
       by_weights.emplace_back();
-      budget += (sparingly ? kSpareBudget : kBudget) *
-                static_cast<double>(element_count(weights.shape()).value());
+      all_weights += static_cast<double>(element_count(weights.shape()).value());
     }
     if (fits_winograd(*layer)) consider(*layer, by_weights[place->second]);
   }
+  double budget = kBudget * all_weights;
+  if (sparingly) budget = std::min(budget, std::max(kSpareBudget * all_weights, kFewFloats));
+  budget -= other_constants(nodes);
 
   // Equal ones keep their order.
   std::multimap<double, const Candidate*, std::greater<>> ranked;
