@@ -76,7 +76,9 @@ class Latency:
     rounds: int
 
 
-def race(loops: Mapping[str, Loop], seconds: float, threaded: bool) -> dict[str, Latency]:
+def race(
+    loops: Mapping[str, Loop], seconds: float, threaded: bool, round_seconds: float = ROUND_SECONDS
+) -> dict[str, Latency]:
     """Gives the contestants short rounds in turn. A round counts as its fastest batch."""
     batches: dict[str, int] = {}
     rounds: dict[str, list[float]] = {name: [] for name in loops}
@@ -86,7 +88,7 @@ def race(loops: Mapping[str, Loop], seconds: float, threaded: bool) -> dict[str,
             if threaded:
                 wait_for_threads_to_rest()
             count, times = batches.get(name, 1), list[float]()
-            end = time.monotonic() + ROUND_SECONDS
+            end = time.monotonic() + round_seconds
             # The first batch wakes the threads and takes back the caches, so one is not enough.
             while len(times) < 2 or time.monotonic() < end:
                 times.append(loop(count) / count)

@@ -1,0 +1,11 @@
+"""The cases of operators.py: each operator in its common types, along each axis, small and large."""
+
+from collections.abc import Iterator
+
+from . import elementwise, indexing, layers, quantized, reductions, sequences
+from .case import Op
+
+
+def all_cases() -> Iterator[Op]:
+    for family in (elementwise, reductions, indexing, layers, quantized, sequences):
+        yield from family.cases()
