@@ -115,13 +115,13 @@ Compiled compile(const OnnxSource& onnx, const ConvertOptions& options,
 
   const bool is_fast = options.precision == Precision::Fast;
   const std::shared_ptr<Graph> unfinished = is_fast ? copy_graph(*graph).graph : nullptr;
-  const auto error_of = [&](const FloatStages& tried) {
+  const auto errors_with = [&](const FloatStages& tried) {
     ConvertSummary unread;
     const Program trial = finish(*copy_graph(*unfinished).graph, options, unread, tried);
-    return largest_error(trials->errors_of(trial));
+    return trials->errors_of(trial);
   };
   FloatStages kept;
-  if (is_fast && options.max_error) kept = stages_to_keep(*options.max_error, error_of);
+  if (is_fast && options.max_error) kept = stages_to_keep(*options.max_error, errors_with);
 
   const ConvertSummary unfinished_summary = summary;
   program = finish(*graph, last_options, summary, kept, target, [&] {
@@ -131,7 +131,7 @@ Compiled compile(const OnnxSource& onnx, const ConvertOptions& options,
   if (trials) complete_report(program, *trials, options, summary);
 
   if (is_fast && !options.max_error) {
-    kept = stages_to_keep_unasked(largest_error(summary.compact->outputs), error_of);
+    kept = stages_to_keep_unasked(summary.compact->outputs, errors_with);
     if (kept.none()) return compiled;
     summary = unfinished_summary;
     program = finish(*unfinished, options, summary, kept, target);

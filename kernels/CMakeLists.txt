@@ -55,7 +55,7 @@ function(nnplay_seal sealed objects table)
 endfunction()
 
 # Adds the table nnp_kernels_<name>, and with DOT also nnp_kernels_<name>_dot, from the sources in
-# FOLDERS but for the files of simd/ in WITHOUT, compiled with OPTIONS.
+# FOLDERS but for those of simd/ that start as in WITHOUT, compiled with OPTIONS.
 function(nnplay_add_kernel_set name)
   cmake_parse_arguments(PARSE_ARGV 1 set "DOT" "" "FOLDERS;WITHOUT;OPTIONS")
   set(objects nnplay_kernels_${name})
@@ -63,9 +63,14 @@ function(nnplay_add_kernel_set name)
   find_path(NNPLAY_XSIMD_INCLUDE xsimd/xsimd.hpp REQUIRED)
   nnplay_sources(sources ${set_FOLDERS})
   foreach(file ${set_WITHOUT})
-    list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/simd/${file}.cpp)
+    list(FILTER sources EXCLUDE REGEX "/kernels/simd/${file}")
   endforeach()
   add_library(${objects} OBJECT ${sources})
+  # Their loops wait for memory or are unrolled by hand, so -O3 would only make them larger.
+  list(FILTER sources INCLUDE REGEX "/simd/(typed/|map|product/plain_product)")
+  if(NOT NNPLAY_SANITIZE)
+    set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O2)
+  endif()
   target_include_directories(${objects} SYSTEM PRIVATE ${NNPLAY_XSIMD_INCLUDE})
   target_compile_options(${objects} PRIVATE ${optimised} ${set_OPTIONS} -ffp-contract=off
                          -fno-exceptions -fno-math-errno)
@@ -96,7 +101,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   nnplay_add_kernel_set(
     avx512 DOT
     FOLDERS avx512 x86 simd
-    WITHOUT byte_transpose copy pool signal product/pack product/thin_product # see borrowed.cpp
+    WITHOUT byte_transpose copy pool signal product/pack product/thin_product typed/ # see borrowed.cpp
     OPTIONS -mavx512f -mavx512cd -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c
             # GCC 12 warns of its own intrinsics' undefined operands.
             "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized;-Wno-maybe-uninitialized>")

@@ -2,6 +2,7 @@
  *
  * Arithmetic happens in five *lanes*: F32, F64, I32, I64 and U64. The other element types are
  * converted to their lane (F16 and BF16 to F32, U32 to I64, the rest to I32) and back again.
+ * A set may also have kernels for U8, I8 and Bool as lanes, whose truths are bytes too.
  * An element's result never depends on its place in a block. */
 #ifndef NNPLAY_KERNELS_MAP_H
 #define NNPLAY_KERNELS_MAP_H
@@ -24,6 +25,10 @@ extern "C" {
 #define NNP_ENUMERATOR(name, number) NNP_Element##name = (number),
 typedef enum nnp_element { NNP_ELEMENTS(NNP_ENUMERATOR) NNP_ELEMENT_END } nnp_element;
 #undef NNP_ENUMERATOR
+
+/* Several functions in one, each with its own rounding: x * y + z, x * y - z, (x - y) * z,
+ * Min(Max(x, y), z) and Round(x / y) + z. No file has them, and a set need not. */
+enum { NNP_MUL_ADD = NNP_FUNCTION_END, NNP_MUL_SUB, NNP_SUB_MUL, NNP_MAX_MIN, NNP_DIV_ROUND_ADD };
 
 /* Element (row, column) is at data[row * row_stride + column * step]. The step is 1, or 0 in an
  * operand that has one value for each row. */

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "kernels/epilogue.h"
+#include "kernels/map.h"
 #include "kernels/winograd.h"
 #include "schema/narrow_panels.h"
 #include "schema/pairing.h"
@@ -113,6 +114,23 @@ enum {
   NNP_PRODUCT_FEW_ROWS = 4
 };
 
+/* y = a b, on matrices as they lie. The rows of a and y are contiguous. Strides count elements, and
+ * integers wrap. An element's bits do not depend on the rows or the columns beside it. */
+typedef struct nnp_plain_product {
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+  const void* a;
+  int64_t a_stride;
+  const void* b;
+  int64_t b_row_stride;
+  int64_t b_column_stride;
+  void* y;
+  int64_t y_stride;
+} nnp_plain_product;
+
+typedef void (*nnp_plain_kernel)(const nnp_plain_product* product);
+
 typedef struct nnp_product_kernels {
   /* The kernels for rows of floats, as in product_kernel.h. */
   const struct nnp_product_kernel* list;
@@ -147,6 +165,10 @@ typedef struct nnp_product_kernels {
 
   /* The floats in one of the set's vectors, for cost models. */
   int lanes;
+
+  /* The kernel for such sizes and strides, or for parts of them with 16 columns or more. It may
+   * give null, or be null. */
+  nnp_plain_kernel (*find_plain)(const nnp_plain_product* product, nnp_element type);
 } nnp_product_kernels;
 
 #endif

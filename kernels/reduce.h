@@ -8,6 +8,8 @@
 #include <math.h>
 #include <stdint.h>
 
+#include "kernels/map.h"
+
 /* The extremes give NaN if any value is NaN. */
 typedef enum nnp_reduce_op {
   NNP_REDUCE_SUM,
@@ -53,6 +55,19 @@ static inline int nnp_may_have_drifted(float mean, float value) {
   return (mean != value) & (fabsf(mean - value) * 32768 < fabsf(value));
 }
 
+enum { NNP_MOST_SEARCHED = 256, NNP_MOST_SCANNED = 512 };
+
+/* For one operation and element type. Any may be null. They ignore the divisor, and sums wrap. */
+typedef struct nnp_typed_reduction {
+  /* As those below. */
+  void (*along)(const nnp_reduction* reduction, const void* x, void* y);
+  void (*across)(const nnp_reduction* reduction, const void* x, void* y);
+  /* As `find_extreme`, down each of up to NNP_MOST_SEARCHED columns. The length fits in 31 bits. */
+  void (*find_across)(const nnp_reduction* reduction, int last, const void* x, int32_t* positions);
+  /* The running totals down each of up to NNP_MOST_SCANNED columns. Floats' are kept in double. */
+  void (*scan_across)(const nnp_reduction* reduction, const void* x, void* y, int64_t y_stride);
+} nnp_typed_reduction;
+
 typedef struct nnp_reduce_kernels {
   /* y[j] reduces x[j * stride + i] over i. A sum is taken in blocks, and stays accurate when long.
    */
@@ -73,6 +88,9 @@ typedef struct nnp_reduce_kernels {
    * mean, in a second pass, so a large mean does not swamp it. The mean of equal values is exact.
    */
   void (*norm)(const nnp_float_rows* rows, const nnp_norm* norm);
+
+  /* Null in a set that leaves all those to the player's own loops. */
+  nnp_typed_reduction (*find_typed)(nnp_reduce_op op, nnp_element type);
 } nnp_reduce_kernels;
 
 #endif

@@ -16,9 +16,11 @@ if(WIN32)
 endif()
 
 add_library(nnplay_player OBJECT ${sources})
-nnplay_compile_by_folder(nnplay_player c_api.cpp load/verify.cpp)
-# It runs once for a file, and FlatBuffers' verifier is large when it is inlined.
-set_source_files_properties(load/verify.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+nnplay_compile_by_folder(nnplay_player c_api.cpp)
+# These run once for a file, a player or a shape, so their size matters more than their speed.
+set(cold_sources ${sources})
+list(FILTER cold_sources INCLUDE REGEX "/(load|onednn)/[^/]*\\.cpp$")
+set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 # The loops that matter are in the kernels, so nothing here is unrolled, and only loops are aligned.
 target_compile_options(nnplay_player PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-unroll-loops>
                        "$<$<CXX_COMPILER_ID:GNU>:-fno-align-jumps;-fno-align-functions;-fno-tree-slp-vectorize>")
@@ -50,6 +52,11 @@ if(CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
   target_link_options(nnplay PRIVATE "LINKER:--version-script=${exports}" LINKER:--gc-sections
                       LINKER:--as-needed)
   set_target_properties(nnplay PROPERTIES LINK_DEPENDS ${exports})
+  # The tables of kernels are mostly pointers, whose relocations then take a bit each, not 24 bytes.
+  include(CheckLinkerFlag)
+  check_linker_flag(CXX "LINKER:-z,pack-relative-relocs,--fatal-warnings" NNPLAY_PACKS_RELOCATIONS)
+  target_link_options(nnplay PRIVATE
+                      $<$<BOOL:${NNPLAY_PACKS_RELOCATIONS}>:LINKER:-z,pack-relative-relocs>)
 endif()
 
 set_target_properties(nnplay_static PROPERTIES OUTPUT_NAME nnplay)

@@ -134,11 +134,13 @@ nnp_model* make_model(ModelFile file, const nnp_load_options& options) {
 }
 
 /// Null for one thread.
-std::shared_ptr<ThreadPool> make_pool(uint32_t threads) {
+std::shared_ptr<ThreadPool> make_pool(uint32_t threads, bool is_shared = false) {
   if (threads > kMaxThreads) {
     fail(NNP_INVALID_ARGUMENT, "expected at most {} threads, got {}", {kMaxThreads, threads});
   }
-  return threads > 1 ? std::make_shared<ThreadPool>(threads) : nullptr;
+  if (threads <= 1) return nullptr;
+  const uint32_t teams = is_shared ? (nnp_available_cpus() + threads - 1) / threads : 1;
+  return std::make_shared<ThreadPool>(threads, teams);
 }
 
 InputList input_list(const nnp_tensor* const* inputs, uint32_t count) {
@@ -286,6 +288,13 @@ nnp_error* nnp_pool_create(uint32_t threads, nnp_pool** pool) {
   return guarded([&] {
     nnp_pool*& result = cleared(pool, "pool");
     result = new nnp_pool{make_pool(threads)};
+  });
+}
+
+nnp_error* nnp_pool_create_shared(uint32_t threads, nnp_pool** pool) {
+  return guarded([&] {
+    nnp_pool*& result = cleared(pool, "pool");
+    result = new nnp_pool{make_pool(threads, /*is_shared=*/true)};
   });
 }
 

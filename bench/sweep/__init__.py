@@ -1,4 +1,4 @@
-"""The cases of operators.py: each operator in its common types, along each axis, small and large."""
+"""The cases of operators.py: each operator in common types, along each axis, small and large."""
 
 from collections.abc import Iterator
 

@@ -20,7 +20,7 @@ from onnx import helper, numpy_helper
 
 from binding import Array
 
-OPSET = 22
+OPSET = 21
 MICROSOFT = "com.microsoft"
 
 

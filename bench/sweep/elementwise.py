@@ -126,5 +126,7 @@ def _random() -> Iterator[Op]:
 
 
 def cases() -> Iterator[Op]:
+    yield op("Div", f32(50000, 3), f32(50000, 1, low=1))
+    yield op("Concat", *(op("Neg", f32(20000, 1)) for _ in range(4)), axis=1)
     for group in (_unary, _binary, _patterns, _random):
         yield from group()

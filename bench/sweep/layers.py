@@ -152,7 +152,7 @@ def _resampling() -> Iterator[Op]:
         operands = (f32(1, channels, 56, 56), fed(boxes), i64(100, high=1))
         yield op("RoiAlign", *operands, output_height=7, output_width=7, sampling_ratio=ratio)
     regions = fed(np.pad(boxes, [(0, 0), (1, 0)]))
-    yield op("MaxRoiPool", f32(1, 64, 56, 56), regions, pooled_shape=[7, 7], opset=21)
+    yield op("MaxRoiPool", f32(1, 64, 56, 56), regions, pooled_shape=[7, 7])
 
 
 def cases() -> Iterator[Op]:

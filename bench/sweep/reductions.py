@@ -37,7 +37,7 @@ def _reductions() -> Iterator[Op]:
     yield op("ReduceMax", flags(*MATRIX), [1])
     for name in ("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool"):
         for shape in ((1, 64, 56, 56), (1, 2048, 7, 7)):
-            yield op(name, f32(*shape), opset=21)
+            yield op(name, f32(*shape))
 
 
 def _positions() -> Iterator[Op]:
@@ -78,7 +78,7 @@ def _norms() -> Iterator[Op]:
     for name, operands in (("SkipLayerNormalization", 2), ("SkipSimplifiedLayerNormalization", 1)):
         yield ms(name, f32(1, 128, 768), f32(1, 128, 768), *per_channel(768, operands))
     tokens, tables = typed("int32", 1, 128, low=0), (weights(1000, 384), weights(512, 384), None)
-    yield ms("EmbedLayerNormalization", tokens, None, *tables, *per_channel(384, 2))
+    yield ms("EmbedLayerNormalization", tokens, None, *tables, *per_channel(384, 2), outputs=2)
     for axis in (0, 1):
         yield op("LpNormalization", f32(*MATRIX), axis=axis)
     yield op("LRN", f32(1, 96, 27, 27), size=5)

@@ -72,12 +72,13 @@ Json compact_report_to_json(const ConvertSummary& summary) {
   if (!summary.compact) return {};
   const CompactReport& report = *summary.compact;
   Json::array_t outputs;
-  for (const auto& [name, error, cosine, worst_part, overall_error] : report.outputs) {
+  for (const auto& [name, error, cosine, worst_part, overall_error, peak_error] : report.outputs) {
     outputs.push_back({{"name", name},
                        {"error", error},
                        {"cosine", cosine},
                        {"worst_part", worst_part},
-                       {"overall_error", overall_error}});
+                       {"overall_error", overall_error},
+                       {"peak_error", peak_error}});
   }
   Json::array_t layers;
   for (const auto& [node, type, reason, error] : report.layers) {

@@ -33,6 +33,21 @@ std::vector<Value> inputs_of(const Members& members) {
   return inputs;
 }
 
+/// Whether arithmetic on bytes meets a Cast to or from floats here. A step of bytes alone takes
+/// four times as many at once, which more than repays its pass.
+bool leaves_bytes(const Node& reader, Value input) {
+  const auto computes = [](Value x) {
+    return size_of(x.element()) == 1 && made_by(x, MapOp::Xor) != nullptr;
+  };
+  const auto is_float_cast = [](Value x) {
+    return made_by(x, MapOp::Cast) != nullptr &&
+           (is_float(x.element()) || is_float(x.node->input(0).element()));
+  };
+  const Value y = reader.output();
+  return input.element() == ElementType::U8 &&
+         ((computes(input) && is_float_cast(y)) || (is_float_cast(input) && computes(y)));
+}
+
 /// A node joins only after all its consumers, so the reverse of this order is one of execution.
 Members grow_chain(const Node& last) {
   Members members = {&last};
@@ -40,7 +55,7 @@ Members grow_chain(const Node& last) {
     for (const Value input : members[next]->inputs()) {
       const std::vector<Use>& uses = input.uses();
       if (!input.made_by<Elementwise>() || input.shape() != last.output().shape() ||
-          contains(members, input.node) ||
+          contains(members, input.node) || leaves_bytes(*members[next], input) ||
           !std::all_of(uses.begin(), uses.end(),
                        [&](const Use& use) { return contains(members, use.node); })) {
         continue;

@@ -51,6 +51,8 @@ namespace nnplay::converter {
 #define NNP_LAST_PASSES(X, S) \
   S(scale_weights) \
   X(repeat_dequantize) \
+  X(split_pools) \
+  X(move_narrow) \
   X(fuse_maps)
 // clang-format on
 

@@ -1,4 +1,5 @@
-// Replaces float32 arithmetic with a number by something cheaper that gives the same result.
+// Replaces arithmetic with a number by something cheaper that gives the same result. Other types
+// than float32 get only the powers of 2, 3 and 0.5.
 //
 //   x * 1, x / 1, x + 0, x - 0, pow(x, 1)   =>   x
 //   pow(x, 2), pow(x, 3), pow(x, 0.5)       =>   x * x, x * x * x, sqrt(x)
@@ -97,11 +98,14 @@ Value with_number(MapOp op, Value x, float number, bool keeps_sign_of_zero) {
 
 Value simplify(Node& node, const Sensitivity& sensitivity) {
   const auto* function = node.as<Elementwise>();
-  if (function == nullptr || node.inputs().size() != 2 ||
-      node.input(0).element() != ElementType::F32) {
-    return {};
-  }
+  if (function == nullptr || node.inputs().size() != 2) return {};
   const MapOp op = function->op;
+  if (const Value x = node.input(0); x.element() != ElementType::F32) {
+    const std::optional<double> power = number_beside(node.input(1), x);
+    return op == MapOp::Pow && (power == 2 || power == 3 || (power == 0.5 && is_float(x.element())))
+               ? with_number(op, x, static_cast<float>(*power), true)
+               : Value{};
+  }
   const bool commutes =
       op == MapOp::Add || op == MapOp::Mul || op == MapOp::Max || op == MapOp::Min;
   for (int side = 0; side < (commutes ? 2 : 1); ++side) {

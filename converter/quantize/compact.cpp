@@ -77,8 +77,9 @@ void check_useful(const CompactReport& report, const ConvertOptions& options,
     return std::pair(output.overall_error > kUselessError, output.error);
   });
   // Nobody expects --precision fast alone to cost much.
-  const bool is_fine =
-      options.weights == Weights::Float32 && options.quantization == Quantization::None;
+  const bool is_fine = options.precision == Precision::Fast &&
+                       options.quantization == Quantization::None &&
+                       (options.weights == Weights::Float32 || options.weights == Weights::Float16);
   const double notable = is_fine ? CompactTypes::of(options).tolerance() : kUselessError;
   if (worst == report.outputs.end() || worst->error <= notable) return;
   const std::string finding =

@@ -9,6 +9,7 @@
 #include "converter/ir/builder/builder.h"
 #include "converter/ir/builder/narrow_tensor.h"
 #include "converter/ir/graph/sequence_primitives.h"
+#include "converter/quantize/output_error.h"
 #include "converter/quantize/padded_taps.h"
 #include "converter/quantize/weights.h"
 #include "schema/words.h"
@@ -160,7 +161,8 @@ void use_fast_precision(Graph& graph, const FloatStages& kept, const ConvertOpti
   std::ranges::copy(coded, std::back_inserter(summary.compact->layers));
 }
 
-FloatStages stages_to_keep(double limit, const StagesError& error_of) {
+FloatStages stages_to_keep(double limit, const StagesErrors& errors_with) {
+  const auto error_of = [&](const FloatStages& kept) { return largest_error(errors_with(kept)); };
   FloatStages best;
   double least = error_of(best);
   if (least <= limit) return best;
@@ -181,11 +183,26 @@ FloatStages stages_to_keep(double limit, const StagesError& error_of) {
   return best;
 }
 
-FloatStages stages_to_keep_unasked(double error, const StagesError& error_of) {
+FloatStages stages_to_keep_unasked(const std::vector<OutputError>& errors,
+                                   const StagesErrors& errors_with) {
   constexpr double kUnusualError = 3e-3;
   constexpr double kLeastCut = 2;
-  const FloatStages early = FloatStages((1U << kLayerStages / 3) - 1).set(kTableStage);
-  return error > kUnusualError && error_of(early) < error / kLeastCut ? early : FloatStages();
+  constexpr double kNearlyAsGood = 1.25;
+  constexpr size_t kMostStages = kLayerStages / 3;
+  const auto peak_of = [](const std::vector<OutputError>& each) {
+    return largest_error(each, &OutputError::peak_error);
+  };
+  const auto first = [](size_t stages) { return FloatStages((1U << stages) - 1); };
+
+  if (!(peak_of(errors) > kUnusualError)) return {};
+  const FloatStages most = first(kMostStages).set(kTableStage);
+  const double least = peak_of(errors_with(most));
+  if (!(least < peak_of(errors) / kLeastCut)) return {};
+  for (size_t stages = 1; stages <= kMostStages; stages *= 2) {
+    const double error = peak_of(errors_with(first(stages)));
+    if (error <= std::max(kUnusualError, kNearlyAsGood * least)) return first(stages);
+  }
+  return most;
 }
 
 }  // namespace nnplay::converter

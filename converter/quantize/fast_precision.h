@@ -24,15 +24,17 @@ bool gains_by_fast_precision(const Graph& graph);
 void use_fast_precision(Graph& graph, const FloatStages& kept, const ConvertOptions& options,
                         ConvertSummary& summary);
 
-/// The largest error of any output, with those stages kept.
-using StagesError = std::function<double(const FloatStages&)>;
+/// The outputs' errors, with those stages kept.
+using StagesErrors = std::function<std::vector<OutputError>(const FloatStages&)>;
 
-/// The most sensitive stages, as many as it takes for `error_of` to be within `limit`. Failing
+/// The most sensitive stages, as many as it takes for each error to be within `limit`. Failing
 /// that, those that came nearest.
-FloatStages stages_to_keep(double limit, const StagesError& error_of);
+FloatStages stages_to_keep(double limit, const StagesErrors& errors_with);
 
-/// With no limit given: the tables and the first third of the layers, if they cause nearly all of
-/// an unusual error. A vocoder's text encoder does, since the audio's phase follows it.
-FloatStages stages_to_keep_unasked(double error, const StagesError& error_of);
+/// With no limit given: the first layers, up to a third, and perhaps the tables, if they cause most
+/// of an unusual peak among the `errors`. A vocoder's text encoder does, since the audio's phase
+/// follows it.
+FloatStages stages_to_keep_unasked(const std::vector<OutputError>& errors,
+                                   const StagesErrors& errors_with);
 
 }  // namespace nnplay::converter

@@ -29,6 +29,8 @@ void ErrorMeter::add(const TensorView& actual_view, const TensorView& expected_v
   double product = 0;
   double actual_square = 0;
   double expected_square = 0;
+  double largest_difference = 0;
+  double largest_value = 0;
   for (int64_t i = 0; i < expected.count(); ++i) {
     const double wanted = expected.real(i);
     const double got = same_shape ? actual.real(i) : 0;
@@ -42,7 +44,10 @@ void ErrorMeter::add(const TensorView& actual_view, const TensorView& expected_v
     product += got * wanted;
     actual_square += got * got;
     expected_square += wanted * wanted;
+    largest_difference = std::max(largest_difference, std::abs(got - wanted));
+    largest_value = std::max(largest_value, std::abs(wanted));
   }
+  if (is_float(expected.type())) peak_ = std::max(peak_, largest_difference / largest_value);
   // Where nothing is expected, what came in its place is the measure.
   for (int64_t i = 0; expected.count() == 0 && i < actual.count(); ++i) {
     const double square = counts_mismatches_ ? 1 : actual.real(i) * actual.real(i);
@@ -68,12 +73,13 @@ OutputError ErrorMeter::result() const {
   return {.error = std::max(overall, part.error),
           .cosine = samples_ == 0 ? 1 : cosines_ / static_cast<double>(samples_),
           .worst_part = part.error > kClearlyWorse * overall ? part.place : "",
-          .overall_error = overall};
+          .overall_error = overall,
+          .peak_error = peak_};
 }
 
-double largest_error(const std::vector<OutputError>& outputs) {
+double largest_error(const std::vector<OutputError>& outputs, double OutputError::* measure) {
   double largest = 0;
-  for (const OutputError& output : outputs) largest = std::max(largest, output.error);
+  for (const OutputError& output : outputs) largest = std::max(largest, output.*measure);
   return largest;
 }
 

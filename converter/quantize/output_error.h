@@ -32,10 +32,12 @@ class ErrorMeter {
   bool counts_mismatches_ = false;
   double difference_ = 0;
   double magnitude_ = 0;
+  double peak_ = 0;
   double cosines_ = 0;
   int64_t samples_ = 0;
 };
 
-double largest_error(const std::vector<OutputError>& outputs);
+double largest_error(const std::vector<OutputError>& outputs,
+                     double OutputError::* measure = &OutputError::error);
 
 }  // namespace nnplay::converter

@@ -207,7 +207,7 @@ std::vector<float> row_scales_of(const std::vector<double>& norms) {
   std::vector<float> scales;
   scales.reserve(norms.size());
   for (const double norm : norms) {
-    const auto scale = static_cast<float>(scale_of(norm) / scale_of(1));
+    const auto scale = static_cast<float>(std::min(scale_of(norm), 0x1p100));
     scales.push_back(norm > 0 ? std::max(scale, FLT_MIN) : 0);
   }
   return scales;

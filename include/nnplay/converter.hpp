@@ -292,6 +292,8 @@ struct OutputError {
   std::string worst_part;
   /// That of the whole output.
   double overall_error = 0;
+  /// The largest difference over the largest float32 value, in the worst sample. 0 for integers.
+  double peak_error = 0;
 };
 
 /// A convolution or matrix product.

@@ -225,6 +225,9 @@ NNP_API uint32_t nnp_available_cpus(void);
  * finds the pool taken goes ahead on its own thread. An idle pool uses no CPU. */
 typedef struct nnp_pool nnp_pool;
 NNP_API nnp_error* nnp_pool_create(uint32_t threads, nnp_pool** pool);
+/* The same, but runs that find it taken start more such threads, until there are as many as CPUs.
+ * A run that starts them is not real-time. */
+NNP_API nnp_error* nnp_pool_create_shared(uint32_t threads, nnp_pool** pool);
 /* The pool lives on until its last player is freed. */
 NNP_API void nnp_pool_free(nnp_pool* pool);
 
@@ -299,15 +302,22 @@ typedef struct nnp_run_options {
   uint32_t struct_size;
   uint32_t output_count;            /* 0, or the model's */
   const nnp_buffer* const* outputs; /* entries may be null */
-  /* Both are looked at between steps. Any thread may stop the run by storing 1 to *cancel, which
-   * it should do atomically. */
+  /* Both are looked at between steps, and within long ones. Any thread may stop the run by storing
+   * 1 to *cancel, which it should do atomically. */
   uint64_t timeout_us;
   const volatile int32_t* cancel;
   uint32_t profile;        /* if not 0, time each step */
   uint64_t max_loop_trips; /* of all the run's loops together; 10,000,000 by default */
-  /* Asked between steps, on the thread that called. Any answer but 0 cancels the run. */
+  /* Asked likewise, on the thread that called. Any answer but 0 cancels the run. */
   int32_t (*should_stop)(void* context);
   void* stop_context;
+  /* Spares an output its copy. Asked on the thread that called, before the steps that write it,
+   * when nnp_player_output has all the shapes. It gives null, or room for that output, aligned for
+   * its type. The steps may keep anything there until the run succeeds. An output whose size
+   * depends on its own data, or whose room overlaps an input, may stay in the player:
+   * nnp_player_output says where it is. */
+  void* (*place_output)(void* context, uint32_t index);
+  void* place_context;
 } nnp_run_options;
 
 /* Runs the model on inputs in its own order, and keeps no pointer to them. An input may be an

@@ -320,10 +320,10 @@ class Model {
 /// Threads that several players can share. Its players keep it alive.
 class Pool {
  public:
-  /// `threads` counts the caller.
-  explicit Pool(uint32_t threads = nnp_available_cpus()) {
+  /// `threads` counts the caller. For `is_shared`, see nnp_pool_create_shared.
+  explicit Pool(uint32_t threads = nnp_available_cpus(), bool is_shared = false) {
     nnp_pool* pool = nullptr;
-    api_detail::check(nnp_pool_create(threads, &pool));
+    api_detail::check((is_shared ? nnp_pool_create_shared : nnp_pool_create)(threads, &pool));
     handle_.reset(pool);
   }
 

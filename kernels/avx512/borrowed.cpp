@@ -9,6 +9,7 @@
 #include "kernels/simd/look_up.h"
 #include "kernels/simd/product/pack.h"
 #include "kernels/simd/product/thin_product.h"
+#include "kernels/simd/typed/typed.h"
 
 // A kernel that a table leaves out would be a null pointer, on these CPUs only.
 #pragma GCC diagnostic error "-Wmissing-field-initializers"
@@ -39,6 +40,23 @@ extern constinit const nnp_signal_kernels kSignalKernels = {
 
 void look_up(const uint8_t* table, const uint8_t* x, uint8_t* y, int64_t count) {
   nnp_kernels_avx2.map->look_up(table, x, y, count);
+}
+
+nnp_map_kernel find_typed_map(nnp_function function, nnp_element lane, nnp_element result_type) {
+  return nnp_kernels_avx2.map->find(function, lane, result_type);
+}
+
+void typed_to_lanes(nnp_element type, const void* x, int64_t x_stride, void* lanes, int64_t count) {
+  nnp_kernels_avx2.map->to_lanes(type, x, x_stride, lanes, count);
+}
+
+void typed_from_lanes(nnp_element type, const void* lanes, void* y, int64_t y_stride,
+                      int64_t count) {
+  nnp_kernels_avx2.map->from_lanes(type, lanes, y, y_stride, count);
+}
+
+nnp_typed_reduction find_typed_reduction(nnp_reduce_op op, nnp_element type) {
+  return nnp_kernels_avx2.reduce->find_typed(op, type);
 }
 
 void multiply_thin(const nnp_product* product) {

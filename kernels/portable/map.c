@@ -181,7 +181,7 @@ static nnp_map_kernel find_map_kernel(nnp_function function, nnp_element lane,
   const lane_kernels* kernels = kernels_of(lane);
   const int is_activation = function >= NNP_Floor && function <= NNP_Dequantize;
   const int is_bitwise = function >= NNP_And && function <= NNP_ShiftRight;
-  if (kernels == NULL) return NULL;
+  if (kernels == NULL || function >= NNP_FUNCTION_END) return NULL;
   if (function == NNP_Cast) return find_cast(kernels, result_type);
   if (function == NNP_Select) return kernels->select;
   if (function >= NNP_Equal && function <= NNP_LessEqual) return kernels->compare;

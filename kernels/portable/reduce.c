@@ -118,5 +118,4 @@ static void nnp_norm_rows(const nnp_float_rows* rows, const nnp_norm* norm) {
 
 extern const nnp_reduce_kernels nnp_portable_reduce;
 const nnp_reduce_kernels nnp_portable_reduce = {
-    nnp_reduce_along, nnp_reduce_across, nnp_find_extreme, nnp_softmax_rows, nnp_norm_rows,
-};
+    nnp_reduce_along, nnp_reduce_across, nnp_find_extreme, nnp_softmax_rows, nnp_norm_rows, NULL};

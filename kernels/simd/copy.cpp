@@ -14,6 +14,7 @@ namespace {
 constexpr int64_t kLongRow = 256;
 /// The side of a transposed tile. Its lines in x and in y take 8 KiB, and so stay in L1.
 constexpr int64_t kTile = 32;
+constexpr int64_t kWideTile = 128;
 
 /// Calls `visit(at)` for vectors that cover `begin` up to `end`, which is at least kLanes. The
 /// last one steps back over its neighbour: copying twice is cheaper than a mask.
@@ -35,10 +36,12 @@ void copy_rows(nnp_copy_block block, const float* x, float* y, const Read& read)
 }
 
 void transpose(nnp_copy_block block, const float* x, float* y) {
+  // Rows of y that lie far apart share cache sets, so few of them are written at a time.
+  const int64_t width = block.y_row_stride > block.x_column_stride ? kWideTile : kTile;
   for (int64_t top = 0; top < block.rows; top += kTile) {
-    for (int64_t left = 0; left < block.columns; left += kTile) {
+    for (int64_t left = 0; left < block.columns; left += width) {
       cover(top, std::min(top + kTile, block.rows), [&](int64_t row) {
-        cover(left, std::min(left + kTile, block.columns), [&](int64_t column) {
+        cover(left, std::min(left + width, block.columns), [&](int64_t column) {
           transpose_square(x + column * block.x_column_stride + row, block.x_column_stride,
                            y + row * block.y_row_stride + column, block.y_row_stride);
         });
@@ -63,6 +66,14 @@ void deinterleave(Vector& a, Vector& b, Vector& c, Vector& d) {
 
 using NNP_ISA::deinterleave;
 using NNP_ISA::interleave;
+
+/// Every other element, with nothing read past the last of those.
+Vector evens(const float* from) {
+  Vector low = load(from);
+  Vector high = load_first(from + kLanes, kLanes - 1);
+  deinterleave(low, high);
+  return low;
+}
 
 /// A few planes of x become the channels of y's pixels.
 template <int... kPlane>
@@ -112,7 +123,16 @@ bool try_transpose(const nnp_copy_block& block, const float* x, float* y) {
 /// Returns whether a vector kernel fits the block.
 bool try_copy(const nnp_copy_block& block, const float* x, float* y) {
   const int64_t step = block.x_column_stride;
-  if (step < -1 || step > 1) return block.x_row_stride == 1 && try_transpose(block, x, y);
+  // A step of 0 makes planes that are all the same.
+  if (step != 1 && step != -1 && block.x_row_stride == 1 && (step != 0 || block.columns < kLanes) &&
+      try_transpose(block, x, y)) {
+    return true;
+  }
+  if (step == 2 && block.columns >= kLanes) {
+    copy_rows(block, x, y, [](const float* from, int64_t at) { return evens(from + 2 * at); });
+    return true;
+  }
+  if (step < -1 || step > 1) return false;
   if (block.columns < kLanes || (step == 1 && block.columns > kLongRow)) return false;
   if (step == 1) {
     copy_rows(block, x, y, [](const float* from, int64_t at) { return load(from + at); });
@@ -131,8 +151,8 @@ void copy(const nnp_copy_block* block, const void* x, void* y) {
       try_copy(*block, static_cast<const float*>(x), static_cast<float*>(y))) {
     return;
   }
-  if (block->size == 1 && block->x_row_stride == 1 && block->y_column_stride == 1 &&
-      try_byte_transpose(*block, static_cast<const uint8_t*>(x), static_cast<uint8_t*>(y))) {
+  if (block->size <= 2 && block->x_row_stride == 1 && block->y_column_stride == 1 &&
+      block->x_column_stride != 1 && try_byte_transpose(*block, x, y)) {
     return;
   }
   nnp_portable_copy.copy(block, x, y);

@@ -1,10 +1,12 @@
-// Element-wise kernels for the 32-bit lanes. All else is left to the portable set.
+// The common element-wise kernels for the 32-bit lanes. All else is left to typed/.
 #include "kernels/map.h"
 
 #include "kernels/simd/elementary.h"
 #include "kernels/simd/look_up.h"
 #include "kernels/simd/partial_functions.h"
 #include "kernels/simd/silu.h"
+#include "kernels/simd/toolchain.h"
+#include "kernels/simd/typed/typed.h"
 
 namespace nnplay::NNP_ISA {
 namespace {
@@ -48,10 +50,10 @@ template <int kOperands, class Formula>
   alignas(Vector) float copies[kOperands][kLanes];
   for (int64_t row = 0; row < block->rows; ++row) {
     Reader readers[kOperands];
-    for (int i = 0; i < kOperands; ++i) readers[i].start(block->operand[i], row, copies[i]);
+    unrolled<kOperands>([&](int i) { readers[i].start(block->operand[i], row, copies[i]); });
     const auto evaluate = [&](auto read) {
       Vector v[3] = {alpha, alpha, alpha};
-      for (int i = 0; i < kOperands; ++i) v[i] = read(readers[i]);
+      unrolled<kOperands>([&](int i) { v[i] = read(readers[i]); });
       return Formula{}(Arguments{v[0], v[1], v[2], alpha, beta});
     };
     float* to = static_cast<float*>(block->result.data) + row * block->result.row_stride;
@@ -76,6 +78,9 @@ Vector truth(Mask holds) { return xsimd::select(holds, from_bits(Integers(1)), z
 Vector truth(Integers::batch_bool_type holds) {
   return from_bits(xsimd::select(holds, Integers(1), Integers(0)));
 }
+
+Vector lesser(Vector x, Vector y) { return xsimd::select((x < y) | xsimd::isnan(x), x, y); }
+Vector greater(Vector x, Vector y) { return xsimd::select((x > y) | xsimd::isnan(x), x, y); }
 
 Vector if_negative(Vector x, Vector then) { return xsimd::select(x < zero(), then, x); }
 
@@ -154,8 +159,8 @@ nnp_map_kernel find_f32(nnp_function function) {
       NNP_CASE(Mul, a.x * a.y);
       NNP_CASE(Div, a.x / a.y);
       NNP_CASE(Pow, pow(a.x, a.y));
-      NNP_CASE(Min, xsimd::select((a.x < a.y) | xsimd::isnan(a.x), a.x, a.y));
-      NNP_CASE(Max, xsimd::select((a.x > a.y) | xsimd::isnan(a.x), a.x, a.y));
+      NNP_CASE(Min, lesser(a.x, a.y));
+      NNP_CASE(Max, greater(a.x, a.y));
       NNP_CASE(PRelu, if_negative(a.x, a.x * a.y));
       NNP_CASE(Equal, truth(a.x == a.y));
       NNP_CASE(NotEqual, truth(~(a.x == a.y)));
@@ -169,6 +174,7 @@ nnp_map_kernel find_i32(nnp_function function) {
   switch (function) {
     case NNP_Identity:
       return find_f32(NNP_Identity);
+      NNP_CASE(Neg, from_bits(Integers(0) - bits_of(a.x)));
       NNP_CASE(Add, from_bits(bits_of(a.x) + bits_of(a.y)));
       NNP_CASE(Sub, from_bits(bits_of(a.x) - bits_of(a.y)));
       NNP_CASE(Mul, from_bits(bits_of(a.x) * bits_of(a.y)));
@@ -226,13 +232,19 @@ nnp_map_kernel find_vector_kernel(nnp_function function, nnp_element lane, nnp_e
   const bool floats = lane == NNP_ElementF32;
   if (!floats && lane != NNP_ElementI32) return nullptr;
   if (function == NNP_Select) return NNP_KERNEL(3, choose(a));
+  if (floats && int{function} == NNP_MUL_ADD) return NNP_KERNEL(3, a.x * a.y + a.z);
+  if (floats && int{function} == NNP_MUL_SUB) return NNP_KERNEL(3, a.x * a.y - a.z);
+  if (floats && int{function} == NNP_SUB_MUL) return NNP_KERNEL(3, (a.x - a.y) * a.z);
+  if (floats && int{function} == NNP_MAX_MIN) return NNP_KERNEL(3, lesser(greater(a.x, a.y), a.z));
+  if (floats && int{function} == NNP_DIV_ROUND_ADD)
+    return NNP_KERNEL(3, round_to_even(a.x / a.y) + a.z);
   if (function == NNP_Cast) return floats ? find_f32_cast(type) : find_i32_cast(type);
   return floats ? find_f32(function) : find_i32(function);
 }
 
 nnp_map_kernel find(nnp_function function, nnp_element lane, nnp_element result_type) {
   const nnp_map_kernel kernel = find_vector_kernel(function, lane, result_type);
-  return kernel != nullptr ? kernel : nnp_portable_map.find(function, lane, result_type);
+  return kernel != nullptr ? kernel : find_typed_map(function, lane, result_type);
 }
 
 void activate(const nnp_activation* activation, const float* x, float* y, int64_t rows,
@@ -274,7 +286,7 @@ void to_lanes(nnp_element type, const void* x, int64_t x_stride, void* lanes, in
     case NNP_ElementI8: return vectors_to_lanes<int8_t>(type, x, lanes, count, bytes);
     case NNP_ElementBool: return vectors_to_lanes<uint8_t>(type, x, lanes, count, bools);
     case NNP_ElementF16: return vectors_to_lanes<uint16_t>(type, x, lanes, count, halves);
-    default: return nnp_portable_map.to_lanes(type, x, x_stride, lanes, count);
+    default: return typed_to_lanes(type, x, x_stride, lanes, count);
   }
 }
 
@@ -287,7 +299,7 @@ void from_lanes(nnp_element type, const void* lanes, void* y, int64_t y_stride, 
     case NNP_ElementI8: return vectors_from_lanes<uint8_t>(type, lanes, y, count, bytes);
     case NNP_ElementBool: return vectors_from_lanes<uint8_t>(type, lanes, y, count, bools);
     case NNP_ElementF16: return vectors_from_lanes<uint16_t>(type, lanes, y, count, halves);
-    default: return nnp_portable_map.from_lanes(type, lanes, y, y_stride, count);
+    default: return typed_from_lanes(type, lanes, y, y_stride, count);
   }
 }
 

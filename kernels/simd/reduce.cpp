@@ -7,6 +7,7 @@
 #include "kernels/simd/elementary.h"
 #include "kernels/simd/reducers.h"
 #include "kernels/simd/toolchain.h"
+#include "kernels/simd/typed/typed.h"
 
 namespace nnplay::NNP_ISA {
 namespace {
@@ -229,6 +230,7 @@ extern const nnp_reduce_kernels kReduceKernels = {
     .find_extreme = find_extreme,
     .softmax = softmax,
     .norm = norm,
+    .find_typed = find_typed_reduction,
 };
 
 }  // namespace nnplay::NNP_ISA

@@ -101,6 +101,9 @@ template <class Reducer, class Block>
       lost = xsimd::select(finite, part - (total - before), Vector(0.0F));
     }
   }
+  if constexpr (std::is_same_v<Reducer, MaxReducer>) {
+    if (nan_lanes(total) == 0) return reduce_lanes(total, AnyMaxReducer());
+  }
   return reduce_lanes(total, Reducer());
 }
 

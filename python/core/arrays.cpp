@@ -159,6 +159,17 @@ Array to_array(nb::handle value, nnp_type type, std::string_view name) {
   return array;
 }
 
+nb::object numpy_around(const TensorView& tensor, nb::handle owner) {
+  nb::object array = nb::steal(PyArray_NewFromDescr(
+      &PyArray_Type, numpy_type(tensor.type()), static_cast<int>(tensor.rank()),
+      reinterpret_cast<const npy_intp*>(tensor.shape().data()), nullptr,
+      const_cast<void*>(tensor.data()), NPY_ARRAY_CARRAY, nullptr));
+  if (!array.is_valid() || PyArray_SetBaseObject(as_numpy(array), owner.inc_ref().ptr()) != 0) {
+    throw nb::python_error();
+  }
+  return array;
+}
+
 nb::object to_numpy(const TensorView& tensor) {
   nb::object array = nb::steal(PyArray_NewFromDescr(
       &PyArray_Type, numpy_type(tensor.type()), static_cast<int>(tensor.rank()),

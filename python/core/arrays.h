@@ -38,5 +38,7 @@ Array to_array(nb::handle value, nnp_type type, std::string_view name);
 
 /// A NumPy array with its own copy of a dense tensor.
 nb::object to_numpy(const TensorView& tensor);
+/// One that uses the tensor's memory, and keeps its `owner` alive.
+nb::object numpy_around(const TensorView& tensor, nb::handle owner);
 
 }  // namespace nnplay::python

@@ -7,6 +7,7 @@
 #include "python/core/arrays.h"
 #include "python/core/bindings.h"
 #include "python/core/gil.h"
+#include "python/core/output_arrays.h"
 #include "python/core/text.h"
 
 namespace nnplay::python {
@@ -27,7 +28,8 @@ class ArrayPlayer {
                                       .memory_limit = memory_limit,
                                       .seed = seed.value_or(0),
                                       .has_seed = seed.has_value(),
-                                      .seed_stream = seed_stream})) {
+                                      .seed_stream = seed_stream})),
+        arrays_(*player_, model.output_count()) {
     for (size_t i = 0; i < model.input_count(); ++i) {
       input_names_.push_back(to_str(model.input(i).name));
     }
@@ -42,16 +44,21 @@ class ArrayPlayer {
   }
 
   nb::list run(nb::handle inputs, nb::handle output_names, uint64_t timeout_us,
-               const Cancellation* cancellation, uint64_t max_loop_trips, bool profile) {
+               const Cancellation* cancellation, uint64_t max_loop_trips, bool profile,
+               nb::handle into) {
     const Call call(*this);
     choose_outputs(output_names);
+    for (size_t i = 0; i < chosen_outputs_.size(); ++i) {
+      arrays_.want(chosen_outputs_[i],
+                   into.is_none() ? nb::object(nb::none()) : nb::object(into[i]));
+    }
     borrow_inputs(inputs);
     play({.timeout_us = timeout_us,
           .cancel = cancellation != nullptr ? &cancellation->flag : nullptr,
           .profile = profile,
           .max_loop_trips = max_loop_trips});
     nb::list outputs;
-    for (const size_t index : chosen_outputs_) outputs.append(to_numpy(player_->output(index)));
+    for (const size_t index : chosen_outputs_) outputs.append(arrays_.take(index));
     return outputs;
   }
 
@@ -94,6 +101,12 @@ class ArrayPlayer {
     return steps;
   }
 
+  void trim() {
+    const Call call(*this);
+    player_->trim();
+    arrays_.trim();
+  }
+
   /// For the methods that need nothing of Python.
   template <auto kMethod>
   auto forward() {
@@ -116,6 +129,7 @@ class ArrayPlayer {
     }
     Call(const Call&) = delete;
     ~Call() {
+      owner_.arrays_.forget();
       owner_.views_.clear();
       owner_.borrowed_.clear();
       owner_.busy_ = false;
@@ -184,6 +198,10 @@ class ArrayPlayer {
     options.should_stop = [](void* context) -> int32_t {
       return static_cast<Gil*>(context)->attend();
     };
+    options.place_context = &arrays_;
+    options.place_output = [](void* context, uint32_t index) {
+      return static_cast<OutputArrays*>(context)->place(index);
+    };
     try {
       player_->run(views_, options);
     } catch (const Error&) {
@@ -197,6 +215,7 @@ class ArrayPlayer {
 
   const Model& model_;
   std::unique_ptr<Player> player_;
+  OutputArrays arrays_;
   std::vector<nb::str> input_names_;
   nb::dict output_indices_;
 
@@ -220,20 +239,23 @@ void bind_player(nb::module_& module) {
         std::atomic_ref(self.flag).store(value, std::memory_order_relaxed);
       });
 
-  nb::class_<Pool>(module, "Pool").def(nb::init<uint32_t>());
+  nb::class_<Pool>(module, "Pool", nb::is_weak_referenceable())
+      .def("__init__", [](Pool* self, uint32_t threads) { new (self) Pool(threads, true); });
 
   const auto optional = nb::arg().none();
   nb::class_<ArrayPlayer>(module, "Player")
       .def(nb::init<const Model&, const Pool*, const std::optional<std::string>&, uint64_t,
                     std::optional<uint64_t>, uint32_t>(),
-           nb::arg(), optional, optional, nb::arg(), optional, nb::arg(), nb::keep_alive<1, 2>())
-      .def("run", &ArrayPlayer::run, nb::arg(), optional, nb::arg(), optional, nb::arg(), nb::arg())
+           nb::arg(), optional, optional, nb::arg(), optional, nb::arg(), nb::keep_alive<1, 2>(),
+           nb::keep_alive<1, 3>())
+      .def("run", &ArrayPlayer::run, nb::arg(), optional, nb::arg(), optional, nb::arg(), nb::arg(),
+           optional)
       .def("prepare", &ArrayPlayer::prepare)
       .def("read_state", &ArrayPlayer::read_state)
       .def("restore_state", &ArrayPlayer::restore_state)
       .def("reset_states", &ArrayPlayer::forward<&Player::reset_states>)
       .def("profile", &ArrayPlayer::profile)
-      .def("trim", &ArrayPlayer::forward<&Player::trim>)
+      .def("trim", &ArrayPlayer::trim)
       .def("isa", &ArrayPlayer::forward<&Player::isa>)
       .def("arena_bytes", &ArrayPlayer::forward<&Player::arena_bytes>)
       .def("memory_bytes", &ArrayPlayer::forward<&Player::memory_bytes>)

@@ -55,6 +55,7 @@ class Player:
         cancellation: Cancellation | None,
         max_loop_trips: int,
         profile: bool,
+        into: Sequence[Array | None] | None,
         /,
     ) -> list[Array]: ...
     def prepare(self, shapes: list[list[int]], /) -> list[list[int] | None]: ...

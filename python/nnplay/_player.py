@@ -13,12 +13,13 @@ from . import _core, _forking
 from ._arrays import Array
 from ._errors import Error, InvalidInput
 from ._model import UNBOUNDED, Bytes, FilePath, Model, attributes_but
+from ._pools import shared_pool
 from ._ports import in_order
 from ._seeds import resolve_seed
 
 
 class Cancellation:
-    """Lets any thread stop the runs that were given it, at their next step."""
+    """Lets any thread stop the runs that were given it, within moments."""
 
     def __init__(self) -> None:
         self._core = _core.Cancellation()
@@ -117,15 +118,15 @@ class Player:
         """Runs on inputs in the model's order, or on one dict of them by name.
 
         Returns the `outputs` that are named, or all, as arrays that are the caller's to keep.
-        `timeout` is in seconds. It, `cancel` and Ctrl-C take effect between steps. With `profile`,
-        each step is timed. The player stays usable after a failure.
+        `timeout` is in seconds. It, `cancel` and Ctrl-C take effect within a long step too. With
+        `profile`, each step is timed. The player stays usable after a failure.
         """
         feeds = self._feeds(inputs)
         timeout_us = 0 if timeout is None else _microseconds(timeout)
         trips = 0 if max_loop_trips is None else _limit("max_loop_trips", max_loop_trips)
         flag = cancel._core if cancel else None
         with self._lock:
-            return self._intact().run(feeds, outputs, timeout_us, flag, trips, profile)
+            return self._intact().run(feeds, outputs, timeout_us, flag, trips, profile, None)
 
     def prepare(self, *inputs: Any) -> list[tuple[int, ...] | None]:
         """Does beforehand what the first run on such inputs would: binds, allocates, touches pages.
@@ -203,7 +204,7 @@ class Player:
 
     def _new_core(self) -> _core.Player:
         self._threads = count_threads(self._options["threads"])
-        pool = _core.Pool(self._threads) if self._threads > 1 else None
+        pool = shared_pool(self._threads)
         limit = self._options["memory_limit"] or 0
         isa, seed = self._options["isa"], self._options["seed"]
         return _core.Player(self._model._core, pool, isa, limit, seed, next(self._seed_streams))

@@ -19,6 +19,7 @@ from ._model import Model, Port, attributes_but, is_compiled
 from ._optimized_file import compile_and_keep
 from ._options import ConvertOptions, given_options
 from ._player import Player, count_threads
+from ._pools import shared_pool
 from ._seeds import resolve_seed
 from ._session_binding import IOBinding, OrtValue
 from ._session_options import CPU_PROVIDER, GraphOptimizationLevel, RunOptions, SessionOptions
@@ -57,7 +58,6 @@ class InferenceSession:
     Model none. A pickle holds the compiled model and the states.
     """
 
-    _pool: _core.Pool | None
     _idle: list[_core.Player]
 
     def __init__(
@@ -101,6 +101,16 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[Array]:
         """Returns the outputs that are named, or all, as arrays that are the caller's to keep."""
+        return self._run(output_names, input_feed, run_options, None)
+
+    def _run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: RunOptions | None,
+        into: Sequence[Array | None] | None,
+    ) -> list[Array]:
+        """`into` may give each output a dense array to be written in."""
         if type(input_feed) is not dict or self._scalars:
             input_feed = self._feeds(input_feed)
         cancel = run_options._cancellation if run_options else None
@@ -114,7 +124,7 @@ class InferenceSession:
             player = self._new_player()
         try:
             return player.run(
-                input_feed, output_names, 0, cancel._core if cancel else None, 0, False
+                input_feed, output_names, 0, cancel._core if cancel else None, 0, False, into
             )
         finally:
             idle.append(player)
@@ -155,7 +165,8 @@ class InferenceSession:
     ) -> None:
         if not iobinding._outputs:
             raise InvalidInput("no output is bound; call bind_output")
-        iobinding._deliver(self.run(list(iobinding._outputs), iobinding._inputs, run_options))
+        names, into = list(iobinding._outputs), iobinding._dense_outputs()
+        iobinding._deliver(self._run(names, iobinding._inputs, run_options, into))
 
     def end_profiling(self) -> str:
         """There is no trace whose path it could give."""
@@ -217,15 +228,12 @@ class InferenceSession:
         return feeds
 
     def _new_player(self) -> _core.Player:
-        # A run that finds the pool taken goes ahead on its own thread.
-        if self._pool is None and self._threads > 1:
-            self._pool = _core.Pool(self._threads)
         # With a stream each, the players of a session draw different numbers from one seed.
         stream = next(self._seed_streams)
-        return _core.Player(self.__model._core, self._pool, None, 0, self.__seed, stream)
+        pool = shared_pool(self._threads)
+        return _core.Player(self.__model._core, pool, None, 0, self.__seed, stream)
 
     def _after_fork(self) -> None:
-        self._pool = None
         self._idle = []
 
     def __start(self) -> None:
@@ -236,13 +244,12 @@ class InferenceSession:
             Player(self.__model, threads=threads, seed=self.__seed) if self.__model.states else None
         )
         self._seed_streams = itertools.count()
-        self._pool = None
         self._idle = [] if self._stateful else [self._new_player()]
         _forking.watch(self)
 
     def __getstate__(self) -> dict[str, Any]:
         states = self._stateful.read_states() if self._stateful else None
-        return {**attributes_but(self, "_pool", "_idle", "_seed_streams"), "_stateful": states}
+        return {**attributes_but(self, "_idle", "_seed_streams"), "_stateful": states}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

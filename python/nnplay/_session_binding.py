@@ -154,6 +154,11 @@ class IOBinding:
     def synchronize_outputs(self) -> None:
         """Has no effect on the CPU."""
 
+    def _dense_outputs(self) -> list[Array | None]:
+        """For each output, its bound array if a run can write straight into that."""
+        arrays = [bound.numpy() if bound else None for bound in self._outputs.values()]
+        return [x if x is not None and x.flags.carray else None for x in arrays]
+
     def _deliver(self, arrays: Sequence[Array]) -> None:
         """Takes a run's outputs. If one does not suit its buffer, none is written."""
         pairs = list(zip(self._outputs.items(), arrays, strict=True))

@@ -80,6 +80,8 @@ class IndexChecker {
     require(uint64_t{operand.first_axis()} + operand.rank() <= program_.axes()->size(),
             "an operand's axes must exist");
     check_registers({operand.offset()});
+    require(operand.memory() != Memory::Arena || operand.block() <= program_.outputs()->size(),
+            "an output must exist");
     if (operand.memory() == Memory::Variable) check_variable(operand.block());
     if (operand.memory() == Memory::Input) {
       require(operand.block() < program_.inputs()->size(), "an input must exist");

@@ -41,6 +41,7 @@ class FloatMode {
  public:
   FloatMode(const FloatMode&) = delete;
 
+  Denormals denormals() const { return denormals_; }
   /// A change takes some 15 ns.
   void set(Denormals denormals) {
     if (denormals == denormals_) return;

@@ -71,12 +71,14 @@ class alignas(kApart) Share {
 
 struct ThreadPool::State {
   // Threads beyond the CPUs could only take turns with the others, so they are never started.
-  explicit State(int threads) : threads(threads), shares(std::min(threads, available_cpus())) {}
+  State(int threads, int teams)
+      : threads(threads), teams(teams), shares(std::min(threads, available_cpus())) {}
 
   ~State() {
     stopping = true;
     announce();
     for (std::thread& worker : workers) worker.join();
+    delete next_team.load();
   }
 
   void announce() {
@@ -134,6 +136,9 @@ struct ThreadPool::State {
   }
 
   const int threads;
+  /// This one, and those that may follow it.
+  const int teams;
+  std::atomic<ThreadPool*> next_team = nullptr;
   const uint32_t generation = fork_generation();
   std::vector<Share> shares;
   std::vector<std::thread> workers;
@@ -153,7 +158,7 @@ struct ThreadPool::State {
   alignas(kApart) std::atomic<int64_t> done_by_workers = 0;
 };
 
-ThreadPool::ThreadPool(int threads) : state_(std::make_unique<State>(threads)) {
+ThreadPool::ThreadPool(int threads, int teams) : state_(std::make_unique<State>(threads, teams)) {
   try {
     for (int thread = 1; thread < state_->shares.size(); ++thread) {
       state_->workers.emplace_back(&State::serve, state_.get(), thread);
@@ -172,14 +177,25 @@ ThreadPool::~ThreadPool() {
 
 int ThreadPool::threads() const { return state_->threads; }
 
-bool ThreadPool::try_acquire() {
-  return state_->generation == fork_generation() &&
-         !state_->taken.exchange(true, std::memory_order_acquire);
+ThreadPool* ThreadPool::try_acquire() {
+  State& state = *state_;
+  if (state.generation != fork_generation()) return nullptr;
+  if (!state.taken.exchange(true, std::memory_order_acquire)) return this;
+  if (state.teams == 1) return nullptr;
+  try {
+    const std::lock_guard lock(state.mutex);
+    if (state.next_team == nullptr)
+      state.next_team = new ThreadPool(state.threads, state.teams - 1);
+  } catch (const std::exception&) {
+    return nullptr;  // the run can go ahead alone
+  }
+  return state.next_team.load()->try_acquire();
 }
 
 void ThreadPool::release() { state_->taken.store(false, std::memory_order_release); }
 
-void ThreadPool::run(int64_t tasks, const void* context, Work work) {
+void ThreadPool::run(int64_t tasks, const void* context, Work work,
+                     void (*idle)(const void* context)) {
   State& state = *state_;
   const auto threads = static_cast<int64_t>(state.shares.size());
   for (int64_t first = 0, count = 0; first < tasks; first += count) {
@@ -198,7 +214,10 @@ void ThreadPool::run(int64_t tasks, const void* context, Work work) {
 
     const int64_t claimed_by_workers = count - state.do_tasks(0);
     const auto finished = [&] { return state.done_by_workers == claimed_by_workers; };
-    while (!spin_until(finished)) std::this_thread::yield();
+    while (!spin_until(finished)) {
+      if (idle != nullptr) idle(context);
+      std::this_thread::yield();
+    }
   }
 }
 

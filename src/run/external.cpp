@@ -90,7 +90,7 @@ void require_row_major(const Tensor& tensor) {
 }
 
 void require_apart(const Tensor& x, const Tensor& y) {
-  if (x.address.block != y.address.block) return;
+  if (x.address.block != y.address.block && !(x.in_arena && y.in_arena)) return;
   const ByteRange first = reach_of(x);
   const ByteRange second = reach_of(y);
   require(first.end <= second.begin || second.end <= first.begin,

@@ -33,7 +33,8 @@ Memories::Memories(const Model& model, const nnp_player_options& options)
       options_(options),
       budget_(options),
       first_input_(variable_block(model.program().variables())),
-      data_(first_input_ + model.inputs().size(), nowhere()),
+      first_output_(first_input_ + model.inputs().size()),
+      data_(first_output_ + model.outputs().size(), nowhere()),
       blocks_(data_.size()),
       holds_state_(data_.size()) {
   check_options(options);
@@ -47,6 +48,7 @@ Memories::Memories(const Model& model, const nnp_player_options& options)
     data_[kArena] = static_cast<std::byte*>(options.arena);
     blocks_[kArena].capacity = std::min<uint64_t>(options.arena_size, INT64_MAX);
   }
+  unplace_outputs();
 }
 
 Memories::~Memories() {
@@ -57,10 +59,22 @@ uint32_t Memories::block_of(const schema::Operand& operand) const {
   switch (operand.memory()) {
     case schema::Memory::Weights: return kWeights;
     case schema::Memory::Input: return input_block(operand.block());
-    case schema::Memory::Arena: return kArena;
+    case schema::Memory::Arena:
+      return operand.block() > 0 ? output_block(operand.block() - 1) : kArena;
     case schema::Memory::Variable: return variable_block(operand.block());
     default: return 0;
   }
+}
+
+bool Memories::place_output(uint32_t output, int64_t offset, void* data, int64_t size) {
+  const auto begin = reinterpret_cast<uintptr_t>(data);
+  for (uint32_t block = first_input_; block < first_output_; ++block) {
+    const auto start = reinterpret_cast<uintptr_t>(data_[block]);
+    if (begin < start + blocks_[block].size && start < begin + size) return false;
+  }
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): it lies before the caller's memory
+  data_[output_block(output)] = reinterpret_cast<std::byte*>(begin - offset);
+  return true;
 }
 
 void Memories::reserve(uint32_t block, int64_t size, Contents contents) {
@@ -107,6 +121,7 @@ void Memories::replace(uint32_t block, std::byte* memory, Block sizes) {
   data_[block] = memory;
   blocks_[block] = sizes;
   budget_.take(sizes.capacity);
+  if (block == kArena) unplace_outputs();
 }
 
 std::byte* Memories::allocate(int64_t size) const {
@@ -131,6 +146,7 @@ void Memories::release(uint32_t block) {
   budget_.give_back(capacity);
   data_[block] = nowhere();
   blocks_[block].capacity = 0;
+  if (block == kArena) unplace_outputs();
 }
 
 uint64_t Memories::held_bytes() const {

@@ -1,6 +1,7 @@
 // The memories that operands lie in, and the allocation of those that the player owns.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -30,6 +31,8 @@ class Memories {
 
   static uint32_t variable_block(uint32_t variable) { return kArena + 1 + variable; }
   uint32_t input_block(uint32_t input) const { return first_input_ + input; }
+  /// The arena under another name, for the operands that lie in this output.
+  uint32_t output_block(uint32_t output) const { return first_output_ + output; }
   uint32_t block_of(const schema::Operand& operand) const;
 
   /// Where each block is. The table itself never moves.
@@ -43,6 +46,12 @@ class Memories {
         size > 0 ? static_cast<std::byte*>(const_cast<void*>(data)) : nowhere();
     blocks_[input_block(input)].size = size;
   }
+
+  /// Has the output, which starts `offset` bytes into the arena, lie at `data` instead. Returns
+  /// false, and does not, if an input is there.
+  bool place_output(uint32_t output, int64_t offset, void* data, int64_t size);
+  /// Puts all outputs back into the arena.
+  void unplace_outputs() { std::fill(data_.begin() + first_output_, data_.end(), data_[kArena]); }
 
   /// Grows an owned block to at least `size` bytes, or throws NNP_OUT_OF_MEMORY.
   void reserve(uint32_t block, int64_t size, Contents contents);
@@ -90,6 +99,7 @@ class Memories {
   nnp_player_options options_;
   Budget budget_;
   uint32_t first_input_;
+  uint32_t first_output_;
   std::vector<std::byte*> data_;
   std::vector<Block> blocks_;
   std::vector<bool> holds_state_;

@@ -14,6 +14,7 @@ void reject_size(bool dynamic, const char* problem) {
 Tensor resolve(const schema::Operand& operand, const OperandScope& scope) {
   Tensor tensor;
   tensor.address.block = scope.memories.block_of(operand);
+  tensor.in_arena = operand.memory() == schema::Memory::Arena;
   if (!tensor) return tensor;
   tensor.type = operand.type();
   tensor.rank = operand.rank();
@@ -39,11 +40,19 @@ Tensor resolve(const schema::Operand& operand, const OperandScope& scope) {
   tensor.address.offset = scope.registers[operand.offset()];
   require((tensor.address.offset & (size_of(tensor.type) - 1)) == 0,
           "an operand must be aligned for its type");
-  const uint32_t block = tensor.address.block;
-  const int64_t size = block == Memories::kArena ? scope.arena_size : scope.memories.size(block);
+  const int64_t size =
+      tensor.in_arena ? scope.arena_size : scope.memories.size(tensor.address.block);
   const ByteRange range = reach_of(tensor);
   require(range.begin >= 0 && range.end <= size, "an operand must lie inside its memory");
   return tensor;
+}
+
+void widen_reach(const schema::Operand& operand, const OperandScope& scope,
+                 std::span<ByteRange> reaches) {
+  if (operand.memory() != schema::Memory::Arena || operand.block() == 0) return;
+  const auto [begin, end] = reach_of(resolve(operand, scope));
+  ByteRange& reach = reaches[operand.block() - 1];
+  if (begin < end) reach = {std::min(reach.begin, begin), std::max(reach.end, end)};
 }
 
 }  // namespace nnplay::player

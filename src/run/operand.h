@@ -22,6 +22,10 @@ struct OperandScope {
 /// Throws unless the result is what `Tensor` promises.
 Tensor resolve(const schema::Operand& operand, const OperandScope& scope);
 
+/// If the operand is marked as lying in output i, makes `reaches[i]` hold it too.
+void widen_reach(const schema::Operand& operand, const OperandScope& scope,
+                 std::span<ByteRange> reaches);
+
 /// Throws for a size that is negative or does not fit in 64 bits; `problem` says which.
 [[noreturn]] void reject_size(bool dynamic, const char* problem);
 

@@ -36,7 +36,8 @@ bool wanted(const nnp_buffer* buffer) { return buffer != nullptr && buffer->data
 
 }  // namespace
 
-Outputs::Outputs(const Model& model) : model_(model), outputs_(model.outputs().size()) {
+Outputs::Outputs(const Model& model)
+    : model_(model), outputs_(model.outputs().size()), reaches_(outputs_.size()) {
   std::vector<uint32_t> used;
   for (const schema::Port* port : *model.program().outputs()) {
     const schema::Operand& value = *port->value();
@@ -61,7 +62,8 @@ void Outputs::unbind() {
 }
 
 void Outputs::bind(std::span<const int64_t> registers, const Memories& memories) {
-  bound_ = false;
+  require(!are_placed_, "the outputs' sizes must not change in the last segment");
+  bound_ = has_reaches_ = false;
   for (uint32_t i = 0; i < outputs_.size(); ++i) {
     const nnp_port& port = model_.outputs()[i];
     const OperandScope scope = {model_.program(), registers, memories,
@@ -86,6 +88,33 @@ void Outputs::publish(std::span<const int64_t> registers, const Memories& memori
     view.data = with_data ? memories.data(place.address.block) + place.address.offset : nullptr;
   }
   known_ = Known::Everything;
+}
+
+void Outputs::place(const nnp_run_options& options, const Segment& last, bool is_new,
+                    std::span<const int64_t> registers, Memories& memories) {
+  publish(registers, memories, /*with_data=*/false);
+  const auto& ports = *model_.program().outputs();
+  if (is_new || !has_reaches_) {
+    has_reaches_ = false;
+    const OperandScope scope = {model_.program(), registers, memories,
+                                memories.size(Memories::kArena), false};
+    std::ranges::fill(reaches_, ByteRange{INT64_MAX, 0});
+    last.widen_reaches(scope, reaches_);
+    for (const schema::Port* port : ports) widen_reach(*port->value(), scope, reaches_);
+    has_reaches_ = true;
+  }
+  for (uint32_t i = 0; i < outputs_.size(); ++i) {
+    const Tensor& tensor = outputs_[i].place;
+    const auto [begin, end] = reaches_[i];
+    if (tensor.address.block != memories.output_block(i) || begin != tensor.address.offset ||
+        end - begin != outputs_[i].view.byte_size) {
+      continue;
+    }
+    void* data = options.place_output(options.place_context, i);
+    if (data == nullptr || reinterpret_cast<uintptr_t>(data) % size_of(tensor.type) != 0) continue;
+    are_placed_ = memories.place_output(i, begin, data, end - begin) || are_placed_;
+  }
+  hide();
 }
 
 void Outputs::publish_fixed_shapes() {

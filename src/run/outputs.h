@@ -2,10 +2,12 @@
 #pragma once
 
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "src/run/memories.h"
 #include "src/run/registers.h"
+#include "src/run/segment.h"
 #include "src/steps/step.h"
 
 namespace nnplay::player {
@@ -24,6 +26,14 @@ class Outputs {
 
   /// Finds the outputs when the program has ended: with their data after a run, or without it.
   void publish(std::span<const int64_t> registers, const Memories& memories, bool with_data);
+  /// Before the segment that ends the run, once that is bound: asks the caller where to write those
+  /// that it alone makes. `is_new` says that it has been bound since the last call.
+  void place(const nnp_run_options& options, const Segment& last, bool is_new,
+             std::span<const int64_t> registers, Memories& memories);
+  /// Before a run or a rehearsal.
+  void unplace(Memories& memories) {
+    if (std::exchange(are_placed_, false)) memories.unplace_outputs();
+  }
   /// For a program that could not be followed to its end without data.
   void publish_fixed_shapes();
 
@@ -44,6 +54,10 @@ class Outputs {
   std::vector<Output> outputs_;
   /// The registers of the outputs' operands when they were bound.
   Snapshot sizes_;
+  /// For each output, the part of the arena that the operands marked as lying in it reach.
+  std::vector<ByteRange> reaches_;
+  bool has_reaches_ = false;
+  bool are_placed_ = false;
   bool bound_ = false;
   Known known_ = Known::Nothing;
 };

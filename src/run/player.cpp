@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "schema/fields.h"
 #include "schema/file_header.h"
@@ -24,8 +25,7 @@ constexpr int kMaxGuesses = 16;
 /// Holds the pool for one run, if there is one and it is free.
 class PoolLease {
  public:
-  explicit PoolLease(ThreadPool* pool)
-      : pool_(pool != nullptr && pool->try_acquire() ? pool : nullptr) {}
+  explicit PoolLease(ThreadPool* pool) : pool_(pool != nullptr ? pool->try_acquire() : nullptr) {}
   PoolLease(const PoolLease&) = delete;
   ~PoolLease() {
     if (pool_ != nullptr) pool_->release();
@@ -50,14 +50,19 @@ std::vector<uint32_t> symbols_set_by_runs(const schema::Program& program) {
   return symbols;
 }
 
+/// The last step of a segment, if that is what it is.
+const schema::LoadRegisters* load_of(const schema::Segment& segment) {
+  const auto& steps = items(segment.steps());
+  return steps.size() == 0 ? nullptr : steps[steps.size() - 1]->operation_as_LoadRegisters();
+}
+
 /// If this segment ends by reading one number, and the next one forks, that number's register.
 std::optional<uint32_t> flag_of_branch(const schema::Program& program, uint32_t index) {
   const auto& segments = *program.segments();
   if (index >= segments.size()) return std::nullopt;
-  const auto& steps = items(segments[index]->steps());
   const uint32_t next = segments[index]->next();
-  if (steps.size() == 0 || next >= segments.size()) return std::nullopt;
-  const schema::LoadRegisters* load = steps[steps.size() - 1]->operation_as_LoadRegisters();
+  if (next >= segments.size()) return std::nullopt;
+  const schema::LoadRegisters* load = load_of(*segments[index]);
   const schema::Segment& fork = *segments[next];
   const bool forks =
       fork.next() > next && fork.otherwise() > next && fork.otherwise() < segments.size();
@@ -120,6 +125,7 @@ Player::Player(std::shared_ptr<const Model> model, std::shared_ptr<ThreadPool> p
 
 void Player::start() {
   outputs_.hide();
+  outputs_.unplace(memories_);
   run_symbols_.restore(registers_);
   arena_bytes_ = 0;
 }
@@ -134,19 +140,25 @@ inline Segment& Player::enter(uint32_t index, Contents arena) {
 void Player::run(InputList inputs, const nnp_run_options& options) {
   start();
   const auto buffers = output_buffers(options, model_->outputs().size());
-  const RunMonitor monitor(options);
+  FloatMode mode;
+  RunMonitor monitor(options, mode);
   inputs_.accept(inputs, registers_, memories_);
   states_.check_intact();
   states_.enter(registers_, memories_);
 
-  FloatMode mode;
   const PoolLease lease(pool_.get());
   frame_.pool = lease.pool();
+  frame_.interrupter = nullptr;
   Contents arena = Contents::Discard;
   uint64_t trips = 0;
   for (uint32_t index = 0; index < segments_.size(); arena = Contents::Keep) {
     if (segments_[index].heads_loop()) kTripLimit.check(++trips, options.max_loop_trips);
     Segment& segment = enter(index, arena);
+    if (options.place_output != nullptr && &segment == &segments_.back() && segment.ends_run() &&
+        !segment.loads_registers()) {
+      mode.set(Denormals::Kept);
+      outputs_.place(options, segment, std::exchange(was_bound_, false), registers_, memories_);
+    }
     try {
       segment.run(frame_, monitor, mode);
     } catch (...) {
@@ -193,7 +205,10 @@ uint32_t Player::rehearse(uint32_t next) {
     steps_left -= segments_[next].step_count();
     if (steps_left < 0) break;
     Segment& segment = enter(next, Contents::Discard);
-    if (segment.loads_registers()) break;
+    if (const schema::LoadRegisters* load = load_of(*model_->program().segments()->Get(next))) {
+      if (!load->only_shortens()) break;
+      for (const uint32_t symbol : *load->registers()) registers_[symbol] = INT32_MAX;
+    }
     next = segment.leave(registers_);
   }
   return next;
@@ -234,6 +249,7 @@ void Player::rehearse_again() {
 }
 
 void Player::bind(Segment& segment, Contents arena) {
+  was_bound_ = true;
   try {
     segment.bind(machine_, registers_, memories_);
     // Set first, so that a caller whose arena is too small can ask for the size.

@@ -207,6 +207,14 @@ void Segment::find_point_of_no_return() {
   }
 }
 
+void Segment::widen_reaches(const OperandScope& scope, std::span<ByteRange> reaches) const {
+  for (const schema::Step* step : items(table_.steps())) {
+    for (const Operands* operands : {&items(step->reads()), &items(step->writes())}) {
+      for (const schema::Operand* operand : *operands) widen_reach(*operand, scope, reaches);
+    }
+  }
+}
+
 void Segment::trim() {
   for (const std::unique_ptr<Step>& step : steps_) step->trim();
 }
@@ -235,7 +243,7 @@ void Segment::bind_steps(const Machine& machine, const OperandScope& scope, Budg
   weights_populated_ = true;
 }
 
-void Segment::run(const Frame& frame, const RunMonitor& monitor, FloatMode& mode) {
+void Segment::run(Frame& frame, RunMonitor& monitor, FloatMode& mode) {
   if (monitor.active()) return run_monitored(frame, monitor, mode);
   begun_ = steps_.size();
   auto call = calls_.cbegin();
@@ -259,15 +267,12 @@ bool Segment::has_written(uint32_t variable) const {
   return false;
 }
 
-void Segment::run_monitored(const Frame& frame, const RunMonitor& monitor, FloatMode& mode) {
-  const auto stop_if_asked = [&] {
-    if (monitor.calls_back()) mode.set(Denormals::Kept);
-    monitor.stop_if_asked();
-  };
+void Segment::run_monitored(Frame& frame, RunMonitor& monitor, FloatMode& mode) {
   begun_ = 0;
-  if (calls_.empty()) stop_if_asked();  // a loop may have no steps
+  if (calls_.empty() && monitor.stops(0)) monitor.fail_as_stopped();  // a loop may have no steps
   for (const auto& [step, index, denormals] : calls_) {
-    if (index <= point_of_no_return_) stop_if_asked();
+    if (index <= point_of_no_return_ && monitor.stops(0)) monitor.fail_as_stopped();
+    frame.interrupter = index < point_of_no_return_ && monitor.can_stop() ? &monitor : nullptr;
     if (denormals) mode.set(*denormals);
     begun_ = index + 1;
     const uint64_t start = monitor.profiling() ? RunMonitor::now_ns() : 0;
@@ -276,6 +281,7 @@ void Segment::run_monitored(const Frame& frame, const RunMonitor& monitor, Float
     } catch (const Error& error) {
       blame(index, error);
     }
+    if (monitor.stopped()) monitor.fail_as_stopped();
     if (monitor.profiling()) times_[index].add(RunMonitor::now_ns() - start);
   }
 }

@@ -53,8 +53,15 @@ class Segment {
   /// that state would be lost.
   void find_point_of_no_return();
 
+  /// Whether the run ends with it, whatever the data.
+  bool ends_run() const {
+    return next_ == otherwise_ && next_ >= model_.program().segments()->size();
+  }
+  /// As `widen_reach`, for all its operands.
+  void widen_reaches(const OperandScope& scope, std::span<ByteRange> reaches) const;
+
   /// Leaves `mode` as its last step wanted it.
-  void run(const Frame& frame, const RunMonitor& monitor, FloatMode& mode);
+  void run(Frame& frame, RunMonitor& monitor, FloatMode& mode);
   /// After a run that failed, whether a step that writes to this variable had begun.
   bool has_written(uint32_t variable) const;
 
@@ -93,7 +100,7 @@ class Segment {
   };
 
   void bind_steps(const Machine& machine, const OperandScope& scope, Budget& budget);
-  void run_monitored(const Frame& frame, const RunMonitor& monitor, FloatMode& mode);
+  void run_monitored(Frame& frame, RunMonitor& monitor, FloatMode& mode);
   [[noreturn]] void blame(uint32_t index, const Error& error) const;
 
   const Model& model_;

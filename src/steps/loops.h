@@ -88,13 +88,28 @@ struct Split {
   int64_t items = 0;
   int64_t tasks = 1;
 
+  /// A run can stop between tasks, so none should take longer.
+  static constexpr double kLongestTaskNs = 1e7;
+
   Split() = default;
-  Split(int64_t items, double ns_per_item, int threads) : items(items) {
+  Split(int64_t items, double ns_per_item, int threads)
+      : Split(among(threads, items, ns_per_item)) {
+    const double brief = static_cast<double>(items) * ns_per_item / kLongestTaskNs;
+    if (brief > static_cast<double>(tasks)) {
+      tasks = std::min(static_cast<int64_t>(std::min(brief, 0x1p30)), items);
+    }
+  }
+
+  /// Only as far as the threads need, for tasks that look out for a stop themselves.
+  static Split among(int threads, int64_t items, double ns_per_item) {
+    Split split;
+    split.items = items;
     const double worthwhile = static_cast<double>(items) * ns_per_item / kSmallestTaskNs;
-    if (threads == 1 || worthwhile < 2 || items < 2) return;
-    tasks = std::min(items,
-                     static_cast<int64_t>(std::min<double>(worthwhile, threads * kTasksPerThread)));
-    if (tasks > threads) tasks -= tasks % threads;
+    if (threads == 1 || worthwhile < 2 || items < 2) return split;
+    split.tasks = std::min(
+        items, static_cast<int64_t>(std::min<double>(worthwhile, threads * kTasksPerThread)));
+    if (split.tasks > threads) split.tasks -= split.tasks % threads;
+    return split;
   }
 
   int64_t begin(int64_t task) const { return items / tasks * task + std::min(task, items % tasks); }

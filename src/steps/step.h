@@ -7,6 +7,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -58,6 +59,27 @@ class Binder {
 
 class PlayerSeed;
 
+/// Tells a long step that its run is to stop.
+class Interrupter {
+ public:
+  /// Only thread 0 looks at the clock and asks the caller. Once true, it stays so.
+  bool stops(int thread) {
+    if (thread == 0 && !stopped() && is_due()) stopped_.store(true, std::memory_order_relaxed);
+    return stopped();
+  }
+  bool stopped() const { return stopped_.load(std::memory_order_relaxed); }
+
+ protected:
+  ~Interrupter() = default;
+  virtual bool is_due() = 0;
+
+ private:
+  std::atomic<bool> stopped_ = false;
+};
+
+/// A step with fewer operations ends within milliseconds, and need not ask `Frame::stops`.
+inline constexpr int64_t kFewFlops = int64_t{1} << 28;
+
 /// A step's view of the player while it runs.
 struct Frame {
   const nnp_kernels* kernels;
@@ -70,6 +92,8 @@ struct Frame {
   ThreadPool* pool;
   /// For steps that draw random numbers.
   PlayerSeed* seed;
+  /// Null if the step must run to its end.
+  Interrupter* interrupter;
 
   template <class T = std::byte>
   T* at(Address address) const {
@@ -81,19 +105,20 @@ struct Frame {
     return reinterpret_cast<T*>(thread_scratch + thread * thread_scratch_stride);
   }
 
-  /// Calls `work(task, thread)` for each task below `tasks`, and returns when all are done. A
-  /// single task runs on the spot, so a step that is not worth splitting (under about 10 us) asks
-  /// for one. `work` must not throw.
+  /// Whether to give up, and leave the results as they are. A task that can take long asks.
+  bool stops(int thread) const { return interrupter != nullptr && interrupter->stops(thread); }
+
+  /// Calls `work(task, thread)` for each task below `tasks`, and returns when all are done, or the
+  /// run `stops`. A single task runs on the spot, so a step that is not worth splitting (under
+  /// about 10 us) asks for one. `work` must not throw.
   template <class Work>
   void parallel_for(int64_t tasks, const Work& work) const {
-    if (pool == nullptr || tasks <= 1) {
-      for (int64_t task = 0; task < tasks; ++task) work(task, 0);
-      return;
-    }
-    pool->run(tasks, &work, [](const void* context, int64_t task, int thread) {
+    run_tasks(tasks, &work, [](const void* context, int64_t task, int thread) {
       (*static_cast<const Work*>(context))(task, thread);
     });
   }
+
+  void run_tasks(int64_t tasks, const void* context, ThreadPool::Work work) const;
 };
 
 class Step {

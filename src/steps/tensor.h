@@ -28,6 +28,8 @@ struct Address {
 struct Tensor {
   Address address;
   ElementType type = ElementType::None;
+  /// The address does not tell: the arena goes by several blocks, one for each output in it.
+  bool in_arena = false;
   int rank = 0;
   std::array<int64_t, kMaxRank> extent{};
   /// In elements. Along an axis of extent 1 it is 0, as are all those of an empty tensor.

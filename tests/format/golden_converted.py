@@ -91,6 +91,18 @@ def reductions():
     return static(body, feed, opset=23, ends=[0, 2], one=1, scale=rand(9), bias=rand(9))
 
 
+def byte_extremes():
+    body = "most = ReduceMax(x, ends)  least = ReduceMin(signed, ends)"
+    feed = {"x": pixels(2, 3, 9), "signed": codes(2, 3, 9)}
+    return static(body, feed, opset=23, ends=[0, 2])
+
+
+def short_sequences():
+    body = "y = RNN<hidden_size=3>(x, w, r, , lengths)"
+    feed = {"x": rand(20, 2, 2), "lengths": I32([3, 5])}
+    return static(body, feed, w=rand(1, 3, 2), r=rand(1, 3, 3))
+
+
 def indexing():
     body = """rows = Gather(x, at)  elements = GatherElements<axis=1>(x, where)
         points = GatherND(x, pairs)  turned = Transpose(x)  tiled = Tile(x, twice)
@@ -399,5 +411,6 @@ RECIPES = [
     functions, types, reductions, indexing, selection, signals, dynamic_shapes, control_flow,
     states, stream, pictures, products, convolutions, pooling, winograd, onednn, recurrent_cells,
     attention, narrow_floats, narrow_codes, integer_layers, users_layers, winograd_guarded,
-    denormals_and_divisors, with_packings, paired_products, small_groups, words,
+    denormals_and_divisors, with_packings, paired_products, small_groups, words, byte_extremes,
+    short_sequences,
 ]  # fmt: skip

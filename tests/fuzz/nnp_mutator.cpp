@@ -151,7 +151,7 @@ class ProgramMutator {
 
   void vary_operation(OperationUnion& u) {
     if (auto* o = u.AsMap()) vary_one_of(o->code, o->code, o->slots, o->checks_divisors);
-    if (auto* o = u.AsReduce()) vary_one_of(o->op, o->axes);
+    if (auto* o = u.AsReduce()) vary_one_of(o->op, o->axes, o->of_bytes);
     if (auto* o = u.AsPrefix()) vary_one_of(o->op, o->exclusive);
     if (auto* o = u.AsScatter()) vary(o->op);
     if (auto* o = u.AsSoftmax()) vary(o->logarithm);

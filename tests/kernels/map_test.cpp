@@ -206,7 +206,7 @@ TEST_P(MapKernels, CastsSaturateWrapAndRoundOnce) {
 TEST_P(MapKernels, UnknownFunctionsAndLanesHaveNoKernel) {
   for (const nnp_element lane : kLanes)
     EXPECT_EQ(kernels().map->find(static_cast<nnp_function>(NNP_Sign + 1), lane, lane), nullptr);
-  EXPECT_EQ(kernels().map->find(NNP_Add, NNP_ElementU8, NNP_ElementU8), nullptr);
+  EXPECT_EQ(kernels().map->find(NNP_Add, NNP_ElementI16, NNP_ElementI16), nullptr);
 }
 
 TEST_P(MapKernels, ExactResultsAreExact) {

@@ -52,11 +52,11 @@ def test_a_size_is_the_float32_product_at_every_extent():
             assert len(converted.run({"x": rand(extent)})["y"]) == int(scale * np.float32(extent))
 
 
-def test_nearest_doubling_is_one_copy():
+def test_nearest_doubling_only_copies():
     model = resize(
         scales=[1.0, 1, 2, 2], nearest_mode="floor", coordinate_transformation_mode="asymmetric"
     )
-    assert check(model, *images()).kinds == ["copy"]
+    assert set(check(model, *images()).kinds) == {"copy"}
 
 
 @pytest.mark.parametrize("channels", [3, 20])

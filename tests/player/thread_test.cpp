@@ -17,9 +17,12 @@ constexpr int64_t kLarge = 300'000;
 
 template <class Work>
 void run_tasks(ThreadPool& pool, int64_t tasks, const Work& work) {
-  pool.run(tasks, &work, [](const void* context, int64_t task, int thread) {
-    (*static_cast<const Work*>(context))(task, thread);
-  });
+  pool.run(
+      tasks, &work,
+      [](const void* context, int64_t task, int thread) {
+        (*static_cast<const Work*>(context))(task, thread);
+      },
+      nullptr);
 }
 
 /// Runs `work` on a worker, by holding the caller in its own task until then.

@@ -133,4 +133,4 @@ def test_a_child_forked_amid_runs_has_working_objects_and_threads_of_its_own():
         sys.exit(os.wait()[1] != 0)
     """
     printed = run_script(script, save(busy_loop()), save(accumulator()))
-    assert printed == f"True True [2.0, 4.0] {4 if CPUS > 1 else 1}\n"
+    assert printed == f"True True [2.0, 4.0] {2 if CPUS > 1 else 1}\n"

@@ -270,6 +270,14 @@ def pool(g, x):
     return g.op(op, [x], [*x.shape[:2], *extents], **attributes)
 
 
+@motif(1)
+def wide_max_pool(g, x):
+    need(x.rank >= 3)
+    taps = [g.pick(5, 7, 9) if x.rank > 3 else g.pick(21, 25) for _ in x.shape[2:]]
+    pads = [k // 2 for k in taps] * 2
+    return g.op("MaxPool", [x], x.shape, kernel_shape=taps, pads=pads)
+
+
 @motif(5)
 def dense(g, x):
     k, n = x.size(-1), g.pick(*CHANNELS)

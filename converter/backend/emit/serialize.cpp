@@ -118,7 +118,8 @@ class Serializer {
     std::vector<uint32_t> symbols;
     symbols.reserve(step.defines.size());
     for (const Dim& symbol : step.defines) symbols.push_back(registers_.of_symbol(symbol));
-    return schema::CreateLoadRegistersDirect(builder_, &symbols).Union();
+    const bool only_shortens = step.operation.AsLoadRegisters()->only_shortens;
+    return schema::CreateLoadRegistersDirect(builder_, &symbols, only_shortens).Union();
   }
 
   Offsets<schema::Step> steps_of(const Segment& segment) {

@@ -29,6 +29,7 @@ class Lowering {
 
   const Target& target() const { return target_; }
   Program& program() { return program_; }
+  const Program& program() const { return program_; }
 
   /// Lowers a graph whose inputs already have views.
   void lower_nodes(const Graph& graph);
@@ -60,6 +61,8 @@ class Lowering {
 
   /// A dense copy in this order; made at conversion, for a constant.
   View copied(const View& view, const Order& order);
+  /// The same, but it may be one that a recent step made. An older one is not worth its memory.
+  View copy_to_read(const View& view, const Order& order);
   /// The view itself if `axis` is contiguous, or else a copy in which it is.
   View with_contiguous(const View& view, int axis);
   /// The view in another shape; by way of a copy, in `order` if possible, where it must be.
@@ -100,6 +103,9 @@ class Lowering {
 
  private:
   Step& emit(Step step);
+  /// A copy that interleaves a short last axis moves one element at a time. Where two copies of
+  /// whole vectors do the same, this makes the first. Otherwise the view is absent.
+  View halfway(const View& view, const Shape& shape, const std::optional<Order>& order);
   /// Whether the view is static, and not much larger than the weights that it lies in.
   bool is_stored(const View& view) const;
 

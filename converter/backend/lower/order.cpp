@@ -51,6 +51,28 @@ std::optional<Order> wanted_order(Value value, int depth) {
   return std::nullopt;
 }
 
+/// A few interleaved planes are written one element at a time, unless a source has them so too.
+/// They are sooner made apart, and left for one copy to interleave.
+Order as_planes_if_faster(Value result, const std::vector<View>& sources, Order order) {
+  constexpr int64_t kFewPlanes = 4;
+  constexpr double kManyElements = 4096;
+  constexpr double kSmallShare = 1.0 / 16;
+  const auto inner = std::find_if(order.rbegin(), order.rend(),
+                                  [&](int axis) { return result.extent(axis) != 1; });
+  const auto elements = static_cast<double>(element_count(result.shape()).typical());
+  if (inner == order.rend() || !at_most(result.extent(*inner), kFewPlanes) ||
+      size_of(result.element()) != sizeof(float) || elements < kManyElements) {
+    return order;
+  }
+  const auto has_planes = [&](const View& source) {
+    return source.shape[*inner] != 1 && source.strides[*inner] != 0 &&
+           typical_footprint(source) > kSmallShare * elements;
+  };
+  if (std::ranges::none_of(sources, has_planes))
+    std::rotate(order.begin(), inner.base() - 1, inner.base());
+  return order;
+}
+
 }  // namespace
 
 std::optional<Order> wanted_order(Value value) { return wanted_order(value, kWishDepth); }
@@ -73,7 +95,7 @@ Order order_for(Value result, const std::vector<View>& sources) {
       most = following;
     }
   }
-  return *best;
+  return as_planes_if_faster(result, sources, *best);
 }
 
 }  // namespace nnplay::converter

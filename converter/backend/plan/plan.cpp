@@ -71,6 +71,12 @@ PlanSummary plan(Program& program) {
                        .known_from = buffer.bytes.from_data() ? lifetime.segment : 0});
     buffers.push_back(i);
   }
+  for (auto output = std::ssize(program.outputs); output > 0; --output) {
+    const int index = program.outputs[output - 1].buffer;
+    const bool is_last = lifetimes[index].segment + 1 == std::ssize(program.segments);
+    Buffer& buffer = program.buffers[index];
+    if (buffer.memory == Memory::Arena && is_last) buffer.block = static_cast<int>(output);
+  }
   const std::vector<Dim> offsets = arrange_arena(tenants);
 
   std::vector<Dim> ends(program.buffers.size());

@@ -114,6 +114,68 @@ View with_batch(const View& view, const Shape& batch, int own_axes) {
                       joined(batch, part_of(view.shape, view.rank() - own_axes, view.rank())));
 }
 
+/// Up to so many rows of a, a product reads b's columns as fast as they arrive.
+constexpr int64_t kFewRowsForColumns = 4;
+
+/// Whether b is computed, and its matrices are each used for so little that a pass to pack them
+/// would show.
+bool is_not_worth_packing(const Lowering& lowering, const View& a, const View& b) {
+  constexpr int64_t kFewRows = 24;
+  constexpr int64_t kSmallMatrix = 8192;
+  if (!lowering.target().may_fuse_layers ||
+      lowering.program().buffers[b.buffer].memory == Memory::Weights) {
+    return false;
+  }
+  const Dim matrices = element_count(part_of(without_broadcast(b).shape, 0, b.rank() - 2));
+  const Dim all_rows = element_count(part_of(a.shape, 0, a.rank() - 1));
+  const Dim& rows = matrices == 1 ? all_rows : a.shape.end()[-2];
+  const Dim& k = b.shape.end()[-2];
+  const Dim& n = b.shape.back();
+  if (n != 1 && b.contiguous(b.rank() - 1)) {
+    return n.typical() >= NNP_HALF_PANEL_WIDTH &&
+           (rows.typical() <= kFewRows ||
+            (at_most(k * n, kSmallMatrix) && at_most(rows, kSmallMatrix / 64)) || k == 1);
+  }
+  return b.contiguous(b.rank() - 2) && k.typical() >= NNP_HALF_PANEL_WIDTH &&
+         (at_most(rows, kFewRowsForColumns) || n == 1);
+}
+
+/// Such a step has no epilogue, so a map does that in place.
+void lower_plain_product(Lowering& lowering, const Node& node, View a, View b) {
+  const Value y = node.output();
+  const Shape batch = part_of(y.shape(), 0, y.rank() - 2);
+  if (!at_most(a.shape.end()[-2], kFewRowsForColumns) || !b.contiguous(b.rank() - 2)) {
+    b = lowering.with_contiguous(b, b.rank() - 1);
+  }
+  a = lowering.with_contiguous(a, a.rank() - 1);
+  const View result = lowering.allocate(y, row_major(y.rank()));
+  if (a.shape.back() == 1) {
+    schema::MapT outer{.slots = 3};
+    outer.code.emplace_back(MapOp::Mul, y.element(), y.element(), 2, 0, 1, 0, 0.0F, 0.0F);
+    lowering.emit(std::move(outer), {broadcast_to(a, y.shape()), broadcast_to(b, y.shape())},
+                  {result});
+  } else {
+    schema::MatMulT step;
+    step.layout = schema::WeightLayout::Plain;
+    lowering.emit(std::move(step), {with_batch(a, batch, 2), with_batch(b, batch, 2)}, {result});
+  }
+
+  std::vector<View> reads = {result};
+  for (const Value term : {node.input(kBias), node.input(kResidual)}) {
+    if (term) reads.push_back(broadcast_to(lowering.view(term), y.shape()));
+  }
+  const auto sum = static_cast<uint8_t>(reads.size());
+  schema::MapT map{.slots = static_cast<uint8_t>(sum + 1)};
+  const auto add = [&](const Elementwise& function, uint8_t other) {
+    map.code.emplace_back(function.op, y.element(), y.element(), sum, map.code.empty() ? 0 : sum,
+                          other, 0, function.alpha, function.beta);
+  };
+  for (uint8_t term = 1; term < sum; ++term) add({MapOp::Add}, term);
+  const Elementwise& activation = node.as<MatMul>()->activation;
+  if (activation.op != MapOp::Identity) add(activation, 0);
+  if (!map.code.empty()) lowering.emit(std::move(map), reads, {result});
+}
+
 }  // namespace
 
 template <>
@@ -123,14 +185,11 @@ void lower_node(Lowering& lowering, const Node& node, const MatMul& op) {
   const Shape batch = part_of(y.shape(), 0, last - 1);
   View a = lowering.view(node.input(kX));
   View b = lowering.view(node.input(kWeights));
-  schema::MatMulT product;
-  if (y.element() != ElementType::F32) {
-    product.layout = schema::WeightLayout::Plain;
-    lowering.emit(std::move(product), {with_batch(a, batch, 2), with_batch(b, batch, 2)},
-                  {lowering.allocate(y, row_major(y.rank()))});
-    return;
+  if (y.element() != ElementType::F32 || is_not_worth_packing(lowering, a, b)) {
+    return lower_plain_product(lowering, node, a, b);
   }
 
+  schema::MatMulT product;
   a = with_batch(lowering.with_contiguous(a, a.rank() - 1), batch, 2);
   for (int axis = 0; axis < b.rank() - 2; ++axis) {
     if (b.strides[axis] == 0) b.shape[axis] = min(b.shape[axis], 1);

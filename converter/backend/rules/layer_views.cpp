@@ -16,8 +16,8 @@ View with_image_axes(View view) {
 
 View as_image(Lowering& lowering, const View& view) {
   if (!view) return view;
-  return with_image_axes(view.contiguous(1) ? view
-                                            : lowering.copied(view, channels_last(view.rank())));
+  return with_image_axes(
+      view.contiguous(1) ? view : lowering.copy_to_read(view, channels_last(view.rank())));
 }
 
 View allocate_image(Lowering& lowering, Value y) {

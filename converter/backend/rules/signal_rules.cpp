@@ -35,8 +35,10 @@ template <>
 void lower_node(Lowering& lowering, const Node& node, const Resample& op) {
   const Value y = node.output();
   View x = lowering.view(node.input(Resample::kImage));
-  const bool planes_wanted =
-      node.input(Resample::kRowIndices) && wanted_order(y) == row_major(kPlaneRank);
+  // Planes are blended a whole row at a time, of which a region would use little.
+  const bool takes_regions = x.shape[0] != 1 && x.strides[0] == 0;
+  const bool planes_wanted = node.input(Resample::kRowIndices) && !takes_regions &&
+                             wanted_order(y) == row_major(kPlaneRank);
   if (y.extent(1).typical() >= kFewChannels && !planes_wanted) x = lowering.with_contiguous(x, 1);
   const bool interleaved = x.contiguous(1);
 

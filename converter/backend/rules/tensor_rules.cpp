@@ -122,7 +122,7 @@ void lower_node(Lowering& lowering, const Node& node, const Random& op) {
 template <>
 void lower_node(Lowering& lowering, const Node& node, const Reduce& op) {
   const View x = lowering.view(node.input(0));
-  schema::ReduceT reduce{.op = op.op};
+  schema::ReduceT reduce{.op = op.op, .of_bytes = size_of(x.type) == 1};
   for (const int axis : op.axes) reduce.axes |= 1U << axis;
   lowering.emit(reduce, {x}, {lowering.allocate(node.output(), order_of(x))});
 }

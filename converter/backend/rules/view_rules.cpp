@@ -32,7 +32,10 @@ void lower_node(Lowering& lowering, const Node& node, const Dims& op) {
 template <>
 void lower_node(Lowering& lowering, const Node& node, const ReadDims& op) {
   const View values = lowering.with_contiguous(lowering.view(node.input(0)), 0);
-  lowering.emit(schema::LoadRegistersT{}, {values}, {}).defines = op.symbols;
+  schema::LoadRegistersT load;
+  load.only_shortens = std::ranges::all_of(
+      op.symbols, [](const Dim& each) { return each.symbols()[0]->only_shortens; });
+  lowering.emit(std::move(load), {values}, {}).defines = op.symbols;
   lowering.begin_segment();
 }
 

@@ -19,7 +19,7 @@ std::string identity(ReduceOp op, ElementType type) {
   if (op != ReduceOp::Max && op != ReduceOp::Min) return op == ReduceOp::Product ? "1" : "0";
   const bool lowest = op == ReduceOp::Max;
   if (is_float(type)) return lowest ? "-INFINITY" : "INFINITY";
-  if (type == U64) return lowest ? "0" : "UINT64_MAX";
+  if (type == U64 || type == U8) return lowest ? "0" : fmt::format("UINT{}_MAX", 8 * size_of(type));
   return fmt::format("INT{}_{}", 8 * size_of(type), lowest ? "MIN" : "MAX");
 }
 

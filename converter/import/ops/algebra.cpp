@@ -215,20 +215,39 @@ Results det(const Call& call) {
       values_of({require_equal(graph, a.extent(-2), a.extent(-1), "extents of the matrices")})[0];
   const Shape batch = part_of(a.shape(), 0, a.rank() - 2);
   a = slice(slice(a, -2, 0, size), -1, 0, size);
-  Value product = broadcast_to(scalar_like(a, 1.0), joined(batch, {1, 1}));
-  for (int64_t rest = size - 1; rest > 0; --rest) {
-    const Value best = reduce(ReduceOp::ArgMax, apply(MapOp::Abs, slice(a, -1, 0, 1)), {-2});
-    const Value top = take_along(a, broadcast_to(best, joined(batch, {1, rest + 1})), -2);
-    const Value pivot = slice(top, -1, 0, 1);
-    product = product * select(equal(best, 0.0), pivot, -pivot);
-
-    const Value is_best = equal(unsqueeze(iota(graph, rest) + 1.0, {1}), best);
-    const Value below = select(is_best, slice(a, -2, 0, 1), slice(a, -2, 1, rest));
-    // Under a pivot of zero the whole column is zero, and there is nothing to clear.
-    const Value divisor = select(equal(pivot, 0.0), scalar_like(a, 1.0), pivot);
-    a = slice(below, -1, 1, rest) - slice(below, -1, 0, 1) / divisor * slice(top, -1, 1, rest);
+  if (size <= 1) return {reduce(ReduceOp::Product, a, {-2, -1}, false)};
+  // Vectors run along the batch, or along the rows of a few large matrices.
+  const bool in_lanes = size <= 4 || element_count(batch).typical() >= size;
+  const int row_axis = in_lanes ? 0 : 1;
+  const int column_axis = row_axis + 1;
+  a = reshape(a, {element_count(batch), size, size});
+  if (in_lanes) a = move_axis(a, 0, -1);
+  std::vector<Value> pivots;
+  std::vector<Value> columns;
+  for (int64_t rest = size - 1; rest >= 0; --rest) {
+    // A pivot's column becomes zero in the other rows, and so stays where it is.
+    const Value top = slice(a, row_axis, 0, 1);
+    const Value best = reduce(ReduceOp::ArgMax, apply(MapOp::Abs, top), {column_axis});
+    Shape shape = a.shape();
+    shape[column_axis] = 1;
+    const Value column = take_along(a, broadcast_to(best, shape), column_axis);
+    const Value pivot = slice(column, row_axis, 0, 1);
+    pivots.push_back(pivot);
+    columns.push_back(best);
+    // Under a pivot of zero the whole row is zero, and there is nothing to clear.
+    const Value factors = top / -select(equal(pivot, 0.0), scalar_like(a, 1.0), pivot);
+    a = slice(column, row_axis, 1, rest) * factors + slice(a, row_axis, 1, rest);
   }
-  return {reshape(size == 0 ? product : product * a, batch)};
+  // Each pair of pivots whose columns are out of order changes the sign.
+  const Value order = cast(concat(columns, row_axis), ElementType::I32);
+  const Value places = per_channel(iota(graph, size, ElementType::I32), 4 - row_axis);
+  const Value swapped = both(less(swap_axes(order, row_axis, column_axis), order),
+                             less(places, squeeze(places, {-1})));
+  const Value swaps =
+      reduce(ReduceOp::Sum, cast(swapped, ElementType::I32), {row_axis, column_axis});
+  const Value product = reduce(ReduceOp::Product, concat(pivots, row_axis), {row_axis});
+  const Value is_even = equal(apply(MapOp::And, swaps, scalar_like(swaps, 1.0)), 0.0);
+  return {reshape(select(is_even, product, -product), batch)};
 }
 
 constexpr Operator kAlgebraRows[] = {

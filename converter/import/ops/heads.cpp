@@ -148,11 +148,11 @@ Value rotate(Value x, Value cosines, Value sines, bool interleaved) {
   const Value s = per_pair(sines);
   const Value first = slice(x, 3, 0, pairs, interleaved ? 2 : 1);
   const Value second = interleaved ? slice(x, 3, 1, pairs, 2) : slice(x, 3, pairs, pairs);
-  const int axis = interleaved ? 4 : 3;
-  Value y = merge_axes(
-      concat({unsqueeze(c * first - s * second, {axis}), unsqueeze(s * first + c * second, {axis})},
-             axis),
-      3, 5);
+  // Pairs are interleaved by one copy, which is quicker than to write every other element.
+  const int axis = interleaved ? 0 : 3;
+  Value y = concat(
+      {unsqueeze(c * first - s * second, {axis}), unsqueeze(s * first + c * second, {axis})}, axis);
+  y = merge_axes(interleaved ? move_axis(y, 0, -1) : y, 3, 5);
   const Dim rest = x.extent(3) - 2 * pairs;
   if (rest != 0) y = concat({y, slice(x, 3, 2 * pairs, rest)}, 3);
   return swap_axes(y, 1, 2);

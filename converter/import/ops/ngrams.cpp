@@ -1,25 +1,56 @@
 // Counting n-grams of integer tokens.
 #include <algorithm>
+#include <span>
 
 #include "converter/import/expansion/call.h"
 
 namespace nnplay::converter {
 namespace {
 
-/// How often each row of `grams` [count, n] occurs in each row of `x`, at any of `skips` spacings.
-Value occurrences(Value x, Value grams, int64_t skips) {
-  const Dim& n = grams.extent(1);
-  Value counts =
-      broadcast_to(cast(scalar_like(x, 0.0), ElementType::F32), {x.extent(0), grams.extent(0)});
-  for (int64_t spacing = 1; spacing <= (n == 1 ? 1 : skips + 1); ++spacing) {
-    const Dim starts = max(x.extent(1) - (n - 1) * spacing, 0);
-    if (starts == 0) break;
-    const Value found = unsqueeze(windows(x, 1, starts, 1, n, spacing), {2});
-    const Value matches =
-        reduce(ReduceOp::Min, cast(equal(found, grams), ElementType::F32), {3}, false);
-    counts = counts + reduce(ReduceOp::Sum, matches, {1}, false);
+/// Numbers the `keys` in their order, those that are equal alike, and replaces them by that. Gives
+/// the number of each of x [batch, count] among them, or one past the last.
+Value number_among(std::vector<int64_t>& keys, Value x) {
+  std::vector<int64_t> sorted = keys;
+  std::ranges::sort(sorted);
+  sorted.erase(std::unique(sorted.begin(), sorted.end()), sorted.end());
+  for (int64_t& key : keys) key = std::ranges::lower_bound(sorted, key) - sorted.begin();
+  const int64_t none = std::ssize(sorted);
+  // Keys that are close together, as a vocabulary's are, index a table.
+  constexpr int64_t kMostRoomPerKey = 16;
+  if (sorted.front() >= 0 && sorted.back() < kMostRoomPerKey * none) {
+    std::vector<int64_t> table(sorted.back() + 2, none);
+    for (int64_t i = 0; i < none; ++i) table[sorted[i]] = i;
+    return take(constant(x.graph(), Tensor::of_integers(table)),
+                min(max(x, -1.0), Dim(sorted.back() + 1)), 0);
   }
-  return counts;
+  const Value table = constant(x.graph(), Tensor::of_integers(sorted));
+  const Value place = cast(search_sorted(table, x), ElementType::I64);
+  return select(equal(take(table, place, 0), x), place, scalar_like(x, Dim(none)));
+}
+
+/// For the `grams` of n tokens each: where in the output each window of x is counted, or `nowhere`.
+/// A window is numbered a token at a time, by the beginnings of grams that it matches.
+Value places_of_windows(Value x, std::span<const int64_t> grams, int64_t n, int64_t spacing,
+                        std::span<const int64_t> places, int64_t nowhere) {
+  const int64_t count = std::ssize(places);
+  const Dim starts = max(x.extent(1) - (n - 1) * spacing, 0);
+  std::vector<int64_t> beginnings;
+  Value numbers;
+  for (int64_t i = 0; i < n; ++i) {
+    std::vector<int64_t> tokens(count);
+    for (int64_t gram = 0; gram < count; ++gram) tokens[gram] = grams[gram * n + i];
+    const Value found = number_among(tokens, slice(x, 1, min(x.extent(1), i * spacing), starts));
+    for (int64_t gram = 0; i > 0 && gram < count; ++gram)
+      tokens[gram] += beginnings[gram] * (count + 1);
+    beginnings = tokens;
+    numbers = i == 0 ? found : number_among(beginnings, numbers * Dim(count + 1) + found);
+  }
+  std::vector<int64_t> table(count + 1, nowhere);
+  for (int64_t gram = 0; gram < count; ++gram) {
+    if (table[beginnings[gram]] != nowhere) invalid("its pool has an n-gram twice");
+    table[beginnings[gram]] = places[gram];
+  }
+  return take(constant(x.graph(), Tensor::of_integers(table)), numbers, 0);
 }
 
 Results tf_idf_vectorizer(const Call& call) {
@@ -42,37 +73,45 @@ Results tf_idf_vectorizer(const Call& call) {
   if (skips > kMostSkips) refuse("max_skip_count may be {} at most; lower it", kMostSkips);
 
   const Value x = input.rank() == 1 ? unsqueeze(input, {0}) : input;
-  const Value tokens = constant(graph, Tensor::of_integers(pool));
-  std::vector<Value> parts;
-  for (int64_t n = 1; n < std::ssize(starts); ++n) {
+  const auto [least, greatest] = std::ranges::minmax(places);
+  if (least < 0 || greatest >= INT32_MAX) invalid("ngram_indexes must be places in the output");
+  const int64_t width = greatest + 1;
+  std::vector<Value> found = {slice(x, 1, 0, 0)};
+  for (int64_t n = 1, first = 0; n < std::ssize(starts); ++n) {
     const int64_t count = (starts[n] - starts[n - 1]) / n;
-    const Value grams = reshape(slice(tokens, 0, starts[n - 1], count * n), {count, n});
-    const bool counted = n >= shortest && n <= longest;
-    parts.push_back(occurrences(counted ? x : slice(x, 1, 0, 0), grams, skips));
+    if (first + count > std::ssize(places))
+      invalid("ngram_indexes must have a place for each n-gram");
+    const bool is_counted = count > 0 && n >= shortest && n <= longest;
+    for (int64_t spacing = 1; is_counted && spacing <= (n == 1 ? 1 : skips + 1); ++spacing) {
+      found.push_back(places_of_windows(x, std::span(pool).subspan(starts[n - 1]), n, spacing,
+                                        std::span(places).subspan(first, count), width));
+    }
+    first += count;
   }
-  const Value counts = concat(parts, 1);
-  const Dim width = Dim(*std::max_element(places.begin(), places.end())) + 1;
-  // From the order of the pool, in which the weights are listed too, to that of the output.
-  const auto placed = [&](Value rows, ScatterOp op) {
-    return scatter(broadcast_to(scalar_like(rows, 0.0), {rows.extent(0), width}),
-                   unsqueeze(constant(graph, Tensor::of_integers(places)), {1}), rows,
-                   along_axis(2, 1), op);
+  const Value at = concat(found, 1);
+  const Value one = cast(scalar_like(x, 1.0), ElementType::F32);
+  const auto zeros = [&](const Dim& rows, int64_t columns) {
+    return broadcast_to(scalar_like(one, 0.0), {rows, columns});
   };
-  Value y = placed(counts, ScatterOp::Add);
+  const Value is_gram = not_equal(at, Dim(width));
+  Value y = scatter(zeros(x.extent(0), width), unsqueeze(min(at, Dim(greatest)), {2}),
+                    cast(is_gram, ElementType::F32), along_axis(2, 1), ScatterOp::Add);
 
   enum { kCounts, kPresence, kWeightedCounts };
   const int mode = call.choice("mode", {"TF", "IDF", "TFIDF"});
   if (mode == kPresence) y = min(y, 1.0);
   if (const std::vector<double> weights = call.reals("weights");
       mode != kCounts && !weights.empty()) {
-    y = y * placed(unsqueeze(constant(graph, Tensor::of_reals(weights)), {0}), ScatterOp::Replace);
+    // They are listed in the order of the pool.
+    y = y * scatter(zeros(1, width), unsqueeze(constant(graph, Tensor::of_integers(places)), {1}),
+                    unsqueeze(constant(graph, Tensor::of_reals(weights)), {0}), along_axis(2, 1),
+                    ScatterOp::Replace);
   }
   return {input.rank() == 1 ? squeeze(y, {0}) : y};
 }
 
 constexpr Operator kNgramRows[] = {
-    {"TfIdfVectorizer", tf_idf_vectorizer,
-     "Integer tokens only. Time and memory grow as the tokens times the pool."},
+    {"TfIdfVectorizer", tf_idf_vectorizer, "Integer tokens only."},
 };
 
 }  // namespace

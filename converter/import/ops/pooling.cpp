@@ -76,6 +76,31 @@ Shape unpooled_shape(const Call& call, Value x) {
   return shape;
 }
 
+/// Adds up the blocks of x [planes, taps..., blocks...], which start `strides` apart.
+///
+/// Write a tap as round * stride + phase. Each round is added one block further on than the last.
+Value overlap_added(Value x, const std::vector<int64_t>& strides) {
+  const int axes = static_cast<int>(strides.size());
+  const Value zero = scalar_like(x, 0.0);
+  for (int i = 0; i < axes; ++i) {
+    // The axes that are done lie in front of the other blocks.
+    const int block_axis = axes + 1;
+    const int64_t rounds = ceil_div(x.extent(1), strides[i]).value();
+    const Dim length = x.extent(block_axis) + rounds - 1;
+    x = split_axis(pad(x, 1, 0, rounds * strides[i] - x.extent(1), zero), 1, {rounds, strides[i]});
+    // [planes, other taps..., done..., phase, round, blocks, other blocks...]
+    x = move_axis(move_axis(x, 2, block_axis), 1, block_axis);
+    const Value padded = pad(x, block_axis + 1, rounds - 1, rounds - 1, zero);
+    for (int64_t round = 0; round < rounds; ++round) {
+      const Value term =
+          slice(pick(padded, block_axis, round), block_axis, rounds - 1 - round, length);
+      x = round == 0 ? term : x + term;
+    }
+    x = merge_axes(swap_axes(x, axes, block_axis), axes, axes + 2);
+  }
+  return x;
+}
+
 }  // namespace
 
 Results average_pool(const Call& call) {
@@ -140,6 +165,21 @@ Results col_to_image(const Call& call) {
                                    "numbers of blocks given and needed");
   const Dim channels = floor_div(x.extent(1), element_count(block));
   const Dim entries = element_count(block) * blocks;
+
+  constexpr int64_t kFewOverlaps = 16;
+  bool overlaps_little = axes <= 2 && is_static(block);
+  for (size_t i = 0; i < axes; ++i) {
+    overlaps_little = overlaps_little && dilations[i] == 1 && block[i].min() > 0 &&
+                      at_most(ceil_div(block[i], strides[i]), kFewOverlaps);
+  }
+  if (overlaps_little) {
+    Value y =
+        overlap_added(reshape(x, joined(joined({x.extent(0) * channels}, block), counts)), strides);
+    for (int i = 0; i < std::ssize(image); ++i) {
+      y = pad(y, 1 + i, -pads[i], image[i] + pads[i] - y.extent(1 + i), scalar_like(x, 0.0));
+    }
+    return {reshape(y, joined({x.extent(0), channels}, image))};
+  }
 
   // The windows of the padded image's own places say where each entry of the columns belongs.
   Value places = places_in(graph, padded);

@@ -51,11 +51,16 @@ Results multinomial(const Call& call) {
   const Value logits = cast(call.input(0), ElementType::F32);
   if (logits.rank() != 2) invalid("the input must be [batch, classes]");
   // A draw's class is the number of classes whose running sum it has passed.
-  const Value sums = unsqueeze(prefix(ReduceOp::Sum, softmax(logits, 1), 1), {1});
-  const Value total = slice(sums, 2, sums.extent(2) - 1, 1);
-  const Value draws = uniform(call, {logits.extent(0), call.integer("sample_size", 1), 1}) * total;
-  const Value passed = cast(less(sums, draws), ElementType::I32);
-  return {converted(reduce(ReduceOp::Sum, passed, {2}, false),
+  const Value sums = prefix(ReduceOp::Sum, softmax(logits, 1), 1);
+  const Dim& classes = sums.extent(1);
+  const Value total = slice(sums, 1, classes - 1, 1);
+  const Value draws = uniform(call, {logits.extent(0), call.integer("sample_size", 1)}) * total;
+  const auto counted = [&] {
+    const Value passed = less(unsqueeze(sums, {1}), unsqueeze(draws, {2}));
+    return reduce(ReduceOp::Sum, cast(passed, ElementType::I32), {2}, false);
+  };
+  const bool searches = classes.is_constant() && classes != 0 && draws.extent(1) != 1;
+  return {converted(searches ? search_sorted(sums, draws) : counted(),
                     call.element_type("dtype", ElementType::I32))};
 }
 

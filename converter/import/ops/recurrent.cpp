@@ -118,6 +118,27 @@ Biases split_biases(Value given, Cell cell, const Dim& width) {
   return cell == Cell::Gru ? Biases{input, state} : Biases{input + state, {}};
 }
 
+/// The longest of the `lengths`, where to read it can pay; and otherwise all the `times`. A length
+/// that is out of range is left for the step to refuse.
+Dim longest_of(Value lengths, const Dim& times) {
+  constexpr int64_t kFewTimes = 16;
+  if (!lengths || at_most(times, kFewTimes)) return times;
+  // Exporters often give each sequence the length of the axis.
+  const std::optional<std::vector<Dim>> known = known_dims(under_views(lengths));
+  if (known) {
+    const bool is_valid = !known->empty() && std::ranges::all_of(*known, [](const Dim& each) {
+      return each.min() >= 0;
+    });
+    return is_valid ? min(max(*known), times) : times;
+  }
+  // As unsigned numbers, the negative ones are too long.
+  const Value longest =
+      reduce(ReduceOp::Max, cast(cast(lengths, ElementType::U32), ElementType::I64), {0});
+  const Symbol like{
+      .name = "the longest sequence", .min = 0, .typical = times.typical(), .only_shortens = true};
+  return min(read_dims(longest, like)[0], times);
+}
+
 Results recurrent(const Call& call, Cell cell, int64_t gates, const std::vector<GateOp>& defaults) {
   call.ignore({"output_sequence"});  // said only whether Y may be left out
   Value x = call.input(kInput);
@@ -142,6 +163,11 @@ Results recurrent(const Call& call, Cell cell, int64_t gates, const std::vector<
   const Dim& features = weights.extent(-1);
   const Biases biases =
       split_biases(checked(call.nonempty_input(kBiases), "B", {d, 2 * width}), cell, width);
+  // Nothing is computed for the times that no sequence reaches.
+  const Value lengths =
+      checked(call.nonempty_input(kLengths), "sequence_lens", {b}, ElementType::I32);
+  const Dim reached = longest_of(lengths, t);
+  x = slice(x, batch_first ? 1 : 0, 0, reached);
   x = matmul(x, swap_axes(merge_axes(checked(weights, "W", {d, width, features}), 0, 2), 0, 1));
   if (biases.input) x = x + merge_axes(biases.input, 0, 2);
   x = transpose(split_axis(x, 2, {d, width}), batch_first ? Axes{2, 1, 0, 3} : Axes{2, 0, 1, 3});
@@ -157,14 +183,16 @@ Results recurrent(const Call& call, Cell cell, int64_t gates, const std::vector<
       swap_axes(checked(state_weights, "R", {d, width, n}), 1, 2),
       biases.state,
       has_c ? checked(call.nonempty_input(kPeepholes), "P", {d, 3 * n}) : Value{},
-      checked(call.nonempty_input(kLengths), "sequence_lens", {b}, ElementType::I32),
+      lengths,
       first_state(kFirstH, "initial_h"),
       has_c ? first_state(kFirstC, "initial_c") : Value{}};
   std::vector<TensorType> types(has_c ? 3 : 2, {ElementType::F32, {d, b, n}});
-  types[0].shape = {d, t, b, n};
+  types[0].shape = {d, reached, b, n};
 
   const std::vector<Value> outputs = add_primitive(call.graph(), op, inputs, types);
-  Results results = {transpose(outputs[0], batch_first ? Axes{2, 1, 0, 3} : Axes{1, 0, 2, 3})};
+  const Value all =
+      reached == t ? outputs[0] : pad(outputs[0], 1, 0, t - reached, scalar_like(x, 0.0));
+  Results results = {transpose(all, batch_first ? Axes{2, 1, 0, 3} : Axes{1, 0, 2, 3})};
   for (size_t i = 1; i < outputs.size(); ++i) {
     results.emplace_back(batch_first ? swap_axes(outputs[i], 0, 1) : outputs[i]);
   }

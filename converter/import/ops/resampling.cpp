@@ -61,20 +61,20 @@ Results affine_grid(const Call& call) {
   require_equal(call.graph(), theta.extent(0), size[0], "batch sizes");
   require_equal(call.graph(), theta.extent(1), axes, "numbers of theta's rows and of axes");
   require_equal(call.graph(), theta.extent(2), axes + 1, "numbers of theta's columns and of terms");
+  // The coordinates are worked out as planes, and then interleaved.
   const auto column = [&](int index) {
-    return reshape(pick(theta, 2, index),
-                   joined(joined({theta.extent(0)}, Shape(axes, 1)), {axes}));
+    return reshape(pick(theta, 2, index), joined({theta.extent(0), axes}, Shape(axes, 1)));
   };
   Value grid = column(axes);
   for (int axis = 0; axis < axes; ++axis) {
     require(call.graph(), less_equal(0, size[2 + axis]), "a size is {}", {size[2 + axis]});
     const Dim extent = max(size[2 + axis], 0);
-    const Value twice = leading_iota(call.graph(), extent, axes - axis + 1, theta.element()) * 2.0;
+    const Value twice = leading_iota(call.graph(), extent, axes - axis, theta.element()) * 2.0;
     const Value unit =
         call.flag("align_corners") ? twice / max(extent - 1, 1) : (twice + 1.0) / extent;
     grid = grid + (unit - 1.0) * column(axes - 1 - axis);
   }
-  return {grid};
+  return {move_axis(grid, 1, -1)};
 }
 
 /// Column `index` of the regions, as [regions, 1].

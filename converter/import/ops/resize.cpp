@@ -2,6 +2,8 @@
 // gathers by it, or just broadcasts; the other modes make tables of taps from it.
 #include "converter/import/ops/resize.h"
 
+#include <map>
+
 #include "converter/import/ops/resize_axes.h"
 #include "converter/ir/builder/signal.h"
 
@@ -238,6 +240,8 @@ Results resize(const Call& call) {
   Value x = call.input(0);
   std::vector<int64_t> counts(x.rank(), 1);
   std::vector<AxisTaps> tables;
+  // An inner axis moves single elements, so it is taken while the tensor is smallest.
+  std::map<int, std::pair<int, Value>> picks;
   Value inside;
   for (const ResizedAxis& axis : read_resized_axes(call)) {
     if (const std::optional<int64_t> count = repetitions(mode, axis)) {
@@ -246,7 +250,9 @@ Results resize(const Call& call) {
     }
     const Value positions = source_positions(call.graph(), mode, axis);
     if (mode.is_nearest()) {
-      x = take(x, nearest_indices(mode, axis, positions), axis.axis);
+      const bool grows = axis.output.typical() > axis.input.typical();
+      picks.emplace(grows ? kMaxRank - axis.axis : axis.axis - kMaxRank,
+                    std::pair(axis.axis, nearest_indices(mode, axis, positions)));
     } else {
       tables.push_back({axis.axis, interpolating_taps(mode, axis, positions)});
     }
@@ -256,6 +262,7 @@ Results resize(const Call& call) {
       inside = inside ? both(inside, here) : here;
     }
   }
+  for (const auto& [turn, pick] : picks) x = take(x, pick.second, pick.first);
   const Value y = repeated(interpolated(x, tables), counts);
   return {inside ? select(inside, y, scalar_like(y, mode.extrapolation)) : y};
 }

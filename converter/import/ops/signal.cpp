@@ -105,12 +105,17 @@ Results mel_weight_matrix(const Call& call) {
   const Value hertz = (apply(MapOp::Exp, pitches) - 1.0) * kKneeHertz;
   const Value corners = apply(MapOp::Floor, hertz * (length + 1) / number(2));
 
-  const Value left = slice(corners, 0, 0, bands);
-  const Value peak = slice(corners, 0, 1, bands);
-  const Value right = slice(corners, 0, 2, bands);
-  const Value bin = leading_iota(graph, one_side_of(length), 2, ElementType::F64);
-  const Value width = select(less(bin, peak), peak - left, right - peak);
-  return in_output_type(call, max(1.0 - apply(MapOp::Abs, bin - peak) / max(width, 1.0), 0.0));
+  // Whole numbers, whose quotient has the same bits in float32 as when it is rounded to that.
+  const ElementType type =
+      call.element_type("output_datatype", ElementType::F32) == ElementType::F32 ? ElementType::F32
+                                                                                 : ElementType::F64;
+  const auto corner = [&](int index) { return cast(slice(corners, 0, index, bands), type); };
+  const Value peak = corner(1);
+  const Value rise = max(peak - corner(0), 1.0);
+  const Value fall = max(corner(2) - peak, 1.0);
+  const Value bin = leading_iota(graph, one_side_of(length), 2, type);
+  return in_output_type(call,
+                        max(min((bin - (peak - rise)) / rise, (peak + fall - bin) / fall), 0.0));
 }
 
 constexpr Operator kSignalRows[] = {

@@ -58,7 +58,10 @@ Value reduce(ReduceOp op, Value x, const Axes& axes, bool keep_axes) {
   if (finds_position(op)) {
     y = add_primitive(primitive, {cast(x, lane_of(x.element()))}, {ElementType::I64, shape});
   } else if (shape != x.shape()) {
-    const ElementType type = lane_of(x.element());
+    const bool of_bytes = size_of(x.element()) == 1 && (op == ReduceOp::Max || op == ReduceOp::Min);
+    const ElementType type = !of_bytes                          ? lane_of(x.element())
+                             : x.element() == ElementType::Bool ? ElementType::U8
+                                                                : x.element();
     y = add_primitive(primitive, {cast(x, type)}, {type, shape});
     // Over no elements the result is the computing type's extreme, which must become x's type's.
     if (type != x.element() && op == ReduceOp::Max) y = max(y, cast(lowest_like(x), type));

@@ -145,6 +145,9 @@ Value scatter(Value data, Value indices, Value updates, const Indexing& indexing
 Value take(Value data, Value indices, int64_t axis);
 /// ONNX's GatherElements: the result has the shape of `indices`.
 Value take_along(Value data, Value indices, int64_t axis);
+/// For each of `values` [..., m], how many of the rising `sorted` [..., n] are less, but at most
+/// n - 1. A binary search, so n must be fixed and not 0.
+Value search_sorted(Value sorted, Value values);
 /// The Indexing of take_along, for ScatterElements.
 Indexing along_axis(int rank, int axis);
 

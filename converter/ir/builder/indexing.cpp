@@ -95,4 +95,18 @@ Value take_along(Value data, Value indices, int64_t axis) {
                 along_axis(data.rank(), normalise_axis(axis, data.rank())), indices.shape());
 }
 
+Value search_sorted(Value sorted, Value values) {
+  sorted = broadcast_to(sorted,
+                        joined(part_of(values.shape(), 0, values.rank() - 1), {sorted.extent(-1)}));
+  const ElementType type =
+      at_most(sorted.extent(-1), INT32_MAX) ? ElementType::I32 : ElementType::I64;
+  Value first = broadcast_to(cast(scalar_like(values, 0.0), type), values.shape());
+  for (int64_t left = sorted.extent(-1).value(); left > 1; left -= left / 2) {
+    const Value middle =
+        take_along(slice(sorted, -1, left / 2 - 1, sorted.extent(-1) - (left / 2 - 1)), first, -1);
+    first = first + cast(less(middle, values), type) * Dim(left / 2);
+  }
+  return first;
+}
+
 }  // namespace nnplay::converter

@@ -29,6 +29,8 @@ struct Symbol {
   int64_t typical = 1;
   /// Whether it is set in the course of a run, and not by an input's shape.
   bool from_data = true;
+  /// Whether it only occurs as the least of itself and another size, and in no output's shape.
+  bool only_shortens = false;
 };
 
 struct Polynomial;

@@ -22,7 +22,7 @@ using Room = std::function<std::byte*(int64_t bytes)>;
 struct Buffer {
   Memory memory = Memory::Arena;
   Dim bytes;
-  /// The number of an input or a variable.
+  /// The number of an input or a variable. In the arena: 0, or one more than that of its output.
   int block = 0;
   /// In the arena, in bytes, once planned.
   Dim offset;

@@ -314,4 +314,5 @@ const nnp_product_kernels nnp_portable_product = {nnp_float_list,
                                                   NULL,
                                                   nnp_widen,
                                                   nnp_magnitude,
-                                                  NNP_LANES};
+                                                  NNP_LANES,
+                                                  NULL};

@@ -11,6 +11,7 @@
 #include "kernels/simd/product/magnitude.h"
 #include "kernels/simd/product/narrow_product.h"
 #include "kernels/simd/product/pack.h"
+#include "kernels/simd/product/plain_product.h"
 #include "kernels/simd/product/product_passes.h"
 #include "kernels/simd/product/product_tiles.h"
 #include "kernels/simd/product/thin_product.h"
@@ -316,6 +317,7 @@ extern const nnp_product_kernels kProductKernels = {kList,
 #endif
                                                     widen,
                                                     magnitude,
-                                                    kLanes};
+                                                    kLanes,
+                                                    find_plain_product};
 
 }  // namespace nnplay::NNP_ISA

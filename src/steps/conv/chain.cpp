@@ -100,8 +100,7 @@ class Chain : public Step {
 
   void run(const Frame& frame) override {
     frame.parallel_for(row_split_.tasks * column_split_.tasks(), [&](int64_t task, int thread) {
-      run_task(frame, task / column_split_.tasks(), task % column_split_.tasks(),
-               frame.scratch(thread));
+      run_task(frame, task / column_split_.tasks(), task % column_split_.tasks(), thread);
     });
   }
 
@@ -242,12 +241,13 @@ class Chain : public Step {
                                   links_.front().traits.copies_rows ? threads : INT64_MAX);
       return;
     }
-    row_split_ = Split(images * units_, ns / (images * units_), threads);
+    row_split_ = Split::among(threads, images * units_, ns / (images * units_));
     const int64_t rounds = std::max<int64_t>(bands(kSpareBandRows) / threads, 1);
     row_split_.tasks = std::min(row_split_.tasks, rounds * threads);
   }
 
-  void run_task(const Frame& frame, int64_t band, int64_t part, std::byte* scratch) const {
+  void run_task(const Frame& frame, int64_t band, int64_t part, int thread) const {
+    std::byte* const scratch = frame.scratch(thread);
     Task task;
     task.scratch = scratch;
     for (size_t i = 0; i < links_.size(); ++i) {
@@ -268,6 +268,7 @@ class Chain : public Step {
             slab_ == 0 || end_channel - first < slab_ + kLeastSlab ? end_channel - first : slab_;
         Pass pass{task, {.image = unit / units_, .first_channel = first, .channels = channels}};
         for (int64_t row = top; row < bottom; row += turn_rows_) {
+          if (flops_ >= kFewFlops && frame.stops(thread)) return;
           compute(pass, links_.size() - 1, {row, std::min(row + turn_rows_, bottom)}, nullptr);
         }
       }

@@ -22,6 +22,11 @@ class CopyStep final : public Step {
     require(size_ != 0 && size_ == size_of(x_.type), "a copy's elements must have one size");
     arrange_axes(y_, {&x_, 1});
     tiling_ = Tiling(y_, kCopyTileArea, is_transposed(x_));
+    matrices_ = {};
+    const bool are_whole = tiling_.rows() == row_count(y_) && tiling_.columns() == column_count(y_);
+    for (int axis = 0; are_whole && axis < y_.rank - 2; ++axis) {
+      matrices_.push(y_.extent[axis], {x_.stride[axis] * size_, y_.stride[axis] * size_});
+    }
     const auto bytes = static_cast<double>(tiling_.rows() * tiling_.columns() * size_);
     split_ = Split(tiling_.count(), bytes * kNsPerByte, binder.threads());
   }
@@ -40,6 +45,11 @@ class CopyStep final : public Step {
       return;
     }
     frame.parallel_for(split_.tasks, [&](int64_t task, int) {
+      if (matrices_.depth > 0) {
+        return matrices_.for_each(split_.begin(task), split_.end(task),
+                                  [&, x = frame.at(x_.address), y = frame.at(y_.address)](
+                                      const auto& at) { copy(&block, x + at[0], y + at[1]); });
+      }
       nnp_copy_block part = block;
       tiling_.for_each(split_.begin(task), split_.end(task), [&](const Tile& tile) {
         part.rows = tile.rows;
@@ -60,6 +70,8 @@ class CopyStep final : public Step {
   Tensor y_;
   int64_t size_ = 0;
   Tiling tiling_;
+  /// If each tile is a whole matrix, a quicker way to them. In bytes.
+  Loops<2> matrices_;
   Split split_;
 };
 

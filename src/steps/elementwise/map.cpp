@@ -13,6 +13,7 @@
 #include "src/steps/contract.h"
 #include "src/steps/elementwise/map_bytes.h"
 #include "src/steps/elementwise/map_call.h"
+#include "src/steps/elementwise/map_fusion.h"
 #include "src/steps/elementwise/map_slot.h"
 #include "src/steps/elementwise/tiling.h"
 #include "src/steps/loops.h"
@@ -86,19 +87,25 @@ class MapStep final : public Step {
     check_types();
     arrange_axes(y_, reads_);
 
-    spell_out_code();
+    spell_out_code(false);
+    in_bytes_ = suits_byte_lanes(binder.kernels(), code_, reads_, y_);
+    if (!in_bytes_) spell_out_code(true);
     // A table has an entry for every byte, whether it is met or not.
-    looks_up_ = !map_.checks_divisors() && suits_a_table(code_, reads_, y_);
-    if (looks_up_ && !has_table_)
+    looks_up_ = !in_bytes_ && !map_.checks_divisors() && suits_a_table(code_, reads_, y_);
+    if (looks_up_ && !has_table_) {
       table_ = tabulate(binder.kernels(), code_, reads_[0].type, y_.type);
-    has_table_ = has_table_ || looks_up_;
+      has_table_ = true;
+    }
     if (!looks_up_) join_byte_casts(code_, reads_, y_);
     byte_sum_ = as_byte_sum(code_);
     if (looks_up_ || byte_sum_) {
       tiling_ = Tiling(y_, kDirectTileArea, false);
     } else {
+      fuse_pairs(binder.kernels(), code_, in_bytes_);
       const bool direct = is_direct();
-      tiling_ = Tiling(y_, direct ? kDirectTileArea : kTileArea,
+      // A lone instruction has at most one buffer to keep in L1 for each tensor.
+      const int64_t scale = in_bytes_ ? 4 : code_.size() == 1 ? 2 : 1;
+      tiling_ = Tiling(y_, direct ? kDirectTileArea : kTileArea * scale,
                        std::ranges::any_of(reads_, is_transposed));
       place_slots(binder, direct);
       compile(binder.kernels());
@@ -168,9 +175,9 @@ class MapStep final : public Step {
     require(last == y_.type, "a map's last result must have y's type");
   }
 
-  /// Adds what wraps each result to its type. The last needs none, since converting it to y does
-  /// that.
-  void spell_out_code() {
+  /// If it `wraps`, adds what wraps each result to its type. The last needs none, since converting
+  /// it to y does that.
+  void spell_out_code(bool wraps) {
     code_.clear();
     size_t left = map_.code()->size();
     for (const Instruction* instruction : *map_.code()) {
@@ -179,7 +186,7 @@ class MapStep final : public Step {
         break;
       }
       code_.push_back(*instruction);
-      if (!needs_wrap(*instruction)) continue;
+      if (!wraps || !needs_wrap(*instruction)) continue;
       const ElementType type = instruction->result_type();
       code_.emplace_back(MapOp::Cast, type, type, instruction->result(), instruction->result(), 0,
                          0, 0, 0);
@@ -187,6 +194,7 @@ class MapStep final : public Step {
   }
 
   bool stays_in_bytes(size_t slot) const {
+    if (in_bytes_) return slot == output_ || slot < reads_.size();
     if (slot == output_) return writes_bytes(code_.back());
     return std::ranges::any_of(code_, [&](const Instruction& instruction) {
       return reads_bytes(instruction) && instruction.x() == slot;
@@ -224,10 +232,31 @@ class MapStep final : public Step {
     binder.need_scratch(end);
   }
 
+  /// Staging casts to and from lanes, so a last Cast need only reach y's lane. Returns whether that
+  /// leaves it nothing to do.
+  bool shorten_last_cast(Instruction& last) {
+    if (last.op() != MapOp::Cast) return false;
+    const ElementType lane = lane_of(last.type());
+    // A wider number must be tested whole, and rounded once.
+    const bool is_exact =
+        lane == lane_of(y_.type) || (is_integer(y_.type) && y_.type != ElementType::Bool);
+    if (!is_exact) return false;
+    last = {MapOp::Cast, last.type(), lane_of(y_.type), output_, last.x(), 0, 0, 0, 0};
+    const MapSlot& source = slots_[last.x()];
+    if (lane != lane_of(y_.type) || tiling_.rows() != 1 || source.step != 1) return false;
+    if (slots_[output_].access == Access::kStaged) stored_slot_ = last.x();
+    loads_into_y_ = stored_slot_ == output_ && code_.size() == 1 &&
+                    source.access == Access::kStaged && reads_.size() == 1;
+    return stored_slot_ != output_ || loads_into_y_;
+  }
+
   void compile(const nnp_kernels& kernels) {
     calls_.clear();
-    for (const Instruction& instruction : code_) {
-      MapCall& call = calls_.emplace_back(kernels, instruction);
+    stored_slot_ = output_;
+    loads_into_y_ = false;
+    for (Instruction instruction : code_) {
+      if (instruction.result() == output_ && !in_bytes_ && shorten_last_cast(instruction)) break;
+      MapCall& call = calls_.emplace_back(kernels, instruction, in_bytes_);
       call.checks_divisor = map_.checks_divisors() && divides_integers(instruction);
       const auto view = [&](int index) {
         call.flat = call.flat && slots_[index].is_flat(tiling_);
@@ -299,6 +328,9 @@ class MapStep final : public Step {
     }
     bool valid = true;
     tiling_.for_each(begin, end, [&](const Tile& tile) {
+      const MapSlot& output = slots_[output_];
+      std::byte* to = tile.in(frame, y_, output.size);
+      if (output.access == Access::kInPlace) pointers[loads_into_y_ ? 0 : output_] = to;
       int i = 0;
       for (const Tensor& x : reads_) {
         const MapSlot& slot = slots_[i];
@@ -311,14 +343,12 @@ class MapStep final : public Step {
         }
         ++i;
       }
-      const MapSlot& output = slots_[output_];
-      std::byte* to = tile.in(frame, y_, output.size);
-      if (output.access == Access::kInPlace) pointers[output_] = to;
       for (MapCall call : calls_) {
         call.set_size(tile.rows, tile.columns, tile.columns == tiling_.columns());
         valid = valid && call.run(pointers);
       }
-      if (valid && output.access == Access::kStaged) stager.store(y_, tile, pointers[output_], to);
+      if (valid && output.access == Access::kStaged)
+        stager.store(y_, tile, pointers[stored_slot_], to);
     });
     return valid;
   }
@@ -328,6 +358,11 @@ class MapStep final : public Step {
   const uint8_t output_;
   /// Whether any tensor goes through a buffer.
   bool stages_ = false;
+  /// Whether bytes are computed on as they are.
+  bool in_bytes_ = false;
+  /// Where a last Cast is left out: the slot that is staged into y, or that y is the read's buffer.
+  uint8_t stored_slot_ = 0;
+  bool loads_into_y_ = false;
   /// Whether y comes from `table_`, and no call is made.
   bool looks_up_ = false;
   bool has_table_ = false;

@@ -5,13 +5,13 @@
 #include <cmath>
 #include <numeric>
 
+#include "src/steps/elementwise/map_fusion.h"
 #include "src/steps/elementwise/map_slot.h"
 
 namespace nnplay::player {
 namespace {
 
 using enum ElementType;
-using Code = std::vector<MapInstruction>;
 
 /// Filling a table costs about as much as running the code on this many elements.
 constexpr int64_t kFewestLookUps = 1024;
@@ -29,20 +29,7 @@ bool has_quant_params(const MapInstruction& instruction, MapOp op) {
          zero <= UINT8_MAX && zero == std::floor(zero);
 }
 
-/// The one instruction from `first` on that reads what `slot` holds there, or else the code's end.
-Code::iterator sole_reader(Code& code, Code::iterator first, size_t slot) {
-  auto reader = code.end();
-  for (auto next = first; next != code.end(); ++next) {
-    if (std::ranges::count(operands_of(*next), slot) > 0) {
-      if (reader != code.end()) return code.end();
-      reader = next;
-    }
-    if (next->result() == slot) break;
-  }
-  return reader;
-}
-
-void join_dequantize(Code& code, size_t read) {
+void join_dequantize(MapCode& code, size_t read) {
   const auto cast = sole_reader(code, code.begin(), read);
   if (cast == code.end() || !is_cast(*cast, U8, F32)) return;
   const auto user = sole_reader(code, cast + 1, cast->result());
@@ -52,7 +39,7 @@ void join_dequantize(Code& code, size_t read) {
   code.erase(cast);
 }
 
-void join_quantize(Code& code, std::span<const Tensor> reads) {
+void join_quantize(MapCode& code, std::span<const Tensor> reads) {
   if (code.size() < 2) return;
   const MapInstruction cast = code.back();
   MapInstruction& last = code[code.size() - 2];
@@ -66,7 +53,7 @@ void join_quantize(Code& code, std::span<const Tensor> reads) {
 
 }  // namespace
 
-void join_byte_casts(Code& code, std::span<const Tensor> reads, const Tensor& y) {
+void join_byte_casts(MapCode& code, std::span<const Tensor> reads, const Tensor& y) {
   for (size_t i = 0; i < reads.size(); ++i) {
     if (reads[i].type == U8 && column_stride(reads[i]) == 1 && !MapSlot::may_repeat(reads[i]))
       join_dequantize(code, i);
@@ -90,6 +77,23 @@ std::optional<nnp_byte_sum> as_byte_sum(std::span<const MapInstruction> code) {
   }
   if (code[0].x() == code[1].x() || code[0].result() == code[1].result()) return std::nullopt;
   return sum;
+}
+
+bool suits_byte_lanes(const nnp_kernels& kernels, std::span<const MapInstruction> code,
+                      std::span<const Tensor> reads, const Tensor& y) {
+  const auto has_kernel = [&](const MapInstruction& each) {
+    return size_of(each.type()) == 1 && size_of(each.result_type()) == 1 &&
+           kernels.map->find(static_cast<nnp_function>(each.op()),
+                             static_cast<nnp_element>(each.type()),
+                             static_cast<nnp_element>(each.result_type())) != nullptr;
+  };
+  const auto is_in_place = [](const Tensor& x) {
+    return size_of(x.type) == 1 && (column_stride(x) == 0 || column_stride(x) == 1);
+  };
+  // A short row fills little of a vector of bytes.
+  constexpr int64_t kFewestColumns = 32;
+  return column_stride(y) == 1 && column_count(y) >= kFewestColumns &&
+         std::ranges::all_of(reads, is_in_place) && std::ranges::all_of(code, has_kernel);
 }
 
 bool suits_a_table(std::span<const MapInstruction> code, std::span<const Tensor> reads,

@@ -1,4 +1,4 @@
-// The short ways of a `map` step over quantised tensors. They change no bit of the result.
+// The short ways of a `map` step over bytes. They change no bit of the result.
 //
 // `code` has been checked, and its last result is y's slot. The tensors are arranged.
 #pragma once
@@ -19,6 +19,10 @@ void join_byte_casts(std::vector<MapInstruction>& code, std::span<const Tensor> 
 
 /// The parameters, if joined code only adds two reads of bytes and makes bytes of the sum.
 std::optional<nnp_byte_sum> as_byte_sum(std::span<const MapInstruction> code);
+
+/// Whether all is bytes, which the set's kernels can compute on where they lie.
+bool suits_byte_lanes(const nnp_kernels& kernels, std::span<const MapInstruction> code,
+                      std::span<const Tensor> reads, const Tensor& y);
 
 using ByteTable = std::array<uint8_t, 256>;
 

@@ -41,11 +41,12 @@ using MapPointers = std::array<std::byte*, kMaxMapSlots + 1>;
 
 /// Threads run copies of it.
 struct MapCall {
-  /// The strides and the size are left to the caller.
-  MapCall(const nnp_kernels& kernels, const MapInstruction& instruction)
+  /// The strides and the size are left to the caller. With `in_bytes`, its type is its lane.
+  MapCall(const nnp_kernels& kernels, const MapInstruction& instruction, bool in_bytes = false)
       : integer(kernels.integer),
         block{.function = static_cast<nnp_function>(instruction.op()),
-              .lane = static_cast<nnp_element>(lane_of(instruction.type())),
+              .lane = static_cast<nnp_element>(in_bytes ? instruction.type()
+                                                        : lane_of(instruction.type())),
               .result_type = static_cast<nnp_element>(instruction.result_type()),
               .alpha = instruction.alpha(),
               .beta = instruction.beta()},
@@ -72,8 +73,8 @@ struct MapCall {
   }
 
   bool divides_by_zero() const {
-    return block.lane == NNP_ElementI32 ? has_zero<int32_t>(block.operand[1])
-                                        : has_zero<int64_t>(block.operand[1]);
+    return block.lane == NNP_ElementI32 ? has_zero<uint32_t>(block.operand[1])
+                                        : has_zero<uint64_t>(block.operand[1]);
   }
 
   template <class Lane>
@@ -81,7 +82,10 @@ struct MapCall {
     const int64_t columns = operand.step == 0 ? 1 : block.columns;
     for (int64_t row = 0; row < block.rows; ++row) {
       const Lane* first = static_cast<const Lane*>(operand.data) + row * operand.row_stride;
-      if (std::find(first, first + columns, 0) != first + columns) return true;
+      // With no early way out, the loop is vectorised.
+      Lane least = -1;
+      for (int64_t i = 0; i < columns; ++i) least &= first[i] | (0 - first[i]);
+      if (least >> (sizeof(Lane) * 8 - 1) == 0) return true;
     }
     return false;
   }

@@ -13,10 +13,18 @@ constexpr int64_t kFewestReuses = 3;
 
 bool is_lane(ElementType type) { return lane_of(type) == type; }
 
+/// Whether x has one value for each of many rows, which are so short that a copy can repeat it.
+bool fills_short_rows(const Tensor& x) {
+  constexpr int64_t kMostRepeats = 4;
+  return is_lane(x.type) && size_of(x.type) == sizeof(float) && column_stride(x) == 0 &&
+         row_stride(x) == 1 && column_count(x) <= kMostRepeats && row_count(x) >= kShortRow;
+}
+
 }  // namespace
 
 bool MapSlot::stages_read(const Tensor& x) {
-  return !is_lane(x.type) || (column_stride(x) != 0 && column_stride(x) != 1);
+  return fills_short_rows(x) || !is_lane(x.type) ||
+         (column_stride(x) != 0 && column_stride(x) != 1);
 }
 
 bool MapSlot::stages_write(const Tensor& y) { return !is_lane(y.type) || column_stride(y) != 1; }
@@ -34,7 +42,7 @@ MapSlot MapSlot::for_read(const Tensor& x, const Tiling& tiling) {
   }
   if (!stages_read(x)) return {Access::kInPlace, size, down, along};
   // What is constant along an axis stays so in the buffer.
-  if (along == 0) return {Access::kStaged, size, down == 0 ? 0 : 1, 0};
+  if (along == 0 && !fills_short_rows(x)) return {Access::kStaged, size, down == 0 ? 0 : 1, 0};
   return {Access::kStaged, size, down == 0 ? 0 : tiling.columns(), 1};
 }
 
@@ -44,7 +52,7 @@ MapSlot MapSlot::for_write(const Tensor& y, const Tiling& tiling) {
 }
 
 MapSlot MapSlot::for_bytes(const Tensor& x) {
-  return {Access::kInPlace, 1, player::row_stride(x), 1};
+  return {Access::kInPlace, 1, player::row_stride(x), column_stride(x)};
 }
 
 MapSlot MapSlot::temporary(const Tiling& tiling) {

@@ -55,6 +55,32 @@ Indexing::Move copier(bool whole_rows, int size) {
   }
 }
 
+/// Returns how many it has gathered: all, or those before a negative or a bad index.
+template <class Index, size_t kBytes>
+int64_t gather_singly(const Indexing::Singles& given) {
+  const Indexing::Singles run = given;
+  const std::byte* indexed = run.indexed;
+  std::byte* dense = run.dense;
+  const std::byte* indices = run.indices;
+  for (int64_t left = run.count; left > 0; --left) {
+    const int64_t index = *reinterpret_cast<const Index*>(indices);
+    if (static_cast<uint64_t>(index) >= static_cast<uint64_t>(run.extent)) return run.count - left;
+    std::memmove(dense, indexed + index * run.stride, kBytes);
+    dense += run.spacings[0];
+    indexed += run.spacings[1];
+    indices += run.spacings[2];
+  }
+  return run.count;
+}
+
+template <class Index>
+auto single_gatherer(int size) {
+  return size == 1   ? gather_singly<Index, 1>
+         : size == 2 ? gather_singly<Index, 2>
+         : size == 4 ? gather_singly<Index, 4>
+                     : gather_singly<Index, 8>;
+}
+
 void check(const Tensor& dense, const Tensor& indices, const Tensor& indexed) {
   require(indices.type == ElementType::I32 || indices.type == ElementType::I64,
           "indices are int32 or int64");
@@ -100,6 +126,15 @@ void Indexing::bind(Direction direction, const Tensor& dense, const Tensor& indi
            inner.stride[kIndexed] != 0;
   });
   has_rows_ = loops_.depth > 0 && loops_.loop[loops_.depth - 1].stride[kIndices] == 0;
+  const bool gathers_elements = direction == Direction::Gather && !has_rows_;
+  if (gathers_elements && loops_.depth >= 2) {
+    auto& inner = loops_.loop[loops_.depth - 1];
+    auto& outer = loops_.loop[loops_.depth - 2];
+    if (inner.extent < kShortestCopiedRow && outer.extent > inner.extent) std::swap(inner, outer);
+  }
+  gather_singly_ = !gathers_elements || axis_count_ != 1 ? nullptr
+                   : wide_indices_                       ? single_gatherer<int64_t>(size)
+                                                         : single_gatherer<int32_t>(size);
   whole_ = nest_of(loops_);
 
   const auto& [length, stride] = whole_.row;
@@ -135,7 +170,7 @@ Indexing::Nest Indexing::nest_of(Loops<3> loops) const {
 void Indexing::run(const Frame& frame) const {
   if (split_.items == 0) return;
   Fault fault;
-  if (split_.tasks == 1 || frame.pool == nullptr) {
+  if (split_.tasks == 1) {
     walk(frame, whole_, {}, fault);
   } else {
     frame.parallel_for(split_.tasks, [&](int64_t task, int) {
@@ -164,6 +199,13 @@ void Indexing::walk(const Frame& frame, const Nest& nest, const Loops<3>::Offset
       const auto start = [&](Address address, int operand) {
         return frame.at(address) + (origin[operand] + at[operand] + first * picks.stride[operand]);
       };
+      if (gather_singly_ != nullptr && first == 0) {
+        first = gather_singly_({start(dense_, kDense), start(indexed_, kIndexed),
+                                start(indices_, kIndices), picks.stride, picks.extent,
+                                axes_[0].extent, axes_[0].stride});
+        count = std::min(picks.extent - first, kOffsetsAtOnce);
+        if (count == 0) return;
+      }
       for (int64_t i = 0; i < count; ++i) offsets[i] = i * picks.stride[kIndexed];
       const std::byte* indices = start(indices_, kIndices);
       const int64_t spacing = picks.stride[kIndices];
@@ -177,7 +219,8 @@ void Indexing::walk(const Frame& frame, const Nest& nest, const Loops<3>::Offset
              .spacing = picks.stride[kDense],
              .length = nest.row.extent,
              .dense_stride = nest.row.stride[kDense],
-             .indexed_stride = nest.row.stride[kIndexed]});
+             .indexed_stride = nest.row.stride[kIndexed],
+             .kernels = *frame.kernels});
     }
   });
 }

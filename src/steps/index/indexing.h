@@ -23,6 +23,7 @@ struct RowPairs {
   int64_t length;
   int64_t dense_stride;
   int64_t indexed_stride;
+  const nnp_kernels& kernels;
 
   /// Calls `visit(dense element, indexed element)` in order.
   template <class Visit>
@@ -48,6 +49,18 @@ class Indexing {
  public:
   enum class Direction { Gather, Scatter };
   using Move = void (*)(const RowPairs& pairs);
+
+  /// Elements that each have one index of their own, into an axis of `extent`. All in bytes.
+  struct Singles {
+    std::byte* dense;
+    const std::byte* indexed;
+    const std::byte* indices;
+    /// In those three.
+    Loops<3>::Offsets spacings;
+    int64_t count;
+    int64_t extent;
+    int64_t stride;
+  };
 
   /// Rejects the model unless the operands fit together. The elements are copied in `direction`,
   /// unless there is a function to `combine` them. Updates of one element keep their order.
@@ -105,6 +118,8 @@ class Indexing {
   bool has_rows_ = false;
   Nest whole_;
   Move move_ = nullptr;
+  /// Null, or a way through such elements in one pass.
+  int64_t (*gather_singly_)(const Singles&) = nullptr;
   /// The tasks share out the trips of this one of `loops_`.
   int split_level_ = 0;
   Split split_;

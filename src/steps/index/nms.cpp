@@ -15,6 +15,8 @@ constexpr double kNsPerScore = 2;
 /// Candidates are sorted a batch at a time, each twice the last, since the output is often full
 /// long before they run out.
 constexpr int64_t kFirstBatch = 128;
+/// Between two looks at whether the run is to stop.
+constexpr int64_t kBoxesAtOnce = 256;
 /// A candidate meets this many kept boxes at once, in a loop that the compiler makes vector code
 /// of.
 constexpr int kLanes = 8;
@@ -111,10 +113,12 @@ class NmsStep final : public Step {
       Selection* const rows = selected + split_.begin(task) * most_kept_;
       int64_t count = 0;
       for (int64_t item = split_.begin(task); item < split_.end(task); ++item) {
-        count += select(frame, item, frame.scratch<Ranked>(thread), rows + count);
+        count += select(frame, item, thread, rows + count);
       }
       counts[task] = count;
     });
+    // Tasks that were left out have no count.
+    if (frame.interrupter != nullptr && frame.interrupter->stopped()) return;
     int64_t total = 0;
     for (int64_t task = 0; task < tasks; ++task) {
       std::memmove(selected + total, selected + split_.begin(task) * most_kept_,
@@ -146,7 +150,8 @@ class NmsStep final : public Step {
   }
 
   /// Writes the rows of one class of one image, and returns how many.
-  int64_t select(const Frame& frame, int64_t item, Ranked* candidates, Selection* rows) const {
+  int64_t select(const Frame& frame, int64_t item, int thread, Selection* rows) const {
+    auto* const candidates = frame.scratch<Ranked>(thread);
     const int64_t image = item / scores_.extent[1];
     const int64_t category = item % scores_.extent[1];
     const float* const boxes = frame.at<float>(boxes_.address) + image * boxes_.stride[0];
@@ -158,6 +163,7 @@ class NmsStep final : public Step {
     const int64_t count = find_candidates(frame, scores, candidates);
     int64_t kept = 0;
     for (int64_t next = 0, sorted = 0; next < count && kept < most_kept_; ++next) {
+      if (next % kBoxesAtOnce == kBoxesAtOnce - 1 && frame.stops(thread)) break;
       if (next == sorted) {
         sorted = std::min(count, 2 * sorted + kFirstBatch);
         sort_first(candidates + next, count - next, sorted - next);

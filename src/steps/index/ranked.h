@@ -6,7 +6,12 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "src/steps/step.h"
+
 namespace nnplay::player {
+
+/// Up to this many are found sooner by insertion than by partitioning.
+inline constexpr int64_t kMostInserted = 8;
 
 /// A key that rises with x. Both zeros have one key, and every NaN has the highest.
 template <class T>
@@ -37,5 +42,11 @@ struct Ranked {
 void select_first(Ranked* list, int64_t count, int64_t wanted);
 /// The same, and those at the front are in order.
 void sort_first(Ranked* list, int64_t count, int64_t wanted);
+
+/// From so many items on, `sort_all` is faster by the digits of their keys.
+inline constexpr int64_t kFewestRadixSorted = 512;
+/// For a list in the order of its positions. If it has that many, `spare` is room for as many. It
+/// gives up if the run stops.
+void sort_all(Ranked* list, Ranked* spare, int64_t count, const Frame& frame, int thread);
 
 }  // namespace nnplay::player

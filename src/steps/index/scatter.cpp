@@ -8,8 +8,23 @@ namespace {
 
 using schema::ScatterOp;
 
+void add_rows(const RowPairs& pairs) {
+  const nnp_map_kernel add = pairs.kernels.map->find(NNP_Add, NNP_ElementF32, NNP_ElementF32);
+  nnp_map_block block{.function = NNP_Add, .rows = 1, .columns = pairs.length};
+  for (int64_t i = 0; i < pairs.count; ++i) {
+    block.result = block.operand[0] = {pairs.indexed + pairs.offsets[i], 0, 1};
+    block.operand[1] = {pairs.dense + i * pairs.spacing, 0, 1};
+    add(&block);
+  }
+}
+
 template <class T, nnp_reduce_op kOp>
 void combine_updates(const RowPairs& pairs) {
+  constexpr int64_t kShortestAddedRow = 16;
+  if (std::is_same_v<T, float> && kOp == NNP_REDUCE_SUM && pairs.length >= kShortestAddedRow &&
+      pairs.dense_stride == sizeof(T) && pairs.indexed_stride == sizeof(T)) {
+    return add_rows(pairs);
+  }
   pairs.for_each_element([](const std::byte* update, std::byte* element) {
     T& target = *reinterpret_cast<T*>(element);
     target = combine<kOp>(target, *reinterpret_cast<const T*>(update));

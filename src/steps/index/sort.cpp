@@ -11,7 +11,7 @@ namespace {
 
 constexpr double kNsPerItemSifted = 1;
 constexpr double kNsPerItemSorted = 40;
-/// Room for candidates beyond 2k, so that a small k does not cut the list every few items.
+/// Room for candidates beyond 2k, so that the list is seldom cut, unless that is one insertion.
 constexpr int64_t kSpareCandidates = 16;
 
 /// What every row has in common. Strides count elements.
@@ -24,6 +24,8 @@ struct Row {
   /// The length of the list of candidates.
   int64_t room = 0;
   bool descending = false;
+
+  bool sifts() const { return keys == 1 && (items < kFewestRadixSorted || wanted < items / 8); }
 
   template <class T>
   uint64_t key(T x) const {
@@ -58,24 +60,26 @@ void sift(const Row row, const T* x, Ranked* list) {
 
 /// Sorts stably by each key in turn, from the last to the first.
 template <class T>
-void sort_by_keys(const Row& row, const T* x, Ranked* list) {
-  auto* const order = reinterpret_cast<int64_t*>(list + row.items);
+void sort_by_keys(const Row& row, const T* x, const Frame& frame, int thread) {
+  auto* const list = frame.scratch<Ranked>(thread);
+  auto* const order = reinterpret_cast<int64_t*>(list + 2 * row.items);
   for (int64_t i = 0; i < row.items; ++i) list[i].position = i;
   for (int64_t key = row.keys - 1; key >= 0; --key) {
     for (int64_t i = 0; i < row.items; ++i) {
       order[i] = list[i].position;
       list[i] = {row.key(x[order[i] * row.item_stride + key * row.key_stride]), i};
     }
-    sort_first(list, row.items, row.items);
+    sort_all(list, list + row.items, row.items, frame, thread);
     for (int64_t i = 0; i < row.items; ++i) list[i].position = order[list[i].position];
   }
 }
 
-/// Leaves the wanted items at the front of `list`, in order.
+/// Leaves the wanted items at the front of the thread's scratch, in order.
 template <class T>
-void rank_row(const Row& row, const std::byte* data, int64_t offset, Ranked* list) {
+void rank_row(const Row& row, const std::byte* data, int64_t offset, const Frame& frame,
+              int thread) {
   const T* x = reinterpret_cast<const T*>(data) + offset;
-  row.keys == 1 ? sift(row, x, list) : sort_by_keys(row, x, list);
+  row.sifts() ? sift(row, x, frame.scratch<Ranked>(thread)) : sort_by_keys(row, x, frame, thread);
 }
 
 class SortStep final : public Step {
@@ -101,9 +105,12 @@ class SortStep final : public Step {
     row_.keys = x.extent[axis + 1];
     row_.key_stride = x.stride[axis + 1];
     row_.wanted = y.extent[axis];
-    row_.room = std::min(row_.items, checked_add(checked_mul(row_.wanted, 2), kSpareCandidates));
-    binder.need_scratch(row_.keys == 1 ? checked_mul(row_.room, sizeof(Ranked))
-                                       : checked_mul(row_.items, sizeof(Ranked) + sizeof(int64_t)));
+    const int64_t spare =
+        row_.wanted <= kMostInserted ? 1 : checked_add(row_.wanted, kSpareCandidates);
+    row_.room = std::min(row_.items, checked_add(row_.wanted, spare));
+    binder.need_scratch(row_.sifts()
+                            ? checked_mul(row_.room, sizeof(Ranked))
+                            : checked_mul(row_.items, 2 * sizeof(Ranked) + sizeof(int64_t)));
     rows_ = {};
     for (int i = 0; i < axis; ++i) rows_.push(x.extent[i], {x.stride[i], y.stride[i]});
     split_ = Split(rows_.trips(),
@@ -116,7 +123,7 @@ class SortStep final : public Step {
     frame.parallel_for(split_.tasks, [&](int64_t task, int thread) {
       auto* const list = frame.scratch<Ranked>(thread);
       rows_.for_each(split_.begin(task), split_.end(task), [&](const Loops<2>::Offsets& at) {
-        rank_row_(row_, frame.at(x_), at[0], list);
+        rank_row_(row_, frame.at(x_), at[0], frame, thread);
         int64_t* const y = frame.at<int64_t>(y_) + at[1];
         for (int64_t i = 0; i < row_.wanted; ++i) y[i * y_stride_] = list[i].position;
       });
@@ -132,7 +139,7 @@ class SortStep final : public Step {
   int64_t y_stride_ = 0;
   Loops<2> rows_;
   Split split_;
-  void (*rank_row_)(const Row&, const std::byte*, int64_t, Ranked*) = nullptr;
+  void (*rank_row_)(const Row&, const std::byte*, int64_t, const Frame&, int) = nullptr;
 };
 
 }  // namespace

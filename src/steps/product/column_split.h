@@ -22,7 +22,7 @@ class ColumnSplit {
     const bool paired = panels % (2 * int64_t{threads}) == 0 || pairs >= kManyPairs * threads;
     unit_ = paired ? 2 * NNP_PANEL_WIDTH : NNP_PANEL_WIDTH;
     units_ = paired ? pairs : panels;
-    tasks_ = std::min({Split(units_, ns / units_, threads).tasks,
+    tasks_ = std::min({Split::among(threads, units_, ns / units_).tasks,
                        std::max<int64_t>(pairs / threads, 1) * threads, most_tasks});
   }
 

@@ -1,4 +1,4 @@
-// The MatMul step: on the product kernel if b is packed, and by a plain loop for the rarer types.
+// The MatMul step: on the product driver if b is packed, and otherwise on the matrices as they lie.
 #include <algorithm>
 
 #include "src/steps/contract.h"
@@ -71,6 +71,19 @@ class PlainMatMul final : public Step {
     b_k_stride_ = b.stride[last - 1];
     b_n_stride_ = b.stride[last];
     y_n_stride_ = y.stride[last];
+    size_ = size_of(y.type);
+    matrix_ = {.rows = y.extent[last - 1],
+               .columns = n_,
+               .depth = k_,
+               .a_stride = a.stride[last - 1],
+               .b_row_stride = b_k_stride_,
+               .b_column_stride = b_n_stride_,
+               .y_stride = y.stride[last - 1]};
+    const auto find = binder.kernels().product->find_plain;
+    kernel_ = find != nullptr && a.contiguous(last) && y.contiguous(last)
+                  ? find(&matrix_, static_cast<nnp_element>(y.type))
+                  : nullptr;
+    if (kernel_ != nullptr) return cut_into_pieces(a, b, y, binder.threads());
     rows_ = {};
     for (int axis = 0; axis < last; ++axis) {
       rows_.push(y.extent[axis],
@@ -81,6 +94,7 @@ class PlainMatMul final : public Step {
 
   void run(const Frame& frame) override {
     frame.parallel_for(split_.tasks, [&](int64_t task, int) {
+      if (kernel_ != nullptr) return run_pieces(frame, split_.begin(task), split_.end(task));
       (this->*run_rows_)(frame, split_.begin(task), split_.end(task));
     });
   }
@@ -94,6 +108,44 @@ class PlainMatMul final : public Step {
   static constexpr double kMultiplyNs = 0.5;
   /// The columns of b that all rows use before the next are touched: a few cache lines.
   static constexpr int64_t kStripColumns = 32;
+
+  static constexpr double kKernelNsPerByte = 0.005;
+  /// A piece has rows that stay in L2, and is wide enough for any tile.
+  static constexpr int64_t kPieceRows = 64;
+  static constexpr int64_t kPieceColumns = 128;
+
+  void cut_into_pieces(const Tensor& a, const Tensor& b, const Tensor& y, int threads) {
+    rows_ = {};
+    for (int axis = 0; axis < y.rank - 2; ++axis) {
+      rows_.push(y.extent[axis], {a.stride[axis], b.stride[axis], y.stride[axis]});
+    }
+    // The last strip takes what is left over.
+    strips_ = std::max<int64_t>(n_ / kPieceColumns, 1);
+    pieces_ = divide_up(matrix_.rows, kPieceRows) * strips_;
+    const double ns = kKernelNsPerByte * static_cast<double>(size_ * k_) * static_cast<double>(n_) *
+                      static_cast<double>(matrix_.rows + 4);
+    split_ = Split(rows_.trips() * pieces_, ns / static_cast<double>(pieces_), threads);
+  }
+
+  /// Pieces are counted through all the matrices.
+  void run_pieces(const Frame& frame, int64_t piece, int64_t end) const {
+    nnp_plain_product part = matrix_;
+    int64_t within = piece % pieces_;
+    rows_.for_each(piece / pieces_, divide_up(end, pieces_), [&](const Loops<3>::Offsets& at) {
+      for (; within < pieces_ && piece < end; ++within, ++piece) {
+        const int64_t strip = pieces_ > 1 ? within % strips_ : 0;
+        const int64_t row = pieces_ > 1 ? within / strips_ * kPieceRows : 0;
+        const int64_t column = strip * kPieceColumns;
+        part.rows = std::min(kPieceRows, matrix_.rows - row);
+        part.columns = strip + 1 < strips_ ? kPieceColumns : n_ - column;
+        part.a = frame.at(a_) + (at[0] + row * part.a_stride) * size_;
+        part.b = frame.at(b_) + (at[1] + column * b_n_stride_) * size_;
+        part.y = frame.at(y_) + (at[2] + row * part.y_stride + column) * size_;
+        kernel_(&part);
+      }
+      within = 0;
+    });
+  }
 
   /// Integers are multiplied as unsigned, which wraps around to the same bits.
   static RunRows choose_type(ElementType type) {
@@ -114,14 +166,15 @@ class PlainMatMul final : public Step {
         const T* a = frame.at<T>(a_) + offsets[0];
         const T* b = frame.at<T>(b_) + offsets[1] + column * b_n_stride_;
         T* y = frame.at<T>(y_) + offsets[2] + column * y_n_stride_;
-        T sums[kStripColumns] = {};
+        // A long sum of floats would drift.
+        std::conditional_t<std::is_floating_point_v<T>, double, T> sums[kStripColumns] = {};
         for (int64_t k = 0; k < k_; ++k) {
           const T element = a[k * a_k_stride_];
           for (int64_t j = 0; j < count; ++j) {
             sums[j] += element * b[k * b_k_stride_ + j * b_n_stride_];
           }
         }
-        for (int64_t j = 0; j < count; ++j) y[j * y_n_stride_] = sums[j];
+        for (int64_t j = 0; j < count; ++j) y[j * y_n_stride_] = static_cast<T>(sums[j]);
       });
     }
   }
@@ -137,6 +190,13 @@ class PlainMatMul final : public Step {
   int64_t b_n_stride_ = 0;
   int64_t y_n_stride_ = 0;
   int64_t flops_ = 0;
+  /// Null where the plain loop must serve.
+  nnp_plain_kernel kernel_ = nullptr;
+  nnp_plain_product matrix_{};
+  int64_t size_ = 0;
+  int64_t strips_ = 0;
+  int64_t pieces_ = 0;
+  /// Of y, or for a kernel its matrices.
   Loops<3> rows_;
   Split split_;
 };

@@ -104,7 +104,7 @@ void Product<Output>::choose_split(int threads) {
   if (tiling.copies_rows != 0) {
     const bool wide = columns_ > rows && columns_ >= kColumnsToHideCopies * threads;
     const int64_t few = wide ? 1 : std::clamp<int64_t>(rows / kFewestCopiedRows, 1, threads);
-    row_split_ = Split(rows, ns / rows, threads);
+    row_split_ = Split::among(threads, rows, ns / rows);
     row_split_.tasks =
         std::min(row_split_.tasks, few * std::max<int64_t>(rows / block_rows_ / threads, 1));
     // Threads that the rows leave idle share the columns.
@@ -119,13 +119,13 @@ void Product<Output>::choose_split(int threads) {
     column_split_ = ColumnSplit(columns_, panels, ns, threads, copies_rows_ ? threads : INT64_MAX);
     return;
   }
-  row_split_ = Split(rows, ns / rows, threads);
+  row_split_ = Split::among(threads, rows, ns / rows);
   row_split_.tasks = std::min(row_split_.tasks, std::max<int64_t>(rounds, 1) * threads);
 }
 
 template <class Output>
 void Product<Output>::run(const Frame& frame) const {
-  if (row_split_.tasks * column_split_.tasks() == 1) {
+  if (row_split_.tasks * column_split_.tasks() == 1 && flops_ < kFewFlops) {
     prepare(frame, frame.scratch(0));
     return run_part(frame, {0, row_split_.items, 0, columns_}, frame.scratch(0));
   }
@@ -141,8 +141,31 @@ void Product<Output>::run(const Frame& frame) const {
       part.end_row = row_split_.end(task);
     }
     prepare(frame, frame.scratch(thread));
-    run_part(frame, part, frame.scratch(thread));
+    if (flops_ < kFewFlops) return run_part(frame, part, frame.scratch(thread));
+    run_long_part(frame, part, thread);
   });
+}
+
+template <class Output>
+void Product<Output>::run_long_part(const Frame& frame, const ProductPart& part, int thread) const {
+  // Some 10 ms of multiplications, in whole blocks by whole strips.
+  constexpr int64_t kPieceMultiplies = int64_t{1} << 30;
+  constexpr int64_t kStrip = int64_t{6} * NNP_PANEL_WIDTH;
+  const int64_t per_column = std::max<int64_t>(runs_ * run_length_ * groups_, 1) * block_rows_;
+  const int64_t columns =
+      std::min(divide_up(kPieceMultiplies / per_column + 1, kStrip) * kStrip, part.columns);
+  const int64_t most_rows = (kPieceMultiplies / per_column / columns + 1) * block_rows_;
+  ProductPart piece = part;
+  for (; piece.first_row < part.end_row; piece.first_row = piece.end_row) {
+    const int64_t left = part.end_row - piece.first_row;
+    piece.end_row = piece.first_row + (left < 2 * most_rows ? left : most_rows);
+    for (int64_t first = 0; first < part.columns; first += columns) {
+      if (frame.stops(thread)) return;
+      piece.first_column = part.first_column + first;
+      piece.columns = std::min(columns, part.columns - first);
+      run_part(frame, piece, frame.scratch(thread));
+    }
+  }
 }
 
 template <class Output>

@@ -74,6 +74,8 @@ class Product {
 
   void choose_blocks(const Binder& binder, const Operands& operands);
   void choose_split(int threads);
+  /// In pieces, between which the run may stop.
+  void run_long_part(const Frame& frame, const ProductPart& part, int thread) const;
   void run_block(const Frame& frame, int64_t a_offset, ProductBlock<Element>& block,
                  std::byte* scratch) const;
 

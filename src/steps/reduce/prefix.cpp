@@ -9,6 +9,8 @@ namespace {
 constexpr double kPrefixNsPerElement = 1;
 /// Rows that are interleaved in memory advance together, so that each cache line is visited once.
 constexpr int64_t kRowsAtOnce = 64;
+/// With fewer, each total would wait for its own last store.
+constexpr int64_t kFewestSideBySide = 6;
 
 /// What every row has in common. Strides count elements.
 struct Scan {
@@ -28,7 +30,16 @@ void scan_rows(const Scan scan, const Rows::Batch batch, const std::byte* from, 
     y[row * batch.y_stride + i * scan.y_stride] = static_cast<T>(scan.exclusive ? before : total);
   };
 
-  if (batch.count == 1 || std::abs(scan.x_stride) <= std::abs(batch.x_stride)) {
+  // A range of integers is the running sum of one.
+  if (std::is_integral_v<T> && kOp == NNP_REDUCE_SUM && scan.x_stride == 0 && scan.y_stride == 1 &&
+      batch.count == 1 && scan.length > 0) {
+    const Total<T> step = *x;
+    Total<T> total = scan.exclusive ? 0 : step;
+    for (int64_t i = 0; i < scan.length; ++i, total = combine<kOp, Total<T>>(total, step))
+      y[i] = static_cast<T>(total);
+    return;
+  }
+  if (batch.count < kFewestSideBySide || std::abs(scan.x_stride) <= std::abs(batch.x_stride)) {
     for (int64_t row = 0; row < batch.count; ++row) {
       Total<T> total = identity<kOp, T>();
       for (int64_t i = 0; i < scan.length; ++i) advance(total, row, i);
@@ -62,6 +73,13 @@ class PrefixStep final : public Step {
     scan_.length = rows_.length();
     scan_.x_stride = x.stride[x.rank - 1];
     scan_.y_stride = y.stride[y.rank - 1];
+    size_ = size_of(x.type);
+    const auto find = binder.kernels().reduce->find_typed;
+    across_ =
+        find != nullptr && !scan_.exclusive
+            ? find(product_ ? NNP_REDUCE_PRODUCT : NNP_REDUCE_SUM, static_cast<nnp_element>(x.type))
+                  .scan_across
+            : nullptr;
     scan_rows_ = for_arithmetic_type(x.type, [&]<class T>(T) {
       return product_ ? &scan_rows<T, NNP_REDUCE_PRODUCT> : &scan_rows<T, NNP_REDUCE_SUM>;
     });
@@ -69,7 +87,18 @@ class PrefixStep final : public Step {
 
   void run(const Frame& frame) override {
     rows_.for_each(frame, [&](const Rows::Batch& batch) {
-      scan_rows_(scan_, batch, frame.at(x_), frame.at(y_));
+      if (across_ == nullptr || batch.count < kFewestSideBySide || batch.x_stride != 1 ||
+          batch.y_stride != 1) {
+        return scan_rows_(scan_, batch, frame.at(x_), frame.at(y_));
+      }
+      for (int64_t first = 0; first < batch.count; first += NNP_MOST_SCANNED) {
+        const nnp_reduction columns{
+            .count = std::min<int64_t>(batch.count - first, NNP_MOST_SCANNED),
+            .length = scan_.length,
+            .stride = scan_.x_stride};
+        across_(&columns, frame.at(x_) + (batch.x_offset + first) * size_,
+                frame.at(y_) + (batch.y_offset + first) * size_, scan_.y_stride);
+      }
     });
   }
 
@@ -81,7 +110,10 @@ class PrefixStep final : public Step {
   Scan scan_;
   Address x_;
   Address y_;
+  int64_t size_ = 0;
   Rows rows_;
+  /// For rows that lie side by side. It gives the same bits, and may be null.
+  decltype(nnp_typed_reduction::scan_across) across_ = nullptr;
   void (*scan_rows_)(Scan, Rows::Batch, const std::byte*, std::byte*) = nullptr;
 };
 

@@ -6,7 +6,9 @@
 // in 64-bit totals. Where there are too few tiles to share among threads, the blocks are dealt into
 // *parts*, whose totals are merged in order. The shape alone fixes all three, and so the bits.
 #include <bit>
+#include <utility>
 
+#include "kernels/copy.h"
 #include "src/steps/combine.h"
 #include "src/steps/contract.h"
 #include "src/steps/loop_order.h"
@@ -17,11 +19,15 @@ namespace {
 using schema::ReduceOp;
 
 /// A tile's totals stay in the first-level cache.
-constexpr int64_t kWidestTile = 256;
+constexpr int64_t kWidestTile = NNP_MOST_SEARCHED;
 /// Few enough for a float that adds them one by one to stay accurate.
 constexpr int64_t kBlockAcross = 256;
 /// About 5 us of values: the longest block along a row, and the least that is worth a tile or part.
 constexpr int64_t kReduceGrain = 32768;
+/// Rows up to this length are transposed, so that a vector has a value of each of several results.
+constexpr int64_t kShortRow = 16;
+/// Fewer columns fill no vector.
+constexpr int64_t kFewestSearched = 8;
 /// Tiles times parts: enough to keep the threads of a large machine busy.
 constexpr int64_t kWantedItems = 32;
 constexpr double kVectorNsPerElement = 0.1;
@@ -57,7 +63,12 @@ void store_totals(const void* from, int64_t count, int64_t divisor, void* to, in
   const auto* totals = static_cast<const Total<T>*>(from);
   const bool divides = std::is_integral_v<T> ? divisor > 1 : divisor != 1;
   for (int64_t j = 0; j < count; ++j) {
-    const Total<T> total = divides ? totals[j] / static_cast<Total<T>>(divisor) : totals[j];
+    // Doubles divide several times faster than integers, and small ones exactly.
+    const auto real = static_cast<double>(totals[j]);
+    const bool is_small = std::is_floating_point_v<T> || std::abs(real) < 0x1p52;
+    const Total<T> total = !divides   ? totals[j]
+                           : is_small ? static_cast<Total<T>>(real / static_cast<double>(divisor))
+                                      : totals[j] / static_cast<Total<T>>(divisor);
     static_cast<T*>(to)[j * stride] = static_cast<T>(total);
   }
 }
@@ -80,21 +91,44 @@ int64_t find_extreme(const void* from, int64_t length, int64_t stride, bool last
   return std::max<int64_t>(best, 0);
 }
 
+/// The position of the first of a contiguous row that equals `*value`, or of the last.
+template <class T>
+int64_t find_equal(const void* from, int64_t length, const void* value, bool last) {
+  const T* row = static_cast<const T*>(from);
+  const T wanted = *static_cast<const T*>(value);
+  const int64_t step = last ? -1 : 1;
+  int64_t at = last ? length - 1 : 0;
+  while (--length > 0 && row[at] != wanted && !std::isnan(row[at])) at += step;
+  return at;
+}
+
 /// The scalar code for one element type and operation.
 struct Arithmetic {
   decltype(&accumulate<float, NNP_REDUCE_SUM>) add_values;
   decltype(&accumulate<double, NNP_REDUCE_SUM>) add_totals;
   decltype(&store_totals<float>) store;
   decltype(&find_extreme<float, NNP_REDUCE_MAX>) find;
+  decltype(&find_equal<float>) find_equal;
 };
 
 Arithmetic arithmetic_for(ElementType type, nnp_reduce_op op) {
+  const auto of_bytes = [op]<class T>(T) {
+    require(op == NNP_REDUCE_MAX || op == NNP_REDUCE_MIN, "bytes are reduced only to an extreme");
+    const auto with = [](auto constant) {
+      constexpr nnp_reduce_op kOp = decltype(constant)::value;
+      return Arithmetic{accumulate<T, kOp>, accumulate<Total<T>, kOp>, store_totals<T>};
+    };
+    return op == NNP_REDUCE_MAX ? with(std::integral_constant<nnp_reduce_op, NNP_REDUCE_MAX>())
+                                : with(std::integral_constant<nnp_reduce_op, NNP_REDUCE_MIN>());
+  };
+  if (type == ElementType::U8) return of_bytes(uint8_t{});
+  if (type == ElementType::I8) return of_bytes(int8_t{});
   return for_arithmetic_type(type, [op]<class T>(T) {
     return for_reduce_op(op, [](auto constant) {
       constexpr nnp_reduce_op kOp = decltype(constant)::value;
       constexpr nnp_reduce_op kExtreme = kOp == NNP_REDUCE_MIN ? NNP_REDUCE_MIN : NNP_REDUCE_MAX;
       return Arithmetic{accumulate<T, kOp>, accumulate<Total<T>, kOp>, store_totals<T>,
-                        find_extreme<T, kExtreme>};
+                        find_extreme<T, kExtreme>, find_equal<T>};
     });
   });
 }
@@ -124,6 +158,7 @@ class ReduceStep final : public Step {
     const Tensor y = binder.write(operands::kY);
     check(x, y);
     arithmetic_ = arithmetic_for(x.type, kernel_op_);
+    require(!finds() || arithmetic_.find != nullptr, "bytes are widened to be searched");
     x_ = x.address;
     y_ = y.address;
     x_size_ = size_of(x.type);
@@ -135,20 +170,22 @@ class ReduceStep final : public Step {
     divisor_ = op_ == ReduceOp::Mean ? length : 1;
     const Loops<2> kept = sort_axes(x, y);
     choose_kernel(x.type, *binder.kernels().reduce);
+    if (transposes_) binder.need_scratch(kShortRow * kWidestTile * x_size_);
     cut(kept, length, binder);
   }
 
   void run(const Frame& frame) override {
-    frame.parallel_for(split_.tasks, [&](int64_t task, int) {
+    frame.parallel_for(split_.tasks, [&](int64_t task, int thread) {
       int64_t item = split_.tasks == 1 ? 0 : split_.begin(task);
       const int64_t end = split_.tasks == 1 ? split_.items : split_.end(task);
-      items_.for_each(item, end, [&](const Item& at) { run_item(frame, at, item++); });
+      items_.for_each(
+          item, end, [&](const Item& at) { run_item({frame, frame.scratch(thread)}, at, item++); });
     });
     if (parts_.tasks > 1) merge_parts(frame);
   }
 
   std::string describe() const override {
-    const char* walk = kernel_ == nullptr ? "" : along_ ? " along rows" : " across columns";
+    const char* walk = !has_kernel_ ? "" : along_ ? " along rows" : " across columns";
     return std::string(schema::EnumNameReduceOp(op_)) + walk;
   }
 
@@ -158,6 +195,11 @@ class ReduceStep final : public Step {
   /// One part of one tile.
   using Item = Loops<4>::Offsets;
   enum { kX, kY, kColumn, kPart };
+
+  struct Thread {
+    const Frame& frame;
+    std::byte* scratch;
+  };
 
   bool finds() const { return op_ >= ReduceOp::ArgMax; }
   bool reduces(int axis) const { return (axes_ >> axis & 1) != 0; }
@@ -201,14 +243,22 @@ class ReduceStep final : public Step {
   }
 
   void choose_kernel(ElementType type, const nnp_reduce_kernels& kernels) {
-    along_ = inner_.stride[0] == 1;
-    kernel_ = nullptr;
-    if (type != ElementType::F32 || elements_ == 0) return;
-    if (along_) {
-      kernel_ = kernels.along;
-    } else if (columns_.stride[kX] == 1 && !finds()) {
-      kernel_ = kernels.across;
+    are_floats_ = type == ElementType::F32;
+    typed_ = {};
+    // The mean of int32 needs wider sums.
+    if (kernels.find_typed != nullptr && (op_ != ReduceOp::Mean || type != ElementType::I32)) {
+      typed_ = kernels.find_typed(kernel_op_, static_cast<nnp_element>(type));
     }
+    const bool has_across = finds() ? typed_.find_across != nullptr && inner_.extent <= INT32_MAX &&
+                                          columns_.extent >= kFewestSearched
+                                    : are_floats_ || typed_.across != nullptr;
+    along_ = inner_.stride[0] == 1;
+    transposes_ = along_ && has_across && x_size_ <= sizeof(float) && inner_.extent <= kShortRow &&
+                  columns_.extent >= kShortRow;
+    has_kernel_ =
+        elements_ > 0 && (along_ ? are_floats_ || transposes_ ||
+                                       (typed_.along != nullptr && inner_.extent > kShortRow)
+                                 : has_across && columns_.stride[kX] == 1);
   }
 
   /// Cuts the work, `length` values for each result, into blocks, tiles and parts.
@@ -242,54 +292,70 @@ class ReduceStep final : public Step {
     items_.push(parts_.tasks, {0, 0, 0, 1});
     if (parts_.tasks > 1) binder.need_shared_scratch(items_.trips() * width_ * sizeof(double));
 
-    direct_ = kernel_ != nullptr && !finds() && parts_.items == 1 &&
+    direct_ = has_kernel_ && !finds() && (are_floats_ || divisor_ == 1) && parts_.items == 1 &&
               (columns_.stride[kY] == 1 || width_ == 1);
-    const double ns = kernel_ != nullptr ? kVectorNsPerElement : kScalarNsPerElement;
+    const double ns = has_kernel_ ? kVectorNsPerElement : kScalarNsPerElement;
     const int64_t item_elements = tile_elements / parts_.tasks;
     split_ = Split(items_.trips(), ns * static_cast<double>(item_elements), binder.threads());
   }
 
   int64_t count_at(const Item& at) const { return std::min(width_, columns_.extent - at[kColumn]); }
 
-  void run_item(const Frame& frame, const Item& at, int64_t item) const {
+  void run_item(const Thread& thread, const Item& at, int64_t item) const {
+    const Frame& frame = thread.frame;
     const std::byte* x = frame.at(x_) + at[kX] * x_size_;
     std::byte* y = frame.at(y_) + at[kY] * y_size_;
     const int64_t count = count_at(at);
     if (direct_) {
-      run_kernel(x, count, inner_.extent, divisor_, reinterpret_cast<float*>(y));
+      run_kernel(thread, x, count, inner_.extent, divisor_, y);
       settle_means(frame, at);
     } else if (finds()) {
-      find_extremes(*frame.kernels->reduce, x, count, reinterpret_cast<int64_t*>(y));
+      find_extremes(thread, x, count, reinterpret_cast<int64_t*>(y));
     } else if (parts_.tasks > 1) {
-      reduce_blocks(x, count, parts_.begin(at[kPart]), parts_.end(at[kPart]),
+      reduce_blocks(thread, x, count, parts_.begin(at[kPart]), parts_.end(at[kPart]),
                     totals_of(frame, item));
     } else {
       alignas(double) std::byte totals[kWidestTile * sizeof(double)];
-      reduce_blocks(x, count, 0, parts_.items, totals);
+      reduce_blocks(thread, x, count, 0, parts_.items, totals);
       arithmetic_.store(totals, count, divisor_, y, columns_.stride[kY]);
       settle_means(frame, at);
     }
   }
 
-  void run_kernel(const std::byte* x, int64_t count, int64_t length, int64_t divisor,
-                  float* y) const {
-    const nnp_reduction reduction = {.op = kernel_op_,
-                                     .count = count,
-                                     .length = length,
-                                     .stride = along_ ? columns_.stride[kX] : inner_.stride[0],
-                                     .divisor = static_cast<float>(divisor)};
-    kernel_(&reduction, reinterpret_cast<const float*>(x), y);
+  /// For a kernel. Short rows are first transposed into the scratch, where `x` then points.
+  nnp_reduction reduction_of(const Thread& thread, const std::byte*& x, int64_t count,
+                             int64_t length) const {
+    nnp_reduction reduction = {.op = kernel_op_,
+                               .count = count,
+                               .length = length,
+                               .stride = along_ ? columns_.stride[kX] : inner_.stride[0]};
+    if (!transposes_) return reduction;
+    const nnp_copy_block block{x_size_, length, count, 1, reduction.stride, kWidestTile, 1};
+    thread.frame.kernels->copy->copy(&block, std::exchange(x, thread.scratch), thread.scratch);
+    reduction.stride = kWidestTile;
+    return reduction;
   }
 
-  void reduce_blocks(const std::byte* x, int64_t count, int64_t begin, int64_t end,
-                     std::byte* totals) const {
+  void run_kernel(const Thread& thread, const std::byte* x, int64_t count, int64_t length,
+                  int64_t divisor, void* y) const {
+    nnp_reduction reduction = reduction_of(thread, x, count, length);
+    const bool along = along_ && !transposes_;
+    if (!are_floats_) return (along ? typed_.along : typed_.across)(&reduction, x, y);
+    const nnp_reduce_kernels& kernels = *thread.frame.kernels->reduce;
+    reduction.divisor = static_cast<float>(divisor);
+    (along ? kernels.along : kernels.across)(&reduction, reinterpret_cast<const float*>(x),
+                                             static_cast<float*>(y));
+  }
+
+  void reduce_blocks(const Thread& thread, const std::byte* x, int64_t count, int64_t begin,
+                     int64_t end, std::byte* totals) const {
     bool first = true;
     blocks_.for_each(begin, end, [&](const Loops<2>::Offsets& at) {
       const std::byte* values = x + at[0] * x_size_;
       const int64_t length = std::min(block_, inner_.extent - at[1]);
-      if (kernel_ != nullptr) {
-        float reduced[kWidestTile];
-        run_kernel(values, count, length, 1, reduced);
+      if (has_kernel_) {
+        alignas(double) std::byte reduced[kWidestTile * sizeof(double)];
+        run_kernel(thread, values, count, length, 1, reduced);
         arithmetic_.add_values({count, 1, 1, 0}, reduced, first, totals);
       } else {
         const Block block = {count, columns_.stride[kX], length, inner_.stride[0]};
@@ -302,7 +368,7 @@ class ReduceStep final : public Step {
   /// Makes the mean of equal floats that very value, so that subtracting it leaves zeros. Without a
   /// kernel the totals are doubles, in which it is exact already.
   void settle_means(const Frame& frame, const Item& at) const {
-    if (op_ != ReduceOp::Mean || kernel_ == nullptr) return;
+    if (op_ != ReduceOp::Mean || !has_kernel_ || !are_floats_) return;
     const float* x = frame.at<float>(x_) + at[kX];
     float* y = frame.at<float>(y_) + at[kY];
     const auto [x_step, y_step] = columns_.stride;
@@ -338,16 +404,28 @@ class ReduceStep final : public Step {
     }
   }
 
-  void find_extremes(const nnp_reduce_kernels& kernels, const std::byte* x, int64_t count,
-                     int64_t* y) const {
+  void find_extremes(const Thread& thread, const std::byte* x, int64_t count, int64_t* y) const {
     const bool last = op_ >= ReduceOp::ArgMaxLast;
-    for (int64_t j = 0; j < count; ++j) {
-      const std::byte* row = x + j * columns_.stride[kX] * x_size_;
-      y[j * columns_.stride[kY]] =
-          kernel_ != nullptr
-              ? kernels.find_extreme(kernel_op_, last, reinterpret_cast<const float*>(row),
-                                     inner_.extent)
-              : arithmetic_.find(row, inner_.extent, inner_.stride[0], last);
+    const int64_t length = inner_.extent;
+    if (has_kernel_ && (!along_ || transposes_)) {
+      int32_t positions[kWidestTile];
+      const nnp_reduction reduction = reduction_of(thread, x, count, length);
+      typed_.find_across(&reduction, last, x, positions);
+      for (int64_t j = 0; j < count; ++j) y[j * columns_.stride[kY]] = positions[j];
+      return;
+    }
+    for (int64_t j = 0; j < count;
+         ++j, x += columns_.stride[kX] * x_size_, y += columns_.stride[kY]) {
+      if (!has_kernel_) {
+        *y = arithmetic_.find(x, length, inner_.stride[0], last);
+      } else if (are_floats_) {
+        *y = thread.frame.kernels->reduce->find_extreme(kernel_op_, last,
+                                                        reinterpret_cast<const float*>(x), length);
+      } else {
+        alignas(double) std::byte extreme[sizeof(double)];
+        run_kernel(thread, x, 1, length, 1, extreme);
+        *y = arithmetic_.find_equal(x, length, extreme, last);
+      }
     }
   }
 
@@ -362,9 +440,12 @@ class ReduceStep final : public Step {
   int64_t elements_ = 0;
   int64_t divisor_ = 1;
   Arithmetic arithmetic_{};
-  /// Null where the values are not floats, or neither innermost loop is contiguous.
-  decltype(nnp_reduce_kernels::along) kernel_ = nullptr;
+  nnp_typed_reduction typed_{};
+  bool are_floats_ = false;
+  /// False if the set has none for the type, or neither innermost loop is contiguous.
+  bool has_kernel_ = false;
   bool along_ = false;
+  bool transposes_ = false;
   /// Whether one call of the kernel gives a tile's results, in place.
   bool direct_ = false;
 

@@ -76,8 +76,7 @@ class AttentionStep final : public Step {
 
   void run(const Frame& frame) override {
     frame.parallel_for(split_.tasks, [&](int64_t task, int thread) {
-      run_blocks(frame, split_.begin(task) * item_blocks_, split_.end(task) * item_blocks_,
-                 frame.scratch<float>(thread));
+      run_blocks(frame, split_.begin(task) * item_blocks_, split_.end(task) * item_blocks_, thread);
     });
   }
 
@@ -127,8 +126,8 @@ class AttentionStep final : public Step {
     item_blocks_ = heads % binder.threads() == 0 ? blocks_ : 1;
     const double head_ns =
         (kAttentionMultiplyNs * depths + kScoreNs) * key_count() * (queries_ + kFewestPackedRows);
-    split_ =
-        Split(heads * blocks_ / item_blocks_, head_ns / blocks_ * item_blocks_, binder.threads());
+    split_ = Split::among(binder.threads(), heads * blocks_ / item_blocks_,
+                          head_ns / blocks_ * item_blocks_);
 
     // An odd number of cache lines, so that rows do not meet in one set of the cache.
     score_stride_ = (divide_up(key_count(), NNP_PANEL_WIDTH) | 1) * NNP_PANEL_WIDTH;
@@ -138,15 +137,18 @@ class AttentionStep final : public Step {
   }
 
   /// Blocks are numbered head by head.
-  void run_blocks(const Frame& frame, int64_t block, int64_t end, float* scratch) const {
+  void run_blocks(const Frame& frame, int64_t block, int64_t end, int thread) const {
+    float* const scratch = frame.scratch<float>(thread);
+    const auto stops = [&] { return flops_ >= kFewFlops && frame.stops(thread); };
     HeldFactor keys(*frame.kernels, keys_, scratch);
     HeldFactor values(*frame.kernels, values_, scratch + keys_.scratch());
     const StridedRows scores{scratch + keys_.scratch() + values_.scratch(), score_stride_};
     heads_.for_each(block / blocks_, divide_up(end, blocks_), [&](const Heads::Offsets& head) {
+      if (stops()) return;
       keys.hold(frame.at<float>(addresses_[kK]) + head[kK]);
       values.hold(frame.at<float>(addresses_[kV]) + head[kV]);
       int64_t first = block % blocks_ * block_rows_;
-      for (; first < queries_ && block < end; first += block_rows_, ++block) {
+      for (; first < queries_ && block < end && !stops(); first += block_rows_, ++block) {
         const int64_t rows = std::min(block_rows_, queries_ - first);
         const int64_t seen = std::min(
             divide_up(visible(first + rows - 1), NNP_PANEL_WIDTH) * NNP_PANEL_WIDTH, key_count());

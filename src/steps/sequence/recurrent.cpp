@@ -137,7 +137,7 @@ class RecurrentStep final : public Step {
       directions_[i].kernels = binder.kernels().sequence->find_cell(&cell);
     }
     const double sequence_ns = (kCellMultiplyNs * units_ * width_ + kCellNs) * times_;
-    split_ = Split(checked_mul(direction_count_, batch_), sequence_ns, binder.threads());
+    split_ = Split::among(binder.threads(), checked_mul(direction_count_, batch_), sequence_ns);
     // Each task reads all the weights at every time step, so there is no more than one a thread.
     split_.tasks = std::min<int64_t>(split_.tasks, binder.threads());
     const int64_t rows = std::min(batch_, kBlockRows);
@@ -277,7 +277,11 @@ class RecurrentStep final : public Step {
                               .a = reset_states.data(),
                               .epilogue = {.y = sums + columns_, .y_stride = width_}};
 
+    // Small cells take far longer than their operations say.
+    constexpr int64_t kManyTimes = 1 << 14;
+    const int64_t asks_every = flops_ >= kFewFlops ? 1 : kManyTimes;
     for (int64_t step = 0; step < times_; ++step) {
+      if (((step + 1) & (asks_every - 1)) == 0 && frame.stops(thread)) return;
       const int64_t time = direction.backwards ? times_ - 1 - step : step;
       const auto apply = [&](nnp_cell_kernel kernel, int64_t row, float* y) {
         const nnp_cell_state state{x_.at(frame, index, time, first + row), sums + row * width_,
