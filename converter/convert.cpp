@@ -12,6 +12,7 @@
 #include "converter/base/atomic_file.h"
 #include "converter/base/budget.h"
 #include "converter/base/error.h"
+#include "converter/base/progress.h"
 #include "converter/import/expand_model.h"
 #include "converter/ir/graph/copy.h"
 #include "converter/passes/passes.h"
@@ -25,10 +26,9 @@ namespace nnplay {
 namespace converter {
 namespace {
 
-std::function<void(double)> stage(const ConvertOptions& options, const char* name) {
-  if (!options.progress) return nullptr;
-  options.progress(name, 0);
-  return [&options, name](double fraction) { options.progress(name, fraction); };
+std::function<void(double)> stage(const char* name) {
+  ProgressInForce::report(name);
+  return [name](double fraction) { ProgressInForce::report(name, fraction); };
 }
 
 /// The end of the pipeline: from a graph that is optimised, if the options want that, to a planned
@@ -73,12 +73,12 @@ Compiled compile(const OnnxSource& onnx, const ConvertOptions& options,
   Compiled compiled;
   auto& [program, interface, summary, sources] = compiled;
   const LimitsInForce limits(options.limits);
+  const ProgressInForce progress(options.progress);
 
   validate(options);
-  stage(options, "reading");
+  ProgressInForce::report("reading");
   const OnnxModel model = read_model(onnx, options);
-  ExpandedModel expanded =
-      expand_model(model, evaluate_on_player, options, stage(options, "expanding"));
+  ExpandedModel expanded = expand_model(model, evaluate_on_player, options, stage("expanding"));
   std::shared_ptr<Graph> graph = std::move(expanded.graph);
   interface = std::move(expanded.interface);
   summary.notices = std::move(expanded.notices);
@@ -88,7 +88,7 @@ Compiled compile(const OnnxSource& onnx, const ConvertOptions& options,
   sources = model.paths;
   summary.onnx_nodes = model.node_count;
 
-  stage(options, "optimising");
+  ProgressInForce::report("optimising");
   round_halves(*graph);
   // Narrow panels serve a lookup and a product alike, so such a table is stored once anyway.
   if (options.optimize == Optimize::Size && options.weights == Weights::Float32 &&
@@ -126,7 +126,7 @@ Compiled compile(const OnnxSource& onnx, const ConvertOptions& options,
   const ConvertSummary unfinished_summary = summary;
   program = finish(*graph, last_options, summary, kept, target, [&] {
     if (after_passes) after_passes(model, *graph, interface);
-    stage(options, "planning");
+    ProgressInForce::report("planning");
   });
   if (trials) complete_report(program, *trials, options, summary);
 
@@ -148,6 +148,8 @@ ConvertSummary convert_with(const OnnxSource& onnx, const ConvertOptions& option
                             const AfterPasses& after_passes, const Write& write) {
   try {
     Compiled compiled = compile(onnx, options, after_passes);
+    const ProgressInForce progress(options.progress);
+    ProgressInForce::report("writing");
     const FileSizes sizes = write(compiled);
     compiled.summary.file_bytes = sizes.file_bytes;
     compiled.summary.weight_bytes = sizes.weight_bytes;
@@ -179,7 +181,7 @@ ConvertSummary convert(const OnnxSource& onnx, const std::string& nnp_path,
   using namespace converter;
   return convert_with(onnx, options, nullptr, [&](const Compiled& compiled) {
     check_not_among(nnp_path, compiled.sources);
-    return write_file(compiled.program, compiled.interface, nnp_path, stage(options, "writing"));
+    return write_file(compiled.program, compiled.interface, nnp_path, stage("writing"));
   });
 }
 

@@ -44,6 +44,7 @@ if(TARGET nnplay_onednn_static)
 endif()
 if(TARGET nnplay_converter)
   nnplay_add_tests(converter nnplay_converter nnplay_schema)
+  target_sources(test-converter PRIVATE player/allocations.cpp)
 endif()
 
 add_executable(test-remote-player remote/remote_player.cpp layers/trial_layers.c)

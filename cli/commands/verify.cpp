@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
+#include <span>
 
 #include "cli/commands/commands.h"
 #include "cli/console/json.h"
@@ -71,11 +72,14 @@ Inputs gather_inputs(const Arguments& arguments, const Model& program) {
   }
   const bool is_sized = sized && sized->input_count() == inputs.size();
   seed_missing_inputs(is_sized ? *sized : program, {}, parse_memory_limit(arguments), inputs);
-  for (const size_t i : seeded) {
+  constexpr size_t kMostNamed = 16;
+  const auto views = views_of(program, inputs);
+  for (const size_t i : std::span(seeded).first(std::min(seeded.size(), kMostNamed))) {
     print_notice(fmt::format("input {} is made from a fixed seed, as {}",
-                             quote(program.input(i).name),
-                             format_shape(views_of(program, inputs)[i].shape())));
+                             quote(program.input(i).name), format_shape(views[i].shape())));
   }
+  if (seeded.size() > kMostNamed)
+    print_notice(fmt::format("so are {} more", seeded.size() - kMostNamed));
   return inputs;
 }
 

@@ -11,7 +11,7 @@
 namespace nnplay::converter {
 namespace {
 
-std::string& name_in(Value value) { return value.node->output_name(value.index); }
+const std::string& name_in(Value value) { return value.node->output_name(value.index); }
 
 /// Exporters repeat the names of nodes.
 std::unordered_map<std::string, Node*> name_uniquely(const Graph& graph) {
@@ -52,11 +52,14 @@ void UserOperators::add_those_of(const OnnxModel& model) {
 }
 
 EditedModel::EditedModel(OnnxModel loaded, int64_t opset) : model(std::move(loaded)), opset(opset) {
-  const std::unordered_map<std::string, Node*> nodes = name_uniquely(graph());
-  for (Node* node : graph().nodes()) {
-    if (node->as<OnnxOp>()) restore_control_edges(*node, nodes);
-  }
+  nodes_by_name_ = name_uniquely(graph());
   while (input_keys_.size() < model.inputs.size()) input_keys_.push_back(next_key_++);
+  for (Node* node : graph().nodes()) {
+    if (node->as<OnnxOp>()) restore_control_edges(*node, nodes_by_name_);
+    if (!node->subgraphs.empty()) holders_.insert(node);
+    for (const Value output : node->outputs()) set_name(output, name_in(output));
+  }
+  for (const Value input : graph().source().outputs()) set_name(input, name_in(input));
 }
 
 Types& EditedModel::types() { return types_ ? *types_ : types_.emplace(model); }
@@ -73,12 +76,24 @@ std::string EditedModel::node_name(Node& node) {
 }
 
 Node* EditedModel::find_node(const std::string& name) const {
-  Node* constant = nullptr;
-  for (Node* node = graph().sink().previous(); node != nullptr; node = node->previous()) {
-    if (node->as<OnnxOp>() && node->origins[0] == name) return node;
-    if (node->as<Constant>() && node->output_name(0) == name) constant = node;
-  }
-  return constant;
+  const auto node = nodes_by_name_.find(name);
+  if (node != nodes_by_name_.end() && !node->second->is_removed()) return node->second;
+  const Value value = find_value(name);
+  return value.made_by<Constant>() && name_in(value) == name ? value.node : nullptr;
+}
+
+Value EditedModel::find_value(const std::string& name) const {
+  const auto output = std::ranges::find(model.outputs, name, &Declaration::name);
+  if (output != model.outputs.end()) return graph().sink().input(output - model.outputs.begin());
+  const auto entry = keys_by_name_.find(name);
+  if (entry == keys_by_name_.end() || entry->second.first->is_removed()) return {};
+  const Value value = value_at(*entry->second.first, entry->second.second);
+  return value && name_in(value) == name ? value : Value{};
+}
+
+void EditedModel::set_name(Value value, const std::string& name) {
+  if (!name.empty()) keys_by_name_[name] = {value.node, key_of(value)};
+  value.node->output_name(value.index) = name;
 }
 
 int EditedModel::key_of(Value value) const {
@@ -87,22 +102,22 @@ int EditedModel::key_of(Value value) const {
 
 Value EditedModel::value_at(Node& node, int key) const {
   if (!node.as<Source>()) return node.output(key);
-  const auto found = std::ranges::find(input_keys_, key);
-  if (found == input_keys_.end()) return {};
+  const auto found = std::ranges::lower_bound(input_keys_, key);
+  if (found == input_keys_.end() || *found != key) return {};
   return node.output(static_cast<int>(found - input_keys_.begin()));
 }
 
 void EditedModel::check_unused_name(const std::string& name) const {
   if (name.empty()) refuse("a name cannot be empty");
-  if (find_value(model, name)) {
+  if (find_value(name)) {
     refuse("there is a value \"{}\" already; rename that, or choose another name", name);
   }
 }
 
 std::string EditedModel::fresh_name(const std::string& stem) const {
-  for (size_t suffix = graph().nodes().size();; ++suffix) {
+  for (size_t suffix = graph().node_count();; ++suffix) {
     std::string name = fmt::format("{}_{}", stem, suffix);
-    if (find_node(name) == nullptr && !find_value(model, name)) return name;
+    if (find_node(name) == nullptr && !find_value(name)) return name;
   }
 }
 
@@ -120,15 +135,15 @@ void EditedModel::rename(Value value, const std::string& name) {
       if (port.name == old) port.name = name;
     }
   }
-  name_in(value) = name;
+  set_name(value, name);
 }
 
 /// An output keeps its name, so the value that it had before needs another.
 void EditedModel::hand_over_name(int output, Value from) {
   const Value to = graph().sink().input(output);
   const std::string& name = model.outputs[output].name;
-  if (name_in(from) == name) name_in(from) = fresh_name(name);
-  if (can_take_a_name(to)) name_in(to) = name;
+  if (name_in(from) == name) set_name(from, fresh_name(name));
+  if (can_take_a_name(to)) set_name(to, name);
 }
 
 // ---- Inputs, outputs and constants ----
@@ -137,9 +152,9 @@ Value EditedModel::add_input(const Declaration& input) {
   check_unused_name(input.name);
   Types& known = types();
   const Value value = graph().add_input({});
-  name_in(value) = input.name;
   model.inputs.push_back(input);
   input_keys_.push_back(next_key_++);
+  set_name(value, input.name);
   known.add_input();
   return value;
 }
@@ -167,7 +182,7 @@ void EditedModel::add_output(Value value, Declaration output) {
     refuse("the type that is given for output \"{}\" is not its value's; leave it out", name);
   }
   if (known.shape) output = known;
-  if (can_take_a_name(value)) name_in(value) = name;
+  if (can_take_a_name(value)) set_name(value, name);
   graph().add_output(value);
   model.outputs.push_back(std::move(output));
 }
@@ -190,7 +205,7 @@ Value EditedModel::add_constant(const Tensor& tensor, const std::string& name) {
   check_unused_name(chosen);
   Types& known = types();
   Node& node = graph().add_node(Constant{tensor}, {}, {{tensor.type(), shape_of(tensor.shape())}});
-  node.output_name(0) = chosen;
+  set_name(node.output(), chosen);
   try {
     known.update({&node});
   } catch (...) {
@@ -210,10 +225,12 @@ Node& EditedModel::add_node(const Definition& definition, int outputs, const std
   Types& known = types();
   Node& node = graph().add_node(definition.op, {}, std::vector<TensorType>(outputs));
   node.origins = {chosen};
+  nodes_by_name_[chosen] = &node;
+  if (!definition.bodies.empty()) holders_.insert(&node);
   try {
     for (int i = 0; i < outputs; ++i) {
       const std::string wanted = outputs == 1 ? chosen : fmt::format("{}:{}", chosen, i);
-      node.output_name(i) = find_value(model, wanted) ? fresh_name(wanted) : wanted;
+      set_name(node.output(i), find_value(wanted) ? fresh_name(wanted) : wanted);
     }
     definition.apply_to(node);
     known.update({&node});
@@ -267,26 +284,31 @@ void EditedModel::update_edges(const std::vector<Use>& uses, Value value) {
 }
 
 void EditedModel::redefine_all(const Redefinitions& changes, const std::vector<Value>& outputs) {
-  const SubgraphTypes subgraph_types(graph(), types());
-  const std::vector<Node*> order = graph().nodes();
+  const SubgraphTypes subgraph_types(holders_, types());
+  Graph::Reordering reordering(graph());
   const std::vector<Value> old_outputs = graph().sink().inputs();
   Redefinitions undo;
-  std::unordered_set<const Node*> changed;
+  std::vector<Node*> changed;
   try {
     for (auto [node, definition] : changes) {
       undo.emplace_back(node, Definition(*node));
       definition.inherit_width(*node);
+      // A new input is mostly a late node that needs few others, and those are the cheaper to move.
+      for (const Value input : definition.inputs) {
+        if (input && &input.graph() == &graph()) graph().hoist_before(*input.node, *node);
+      }
       definition.apply_to(*node);
-      changed.insert(node);
+      if (!node->subgraphs.empty()) holders_.insert(node);
+      changed.push_back(node);
     }
     graph().redefine(graph().sink(), Sink{}, outputs);
     retype(changed, old_outputs);
   } catch (...) {
     for (; !undo.empty(); undo.pop_back()) undo.back().second.apply_to(*undo.back().first);
     graph().redefine(graph().sink(), Sink{}, old_outputs);
-    graph().reorder(order);
     throw;
   }
+  reordering.keep();
   for (int i = 0; i < std::ssize(old_outputs); ++i) {
     if (old_outputs[i] != graph().sink().input(i)) hand_over_name(i, old_outputs[i]);
   }
@@ -294,8 +316,7 @@ void EditedModel::redefine_all(const Redefinitions& changes, const std::vector<V
   trim_types();
 }
 
-void EditedModel::retype(const std::unordered_set<const Node*>& changed,
-                         const std::vector<Value>& old_outputs) {
+void EditedModel::retype(const std::vector<Node*>& changed, const std::vector<Value>& old_outputs) {
   std::vector<Declaration> before = model.outputs;
   for (size_t i = 0; i < before.size(); ++i)
     before[i] = types().declare(old_outputs[i], before[i].name);
@@ -337,8 +358,7 @@ void EditedModel::with_operators(const UserOperators& added, const std::function
       refuse("{}", problem);
     }
     if (model.functions.all().size() > old_functions.all().size() || model.layers != old_layers) {
-      const std::vector<Node*> nodes = graph().nodes();
-      retype({nodes.begin(), nodes.end()}, graph().sink().inputs());
+      retype(graph().nodes(), graph().sink().inputs());
     }
     edit();
   } catch (...) {

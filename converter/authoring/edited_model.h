@@ -6,7 +6,9 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -39,6 +41,8 @@ class EditedModel {
 
   /// Null if there is none.
   Node* find_node(const std::string& name) const;
+  /// An output of the graph, or else any value. Absent if there is none.
+  Value find_value(const std::string& name) const;
   static std::string node_name(Node& node);
   /// Inputs are also known by keys, which do not move down as their indices do.
   int key_of(Value value) const;
@@ -72,14 +76,20 @@ class EditedModel {
 
   void redefine_all(const Redefinitions& changes, const std::vector<Value>& outputs);
   /// Follows a change of these nodes, and of the outputs from `old_outputs`, with their types.
-  void retype(const std::unordered_set<const Node*>& changed,
-              const std::vector<Value>& old_outputs);
+  void retype(const std::vector<Node*>& changed, const std::vector<Value>& old_outputs);
   void hand_over_name(int output, Value from);
+  void set_name(Value value, const std::string& name);
   bool can_take_a_name(Value value) const;
   void check_unused_name(const std::string& name) const;
   std::string fresh_name(const std::string& stem) const;
 
   std::optional<Types> types_;
+  /// Entries outlive their nodes and their names, so a lookup checks them.
+  std::unordered_map<std::string, Node*> nodes_by_name_;
+  std::unordered_map<std::string, std::pair<Node*, int>> keys_by_name_;
+  /// The nodes that have had subgraphs.
+  std::set<Node*> holders_;
+  /// They rise.
   std::vector<int> input_keys_;
   int next_key_ = 0;
 };

@@ -35,7 +35,7 @@ void check_known_opset(int64_t opset) {
 
 /// The version of another domain that the model's nodes or its layers have.
 int64_t version_in_use(const EditedModel& edited, const OnnxOp& op) {
-  for (const Node* node : edited.graph().nodes()) {
+  for (const Node* node = &edited.graph().sink(); node != nullptr; node = node->previous()) {
     const auto* other = node->as<OnnxOp>();
     if (other != nullptr && other->domain == op.domain) return other->opset;
   }
@@ -105,12 +105,16 @@ Use input_of(Node& node, int input) {
   return {&node, input};
 }
 
-/// `node`, and all that it is computed from.
-std::unordered_set<const Node*> ancestry_of(const Node& node) {
+/// `node`, and all that it is computed from, but for those before `first`.
+std::unordered_set<const Node*> ancestry_of(const Node& node, const Node& first) {
   std::unordered_set<const Node*> ancestors = {&node};
-  for (const Node* at = &node; at != nullptr; at = at->previous()) {
-    if (!ancestors.contains(at)) continue;
-    for (const Value input : at->inputs()) ancestors.insert(input.node);
+  for (std::vector<const Node*> pending = {&node}; !pending.empty();) {
+    const Node* next = pending.back();
+    pending.pop_back();
+    for (const Value input : next->inputs()) {
+      if (input && !input.node->precedes(first) && ancestors.insert(input.node).second)
+        pending.push_back(input.node);
+    }
   }
   return ancestors;
 }
@@ -206,7 +210,7 @@ Graph::Node Graph::node(const std::string& name) const {
 
 Graph::Value Graph::value(const std::string& name) const {
   const Handles self = Handles::of(*this);
-  const converter::Value found = converter::find_value(self->model, name);
+  const converter::Value found = self->find_value(name);
   if (!found) refuse("the graph has no value \"{}\"", name);
   return self.wrap(found);
 }
@@ -314,7 +318,7 @@ void Graph::remove_node(const Node& node) {
 
 size_t Graph::prune() {
   const Handles self = Handles::of(*this);
-  const auto needed = converter::ancestry_of(self->graph().sink());
+  const auto needed = converter::ancestry_of(self->graph().sink(), self->graph().source());
   std::vector<converter::Node*> unused = self->graph().nodes();
   std::erase_if(unused, [&](const converter::Node* node) { return needed.contains(node); });
   std::ranges::reverse(unused);
@@ -388,8 +392,12 @@ void Graph::remove_edge(const Node& to, int input) {
 
 void Graph::replace_uses(const Value& value, const Value& replacement) {
   const Handles self = Handles::of(*this);
-  const auto ancestors = converter::ancestry_of(*self.open(replacement).node);
   std::vector<converter::Use> uses = self.open(value).uses();
+  const converter::Node* first = &self->graph().sink();
+  for (const converter::Use& use : uses) {
+    if (use.node->precedes(*first)) first = use.node;
+  }
+  const auto ancestors = converter::ancestry_of(*self.open(replacement).node, *first);
   std::erase_if(uses, [&](const converter::Use& use) { return ancestors.contains(use.node); });
   self->update_edges(uses, self.open(replacement));
 }

@@ -43,8 +43,8 @@ void drop_within(Node& node, Outdated outdated) {
 
 }  // namespace
 
-SubgraphTypes::SubgraphTypes(const Graph& graph, const Types& types) : types_(types) {
-  for (Node* node : graph.nodes()) {
+SubgraphTypes::SubgraphTypes(const std::set<Node*>& holders, const Types& types) : types_(types) {
+  for (Node* node : holders) {
     if (!node->subgraphs.empty()) holders_.push_back({node, node->subgraphs, around(*node)});
   }
 }

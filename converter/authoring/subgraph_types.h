@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "converter/authoring/types.h"
@@ -11,7 +12,7 @@ namespace nnplay::converter {
 /// The types around each node that has subgraphs, before an edit.
 class SubgraphTypes {
  public:
-  SubgraphTypes(const Graph& graph, const Types& types);
+  SubgraphTypes(const std::set<Node*>& holders, const Types& types);
 
   /// After the edit. Where those types have changed, the subgraphs stop declaring what has: the
   /// extents, the ranks too, or the whole types. ONNX lets a subgraph leave these out.

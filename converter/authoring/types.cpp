@@ -1,12 +1,15 @@
 #include "converter/authoring/types.h"
 
 #include <algorithm>
+#include <set>
 
 #include "converter/authoring/validation.h"
 #include "converter/backend/evaluate.h"
 #include "converter/import/expansion/expansion.h"
 #include "converter/import/expansion/external.h"
+#include "converter/import/onnx/census.h"
 #include "converter/import/onnx/signatures.h"
+#include "converter/ir/builder/builder.h"
 #include "converter/ir/graph/primitives.h"
 
 namespace nnplay::converter {
@@ -33,6 +36,14 @@ int64_t bytes_of(const Graph& graph) {
   return bytes;
 }
 
+/// Whether the nodes that read a result could tell the one entry from the other.
+bool reads_alike(const Types::Entry& x, const Types::Entry& y) {
+  return x.holds_data && y.holds_data &&
+         std::ranges::equal(x.results, y.results, [](const Operand& first, const Operand& second) {
+           return first.declared == second.declared && first.value.type() == second.value.type();
+         });
+}
+
 }  // namespace
 
 Types::Types(const OnnxModel& model) : model_(model), primitives_(evaluate_on_player) {
@@ -40,8 +51,8 @@ Types::Types(const OnnxModel& model) : model_(model), primitives_(evaluate_on_pl
        inputs.size() < model.inputs.size();) {
     add_input();
   }
-  const std::vector<Node*> nodes = model.graph->nodes();
-  infer_from({nodes.begin(), nodes.end()});
+  entries_[&model.graph->source()].holds_data = true;
+  infer_from(model.graph->nodes());
   first_surplus_ = surplus();
 }
 
@@ -49,8 +60,12 @@ int64_t Types::surplus() const {
   return std::max<int64_t>(bytes_of(primitives_) - bytes_of(*model_.graph), 0);
 }
 
-bool Types::is_wasteful() const {
+bool Types::is_wasteful() {
   constexpr int64_t kNegligibleBytes = 16 << 20;
+  // To count takes a walk over the graph, so it waits for as much work in edits.
+  if (replaced_bytes_ < static_cast<int64_t>(primitives_.node_count() * sizeof(Node) / 4))
+    return false;
+  replaced_bytes_ = 0;
   return surplus() > 2 * first_surplus_ + kNegligibleBytes;
 }
 
@@ -133,16 +148,14 @@ void Types::remove_input(int index) {
   inputs.erase(inputs.begin() + index);
 }
 
-Types::Entries Types::update(std::unordered_set<const Node*> changed) {
-  Entries replaced = infer_from(std::move(changed));
-  for (const Node* node : model_.graph->nodes()) {
-    const auto old = replaced.find(node);
-    if (old == replaced.end()) continue;
+Types::Entries Types::update(const std::vector<Node*>& changed) {
+  Entries replaced = infer_from(changed);
+  for (const auto& [node, old] : replaced) {
     // What was wrong with a node as it was loaded does not stand in the way of an edit.
     const Entry& entry = entries_.at(node);
     std::string fault;
-    if (entry.is_refused && !old->second.is_refused) fault = entry.fault;
-    if (!entry.problem.empty() && entry.problem != old->second.problem) fault = entry.problem;
+    if (entry.is_refused && !old.is_refused) fault = entry.fault;
+    if (!entry.problem.empty() && entry.problem != old.problem) fault = entry.problem;
     if (fault.empty()) continue;
     restore(std::move(replaced));
     refuse("{}", fault);
@@ -151,27 +164,55 @@ Types::Entries Types::update(std::unordered_set<const Node*> changed) {
 }
 
 void Types::restore(Entries replaced) {
-  for (auto& [node, entry] : replaced) entries_[node] = std::move(entry);
+  for (auto& [node, entry] : replaced) replace(node, std::move(entry));
 }
 
-Types::Entries Types::infer_from(std::unordered_set<const Node*> changed) {
+Types::Entry Types::replace(const Node* node, Entry entry) {
+  Entry old = std::exchange(entries_[node], std::move(entry));
+  replaced_bytes_ += sizeof(Node);
+  for (const Operand& result : old.results) {
+    if (const auto* constant = result.value.made_by<Constant>())
+      replaced_bytes_ += std::ssize(constant->tensor.bytes());
+  }
+  return old;
+}
+
+Types::Entries Types::infer_from(const std::vector<Node*>& changed) {
+  model_bytes_ += take_census(changed, model_.functions);
   const ConvertOptions options{.backend = Backend::Native};
   Placement placement(model_, options);
-  Expansion expansion(model_, placement, nullptr);
+  Expansion expansion(model_, model_bytes_, placement, nullptr);
+  const auto in_order = [](const Node* x, const Node* y) { return x->precedes(*y); };
+  std::set<const Node*, decltype(in_order)> waiting(changed.begin(), changed.end());
   Entries replaced;
   try {
-    for (const Node* node : model_.graph->nodes()) {
-      const auto is_changed = [&](Value input) { return changed.contains(input.node); };
-      if (!changed.contains(node) && std::ranges::none_of(node->inputs(), is_changed)) continue;
-      changed.insert(node);
-      Entry entry = infer(*node, expansion);
-      replaced[node] = std::exchange(entries_[node], std::move(entry));
+    while (!waiting.empty()) {
+      const Node* node = waiting.extract(waiting.begin()).value();
+      replaced.emplace_back(node, replace(node, infer(*node, expansion)));
+      if (reads_alike(replaced.back().second, entries_.at(node))) continue;
+      for (const Value output : node->outputs()) {
+        for (const Use& use : output.uses()) {
+          if (!use.node->as<Sink>()) waiting.insert(use.node);
+        }
+      }
     }
   } catch (...) {
     restore(std::move(replaced));
     throw;
   }
   return replaced;
+}
+
+bool Types::holds_data(const Node& node, const Results& results) const {
+  const auto* op = node.as<OnnxOp>();
+  const auto is_data = [&](Value input) { return input && entries_.at(input.node).holds_data; };
+  const auto is_unknown = [](const Operand& result) {
+    return result.value && !is_constant(result.value) && !known_dims(result.value);
+  };
+  if (op == nullptr || results.empty() || !std::ranges::all_of(results, is_unknown)) return false;
+  // A part of what is joined may be taken out again.
+  return op->type == "Concat" ? std::ranges::all_of(node.inputs(), is_data)
+                              : std::ranges::any_of(node.inputs(), is_data);
 }
 
 Types::Entry Types::infer(const Node& node, Expansion& expansion) {
@@ -193,6 +234,7 @@ Types::Entry Types::infer(const Node& node, Expansion& expansion) {
   }
   try {
     entry.results = expand(node, operands, expansion);
+    entry.holds_data = holds_data(node, entry.results);
   } catch (const ConvertError& error) {
     entry.fault = error.what();
     entry.is_refused = !asks_for_an_option(entry.fault);

@@ -7,7 +7,8 @@
 #include <map>
 #include <string>
 #include <unordered_map>
-#include <unordered_set>
+#include <utility>
+#include <vector>
 
 #include "converter/import/expansion/call.h"
 #include "converter/import/onnx/model.h"
@@ -25,8 +26,11 @@ class Types {
     bool is_refused = false;
     /// How the node breaks ONNX's rules.
     std::string problem;
+    /// Whether its results follow the inputs' elements, so that nothing is known of them but types.
+    bool holds_data = false;
   };
-  using Entries = std::unordered_map<const Node*, Entry>;
+  /// In the nodes' order.
+  using Entries = std::vector<std::pair<const Node*, Entry>>;
 
   explicit Types(const OnnxModel& model);
 
@@ -42,29 +46,36 @@ class Types {
   void add_input();
   void remove_input(int index);
 
-  /// Works out the types of these nodes and of all behind them. Returns the entries that it has
-  /// replaced, for `restore`. Refuses, without a change, if one of them has gone wrong.
-  Entries update(std::unordered_set<const Node*> changed);
+  /// Works out the types of these nodes, and of those behind them that this can change. Returns the
+  /// entries that it has replaced, for `restore`. Refuses, without a change, if one of them has
+  /// gone wrong.
+  Entries update(const std::vector<Node*>& changed);
   void restore(Entries replaced);
 
   /// The primitives of nodes that were changed or removed stay, with their constants. This tells
   /// when they have come to so much that it pays to start again.
-  bool is_wasteful() const;
+  bool is_wasteful();
 
  private:
   /// How many more bytes the primitives hold than the model.
   int64_t surplus() const;
-  Entries infer_from(std::unordered_set<const Node*> changed);
+  Entries infer_from(const std::vector<Node*>& changed);
+  /// Gives the node this entry, and returns the one that it had.
+  Entry replace(const Node* node, Entry entry);
   Entry infer(const Node& node, Expansion& expansion);
   Results expand(const Node& node, const std::vector<Operand>& operands, Expansion& expansion);
+  bool holds_data(const Node& node, const Results& results) const;
   std::string validate_node(const Node& node) const;
   Dim extent_of(const Declaration& input, int axis);
 
   const OnnxModel& model_;
   Graph primitives_;
-  Entries entries_;
+  std::unordered_map<const Node*, Entry> entries_;
   std::map<std::string, Dim> named_extents_;
   int64_t first_surplus_ = 0;
+  int64_t model_bytes_ = 0;
+  /// What has been replaced since the surplus was last counted, roughly.
+  int64_t replaced_bytes_ = 0;
 };
 
 /// Whether the two agree in all that both say.

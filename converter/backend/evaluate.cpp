@@ -15,7 +15,7 @@ namespace {
 
 [[noreturn]] void fail_to_fold(const Error& error) {
   const nnp_code code = error.code();
-  refuse_if_timed_out(code, "folding its constant inputs");
+  refuse_if_stopped(code, "folding its constant inputs");
   // The player's message would name an option that a conversion does not have.
   if (code == NNP_OUT_OF_MEMORY) refuse("there is too little memory to fold its constant inputs");
   if (code == NNP_INVALID_INPUT || code == NNP_LAYER_FAILED) invalid("{}", error.what());

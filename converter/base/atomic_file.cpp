@@ -77,10 +77,14 @@ void AtomicFile::write(uint64_t position, std::span<const std::byte> bytes) {
   }
 }
 
+void AtomicFile::flush() {
+  if (fsync(descriptor_) != 0) fail();
+}
+
 void AtomicFile::commit() {
   // A private model stays private. Some file systems have no modes, so a failure is no error.
   if (struct stat old{}; stat(path_.c_str(), &old) == 0) fchmod(descriptor_, old.st_mode & 0777);
-  if (fsync(descriptor_) != 0) fail();
+  flush();
   // A link cannot replace a file, so it comes under the temporary name first.
   take_temporary_name([&](const char* name) {
     return linkat(AT_FDCWD, descriptor_path().c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;

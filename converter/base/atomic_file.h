@@ -24,6 +24,8 @@ class AtomicFile {
 
   void write(uint64_t position, std::span<const std::byte> bytes);
   void commit();
+  /// Waits until what has been written is on the disk.
+  void flush();
 
  private:
   /// Tries temporary names until `create` makes a file of one.

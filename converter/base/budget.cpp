@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "converter/base/error.h"
+#include "converter/base/progress.h"
 
 namespace nnplay::converter {
 namespace {
@@ -89,10 +90,12 @@ nnp_run_options limited_run() {
   const double timeout_us = std::clamp(limits_of_thread.max_run_seconds * 1e6, 1.0, kLongestUs);
   return {.struct_size = sizeof(nnp_run_options),
           .timeout_us = static_cast<uint64_t>(timeout_us),
-          .max_loop_trips = UINT64_MAX};
+          .max_loop_trips = UINT64_MAX,
+          .should_stop = ProgressInForce::stops_run};
 }
 
-void refuse_if_timed_out(nnp_code code, std::string_view run) {
+void refuse_if_stopped(nnp_code code, std::string_view run) {
+  ProgressInForce::rethrow_from_run();
   if (code != NNP_DEADLINE_EXCEEDED) return;
   refuse("{} has not ended within the limit of {:g} s; raise it with --max-run-seconds", run,
          limits_of_thread.max_run_seconds);

@@ -67,7 +67,8 @@ nnp_load_options unlimited_load(std::span<const nnp_layer* const> layers);
 
 /// For a run that the converter makes, which only time limits.
 nnp_run_options limited_run();
-/// If `code` says that a run met that limit, refuses with the option that raises it.
-void refuse_if_timed_out(nnp_code code, std::string_view run);
+/// If `code` says that a run met that limit, refuses with the option that raises it. If the
+/// caller stopped it, throws what the caller did.
+void refuse_if_stopped(nnp_code code, std::string_view run);
 
 }  // namespace nnplay::converter

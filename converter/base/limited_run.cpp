@@ -9,7 +9,7 @@ void run_limited(Player& player, std::span<const TensorView> inputs, std::string
   try {
     player.run(inputs, limited_run());
   } catch (const Error& error) {
-    refuse_if_timed_out(error.code(), what);
+    refuse_if_stopped(error.code(), what);
     if (error.code() != NNP_OUT_OF_MEMORY || error.bytes_needed() == 0) throw;
     refuse(
         "{} needs at least {} bytes of memory, more than it can have; give smaller inputs, or cut "

@@ -21,7 +21,8 @@ ExpandedModel expand(const OnnxModel& model, Evaluator evaluator, const ConvertO
   Graph& graph = *expanded.graph;
   Placement placement(model, options);
   const std::vector<Operand> inputs = add_inputs(graph, model, options, ties, expanded.interface);
-  Expansion expansion(model, placement, progress);
+  Expansion expansion(model, take_census(model.graph->nodes(), model.functions), placement,
+                      progress);
   for (const auto& [name, array] : options.constants) {
     Meter::count_given_bytes(std::ssize(array.data));
   }
@@ -111,7 +112,7 @@ OnnxModel read_model(const OnnxSource& onnx, const ConvertOptions& options) {
   OnnxModel model = read_onnx(onnx, outputs);
   check_names(model, options);
   add_user_operators(model, options);
-  take_census(model);
+  take_census(model.graph->nodes(), model.functions);
   check_operators(model);
   return model;
 }

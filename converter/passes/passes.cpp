@@ -1,6 +1,7 @@
 // The order of the passes. Constant folding is not among them: the builder does it for all.
 #include "converter/passes/passes.h"
 
+#include "converter/base/progress.h"
 #include "converter/passes/rewriting/rewrite.h"
 #include "converter/passes/rewriting/sensitivity.h"
 
@@ -61,7 +62,8 @@ namespace nnplay::converter {
 NNP_PASSES(NNP_DECLARE, NNP_DECLARE_S)  // NOLINT(readability-redundant-declaration)
 NNP_LAST_PASSES(NNP_DECLARE, NNP_DECLARE_S)
 
-#define NNP_RUN(pass) \
+#define NNP_RUN(pass)           \
+  ProgressInForce::heartbeat(); \
   for (Graph * each : graphs) rewrites[#pass] += pass(*each);
 #define NNP_RUN_S(pass)                                                      \
   {                                                                          \

@@ -4,6 +4,7 @@
 #include <map>
 #include <span>
 
+#include "converter/base/progress.h"
 #include "converter/passes/rewriting/rewrite.h"
 #include "converter/quantize/equalize.h"
 #include "converter/quantize/output_error.h"
@@ -137,9 +138,8 @@ class Quantizer {
   void round_weights() {
     for (size_t i = 0; i < scheme_.size(); ++i) {
       LayerChoice& layer = scheme_[i];
-      if (options_.progress) {
-        options_.progress("rounding", static_cast<double>(i) / static_cast<double>(scheme_.size()));
-      }
+      ProgressInForce::report("rounding",
+                              static_cast<double>(i) / static_cast<double>(scheme_.size()));
       if (layer.arithmetic == Arithmetic::Float) continue;
       const bool is_static = layer.arithmetic == Arithmetic::Static;
       round_layer(layer, input_of(layer),

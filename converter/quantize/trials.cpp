@@ -9,6 +9,7 @@
 #include "converter/base/budget.h"
 #include "converter/base/error.h"
 #include "converter/base/limited_run.h"
+#include "converter/base/progress.h"
 #include "converter/ir/graph/copy.h"
 #include "converter/passes/passes.h"
 #include "converter/quantize/compact.h"
@@ -79,6 +80,10 @@ void check_finite(const Sample& sample, const char* input, const Array& array) {
   }
 }
 
+void report_progress(const char* stage, size_t done, size_t total) {
+  ProgressInForce::report(stage, static_cast<double>(done) / static_cast<double>(total));
+}
+
 }  // namespace
 
 Sample seeded_sample(const Model& model, size_t index) {
@@ -145,11 +150,6 @@ Sample Trials::sample(size_t index) const {
   std::optional<Sample> found = samples_(*reference_, index);
   if (!found) refuse("sample \"{}\" is no longer there", sample_names_[index]);
   return std::move(*found);
-}
-
-void Trials::report_progress(const char* stage, size_t done, size_t total) const {
-  if (!options_.progress) return;
-  options_.progress(stage, static_cast<double>(done) / static_cast<double>(total));
 }
 
 Program Trials::converted(Graph& graph) const {

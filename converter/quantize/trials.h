@@ -57,7 +57,6 @@ class Trials {
   void check_samples();
   void try_seeded_samples();
   Sample sample(size_t index) const;
-  void report_progress(const char* stage, size_t done, size_t total) const;
 
   Interface interface_;
   const ConvertOptions& options_;

@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "converter/backend/evaluate.h"
+#include "converter/base/progress.h"
 #include "schema/words.h"
 
 namespace nnplay::converter {
@@ -47,12 +48,15 @@ class Channels {
   int64_t count() const { return tensor_.shape()[0]; }
   int64_t terms() const { return tensor_.shape()[1]; }
   const float* operator[](int64_t channel) {
+    if (channel % kChannelsPerBeat == 0) ProgressInForce::heartbeat();
     const size_t bytes = weights_.size() * sizeof(float);
     std::memcpy(weights_.data(), tensor_.bytes().data() + channel * bytes, bytes);
     return weights_.data();
   }
 
  private:
+  static constexpr int64_t kChannelsPerBeat = 32;
+
   const Tensor& tensor_;
   std::vector<float> weights_;
 };

@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "converter/base/foreign_formats.h"
 #include "converter/base/mapped_file.h"
 #include "converter/user_input/npy.h"
 #include "converter/user_input/text.h"
@@ -10,9 +11,14 @@ namespace nnplay {
 namespace {
 
 std::string describe_unknown(std::string_view file) {
-  if (file.empty()) return "an empty file";
-  if (file.starts_with("PK")) return "a zip archive; save each array of an .npz with numpy.save";
-  return "a file that starts with " + quote(file.substr(0, 8));
+  if (file.empty()) return ", got an empty file";
+  if (file.starts_with("PK"))
+    return ", got a zip archive; save each array of an .npz with numpy.save";
+  const std::string what(converter::foreign_format(file));
+  if (what.ends_with("picture")) return ", but " + what + "; save it as PNG";
+  if (what.ends_with("recording")) return ", but " + what + "; save its samples with numpy.save";
+  if (what.ends_with("unpack it")) return ", but " + what;
+  return ", got a file that starts with " + quote(file.substr(0, 8));
 }
 
 }  // namespace
@@ -36,7 +42,7 @@ std::variant<Array, Picture> read_tensor_or_picture(const std::string& path) {
   } catch (const std::runtime_error& error) {
     throw std::runtime_error(quote(path) + ": " + error.what());
   }
-  throw std::runtime_error(quote(path) + ": expected .npy, .pb, PNG or JPEG, got " +
+  throw std::runtime_error(quote(path) + ": expected .npy, .pb, PNG or JPEG" +
                            describe_unknown(file));
 }
 

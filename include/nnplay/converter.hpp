@@ -271,8 +271,8 @@ struct ConvertOptions {
   /// Leaves out the nodes' names.
   bool strip = false;
   Limits limits;
-  /// Told of each stage as it advances; `fraction` goes from 0 to 1. What it throws ends the
-  /// conversion.
+  /// Told of each stage as it advances; `fraction` goes from 0 to 1. It is told again many times a
+  /// second while a stage takes long. What it throws ends the conversion.
   std::function<void(std::string_view stage, double fraction)> progress;
 };
 

@@ -1,5 +1,6 @@
 """`nnplay run` on tensors as users have them, the files that it writes, and its best classes."""
 
+import gzip
 import io
 import resource
 
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 from invoking import failure, identity, play, report, save_npy, succeed, sum_of_two
 from onnx import numpy_helper
+from PIL import Image
 
 from harness import assert_close, build, convert, node, rand, save
 
@@ -90,6 +92,15 @@ def test_an_unsuitable_array_gets_expected_and_actual(x, wanted, message, tmp_pa
     assert message in failure("run", identity((3,), wanted), "--input", path)
 
 
+FOREIGN_PICTURES = ["WebP", "BMP", "TIFF", "GIF"]
+
+
+def picture_in(file_format):
+    buffer = io.BytesIO()
+    Image.new("RGB", (4, 3)).save(buffer, file_format)
+    return buffer.getvalue()
+
+
 def damaged_files():
     buffer = io.BytesIO()
     np.save(buffer, np.float32([1, 2, 3]))
@@ -98,6 +109,11 @@ def damaged_files():
         (b"", "empty"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
         (b"1,2,3\n", "expected .npy, .pb, PNG or JPEG"),
+        (gzip.compress(good, mtime=0), "compressed with gzip; unpack it"),
+        *(
+            (picture_in(name), f"it is a {name} picture; save it as PNG")
+            for name in FOREIGN_PICTURES
+        ),
         (good[:7], "cut off"),
         (good[:40], "cut off"),
         (good[:-1], "expected 12 bytes of data, got 11"),

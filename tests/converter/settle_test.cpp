@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <vector>
 
 #include "converter/ir/builder/builder.h"
@@ -32,6 +33,20 @@ TEST(SettleOrder, LetsNothingOvertakeANodeThatRunsForItsEffect) {
   const Value y = apply(MapOp::Sin, x);
   settle_order(graph, &graph.source(), {y});
   EXPECT_EQ(graph.nodes(), (std::vector{&effect, y.node}));
+}
+
+TEST(SettleOrder, VisitsEachNodeAFewTimesHoweverFarItMoves) {
+  constexpr int64_t kHeads = 5000;
+  Graph graph(nullptr);
+  const Value x = graph.add_input(kType);
+  std::vector<Value> heads(kHeads);
+  for (Value& head : heads) head = apply(MapOp::Sin, x);
+  std::ranges::reverse(heads);
+  const Value all = concat(heads, 0);
+  graph.cursor.before = &graph.add_node(ReadDims{}, {x}, {});
+  settle_order(graph, &graph.source(), {all});
+  EXPECT_EQ(graph.nodes().front(), heads.front().node);
+  EXPECT_LT(graph.ordering_work(), 40 * kHeads);
 }
 
 }  // namespace

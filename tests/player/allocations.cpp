@@ -11,6 +11,7 @@ namespace {
 
 std::atomic<int64_t> asked_for = 0;
 std::atomic<int64_t> not_freed = 0;
+std::atomic<int64_t> bytes_given = 0;
 std::atomic<int64_t> shortage_begin = 0;
 std::atomic<int64_t> shortage_end = 0;
 
@@ -18,12 +19,15 @@ std::atomic<int64_t> shortage_end = 0;
 
 int64_t allocation_count() { return asked_for; }
 int64_t live_allocations() { return not_freed; }
+int64_t allocated_bytes() { return bytes_given; }
 
 void* counted_allocate(size_t size, size_t alignment) noexcept {
   const int64_t number = asked_for++;
   if (shortage_begin <= number && number < shortage_end) return nullptr;
   void* memory = aligned_malloc(size, std::max(alignment, alignof(std::max_align_t)));
-  if (memory != nullptr) ++not_freed;
+  if (memory == nullptr) return nullptr;
+  ++not_freed;
+  bytes_given += static_cast<int64_t>(size);
   return memory;
 }
 

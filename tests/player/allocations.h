@@ -10,6 +10,8 @@ namespace nnplay::test {
 /// How many have been asked for, and how many are not yet freed.
 int64_t allocation_count();
 int64_t live_allocations();
+/// The sum of all their sizes.
+int64_t allocated_bytes();
 
 /// What `operator new` and `operator delete` call. Null on failure.
 void* counted_allocate(size_t size, size_t alignment) noexcept;

@@ -12,7 +12,7 @@ import pytest
 from specimens import CPUS, MINUTES_OF_TRIPS, accumulator, busy_loop, mlp, run_script, trips
 
 import nnplay
-from harness import rand, save
+from harness import build, node, rand, save
 
 
 def wait_until_at_work(thread, seconds=0.02):
@@ -134,3 +134,61 @@ def test_a_child_forked_amid_runs_has_working_objects_and_threads_of_its_own():
     """
     printed = run_script(script, save(busy_loop()), save(accumulator()))
     assert printed == f"True True [2.0, 4.0] {2 if CPUS > 1 else 1}\n"
+
+
+def test_a_conversion_can_be_stopped_within_a_stage():
+    """The callback is told of a stage again and again, and so can end it."""
+    nodes = [node("Tanh", f"x{i}", f"x{i + 1}") for i in range(60_000)]
+    stages = []
+
+    def progress(stage, fraction):
+        stages.append(stage)
+        if stages[-2:] == ["optimising"] * 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        nnplay.convert(build(nodes, {"x0": [2]}, "x60000"), progress=progress)
+    assert stages[-1] == "optimising"
+
+
+LONG_STEPS = {
+    "attention": (node("Attention", "x x x", "y"), [1, 8, 16384, 64], {}),
+    "product": (node("MatMul", "x x", "y"), [6000, 6000], {}),
+    "convolution": (node("Conv", "x w", "y"), [1, 64, 900, 900], {"w": (64, 64, 9, 9)}),
+    "recurrence": (
+        node("RNN", "x w r", "y", hidden_size=900),
+        [40000, 1, 1],
+        {"w": (1, 900, 1), "r": (1, 900, 900)},
+    ),
+}
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("name", LONG_STEPS)
+def test_a_deadline_ends_a_run_within_its_one_long_step(name, threads):
+    step, shape, weights = LONG_STEPS[name]
+    constants = {name: rand(*each) for name, each in weights.items()}
+    model = nnplay.convert(build([step], {"x": shape}, "y", opset=23, **constants))
+    player = nnplay.Player(model, threads=threads)
+    x, start = np.ones(shape, np.float32), time.thread_time()
+    with pytest.raises(nnplay.DeadlineExceeded):
+        player.run([x], timeout=0.15)
+    # The thread's own time, which a busy machine does not add to. Each whole step takes seconds.
+    assert time.thread_time() - start < 1
+
+
+def test_many_open_sessions_have_the_threads_of_one():
+    script = """
+        import os, sys
+        import numpy as np, nnplay
+
+        options, sessions = nnplay.SessionOptions(intra_op_num_threads=2), []
+        model = nnplay.convert(sys.argv[1])
+        for count in (1, 999):
+            sessions += [nnplay.InferenceSession(model, options) for _ in range(count)]
+            for session in sessions:
+                session.run(None, dict(x=np.ones((500, 16), np.float32)))
+            print(len(os.listdir("/proc/self/task")))
+    """
+    one, many = run_script(script, save(mlp())).split()
+    assert one == many

@@ -8,7 +8,7 @@ import pytest
 from specimens import MINUTES_OF_TRIPS, accumulator, busy_loop, mlp, trips
 
 import nnplay
-from harness import assert_close, rand, reference
+from harness import assert_close, build, node, rand, reference
 
 
 def test_inputs_go_in_order_or_by_name_and_outputs_can_be_chosen():
@@ -76,3 +76,17 @@ def test_each_limit_has_its_exception():
         nnplay.Player(nnplay.convert(mlp()), memory_limit=6e4).run(rand(5000, 16))
     with pytest.raises(nnplay.LimitExceeded):
         nnplay.Model(player.model.to_bytes(), max_steps=1)
+
+
+def test_a_player_prepares_for_sequences_of_any_lengths():
+    weights = {"w": rand(1, 64, 8), "r": rand(1, 16 * 4, 16)}
+    step = node("LSTM", ["x", "w", "r", "", "lengths"], "y", hidden_size=16)
+    feed = {"x": rand(200, 2, 8), "lengths": np.int32([3, 5])}
+    source = build([step], feed, "y", **weights)
+    player = nnplay.Player(nnplay.convert(source))
+    player.prepare({name: each.shape for name, each in feed.items()})
+    prepared = player.memory_bytes
+    for lengths in ([3, 5], [200, 17], [0, 0]):
+        feed["lengths"] = np.int32(lengths)
+        assert_close({"y": player.run(feed)[0]}, reference(source, feed))
+        assert player.memory_bytes == prepared

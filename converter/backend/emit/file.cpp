@@ -6,6 +6,7 @@
 #include "converter/backend/emit/oldest_player.h"
 #include "converter/backend/emit/serialize.h"
 #include "converter/base/atomic_file.h"
+#include "converter/base/progress.h"
 #include "schema/file_header.h"
 
 namespace nnplay::converter {
@@ -15,6 +16,7 @@ using Bytes = std::span<const std::byte>;
 
 /// Small enough to be still in the cache when it is summed and written.
 constexpr size_t kWrittenAtOnce = 1 << 20;
+constexpr size_t kFlushedAtOnce = 64 << 20;
 
 int64_t weight_bytes(const Serialized& serialized) {
   int64_t total = 0;
@@ -22,10 +24,13 @@ int64_t weight_bytes(const Serialized& serialized) {
   return total;
 }
 
+uint64_t size_of_file(const Serialized& serialized) {
+  return sizeof(FileHeader) + serialized.program.size() + weight_bytes(serialized);
+}
+
 /// Gives `append` all that follows the header, and returns the header.
-FileHeader write_sections(const Program& program, const Interface& interface,
-                          const std::function<void(Bytes)>& append, const WriteProgress& progress) {
-  const Serialized serialized = serialize(program, interface);
+FileHeader write_sections(const Serialized& serialized, const std::function<void(Bytes)>& append,
+                          const WriteProgress& progress) {
   FileHeader header{.magic = kFileMagic, .format_version = kFormatVersion};
   header.oldest_player = oldest_player(serialized.program);
   header.program = {sizeof header, serialized.program.size(), Checksum::of(serialized.program)};
@@ -35,6 +40,7 @@ FileHeader write_sections(const Program& program, const Interface& interface,
   const int64_t total = weight_bytes(serialized);
   Checksum checksum;
   const auto append_weights = [&](Bytes bytes) {
+    ProgressInForce::heartbeat();
     checksum.add(bytes);
     append(bytes);
     header.weights.size += bytes.size();
@@ -86,24 +92,27 @@ FileSizes write_file(const Program& program, const Interface& interface, const s
   uint64_t position = sizeof(FileHeader);
   const auto append = [&](Bytes bytes) {
     file.write(position, bytes);
+    // In pieces, since nothing can interrupt the wait for the disk.
+    if ((position + bytes.size()) / kFlushedAtOnce > position / kFlushedAtOnce) file.flush();
     position += bytes.size();
   };
-  const FileHeader header = write_sections(program, interface, append, progress);
+  const FileHeader header = write_sections(serialize(program, interface), append, progress);
   file.write(0, std::as_bytes(std::span(&header, 1)));
   file.commit();
   return sizes_of(header);
 }
 
 uint64_t file_size(const Program& program, const Interface& interface) {
-  const Serialized serialized = serialize(program, interface);
-  return sizeof(FileHeader) + serialized.program.size() + weight_bytes(serialized);
+  return size_of_file(serialize(program, interface));
 }
 
 std::vector<std::byte> file_bytes(const Program& program, const Interface& interface,
                                   FileSizes* sizes) {
+  const Serialized serialized = serialize(program, interface);
   std::vector<std::byte> file(sizeof(FileHeader));
+  file.reserve(size_of_file(serialized));
   const auto append = [&](Bytes bytes) { file.insert(file.end(), bytes.begin(), bytes.end()); };
-  const FileHeader header = write_sections(program, interface, append, nullptr);
+  const FileHeader header = write_sections(serialized, append, nullptr);
   std::memcpy(file.data(), &header, sizeof header);
   if (sizes != nullptr) *sizes = sizes_of(header);
   return file;

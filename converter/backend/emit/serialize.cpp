@@ -5,6 +5,7 @@
 
 #include "converter/backend/emit/example_sizes.h"
 #include "converter/backend/emit/registers.h"
+#include "converter/base/progress.h"
 #include "schema/file_header.h"
 
 namespace nnplay::converter {
@@ -114,6 +115,7 @@ class Serializer {
   }
 
   flatbuffers::Offset<void> operation(const Step& step) {
+    ProgressInForce::heartbeat();
     if (step.operation.AsLoadRegisters() == nullptr) return step.operation.Pack(builder_);
     std::vector<uint32_t> symbols;
     symbols.reserve(step.defines.size());

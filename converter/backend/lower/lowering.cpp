@@ -1,6 +1,8 @@
 // Buffers, steps and segments, as the rules ask for them.
 #include "converter/backend/lower/lowering.h"
 
+#include "converter/base/progress.h"
+
 #include <ranges>
 
 namespace nnplay::converter {
@@ -40,6 +42,7 @@ View Lowering::add_constant(const Tensor& tensor) {
 }
 
 Step& Lowering::emit(Step step) {
+  ProgressInForce::heartbeat();
   for (const auto* operands : {&step.reads, &step.writes}) {
     for (const View& operand : *operands) {
       if (operand.rank() <= kMaxRank) continue;

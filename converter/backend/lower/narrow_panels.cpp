@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "converter/backend/lower/lowering.h"
+#include "converter/base/progress.h"
 #include "schema/words.h"
 
 namespace nnplay::converter {
@@ -152,6 +153,7 @@ void NarrowPanels::operator()(std::byte* to) const {
   const int64_t k = std::ssize(codes_.rows);
   for (size_t matrix = 0; matrix < codes_.matrices.size(); ++matrix) {
     for (int64_t column = 0; column < std::ssize(codes_.columns); column += NNP_PANEL_WIDTH) {
+      ProgressInForce::heartbeat();
       for (int64_t row = 0; row < k; row += format_.block) {
         write_block(matrix, column, row, panel + nnp_narrow_panel_bytes(&format_, row));
       }

@@ -7,6 +7,8 @@
 
 #include "converter/backend/lower/lowering.h"
 
+#include "converter/base/progress.h"
+
 namespace nnplay::converter {
 namespace {
 
@@ -86,6 +88,7 @@ std::optional<TrainedWeights> as_trained(const Tensor& tensor, const View& weigh
   std::vector<double> squares(channels.size());
   double concentration = kPlainConcentration;
   for (const int64_t output : element_offsets(weights, 0, 1)) {
+    ProgressInForce::heartbeat();
     float* weight = filter.data();
     for (size_t channel = 0; channel < channels.size(); ++channel) {
       double sum = 0;

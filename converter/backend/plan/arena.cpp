@@ -6,6 +6,8 @@
 #include <optional>
 #include <unordered_map>
 
+#include "converter/base/progress.h"
+
 namespace nnplay::converter {
 namespace {
 
@@ -34,15 +36,25 @@ std::vector<int> sorted_by(size_t count, const Key& key) {
   return order;
 }
 
+int64_t pairs_alive_together(const std::vector<Tenant>& tenants) {
+  std::vector<int> lasts(tenants.size());
+  std::ranges::transform(tenants, lasts.begin(), &Tenant::last);
+  std::ranges::sort(lasts);
+  int64_t pairs = std::ssize(tenants) * (std::ssize(tenants) - 1) / 2;
+  for (const Tenant& each : tenants)
+    pairs -= std::ranges::lower_bound(lasts, each.first) - lasts.begin();
+  return pairs;
+}
+
 /// For each tenant, those alive with it; nothing if there are too many.
 std::optional<Neighbours> find_neighbours(const std::vector<Tenant>& tenants) {
+  if (pairs_alive_together(tenants) >
+      kPairsAlwaysAffordable + kMostNeighbours * std::ssize(tenants))
+    return std::nullopt;
   Neighbours neighbours(tenants.size());
-  int64_t allowance = kPairsAlwaysAffordable + kMostNeighbours * std::ssize(tenants);
   std::vector<int> alive;
   for (const int i : sorted_by(tenants.size(), [&](int x) { return tenants[x].first; })) {
     std::erase_if(alive, [&](int other) { return tenants[other].last < tenants[i].first; });
-    allowance -= std::ssize(alive);
-    if (allowance < 0) return std::nullopt;
     for (const int other : alive) neighbours[other].push_back(i);
     neighbours[i] = alive;
     alive.push_back(i);
@@ -55,6 +67,7 @@ std::vector<int64_t> pack_lowest(const std::vector<int64_t>& sizes, const Neighb
   std::vector<int64_t> offsets(sizes.size(), -1);
   std::vector<std::pair<int64_t, int64_t>> taken;
   for (const int i : queue) {
+    ProgressInForce::heartbeat();
     taken.clear();
     for (const int other : neighbours[i]) {
       if (offsets[other] >= 0) taken.emplace_back(offsets[other], offsets[other] + sizes[other]);
@@ -120,7 +133,7 @@ std::vector<Dim> reuse_equal_places(const std::vector<Tenant>& tenants) {
       offsets[i] = by_last_use.extract(by_last_use.begin()).mapped();
     } else {
       offsets[i] = top;
-      top += max(tenants[i].size, 0);
+      top = running_sum(top, max(tenants[i].size, 0));
     }
     by_last_use.emplace(tenants[i].last, offsets[i]);
   }
@@ -156,6 +169,7 @@ std::vector<Dim> arrange_arena(const std::vector<Tenant>& tenants) {
   std::vector<Dim> offsets(tenants.size());
   std::vector<Dim> ends(tenants.size());
   for (const int i : stack) {
+    ProgressInForce::heartbeat();
     std::vector<int> below = (*neighbours)[i];
     std::erase_if(below, [&](int other) { return level[other] > level[i]; });
     std::sort(below.begin(), below.end(), [&](int x, int y) { return level[x] > level[y]; });
@@ -163,7 +177,7 @@ std::vector<Dim> arrange_arena(const std::vector<Tenant>& tenants) {
     for (const int other : uncovered(tenants, below)) floor.push_back(ends[other]);
     offsets[i] = max(std::move(floor));
     // A size is negative only where a check will fail, but that may be in a branch not taken.
-    ends[i] = offsets[i] + max(tenants[i].size, 0);
+    ends[i] = running_sum(offsets[i], max(tenants[i].size, 0));
   }
   return offsets;
 }

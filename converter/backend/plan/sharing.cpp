@@ -1,9 +1,11 @@
 // Merging buffers, so that copies vanish and the working set stays small.
 #include <algorithm>
 #include <optional>
+#include <ranges>
 #include <span>
 
 #include "converter/backend/plan/plan.h"
+#include "converter/base/progress.h"
 #include "schema/operands.h"
 
 namespace nnplay::converter {
@@ -123,32 +125,46 @@ void place_parts(Program& program) {
   const std::vector<Lifetime> lifetimes = lifetimes_of(program);
   std::vector<bool> stays_dense = buffers_kept_dense(program);
 
+  const auto place = [&](Step& step, int segment) {
+    ProgressInForce::heartbeat();
+    const int source = step.reads[operands::kX].buffer;
+    const View to = step.writes[operands::kY];
+    // In an earlier segment, the size of the whole may not be known yet.
+    if (program.buffers[source].memory != Memory::Arena || lifetimes[source].segment != segment ||
+        source == to.buffer || !program.covers_buffer(step.reads[operands::kX])) {
+      return;
+    }
+    const std::optional<Placement> placement = placement_of(step.reads[operands::kX], to);
+    if (!placement || (placement->pitch && stays_dense[source])) return;
+
+    std::vector<View> moved;
+    for (const View* view : views[source]) {
+      const std::optional<View> result = readdressed(*view, *placement);
+      if (!result || view->type != to.type) return;
+      moved.push_back(*result);
+    }
+    for (size_t i = 0; i < moved.size(); ++i) *views[source][i] = std::move(moved[i]);
+    views[to.buffer].insert(views[to.buffer].end(), views[source].begin(), views[source].end());
+    views[source] = {};
+    stays_dense[to.buffer] = stays_dense[to.buffer] || stays_dense[source];
+    step.reads[operands::kX] = to;
+  };
+
+  // In a long chain, each part would move all those before it again. So parts with many views wait,
+  // and are then placed from the outermost inwards, each once.
+  constexpr size_t kManyViews = 128;
+  std::vector<std::pair<Step*, int>> waiting;
   for (int segment = 0; segment < std::ssize(program.segments); ++segment) {
     for (Step& step : program.segments[segment].steps) {
       if (!step.places_part) continue;
-      const int source = step.reads[operands::kX].buffer;
-      const View to = step.writes[operands::kY];
-      // In an earlier segment, the size of the whole may not be known yet.
-      if (program.buffers[source].memory != Memory::Arena || lifetimes[source].segment != segment ||
-          source == to.buffer || !program.covers_buffer(step.reads[operands::kX])) {
-        continue;
+      if (views[step.reads[operands::kX].buffer].size() > kManyViews) {
+        waiting.emplace_back(&step, segment);
+      } else {
+        place(step, segment);
       }
-      const std::optional<Placement> placement = placement_of(step.reads[operands::kX], to);
-      if (!placement || (placement->pitch && stays_dense[source])) continue;
-
-      std::vector<View> moved;
-      for (const View* view : views[source]) {
-        const std::optional<View> result = readdressed(*view, *placement);
-        if (!result || view->type != to.type) break;
-        moved.push_back(*result);
-      }
-      if (moved.size() < views[source].size()) continue;
-      for (size_t i = 0; i < moved.size(); ++i) *views[source][i] = moved[i];
-      views[to.buffer].insert(views[to.buffer].end(), views[source].begin(), views[source].end());
-      stays_dense[to.buffer] = stays_dense[to.buffer] || stays_dense[source];
-      step.reads[operands::kX] = to;
     }
   }
+  for (const auto& [step, segment] : waiting | std::views::reverse) place(*step, segment);
   drop_idle_copies(program);
 }
 

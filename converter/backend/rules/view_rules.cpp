@@ -90,7 +90,7 @@ void lower_node(Lowering& lowering, const Node& node, const Concat& op) {
     View place = sliced(y, op.axis, start, part.shape[op.axis]);
     place.shape = part.shape;
     lowering.copy(part, place).places_part = true;
-    start += part.shape[op.axis];
+    start = running_sum(start, part.shape[op.axis]);
   }
 }
 

@@ -154,12 +154,9 @@ void check_operators(const OnnxModel& model) {
       list);
 }
 
-Expansion::Expansion(const OnnxModel& model, Placement& placement,
+Expansion::Expansion(const OnnxModel& model, int64_t model_bytes, Placement& placement,
                      std::function<void(double)> progress)
-    : model_(model),
-      placement_(placement),
-      progress_(std::move(progress)),
-      meter_(take_census(model)) {}
+    : model_(model), placement_(placement), progress_(std::move(progress)), meter_(model_bytes) {}
 
 std::vector<Operand> Expansion::Scope::inputs_of(const Node& node) const {
   std::vector<Operand> list;

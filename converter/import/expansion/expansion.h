@@ -20,8 +20,10 @@ std::string unknown_operator(const OnnxModel& model, const Node& node);
 
 class Expansion {
  public:
-  /// `progress` is told the share of the model's nodes that is done.
-  Expansion(const OnnxModel& model, Placement& placement, std::function<void(double)> progress);
+  /// `progress` is told the share of the model's nodes that is done. The nodes have passed
+  /// take_census, which gave `model_bytes`.
+  Expansion(const OnnxModel& model, int64_t model_bytes, Placement& placement,
+            std::function<void(double)> progress);
 
   /// Adds what `source` computes from `inputs` to `graph`, and returns its outputs.
   Results expand(const Graph& source, Graph& graph, const std::vector<Operand>& inputs);

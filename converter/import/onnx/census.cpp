@@ -20,20 +20,20 @@ class Census {
 
   explicit Census(const FunctionLibrary& functions) : functions_(functions) {}
 
-  Count visit(const Graph& graph, int depth) {
+  Count visit(const std::vector<Node*>& nodes, int depth) {
     check_nesting(depth);
     Count count;
-    const auto add = [&](int64_t nodes, int levels) {
-      if (__builtin_add_overflow(count.nodes, nodes, &count.nodes)) count.nodes = INT64_MAX;
+    const auto add = [&](int64_t more, int levels) {
+      if (__builtin_add_overflow(count.nodes, more, &count.nodes)) count.nodes = INT64_MAX;
       count.levels = std::max(count.levels, levels);
       check_node_count(count.nodes);
       check_nesting(depth + levels);
     };
-    for (const Node* node : graph.nodes()) {
+    for (const Node* node : nodes) {
       add(1, 0);
       if (const auto* constant = node->as<Constant>()) weigh(constant->tensor);
       for (const auto& subgraph : node->subgraphs) {
-        const Count inner = visit(*subgraph, depth + 1);
+        const Count inner = visit(subgraph->nodes(), depth + 1);
         add(inner.nodes, inner.levels + 1);
       }
       const auto* op = node->as<OnnxOp>();
@@ -56,7 +56,7 @@ class Census {
 
   Count visit_once(const Function& function, const OnnxOp& call, int depth) {
     const auto [entry, is_new] = counts_.try_emplace(&function);
-    if (is_new) entry->second = visit(*function.body, depth);
+    if (is_new) entry->second = visit(function.body->nodes(), depth);
     if (!entry->second) {
       invalid("the function {}.{} calls itself, and ONNX allows no recursion", call.domain,
               call.type);
@@ -78,9 +78,9 @@ void check_nesting(int depth) {
          kDeepestNesting);
 }
 
-int64_t take_census(const OnnxModel& model) {
-  Census census(model.functions);
-  census.visit(*model.graph, 0);
+int64_t take_census(const std::vector<Node*>& nodes, const FunctionLibrary& functions) {
+  Census census(functions);
+  census.visit(nodes, 0);
   return census.tensor_bytes();
 }
 

@@ -14,7 +14,7 @@ inline constexpr int kDeepestNesting = 64;
 void check_nesting(int depth);
 
 /// Refuses recursive functions, and calls that nest too deep or multiply past the limit on nodes.
-/// Returns the bytes of the tensors that the model holds.
-int64_t take_census(const OnnxModel& model);
+/// Returns the bytes of the tensors that the nodes hold.
+int64_t take_census(const std::vector<Node*>& nodes, const FunctionLibrary& functions);
 
 }  // namespace nnplay::converter

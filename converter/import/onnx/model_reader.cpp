@@ -3,9 +3,9 @@
 
 #include "converter/base/budget.h"
 #include "converter/base/error.h"
+#include "converter/base/foreign_formats.h"
 #include "converter/import/onnx/census.h"
 #include "converter/import/onnx/encoder.h"
-#include "converter/import/onnx/foreign_formats.h"
 #include "converter/import/onnx/link.h"
 #include "converter/import/onnx/wire.h"
 

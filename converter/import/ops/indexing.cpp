@@ -182,7 +182,7 @@ Results scatter_nd(const Call& call) {
   const ScatterOp op = reduction_of(call);
   const Addressed at = addressed_by(data, call.input(1), 0);
   require_shape(updates, at.shape);
-  if (op == ScatterOp::Replace && updates.element() == data.element()) {
+  if (op == ScatterOp::Replace && updates.element() == data.element() && !is_much_written(data)) {
     if (const auto box = box_of(call.input(1), data)) return {write_box(data, *box, updates)};
   }
   return {scatter(data, at.indices, updates, at.indexing, op)};

@@ -73,6 +73,17 @@ Value read_box(Value data, const Box& box) {
   return data;
 }
 
+bool is_much_written(Value data) {
+  constexpr size_t kMostPieces = 64;
+  std::vector<Value> pieces = {data};
+  for (size_t next = 0; next < pieces.size() && pieces.size() <= kMostPieces; ++next) {
+    const Value piece = pieces[next];
+    if (piece.made_by<Concat>())
+      pieces.insert(pieces.end(), piece.node->inputs().begin(), piece.node->inputs().end());
+  }
+  return data.made_by<Scatter>() || pieces.size() > kMostPieces;
+}
+
 Value write_box(Value data, const Box& box, Value updates) {
   return write_from_axis(data, box, 0, updates);
 }

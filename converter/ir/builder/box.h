@@ -20,5 +20,7 @@ std::optional<Box> box_of(Value indices, Value data);
 Value read_box(Value data, const Box& box);
 /// `data` with the box replaced by `updates`, which has as many elements, in any shape.
 Value write_box(Value data, const Box& box, Value updates);
+/// Whether writes have left the tensor in so many pieces that more are better scattered in place.
+bool is_much_written(Value data);
 
 }  // namespace nnplay::converter

@@ -260,7 +260,8 @@ void require(Graph& graph, const Dim& condition, std::string_view message,
   }
   check.message += message;
   std::string involved;
-  for (const Symbol* symbol : condition.symbols()) {
+  constexpr size_t kMostNamed = 8;
+  for (const Symbol* symbol : condition.symbols(kMostNamed)) {
     involved += (involved.empty() ? "" : ", ") + escape_braces(symbol->name) + " = {}";
     check.arguments.emplace_back(*symbol);
   }

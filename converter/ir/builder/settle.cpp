@@ -54,10 +54,7 @@ void settle_order(Graph& graph, const Node* last_old, const std::vector<Value>& 
       graph.update_edge({node, i}, {});
     }
   }
-  for (size_t i = 1; i < order.size(); ++i) {
-    graph.add_control_edge(*order[i - 1], *order[i]);
-    graph.remove_control_edge(*order[i - 1], *order[i]);
-  }
+  for (Node* node : order) graph.move_before(*node, *graph.cursor.before);
   for (const auto& [use, value] : edges) graph.update_edge(use, value);
 }
 

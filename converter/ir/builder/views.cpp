@@ -196,7 +196,7 @@ Value concat(const std::vector<Value>& parts, int64_t axis) {
       invalid("{} and {} cannot be concatenated", to_string(first.type()), to_string(part.type()));
     }
     for (int i = 0; i < first.rank(); ++i) {
-      shape[i] = i == at ? shape[i] + part.extent(i)
+      shape[i] = i == at ? running_sum(shape[i], part.extent(i))
                          : require_equal(first.graph(), shape[i], part.extent(i),
                                          "extents off the axis of concatenation");
     }

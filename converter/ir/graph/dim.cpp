@@ -18,6 +18,9 @@ constexpr int kProofDepth = 3;
 constexpr int64_t kProofTerms = 1000;
 /// Dropping the operands of a Min or Max that can never win takes time quadratic in their number.
 constexpr size_t kMostOperandsPruned = 8;
+/// An expression that grows by one part at a time is kept in pieces of this many, or each link of a
+/// long chain would hold all the parts before it.
+constexpr size_t kLongestPiece = 32;
 /// Beyond this, a subtraction might overflow: such constants are ONNX's way to say "the end".
 constexpr int64_t kHuge = int64_t{1} << 62;
 
@@ -69,12 +72,19 @@ bool never_negative(const Dim& x, int depth, int64_t& terms_left) {
 /// The operands of an associative, commutative and idempotent function, in normal form.
 std::vector<Dim> flattened(Kind kind, const std::vector<Dim>& operands) {
   std::vector<Dim> flat;
+  const Atom* long_piece = nullptr;
   for (const Dim& operand : operands) {
-    if (const Atom* nested = atom_of(operand, kind)) {
+    const Atom* nested = atom_of(operand, kind);
+    if (nested != nullptr && nested->operands.size() < kLongestPiece) {
       flat.insert(flat.end(), nested->operands.begin(), nested->operands.end());
     } else {
       flat.push_back(operand);
+      if (nested != nullptr) long_piece = nested;
     }
+  }
+  if (long_piece != nullptr) {
+    std::erase_if(flat,
+                  [&](const Dim& x) { return std::ranges::count(long_piece->operands, x) > 0; });
   }
   std::sort(flat.begin(), flat.end(),
             [](const Dim& x, const Dim& y) { return x.hash() < y.hash(); });
@@ -221,6 +231,12 @@ Dim min(const Dim& x, const Dim& y) { return extreme(Kind::Min, {x, y}); }
 Dim max(const Dim& x, const Dim& y) { return extreme(Kind::Max, {x, y}); }
 Dim max(std::vector<Dim> candidates) { return extreme(Kind::Max, std::move(candidates)); }
 
+Dim running_sum(const Dim& total, const Dim& term) {
+  const Dim sum = total + term;
+  if (sum.is_constant() || sum.polynomial()->terms.size() <= kLongestPiece) return sum;
+  return make_atom(Kind::Min, {sum}, sum.min(), sum.max(), sum.typical());
+}
+
 Dim broadcast(const Dim& x, const Dim& y) {
   if (x == y || y == 1) return x;
   if (x == 1) return y;
@@ -228,6 +244,7 @@ Dim broadcast(const Dim& x, const Dim& y) {
   if (x.min() > 1 || x.is_constant()) return x;
   if (y.min() > 1) return y;
   std::vector<Dim> operands = flattened(Kind::Broadcast, {x, y});
+  if (operands.size() == 1) return operands.front();
   return make_atom(Kind::Broadcast, std::move(operands), std::min(x.min(), y.min()),
                    std::max(x.max(), y.max()), std::max(x.typical(), y.typical()));
 }

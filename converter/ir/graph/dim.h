@@ -53,8 +53,8 @@ class Dim {
   int64_t typical() const;
   bool from_data() const;
 
-  /// Each symbol that it depends on, once.
-  std::vector<const Symbol*> symbols() const;
+  /// Each symbol that it depends on, once; or just so many of them.
+  std::vector<const Symbol*> symbols(size_t most = SIZE_MAX) const;
   uint64_t hash() const;
   std::string str() const;
 
@@ -75,6 +75,9 @@ Dim operator*(const Dim& x, const Dim& y);
 Dim operator-(const Dim& x);
 inline Dim& operator+=(Dim& x, const Dim& y) { return x = x + y; }
 inline Dim& operator*=(Dim& x, const Dim& y) { return x = x * y; }
+
+/// total + term, for sums of any length. A long one becomes an atom, of which less can be proved.
+Dim running_sum(const Dim& total, const Dim& term);
 
 /// Division by zero gives 0.
 Dim floor_div(const Dim& x, const Dim& y);

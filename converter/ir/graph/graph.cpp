@@ -5,8 +5,32 @@
 
 #include "converter/base/budget.h"
 #include "converter/base/error.h"
+#include "converter/base/progress.h"
 
 namespace nnplay::converter {
+namespace {
+
+/// The most that a node's rank exceeds that of the one before, which leaves room between them.
+constexpr int64_t kRankGap = 1 << 24;
+
+/// `node` and all that it depends on, in order, but for those that come before `first`.
+std::vector<Node*> ancestors_from(Node& node, const Node& first) {
+  std::vector<Node*> found;
+  std::unordered_set<const Node*> seen;
+  const auto reach = [&](Node* each) {
+    if (each != nullptr && !each->precedes(first) && seen.insert(each).second)
+      found.push_back(each);
+  };
+  reach(&node);
+  for (size_t next = 0; next < found.size(); ++next) {  // NOLINT(modernize-loop-convert): it grows
+    for (const Value input : found[next]->inputs()) reach(input.node);
+    for (Node* input : found[next]->control_inputs()) reach(input);
+  }
+  std::ranges::sort(found, [](const Node* x, const Node* y) { return x->precedes(*y); });
+  return found;
+}
+
+}  // namespace
 
 std::string to_string(const TensorType& type) {
   return name_of(type.element) + to_string(type.shape);
@@ -33,14 +57,6 @@ bool Node::is_dead() const {
                      [](const Output& output) { return output.uses.empty(); });
 }
 
-bool Node::precedes(const Node& other) const {
-  if (rank_ != other.rank_) return rank_ < other.rank_;
-  for (const Node* node = next_; node != nullptr && node->rank_ == rank_; node = node->next_) {
-    if (node == &other) return true;
-  }
-  return false;
-}
-
 Graph::Graph(Evaluator evaluator)
     : evaluator_(evaluator),
       source_(&allocate_node(Source{})),
@@ -48,7 +64,7 @@ Graph::Graph(Evaluator evaluator)
       symbol_count_(std::make_shared<int>(0)) {
   source_->next_ = sink_;
   sink_->previous_ = source_;
-  sink_->rank_ = kUnbounded;
+  sink_->rank_ = INT64_MAX;
   cursor.before = sink_;
 }
 
@@ -134,27 +150,32 @@ Node& Graph::copy_node(const Node& node, const std::vector<Value>& inputs) {
 }
 
 void Graph::redefine(Node& node, Op op, const std::vector<Value>& inputs) {
-  std::vector<Node*> order;
-  try {
-    for (const Value input : inputs) {
-      if (input && &input.graph() != this) refuse("an edge cannot join two graphs");
-      if (!input || input.node->precedes(node)) continue;
-      if (order.empty()) order = nodes();
-      order_before(*input.node, node);
-    }
-  } catch (...) {
-    reorder(order);
-    throw;
+  Reordering reordering(*this);
+  for (const Value input : inputs) {
+    if (input && &input.graph() != this) refuse("an edge cannot join two graphs");
+    if (input) order_before(*input.node, node);
   }
+  reordering.keep();
   node.op_ = std::move(op);
   connect_all(node, std::vector(inputs));  // they may be the node's own
 }
 
-void Graph::reorder(const std::vector<Node*>& order) {
-  for (Node* node : order) {
-    unlink(*node);
-    link_before(*node, *sink_);
+Graph::Reordering::Reordering(Graph& graph) : graph_(graph), first_(graph.moves_.size()) {
+  ++graph_.reorderings_;
+}
+
+Graph::Reordering::~Reordering() {
+  for (auto& moves = graph_.moves_; !is_kept_ && moves.size() > first_; moves.pop_back()) {
+    graph_.unlink(*moves.back().node);
+    graph_.link_before(*moves.back().node, *moves.back().old_next);
   }
+  if (--graph_.reorderings_ == 0) graph_.moves_.clear();
+}
+
+void Graph::hoist_before(Node& node, Node& next) {
+  const std::vector<Node*> moving = ancestors_from(node, next);
+  if (&node == sink_ || (!moving.empty() && moving.front() == &next)) return;
+  for (Node* each : moving) move_before(*each, next);
 }
 
 void Graph::remove_node(Node& node) {
@@ -226,6 +247,7 @@ int64_t remove_dead_nodes(Graph& graph) {
 
 Node& Graph::allocate_node(Op op) {
   Meter::count_nodes(1);
+  ProgressInForce::heartbeat();
   Node& node = *storage_.emplace_back(std::make_unique<Node>());
   node.graph_ = this;
   node.op_ = std::move(op);
@@ -262,7 +284,23 @@ void Graph::link_before(Node& node, Node& next) {
   node.next_ = &next;
   node.previous_->next_ = &node;
   next.previous_ = &node;
-  node.rank_ = &next == sink_ ? node.previous_->rank_ + 1 : next.rank_;
+  ++node_count_;
+  // The nodes from here on are spaced out, as far as it takes to find a gap of their number
+  // squared. So a link costs the logarithm of the graph's size (Dietz and Sleator, 1987).
+  const int64_t floor = node.previous_->rank_;
+  int64_t count = 1;
+  Node* end = &next;
+  for (; end->rank_ - floor <= count * count; end = end->next_) ++count;
+  ordering_work_ += count;
+  const int64_t gap = std::min((end->rank_ - floor) / (count + 1), kRankGap);
+  for (Node* each = &node; each != end; each = each->next_)
+    each->rank_ = each->previous_->rank_ + gap;
+}
+
+void Graph::move_before(Node& node, Node& next) {
+  if (reorderings_ > 0) moves_.push_back({&node, node.next_});
+  unlink(node);
+  link_before(node, next);
 }
 
 void Graph::unlink(Node& node) {
@@ -270,6 +308,7 @@ void Graph::unlink(Node& node) {
   node.next_->previous_ = node.previous_;
   node.previous_ = nullptr;
   node.next_ = nullptr;
+  --node_count_;
 }
 
 /// Moves `to`, and what depends on it, from before `from` to just after it.
@@ -280,6 +319,7 @@ void Graph::order_before(Node& from, Node& to) {
   std::unordered_set<const Node*> dependent = {&to};
   for (Node* node = &to; node != &from;) {
     node = node->next_;
+    ++ordering_work_;
     const bool depends = std::any_of(node->inputs_.begin(), node->inputs_.end(),
                                      [&](Value input) { return dependent.contains(input.node); }) ||
                          std::any_of(node->control_inputs_.begin(), node->control_inputs_.end(),
@@ -290,10 +330,7 @@ void Graph::order_before(Node& from, Node& to) {
   }
   if (dependent.contains(&from)) refuse("the edge would make a cycle");
   Node& next = *from.next_;
-  for (Node* node : moving) {
-    unlink(*node);
-    link_before(*node, next);
-  }
+  for (Node* node : moving) move_before(*node, next);
 }
 
 }  // namespace nnplay::converter

@@ -145,7 +145,7 @@ class Node {
   bool is_dead() const;
   /// A removed node stays readable, without op or edges, so a list of nodes survives edits.
   bool is_removed() const { return previous_ == nullptr && next_ == nullptr; }
-  bool precedes(const Node& other) const;
+  bool precedes(const Node& other) const { return rank_ < other.rank_; }
   Node* previous() const { return previous_; }
 
   /// The names of the ONNX nodes that it came from.
@@ -175,7 +175,7 @@ class Node {
   std::vector<Node*> control_outputs_;
   Node* previous_ = nullptr;
   Node* next_ = nullptr;
-  /// Never falls along the list. Nodes inserted before one node share its rank.
+  /// Rises along the list.
   int64_t rank_ = 0;
 };
 
@@ -208,6 +208,9 @@ class Graph {
   Node& sink() const { return *sink_; }
   /// Those between the source and the sink, in order.
   std::vector<Node*> nodes() const;
+  size_t node_count() const { return node_count_; }
+  /// How many nodes have been visited so far to keep the list in order.
+  int64_t ordering_work() const { return ordering_work_; }
   /// The same, each followed by the nodes of its subgraphs, at any depth.
   std::vector<Node*> nested_nodes() const;
 
@@ -232,8 +235,28 @@ class Graph {
   /// Gives a node another op and other inputs, of any types. As update_edge, it reorders the nodes
   /// if it must, and refuses a cycle without a change.
   void redefine(Node& node, Op op, const std::vector<Value>& inputs);
-  /// Puts all the nodes in this order, which must suit the edges.
-  void reorder(const std::vector<Node*>& order);
+  /// The caller sees to it that the order suits the edges.
+  void move_before(Node& node, Node& next);
+  /// Moves `node`, and what it depends on, to before `next`, unless it depends on that. An edge
+  /// between them then moves nothing. It is not for a graph with symbols, whose order they fix too.
+  void hoist_before(Node& node, Node& next);
+
+  /// When it ends, the nodes that edits have moved meanwhile go back, unless it is kept. No node
+  /// may be added or removed in that time.
+  class Reordering {
+   public:
+    explicit Reordering(Graph& graph);
+    Reordering(const Reordering&) = delete;
+    Reordering& operator=(const Reordering&) = delete;
+    ~Reordering();
+    void keep() { is_kept_ = true; }
+
+   private:
+    Graph& graph_;
+    size_t first_;
+    bool is_kept_ = false;
+  };
+
   /// Removes a dead node.
   void remove_node(Node& node);
   /// Removes `node` if it is dead, and then whatever that leaves dead. Returns them in that order.
@@ -261,6 +284,16 @@ class Graph {
   Node* source_;
   Node* sink_;
   std::shared_ptr<int> symbol_count_;
+  size_t node_count_ = 0;
+  int64_t ordering_work_ = 0;
+
+  struct Move {
+    Node* node;
+    Node* old_next;
+  };
+  /// Recorded while there is a Reordering.
+  std::vector<Move> moves_;
+  int reorderings_ = 0;
 };
 
 inline Graph& Value::graph() const { return node->graph(); }

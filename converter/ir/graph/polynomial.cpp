@@ -116,14 +116,15 @@ std::optional<Term> quotient_of(const Term& x, const Term& y) {
   return quotient;
 }
 
-void collect_symbols(const Dim& dim, std::unordered_set<uint64_t>& seen,
+void collect_symbols(const Dim& dim, size_t most, std::unordered_set<uint64_t>& seen,
                      std::vector<const Symbol*>& symbols) {
   if (dim.is_constant()) return;
   for (const Term& term : dim.polynomial()->terms) {
     for (const Factor& factor : term.factors) {
+      if (symbols.size() == most) return;
       if (!seen.insert(factor->fingerprint[0]).second) continue;
       if (factor->kind == Atom::Kind::Symbol) symbols.push_back(&factor->symbol);
-      for (const Dim& operand : factor->operands) collect_symbols(operand, seen, symbols);
+      for (const Dim& operand : factor->operands) collect_symbols(operand, most, seen, symbols);
     }
   }
 }
@@ -195,10 +196,10 @@ uint64_t Dim::hash() const {
   return is_constant() ? scramble(value_) : polynomial_->fingerprint[0];
 }
 
-std::vector<const Symbol*> Dim::symbols() const {
+std::vector<const Symbol*> Dim::symbols(size_t most) const {
   std::unordered_set<uint64_t> seen;
   std::vector<const Symbol*> symbols;
-  collect_symbols(*this, seen, symbols);
+  collect_symbols(*this, most, seen, symbols);
   std::sort(symbols.begin(), symbols.end(),
             [](const Symbol* x, const Symbol* y) { return x->id < y->id; });
   return symbols;

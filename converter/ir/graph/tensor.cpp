@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "converter/base/error.h"
+#include "converter/base/progress.h"
 #include "nnplay/converter.hpp"
 
 namespace nnplay::converter {
@@ -67,6 +68,7 @@ int64_t checked_count(const std::vector<int64_t>& shape) {
 }
 
 std::shared_ptr<std::byte[]> allocate_bytes(int64_t size) {
+  ProgressInForce::heartbeat();
   return std::shared_ptr<std::byte[]>(new std::byte[size]);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "converter/base/progress.h"
 #include "converter/ir/builder/settle.h"
 #include "converter/ir/graph/quantized_primitives.h"
 #include "converter/passes/rewriting/exactness.h"
@@ -11,6 +12,8 @@ namespace {
 
 /// A long chain of rewrites would otherwise carry an ever longer list.
 constexpr size_t kMostOrigins = 32;
+/// To read the clock costs more than most rules take to decline a node.
+constexpr size_t kNodesPerBeat = 64;
 
 /// Those of the nodes that do work, the earliest first.
 std::vector<std::string> origins_of(const std::vector<Node*>& removed) {
@@ -64,6 +67,7 @@ int64_t rewrite(Graph& graph, const Rule& rule) {
         reinterpret_cast<const char*>(nodes[std::min(at + kAhead, nodes.size() - 1)]);
     for (size_t line = 0; line < sizeof(Node); line += 64) __builtin_prefetch(coming + line);
     Node* node = nodes[at];
+    if (at % kNodesPerBeat == 0) ProgressInForce::heartbeat();
     if (node->is_removed() || node->output_count() != 1) continue;
     graph.cursor = {node, node->origins};
     const Node* last_old = node->previous();

@@ -1,4 +1,4 @@
-#include "converter/import/onnx/foreign_formats.h"
+#include "converter/base/foreign_formats.h"
 
 #include <utility>
 
@@ -33,6 +33,15 @@ std::string_view foreign_format(std::string_view bytes) {
       {0, "\x93NUMPY", "it is a NumPy array"},
       {0, "\x89PNG", "it is a PNG picture"},
       {0, "\xff\xd8\xff", "it is a JPEG picture"},
+      {8, "WEBPVP8", "it is a WebP picture"},
+      {0, "GIF87a", "it is a GIF picture"},
+      {0, "GIF89a", "it is a GIF picture"},
+      {0, "II*\0"sv, "it is a TIFF picture"},
+      {0, "MM\0*"sv, "it is a TIFF picture"},
+      {0, "BM", "it is a BMP picture"},
+      {4, "ftypavif", "it is an AVIF picture"},
+      {4, "ftypheic", "it is a HEIC picture"},
+      {8, "WAVEfmt", "it is a WAV recording"},
       {0, "/annex/objects/", "it is a git-annex pointer; fetch the file with `git annex get`"},
       {0, "<", kWebPage},
       {0, "\n\n<", kWebPage},
