@@ -16,10 +16,11 @@ import warnings
 from pathlib import Path
 
 from cases import MADE_MODELS
-from makers import classifiers, dense_prediction, hub_models, volumes
+from makers import classifiers, dense_prediction, hub_models, recommenders, volumes
 from makers.exporting import ExporterFailed
 
-MAKERS = classifiers.MAKERS | dense_prediction.MAKERS | hub_models.MAKERS | volumes.MAKERS
+MAKERS = classifiers.MAKERS | dense_prediction.MAKERS | hub_models.MAKERS
+MAKERS |= recommenders.MAKERS | volumes.MAKERS
 
 
 def main() -> None:

@@ -115,11 +115,11 @@ def _unet() -> nn.Module:
     return UNet(stage, axes=2, channels=3, widths=(32, 64, 128, 256, 512), classes=2)
 
 
-class _DeepLab(nn.Module):
-    def __init__(self) -> None:
+class _Segmenter(nn.Module):
+    def __init__(self, head: str) -> None:
         super().__init__()
-        segmenters = torchvision.models.segmentation
-        self.network = segmenters.deeplabv3_mobilenet_v3_large(weights_backbone=None)
+        name = f"{head}_mobilenet_v3_large"
+        self.network = torchvision.models.get_model(name, weights_backbone=None)
 
     def forward(self, image: Tensor) -> Tensor:
         return self.network(image)["out"]
@@ -133,6 +133,10 @@ def _make(build: Callable[[], nn.Module], size: int, task: str, folder: Path) ->
     require_sensitivity(network, image)
     case = {"weights": "random", "task": task, "tolerance": TOLERANCE, "inputs": {"image": image}}
     export(folder, Recipe(network, case, ["output"]))
+
+
+def _segmenter(head: str, folder: Path) -> None:
+    _make(lambda: _Segmenter(head), 512, "segmentation, on MobileNetV3-large", folder)
 
 
 class _Raft(nn.Module):
@@ -160,7 +164,8 @@ def _raft(folder: Path) -> None:
 
 MAKERS: dict[str, Maker] = {
     "yolov8n": functools.partial(_make, _Yolo, _Yolo.SIZE, "object detection"),
-    "deeplabv3": functools.partial(_make, _DeepLab, 512, "segmentation, on MobileNetV3-large"),
+    "deeplabv3": functools.partial(_segmenter, "deeplabv3"),
+    "lraspp": functools.partial(_segmenter, "lraspp"),
     "unet": functools.partial(_make, _unet, 512, "segmentation"),
     "raft_small": _raft,
 }

@@ -51,8 +51,8 @@ std::optional<Order> wanted_order(Value value, int depth) {
   return std::nullopt;
 }
 
-/// A few interleaved planes are written one element at a time, unless a source has them so too.
-/// They are sooner made apart, and left for one copy to interleave.
+/// Interleaved planes are written one element at a time, if they are few or each is a part of its
+/// own. They are sooner made apart, and left for one copy to interleave.
 Order as_planes_if_faster(Value result, const std::vector<View>& sources, Order order) {
   constexpr int64_t kFewPlanes = 4;
   constexpr double kManyElements = 4096;
@@ -60,9 +60,16 @@ Order as_planes_if_faster(Value result, const std::vector<View>& sources, Order 
   const auto inner = std::find_if(order.rbegin(), order.rend(),
                                   [&](int axis) { return result.extent(axis) != 1; });
   const auto elements = static_cast<double>(element_count(result.shape()).typical());
-  if (inner == order.rend() || !at_most(result.extent(*inner), kFewPlanes) ||
-      size_of(result.element()) != sizeof(float) || elements < kManyElements) {
+  if (inner == order.rend() || size_of(result.element()) != sizeof(float) ||
+      elements < kManyElements)
     return order;
+  const bool is_stack = !sources.empty() && std::ranges::all_of(sources, [&](const View& source) {
+    return source.shape[*inner] == 1;
+  });
+  if (!at_most(result.extent(*inner), kFewPlanes)) {
+    if (!is_stack) return order;
+    if (*inner + 1 < result.rank() && !at_most(result.extent(-1), kFewPlanes))
+      return row_major(result.rank());
   }
   const auto has_planes = [&](const View& source) {
     return source.shape[*inner] != 1 && source.strides[*inner] != 0 &&
