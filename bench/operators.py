@@ -69,7 +69,8 @@ def time_case(case: Op, folder: Path, arguments: argparse.Namespace) -> Times | 
     actual = ours.run(None, feeds)
     try:
         theirs = open_session(onnxruntime, source, arguments.threads)
-        expected = theirs.run(None, feeds)
+        # On several threads, its ScatterND loses updates that meet.
+        expected = open_session(onnxruntime, source, 1).run(None, feeds)
     except Exception:  # its errors have no base of their own
         return None
     if case.tolerance is not None and not max(map(error, actual, expected)) <= case.tolerance:

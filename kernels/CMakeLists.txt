@@ -101,7 +101,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   nnplay_add_kernel_set(
     avx512 DOT
     FOLDERS avx512 x86 simd
-    WITHOUT byte_transpose copy pool signal product/pack product/thin_product typed/ # see borrowed.cpp
+    WITHOUT small_transpose copy pool signal product/pack product/thin_product typed/ # see borrowed.cpp
     OPTIONS -mavx512f -mavx512cd -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c
             # GCC 12 warns of its own intrinsics' undefined operands.
             "$<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized;-Wno-maybe-uninitialized>")

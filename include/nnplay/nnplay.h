@@ -314,8 +314,8 @@ typedef struct nnp_run_options {
   /* Spares an output its copy. Asked on the thread that called, before the steps that write it,
    * when nnp_player_output has all the shapes. It gives null, or room for that output, aligned for
    * its type. The steps may keep anything there until the run succeeds. An output whose size
-   * depends on its own data, or whose room overlaps an input, may stay in the player:
-   * nnp_player_output says where it is. */
+   * depends on its own data, or whose room overlaps an input or another output, may stay in the
+   * player: nnp_player_output says where it is. */
   void* (*place_output)(void* context, uint32_t index);
   void* place_context;
 } nnp_run_options;

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "kernels/simd/byte_transpose.h"
+#include "kernels/simd/small_transpose.h"
 #include "kernels/simd/vector.h"
 
 namespace nnplay::NNP_ISA {
@@ -152,7 +152,7 @@ void copy(const nnp_copy_block* block, const void* x, void* y) {
     return;
   }
   if (block->size <= 2 && block->x_row_stride == 1 && block->y_column_stride == 1 &&
-      block->x_column_stride != 1 && try_byte_transpose(*block, x, y)) {
+      block->x_column_stride != 1 && try_small_transpose(*block, x, y)) {
     return;
   }
   nnp_portable_copy.copy(block, x, y);

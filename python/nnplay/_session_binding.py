@@ -157,10 +157,12 @@ class IOBinding:
     def _dense_outputs(self) -> list[Array | None]:
         """For each output, its bound array if a run can write straight into that."""
         arrays = [bound.numpy() if bound else None for bound in self._outputs.values()]
-        return [x if x is not None and x.flags.carray else None for x in arrays]
+        return [
+            x if x is not None and x.flags.carray and x.dtype.isnative else None for x in arrays
+        ]
 
     def _deliver(self, arrays: Sequence[Array]) -> None:
-        """Takes a run's outputs. If one does not suit its buffer, none is written."""
+        """Takes a run's outputs. Those that it has not written itself are copied, all or none."""
         pairs = list(zip(self._outputs.items(), arrays, strict=True))
         for (name, bound), array in pairs:
             if bound is not None and _described(bound.numpy()) != _described(array):

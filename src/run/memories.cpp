@@ -36,7 +36,8 @@ Memories::Memories(const Model& model, const nnp_player_options& options)
       first_output_(first_input_ + model.inputs().size()),
       data_(first_output_ + model.outputs().size(), nowhere()),
       blocks_(data_.size()),
-      holds_state_(data_.size()) {
+      holds_state_(data_.size()),
+      rooms_(model.outputs().size()) {
   check_options(options);
   for (const schema::State* state : items(model.program().states())) {
     holds_state_[variable_block(state->variable())] = true;
@@ -68,10 +69,14 @@ uint32_t Memories::block_of(const schema::Operand& operand) const {
 
 bool Memories::place_output(uint32_t output, int64_t offset, void* data, int64_t size) {
   const auto begin = reinterpret_cast<uintptr_t>(data);
-  for (uint32_t block = first_input_; block < first_output_; ++block) {
-    const auto start = reinterpret_cast<uintptr_t>(data_[block]);
-    if (begin < start + blocks_[block].size && start < begin + size) return false;
+  for (uint32_t block = first_input_; block < data_.size(); ++block) {
+    const uintptr_t start = block < first_output_ ? reinterpret_cast<uintptr_t>(data_[block])
+                                                  : rooms_[block - first_output_].start;
+    const int64_t taken =
+        block < first_output_ ? blocks_[block].size : rooms_[block - first_output_].size;
+    if (taken > 0 && begin < start + taken && start < begin + size) return false;
   }
+  rooms_[output] = {begin, size};
   // NOLINTNEXTLINE(performance-no-int-to-ptr): it lies before the caller's memory
   data_[output_block(output)] = reinterpret_cast<std::byte*>(begin - offset);
   return true;

@@ -48,10 +48,13 @@ class Memories {
   }
 
   /// Has the output, which starts `offset` bytes into the arena, lie at `data` instead. Returns
-  /// false, and does not, if an input is there.
+  /// false, and does not, if an input or another output is there.
   bool place_output(uint32_t output, int64_t offset, void* data, int64_t size);
   /// Puts all outputs back into the arena.
-  void unplace_outputs() { std::fill(data_.begin() + first_output_, data_.end(), data_[kArena]); }
+  void unplace_outputs() {
+    std::fill(data_.begin() + first_output_, data_.end(), data_[kArena]);
+    std::ranges::fill(rooms_, Room{});
+  }
 
   /// Grows an owned block to at least `size` bytes, or throws NNP_OUT_OF_MEMORY.
   void reserve(uint32_t block, int64_t size, Contents contents);
@@ -103,6 +106,12 @@ class Memories {
   std::vector<std::byte*> data_;
   std::vector<Block> blocks_;
   std::vector<bool> holds_state_;
+  /// The caller's memory that each output has been placed in, if any.
+  struct Room {
+    uintptr_t start;
+    int64_t size;
+  };
+  std::vector<Room> rooms_;
 };
 
 }  // namespace nnplay::player

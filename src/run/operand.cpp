@@ -47,11 +47,10 @@ Tensor resolve(const schema::Operand& operand, const OperandScope& scope) {
   return tensor;
 }
 
-void widen_reach(const schema::Operand& operand, const OperandScope& scope,
-                 std::span<ByteRange> reaches) {
-  if (operand.memory() != schema::Memory::Arena || operand.block() == 0) return;
-  const auto [begin, end] = reach_of(resolve(operand, scope));
-  ByteRange& reach = reaches[operand.block() - 1];
+void widen_reach(const Tensor& tensor, const Memories& memories, std::span<ByteRange> reaches) {
+  if (tensor.address.block < memories.output_block(0)) return;
+  const auto [begin, end] = reach_of(tensor);
+  ByteRange& reach = reaches[tensor.address.block - memories.output_block(0)];
   if (begin < end) reach = {std::min(reach.begin, begin), std::max(reach.end, end)};
 }
 

@@ -23,8 +23,7 @@ struct OperandScope {
 Tensor resolve(const schema::Operand& operand, const OperandScope& scope);
 
 /// If the operand is marked as lying in output i, makes `reaches[i]` hold it too.
-void widen_reach(const schema::Operand& operand, const OperandScope& scope,
-                 std::span<ByteRange> reaches);
+void widen_reach(const Tensor& tensor, const Memories& memories, std::span<ByteRange> reaches);
 
 /// Throws for a size that is negative or does not fit in 64 bits; `problem` says which.
 [[noreturn]] void reject_size(bool dynamic, const char* problem);

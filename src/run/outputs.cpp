@@ -63,7 +63,7 @@ void Outputs::unbind() {
 
 void Outputs::bind(std::span<const int64_t> registers, const Memories& memories) {
   require(!are_placed_, "the outputs' sizes must not change in the last segment");
-  bound_ = has_reaches_ = false;
+  bound_ = false;
   for (uint32_t i = 0; i < outputs_.size(); ++i) {
     const nnp_port& port = model_.outputs()[i];
     const OperandScope scope = {model_.program(), registers, memories,
@@ -90,19 +90,11 @@ void Outputs::publish(std::span<const int64_t> registers, const Memories& memori
   known_ = Known::Everything;
 }
 
-void Outputs::place(const nnp_run_options& options, const Segment& last, bool is_new,
+void Outputs::place(const nnp_run_options& options, const Segment& last,
                     std::span<const int64_t> registers, Memories& memories) {
   publish(registers, memories, /*with_data=*/false);
-  const auto& ports = *model_.program().outputs();
-  if (is_new || !has_reaches_) {
-    has_reaches_ = false;
-    const OperandScope scope = {model_.program(), registers, memories,
-                                memories.size(Memories::kArena), false};
-    std::ranges::fill(reaches_, ByteRange{INT64_MAX, 0});
-    last.widen_reaches(scope, reaches_);
-    for (const schema::Port* port : ports) widen_reach(*port->value(), scope, reaches_);
-    has_reaches_ = true;
-  }
+  std::ranges::copy(last.reaches(), reaches_.begin());
+  for (const Output& output : outputs_) widen_reach(output.place, memories, reaches_);
   for (uint32_t i = 0; i < outputs_.size(); ++i) {
     const Tensor& tensor = outputs_[i].place;
     const auto [begin, end] = reaches_[i];

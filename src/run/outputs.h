@@ -27,8 +27,8 @@ class Outputs {
   /// Finds the outputs when the program has ended: with their data after a run, or without it.
   void publish(std::span<const int64_t> registers, const Memories& memories, bool with_data);
   /// Before the segment that ends the run, once that is bound: asks the caller where to write those
-  /// that it alone makes. `is_new` says that it has been bound since the last call.
-  void place(const nnp_run_options& options, const Segment& last, bool is_new,
+  /// that it alone makes.
+  void place(const nnp_run_options& options, const Segment& last,
              std::span<const int64_t> registers, Memories& memories);
   /// Before a run or a rehearsal.
   void unplace(Memories& memories) {
@@ -54,9 +54,8 @@ class Outputs {
   std::vector<Output> outputs_;
   /// The registers of the outputs' operands when they were bound.
   Snapshot sizes_;
-  /// For each output, the part of the arena that the operands marked as lying in it reach.
+  /// The last segment's, with the outputs' own operands.
   std::vector<ByteRange> reaches_;
-  bool has_reaches_ = false;
   bool are_placed_ = false;
   bool bound_ = false;
   Known known_ = Known::Nothing;

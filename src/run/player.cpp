@@ -157,7 +157,7 @@ void Player::run(InputList inputs, const nnp_run_options& options) {
     if (options.place_output != nullptr && &segment == &segments_.back() && segment.ends_run() &&
         !segment.loads_registers()) {
       mode.set(Denormals::Kept);
-      outputs_.place(options, segment, std::exchange(was_bound_, false), registers_, memories_);
+      outputs_.place(options, segment, registers_, memories_);
     }
     try {
       segment.run(frame_, monitor, mode);
@@ -249,7 +249,6 @@ void Player::rehearse_again() {
 }
 
 void Player::bind(Segment& segment, Contents arena) {
-  was_bound_ = true;
   try {
     segment.bind(machine_, registers_, memories_);
     // Set first, so that a caller whose arena is too small can ask for the size.

@@ -79,8 +79,6 @@ class Player {
   /// The most that any binding has asked for. The scratch is this, then each thread's own.
   int64_t shared_scratch_bytes_ = 0;
   int64_t arena_bytes_ = 0;
-  /// Whether any segment was, since outputs were last placed.
-  bool was_bound_ = false;
 
   nnp_step_profile profile_ = {};
   std::string profile_description_;

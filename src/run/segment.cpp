@@ -149,6 +149,16 @@ std::string shapes_text(const Operands& operands, const schema::Program& program
   return shapes;
 }
 
+void widen_reaches(const schema::Step& step, const OperandScope& scope,
+                   std::span<ByteRange> reaches) {
+  for (const Operands* operands : {&items(step.reads()), &items(step.writes())}) {
+    for (const schema::Operand* operand : *operands) {
+      if (operand->memory() != schema::Memory::Arena || operand->block() == 0) continue;
+      widen_reach(resolve(*operand, scope), scope.memories, reaches);
+    }
+  }
+}
+
 }  // namespace
 
 Segment::Segment(const Model& model, const schema::Segment& table, uint32_t first_step,
@@ -163,6 +173,7 @@ Segment::Segment(const Model& model, const schema::Segment& table, uint32_t firs
       symbols_(dependencies(model.program(), table)),
       results_(results(table)) {
   for (const auto* move : items(table.moves())) moves_.push_back({move->to(), move->from()});
+  if (ends_run()) reaches_.resize(model.outputs().size());
   steps_.reserve(times_.size());
   calls_.reserve(times_.size());
   try {
@@ -207,20 +218,13 @@ void Segment::find_point_of_no_return() {
   }
 }
 
-void Segment::widen_reaches(const OperandScope& scope, std::span<ByteRange> reaches) const {
-  for (const schema::Step* step : items(table_.steps())) {
-    for (const Operands* operands : {&items(step->reads()), &items(step->writes())}) {
-      for (const schema::Operand* operand : *operands) widen_reach(*operand, scope, reaches);
-    }
-  }
-}
-
 void Segment::trim() {
   for (const std::unique_ptr<Step>& step : steps_) step->trim();
 }
 
 void Segment::bind_steps(const Machine& machine, const OperandScope& scope, Budget& budget) {
   calls_.clear();
+  std::ranges::fill(reaches_, ByteRange{INT64_MAX, 0});
   FloatMode mode;
   uint32_t index = 0;
   try {
@@ -234,6 +238,7 @@ void Segment::bind_steps(const Machine& machine, const OperandScope& scope, Budg
       if (denormals) mode.set(*denormals);
       steps_[index]->bind(binder);
       binder.require_all_writes_taken();
+      if (ends_run()) widen_reaches(step, scope, reaches_);
       if (binder.has_effect()) calls_.push_back({steps_[index].get(), index, denormals});
       if (model_.mapped() && !weights_populated_) populate_weights(step, scope);
     }

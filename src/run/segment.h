@@ -57,8 +57,9 @@ class Segment {
   bool ends_run() const {
     return next_ == otherwise_ && next_ >= model_.program().segments()->size();
   }
-  /// As `widen_reach`, for all its operands.
-  void widen_reaches(const OperandScope& scope, std::span<ByteRange> reaches) const;
+  /// If it `ends_run`, for each output: how far the operands that are marked as lying in it reach,
+  /// as its steps are bound.
+  std::span<const ByteRange> reaches() const { return reaches_; }
 
   /// Leaves `mode` as its last step wanted it.
   void run(Frame& frame, RunMonitor& monitor, FloatMode& mode);
@@ -121,6 +122,7 @@ class Segment {
   Snapshot symbols_;
   Snapshot results_;
   Needs needs_;
+  std::vector<ByteRange> reaches_;
   /// The steps that have something to write.
   std::vector<Call> calls_;
   /// How many steps the last run may have begun.

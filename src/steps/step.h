@@ -108,6 +108,9 @@ struct Frame {
   /// Whether to give up, and leave the results as they are. A task that can take long asks.
   bool stops(int thread) const { return interrupter != nullptr && interrupter->stops(thread); }
 
+  /// Whether it has, so that results may be missing.
+  bool stopped() const { return interrupter != nullptr && interrupter->stopped(); }
+
   /// Calls `work(task, thread)` for each task below `tasks`, and returns when all are done, or the
   /// run `stops`. A single task runs on the spot, so a step that is not worth splitting (under
   /// about 10 us) asks for one. `work` must not throw.

@@ -130,6 +130,23 @@ bool is_quick(const Model& model, Player& player, std::span<const TensorView> in
   return true;
 }
 
+/// Into blocks of the exact sizes, which ASan guards.
+void run_placed(const Model& model, Player& player, std::span<const TensorView> inputs) {
+  struct Rooms {
+    const Player& player;
+    std::vector<Bytes> blocks;
+  } rooms{player, std::vector<Bytes>(model.output_count())};
+  nnp_run_options options = kRunLimits;
+  options.place_context = &rooms;
+  options.place_output = [](void* context, uint32_t index) -> void* {
+    auto& [player, blocks] = *static_cast<Rooms*>(context);
+    blocks[index].resize(player.output(index).bytes().size());
+    return blocks[index].data();
+  };
+  player.run(inputs, options);
+  for (size_t i = 0; i < model.output_count(); ++i) look_at(player.output(i).bytes());
+}
+
 bool run(const Model& model, Player& player, const std::vector<Array>& inputs) {
   std::vector<TensorView> views;
   views.reserve(inputs.size());
@@ -139,6 +156,7 @@ bool run(const Model& model, Player& player, const std::vector<Array>& inputs) {
   if (!is_quick(model, player, views)) return false;
   player.run(views, kRunLimits);
   for (size_t i = 0; i < model.output_count(); ++i) look_at(player.output(i).bytes());
+  run_placed(model, player, views);
   player.prepare(views);
   return true;
 }

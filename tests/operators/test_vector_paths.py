@@ -195,3 +195,16 @@ def test_many_inputs_with_sizes_of_their_own_are_joined_and_broadcast():
     sines = [f"s{name}" for name in inputs]
     nodes += [node("Concat", sines, "y", axis=0), node("Sum", sines, "z")]
     check(build(nodes, inputs, "y z"), feed, {name: x[:1] for name, x in feed.items()})
+
+
+def test_long_sequences_with_lengths_may_come_in_an_empty_batch():
+    step = node("RNN", ["x", "w", "r", "", "lengths"], "y", hidden_size=3)
+    inputs = {"x": [20, "b", 4], "lengths": (np.int32, ["b"])}
+    model = build([step], inputs, "y", w=rand(1, 3, 4), r=rand(1, 3, 3))
+    feed = {"x": rand(20, 0, 4), "lengths": np.int32([])}
+    check(model, feed, expected={"y": rand(20, 1, 0, 3)})
+
+
+def test_determinants_with_a_pivot_of_zero_or_infinity():
+    x = np.float32([[[np.inf, 0], [0, 1]], [[0, 0], [1, 2]], [[2, 2], [1, 3]], [[2, -2], [1, 3]]])
+    check_node("Det", [x], np.float32([np.inf, 0, 4, 8]))

@@ -51,6 +51,32 @@ TEST(Run, FollowsChangingShapes) {
   }
 }
 
+TEST(Run, WritesAnOutputInPlaceOnlyIfItsStepsAreBoundWithinIt) {
+  for (const bool is_honest : {true, false}) {
+    TestProgram p = reversal();
+    for (schema::Operand* y :
+         {&p.segment().steps[0]->writes[0], p.program.outputs[0]->value.get()}) {
+      *y = {y->memory(), y->type(), y->rank(), 1, y->offset(), y->first_axis()};
+    }
+    if (!is_honest) p.segment().symbols.clear();  // so it is not bound again for another shape
+    Player player(p.load());
+    std::vector<float> room;
+    const nnp_run_options options = {.place_output = [](void* given, uint32_t) -> void* {
+                                       return static_cast<std::vector<float>*>(given)->data();
+                                     },
+                                     .place_context = &room};
+    for (const int64_t rows : {4, 2}) {
+      const std::vector<float> x = ramp(rows * 3);
+      room.assign(12, -1);
+      player.run({TensorView(x, {rows, 3})}, options);
+      const bool is_placed = is_honest || rows == 4;
+      EXPECT_EQ(player.output(0).bytes().data() == std::as_bytes(std::span(room)).data(),
+                is_placed);
+      EXPECT_EQ(std::ranges::count(room, -1), is_placed ? 12 - rows * 3 : 12);
+    }
+  }
+}
+
 TEST(Inputs, AreRefusedWithExpectedAndActual) {
   Player player(reversal().load());
   const std::vector<float> x = ramp(6);

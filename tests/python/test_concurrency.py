@@ -155,6 +155,7 @@ LONG_STEPS = {
     "attention": (node("Attention", "x x x", "y"), [1, 8, 16384, 64], {}),
     "product": (node("MatMul", "x x", "y"), [6000, 6000], {}),
     "convolution": (node("Conv", "x w", "y"), [1, 64, 900, 900], {"w": (64, 64, 9, 9)}),
+    "winograd": (node("Conv", "x w", "y"), [1, 1024, 300, 300], {"w": (1024, 1024, 3, 3)}),
     "recurrence": (
         node("RNN", "x w r", "y", hidden_size=900),
         [40000, 1, 1],

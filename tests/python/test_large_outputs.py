@@ -41,3 +41,14 @@ def test_a_bound_array_gets_the_output_even_if_it_is_the_input(in_place):
     binding.bind_ortvalue_output("z", nnplay.OrtValue.ortvalue_from_numpy(z))
     opened.run_with_iobinding(binding)
     assert np.array_equal(z, expected)
+
+
+def test_outputs_that_are_bound_to_one_array_spoil_no_other():
+    nodes = [node("Sin", "x", "p"), node("Cos", "x", "q"), node("Sub", "p q", "y")]
+    opened, x = nnplay.InferenceSession(build(nodes, {"x": list(SHAPE)}, "p q y")), rand(*SHAPE)
+    binding, unread, y = opened.io_binding(), np.empty_like(x), np.empty_like(x)
+    binding.bind_cpu_input("x", x)
+    for name, array in {"p": unread, "q": unread, "y": y}.items():
+        binding.bind_ortvalue_output(name, nnplay.OrtValue.ortvalue_from_numpy(array))
+    opened.run_with_iobinding(binding)
+    assert np.allclose(y, np.sin(x) - np.cos(x), atol=1e-6)

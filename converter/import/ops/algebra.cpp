@@ -234,8 +234,8 @@ Results det(const Call& call) {
     const Value pivot = slice(column, row_axis, 0, 1);
     pivots.push_back(pivot);
     columns.push_back(best);
-    // Under a pivot of zero the whole row is zero, and there is nothing to clear.
-    const Value factors = top / -select(equal(pivot, 0.0), scalar_like(a, 1.0), pivot);
+    // A pivot of zero or infinity would make a NaN of its own factor.
+    const Value factors = select(equal(top, pivot), scalar_like(a, -1.0), top / -pivot);
     a = slice(column, row_axis, 1, rest) * factors + slice(a, row_axis, 1, rest);
   }
   // Each pair of pivots whose columns are out of order changes the sign.

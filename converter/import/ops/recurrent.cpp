@@ -136,7 +136,7 @@ Dim longest_of(Value lengths, const Dim& times) {
       reduce(ReduceOp::Max, cast(cast(lengths, ElementType::U32), ElementType::I64), {0});
   const Symbol like{
       .name = "the longest sequence", .min = 0, .typical = times.typical(), .only_shortens = true};
-  return min(read_dims(longest, like)[0], times);
+  return min(read_dims(max(longest, 0.0), like)[0], times);
 }
 
 Results recurrent(const Call& call, Cell cell, int64_t gates, const std::vector<GateOp>& defaults) {

@@ -232,22 +232,24 @@ class MapStep final : public Step {
     binder.need_scratch(end);
   }
 
-  /// Staging casts to and from lanes, so a last Cast need only reach y's lane. Returns whether that
-  /// leaves it nothing to do.
-  bool shorten_last_cast(Instruction& last) {
-    if (last.op() != MapOp::Cast) return false;
-    const ElementType lane = lane_of(last.type());
+  /// Staging casts to and from lanes, so a last Cast need only reach y's lane.
+  Instruction shortened(const Instruction& last) const {
     // A wider number must be tested whole, and rounded once.
-    const bool is_exact =
-        lane == lane_of(y_.type) || (is_integer(y_.type) && y_.type != ElementType::Bool);
-    if (!is_exact) return false;
-    last = {MapOp::Cast, last.type(), lane_of(y_.type), output_, last.x(), 0, 0, 0, 0};
+    const bool is_exact = lane_of(last.type()) == lane_of(y_.type) ||
+                          (is_integer(y_.type) && y_.type != ElementType::Bool);
+    if (last.op() != MapOp::Cast || !is_exact) return last;
+    return {MapOp::Cast, last.type(), lane_of(y_.type), output_, last.x(), 0, 0, 0, 0};
+  }
+
+  /// Has the staging do all of a last Cast that stays in its lane, if it can.
+  void stage_in_place_of(const Instruction& last) {
     const MapSlot& source = slots_[last.x()];
-    if (lane != lane_of(y_.type) || tiling_.rows() != 1 || source.step != 1) return false;
+    if (last.op() != MapOp::Cast || lane_of(last.type()) != lane_of(y_.type) ||
+        tiling_.rows() != 1 || source.step != 1)
+      return;
     if (slots_[output_].access == Access::kStaged) stored_slot_ = last.x();
     loads_into_y_ = stored_slot_ == output_ && code_.size() == 1 &&
                     source.access == Access::kStaged && reads_.size() == 1;
-    return stored_slot_ != output_ || loads_into_y_;
   }
 
   void compile(const nnp_kernels& kernels) {
@@ -255,7 +257,11 @@ class MapStep final : public Step {
     stored_slot_ = output_;
     loads_into_y_ = false;
     for (Instruction instruction : code_) {
-      if (instruction.result() == output_ && !in_bytes_ && shorten_last_cast(instruction)) break;
+      if (instruction.result() == output_ && !in_bytes_) {
+        instruction = shortened(instruction);
+        stage_in_place_of(instruction);
+        if (stored_slot_ != output_ || loads_into_y_) break;
+      }
       MapCall& call = calls_.emplace_back(kernels, instruction, in_bytes_);
       call.checks_divisor = map_.checks_divisors() && divides_integers(instruction);
       const auto view = [&](int index) {

@@ -118,7 +118,7 @@ class NmsStep final : public Step {
       counts[task] = count;
     });
     // Tasks that were left out have no count.
-    if (frame.interrupter != nullptr && frame.interrupter->stopped()) return;
+    if (frame.stopped()) return;
     int64_t total = 0;
     for (int64_t task = 0; task < tasks; ++task) {
       std::memmove(selected + total, selected + split_.begin(task) * most_kept_,

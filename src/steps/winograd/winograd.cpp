@@ -164,7 +164,7 @@ void WinogradConv::run(const Frame& frame) {
   for (int thread = 0; thread < threads_; ++thread) new (held + thread) Held;
   const auto for_each = [&](int64_t tasks, const auto& work) {
     if (threads_ > 1) return frame.parallel_for(tasks, work);
-    for (int64_t task = 0; task < tasks; ++task) work(task, 0);
+    for (int64_t task = 0; task < tasks && (task == 0 || !frame.stops(0)); ++task) work(task, 0);
   };
   float* kept = kept_in(frame);
   if (kept != nullptr) {

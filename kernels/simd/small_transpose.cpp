@@ -1,6 +1,6 @@
 // Transposes of elements of one or two bytes. Every set shuffles sixteen bytes at a time, so the
 // compiler's vectors serve.
-#include "kernels/simd/byte_transpose.h"
+#include "kernels/simd/small_transpose.h"
 
 #include <algorithm>
 #include <cstring>
@@ -101,7 +101,7 @@ bool try_transpose(const nnp_copy_block& block, const void* from, void* to) {
 
 }  // namespace
 
-bool try_byte_transpose(const nnp_copy_block& block, const void* x, void* y) {
+bool try_small_transpose(const nnp_copy_block& block, const void* x, void* y) {
   return block.size == 1 ? try_transpose<uint8_t, 2, 3, 4>(block, x, y)
                          : try_transpose<uint16_t, 3>(block, x, y);
 }

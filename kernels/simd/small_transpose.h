@@ -6,6 +6,6 @@
 namespace nnplay::NNP_ISA {
 
 /// Returns whether a vector kernel fits a block whose columns are contiguous in x, and rows in y.
-bool try_byte_transpose(const nnp_copy_block& block, const void* x, void* y);
+bool try_small_transpose(const nnp_copy_block& block, const void* x, void* y);
 
 }  // namespace nnplay::NNP_ISA
