@@ -1,4 +1,4 @@
-// Transposes of bytes, for copy.cpp.
+// Transposes of 1- and 2-byte elements, for copy.cpp.
 #pragma once
 
 #include "kernels/copy.h"

@@ -58,6 +58,10 @@ TEST(Run, WritesAnOutputInPlaceOnlyIfItsStepsAreBoundWithinIt) {
          {&p.segment().steps[0]->writes[0], p.program.outputs[0]->value.get()}) {
       *y = {y->memory(), y->type(), y->rank(), 1, y->offset(), y->first_axis()};
     }
+    // The output keeps its three columns, so it can shrink while the input keeps its size.
+    schema::DimensionT& columns = *p.program.inputs[0]->shape[1];
+    columns.symbol = p.number(3);
+    columns.max = 6;
     if (!is_honest) p.segment().symbols.clear();  // so it is not bound again for another shape
     Player player(p.load());
     std::vector<float> room;
@@ -66,9 +70,9 @@ TEST(Run, WritesAnOutputInPlaceOnlyIfItsStepsAreBoundWithinIt) {
                                      },
                                      .place_context = &room};
     for (const int64_t rows : {4, 2}) {
-      const std::vector<float> x = ramp(rows * 3);
+      const std::vector<float> x = ramp(12);
       room.assign(12, -1);
-      player.run({TensorView(x, {rows, 3})}, options);
+      player.run({TensorView(x, {rows, 12 / rows})}, options);
       const bool is_placed = is_honest || rows == 4;
       EXPECT_EQ(player.output(0).bytes().data() == std::as_bytes(std::span(room)).data(),
                 is_placed);
