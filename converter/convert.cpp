@@ -12,10 +12,14 @@
 #include "converter/base/atomic_file.h"
 #include "converter/base/budget.h"
 #include "converter/base/error.h"
+#include "converter/base/limited_run.h"
 #include "converter/base/progress.h"
+#include "converter/decoder_samples.h"
+#include "converter/import/decoder/decoder.h"
 #include "converter/import/expand_model.h"
 #include "converter/ir/graph/copy.h"
 #include "converter/passes/passes.h"
+#include "converter/quantize/blocks.h"
 #include "converter/quantize/compact.h"
 #include "converter/quantize/fast_precision.h"
 #include "converter/quantize/output_error.h"
@@ -41,6 +45,7 @@ Program finish(Graph& graph, const ConvertOptions& options, ConvertSummary& summ
     recognise_atan2(graph);
     decode_weights(graph);
   } else {
+    if (!target) summary.rewrites["attend_to_halves"] += attend_to_halves(graph);
     run_last_passes(graph, summary.rewrites);
   }
   if (before_lowering) before_lowering();
@@ -64,6 +69,54 @@ Program finish(Graph& graph, const ConvertOptions& options, ConvertSummary& summ
 Program finish_trial(Graph& graph, const ConvertOptions& options) {
   ConvertSummary unread;
   return finish(graph, options, unread);
+}
+
+/// Samples where the options have none.
+struct MadeUp {
+  /// To measure errors on.
+  Samples checked = seeded_sample;
+  /// Like the model's real inputs, and so fit to choose weights by. Null as a rule.
+  Samples lifelike;
+};
+
+/// None if the model cannot be played as a decoder of tokens alone.
+Texts texts_of(const OnnxSource& onnx, const ConvertOptions& given, int64_t count) {
+  const ConvertOptions options{.constants = given.constants,
+                               .function_libraries = given.function_libraries,
+                               .layers = given.layers,
+                               .limits = given.limits,
+                               .progress =
+                                   [&](std::string_view /*stage*/, double /*fraction*/) {
+                                     if (given.progress) given.progress("writing samples", 0);
+                                   },
+                               .decoder = true};
+  try {
+    const Compiled compiled = compile(onnx, options, nullptr);
+    const Model decoder(file_bytes(compiled.program, compiled.interface),
+                        unlimited_load(options.layers));
+    const bool takes_tokens =
+        decoder.input_count() == 1 && decoder.input(0).rank == 2 && decoder.output(0).rank == 2;
+    return takes_tokens ? write_texts(decoder, count) : Texts{};
+  } catch (const ConvertError&) {
+    return {};
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+MadeUp make_up_samples(const OnnxSource& onnx, const OnnxModel& model, const Graph& graph,
+                       const ConvertOptions& options) {
+  // About 2,000 tokens to choose by, and others to check on.
+  constexpr int64_t kLifelikeTexts = 16;
+  constexpr int64_t kCheckedTexts = 2;
+  const DecoderPorts ports = find_decoder_ports(model);
+  if (options.calibration || !options.states.empty() || !ports.fault.empty()) return {};
+  const bool writes = fits_weights_to_inputs(options) && !ports.has(DecoderRole::EncoderOutput) &&
+                      model.outputs[ports.logits].name == "logits";
+  const Texts texts = writes ? texts_of(onnx, options, kLifelikeTexts + kCheckedTexts) : Texts{};
+  if (texts.empty()) return {decoder_samples(model, ports, graph, {})};
+  return {decoder_samples(model, ports, graph, {texts.begin() + kLifelikeTexts, texts.end()}),
+          decoder_samples(model, ports, graph, {texts.begin(), texts.begin() + kLifelikeTexts})};
 }
 
 }  // namespace
@@ -95,15 +148,23 @@ Compiled compile(const OnnxSource& onnx, const ConvertOptions& options,
       options.precision == Precision::Float32) {
     share_tied_tables(*graph);
   }
+  // The passes would trim a decoder's last layers to the last position, and so to few samples.
+  const bool holds_positions = options.decoder && fits_weights_to_inputs(options);
+  if (holds_positions) graph->add_output(all_logits(*graph));
   if (options.optimize != Optimize::None) optimise(*graph, summary.rewrites);
 
   std::optional<Trials> trials;
   const std::string flags = CompactTypes::of(options).flags();
   if (!flags.empty()) {
-    trials.emplace(*graph, interface, options, finish_trial);
+    const MadeUp made_up = make_up_samples(onnx, model, *graph, options);
+    trials.emplace(*graph, interface, options, finish_trial, made_up.checked);
     name_layers(*graph, model);
     interface.metadata[CompactTypes::kMetadataKey] = flags;
     summary.compact.emplace();
+    const Samples& lifelike = options.calibration ? options.calibration : made_up.lifelike;
+    const bool has_blocks = code_in_blocks(*graph, *trials, lifelike, options, summary);
+    if (holds_positions) graph->remove_output(static_cast<int>(interface.outputs.size()));
+    if (has_blocks || holds_positions) optimise(*graph, summary.rewrites);
   }
   ConvertOptions last_options = options;
   if (options.quantization != Quantization::None) {

@@ -57,6 +57,10 @@ void validate(const ConvertOptions& options) {
   if (options.quantization == Quantization::Int8 && !options.calibration) {
     throw OptionError("--quantize int8 needs --calibration; --quantize dynamic needs no samples");
   }
+  if (options.ragged && !options.decoder) throw OptionError("--ragged needs --decoder");
+  if (options.decoder && (options.stream || !options.states.empty())) {
+    throw OptionError("--decoder finds the states itself; leave out --state and --stream");
+  }
   if (options.max_error) validate_max_error(options);
   if (options.quantization != Quantization::None && options.optimize == Optimize::None) {
     converter::refuse("--quantize works on fused layers; leave out --optimize none");

@@ -79,7 +79,8 @@ static inline const nnp_product_kernel* nnp_choose_kernel(const nnp_product_kern
 
 enum {
   NNP_NARROW_FORMATS = 1 << NNP_WEIGHTS_FLOAT16 | 1 << NNP_WEIGHTS_BFLOAT16 |
-                       1 << NNP_WEIGHTS_INT8 | 1 << NNP_WEIGHTS_INT4 | 1 << NNP_WEIGHTS_INT16
+                       1 << NNP_WEIGHTS_INT8 | 1 << NNP_WEIGHTS_INT4 | 1 << NNP_WEIGHTS_INT16,
+  NNP_Q_FORMATS = 1 << NNP_WEIGHTS_Q4 | 1 << NNP_WEIGHTS_Q8
 };
 
 /* Whether a panel would be mostly padding, and the sums are long enough to pay for adding up lanes.
@@ -101,11 +102,11 @@ static inline int nnp_has_few_rows(const nnp_product_shape* shape) {
  *   few       widens each weight in a register
  *   widening  widens one pass of two panels into scratch, which costs about three rows */
 /* clang-format off */
-#define NNP_FLOAT_KERNELS(tiling, thin, plain, few, widening) \
+#define NNP_FLOAT_KERNELS(tiling, thin, plain, narrow_formats, few, widening) \
   {"thin", 1 << NNP_WEIGHTS_FLOAT32, nnp_is_thin, tiling, 0, 1, 0, thin, 0, 0, 0}, \
   {"plain", 1 << NNP_WEIGHTS_FLOAT32, 0, tiling, 0, 0, 0, plain, 0, 0, 0}, \
-  {"few", NNP_NARROW_FORMATS, nnp_has_few_rows, tiling, 0, 0, 0, few, 0, 0, 0}, \
-  {"widening", NNP_NARROW_FORMATS, 0, tiling, (int64_t)4 * NNP_PRODUCT_ROW_MULTIPLE, 0, \
+  {"few", narrow_formats, nnp_has_few_rows, tiling, 0, 0, 0, few, 0, 0, 0}, \
+  {"widening", narrow_formats, 0, tiling, (int64_t)4 * NNP_PRODUCT_ROW_MULTIPLE, 0, \
    sizeof(float) * NNP_PRODUCT_PASS_DEPTH * 2 * NNP_PANEL_WIDTH, widening, 0, 0, 0}
 #define NNP_FLOAT_TILING {NNP_PRODUCT_ROW_MULTIPLE, 256 << 10, 48 << 10, NNP_PRODUCT_PASS_DEPTH, 0.02, 0.1, 0}
 /* clang-format on */

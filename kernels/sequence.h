@@ -94,6 +94,18 @@ typedef struct nnp_matrix {
   int64_t column_stride;
 } nnp_matrix;
 
+/* Some keys of one head, or their values: a contiguous row for each, of floats or of float16. */
+typedef struct nnp_cache_rows {
+  const void* first;
+  int halves;
+  int64_t count;
+  int64_t length;
+  int64_t stride;
+  /* A hint: memory to fetch meanwhile, and how many bytes of it for each row. */
+  const char* upcoming;
+  int64_t upcoming_step;
+} nnp_cache_rows;
+
 /* A sum over more rows than this would drift, so a longer one is added up from such parts. */
 enum { NNP_MATRIX_PART_ROWS = 2048 };
 
@@ -128,6 +140,11 @@ typedef struct nnp_sequence_kernels {
 
   /* y = x matrix, for a matrix that is used too little to be worth packing. */
   nnp_matrix_kernel times_matrix;
+
+  /* A score for each row: its dot product with the query. */
+  void (*score_keys)(const float* query, const nnp_cache_rows* keys, float* scores);
+  /* Adds the rows to y, each times its weight. */
+  void (*sum_values)(const float* weights, const nnp_cache_rows* values, float* y);
 } nnp_sequence_kernels;
 
 /* The other sets leave rare cells to this one. */

@@ -18,6 +18,8 @@
  * k floats and zeros up to a multiple of 16, the row scales: what a code stands for is multiplied
  * by its row's too.
  *
+ * Q4 and Q8 are multiplied as they are too: see q_blocks.h.
+ *
  * To a step, such matrices are an operand [..., size] of the format's element type. */
 #ifndef NNPLAY_SCHEMA_NARROW_PANELS_H
 #define NNPLAY_SCHEMA_NARROW_PANELS_H
@@ -35,6 +37,8 @@ typedef enum nnp_weight_format {
   NNP_WEIGHTS_INT4,
   NNP_WEIGHTS_INTEGER8,
   NNP_WEIGHTS_INT16,
+  NNP_WEIGHTS_Q4,
+  NNP_WEIGHTS_Q8,
   NNP_WEIGHTS_END
 } nnp_weight_format;
 
@@ -49,8 +53,9 @@ typedef struct nnp_format_traits {
 
 static inline nnp_format_traits nnp_traits_of(nnp_weight_format format) {
   static const nnp_format_traits traits[NNP_WEIGHTS_END] = {
-      {"f32", 1, 0, 0},  {"f16", 10, 32, 0},   {"bf16", 16, 32, 0}, {"int8", 3, 16, 1},
-      {"int4", 2, 8, 1}, {"integer", 3, 0, 0}, {"int16", 5, 32, 1}};
+      {"f32", 1, 0, 0},    {"f16", 10, 32, 0}, {"bf16", 16, 32, 0},
+      {"int8", 3, 16, 1},  {"int4", 2, 8, 1},  {"integer", 3, 0, 0},
+      {"int16", 5, 32, 1}, {"q4", 2, 8, 1},    {"q8", 2, 16, 1}};
   return traits[format];
 }
 
@@ -59,7 +64,14 @@ typedef struct nnp_packing {
   nnp_weight_format type;
   int64_t block;
   int has_zeros;
+  float unit;
 } nnp_packing;
+
+enum { NNP_Q_BLOCK = 32, NNP_Q_SCALE_BYTES = NNP_PANEL_WIDTH * 2 };
+
+static inline int nnp_is_q(nnp_weight_format type) {
+  return type == NNP_WEIGHTS_Q4 || type == NNP_WEIGHTS_Q8;
+}
 
 enum { NNP_NARROW_PAIRS = NNP_PANEL_WIDTH / 2, NNP_NARROW_SCALE_BYTES = NNP_PANEL_WIDTH * 4 };
 
@@ -86,7 +98,9 @@ static inline int64_t nnp_narrow_row_bytes(nnp_weight_format type) {
 static inline int64_t nnp_narrow_header_bytes(const nnp_packing* format) {
   if (!nnp_traits_of(format->type).has_scales) return 0;
   if (format->type == NNP_WEIGHTS_INT16) return NNP_WORD_HEADER_BYTES;
-  return format->has_zeros ? 2 * NNP_NARROW_SCALE_BYTES : NNP_NARROW_SCALE_BYTES;
+  const int64_t line =
+      nnp_is_q(format->type) ? (int)NNP_Q_SCALE_BYTES : (int)NNP_NARROW_SCALE_BYTES;
+  return format->has_zeros ? 2 * line : line;
 }
 
 static inline int64_t nnp_narrow_block_bytes(const nnp_packing* format) {
@@ -95,6 +109,7 @@ static inline int64_t nnp_narrow_block_bytes(const nnp_packing* format) {
 
 /* Whether k rows can be cut into such blocks. */
 static inline int nnp_blocks_fit(const nnp_packing* format, int64_t k) {
+  if (nnp_is_q(format->type)) return format->block == NNP_Q_BLOCK && k > 0;
   if (format->block < 1 || format->block > k) return 0;
   return format->type != NNP_WEIGHTS_INT16 ||
          (format->block <= NNP_WORD_DEPTH && (format->block % 2 == 0 || format->block == k) &&
@@ -103,6 +118,7 @@ static inline int nnp_blocks_fit(const nnp_packing* format, int64_t k) {
 
 static inline int64_t nnp_narrow_panel_bytes(const nnp_packing* format, int64_t k) {
   const int64_t blocks = (k + format->block - 1) / format->block;
+  if (nnp_is_q(format->type)) return blocks * nnp_narrow_block_bytes(format);
   const int64_t rows = format->type == NNP_WEIGHTS_INT16 ? k + k % 2 : k;
   return blocks * nnp_narrow_header_bytes(format) + rows * nnp_narrow_row_bytes(format->type);
 }

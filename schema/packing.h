@@ -17,7 +17,8 @@ nnp_packing packing_of(const schema::Packing* packing, ElementType type, int64_t
   using enum ElementType;
   if (packing != nullptr) {
     const auto format = static_cast<nnp_weight_format>(packing->format());
-    return {format, nnp_traits_of(format).has_scales ? packing->block() : k, packing->has_zeros()};
+    return {format, nnp_traits_of(format).has_scales ? packing->block() : k, packing->has_zeros(),
+            packing->unit()};
   }
   if (type == F16 || type == BF16)
     return {type == F16 ? NNP_WEIGHTS_FLOAT16 : NNP_WEIGHTS_BFLOAT16, k};

@@ -38,6 +38,9 @@ inline constexpr auto kAdditions = std::to_array<Addition>({
     {schema::OperationTypeTable, "Chain", {1, 1, 0}},
     {schema::WeightFormatTypeTable, "Int16", {1, 1, 0}},
     {schema::AttentionTypeTable, "rounds", {1, 1, 0}},
+    {schema::WeightFormatTypeTable, "Q4", {1, 1, 0}},
+    {schema::WeightFormatTypeTable, "Q8", {1, 1, 0}},
+    {schema::AttentionTypeTable, "halves", {1, 1, 0}},
     {schema::ReduceTypeTable, "of_bytes", {1, 1, 0}},
     {schema::LoadRegistersTypeTable, "only_shortens", {1, 1, 0}},
     // Older, but 1.0.0 may fuse an Affine's roundings, and lets a NaN through the others' zeros.

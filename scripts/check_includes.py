@@ -16,6 +16,7 @@ LAYOUTS = (
     "schema/panels.h",
     "schema/pairing.h",
     "schema/words.h",
+    "schema/q_blocks.h",
     "schema/narrow_panels.h",
     "schema/integer_panels.h",
     "schema/winograd.h",
@@ -60,6 +61,7 @@ LAYERS = {
         backend
         backend/rules
         backend/lower backend/plan backend/emit passes import
+        import/decoder
         passes/rewriting import/boundary import/ops
         import/expansion import/state
         import/onnx ir/builder ir/program

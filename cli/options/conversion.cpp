@@ -36,17 +36,20 @@ std::string read_metadata(const std::string& key, const std::string& path) {
 
 std::vector<Option> with_conversion_options(std::vector<Option> own) {
   constexpr Occurs kRepeated = Occurs::Repeated;
-  add_options(own, "Inputs and outputs",
-              {{"--shape", "NAME=1x3x224x224",
-                "Fix an input's shape; an axis may be a range, as 16..1280", kRepeated},
-               {"--dim", "NAME=128|1..512", "Fix or bound a named dimension", kRepeated},
-               {"--const", "NAME=FILE.npy|VALUE", "Freeze an input; it leaves the model's inputs",
-                kRepeated},
-               {"--outputs", "A,B", "Cut the graph at these tensors", kRepeated},
-               {"--layout", "NAME=nhwc", "Take or give this tensor channels-last", kRepeated},
-               {"--state", "IN=OUT",
-                "Keep OUT as the next run's IN, from zeros; both leave the interface", kRepeated},
-               {"--stream", "", "Keep every recurrent layer's state between runs"}});
+  add_options(
+      own, "Inputs and outputs",
+      {{"--shape", "NAME=1x3x224x224", "Fix an input's shape; an axis may be a range, as 16..1280",
+        kRepeated},
+       {"--dim", "NAME=128|1..512", "Fix or bound a named dimension", kRepeated},
+       {"--const", "NAME=FILE.npy|VALUE", "Freeze an input; it leaves the model's inputs",
+        kRepeated},
+       {"--outputs", "A,B", "Cut the graph at these tensors", kRepeated},
+       {"--layout", "NAME=nhwc", "Take or give this tensor channels-last", kRepeated},
+       {"--state", "IN=OUT", "Keep OUT as the next run's IN, from zeros; both leave the interface",
+        kRepeated},
+       {"--stream", "", "Keep what recurrent layers and causal convolutions remember between runs"},
+       {"--decoder", "", "Keep a language model's cache, mask and positions in the player"},
+       {"--ragged", "", "With --decoder: also take the lengths of a batch's prompts"}});
   add_options(
       own, "Pictures",
       {{"--image", "NAME", "The input becomes uint8 NHWC pixels, normalised in the model",

@@ -4,6 +4,8 @@
 #include <optional>
 
 #include "converter/import/boundary/boundary.h"
+#include "converter/import/decoder/decoder.h"
+#include "converter/import/decoder/ports.h"
 #include "converter/import/expansion/expansion.h"
 #include "converter/import/expansion/external.h"
 #include "converter/import/onnx/census.h"
@@ -91,6 +93,11 @@ FreedAxis with_free_axis(const OnnxModel& model, Evaluator evaluator, ConvertOpt
 }
 
 std::optional<std::string> state_suggestion(const OnnxModel& model, const ConvertOptions& options) {
+  if (options.decoder) return std::nullopt;
+  if (options.states.empty() && find_decoder_ports(model).fault.empty()) {
+    return "this looks like a language model; to keep its cache in the player, and never copy it, "
+           "add --decoder";
+  }
   std::string flags;
   for (const auto& [input, output] : likely_states(model)) {
     if (is_state(options, input) || options.constants.contains(input)) continue;
@@ -109,6 +116,14 @@ OnnxModel read_model(const OnnxSource& onnx, const ConvertOptions& options) {
       outputs.push_back(pair.output);
     }
   }
+  if (options.decoder && !outputs.empty()) {
+    const OnnxModel whole = read_onnx(onnx);
+    for (const DecoderInput& input : find_decoder_ports(whole).inputs) {
+      if (input.present < 0 || std::ranges::count(outputs, whole.outputs[input.present].name) > 0)
+        continue;
+      outputs.push_back(whole.outputs[input.present].name);
+    }
+  }
   OnnxModel model = read_onnx(onnx, outputs);
   check_names(model, options);
   add_user_operators(model, options);
@@ -119,7 +134,8 @@ OnnxModel read_model(const OnnxSource& onnx, const ConvertOptions& options) {
 
 ExpandedModel expand_model(const OnnxModel& model, Evaluator evaluator,
                            const ConvertOptions& options, const Progress& progress) {
-  ExpandedModel expanded = expand_with_ties(model, evaluator, options, progress);
+  ExpandedModel expanded =
+      (options.decoder ? expand_decoder : expand_with_ties)(model, evaluator, options, progress);
   if (options.stream) {
     const auto whole = with_declared_lengths(model, evaluator, options, is_one);
     const auto declared = with_declared_lengths(model, evaluator, options, is_fixed);

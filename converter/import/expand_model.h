@@ -2,24 +2,14 @@
 #pragma once
 
 #include <functional>
-#include <memory>
-#include <string>
-#include <vector>
 
-#include "converter/import/onnx/model.h"
-#include "converter/ir/program/interface.h"
+#include "converter/import/boundary/boundary.h"
 #include "nnplay/converter.hpp"
 
 namespace nnplay::converter {
 
 /// Reads the model with the outputs that the options need, and checks their names against it.
 OnnxModel read_model(const OnnxSource& onnx, const ConvertOptions& options);
-
-struct ExpandedModel {
-  std::shared_ptr<Graph> graph;
-  Interface interface;
-  std::vector<std::string> notices;
-};
 
 /// `evaluator` folds the constants of the graph, now and in the later stages.
 ExpandedModel expand_model(const OnnxModel& model, Evaluator evaluator,

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "converter/passes/passes.h"
 #include "converter/passes/rewriting/rewrite.h"
 #include "schema/panels.h"
 
@@ -23,7 +24,7 @@ constexpr double kMostWork = 1 << 22;
 int column_axis(const Node& node) { return node.as<Conv>() ? 0 : 1; }
 int channel_axis(const Node& node) { return node.as<Conv>() ? 1 : node.output().rank() - 1; }
 
-bool is_small(const Node& node) {
+bool is_small(const Node& node, double most_work) {
   const Value weights = node.input(kWeights);
   if (at_full_precision<Conv>(node)) {
     return node.as<Conv>()->groups == 1 && at_most(weights.extent(0), NNP_PANEL_WIDTH - 1);
@@ -31,17 +32,17 @@ bool is_small(const Node& node) {
   return at_full_precision<MatMul>(node) && weights.rank() == 2 &&
          static_cast<double>(element_count(node.output().shape()).typical()) *
                  static_cast<double>(weights.extent(0).typical()) <=
-             kMostWork;
+             most_work;
 }
 
-bool can_merge(const Node& node) {
+bool can_merge(const Node& node, double most_work) {
   if ((!node.as<MatMul>() && !node.as<Conv>()) || node.output().element() != ElementType::F32) {
     return false;
   }
   const Value weights = node.input(kWeights);
   const Value bias = node.input(kBias);
   const std::vector<Use>& uses = node.output().uses();
-  return is_small(node) && is_own_constant(weights) && (!bias || is_constant(bias)) &&
+  return is_small(node, most_work) && is_own_constant(weights) && (!bias || is_constant(bias)) &&
          !node.input(kResidual) && std::none_of(uses.begin(), uses.end(), [](const Use& use) {
            return use.node->as<Sink>();
          });
@@ -55,14 +56,14 @@ struct Columns {
 using Places = std::unordered_map<const Node*, Columns>;
 
 /// Builds one product for `first` and those like it, if there are any.
-void merge_siblings(const Node& first, Places& places) {
+void merge_siblings(const Node& first, double most_work, Places& places) {
   const Value x = first.input(kX);
   const int rows = 1 - column_axis(first);
   std::vector<const Node*> siblings;
   for (const Use& use : x.uses()) {
     const Node& node = *use.node;
     if (use.input == kX && node.op() == first.op() && node.backend == first.backend &&
-        can_merge(node) &&
+        can_merge(node, most_work) &&
         node.input(kWeights).extent(rows) == first.input(kWeights).extent(rows)) {
       siblings.push_back(&node);
     }
@@ -88,13 +89,12 @@ void merge_siblings(const Node& first, Places& places) {
   for (const Node* node : siblings) places[node].merged = merged;
 }
 
-}  // namespace
-
-int64_t merge_products(Graph& graph) {
+int64_t merge_up_to(Graph& graph, double most_work) {
   ValueSet visited;
   Places places;
   return rewrite(graph, [&](Node& node) -> Value {
-    if (can_merge(node) && visited.insert(node.input(kX)).second) merge_siblings(node, places);
+    if (can_merge(node, most_work) && visited.insert(node.input(kX)).second)
+      merge_siblings(node, most_work, places);
     const auto place = places.find(&node);
     if (place == places.end()) return {};
     const auto [merged, start] = place->second;
@@ -103,5 +103,10 @@ int64_t merge_products(Graph& graph) {
     return slice(merged, channel_axis(node), start, node.output().extent(channel_axis(node)));
   });
 }
+
+}  // namespace
+
+int64_t merge_products(Graph& graph) { return merge_up_to(graph, kMostWork); }
+int64_t merge_all_products(Graph& graph) { return merge_up_to(graph, INFINITY); }
 
 }  // namespace nnplay::converter

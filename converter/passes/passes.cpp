@@ -7,7 +7,7 @@
 
 namespace nnplay::converter {
 
-// Each but the first is a file of that name, and returns how many rewrites it made in one graph.
+// Nearly each is a file of that name, and returns how many rewrites it made in one graph.
 // Patterns are recognised before anything folds their parts away. Branches are finished before they
 // are grouped, and the grouped layer may then take on more, so two passes come twice. Those marked
 // S would change some roundings, and are told where the model is sensitive to that.
@@ -16,6 +16,7 @@ namespace nnplay::converter {
   X(remove_dead_nodes) \
   X(merge_common_nodes) \
   X(recognise_atan2) \
+  X(append_halves) \
   X(simplify_slices) \
   S(simplify_arithmetic) \
   X(delay_dequantize) \
@@ -24,6 +25,7 @@ namespace nnplay::converter {
   S(recognise_norms) \
   X(recognise_softmax) \
   X(recognise_attention) \
+  X(share_key_heads) \
   X(gather_one_hot) \
   X(merge_padding) \
   X(norm_channels_last) \
@@ -54,6 +56,7 @@ namespace nnplay::converter {
   X(repeat_dequantize) \
   X(split_pools) \
   X(move_narrow) \
+  X(share_coded_tables) \
   X(fuse_maps)
 // clang-format on
 

@@ -19,6 +19,11 @@ void run_last_passes(Graph& graph, Rewrites& rewrites);
 /// Comes before those, where size matters more than speed.
 int64_t share_tied_tables(Graph& graph);
 
+/// Comes after those, unless the program is to be C.
+int64_t attend_to_halves(Graph& graph);
+/// As `merge_products`, whatever their sizes: for products that each round their input anew.
+int64_t merge_all_products(Graph& graph);
+
 /// The passes that an unoptimised program needs as well.
 void round_halves(Graph& graph);
 int64_t decode_weights(Graph& graph);

@@ -218,8 +218,8 @@ class Quantizer {
                                           .reason = layer.reason,
                                           .error = is_float ? 0 : layer.error});
     }
-    if (std::ranges::count(scheme_, Arithmetic::Float, &LayerChoice::arithmetic) ==
-        std::ssize(scheme_)) {
+    const std::vector<LayerReport>& layers = summary_.compact->layers;
+    if (std::ranges::count(layers, "f32", &LayerReport::type) == std::ssize(layers)) {
       summary_.notices.emplace_back("--quantize has changed no layer");
     }
   }

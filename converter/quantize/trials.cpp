@@ -38,16 +38,6 @@ Model model_of(const Program& program, Interface interface) {
   return Model(file_bytes(program, interface), unlimited_load(program.layers));
 }
 
-void play(Player& player, const Sample& sample) {
-  std::vector<TensorView> inputs(sample.inputs.size());
-  std::ranges::transform(sample.inputs, inputs.begin(), &Array::view);
-  try {
-    run_limited(player, inputs, fmt::format("the run on sample \"{}\"", sample.name));
-  } catch (const Error& error) {
-    refuse("sample \"{}\": {}", sample.name, error.what());
-  }
-}
-
 std::vector<SavedState> states_of(Player& player, const Model& model) {
   std::vector<SavedState> states(model.state_count());
   for (size_t i = 0; i < states.size(); ++i) states[i] = player.read_state(i);
@@ -96,23 +86,19 @@ Sample seeded_sample(const Model& model, size_t index) {
 }
 
 Trials::Trials(const Graph& graph, Interface interface, const ConvertOptions& options,
-               Finish finish)
+               Finish finish, Samples made_up)
     : interface_(std::move(interface)),
       options_(options),
       finish_(finish),
-      samples_(options.calibration) {
+      samples_(options.calibration ? options.calibration : std::move(made_up)) {
   for (size_t i = 0; i < interface_.outputs.size(); ++i) {
     fresh_meters_.emplace_back(Pieces::of(graph.sink().input(static_cast<int>(i))));
   }
   const Program program = finish_(*copy_graph(graph).graph, in_float32(options));
   reference_file_bytes_ = file_size(program, interface_);
-  if (!samples_ && reference_file_bytes_ > kMostSeededFileBytes) return;
+  if (is_seeded() && reference_file_bytes_ > kMostSeededFileBytes) return;
   reference_ = model_of(program, interface_);
-  if (samples_) {
-    check_samples();
-  } else {
-    try_seeded_samples();
-  }
+  is_seeded() ? try_seeded_samples() : check_samples();
 }
 
 void Trials::check_samples() {
@@ -134,7 +120,6 @@ void Trials::check_samples() {
 }
 
 void Trials::try_seeded_samples() {
-  samples_ = seeded_sample;
   try {
     Player player(*reference_, {.memory_limit = kMostSeededMemory, .has_seed = 1});
     for (size_t i = 0; i < kSeededSamples; ++i) play(player, sample(i));
@@ -152,6 +137,33 @@ Sample Trials::sample(size_t index) const {
   return std::move(*found);
 }
 
+void Trials::play(Player& player, const Sample& sample) const {
+  if (options_.decoder) player.reset_states();
+  std::vector<TensorView> inputs(sample.inputs.size());
+  std::ranges::transform(sample.inputs, inputs.begin(), &Array::view);
+  try {
+    run_limited(player, inputs, fmt::format("the run on sample \"{}\"", sample.name));
+  } catch (const Error& error) {
+    refuse("sample \"{}\": {}", sample.name, error.what());
+  }
+}
+
+void Trials::play_all(Graph& graph, const Samples& samples,
+                      const std::function<void(Player&)>& visit) const {
+  ConvertOptions options = in_float32(options_);
+  // The direct algorithms convert quickest.
+  options.optimize = Optimize::None;
+  const Model model = model_of(finish_(graph, options), interface_);
+  Player player(model, kSameDraws);
+  for (size_t index = 0; const std::optional<Sample> sample = samples(model, index); ++index) {
+    ProgressInForce::report(
+        "calibrating",
+        is_seeded() ? 0 : static_cast<double>(index) / static_cast<double>(sample_names_.size()));
+    play(player, *sample);
+    visit(player);
+  }
+}
+
 Program Trials::converted(Graph& graph) const {
   Rewrites unread;
   optimise(graph, unread);
@@ -160,9 +172,9 @@ Program Trials::converted(Graph& graph) const {
 
 std::vector<Distribution> Trials::observe(const Graph& graph,
                                           const std::vector<Observation>& wanted) const {
-  ConvertOptions options = in_float32(options_);
-  // The direct algorithms convert quickest.
-  options.optimize = Optimize::None;
+  const Samples known = [&](const Model& /*model*/, size_t index) {
+    return index < sample_names_.size() ? std::optional(sample(index)) : std::nullopt;
+  };
   std::vector<Distribution> distributions;
   while (distributions.size() < wanted.size()) {
     const GraphCopy copy = copy_graph(graph);
@@ -180,14 +192,13 @@ std::vector<Distribution> Trials::observe(const Graph& graph,
       bytes += static_cast<double>(count.typical()) * (count.is_constant() ? 1 : growth_) *
                sizeof(float);
     }
-    Player player(model_of(finish_(*copy.graph, options), interface_), kSameDraws);
-    for (size_t index = 0; index < sample_names_.size(); ++index) {
-      report_progress("calibrating", index, sample_names_.size());
-      play(player, sample(index));
+    size_t index = 0;
+    play_all(*copy.graph, known, [&](Player& player) {
       for (size_t i = 0; i < tallies.size(); ++i) {
-        tallies[i].add(player.output(interface_.outputs.size() + i).values<float>(), index);
+        tallies[i].add(player.output(graph.sink().inputs().size() + i).values<float>(), index);
       }
-    }
+      ++index;
+    });
     for (const Tally& tally : tallies) distributions.push_back(tally.distribution());
   }
   return distributions;
@@ -218,7 +229,7 @@ std::vector<double> Trials::sensitivities(const Program& probe,
   Player reference(*reference_, kSameDraws);
   std::vector meters(layers.size(), fresh_meters_);
   const size_t total = sample_names_.size();
-  const bool streams = reference_->state_count() > 0;
+  const bool streams = reference_->state_count() > 0 && !options_.decoder;
   const size_t count = std::min(streams ? kProbedFrames : kProbedSamples, total);
   // A stream is probed in its middle, where each layer carries on from states of its own.
   const size_t first_frame = (total - count) / 2;

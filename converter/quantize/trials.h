@@ -1,6 +1,7 @@
 // Trials: copies of a graph, converted and played on the samples.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -30,8 +31,9 @@ using Finish = Program (*)(Graph& graph, const ConvertOptions& options);
 class Trials {
  public:
   /// Converts a copy of `graph` as it is, the reference, and checks the samples against that.
-  /// Without samples in the options, it makes some.
-  Trials(const Graph& graph, Interface interface, const ConvertOptions& options, Finish finish);
+  /// Without samples in the options, it takes the first few of `made_up`.
+  Trials(const Graph& graph, Interface interface, const ConvertOptions& options, Finish finish,
+         Samples made_up);
 
   uint64_t reference_file_bytes() const { return reference_file_bytes_; }
   bool is_seeded() const { return !options_.calibration; }
@@ -41,6 +43,10 @@ class Trials {
 
   /// Runs the passes on `graph`, and converts it as the options say.
   Program converted(Graph& graph) const;
+
+  /// Plays a graph with these inputs in float32, and calls `visit` after each of `samples`.
+  void play_all(Graph& graph, const Samples& samples,
+                const std::function<void(Player&)>& visit) const;
 
   /// In as many rounds as it takes to bound the memory.
   std::vector<Distribution> observe(const Graph& graph,
@@ -57,6 +63,8 @@ class Trials {
   void check_samples();
   void try_seeded_samples();
   Sample sample(size_t index) const;
+  /// A decoder's samples are each a text of their own, and others are frames of one stream.
+  void play(Player& player, const Sample& sample) const;
 
   Interface interface_;
   const ConvertOptions& options_;

@@ -14,10 +14,6 @@
 namespace nnplay::converter {
 namespace {
 
-/// With its float32 scale, a block of int4 takes five bits a weight.
-constexpr int64_t kInt4Block = 32;
-/// The steps that a block's largest weight is tried at. Past 8 it is clipped, for finer steps.
-constexpr float kInt4Reaches[] = {-8, -8.4F, -8.8F, -9.3F, -7.6F, -7.2F, -6.8F, 7, 7.4F};
 /// A channel is ruined if rounding changes its other weights by this part of their root mean
 /// square. In int8 that takes an outlier of about 150 times theirs.
 constexpr double kRuinousError = 1.0 / 3;
@@ -75,83 +71,70 @@ int64_t extreme_of(const float* weights, int64_t count) {
   return extreme;
 }
 
-/// The nearest code, with ties to even: the sum has no bits left for a fraction.
-float nearest_code(float steps, float lowest, float highest) {
-  constexpr float kWhole = 0x1.8p23F;
-  return ((steps < lowest ? lowest : steps > highest ? highest : steps) + kWhole) - kWhole;
-}
-
-/// Each candidate's codes get the scale that fits them best, and the least squared error wins.
-float int4_scale(const float* weights, int64_t count, float extreme) {
-  double best_scale = 0;
-  double best_explained = 0;
-  for (const float reach : kInt4Reaches) {
-    const float per_weight = reach / extreme;
-    double correlation = 0;
-    double norm = 0;
-    for (int64_t i = 0; i < count; ++i) {
-      const double code = nearest_code(weights[i] * per_weight, -8, 7);
-      correlation += code * weights[i];
-      norm += code * code;
-    }
-    const double explained = correlation * correlation / norm;
-    if (explained <= best_explained) continue;
-    best_explained = explained;
-    best_scale = correlation / norm;
-  }
-  return static_cast<float>(best_scale);
-}
-
-/// Returns the block's scale.
-float code_block(const float* weights, int64_t count, nnp_weight_format type, int8_t* codes) {
-  const float extreme = weights[extreme_of(weights, count)];
-  // The player would flush a scale that is not a normal number.
-  if (std::abs(extreme) < FLT_MIN * 2 * INT8_MAX) {
-    std::fill_n(codes, count, 0);
-    return 0;
-  }
-  const bool int4 = type == NNP_WEIGHTS_INT4;
-  const float scale = int4 ? int4_scale(weights, count, extreme) : std::abs(extreme) / INT8_MAX;
-  const float highest = int4 ? 7 : INT8_MAX;
-  for (int64_t i = 0; i < count; ++i) {
-    codes[i] = static_cast<int8_t>(nearest_code(weights[i] / scale, -highest - 1, highest));
-  }
-  return scale;
-}
-
-RoundedWeights round_to_codes(const Tensor& tensor, nnp_weight_format type) {
+/// With one scale for each channel, or for each block of Q8.
+NarrowTensor round_to_int8(const Tensor& tensor, bool in_blocks) {
   Channels channels(tensor);
   const int64_t terms = channels.terms();
-  const int64_t block = type == NNP_WEIGHTS_INT4 ? std::min(kInt4Block, terms) : terms;
+  const int64_t block = in_blocks ? std::min<int64_t>(NNP_Q_BLOCK, terms) : terms;
   const auto data = allocate_bytes(tensor.count());
+  auto* code = reinterpret_cast<int8_t*>(data.get());
   std::vector<float> scales;
-  Energy total;
   for (int64_t channel = 0; channel < channels.count(); ++channel) {
     const float* weights = channels[channel];
-    int8_t* codes = reinterpret_cast<int8_t*>(data.get()) + channel * terms;
+    for (int64_t begin = 0; begin < terms; begin += block) {
+      const int64_t count = std::min(block, terms - begin);
+      const float exact = std::abs(weights[begin + extreme_of(weights + begin, count)]) / INT8_MAX;
+      // The player would flush a scale that is not a normal number.
+      const float scale = scales.emplace_back(exact < 2 * FLT_MIN ? 0
+                                              : in_blocks         ? with_half_precision(exact)
+                                                                  : exact);
+      for (int64_t i = begin; i < begin + count; ++i) {
+        *code++ = static_cast<int8_t>(
+            scale != 0 ? nearest_code(weights[i] / scale, INT8_MIN, INT8_MAX) : 0);
+      }
+    }
+  }
+  return {.codes = {ElementType::I8, tensor.shape(), data.get(), data},
+          .scales = {ElementType::F32,
+                     {channels.count(), std::ssize(scales) / channels.count()},
+                     scales.data()},
+          .blocks = in_blocks ? CodedWeights{1, block} : CodedWeights{}};
+}
+
+RoundedWeights round_to_codes(const Tensor& tensor, nnp_weight_format type,
+                              const SecondMoments* moments) {
+  const bool int4 = type == NNP_WEIGHTS_INT4 || type == NNP_WEIGHTS_Q4;
+  RoundedWeights rounded{int4 ? round_to_int4(tensor, moments)
+                              : round_to_int8(tensor, type == NNP_WEIGHTS_Q8)};
+  rounded.tensor.blocks.takes_bytes = nnp_is_q(type) != 0;
+  Channels channels(tensor);
+  const int64_t terms = channels.terms();
+  const int64_t block = rounded.tensor.blocks.block > 1 ? rounded.tensor.blocks.block : terms;
+  Energy total;
+  for (int64_t channel = 0, at = 0; channel < channels.count(); ++channel) {
+    const float* weights = channels[channel];
+    const auto* codes =
+        reinterpret_cast<const int8_t*>(rounded.tensor.codes.bytes().data()) + channel * terms;
     const int64_t extreme = extreme_of(weights, terms);
     Energy others;
     bool alive = false;
     for (int64_t begin = 0; begin < terms; begin += block) {
-      const int64_t end = std::min(begin + block, terms);
-      const float scale = code_block(weights + begin, end - begin, type, codes + begin);
-      scales.push_back(scale);
+      const auto scale = rounded.tensor.scales.at<float>(at++);
       alive = alive || scale != 0;
-      for (int64_t i = begin; i < end; ++i) {
-        (i == extreme ? total : others).add(weights[i], static_cast<float>(codes[i]) * scale);
+      for (int64_t i = begin; i < std::min(begin + block, terms); ++i) {
+        const float weight = static_cast<float>(codes[i]) * scale;
+        i == extreme ? total.add(weights[i], weight) : others.add(weights[i], weight);
       }
     }
-    if (alive && others.relative_error() > kRuinousError) {
+    // Weights that make up for each other's errors stray on purpose.
+    if (alive && !(int4 && moments != nullptr) && others.relative_error() > kRuinousError) {
       return {.misfit = "an outlier would ruin the rest of its channel"};
     }
     total.weights += others.weights;
     total.errors += others.errors;
   }
-  const int64_t blocks = std::ssize(scales) / channels.count();
-  return {{.codes = {ElementType::I8, tensor.shape(), data.get(), data},
-           .scales = {ElementType::F32, {channels.count(), blocks}, scales.data()},
-           .blocks = type == NNP_WEIGHTS_INT4 ? CodedWeights{1, block} : CodedWeights{}},
-          total.relative_error()};
+  rounded.error = total.relative_error();
+  return rounded;
 }
 
 /// Returns the block's scale, which is the step that the player would give a row of these.
@@ -278,17 +261,19 @@ float largest_weight(const Tensor& tensor) {
 nnp_weight_format worth_using(nnp_weight_format type, int64_t terms) {
   // With fewer terms than this, a scale takes much of what its codes save.
   constexpr int64_t kFewestTermsToScale = 16;
-  const bool scaled = type == NNP_WEIGHTS_INT8 || type == NNP_WEIGHTS_INT4;
+  const bool scaled = type == NNP_WEIGHTS_INT8 || type == NNP_WEIGHTS_INT4 || nnp_is_q(type) != 0;
   return scaled && terms < kFewestTermsToScale ? NNP_WEIGHTS_FLOAT16 : type;
 }
 
 nnp_weight_format next_wider(nnp_weight_format type) {
   if (type == NNP_WEIGHTS_INT4) return NNP_WEIGHTS_INT8;
-  return type == NNP_WEIGHTS_INT8 ? NNP_WEIGHTS_FLOAT16 : NNP_WEIGHTS_FLOAT32;
+  if (type == NNP_WEIGHTS_Q4) return NNP_WEIGHTS_Q8;
+  return type == NNP_WEIGHTS_INT8 || type == NNP_WEIGHTS_Q8 ? NNP_WEIGHTS_FLOAT16
+                                                            : NNP_WEIGHTS_FLOAT32;
 }
 
 RoundedWeights round_weights(const Tensor& channels, nnp_weight_format type,
-                             const WordLayout& words) {
+                             const WordLayout& words, const SecondMoments* moments) {
   const float largest = largest_weight(channels);
   if (std::isinf(largest)) return {.misfit = "some are not finite"};
   // A code may stand for a little more than the largest weight.
@@ -302,7 +287,7 @@ RoundedWeights round_weights(const Tensor& channels, nnp_weight_format type,
     return tiny ? RoundedWeights{.misfit = "all are too small"} : round_to_words(channels, words);
   }
   if (type == NNP_WEIGHTS_BFLOAT16) return round_to_halves(channels, ElementType::BF16);
-  if (type != NNP_WEIGHTS_FLOAT16) return round_to_codes(channels, type);
+  if (type != NNP_WEIGHTS_FLOAT16) return round_to_codes(channels, type, moments);
   if (largest > 0 && largest < kLeastNormalFloat16) return {.misfit = "all are too small"};
   return round_to_halves(channels, ElementType::F16);
 }

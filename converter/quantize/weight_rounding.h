@@ -3,8 +3,7 @@
 
 #include <string_view>
 
-#include "converter/ir/builder/narrow_tensor.h"
-#include "schema/narrow_panels.h"
+#include "converter/quantize/int4_rounding.h"
 
 namespace nnplay::converter {
 
@@ -29,8 +28,8 @@ struct WordLayout {
   int64_t block = 0;
 };
 
-/// `channels` is float32 [outputs, terms], and `type` is not Float32.
+/// `channels` is float32 [outputs, terms], and `type` is not Float32. Only 4 bits use `moments`.
 RoundedWeights round_weights(const Tensor& channels, nnp_weight_format type,
-                             const WordLayout& words);
+                             const WordLayout& words, const SecondMoments* moments = nullptr);
 
 }  // namespace nnplay::converter

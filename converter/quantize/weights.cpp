@@ -5,6 +5,7 @@
 // the sum, and a table and the product that is tied to it come to one node.
 #include "converter/quantize/weights.h"
 
+#include <algorithm>
 #include <map>
 
 #include "converter/backend/lower/winograd.h"
@@ -29,8 +30,9 @@ nnp_weight_format format_of(Weights type) {
 
 class Coder {
  public:
-  Coder(Graph& graph, nnp_weight_format type, std::vector<std::string>& notices)
-      : graph_(graph), type_(type), notices_(notices) {}
+  Coder(Graph& graph, nnp_weight_format type, const LayerMoments& moments,
+        std::vector<std::string>& notices)
+      : graph_(graph), type_(type), moments_(moments), notices_(notices) {}
 
   LayerReport code(const Use& use) {
     Node& node = *use.node;
@@ -45,7 +47,8 @@ class Coder {
       graph_.prune(*weights.node);
     }
     graph_.cursor = {&graph_.sink(), {}};
-    const bool only_stores = value && (type != NNP_WEIGHTS_INT16 || node.as<Gather>());
+    const bool only_stores =
+        value && ((type != NNP_WEIGHTS_INT16 && nnp_is_q(type) == 0) || node.as<Gather>());
     return {.node = node.first_origin(),
             .type = only_stores ? fmt::format("{} weights", name_of(type)) : name_of(type),
             .error = error};
@@ -76,7 +79,7 @@ class Coder {
     Coded coded{.type = wanted};
     std::string_view misfit;
     for (; coded.type != NNP_WEIGHTS_FLOAT32; coded.type = next_wider(coded.type)) {
-      const RoundedWeights rounded = round_weights(channels, coded.type, words);
+      const RoundedWeights rounded = round(node, channels, coded.type, words);
       if (misfit.empty()) misfit = rounded.misfit;
       if (!rounded.misfit.empty()) continue;
       coded.value = move_axis(reshape(node_for(rounded.tensor), shape), -1, term_axis);
@@ -91,6 +94,23 @@ class Coder {
     return coded;
   }
 
+  /// A table takes the codes of the product that is tied to it, which were chosen for its inputs.
+  RoundedWeights round(const Node& node, const Tensor& channels, nnp_weight_format type,
+                       const WordLayout& words) {
+    const auto own = moments_.find(&node);
+    if (own != moments_.end()) return round_weights(channels, type, words, &own->second);
+    for (const auto& [product, moments] : moments_) {
+      const Value weights = product->input(kWeights);
+      if (!node.as<Gather>() || getenv("UNTIE") || !is_constant(weights) ||
+          weights.shape() != shape_of({channels.shape()[1], channels.shape()[0]}))
+        continue;
+      Graph scratch(graph_.evaluator());
+      if (*tensor_of(swap_axes(constant(scratch, channels), 0, 1)) == *tensor_of(weights))
+        return round_weights(channels, type, words, &moments);
+    }
+    return round_weights(channels, type, words);
+  }
+
   /// Exporters often write a tied table twice, once transposed.
   Value node_for(const NarrowTensor& tensor) {
     for (const auto& [known, value] : nodes_) {
@@ -101,6 +121,7 @@ class Coder {
 
   Graph& graph_;
   nnp_weight_format type_;
+  const LayerMoments& moments_;
   std::vector<std::string>& notices_;
   /// By the float32 weights and the axis of their terms.
   std::map<std::pair<const Node*, int>, Coded> coded_;
@@ -115,13 +136,13 @@ bool is_worth_narrowing(Value weights) {
 }
 
 void code_graph(Graph& graph, nnp_weight_format type,
-                const std::function<bool(const Node&)>& chosen, std::vector<std::string>& notices,
-                std::vector<LayerReport>& reports) {
-  Coder coder(graph, type, notices);
+                const std::function<bool(const Node&)>& chosen, const LayerMoments& moments,
+                std::vector<std::string>& notices, std::vector<LayerReport>& reports) {
+  Coder coder(graph, type, moments, notices);
   for (Node* node : graph.nodes()) {
     if (node->is_removed()) continue;
     for (const auto& subgraph : node->subgraphs) {
-      code_graph(*subgraph, type, chosen, notices, reports);
+      code_graph(*subgraph, type, chosen, {}, notices, reports);
     }
     const Use use{node, node->as<Gather>() ? 0 : int{kWeights}};
     if (!is_worth_narrowing(node->input(use.input)) || (chosen && !chosen(*node))) continue;
@@ -140,10 +161,11 @@ void code_graph(Graph& graph, nnp_weight_format type,
 
 std::vector<LayerReport> code_weights(Graph& graph, nnp_weight_format type,
                                       std::vector<std::string>& notices,
-                                      const std::function<bool(const Node&)>& chosen) {
+                                      const std::function<bool(const Node&)>& chosen,
+                                      const LayerMoments& moments) {
   std::vector<LayerReport> reports;
   if (type == NNP_WEIGHTS_FLOAT32) return reports;
-  code_graph(graph, type, chosen, notices, reports);
+  code_graph(graph, type, chosen, moments, notices, reports);
   decode_weights(graph);
   return reports;
 }
@@ -166,7 +188,12 @@ void narrow_weights(Graph& graph, const ConvertOptions& options, ConvertSummary&
           name_of(format_of(options.weights))));
     }
     const bool unexplained = std::ssize(summary.notices) == earlier_notices;
-    if (reports.empty() && unexplained && options.quantization == Quantization::None) {
+    const bool is_first =
+        !summary.compact ||
+        std::ranges::none_of(summary.compact->layers, [](const LayerReport& layer) {
+          return layer.type.ends_with("weights");
+        });
+    if (reports.empty() && unexplained && is_first && options.quantization == Quantization::None) {
       summary.notices.emplace_back(
           "--weights has changed no layer: none has float32 weights that are worth narrowing");
     }

@@ -98,7 +98,9 @@ ConvertOptions parse_conversion_flags(const Arguments& arguments) {
                          .function_libraries = arguments.all("--functions"),
                          .layers = open_plugins(arguments.all("--plugin")),
                          .strip = arguments.has("--strip"),
-                         .limits = parse_limits(arguments)};
+                         .limits = parse_limits(arguments),
+                         .decoder = arguments.has("--decoder"),
+                         .ragged = arguments.has("--ragged")};
   arguments.choose("--optimize", kOptimizeChoices, options.optimize);
   arguments.choose("--weights", kWeightsChoices, options.weights);
   arguments.choose("--quantize", kQuantizationChoices, options.quantization);

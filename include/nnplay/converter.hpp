@@ -245,9 +245,9 @@ struct ConvertOptions {
   std::map<std::string, ImageOptions> images;
   /// Each starts from zeros.
   std::vector<StatePair> states;
-  /// Keeps the state of each recurrent layer that starts from a constant, so that feeding a
-  /// sequence in pieces equals feeding it whole. Refuses a model that looks across time in another
-  /// way.
+  /// Keeps the state of each recurrent layer that starts from a constant, and the history of each
+  /// causal convolution and pooling, so that feeding a sequence in pieces equals feeding it whole.
+  /// Refuses a model that looks across time in another way.
   bool stream = false;
   /// Stored beside the ONNX model's own metadata, and over it.
   std::map<std::string, std::string> metadata;
@@ -274,6 +274,11 @@ struct ConvertOptions {
   /// Told of each stage as it advances; `fraction` goes from 0 to 1. It is told again many times a
   /// second while a stage takes long. What it throws ends the conversion.
   std::function<void(std::string_view stage, double fraction)> progress;
+  /// Keeps a language model's key/value cache, mask and positions in the player. The file takes
+  /// "input_ids" [batch, new], and its first output is the last position's logits.
+  bool decoder = false;
+  /// With `decoder`: it also takes "lengths" [batch], how many of each row's tokens are real.
+  bool ragged = false;
 };
 
 /// Refuses options that no model could be converted with, as every conversion does first. Throws

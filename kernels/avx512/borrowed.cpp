@@ -8,6 +8,7 @@
 #include "kernels/signal.h"
 #include "kernels/simd/look_up.h"
 #include "kernels/simd/product/pack.h"
+#include "kernels/simd/product/q_product.h"
 #include "kernels/simd/product/thin_product.h"
 #include "kernels/simd/typed/typed.h"
 
@@ -63,6 +64,12 @@ void multiply_thin(const nnp_product* product) {
   constexpr nnp_product_shape kThin{
       .rows = 1, .columns = 1, .runs = 1, .run_length = NNP_PRODUCT_PASS_DEPTH, .may_pair = 0};
   nnp_choose_kernel(nnp_kernels_avx2.product->list, NNP_WEIGHTS_FLOAT32, &kThin)->multiply(product);
+}
+
+void multiply_q(const nnp_product* product) {
+  const nnp_product_shape shape{product->rows, product->columns, 1, product->run_length, 0};
+  nnp_choose_kernel(nnp_kernels_avx2.product->list, product->narrow->format.type, &shape)
+      ->multiply(product);
 }
 
 void pack(const float* b, int64_t k, int64_t n, int64_t k_stride, int64_t n_stride, float* packed) {

@@ -2,13 +2,8 @@
 //
 // Both multiply signed bytes, so they take 128 off each byte of a, and start each sum 128 times its
 // column's sum higher. Neither can saturate, so neither cares for headroom.
+#include "kernels/neon/byte_dots.h"
 #include "kernels/simd/integer/integer_tiles.h"
-
-#if defined(__ARM_FEATURE_DOTPROD)
-#define NNP_ALLOW_SDOT
-#else
-#define NNP_ALLOW_SDOT ".arch armv8.2-a+dotprod\n\t"
-#endif
 
 namespace nnplay::NNP_ISA {
 namespace {

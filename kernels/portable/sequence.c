@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stddef.h>
 
+#include "kernels/portable/conversions.h"
 #include "kernels/portable/elementary.h"
 #include "kernels/portable/lanes.h"
 #include "kernels/portable/sums.h"
@@ -145,6 +146,43 @@ static void nnp_times_matrix(const float* x, const nnp_matrix* matrix, float* y)
   }
 }
 
+/* The floats of `count` elements of a row, which `spare` has room for. */
+static const float* nnp_cached_floats(const nnp_cache_rows* rows, int64_t first, int64_t count,
+                                      float* spare) {
+  if (!rows->halves) return (const float*)rows->first + first;
+  for (int64_t i = 0; i < count; ++i)
+    spare[i] = nnp_from_f16(((const uint16_t*)rows->first)[first + i]);
+  return spare;
+}
+
+enum { NNP_CACHE_PIECE = 256 };
+
+static void nnp_score_keys(const float* query, const nnp_cache_rows* keys, float* scores) {
+  float spare[NNP_CACHE_PIECE];
+  for (int64_t i = 0; i < keys->count; ++i) {
+    scores[i] = 0;
+    for (int64_t at = 0; at < keys->length; at += NNP_CACHE_PIECE) {
+      const int64_t count =
+          keys->length - at < NNP_CACHE_PIECE ? keys->length - at : NNP_CACHE_PIECE;
+      scores[i] +=
+          nnp_dot(query + at, nnp_cached_floats(keys, i * keys->stride + at, count, spare), count);
+    }
+  }
+}
+
+static void nnp_sum_values(const float* weights, const nnp_cache_rows* values, float* y) {
+  float spare[NNP_CACHE_PIECE];
+  for (int64_t at = 0; at < values->length; at += NNP_CACHE_PIECE) {
+    const int64_t count =
+        values->length - at < NNP_CACHE_PIECE ? values->length - at : NNP_CACHE_PIECE;
+    for (int64_t i = 0; i < values->count; ++i) {
+      const float* row = nnp_cached_floats(values, i * values->stride + at, count, spare);
+      const float weight = weights[i];
+      for (int64_t j = 0; j < count; ++j) y[at + j] += weight * row[j];
+    }
+  }
+}
+
 extern const nnp_sequence_kernels nnp_portable_sequence;
-const nnp_sequence_kernels nnp_portable_sequence = {nnp_portable_find_cell, nnp_weigh,
-                                                    nnp_times_matrix};
+const nnp_sequence_kernels nnp_portable_sequence = {
+    nnp_portable_find_cell, nnp_weigh, nnp_times_matrix, nnp_score_keys, nnp_sum_values};

@@ -5,6 +5,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "kernels/simd/toolchain.h"
 #include "kernels/simd/vector.h"
 
 namespace nnplay::NNP_ISA {
@@ -34,6 +35,28 @@ struct MinReducer {
   static constexpr float kIdentity = std::numeric_limits<float>::infinity();
   Vector operator()(Vector x, Vector y) const { return xsimd::min(x, y) | lost_nans(x, y); }
 };
+
+/// Lane i of the result is the lanes of x[i], reduced. Each round halves the vectors, so this is
+/// several times cheaper than to reduce them one by one.
+template <class Reducer>
+[[gnu::noinline]] Vector reduce_each(const Vector (&given)[kLanes], Reducer reducer) {
+  static constexpr int32_t kNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  const Integers lanes = Integers::load_unaligned(kNumbers);
+  Vector x[kLanes];
+  unrolled<kLanes>([&](int i) { x[i] = given[i]; });
+  unrolled<std::countr_zero(unsigned{kLanes})>([&](int round) {
+    const int bit = 1 << round;
+    const LaneSwap swap(bit);
+    const auto even = to_floats(lanes & Integers(bit)) == Vector(0.0F);
+    unrolled<kLanes / 2>([&](int i) {
+      if (i >= kLanes / 2 / bit) return;
+      const Vector first = x[i + i];
+      const Vector second = x[i + i + 1];
+      x[i] = reducer(xsimd::select(even, first, second), swap(xsimd::select(even, second, first)));
+    });
+  });
+  return x[0];
+}
 
 /// Independent totals that hide the latency of an operation, which is about four cycles.
 inline constexpr int kChains = 4;

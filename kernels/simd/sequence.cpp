@@ -1,6 +1,7 @@
 // Recurrent cells and attention on vectors.
 #include "kernels/sequence.h"
 
+#include "kernels/simd/cache_rows.h"
 #include "kernels/simd/elementary.h"
 #include "kernels/simd/epilogue.h"
 #include "kernels/simd/reducers.h"
@@ -206,6 +207,8 @@ extern const nnp_sequence_kernels kSequenceKernels = {
     .find_cell = find_cell,
     .weigh = weigh,
     .times_matrix = times_matrix,
+    .score_keys = score_keys,
+    .sum_values = sum_values,
 };
 
 }  // namespace nnplay::NNP_ISA

@@ -36,6 +36,8 @@ class ConvertOptions(TypedDict, total=False):
     metadata: Mapping[str, str | bytes | os.PathLike[str]] | None
     states: Mapping[str, str] | None
     stream: bool
+    decoder: bool
+    ragged: bool
     optimize: Literal["speed", "size", "none"] | None
     precision: Literal["float32", "fast"] | None
     weights: str | None
@@ -110,7 +112,7 @@ def _flag_values(option: str, value: Any) -> list[str]:
             return absolute_paths(value)
         case "functions":
             return _libraries(value)
-        case "stream" | "strip":
+        case "stream" | "decoder" | "ragged" | "strip":
             return [""] if value else []
         case "calibration":
             return [""]  # Only that it is given: the samples go as objects.

@@ -3,7 +3,9 @@
 import itertools
 import math
 import operator
+import os
 import threading
+import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,7 +15,6 @@ from . import _core, _forking
 from ._arrays import Array
 from ._errors import Error, InvalidInput
 from ._model import UNBOUNDED, Bytes, FilePath, Model, attributes_but
-from ._pools import shared_pool
 from ._ports import in_order
 from ._seeds import resolve_seed
 
@@ -55,6 +56,21 @@ class StepProfile(NamedTuple):
     calls: int
     total_ns: int
     min_ns: int
+
+
+# The worker threads that all players of a process share, by how many a run may use.
+_pools: weakref.WeakValueDictionary[int, _core.Pool] = weakref.WeakValueDictionary()
+
+
+def shared_pool(threads: int) -> _core.Pool | None:
+    """None for one thread. The workers end with the last player that has them."""
+    if threads <= 1:
+        return None
+    return _pools.get(threads) or _pools.setdefault(threads, _core.Pool(threads))
+
+
+# A forked child has none of its parent's workers.
+os.register_at_fork(after_in_child=_pools.clear)
 
 
 def count_threads(threads: int) -> int:

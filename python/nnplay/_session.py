@@ -18,8 +18,7 @@ from ._errors import ConvertError, InvalidInput
 from ._model import Model, Port, attributes_but, is_compiled
 from ._optimized_file import compile_and_keep
 from ._options import ConvertOptions, given_options
-from ._player import Player, count_threads
-from ._pools import shared_pool
+from ._player import Player, count_threads, shared_pool
 from ._seeds import resolve_seed
 from ._session_binding import IOBinding, OrtValue
 from ._session_options import CPU_PROVIDER, GraphOptimizationLevel, RunOptions, SessionOptions

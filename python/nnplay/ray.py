@@ -91,7 +91,7 @@ def _check_batchable(model: Model) -> None:
     if model.states:
         raise Unsupported(
             "the model keeps states, and Ray gives a worker batches in no fixed order; "
-            "convert it without `states` and `stream`"
+            "convert it without `states`, `stream` and `decoder`"
         )
     if not model.inputs:
         raise Unsupported("the model has no input to give a batch to")

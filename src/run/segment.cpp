@@ -1,6 +1,7 @@
 #include "src/run/segment.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "schema/fields.h"
 #include "src/onednn/placed_step.h"
@@ -127,6 +128,25 @@ std::vector<uint32_t> dependencies(const schema::Program& program, const schema:
   return registers;
 }
 
+/// The same for one step: the registers that it reads.
+std::vector<uint32_t> dependencies(const schema::Program& program, const schema::Step& step) {
+  std::vector<uint32_t> registers(items(step.arguments()).begin(), items(step.arguments()).end());
+  for (const Operands* operands : {&items(step.reads()), &items(step.writes())}) {
+    for (const schema::Operand* operand : *operands) {
+      if (operand->memory() == schema::Memory::None) continue;
+      if (operand->memory() == schema::Memory::Input)
+        registers.push_back(input_size_register(program, operand->block()));
+      registers.push_back(operand->offset());
+      for (uint32_t i = 0; i < operand->rank(); ++i) {
+        const schema::Axis& axis = *program.axes()->Get(operand->first_axis() + i);
+        registers.push_back(axis.extent());
+        registers.push_back(axis.stride());
+      }
+    }
+  }
+  return registers;
+}
+
 std::vector<uint32_t> results(const schema::Segment& segment) {
   std::vector<uint32_t> registers;
   for (const auto* instruction : items(segment.code())) registers.push_back(instruction->result());
@@ -149,14 +169,18 @@ std::string shapes_text(const Operands& operands, const schema::Program& program
   return shapes;
 }
 
-void widen_reaches(const schema::Step& step, const OperandScope& scope,
+/// Returns whether an operand is marked as lying in an output.
+bool widen_reaches(const schema::Step& step, const OperandScope& scope,
                    std::span<ByteRange> reaches) {
+  bool is_marked = false;
   for (const Operands* operands : {&items(step.reads()), &items(step.writes())}) {
     for (const schema::Operand* operand : *operands) {
       if (operand->memory() != schema::Memory::Arena || operand->block() == 0) continue;
       widen_reach(resolve(*operand, scope), scope.memories, reaches);
+      is_marked = true;
     }
   }
+  return is_marked;
 }
 
 }  // namespace
@@ -176,9 +200,11 @@ Segment::Segment(const Model& model, const schema::Segment& table, uint32_t firs
   if (ends_run()) reaches_.resize(model.outputs().size());
   steps_.reserve(times_.size());
   calls_.reserve(times_.size());
+  const bool has_states = items(model.program().states()).size() > 0;
   try {
     for (const schema::Step* step : items(table.steps())) {
       steps_.push_back(make_placed_step(model, *step, budget));
+      if (has_states) bindings_.push_back({Snapshot(dependencies(model.program(), *step))});
       loads_registers_ |= step->operation_type() == schema::Operation::LoadRegisters;
     }
   } catch (const Error& error) {
@@ -187,7 +213,7 @@ Segment::Segment(const Model& model, const schema::Segment& table, uint32_t firs
 }
 
 void Segment::bind(const Machine& machine, std::span<int64_t> registers, Memories& memories) {
-  bound_ = false;
+  const bool was_bound = std::exchange(bound_, false);
   const bool dynamic = items(table_.symbols()).size() > 0;
   symbols_.take(registers);
   if (!evaluate(table_, registers)) reject_size(dynamic, "a size overflows 64 bits");
@@ -198,9 +224,13 @@ void Segment::bind(const Machine& machine, std::span<int64_t> registers, Memorie
     memories.reserve(Memories::variable_block(reservation->variable()),
                      registers[reservation->size()], Memories::Contents::Keep);
   }
-  needs_ = {.arena = registers[table_.arena_size()]};
+  // The steps that stay as they are keep their scratch, and their places in the arena.
+  const int64_t arena = registers[table_.arena_size()];
+  const bool keeps_steps = was_bound && !bindings_.empty() && arena >= needs_.arena;
+  if (!keeps_steps) needs_ = {};
+  needs_.arena = arena;
   bind_steps(machine, {model_.program(), registers, memories, needs_.arena, dynamic},
-             memories.budget());
+             memories.budget(), keeps_steps);
   bound_ = true;
 }
 
@@ -222,7 +252,8 @@ void Segment::trim() {
   for (const std::unique_ptr<Step>& step : steps_) step->trim();
 }
 
-void Segment::bind_steps(const Machine& machine, const OperandScope& scope, Budget& budget) {
+void Segment::bind_steps(const Machine& machine, const OperandScope& scope, Budget& budget,
+                         bool was_bound) {
   calls_.clear();
   std::ranges::fill(reaches_, ByteRange{INT64_MAX, 0});
   FloatMode mode;
@@ -230,16 +261,27 @@ void Segment::bind_steps(const Machine& machine, const OperandScope& scope, Budg
   try {
     for (; index < steps_.size(); ++index) {
       const schema::Step& step = *table_.steps()->Get(index);
+      const std::optional<Denormals> denormals = denormals_of(step);
+      Binding* const last = bindings_.empty() ? nullptr : &bindings_[index];
+      if (was_bound && !last->lies_in_output && last->registers.matches(scope.registers)) {
+        if (last->has_effect) calls_.push_back({steps_[index].get(), index, denormals});
+        continue;
+      }
       StepBinder binder(step, machine, scope, needs_);
       kind_of(step).check_broadcasts(binder, budget);
       binder.require_a_place_for_each_result();
       // A step may compute a table as it binds.
-      const std::optional<Denormals> denormals = denormals_of(step);
       if (denormals) mode.set(*denormals);
       steps_[index]->bind(binder);
       binder.require_all_writes_taken();
-      if (ends_run()) widen_reaches(step, scope, reaches_);
-      if (binder.has_effect()) calls_.push_back({steps_[index].get(), index, denormals});
+      const bool lies_in_output = ends_run() && widen_reaches(step, scope, reaches_);
+      const bool has_effect = binder.has_effect();
+      if (has_effect) calls_.push_back({steps_[index].get(), index, denormals});
+      if (last != nullptr) {
+        last->registers.take(scope.registers);
+        last->has_effect = has_effect;
+        last->lies_in_output = lies_in_output;
+      }
       if (model_.mapped() && !weights_populated_) populate_weights(step, scope);
     }
   } catch (const Error& error) {

@@ -100,7 +100,19 @@ class Segment {
     int64_t value;
   };
 
-  void bind_steps(const Machine& machine, const OperandScope& scope, Budget& budget);
+  /// What a step was last bound for.
+  struct Binding {
+    /// All that its operands and arguments are made of.
+    Snapshot registers;
+    bool has_effect = false;
+    /// The reach of a marked operand is measured anew each time.
+    bool lies_in_output = false;
+  };
+
+  /// If `was_bound`, only those whose registers have changed. A decoder's length changes with each
+  /// token, but most of its steps do not depend on that.
+  void bind_steps(const Machine& machine, const OperandScope& scope, Budget& budget,
+                  bool was_bound);
   void run_monitored(Frame& frame, RunMonitor& monitor, FloatMode& mode);
   [[noreturn]] void blame(uint32_t index, const Error& error) const;
 
@@ -116,6 +128,8 @@ class Segment {
   std::vector<Move> moves_;
   std::vector<std::unique_ptr<Step>> steps_;
   std::vector<StepTimes> times_;
+  /// Empty unless the model has states: other sizes seldom change alone.
+  std::vector<Binding> bindings_;
 
   bool bound_ = false;
   bool weights_populated_ = false;

@@ -1,11 +1,14 @@
 #include "converter/backend/lower/narrow_panels.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <numeric>
 
 #include "converter/backend/lower/lowering.h"
 #include "converter/base/progress.h"
+#include "kernels/portable/conversions.h"
+#include "schema/q_blocks.h"
 #include "schema/words.h"
 
 namespace nnplay::converter {
@@ -95,6 +98,15 @@ void NarrowPanels::choose_format() {
   for (int64_t i = 0; source_.has_zeros() && i < source_.zeros.count(); ++i) {
     if (source_.zeros.at<float>(i) != 0) format_.has_zeros = 1;
   }
+  if (source_.blocks.takes_bytes && block % NNP_Q_BLOCK == 0) try_q_format();
+}
+
+void NarrowPanels::try_q_format() {
+  const std::optional<float> unit = source_.q_unit();
+  if (!unit) return;
+  format_.type = format_.type == NNP_WEIGHTS_INT4 ? NNP_WEIGHTS_Q4 : NNP_WEIGHTS_Q8;
+  format_.block = NNP_Q_BLOCK;
+  format_.unit = *unit;
 }
 
 ElementType NarrowPanels::type() const {
@@ -126,7 +138,34 @@ void NarrowPanels::write_row(const int64_t* columns, int64_t count, int64_t offs
   }
 }
 
+void NarrowPanels::write_q_block(size_t matrix, int64_t column, int64_t first, uint8_t* to) const {
+  const int64_t count = std::min<int64_t>(NNP_PANEL_WIDTH, std::ssize(codes_.columns) - column);
+  const auto write_parameters = [&](const Tensor& tensor, const Offsets& in, float unit) {
+    for (int64_t j = 0; j < count; ++j) {
+      const uint16_t half = nnp_to_f16(
+          tensor.at<float>(in.matrices[matrix] + in.rows[first] + in.columns[column + j]) / unit);
+      std::memcpy(to + j * sizeof half, &half, sizeof half);
+    }
+    to += NNP_Q_SCALE_BYTES;
+  };
+  write_parameters(source_.scales, scales_, format_.unit);
+  if (format_.has_zeros != 0) write_parameters(source_.zeros, zeros_, 1);
+  const int64_t rows = std::min(format_.block, std::ssize(codes_.rows) - first);
+  const auto* codes =
+      reinterpret_cast<const int8_t*>(source_.codes.bytes().data()) + codes_.matrices[matrix];
+  for (int64_t row = 0; row < NNP_Q_BLOCK; ++row) {
+    const nnp_q_place place = nnp_q_place_of(format_.type, row);
+    uint8_t* line = to + place.line + place.shift / 8;
+    for (int64_t j = 0; j < count; ++j) {
+      const int code =
+          row < rows ? codes[codes_.rows[first + row] + codes_.columns[column + j]] : 0;
+      line[j * NNP_Q_LINE_ROWS] |= (code + place.offset) << (place.shift % 8);
+    }
+  }
+}
+
 void NarrowPanels::write_block(size_t matrix, int64_t column, int64_t first, uint8_t* to) const {
+  if (nnp_is_q(format_.type) != 0) return write_q_block(matrix, column, first, to);
   const int64_t count = std::min<int64_t>(NNP_PANEL_WIDTH, std::ssize(codes_.columns) - column);
   const auto write_parameters = [&](const Tensor& tensor, const Offsets& in, uint8_t* line) {
     for (int64_t j = 0; j < count; ++j) {

@@ -40,6 +40,9 @@ class NarrowPanels {
   bool parameters_add_up() const;
   Offsets offsets_in(const Tensor& parameters) const;
   void choose_format();
+  /// Changes the format to Q4 or Q8, if the blocks and their parameters suit that.
+  void try_q_format();
+  void write_q_block(size_t matrix, int64_t column, int64_t first, uint8_t* to) const;
   void write_block(size_t matrix, int64_t column, int64_t first, uint8_t* to) const;
   void write_row(const int64_t* columns, int64_t count, int64_t offset, uint8_t* to) const;
 

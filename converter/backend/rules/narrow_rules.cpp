@@ -15,6 +15,7 @@ std::unique_ptr<schema::PackingT> Lowering::PackedWeights::packing() const {
   table->format = static_cast<schema::WeightFormat>(format.type);
   if (nnp_traits_of(format.type).has_scales != 0) table->block = format.block;
   table->has_zeros = format.has_zeros != 0;
+  table->unit = format.unit;
   return table;
 }
 

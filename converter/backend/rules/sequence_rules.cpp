@@ -71,8 +71,12 @@ void lower_node(Lowering& lowering, const Node& node, const Attention& op) {
     return broadcast_to(view, joined(batch, part_of(view.shape, view.rank() - 2, view.rank())));
   };
   const View q = with_batch(rows_of(lowering, node.input(Attention::kQueries)));
-  const View k = with_batch(lowering.view(node.input(Attention::kKeys)));
-  const View v = with_batch(lowering.view(node.input(Attention::kValues)));
+  const bool halves = node.input(Attention::kKeys).element() == ElementType::F16;
+  const auto cached = [&](Value x) {
+    return with_batch(halves ? rows_of(lowering, x) : lowering.view(x));
+  };
+  const View k = cached(node.input(Attention::kKeys));
+  const View v = cached(node.input(Attention::kValues));
 
   const auto per_score = [&](Value value) -> View {
     if (!value) return {};
@@ -94,7 +98,8 @@ void lower_node(Lowering& lowering, const Node& node, const Attention& op) {
                                                 .fill = op.fill,
                                                 .causal = op.first_position.has_value(),
                                                 .guard = op.guard,
-                                                .rounds = lowering.target().rounds_attention},
+                                                .rounds = lowering.target().rounds_attention,
+                                                .halves = halves},
                              reads, {result});
   if (op.first_position) step.arguments = {*op.first_position};
 }

@@ -15,11 +15,11 @@ namespace {
 std::optional<int> appended_axis(Value old, Value next) {
   const auto* concat = next.made_by<Concat>();
   if (concat == nullptr || next.node->input(0) != old) return std::nullopt;
-  const Shape& stored = old.made_by<ReadState>()->stored;
-  const auto is_own = [&](int axis) {
-    return !stored[axis].is_constant() && stored[axis] == old.extent(axis);
-  };
-  return is_own(concat->axis) ? std::optional(concat->axis) : std::nullopt;
+  const ReadState& op = *old.made_by<ReadState>();
+  const int axis = concat->axis;
+  const bool is_own = op.shared_axis == axis ||
+                      (!op.stored[axis].is_constant() && op.stored[axis] == old.extent(axis));
+  return is_own ? std::optional(axis) : std::nullopt;
 }
 
 /// The state's variable, holding a tensor of this shape.
@@ -66,9 +66,18 @@ void start_if_empty(Lowering& lowering, const State& state, const ReadState& op,
   std::vector<int> tied;
   Dim empty = 0;
   for (int axis = 0; axis < place.rank(); ++axis) {
-    if (op.stored[axis] == place.shape[axis]) continue;
+    if (op.stored[axis] == place.shape[axis] || op.shared_axis == axis) continue;
     tied.push_back(axis);
     empty = either(empty, equal(op.stored[axis], 0));
+  }
+  if (const std::optional<int> axis = op.shared_axis) {
+    empty = equal(place.shape[*axis], 0);
+    const std::string message = fmt::format(
+        "state \"{}\" has {{}} entries, but the others have {{}}; restore or reset them all",
+        escape_braces(op.name));
+    lowering.add_check({equal(op.stored[*axis], place.shape[*axis]),
+                        message,
+                        {op.stored[*axis], place.shape[*axis]}});
   }
   if (tied.empty()) return;
   for (const int axis : tied) {
@@ -79,6 +88,7 @@ void start_if_empty(Lowering& lowering, const State& state, const ReadState& op,
                         message,
                         {op.stored[axis], place.shape[axis]}});
   }
+  if (op.shared_axis) return;
   make_room(lowering, state, place.shape);
   const int64_t zero = 0;
   const Tensor zeros(place.type, {}, reinterpret_cast<const std::byte*>(&zero));

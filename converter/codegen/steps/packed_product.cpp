@@ -17,6 +17,7 @@ void declare_narrow(StepWriter& writer, const PackedProduct& product) {
                         schema::EnumNameWeightFormat(packing.format))},
            {"format.block", packing.block > 0 ? Dim(packing.block) : product.terms},
            {"format.has_zeros", Dim(packing.has_zeros ? 1 : 0)},
+           {"format.unit", packing.unit != 0 ? literal(packing.unit) : ""},
            {"panels", "(const uint8_t*)(" + product.weights + ")"}});
   if (packing.format != schema::WeightFormat::Int16) return;
   put(writer,

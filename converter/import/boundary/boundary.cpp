@@ -104,8 +104,8 @@ List channels_moved_last(List list) {
   return list;
 }
 
-Operand add_input(Graph& graph, const OnnxModel& model, const Declaration& input,
-                  const ConvertOptions& options, const Ties& ties, Interface& interface) {
+Operand make_input(Graph& graph, const OnnxModel& model, const Declaration& input,
+                   const ConvertOptions& options, const Ties& ties, Interface& interface) {
   if (input.kind != "tensor") {
     refuse("it is {}, and only tensors can be passed; export the model with tensor inputs",
            input.kind.empty() ? "of no type" : "a " + input.kind);
@@ -194,6 +194,16 @@ void check_names(const OnnxModel& model, const ConvertOptions& options) {
   }
 }
 
+Operand add_input(Graph& graph, const OnnxModel& model, const Declaration& input,
+                  const ConvertOptions& options, const Ties& ties, Interface& interface) {
+  graph.cursor.origins = {input.name};
+  try {
+    return make_input(graph, model, input, options, ties, interface);
+  } catch (const ConvertError& error) {
+    refuse("input \"{}\": {}", input.name, error.what());
+  }
+}
+
 std::vector<Operand> add_inputs(Graph& graph, const OnnxModel& model, const ConvertOptions& options,
                                 const Ties& ties, Interface& interface) {
   std::vector<Operand> operands(model.inputs.size());
@@ -201,12 +211,7 @@ std::vector<Operand> add_inputs(Graph& graph, const OnnxModel& model, const Conv
     // An input that only the part cut away by --outputs needed goes with it.
     const bool unused = model.graph->source().output(i).uses().empty();
     if (!options.outputs.empty() && unused && !is_state(options, model.inputs[i].name)) continue;
-    graph.cursor.origins = {model.inputs[i].name};
-    try {
-      operands[i] = add_input(graph, model, model.inputs[i], options, ties, interface);
-    } catch (const ConvertError& error) {
-      refuse("input \"{}\": {}", model.inputs[i].name, error.what());
-    }
+    operands[i] = add_input(graph, model, model.inputs[i], options, ties, interface);
   }
   return operands;
 }

@@ -11,13 +11,24 @@
 
 namespace nnplay::converter {
 
+/// A model in primitives, between the caller's ports.
+struct ExpandedModel {
+  std::shared_ptr<Graph> graph;
+  Interface interface;
+  std::vector<std::string> notices;
+};
+
 /// Refuses an option that names a tensor or a dimension which the model does not have.
 void check_names(const OnnxModel& model, const ConvertOptions& options);
 
 /// The sizes that an input's axes may have, by the model and then by the options.
 std::vector<SizeRange> axis_ranges(const Declaration& input, const ConvertOptions& options);
 
-/// Gives `graph` the caller's inputs, and returns what the ONNX model's inputs are made of them.
+/// Gives `graph` one input of the caller's, and returns what the ONNX model's input is made of it.
+Operand add_input(Graph& graph, const OnnxModel& model, const Declaration& input,
+                  const ConvertOptions& options, const Ties& ties, Interface& interface);
+
+/// The same for all.
 std::vector<Operand> add_inputs(Graph& graph, const OnnxModel& model, const ConvertOptions& options,
                                 const Ties& ties, Interface& interface);
 

@@ -53,6 +53,17 @@ class Expansion {
   /// Null unless this node has been decided.
   const Decision* decision(const Node& node) const;
 
+  /// What --decoder tells an operator that would otherwise work it out from the mask: each
+  /// sequence fills the cache, and the new tokens come at its end.
+  struct OwnCache {
+    /// With --ragged, for each key [batch, key]: whether it is real, and its position.
+    Value is_real;
+    Value positions;
+    /// Set by an operator that has gone by these.
+    bool is_heeded = false;
+  };
+  std::optional<OwnCache> own_cache;
+
  private:
   /// A graph that is being expanded: its nodes, and what their outputs have become.
   struct Scope {

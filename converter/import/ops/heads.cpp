@@ -59,10 +59,15 @@ Value spelled_out(const Heads& heads, Stage stage) {
   }
   if (stage == Stage::Masked) return scores;
   const ElementType precision = heads.precision.value_or(scores.element());
-  const Value logits = converted(scores, precision).value;
+  Value logits = converted(scores, precision).value;
+  if (heads.sinks) {
+    const Shape column = joined(part_of(scores.shape(), 0, 3), {1});
+    logits = concat(
+        {logits, broadcast_to(reshape(heads.sinks, {heads.sinks.extent(0), 1, 1}), column)}, 3);
+  }
   const Value nothing_seen = equal(reduce(ReduceOp::Max, logits, {3}), lowest_like(logits));
   const Value weights = select(nothing_seen, scalar_like(logits, 0.0), softmax(logits, 3));
-  return cast(converted(weights, precision).value, scores.element());
+  return cast(converted(slice(weights, 3, 0, scores.extent(3)), precision).value, scores.element());
 }
 
 Value fused(const Heads& heads) {
@@ -124,7 +129,8 @@ Value scores_at(const Heads& heads, Stage stage) { return spelled_out(checked(he
 Value attend(const Heads& given) {
   Heads heads = checked(given);
   heads.v = cast(heads.v, heads.q.element());
-  if (heads.q.element() == ElementType::F32 && heads.softcap <= 0 && !heads.precision)
+  if (heads.q.element() == ElementType::F32 && heads.softcap <= 0 && !heads.precision &&
+      !heads.sinks)
     return fused(heads);
   return grouped_product(spelled_out(heads, Stage::Weights), heads.v);
 }

@@ -32,6 +32,8 @@ struct Heads {
   /// Added to the scores; and false where a key takes no part. Both are optional, and broadcast to
   /// [batch, head, query, key].
   Value mask, keep;
+  /// If given, a further score for each head, whose weight goes to no key.
+  Value sinks;
   float scale = 1;
   /// If positive, the scores are bent by a tanh to stay within this, before any mask.
   float softcap = 0;

@@ -1,4 +1,7 @@
 // The attention operators that ONNX Runtime's optimiser writes into the models that it exports.
+#include <cmath>
+
+#include "converter/import/ops/group_query_attention.h"
 #include "converter/import/ops/heads.h"
 
 namespace nnplay::converter {
@@ -6,12 +9,45 @@ namespace {
 
 constexpr float kDefaultMaskFilter = -10000;
 
-void refuse_inputs_from(const Call& call, int first, std::string_view feature) {
-  for (int index = first; index < call.input_count(); ++index) {
-    if (call.optional_input(index)) {
-      refuse("{} (input {}) is not supported; export the model without it", feature, index);
-    }
-  }
+/// The keys or values that take part, and the output that holds them.
+struct Cache {
+  Value seen;
+  Value present;
+};
+
+/// `past` may be absent. With a `length`, it is a buffer of fixed size that holds so many entries.
+Cache extended(Value past, Value fresh, const std::optional<Dim>& length) {
+  if (!past || !length) return {after_past(past, fresh), after_past(past, fresh)};
+  const Dim end = *length + fresh.extent(2);
+  require(past.graph(), both(less_equal(0, *length), less_equal(end, past.extent(2))),
+          "a cache of {} has no room for {} entries after {}",
+          {past.extent(2), fresh.extent(2), *length});
+  const Value present =
+      concat({slice(past, 2, 0, *length), fresh, slice(past, 2, end, past.extent(2) - end)}, 2);
+  return {slice(present, 2, 0, end), present};
+}
+
+/// In a beam search, `sources` [batch, beam, key] says which beam's past each key is in.
+Value from_beams(Value x, Value sources, const Dim& past) {
+  const Dim beams = with_rank(sources, 3, "cache_indirection").extent(1);
+  const Value old = split_axis(slice(x, 2, 0, past), 0, {sources.extent(0), beams});
+  const Value indices = broadcast_to(unsqueeze(slice(sources, 2, 0, past), {2, 4}), old.shape());
+  return concat(
+      {merge_axes(take_along(old, indices, 1), 0, 2), slice(x, 2, past, x.extent(2) - past)}, 2);
+}
+
+/// Rotates the queries and keys as GPT-NeoX does, from position `past` on.
+void rotate_by_position(const Call& call, Heads& heads, const Dim& past) {
+  constexpr double kLongestPeriod = 10000;
+  const int64_t given = call.integer("rotary_embedding_dim", 0);
+  const Dim pairs = floor_div(given != 0 ? given : heads.q.extent(3), 2);
+  Graph& graph = call.graph();
+  const Value fractions = iota(graph, pairs, heads.q.element()) / pairs;
+  const Value rates = apply(MapOp::Exp, fractions * -std::log(kLongestPeriod));
+  const Value positions = cast(iota(graph, heads.q.extent(2)) + past, heads.q.element());
+  const Value angles = unsqueeze(positions, {0, 2}) * rates;
+  for (Value* x : {&heads.q, &heads.k})
+    *x = rotate(*x, apply(MapOp::Cos, angles), apply(MapOp::Sin, angles), false);
 }
 
 /// Whether each key takes part, from each sequence's end, followed perhaps by each one's start.
@@ -45,16 +81,18 @@ void hide_future(Heads& heads, const Dim& past) {
 }
 
 /// Applies what Attention and MultiHeadAttention have in common, to keys that include the past.
-Value masked_attention(const Call& call, Heads heads, Value padding, Value bias, const Dim& past) {
+Value masked_attention(const Call& call, Heads& heads, Value padding, Value bias, const Dim& past) {
   heads.scale = read_scale(call, heads.q, true);
   const Dim keys = heads.k.extent(2);
   const float filter = call.real("mask_filter_value", kDefaultMaskFilter);
   if (call.flag("unidirectional")) hide_future(heads, past);
   if (bias) heads.add_mask(bias);
   if (padding) {
-    if (padding.rank() < 1 || padding.rank() > 3) {
-      refuse("a mask of {} axes is not supported; use one of 1 to 3", padding.rank());
-    }
+    if (padding.rank() < 1 || padding.rank() > 4)
+      invalid("a mask cannot have {} axes", padding.rank());
+    // One of four axes covers all the positions that there can be.
+    if (padding.rank() == 4)
+      padding = slice(slice(squeeze(padding, {1}), 1, past, heads.q.extent(2)), 2, 0, keys);
     const Value keep =
         padding.rank() == 1 ? keys_between(padding, heads.q.extent(0), keys) : less(0, padding);
     heads.add_mask(select(unsqueeze(keep, keep.rank() == 2 ? Axes{1, 2} : Axes{1}),
@@ -64,11 +102,6 @@ Value masked_attention(const Call& call, Heads heads, Value padding, Value bias,
 }
 
 Results microsoft_attention(const Call& call) {
-  call.require_default("do_rotary", 0);
-  call.require_default("past_present_share_buffer", 0);
-  // Only those two use rotary_embedding_dim and past_sequence_length.
-  call.ignore({"rotary_embedding_dim"});
-  call.ignore_input(6);
   Value projected = matmul(with_rank(call.input(0), 3, "the input"), call.input(1));
   if (const Value bias = call.optional_input(2)) projected = projected + bias;
   Shape widths = shape_of(call.integers("qkv_hidden_sizes"));
@@ -84,15 +117,22 @@ Results microsoft_attention(const Call& call) {
 
   Heads heads{.q = part(0, 0), .k = part(widths[0], 1), .v = part(widths[0] + widths[1], 2)};
   const Value past = call.optional_input(4);
-  if (past) {
+  std::optional<Dim> length;
+  if (call.flag("past_present_share_buffer") && past) length = call.dim_input(6);
+  call.ignore_input(6);
+  if (past)
     require_equal(call.graph(), with_rank(past, 5, "past").extent(0), 2, "numbers of past tensors");
-    heads.k = after_past(pick(past, 0, 0), heads.k);
-    heads.v = after_past(pick(past, 0, 1), heads.v);
-  }
-  Results results = {masked_attention(call, heads, call.optional_input(3), call.optional_input(5),
-                                      past ? past.extent(3) : Dim(0))};
+  const Dim first = length.value_or(past ? past.extent(3) : Dim(0));
+  if (call.flag("do_rotary")) rotate_by_position(call, heads, first);
+  call.ignore({"rotary_embedding_dim"});  // without do_rotary
+  const Cache keys = extended(past ? pick(past, 0, 0) : past, heads.k, length);
+  const Cache values = extended(past ? pick(past, 0, 1) : past, heads.v, length);
+  heads.k = keys.seen;
+  heads.v = values.seen;
+  Results results = {
+      masked_attention(call, heads, call.optional_input(3), call.optional_input(5), first)};
   if (call.wants(1)) {
-    results.emplace_back(concat({unsqueeze(heads.k, {0}), unsqueeze(heads.v, {0})}, 0));
+    results.emplace_back(concat({unsqueeze(keys.present, {0}), unsqueeze(values.present, {0})}, 0));
   }
   return results;
 }
@@ -134,20 +174,27 @@ Heads unpacked_heads(const Call& call) {
 }
 
 Results multi_head_attention(const Call& call) {
-  refuse_inputs_from(call, 8, "a cache that past and present share");
-  if (call.wants(3)) refuse("the output qk is not supported; export the model without it");
   Heads heads = unpacked_heads(call);
   const Value past = call.optional_input(6);
-  heads.k = after_past(past, heads.k);
-  heads.v = after_past(call.optional_input(7), heads.v);
-  return {masked_attention(call, heads, call.optional_input(4), call.optional_input(5),
-                           past ? past.extent(2) : Dim(0)),
-          heads.k, heads.v};
+  std::optional<Dim> length;
+  if (call.optional_input(8) && past) length = call.dim_input(8);
+  const Dim first = length.value_or(past ? past.extent(2) : Dim(0));
+  const Cache keys = extended(past, heads.k, length);
+  const Cache values = extended(call.optional_input(7), heads.v, length);
+  const Value sources = call.optional_input(9);
+  heads.k = sources && past ? from_beams(keys.seen, sources, first) : keys.seen;
+  heads.v = sources && past ? from_beams(values.seen, sources, first) : values.seen;
+  Results results = {
+      masked_attention(call, heads, call.optional_input(4), call.optional_input(5), first),
+      keys.present, values.present};
+  if (call.wants(3)) results.emplace_back(scores_at(heads, Stage::Masked));
+  return results;
 }
 
 Results microsoft_rotary_embedding(const Call& call) {
-  call.require_default("is_packed_batching", 0);
-  call.require_default("scale", 1);
+  // The first only lifts a check of the length. The schema gives the second no meaning, and ONNX
+  // Runtime's result does not depend on it.
+  call.ignore({"is_packed_batching", "scale"});
   const Value input = call.input(0);
   const bool merged = input.rank() == 3;
   const Dim pairs = with_rank(call.input(2), 2, "cos_cache").extent(1);
@@ -171,11 +218,11 @@ Results microsoft_rotary_embedding(const Call& call) {
 }
 
 constexpr Operator kMicrosoftAttentionRows[] = {
-    {"Attention", microsoft_attention,
-     "Not do_rotary, a mask of four axes, or a cache shared with the past."},
-    {"MultiHeadAttention", multi_head_attention,
-     "Not the output qk, or a cache shared with the past."},
-    {"RotaryEmbedding", microsoft_rotary_embedding, "Not is_packed_batching, or a scale."},
+    {"Attention", microsoft_attention},
+    {"GroupQueryAttention", group_query_attention,
+     "No quantised cache, no `sliding_window_cache`, and not the output `output_qk`."},
+    {"MultiHeadAttention", multi_head_attention},
+    {"RotaryEmbedding", microsoft_rotary_embedding},
 };
 
 }  // namespace

@@ -178,7 +178,9 @@ Value unpacked(Value bytes, int64_t bits) {
 Results matmul_nbits(const Call& call) {
   if (call.nonempty_input(4)) refuse("g_idx is not supported; quantise the model without it");
   call.require_default("weight_prepacked", 0);
-  call.ignore({"accuracy_level"});  // the least precision allowed, and float32 is the most
+  // The least precision allowed for the input. Only that of int8 is faster than float32.
+  constexpr int64_t kInt8Accuracy = 4;
+  const bool takes_bytes = call.integer("accuracy_level", 0) == kInt8Accuracy;
   const int64_t bits = read_bits(call);
   const int64_t block = read_block(call);
   const Dim k = call.integer("K");
@@ -188,14 +190,15 @@ Results matmul_nbits(const Call& call) {
   const auto columns = [&](Value x, const Dim& count) {
     Value rows = reshape(x, {n, floor_div(element_count(x.shape()), n)});
     if (!is_float(x.element())) rows = unpacked(rows, bits);
-    return swap_axes(slice(rows, 1, 0, count), 0, 1);
+    return slice(rows, 1, 0, count);
   };
   const Value scales = columns(call.input(2), ceil_div(k, block));
   const Value given = call.nonempty_input(3);
   const Value zeros =
-      given ? columns(given, scales.extent(0)) : scalar_like(scales, Dim(1 << (bits - 1)));
-  const Value weights = dequantized_weights(columns(call.input(1), k), scales, zeros, {0, block});
-  return {with_bias(matmul(call.input(0), weights), call.nonempty_input(5))};
+      given ? columns(given, scales.extent(1)) : scalar_like(scales, Dim(1 << (bits - 1)));
+  const Value weights =
+      dequantized_weights(columns(call.input(1), k), scales, zeros, {1, block, takes_bytes});
+  return {with_bias(matmul(call.input(0), swap_axes(weights, 0, 1)), call.nonempty_input(5))};
 }
 
 /// Gather, but an index out of range gives zeros.
@@ -231,7 +234,9 @@ constexpr Operator kMicrosoftQuantizedRows[] = {
     {"DynamicQuantizeMatMul", dynamic_quantize_matmul},
     {"GatherBlockQuantized", gather_block_quantized},
     {"MatMulIntegerToFloat", matmul_integer_to_float},
-    {"MatMulNBits", matmul_nbits, "No `g_idx`, and no prepacked weights."},
+    {"MatMulNBits", matmul_nbits,
+     "No `g_idx`, and no prepacked weights. With `accuracy_level` 4, its input is [rounded to "
+     "bytes](quantization.md#blocks)."},
     {"QGemm", qgemm},
     {"QLinearAdd", qlinear_binary<MapOp::Add>},
     {"QLinearAveragePool", qlinear_average_pool},

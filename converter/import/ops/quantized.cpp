@@ -43,7 +43,7 @@ CodedWeights blocks_of(const Call& call) {
 /// As `aligned`, with a value for each element of a block.
 Value per_element(const Call& call, Value parameter) {
   parameter = aligned(call, parameter);
-  const auto [axis, block] = blocks_of(call);
+  const auto [axis, block, takes_bytes] = blocks_of(call);
   if (!parameter || parameter.rank() == 0 || block == 1) return parameter;
   return repeat_blocks(parameter, axis, block, call.input(0).extent(axis));
 }

@@ -91,7 +91,7 @@ void write_state(Value old, Value next) {
   bool fits = next.element() == old.element() && next.rank() == old.rank();
   for (int axis = 0; fits && axis < old.rank(); ++axis) {
     const Dim& extent = old.extent(axis);
-    if (!extent.is_constant() && extent == op.stored[axis]) continue;
+    if (op.shared_axis == axis || (!extent.is_constant() && extent == op.stored[axis])) continue;
     fits = equal(extent, next.extent(axis)) != 0;
     if (!fits) break;
     require_equal(graph, extent, next.extent(axis),

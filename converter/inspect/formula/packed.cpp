@@ -25,6 +25,11 @@ nnp_packing narrow_format(const Stage& stage, const Place& place, const MatrixSi
   if (packing.type == NNP_WEIGHTS_INT16) {
     refuse("a layer that computes in integers has no formula; leave out --precision fast");
   }
+  if (nnp_is_q(packing.type) != 0) {
+    refuse(
+        "a layer that computes in integers has no formula; leave out --quantize, or export the "
+        "model without accuracy_level 4");
+  }
   if (packing.type < NNP_WEIGHTS_FLOAT16 || packing.type > NNP_WEIGHTS_INT4) {
     refuse("weights in {} have no formula", nnp_traits_of(packing.type).name);
   }

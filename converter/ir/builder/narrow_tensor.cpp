@@ -1,6 +1,8 @@
 #include "converter/ir/builder/narrow_tensor.h"
 
 #include <algorithm>
+#include <cfloat>
+#include <cmath>
 
 #include "converter/ir/builder/builder.h"
 #include "converter/ir/graph/sequence_primitives.h"
@@ -73,6 +75,24 @@ int64_t NarrowTensor::parameter_index(const Tensor& parameters, int64_t code) co
     stride *= parameters.shape()[axis];
   }
   return index;
+}
+
+std::optional<float> NarrowTensor::q_unit() const {
+  if (codes.type() != ElementType::I8 || !has_scales()) return std::nullopt;
+  for (int64_t i = 0; i < zeros.count(); ++i) {
+    if (nnp_from_f16(nnp_to_f16(zeros.at<float>(i))) != zeros.at<float>(i)) return std::nullopt;
+  }
+  float largest = FLT_MIN;
+  float least = INFINITY;
+  for (int64_t i = 0; i < scales.count(); ++i) {
+    const float size = std::abs(scales.at<float>(i));
+    if (!std::isfinite(size)) return std::nullopt;
+    largest = std::max(largest, size);
+    if (size > 0) least = std::min(least, size);
+  }
+  // The largest comes to lie below 2^15, and a normal float16 is 2^-14 or more.
+  const float unit = std::ldexp(1.0F, std::ilogb(largest) - 14);
+  return unit >= FLT_MIN && least >= unit * 0x1p-14F ? std::optional(unit) : std::nullopt;
 }
 
 Tensor NarrowTensor::widened() const {

@@ -1,6 +1,8 @@
 // What a CodedWeights node holds, and which layers can read it as it is.
 #pragma once
 
+#include <optional>
+
 #include "converter/ir/graph/quantized_primitives.h"
 
 namespace nnplay::converter {
@@ -26,6 +28,9 @@ struct NarrowTensor {
 
   /// Which of the scales, zeros or row scales belongs to this code. 0 if they are absent.
   int64_t parameter_index(const Tensor& parameters, int64_t code) const;
+  /// The `unit` of schema/q_blocks.h, a power of two. Nothing unless the codes are int8, and
+  /// float16 holds the zeros exactly and the scales to its usual precision.
+  std::optional<float> q_unit() const;
   /// The float32 tensor that it stands for.
   Tensor widened() const;
 };

@@ -18,6 +18,8 @@ struct CodedWeights {
 
   int axis = 0;
   int64_t block = 1;
+  /// Whether a product may round its rows to bytes, as schema/q_blocks.h says.
+  bool takes_bytes = false;
 };
 
 /// A Pool of a uint8 image, as schema/layer_steps.fbs defines it.

@@ -1,4 +1,4 @@
-// The primitives of schema/sequence_steps.fbs, which gives their meanings. Both are float32 only.
+// The primitives of schema/sequence_steps.fbs, which gives their meanings. Both compute in float32.
 #pragma once
 
 #include <array>
@@ -37,6 +37,7 @@ struct Recurrent {
 };
 
 /// The inputs are the step's, but they broadcast: over the leading axes, and the masks over all.
+/// After the passes, the keys and values may both be float16.
 struct Attention {
   NNP_PRIMITIVE(Attention);
   enum Input { kQueries, kKeys, kValues, kMask, kKeep };

@@ -25,6 +25,9 @@ struct ReadState {
   Shape stored;
   /// What it starts from, which broadcasts to the output. If absent, zeros.
   std::optional<Tensor> first;
+  /// An own axis that starts empty and that several states grow along alike, as a decoder's caches
+  /// do. The output has one symbol there for all of them. While it is 0, tied axes may change.
+  std::optional<int> shared_axis;
 };
 
 /// Keeps its input for the next run. Checks have seen to it that only own axes change.

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "converter/ir/graph/quantized_primitives.h"
+
 namespace nnplay::converter {
 namespace {
 
@@ -20,7 +22,7 @@ bool varies_along(Value x, int axis) { return x && x.rank() >= -axis && x.extent
 
 /// Whether the input is needed only at the positions at which the node's result is.
 bool follows(const Node& node, size_t input, int axis) {
-  if (node.as<Conv>() || (node.as<MatMul>() && input != kX)) return false;
+  if (node.as<Conv>() || (node.as<MatMul>() && input != kX && input != kResidual)) return false;
   return varies_along(node.input(input), axis);
 }
 
@@ -37,18 +39,21 @@ std::optional<Conv> shortened(const Node& node, const Part& part) {
 }
 
 bool can_trim(const Node& node, const Part& part) {
+  // An extent that may or may not be 1 at run time can be neither sliced nor left.
+  const auto lines_up = [&](Value x) {
+    return !varies_along(x, part.axis) || x.extent(part.axis) == node.output().extent(part.axis);
+  };
   if (at_full_precision<Conv>(node)) return !node.input(kResidual) && shortened(node, part);
   if (at_full_precision<MatMul>(node)) {
-    return part.axis == kRowAxis && !node.input(kResidual) && is_constant(node.input(kWeights));
+    const Value weights = node.input(kWeights);
+    return part.axis == kRowAxis && lines_up(node.input(kResidual)) &&
+           (is_constant(weights) || under_views(weights).made_by<CodedWeights>());
   }
   if (const auto* reduce = node.as<Reduce>()) {
     return std::ranges::count(reduce->axes, node.output().rank() + part.axis) == 0;
   }
   if (!node.as<Elementwise>() && !(node.as<Norm>() && part.axis <= kRowAxis)) return false;
-  // An extent that may or may not be 1 at run time can be neither sliced nor left.
-  return std::ranges::all_of(node.inputs(), [&](Value x) {
-    return !varies_along(x, part.axis) || x.extent(part.axis) == node.output().extent(part.axis);
-  });
+  return std::ranges::all_of(node.inputs(), lines_up);
 }
 
 /// The nodes that can be trimmed because all their consumers are. Each comes after its consumers.

@@ -8,6 +8,7 @@
 #include "kernels/portable/conversions.h"
 #include "kernels/portable/lanes.h"
 #include "kernels/product.h"
+#include "schema/q_blocks.h"
 
 typedef struct nnp_narrow_reader {
   const nnp_packing* format;
@@ -99,6 +100,24 @@ static inline void nnp_scale_codes(const uint8_t* header, int has_zeros, ptrdiff
   }
 }
 
+/* Gives the weights of `count` rows of a block of Q4 or Q8, from its row `first` on. */
+static inline void nnp_widen_q_block(const nnp_packing* format, const uint8_t* block, int64_t first,
+                                     ptrdiff_t count, float* weights) {
+  const uint8_t* lines = block + nnp_narrow_header_bytes(format);
+  float scales[2 * NNP_PANEL_WIDTH] = {0};
+  const float* zeros = scales + NNP_PANEL_WIDTH;
+  nnp_widen_rows(NNP_WEIGHTS_FLOAT16, block, format->has_zeros ? 2 : 1, scales);
+  for (ptrdiff_t i = 0; i < count; ++i, weights += NNP_PANEL_WIDTH) {
+    const nnp_q_place place = nnp_q_place_of(format->type, first + i);
+    uint32_t words[NNP_PANEL_WIDTH];
+    memcpy(words, lines + place.line, sizeof words);
+    for (ptrdiff_t j = 0; j < NNP_PANEL_WIDTH; ++j) {
+      const int32_t code = (int32_t)(words[j] >> place.shift & place.mask) - place.offset;
+      weights[j] = ((float)code - zeros[j]) * (scales[j] * format->unit);
+    }
+  }
+}
+
 /* Gives the 16 weights of each of the next `count` rows. */
 static inline void nnp_read_narrow_rows(nnp_narrow_reader* reader, int64_t count, float* weights) {
   const nnp_packing* format = reader->format;
@@ -107,12 +126,14 @@ static inline void nnp_read_narrow_rows(nnp_narrow_reader* reader, int64_t count
     const ptrdiff_t rows = (ptrdiff_t)(count < left ? count : left);
     const uint8_t* first = reader->block + nnp_narrow_header_bytes(format) +
                            reader->row * nnp_narrow_row_bytes(format->type);
-    if (format->type == NNP_WEIGHTS_INT16) {
+    if (nnp_is_q(format->type)) {
+      nnp_widen_q_block(format, reader->block, reader->row, rows, weights);
+    } else if (format->type == NNP_WEIGHTS_INT16) {
       nnp_widen_words(reader->block, reader->row, rows, weights);
     } else {
       nnp_widen_rows(format->type, first, rows, weights);
     }
-    if (nnp_traits_of(format->type).has_scales) {
+    if (nnp_traits_of(format->type).has_scales && !nnp_is_q(format->type)) {
       nnp_scale_codes(reader->block, format->has_zeros, rows, weights);
     }
     for (ptrdiff_t i = 0; reader->row_scale != NULL && i < rows; ++i) {

@@ -299,8 +299,8 @@ static const nnp_product_tiling nnp_float_tiling = NNP_FLOAT_TILING;
 static const nnp_product_kernel nnp_float_list[] = {
     {"words", 1 << NNP_WEIGHTS_INT16, 0, &nnp_float_tiling, 0, 0, 0, nnp_multiply_words, 0, 0,
      nnp_code_words},
-    NNP_FLOAT_KERNELS(&nnp_float_tiling, nnp_multiply_thin, nnp_multiply, nnp_multiply_few,
-                      nnp_multiply_narrow),
+    NNP_FLOAT_KERNELS(&nnp_float_tiling, nnp_multiply_thin, nnp_multiply,
+                      NNP_NARROW_FORMATS | NNP_Q_FORMATS, nnp_multiply_few, nnp_multiply_narrow),
     {0}};
 
 extern const nnp_product_kernels nnp_portable_product;

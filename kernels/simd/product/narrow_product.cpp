@@ -323,6 +323,8 @@ void multiply_few(const nnp_product* product) {
 }
 
 void widen(const nnp_narrow_weights* b, int64_t first, int64_t count, float* rows) {
+  if (nnp_is_q(b->format.type) != 0)
+    return nnp_kernels_portable.product->widen(b, first, count, rows);
   with_format(b->format, [&]<class Format>(Format) {
     widen_rows<Format, NNP_PANEL_WIDTH>(*b, b->panels, first, count, rows);
   });

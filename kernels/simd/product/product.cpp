@@ -14,6 +14,7 @@
 #include "kernels/simd/product/plain_product.h"
 #include "kernels/simd/product/product_passes.h"
 #include "kernels/simd/product/product_tiles.h"
+#include "kernels/simd/product/q_product.h"
 #include "kernels/simd/product/thin_product.h"
 #include "kernels/simd/product/winograd.h"
 #include "kernels/simd/vector.h"
@@ -281,7 +282,13 @@ constexpr nnp_product_kernel kList[] = {
     word_kernel<WordInstructions::Dots>("word dots", has_word_dots),
     word_kernel<WordInstructions::Plain>("words", nullptr),
 #endif
-    NNP_FLOAT_KERNELS(&kTiling, multiply_thin, multiply, multiply_few, multiply_narrow),
+#if defined(__AVX512F__)
+    q_kernel("paired q4 dots", 1 << NNP_WEIGHTS_Q4, pairs_q_dots, multiply_q4_in_pairs),
+#endif
+    q_kernel("q dots", NNP_Q_FORMATS, suits_q_dots, multiply_q_by_dots),
+    q_kernel("q", NNP_Q_FORMATS, suits_q, multiply_q),
+    NNP_FLOAT_KERNELS(&kTiling, multiply_thin, multiply, NNP_NARROW_FORMATS, multiply_few,
+                      multiply_narrow),
     {}};
 
 }  // namespace

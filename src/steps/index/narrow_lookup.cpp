@@ -1,7 +1,10 @@
 #include "src/steps/index/narrow_lookup.h"
 
 #include <algorithm>
+#include <cstring>
 
+#include "kernels/portable/conversions.h"
+#include "schema/q_blocks.h"
 #include "src/base/message.h"
 
 namespace nnplay::player {
@@ -11,6 +14,30 @@ namespace {
 constexpr int64_t kPieceRows = 32;
 /// One core's time to bring in a row of a panel.
 constexpr double kRowNs = 1.5;
+
+void read_q_column(const nnp_narrow_weights& panel, int64_t column, int64_t count, float* y) {
+  const nnp_packing& format = panel.format;
+  const uint8_t* block = panel.panels;
+  const auto parameter = [&](int64_t line) {
+    uint16_t half = 0;
+    std::memcpy(&half, block + line * NNP_Q_SCALE_BYTES + column * 2, sizeof half);
+    return nnp_from_f16(half);
+  };
+  for (; count > 0; count -= NNP_Q_BLOCK, block += nnp_narrow_block_bytes(&format)) {
+    const float scale = parameter(0) * format.unit;
+    const float zero = format.has_zeros != 0 ? parameter(1) : 0;
+    const uint8_t* codes = block + nnp_narrow_header_bytes(&format) + column * NNP_Q_LINE_ROWS;
+    for (uint32_t row = 0; row < std::min<int64_t>(count, NNP_Q_BLOCK); ++row) {
+      const nnp_q_place place = nnp_q_place_of(format.type, row);
+      uint32_t word = 0;
+      std::memcpy(&word, codes + place.line, sizeof word);
+      *y++ = (static_cast<float>(static_cast<int32_t>(word >> place.shift & place.mask) -
+                                 place.offset) -
+              zero) *
+             scale;
+    }
+  }
+}
 
 }  // namespace
 
@@ -46,6 +73,8 @@ void NarrowLookup::look_up(const Frame& frame, int64_t row) const {
   const int64_t column = given < 0 ? given + columns_ : given;
   const nnp_narrow_weights panel = table_.narrow_at(frame, {.column = column});
   float* y = frame.at<float>(y_.address) + row * y_.stride[0];
+  if (nnp_is_q(panel.format.type) != 0)
+    return read_q_column(panel, column % NNP_PANEL_WIDTH, y_.extent[1], y);
   float piece[kPieceRows][NNP_PANEL_WIDTH];
   for (int64_t first = 0; first < y_.extent[1]; first += kPieceRows) {
     const int64_t count = std::min(kPieceRows, y_.extent[1] - first);

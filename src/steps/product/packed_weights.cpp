@@ -24,7 +24,7 @@ void PackedWeights::bind(const Binder& binder, const Tensor& packed, int64_t mat
   n_ = n;
   element_bytes_ = size_of(packed.type);
   // No format takes more than this for a row of a panel.
-  checked_mul(k, int64_t{4} * NNP_NARROW_SCALE_BYTES);
+  checked_mul(checked_add(k, NNP_Q_BLOCK), int64_t{4} * NNP_NARROW_SCALE_BYTES);
   checked_add(n, NNP_PANEL_WIDTH);
   if (!is_narrow()) {
     panel_bytes_ = k * NNP_PANEL_WIDTH * element_bytes_;

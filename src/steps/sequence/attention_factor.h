@@ -3,13 +3,14 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 
 #include "kernels/product_kernel.h"
 #include "kernels/sequence.h"
 #include "schema/panels.h"
 #include "schema/words.h"
 #include "src/steps/loops.h"
-#include "src/steps/step.h"
+#include "src/steps/sequence/attention_operands.h"
 
 namespace nnplay::player {
 
@@ -29,6 +30,8 @@ struct Factor {
   int64_t columns = 0;
   int64_t depth_stride = 0;
   int64_t column_stride = 0;
+  /// Whether it is float16, and so is widened before it is packed.
+  bool halves = false;
   bool packed = false;
   /// The kernel that pairs terms, if a matrix that passes its guard would gain by that.
   const nnp_product_kernel* pairing = nullptr;
@@ -36,7 +39,7 @@ struct Factor {
   const nnp_product_kernel* words = nullptr;
 
   void choose_packing(int64_t queries) {
-    packed = queries >= kFewestPackedRows || (depth_stride != 1 && column_stride != 1);
+    packed = halves || queries >= kFewestPackedRows || (depth_stride != 1 && column_stride != 1);
   }
 
   void choose_words(const Binder& binder, int64_t queries) {
@@ -72,9 +75,11 @@ struct Factor {
     return checked_mul(word_panel_floats(), divide_up(columns, NNP_PANEL_WIDTH));
   }
 
-  /// The floats of scratch that it takes, in whole cache lines: its panels and what their kernel
-  /// needs, or else a spare row.
-  int64_t scratch() const {
+  /// The floats of scratch that it takes, in whole cache lines.
+  int64_t scratch() const { return checked_add(product_scratch(), halves ? panel_floats() : 0); }
+
+  /// Its panels and what their kernel needs, or else a spare row.
+  int64_t product_scratch() const {
     constexpr int64_t kLine = 16;
     if (!packed) return depth > NNP_MATRIX_PART_ROWS ? divide_up(columns, kLine) * kLine : 0;
     if (words != nullptr) {
@@ -88,12 +93,6 @@ struct Factor {
   }
 };
 
-/// A block of rows of a product's left side, or of its result.
-struct StridedRows {
-  float* first;
-  int64_t stride;
-};
-
 /// A factor as one task holds it.
 class HeldFactor {
  public:
@@ -101,25 +100,41 @@ class HeldFactor {
       : kernels_(kernels), factor_(factor), scratch_(scratch) {}
 
   /// Heads that share a matrix follow each other, and so pack it once.
-  void hold(const float* matrix) {
-    if (factor_.words != nullptr) {
-      if (matrix != matrix_) code(matrix);
-    } else if (factor_.packed && matrix != matrix_ && factor_.scratch() > 0) {
-      kernels_.product->pack(matrix, factor_.depth, factor_.columns, factor_.depth_stride,
-                             factor_.column_stride, scratch_);
-      if (factor_.pairing != nullptr) {
-        level_ = factor_.pairing->measure_for_pairing(
-            scratch_, factor_.depth, Factor::whole_panels(factor_.columns), pair_sums());
-      }
+  void hold(const void* matrix) {
+    if (matrix == held_) return;
+    held_ = matrix;
+    magnitude_.reset();
+    matrix_ = {static_cast<const float*>(matrix), factor_.depth, factor_.columns,
+               factor_.depth_stride, factor_.column_stride};
+    if (!factor_.packed || factor_.panel_floats() == 0) return;
+    if (factor_.halves) widen();
+    if (factor_.words != nullptr) return code();
+    kernels_.product->pack(matrix_.values, matrix_.rows, matrix_.columns, matrix_.row_stride,
+                           matrix_.column_stride, scratch_);
+    if (factor_.pairing != nullptr) {
+      level_ = factor_.pairing->measure_for_pairing(
+          scratch_, factor_.depth, Factor::whole_panels(factor_.columns), pair_sums());
     }
-    matrix_ = matrix;
   }
 
-  /// y = a times the matrix's first `depth` rows and first `columns` columns, whole panels unless
-  /// they are all.
-  void multiply(StridedRows a, StridedRows y, int64_t rows, int64_t depth, int64_t columns) const {
+  /// The largest size of an element. NaN if one is, or if the matrix is not in panels of floats.
+  float magnitude() {
+    if (!factor_.packed || factor_.words != nullptr) return NAN;
+    if (!magnitude_) {
+      magnitude_ = kernels_.product->magnitude(scratch_, nullptr,
+                                               factor_.depth * nnp_padded_columns(factor_.columns));
+    }
+    return *magnitude_;
+  }
+
+  /// y = a times some rows and columns of the matrix, which are also those of a and y. The columns
+  /// begin and end with a panel, or with all. Only panels of floats can leave out the first ones.
+  void multiply(StridedRows a, StridedRows y, int64_t rows, KeyRange terms,
+                KeyRange columns) const {
     if (!factor_.packed) {
-      const nnp_matrix matrix{matrix_, depth, columns, factor_.depth_stride, factor_.column_stride};
+      nnp_matrix matrix = matrix_;
+      matrix.rows = terms.end;
+      matrix.columns = columns.end;
       for (int64_t row = 0; row < rows; ++row) {
         nnp_times_parts(kernels_.sequence->times_matrix, a.first + row * a.stride, &matrix,
                         y.first + row * y.stride, scratch_);
@@ -127,19 +142,20 @@ class HeldFactor {
       return;
     }
     std::array<const float*, kMostBlockQueries> table;
-    for (int64_t row = 0; row < rows; ++row) table[row] = a.first + row * a.stride;
-    if (factor_.words != nullptr) return multiply_words(table.data(), y, rows, columns);
-    const int64_t paired = level_ > 0 ? Factor::whole_panels(columns) : 0;
-    if (paired > 0) multiply_paired(table.data(), y, rows, paired);
+    for (int64_t row = 0; row < rows; ++row) table[row] = a.first + row * a.stride + terms.first;
+    if (factor_.words != nullptr) return multiply_words(table.data(), y, rows, columns.end);
+    const int64_t paired = level_ > 0 ? Factor::whole_panels(columns.end) : columns.first;
+    if (paired > columns.first) multiply_paired(table.data(), y, rows, {columns.first, paired});
     // The kernel finds a panel by the depth, so if that is cut short it gets one at a time.
-    const int64_t width = depth < factor_.depth ? int64_t{NNP_PANEL_WIDTH} : columns;
-    for (int64_t column = paired; column < columns; column += width) {
+    const int64_t width = terms.count() < factor_.depth ? int64_t{NNP_PANEL_WIDTH} : columns.end;
+    for (int64_t column = paired; column < columns.end; column += width) {
       const nnp_product product{.rows = rows,
-                                .columns = std::min(width, columns - column),
-                                .runs = depth > 0 ? 1 : 0,
-                                .run_length = depth,
+                                .columns = std::min(width, columns.end - column),
+                                .runs = terms.count() > 0 ? 1 : 0,
+                                .run_length = terms.count(),
                                 .a = table.data(),
-                                .b = scratch_ + column * factor_.depth,
+                                .b = scratch_ + column * factor_.depth +
+                                     terms.first * nnp_panel_width(factor_.columns, column),
                                 .epilogue = {.y = y.first + column, .y_stride = y.stride}};
       kernels_.product->multiply(&product);
     }
@@ -148,16 +164,30 @@ class HeldFactor {
  private:
   float* pair_sums() const { return scratch_ + factor_.panel_floats(); }
 
+  /// Copies float16 to the end of the scratch, a key or a value at a time.
+  void widen() {
+    const bool by_rows = matrix_.column_stride == 1;
+    int64_t& stride = by_rows ? matrix_.row_stride : matrix_.column_stride;
+    const int64_t length = by_rows ? matrix_.columns : matrix_.rows;
+    float* floats = scratch_ + factor_.product_scratch();
+    for (int64_t i = 0; i < (by_rows ? matrix_.rows : matrix_.columns); ++i) {
+      kernels_.map->to_lanes(NNP_ElementF16, static_cast<const uint16_t*>(held_) + i * stride, 1,
+                             floats + i * length, length);
+    }
+    matrix_.values = floats;
+    stride = length;
+  }
+
   /// Each panel passes through the kernel's scratch as floats.
-  void code(const float* matrix) const {
+  void code() const {
     const nnp_packing format = factor_.word_format();
     const int64_t depth = factor_.depth;
     float* floats = scratch_ + factor_.word_floats();
     float* panel = scratch_;
     for (int64_t column = 0; column < factor_.columns; column += NNP_PANEL_WIDTH) {
       const int64_t count = std::min<int64_t>(factor_.columns - column, NNP_PANEL_WIDTH);
-      kernels_.product->pack(matrix + column * factor_.column_stride, depth, count,
-                             factor_.depth_stride, factor_.column_stride, floats);
+      kernels_.product->pack(matrix_.values + column * matrix_.column_stride, depth, count,
+                             matrix_.row_stride, matrix_.column_stride, floats);
       // The rows of half a panel are spread out. What is left between them is never stored.
       for (int64_t row = depth - 1; count <= NNP_HALF_PANEL_WIDTH && row > 0; --row) {
         std::copy_n(floats + row * NNP_HALF_PANEL_WIDTH, count, floats + row * NNP_PANEL_WIDTH);
@@ -182,16 +212,17 @@ class HeldFactor {
     factor_.words->multiply(&product);
   }
 
-  void multiply_paired(const float* const* a, StridedRows y, int64_t rows, int64_t columns) const {
-    const nnp_pairing pairing{
-        .parts = nnp_parts_of(1, factor_.depth), .sums = pair_sums(), .weight_level = level_};
+  void multiply_paired(const float* const* a, StridedRows y, int64_t rows, KeyRange columns) const {
+    const nnp_pairing pairing{.parts = nnp_parts_of(1, factor_.depth),
+                              .sums = pair_sums() + columns.first,
+                              .weight_level = level_};
     const nnp_product product{.rows = rows,
-                              .columns = columns,
+                              .columns = columns.count(),
                               .runs = 1,
                               .run_length = factor_.depth,
                               .a = a,
-                              .b = scratch_,
-                              .epilogue = {.y = y.first, .y_stride = y.stride},
+                              .b = scratch_ + columns.first * factor_.depth,
+                              .epilogue = {.y = y.first + columns.first, .y_stride = y.stride},
                               .scratch = pair_sums() + Factor::whole_panels(factor_.columns),
                               .pairing = &pairing};
     factor_.pairing->multiply(&product);
@@ -200,7 +231,10 @@ class HeldFactor {
   const nnp_kernels& kernels_;
   const Factor& factor_;
   float* scratch_;
-  const float* matrix_ = nullptr;
+  const void* held_ = nullptr;
+  /// That, or its floats.
+  nnp_matrix matrix_{};
+  std::optional<float> magnitude_;
   /// 0 unless the matrix may be paired.
   float level_ = 0;
 };
