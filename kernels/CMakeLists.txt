@@ -18,10 +18,12 @@ target_compile_options(nnplay_kernels_portable PRIVATE ${optimised} -pedantic -f
 
 if(NOT NNPLAY_SANITIZE)
   # Only the layers' tiles gain from -O3, which doubles the others.
+  # A loop's last few elements are not worth a second, narrower vector loop.
+  set(vectorised -fvect-cost-model=dynamic --param=vect-epilogues-nomask=0)
   set(plain_loops ${portable_sources})
   list(FILTER plain_loops EXCLUDE REGEX "/(depthwise|integer|product)\\.c$")
   set_source_files_properties(${plain_loops} PROPERTIES COMPILE_OPTIONS
-                              "-O2;$<$<C_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>")
+                              "-O2;$<$<C_COMPILER_ID:GNU>:${vectorised}>")
 endif()
 
 add_library(nnplay_kernels INTERFACE)

@@ -109,7 +109,7 @@ Operand call_operand(const Tensor& tensor) {
 
 class ExternalStep final : public Step {
  public:
-  ExternalStep(const schema::Step& table, const nnp_layer& layer)
+  [[gnu::cold]] ExternalStep(const schema::Step& table, const nnp_layer& layer)
       : layer_(layer),
         attributes_(*table.operation_as_External()),
         reads_(items(table.reads()).size()),
@@ -128,7 +128,7 @@ class ExternalStep final : public Step {
     for (const nnp_call_output& output : outputs_) output_list_.push_back(&output);
   }
 
-  void bind(Binder& binder) override {
+  [[gnu::cold]] void bind(Binder& binder) override {
     for (int i = 0; i < std::ssize(reads_); ++i) {
       const Tensor& x = reads_[i] = binder.optional_read(operands::Read{i});
       require_row_major(x);
@@ -170,7 +170,7 @@ class ExternalStep final : public Step {
     }
   }
 
-  std::string describe() const override { return layer_title(layer_); }
+  [[gnu::cold]] std::string describe() const override { return layer_title(layer_); }
 
  private:
   const nnp_layer& layer_;
@@ -189,17 +189,17 @@ class ExternalStep final : public Step {
 
 class MissingLayerStep final : public Step {
  public:
-  MissingLayerStep(const schema::Step& table, Layers layers)
+  [[gnu::cold]] MissingLayerStep(const schema::Step& table, Layers layers)
       : operation_(*table.operation_as_External()),
         write_count_(static_cast<int>(items(table.writes()).size())),
         layers_(layers) {}
 
-  void bind(Binder& binder) override {
+  [[gnu::cold]] void bind(Binder& binder) override {
     for (int i = 0; i < write_count_; ++i) binder.write(operands::Write{i});
   }
   void run(const Frame& /*frame*/) override { refuse_missing_layer(operation_, layers_); }
 
-  std::string describe() const override {
+  [[gnu::cold]] std::string describe() const override {
     return layer_title(text(operation_.domain()), text(operation_.name()), operation_.version());
   }
 
@@ -211,7 +211,7 @@ class MissingLayerStep final : public Step {
 
 }  // namespace
 
-std::unique_ptr<Step> make_external_step(const schema::Step& table, Layers layers) {
+[[gnu::cold]] std::unique_ptr<Step> make_external_step(const schema::Step& table, Layers layers) {
   const schema::External& operation = *table.operation_as_External();
   if (const nnp_layer* layer = layer_for(operation, layers)) {
     return std::make_unique<ExternalStep>(table, *layer);

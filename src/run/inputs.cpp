@@ -163,7 +163,7 @@ int64_t check_tensor(const nnp_port& port, const nnp_tensor* tensor) {
   return bytes;
 }
 
-Inputs::Inputs(const Model& model)
+[[gnu::cold]] Inputs::Inputs(const Model& model)
     : ports_(model.inputs()), first_size_register_(input_size_register(model.program(), 0)) {
   for (uint32_t input = 0; input < ports_.size(); ++input) {
     const schema::Port& port = *model.program().inputs()->Get(input);

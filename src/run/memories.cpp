@@ -28,7 +28,7 @@ void check_options(const nnp_player_options& options) {
 
 }  // namespace
 
-Memories::Memories(const Model& model, const nnp_player_options& options)
+[[gnu::cold]] Memories::Memories(const Model& model, const nnp_player_options& options)
     : model_(model),
       options_(options),
       budget_(options),

@@ -36,7 +36,7 @@ bool wanted(const nnp_buffer* buffer) { return buffer != nullptr && buffer->data
 
 }  // namespace
 
-Outputs::Outputs(const Model& model)
+[[gnu::cold]] Outputs::Outputs(const Model& model)
     : model_(model), outputs_(model.outputs().size()), reaches_(outputs_.size()) {
   std::vector<uint32_t> used;
   for (const schema::Port* port : *model.program().outputs()) {

@@ -94,8 +94,8 @@ int64_t whole_cache_lines(int64_t bytes) {
 
 }  // namespace
 
-Player::Player(std::shared_ptr<const Model> model, std::shared_ptr<ThreadPool> pool,
-               const nnp_player_options& options)
+[[gnu::cold]] Player::Player(std::shared_ptr<const Model> model, std::shared_ptr<ThreadPool> pool,
+                             const nnp_player_options& options)
     : model_(std::move(model)),
       pool_(std::move(pool)),
       machine_{choose_kernels(options.isa), pool_ ? pool_->threads() : 1},

@@ -35,7 +35,7 @@ bool evaluate(const schema::Segment& segment, std::span<int64_t> registers) {
   return !overflowed;
 }
 
-Snapshot::Snapshot(std::vector<uint32_t> indices) {
+[[gnu::cold]] Snapshot::Snapshot(std::vector<uint32_t> indices) {
   std::ranges::sort(indices);
   indices.erase(std::unique(indices.begin(), indices.end()), indices.end());
   entries_.reserve(indices.size());

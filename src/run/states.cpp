@@ -37,7 +37,7 @@ int64_t States::State::bytes() const {
   return bytes;
 }
 
-States::States(const Model& model) : model_(model) {
+[[gnu::cold]] States::States(const Model& model) : model_(model) {
   const auto& tables = items(model.program().states());
   for (uint32_t i = 0; i < tables.size(); ++i) {
     const nnp_port& port = model.states()[i];

@@ -31,7 +31,7 @@ Contract<Operation> contract();
 
 /// The `make` of a kind that has one class of step.
 template <class Class, class Operation>
-std::unique_ptr<Step> construct(const Operation& operation) {
+[[gnu::cold]] std::unique_ptr<Step> construct(const Operation& operation) {
   if constexpr (std::is_default_constructible_v<Class>) {
     return std::make_unique<Class>();
   } else {

@@ -19,7 +19,8 @@ bool mixes_player_seed(const schema::Program& program) {
 
 }  // namespace
 
-PlayerSeed::PlayerSeed(const schema::Program& program, const nnp_player_options& options)
+[[gnu::cold]] PlayerSeed::PlayerSeed(const schema::Program& program,
+                                     const nnp_player_options& options)
     : seed_(options.seed),
       stream_(options.seed_stream),
       from_system_(options.seed == 0 && options.has_seed == 0 && mixes_player_seed(program)) {

@@ -32,14 +32,14 @@ std::string own_folder() {
 
 }  // namespace
 
-void* load_sibling(const char* file, const char* symbol) {
+[[gnu::cold]] void* load_sibling(const char* file, const char* symbol) {
   const std::string folder = own_folder();
   if (folder.empty()) return nullptr;
   void* library = dlopen((folder + file).c_str(), RTLD_NOW | RTLD_LOCAL);
   return library != nullptr ? dlsym(library, symbol) : nullptr;
 }
 
-void* load_symbol(const char* path, const char* symbol) {
+[[gnu::cold]] void* load_symbol(const char* path, const char* symbol) {
   // Without a slash, the loader would search its own folders.
   const std::string file = std::strchr(path, '/') != nullptr ? path : std::string("./") + path;
   void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);

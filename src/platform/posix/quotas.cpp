@@ -102,15 +102,15 @@ uint64_t memory_left_in(const std::string& folder, bool unified) {
 
 }  // namespace
 
-int cpu_quota(const std::string& membership_file, const std::string& root) {
+[[gnu::cold]] int cpu_quota(const std::string& membership_file, const std::string& root) {
   return tightest(membership_file, root, "cpu", quota_in);
 }
 
-uint64_t memory_quota(const std::string& membership_file, const std::string& root) {
+[[gnu::cold]] uint64_t memory_quota(const std::string& membership_file, const std::string& root) {
   return tightest(membership_file, root, "memory", memory_left_in);
 }
 
-uint64_t memory_left_in_machine() {
+[[gnu::cold]] uint64_t memory_left_in_machine() {
   const std::string sizes = read_text("/proc/meminfo");
   const std::optional<uint64_t> kibibytes = number_after(sizes, "MemAvailable:");
   if (!kibibytes) return UINT64_MAX;

@@ -64,7 +64,7 @@ double pixels_of(const Tensor& image) {
 
 class Chain : public Step {
  public:
-  void bind(Binder& binder) override {
+  [[gnu::cold]] void bind(Binder& binder) override {
     const Tensor x = binder.read(operands::kX);
     const Tensor y = binder.write(operands::kY);
     for (const Tensor* image : {&x, &y}) {
@@ -104,7 +104,7 @@ class Chain : public Step {
     });
   }
 
-  std::string describe() const override {
+  [[gnu::cold]] std::string describe() const override {
     std::string text;
     for (const Link& link : links_) text += (text.empty() ? "" : " + ") + link.layer->describe();
     return text;
@@ -341,7 +341,7 @@ class Chain : public Step {
 
 class ListedChain final : public Chain {
  public:
-  explicit ListedChain(const schema::Chain& operation) : tables_(*operation.links()) {
+  [[gnu::cold]] explicit ListedChain(const schema::Chain& operation) : tables_(*operation.links()) {
     require(tables_.size() >= 2 && tables_.size() <= kMostLinks, "a chain has from 2 to 8 layers");
     for (const schema::Link* link : tables_) {
       require((link->conv() != nullptr) != (link->pool() != nullptr) &&
@@ -354,7 +354,8 @@ class ListedChain final : public Chain {
   }
 
  private:
-  void pick_operands(const Binder& binder, const Tensor& /*x*/, const Tensor& /*y*/) override {
+  [[gnu::cold]] void pick_operands(const Binder& binder, const Tensor& /*x*/,
+                                   const Tensor& /*y*/) override {
     int read = operands::kX;
     int argument = 0;
     const auto next_argument = [&] { return binder.argument(operands::Argument{argument++}); };
@@ -374,7 +375,7 @@ class ListedChain final : public Chain {
 /// The `conv_block` of release 1.0.0 is a chain of two.
 class ConvBlock final : public Chain {
  public:
-  explicit ConvBlock(const schema::ConvBlock& operation) {
+  [[gnu::cold]] explicit ConvBlock(const schema::ConvBlock& operation) {
     require(operation.depthwise()->algorithm() == schema::ConvAlgorithm::Depthwise,
             "a ConvBlock must end in a depthwise Conv");
     links_.emplace_back(make_pointwise_conv(operation.activation()));
@@ -382,7 +383,8 @@ class ConvBlock final : public Chain {
   }
 
  private:
-  void pick_operands(const Binder& binder, const Tensor& x, const Tensor& y) override {
+  [[gnu::cold]] void pick_operands(const Binder& binder, const Tensor& x,
+                                   const Tensor& y) override {
     using namespace operands;
     const int count = std::min(binder.argument_count(), LinkOperands::kMostArguments);
     LinkOperands& pointwise =

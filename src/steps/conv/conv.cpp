@@ -15,7 +15,7 @@ constexpr int64_t kOverhang = 64;
 
 }  // namespace
 
-ConvGeometry::ConvGeometry(const schema::Conv& operation) {
+[[gnu::cold]] ConvGeometry::ConvGeometry(const schema::Conv& operation) {
   require(operation.window()->size() == axes_.size(), "a window must have three axes");
   int64_t taps = 1;
   for (size_t i = 0; i < axes_.size(); ++i) {
@@ -91,7 +91,7 @@ BandTraits ConvGeometry::band_traits() const {
   return {h().stride, (h().taps - 1) * h().dilation + 1, h().padding};
 }
 
-std::string ConvGeometry::describe() const {
+[[gnu::cold]] std::string ConvGeometry::describe() const {
   const auto& [d, h, w] = axes_;
   std::string text = std::to_string(h.taps) + "x" + std::to_string(w.taps);
   if (d.taps > 1) text = std::to_string(d.taps) + "x" + text;
@@ -100,7 +100,7 @@ std::string ConvGeometry::describe() const {
   return text;
 }
 
-std::unique_ptr<BandLayer> make_conv(const schema::Conv& operation) {
+[[gnu::cold]] std::unique_ptr<BandLayer> make_conv(const schema::Conv& operation) {
   require(operation.layout() == schema::WeightLayout::Panels16, "a Conv's weights must be packed");
   require(operation.groups() > 0, "a Conv must have a group");
   switch (operation.algorithm()) {

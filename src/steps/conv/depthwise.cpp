@@ -20,13 +20,13 @@ constexpr int64_t kBandLines = 256;
 
 class DepthwiseConv final : public BandLayer {
  public:
-  DepthwiseConv(const schema::Conv& operation, nnp_sources kind)
+  [[gnu::cold]] DepthwiseConv(const schema::Conv& operation, nnp_sources kind)
       : geometry_(operation),
         output_(operation.activation()),
         kind_(kind),
         groups_(operation.groups()) {}
 
-  void bind(Binder& binder) override {
+  [[gnu::cold]] void bind(Binder& binder) override {
     const Tensor x = binder.read(operands::kX);
     const Tensor weights = binder.read(operands::layer::kWeights);
     output_.bind(binder, 1);
@@ -87,7 +87,7 @@ class DepthwiseConv final : public BandLayer {
     }
   }
 
-  std::string describe() const override {
+  [[gnu::cold]] std::string describe() const override {
     constexpr const char* kKinds[] = {" depthwise", " in small groups", " direct, shallow"};
     return geometry_.describe() + kKinds[kind_];
   }
@@ -160,7 +160,8 @@ class DepthwiseConv final : public BandLayer {
 
 }  // namespace
 
-std::unique_ptr<BandLayer> make_depthwise_conv(const schema::Conv& operation, nnp_sources kind) {
+[[gnu::cold]] std::unique_ptr<BandLayer> make_depthwise_conv(const schema::Conv& operation,
+                                                             nnp_sources kind) {
   return std::make_unique<DepthwiseConv>(operation, kind);
 }
 

@@ -15,18 +15,18 @@ constexpr int64_t kMostSlidingChannels = 4;
 
 class DirectConv final : public BandLayer {
  public:
-  DirectConv(const ConvGeometry& geometry, const schema::Activation* activation, int64_t groups,
-             const schema::Packing* packing, float weight_level)
+  [[gnu::cold]] DirectConv(const ConvGeometry& geometry, const schema::Activation* activation,
+                           int64_t groups, const schema::Packing* packing, float weight_level)
       : geometry_(geometry),
         output_(activation),
         product_(packing, output_),
         groups_(groups),
         weight_level_(weight_level) {}
-  explicit DirectConv(const schema::Conv& operation)
+  [[gnu::cold]] explicit DirectConv(const schema::Conv& operation)
       : DirectConv(ConvGeometry(operation), operation.activation(), operation.groups(),
                    operation.packing(), operation.weight_level()) {}
 
-  void bind(Binder& binder) override {
+  [[gnu::cold]] void bind(Binder& binder) override {
     const Tensor x = binder.read(operands::kX);
     const Tensor weights = binder.read(operands::layer::kWeights);
     output_.bind(binder, groups_);
@@ -85,7 +85,7 @@ class DirectConv final : public BandLayer {
                       frame.scratch(0));
   }
 
-  std::string describe() const override {
+  [[gnu::cold]] std::string describe() const override {
     return geometry_.describe() + " direct" + product_.weights().describe();
   }
   int64_t flops() const override { return product_.flops(); }
@@ -104,13 +104,13 @@ class DirectConv final : public BandLayer {
 /// of x, where it lies, then does better.
 class WindowedConv final : public ChoosingLayer {
  public:
-  explicit WindowedConv(const schema::Conv& operation)
+  [[gnu::cold]] explicit WindowedConv(const schema::Conv& operation)
       : geometry_(operation),
         product_(operation),
         sliding_(make_depthwise_conv(operation, NNP_SOURCES_ALL)) {}
 
  private:
-  BandLayer& choose(const Binder& binder) override {
+  [[gnu::cold]] BandLayer& choose(const Binder& binder) override {
     const Tensor x = binder.read(operands::kX);
     const Tensor y = binder.write(operands::kY);
     geometry_.bind_planar(binder, x, y);
@@ -129,14 +129,14 @@ class WindowedConv final : public ChoosingLayer {
 
 }  // namespace
 
-std::unique_ptr<BandLayer> make_direct_conv(const schema::Conv& operation) {
+[[gnu::cold]] std::unique_ptr<BandLayer> make_direct_conv(const schema::Conv& operation) {
   if (operation.groups() == 1 && ConvGeometry(operation).w().taps > 1) {
     return std::make_unique<WindowedConv>(operation);
   }
   return std::make_unique<DirectConv>(operation);
 }
 
-std::unique_ptr<BandLayer> make_pointwise_conv(const schema::Activation* activation) {
+[[gnu::cold]] std::unique_ptr<BandLayer> make_pointwise_conv(const schema::Activation* activation) {
   return std::make_unique<DirectConv>(ConvGeometry(), activation, 1, nullptr, 0);
 }
 

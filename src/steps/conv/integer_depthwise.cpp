@@ -18,10 +18,10 @@ constexpr int64_t kDepthwiseUnfusedSums = int64_t{4} * 1024;
 
 class IntegerDepthwise final : public Step {
  public:
-  explicit IntegerDepthwise(const schema::IntegerLayer& operation)
+  [[gnu::cold]] explicit IntegerDepthwise(const schema::IntegerLayer& operation)
       : geometry_(*operation.conv()), output_(operation) {}
 
-  void bind(Binder& binder) override {
+  [[gnu::cold]] void bind(Binder& binder) override {
     const Tensor x = binder.read(operands::kX);
     const Tensor weights = binder.read(operands::layer::kWeights);
     output_.bind(binder, 1, false);
@@ -62,7 +62,9 @@ class IntegerDepthwise final : public Step {
     });
   }
 
-  std::string describe() const override { return geometry_.describe() + " depthwise"; }
+  [[gnu::cold]] std::string describe() const override {
+    return geometry_.describe() + " depthwise";
+  }
   int64_t flops() const override { return flops_; }
 
  private:
@@ -144,7 +146,7 @@ class IntegerDepthwise final : public Step {
 
 }  // namespace
 
-std::unique_ptr<Step> make_integer_depthwise(const schema::IntegerLayer& operation) {
+[[gnu::cold]] std::unique_ptr<Step> make_integer_depthwise(const schema::IntegerLayer& operation) {
   return std::make_unique<IntegerDepthwise>(operation);
 }
 

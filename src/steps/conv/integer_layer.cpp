@@ -8,7 +8,7 @@ namespace nnplay::player {
 
 namespace {
 
-std::unique_ptr<Step> make_step(const schema::IntegerLayer& operation) {
+[[gnu::cold]] std::unique_ptr<Step> make_step(const schema::IntegerLayer& operation) {
   require(operation.conv()->groups() > 0, "a Conv must have a group");
   require(operation.headroom() <= schema::Headroom::MAX, "a headroom must be a known one");
   switch (operation.conv()->algorithm()) {

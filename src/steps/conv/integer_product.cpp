@@ -12,13 +12,13 @@ namespace {
 
 class IntegerProduct final : public Step {
  public:
-  explicit IntegerProduct(const schema::IntegerLayer& operation)
+  [[gnu::cold]] explicit IntegerProduct(const schema::IntegerLayer& operation)
       : geometry_(*operation.conv()),
         output_(operation),
         product_(operation.conv()->packing(), output_),
         groups_(operation.conv()->groups()) {}
 
-  void bind(Binder& binder) override {
+  [[gnu::cold]] void bind(Binder& binder) override {
     const Tensor x = binder.read(operands::kX);
     const Tensor weights = binder.read(operands::layer::kWeights);
     floats_ = x.type == ElementType::F32;
@@ -56,7 +56,7 @@ class IntegerProduct final : public Step {
 
   void run(const Frame& frame) override { product_.run(frame); }
 
-  std::string describe() const override {
+  [[gnu::cold]] std::string describe() const override {
     return geometry_.describe() + (floats_ ? " dynamic" : " direct");
   }
   int64_t flops() const override { return flops_; }
@@ -74,7 +74,7 @@ class IntegerProduct final : public Step {
 
 }  // namespace
 
-std::unique_ptr<Step> make_integer_product(const schema::IntegerLayer& operation) {
+[[gnu::cold]] std::unique_ptr<Step> make_integer_product(const schema::IntegerLayer& operation) {
   return std::make_unique<IntegerProduct>(operation);
 }
 

@@ -83,7 +83,8 @@ struct Axis {
 
 class PoolStep final : public BandLayer {
  public:
-  explicit PoolStep(const schema::Pool& operation) : operation_(operation), op_(operation.op()) {
+  [[gnu::cold]] explicit PoolStep(const schema::Pool& operation)
+      : operation_(operation), op_(operation.op()) {
     require(op_ <= PoolOp::Sum, "a pooling is of a known kind");
     require(operation.window()->size() == axes_.size(), "a window has three axes");
     for (size_t i = 0; i < axes_.size(); ++i) {
@@ -94,7 +95,7 @@ class PoolStep final : public BandLayer {
     }
   }
 
-  void bind(Binder& binder) override {
+  [[gnu::cold]] void bind(Binder& binder) override {
     const Tensor x = binder.read(operands::kX);
     const Tensor y = binder.write(operands::kY);
     for (const Tensor* image : {&x, &y}) {
@@ -161,7 +162,7 @@ class PoolStep final : public BandLayer {
     });
   }
 
-  std::string describe() const override {
+  [[gnu::cold]] std::string describe() const override {
     std::string text = axes_[0].taps > 1 ? std::to_string(axes_[0].taps) + "x" : "";
     return text + std::to_string(axes_[1].taps) + "x" + std::to_string(axes_[2].taps) + " " +
            schema::EnumNamePoolOp(op_);
@@ -263,7 +264,7 @@ void check_enums(const schema::Pool& operation, const Vocabulary& vocabulary) {
 
 }  // namespace
 
-std::unique_ptr<BandLayer> make_pool(const schema::Pool& operation) {
+[[gnu::cold]] std::unique_ptr<BandLayer> make_pool(const schema::Pool& operation) {
   return std::make_unique<PoolStep>(operation);
 }
 

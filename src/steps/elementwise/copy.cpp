@@ -59,7 +59,7 @@ class CopyStep final : public Step {
     });
   }
 
-  std::string describe() const override {
+  [[gnu::cold]] std::string describe() const override {
     if (is_transposed(x_)) return "transpose";
     if (column_stride(y_) != 1) return "strided";
     return column_stride(x_) == 1 ? "rows" : column_stride(x_) == 0 ? "fill" : "strided";

@@ -64,7 +64,7 @@ Instruction with_result(const Instruction& old, uint8_t result) {
 
 class MapStep final : public Step {
  public:
-  explicit MapStep(const schema::Map& map) : map_(map), output_(map.slots()) {
+  [[gnu::cold]] explicit MapStep(const schema::Map& map) : map_(map), output_(map.slots()) {
     require(map.slots() <= kMaxMapSlots, "a map has at most 32 slots");
     require(map.code()->size() >= 1 && map.code()->size() <= kMaxMapInstructions,
             "a map has from 1 to 64 instructions");
@@ -125,7 +125,7 @@ class MapStep final : public Step {
     }
   }
 
-  std::string describe() const override {
+  [[gnu::cold]] std::string describe() const override {
     std::string text;
     for (const Instruction* instruction : *map_.code()) {
       if (!text.empty()) text += ' ';

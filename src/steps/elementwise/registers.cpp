@@ -34,7 +34,7 @@ class StoreRegistersStep final : public Step {
 
 class LoadRegistersStep final : public Step {
  public:
-  explicit LoadRegistersStep(const schema::LoadRegisters& operation)
+  [[gnu::cold]] explicit LoadRegistersStep(const schema::LoadRegisters& operation)
       : registers_(*operation.registers()) {}
 
   void bind(Binder& binder) override {

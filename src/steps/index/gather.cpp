@@ -21,7 +21,7 @@ class GatherStep final : public Step {
 
   void run(const Frame& frame) override { widens_ ? lookup_.run(frame) : indexing_.run(frame); }
 
-  std::string describe() const override {
+  [[gnu::cold]] std::string describe() const override {
     if (widens_) return lookup_.describe();
     return indexing_.moves_rows() ? "rows" : "elements";
   }

@@ -17,7 +17,7 @@ class NarrowLookup {
 
   void bind(Binder& binder);
   void run(const Frame& frame) const;
-  std::string describe() const { return "columns" + table_.describe(); }
+  [[gnu::cold]] std::string describe() const { return "columns" + table_.describe(); }
 
  private:
   int64_t index(const Frame& frame, int64_t row) const {

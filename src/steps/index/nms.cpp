@@ -72,7 +72,7 @@ class NmsStep final : public Step {
  public:
   explicit NmsStep(const schema::Nms& operation) : centred_(operation.centred()) {}
 
-  void bind(Binder& binder) override {
+  [[gnu::cold]] void bind(Binder& binder) override {
     using enum ElementType;
     boxes_ = binder.read(operands::nms::kBoxes);
     scores_ = binder.read(operands::nms::kScores);

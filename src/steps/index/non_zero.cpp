@@ -7,7 +7,7 @@ namespace {
 
 class NonZeroStep final : public Step {
  public:
-  void bind(Binder& binder) override {
+  [[gnu::cold]] void bind(Binder& binder) override {
     mask_ = binder.read(operands::kX);
     positions_ = binder.write(operands::selection::kSelected);
     const Tensor count = binder.write(operands::selection::kCount);

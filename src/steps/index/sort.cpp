@@ -86,7 +86,7 @@ class SortStep final : public Step {
  public:
   explicit SortStep(const schema::Sort& operation) : row_{.descending = operation.descending()} {}
 
-  void bind(Binder& binder) override {
+  [[gnu::cold]] void bind(Binder& binder) override {
     const Tensor x = binder.read(operands::kX);
     const Tensor y = binder.write(operands::kY);
     const int axis = y.rank - 1;

@@ -33,7 +33,7 @@ nnp_quant_params checked_quant_params(const schema::QuantParams* params) {
   return {params->scale(), params->zero()};
 }
 
-IntegerOutput::IntegerOutput(const schema::IntegerLayer& operation)
+[[gnu::cold]] IntegerOutput::IntegerOutput(const schema::IntegerLayer& operation)
     : operation_(operation), activation_(checked_activation(operation.conv()->activation())) {}
 
 Address IntegerOutput::bind_columns(const Binder& binder, operands::Read read, ElementType type,

@@ -36,7 +36,9 @@ class PackedMatMul final : public Step {
   }
 
   void run(const Frame& frame) override { product_.run(frame); }
-  std::string describe() const override { return "packed" + product_.weights().describe(); }
+  [[gnu::cold]] std::string describe() const override {
+    return "packed" + product_.weights().describe();
+  }
   int64_t flops() const override { return product_.flops(); }
 
  private:
@@ -201,7 +203,7 @@ class PlainMatMul final : public Step {
   Split split_;
 };
 
-std::unique_ptr<Step> make_step(const schema::MatMul& operation) {
+[[gnu::cold]] std::unique_ptr<Step> make_step(const schema::MatMul& operation) {
   if (operation.layout() == schema::WeightLayout::Panels16) {
     return std::make_unique<PackedMatMul>(operation);
   }

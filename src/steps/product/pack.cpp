@@ -69,7 +69,7 @@ class PackMatrix final : public Step {
   Split split_;
 };
 
-std::unique_ptr<Step> make_step(const schema::PackMatrix& operation) {
+[[gnu::cold]] std::unique_ptr<Step> make_step(const schema::PackMatrix& operation) {
   require(operation.layout() == schema::WeightLayout::Panels16, "a PackMatrix must make panels");
   return std::make_unique<PackMatrix>();
 }

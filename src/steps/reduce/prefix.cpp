@@ -64,7 +64,7 @@ class PrefixStep final : public Step {
     require(product_ || operation.op() == schema::ReduceOp::Sum, "a prefix is a sum or a product");
   }
 
-  void bind(Binder& binder) override {
+  [[gnu::cold]] void bind(Binder& binder) override {
     const Tensor x = binder.read(operands::kX);
     const Tensor y = binder.write(operands::kY);
     rows_.bind(x, y, kPrefixNsPerElement, binder.threads());

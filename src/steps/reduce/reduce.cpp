@@ -184,7 +184,7 @@ class ReduceStep final : public Step {
     if (parts_.tasks > 1) merge_parts(frame);
   }
 
-  std::string describe() const override {
+  [[gnu::cold]] std::string describe() const override {
     const char* walk = !has_kernel_ ? "" : along_ ? " along rows" : " across columns";
     return std::string(schema::EnumNameReduceOp(op_)) + walk;
   }

@@ -108,7 +108,7 @@ nnp_gate_function checked_function(const schema::GateFunction& function) {
 
 class RecurrentStep final : public Step {
  public:
-  explicit RecurrentStep(const schema::Recurrent& operation)
+  [[gnu::cold]] explicit RecurrentStep(const schema::Recurrent& operation)
       : cell_(operation.cell()),
         direction_count_(operation.directions()->size()),
         weights_{PackedWeights(operation.packing())},
@@ -127,7 +127,7 @@ class RecurrentStep final : public Step {
     }
   }
 
-  void bind(Binder& binder) override {
+  [[gnu::cold]] void bind(Binder& binder) override {
     bind_operands(binder);
     for (int i = 0; i < direction_count_; ++i) {
       static constexpr float kSomePeepholes = 0;
@@ -165,7 +165,7 @@ class RecurrentStep final : public Step {
     });
   }
 
-  std::string describe() const override {
+  [[gnu::cold]] std::string describe() const override {
     return (has_c() ? "lstm" : cell_ == Cell::Simple ? "rnn" : "gru") + weights_.packed.describe();
   }
   int64_t flops() const override { return flops_; }

@@ -34,7 +34,7 @@ struct Signal {
 
 class FftStep final : public Step {
  public:
-  void bind(Binder& binder) override {
+  [[gnu::cold]] void bind(Binder& binder) override {
     const Tensor x = binder.read(operands::kX);
     const Tensor roots = binder.read(operands::fft::kRoots);
     const Tensor y = binder.write(operands::kY);
@@ -78,7 +78,9 @@ class FftStep final : public Step {
     });
   }
 
-  std::string describe() const override { return "length " + std::to_string(length_); }
+  [[gnu::cold]] std::string describe() const override {
+    return "length " + std::to_string(length_);
+  }
 
  private:
   template <class T>

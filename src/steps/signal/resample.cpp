@@ -48,10 +48,10 @@ struct Columns {
 
 class ResampleStep final : public Step {
  public:
-  explicit ResampleStep(const schema::Resample& operation)
+  [[gnu::cold]] explicit ResampleStep(const schema::Resample& operation)
       : maximum_(operation.maximum() ? 1 : 0) {}
 
-  void bind(Binder& binder) override {
+  [[gnu::cold]] void bind(Binder& binder) override {
     x_ = binder.read(operands::kX);
     y_ = binder.write(operands::kY);
     for (const Tensor* image : {&x_, &y_}) {
@@ -100,7 +100,7 @@ class ResampleStep final : public Step {
     if (!valid) throw Error(NNP_INVALID_INPUT, "a sample's index lies outside the input");
   }
 
-  std::string describe() const override {
+  [[gnu::cold]] std::string describe() const override {
     const std::string rows = rows_.indices ? std::to_string(rows_.taps()) + "x" : "";
     return rows + std::to_string(columns_.taps()) + " taps";
   }

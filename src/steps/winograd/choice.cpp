@@ -8,14 +8,14 @@ namespace {
 
 class ChosenConv final : public ChoosingLayer {
  public:
-  explicit ChosenConv(const schema::Conv& operation)
+  [[gnu::cold]] explicit ChosenConv(const schema::Conv& operation)
       : geometry_(operation),
         may_pair_(operation.weight_level() != 0),
         direct_(make_direct_conv(operation)),
         winograd_(operation) {}
 
  private:
-  BandLayer& choose(const Binder& binder) override {
+  [[gnu::cold]] BandLayer& choose(const Binder& binder) override {
     const Tensor x = binder.read(operands::kX);
     const Tensor y = binder.write(operands::kY);
     geometry_.bind(binder, x, y);
@@ -56,7 +56,7 @@ class ChosenConv final : public ChoosingLayer {
 
 }  // namespace
 
-std::unique_ptr<BandLayer> make_chosen_conv(const schema::Conv& operation) {
+[[gnu::cold]] std::unique_ptr<BandLayer> make_chosen_conv(const schema::Conv& operation) {
   return std::make_unique<ChosenConv>(operation);
 }
 

@@ -60,7 +60,7 @@ winograd::Form stored_form(int outputs, int piece, const ConvAxis& axis) {
 
 }  // namespace
 
-WinogradConv::WinogradConv(const schema::Conv& operation)
+[[gnu::cold]] WinogradConv::WinogradConv(const schema::Conv& operation)
     : layer_{.geometry = ConvGeometry(operation)},
       output_(operation.activation()),
       guarded_(operation.algorithm() == schema::ConvAlgorithm::Direct) {
@@ -73,7 +73,7 @@ WinogradConv::WinogradConv(const schema::Conv& operation)
   plan_ = {*stored_tile_, Filters::Stored};
 }
 
-void WinogradConv::bind(Binder& binder) {
+[[gnu::cold]] void WinogradConv::bind(Binder& binder) {
   const Tensor x = binder.read(operands::kX);
   output_.bind(binder, 1);
   const Tensor& y = output_.y();
@@ -215,7 +215,7 @@ void WinogradConv::compute(const Frame& frame, const Band& band) const {
   }
 }
 
-std::string WinogradConv::describe() const {
+[[gnu::cold]] std::string WinogradConv::describe() const {
   std::string text = layer_.geometry.describe() + " winograd " +
                      std::to_string(plan_.tile.h.outputs) + "x" +
                      std::to_string(plan_.tile.w.outputs);
@@ -389,7 +389,7 @@ void WinogradConv::transform_and_correct(const Frame& frame, const Corner& at, i
   }
 }
 
-std::unique_ptr<BandLayer> make_winograd_conv(const schema::Conv& operation) {
+[[gnu::cold]] std::unique_ptr<BandLayer> make_winograd_conv(const schema::Conv& operation) {
   return std::make_unique<WinogradConv>(operation);
 }
 
