@@ -14,7 +14,9 @@ from pathlib import Path
 
 # The build's flags are GCC's, of which Clang does not know all.
 TIDY = ("clang-tidy-19", "--quiet", "--extra-arg=-Wno-unknown-warning-option")
-GCC_ONLY = re.compile(r"\S*-mtune-ctrl=\S+|-fno-keep-inline-dllexport|-fno-align-jumps|--param=\S+")
+GCC_ONLY = re.compile(
+    r"\S*-mtune-ctrl=\S+|-fno-keep-inline-dllexport|-fno-align-jumps|--param=\S+|-fvect-\S+"
+)
 
 
 def sources_of(unit: Path) -> list[Path]:
