@@ -91,10 +91,15 @@ struct Split {
   /// A run can stop between tasks, so none should take longer.
   static constexpr double kLongestTaskNs = 1e7;
 
+  /// To write a byte of a page that the system has yet to supply.
+  static constexpr double kWorstNsPerByte = 1;
+
   Split() = default;
-  Split(int64_t items, double ns_per_item, int threads)
+  /// `worst_ns` is for items that some data, or fresh memory, makes far slower than usual.
+  Split(int64_t items, double ns_per_item, int threads, double worst_ns = 0)
       : Split(among(threads, items, ns_per_item)) {
-    const double brief = static_cast<double>(items) * ns_per_item / kLongestTaskNs;
+    const double brief =
+        static_cast<double>(items) * std::max(ns_per_item, worst_ns) / kLongestTaskNs;
     if (brief > static_cast<double>(tasks)) {
       tasks = std::min(static_cast<int64_t>(std::min(brief, 0x1p30)), items);
     }

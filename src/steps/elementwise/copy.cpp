@@ -28,7 +28,8 @@ class CopyStep final : public Step {
       matrices_.push(y_.extent[axis], {x_.stride[axis] * size_, y_.stride[axis] * size_});
     }
     const auto bytes = static_cast<double>(tiling_.rows() * tiling_.columns() * size_);
-    split_ = Split(tiling_.count(), bytes * kNsPerByte, binder.threads());
+    split_ = Split(tiling_.count(), bytes * kNsPerByte, binder.threads(),
+                   bytes * Split::kWorstNsPerByte);
   }
 
   void run(const Frame& frame) override {

@@ -48,6 +48,28 @@ bool is_curve(MapOp op) {
          (op >= MapOp::Silu && op <= MapOp::Softplus) || (op >= MapOp::Div && op <= MapOp::Pow);
 }
 
+/// Of an element that the vector code leaves to the C library, or that is a denormal.
+double worst_ns_of(const Instruction& instruction) {
+  constexpr double kWorstArithmetic = 5;
+  constexpr double kWorstCurve = 100;
+  // fmod takes a step for each bit by which the exponents differ.
+  constexpr double kWorstFloatRemainder = 1000;
+  constexpr double kWorstDoubleRemainder = 8000;
+  const MapOp op = instruction.op();
+  if ((op == MapOp::Rem || op == MapOp::Mod) && is_float(instruction.type())) {
+    return instruction.type() == ElementType::F64 ? kWorstDoubleRemainder : kWorstFloatRemainder;
+  }
+  return is_curve(op) ? kWorstCurve : kWorstArithmetic;
+}
+
+/// Whether it is on uint32, and int32 gives the same bits. That lane is half as wide.
+bool ignores_sign(const Instruction* instruction) {
+  using enum MapOp;
+  const MapOp op = instruction->op();
+  return instruction->type() == ElementType::U32 &&
+         (op == Add || op == Sub || op == Mul || op == And || op == Or || op == Xor);
+}
+
 /// Whether a result in a lane may be more than its type can hold.
 bool needs_wrap(const Instruction& instruction) {
   using enum MapOp;
@@ -55,6 +77,10 @@ bool needs_wrap(const Instruction& instruction) {
   const bool stays_in_type = op == Identity || op == Cast || op == Min || op == Max || op == And ||
                              op == Or || op == Xor || op == Select || is_comparison(op);
   return !stays_in_type && lane_of(instruction.result_type()) != instruction.result_type();
+}
+
+Instruction as_signed(const Instruction& old) {
+  return {old.op(), ElementType::I32, ElementType::I32, old.result(), old.x(), old.y(), 0, 0, 0};
 }
 
 Instruction with_result(const Instruction& old, uint8_t result) {
@@ -73,6 +99,8 @@ class MapStep final : public Step {
       check_instruction(*instruction);
       calls += needs_wrap(*instruction) ? 2 : 1;
     }
+    is_signless_ = std::all_of(map.code()->begin(), map.code()->end(), ignores_sign);
+    for (const Instruction* instruction : *map.code()) worst_ns_ += worst_ns_of(*instruction);
     code_.reserve(calls);
     calls_.reserve(calls);
     reads_.reserve(map.slots());
@@ -85,6 +113,10 @@ class MapStep final : public Step {
     for (int i = 0; i < binder.read_count(); ++i) reads_.push_back(binder.read(operands::Read{i}));
     y_ = binder.write(operands::kY);
     check_types();
+    if (is_signless_) {
+      y_.type = ElementType::I32;
+      for (Tensor& x : reads_) x.type = x.type == ElementType::U32 ? y_.type : x.type;
+    }
     arrange_axes(y_, reads_);
 
     spell_out_code(false);
@@ -110,7 +142,7 @@ class MapStep final : public Step {
       place_slots(binder, direct);
       compile(binder.kernels());
     }
-    split_ = Split(tiling_.count(), ns_per_tile(), binder.threads());
+    split_ = Split(tiling_.count(), ns_per_tile(), binder.threads(), worst_ns_per_tile());
   }
 
   void run(const Frame& frame) override {
@@ -180,16 +212,17 @@ class MapStep final : public Step {
   void spell_out_code(bool wraps) {
     code_.clear();
     size_t left = map_.code()->size();
-    for (const Instruction* instruction : *map_.code()) {
+    for (const Instruction* given : *map_.code()) {
+      const Instruction instruction = is_signless_ ? as_signed(*given) : *given;
       if (--left == 0) {
-        code_.push_back(with_result(*instruction, output_));
+        code_.push_back(with_result(instruction, output_));
         break;
       }
-      code_.push_back(*instruction);
-      if (!wraps || !needs_wrap(*instruction)) continue;
-      const ElementType type = instruction->result_type();
-      code_.emplace_back(MapOp::Cast, type, type, instruction->result(), instruction->result(), 0,
-                         0, 0, 0);
+      code_.push_back(instruction);
+      if (!wraps || !needs_wrap(instruction)) continue;
+      const ElementType type = instruction.result_type();
+      code_.emplace_back(MapOp::Cast, type, type, instruction.result(), instruction.result(), 0, 0,
+                         0, 0);
     }
   }
 
@@ -283,6 +316,11 @@ class MapStep final : public Step {
            static_cast<double>(tiling_.rows() * tiling_.columns());
   }
 
+  double worst_ns_per_tile() const {
+    return ((looks_up_ ? 0 : worst_ns_) + Split::kWorstNsPerByte * size_of(y_.type)) *
+           static_cast<double>(tiling_.rows() * tiling_.columns());
+  }
+
   void run_on_bytes(const Frame& frame, int64_t begin, int64_t end) const {
     tiling_.for_each(begin, end, [&](const Tile& tile) {
       for (int64_t row = 0; row < tile.rows; ++row) {
@@ -362,6 +400,10 @@ class MapStep final : public Step {
   const schema::Map& map_;
   /// y counts as one more slot.
   const uint8_t output_;
+  /// Of one element.
+  double worst_ns_ = 0;
+  /// Whether uint32 is computed on as int32.
+  bool is_signless_ = false;
   /// Whether any tensor goes through a buffer.
   bool stages_ = false;
   /// Whether bytes are computed on as they are.

@@ -158,7 +158,10 @@ void Indexing::choose_split(Direction direction, double ns_per_element, int thre
     }
   }
   const int64_t elements_per_trip = loops_.trips() / trips;
-  split_ = Split(trips, ns_per_element * static_cast<double>(elements_per_trip), threads);
+  const auto elements = static_cast<double>(elements_per_trip);
+  // Only a gather writes memory that may be fresh.
+  const double bytes = direction == Direction::Gather ? elements * sizeof(float) : 0;
+  split_ = Split(trips, ns_per_element * elements, threads, bytes * Split::kWorstNsPerByte);
 }
 
 Indexing::Nest Indexing::nest_of(Loops<3> loops) const {
