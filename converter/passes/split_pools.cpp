@@ -19,13 +19,19 @@ constexpr int64_t kMostLastTaps = 5;
 constexpr int64_t kFewestSplitTaps = 20;
 constexpr int64_t kFewestReducedTaps = 16;
 
-/// Along one axis, by the given window's stride and padding.
+/// Along one axis, by the given window's stride and padding. If that rounds up, there may be one
+/// window too many.
 Value in_stages(Value x, int axis, WindowAxis given) {
   const auto stage = [&](const WindowAxis& along) {
     Window window(x.rank() - 2);
     window[axis] = along;
     x = pool(PoolOp::Max, x, window);
   };
+  if (given.taps == 1) {
+    if (!given.is_pointwise()) stage(given);
+    return x;
+  }
+  if (given.round_up) given.pad_after += given.stride - 1;
   // A window at a border takes a call of its own, which only many channels repay.
   if (axis == x.rank() - 3 && at_most(x.extent(1), NNP_PANEL_WIDTH)) {
     x = pad(x, -1, given.pad_before, given.pad_after, lowest_like(x));
@@ -57,8 +63,7 @@ Value split(const Node& node) {
   const Window& window = op->window;
   double taps = 1;
   for (const WindowAxis& axis : window) {
-    if (axis.round_up || (axis.taps == 1 && !axis.is_pointwise()) || axis.span() > INT32_MAX ||
-        axis.pad_before.min() < 0 || axis.pad_after.min() < 0 ||
+    if (axis.span() > INT32_MAX || axis.pad_before.min() < 0 || axis.pad_after.min() < 0 ||
         !at_most(max(axis.pad_before, axis.pad_after), axis.span())) {
       return {};
     }
@@ -70,7 +75,8 @@ Value split(const Node& node) {
   }
   if (taps >= kFewestSplitTaps) {
     for (int axis = 0; axis < std::ssize(window); ++axis) {
-      if (window[axis].taps > 1) x = in_stages(x, axis, window[axis]);
+      x = in_stages(x, axis, window[axis]);
+      if (window[axis].round_up) x = slice(x, 2 + axis, 0, node.output().extent(2 + axis));
     }
     return x;
   }

@@ -25,20 +25,80 @@ Value maxima(Value x, const Window& window) {
   return cast(max(y, cast(lowest_like(x), ElementType::F32)), type);
 }
 
-/// Where in x each maximum `y` first occurs, as MaxPool numbers places.
-Value places_of_maxima(Value x, Value y, const Window& window, bool column_major) {
-  const Shape image = part_of(x.shape(), 2, x.rank());
-  Axes taps(window.size());
-  std::iota(taps.begin(), taps.end(), x.rank());
-  const Value places = places_in(x.graph(), joined({1, 1}, image));
-  // Padding has no place, so it does not win even a tie.
-  const Value nowhere = highest_like(places);
-  const Value values = unfold(x, window, lowest_like(x));
-  const Value wins = either(equal(values, unsqueeze(y, taps)), not_equal(values, values));
-  Value place =
-      reduce(ReduceOp::Min, select(wins, unfold(places, window, nowhere), nowhere), taps, false);
+/// The place of padding.
+constexpr double kNowhere = -1;
 
-  const Value found = not_equal(place, nowhere);
+/// The largest of some taps, and the place where it first occurs.
+struct Winners {
+  Value values;
+  Value places;
+};
+
+/// Pools one axis. Each stage joins two stretches of taps, which may overlap, so the work grows as
+/// the logarithm of the window. Padding does not win even a tie.
+Winners winners_along(Winners best, int axis, const WindowAxis& window, const Dim& count) {
+  const Value nowhere = scalar_like(best.places, kNowhere);
+  const auto length = [&](int64_t covered, int64_t spacing) {
+    return (count - 1) * (window.stride / spacing) +
+           (window.taps - covered) * window.dilation / spacing + 1;
+  };
+  const auto part = [&](int64_t start, const Dim& size, int64_t step) {
+    return Winners{slice(best.values, axis, start, size, step),
+                   slice(best.places, axis, start, size, step)};
+  };
+  const Dim after = length(1, 1) - window.pad_before - best.values.extent(axis);
+  best = {pad(best.values, axis, window.pad_before, after, lowest_like(best.values)),
+          pad(best.places, axis, window.pad_before, after, nowhere)};
+  if (window.taps == 1) return part(0, count, window.stride);
+
+  // Each element stands for `covered` taps. Only those that a later stage reads are kept.
+  for (int64_t covered = 1, spacing = 1; covered < window.taps;) {
+    const int64_t shift = std::min(covered, window.taps - covered);
+    covered += shift;
+    const int64_t grain = covered == window.taps ? 0 : std::gcd(covered, window.taps);
+    const int64_t next = std::gcd(window.stride, grain * window.dilation);
+    const Winners first = part(0, length(covered, next), next / spacing);
+    const Winners second =
+        part(shift * window.dilation / spacing, length(covered, next), next / spacing);
+    Value stays = less_equal(second.values, first.values);
+    if (is_float(first.values.element()))
+      stays = either(stays, not_equal(first.values, first.values));
+    if (window.pad_before != 0) stays = both(stays, not_equal(first.places, nowhere));
+    best = {select(stays, first.values, second.values), select(stays, first.places, second.places)};
+    spacing = next;
+  }
+  return best;
+}
+
+Winners winners_of(Value x, const Window& window) {
+  const Shape counts = checked_window_counts(x, window);
+  const Shape image = part_of(x.shape(), 2, x.rank());
+  bool is_global = true;
+  for (size_t i = 0; i < window.size(); ++i) {
+    is_global = is_global && counts[i] == 1 && image[i] == window[i].taps &&
+                window[i].dilation == 1 && window[i].pad_before == 0;
+  }
+  if (is_global) {
+    const Value planes = merge_axes(x, 2, x.rank());
+    const Value places = reduce(ReduceOp::ArgMax, planes, {2});
+    return {split_axis(take_along(planes, places, 2), 2, counts), split_axis(places, 2, counts)};
+  }
+  Winners best{x, places_in(x.graph(), joined({1, 1}, image))};
+  if (at_most(element_count(image), INT32_MAX)) best.places = cast(best.places, ElementType::I32);
+  // The last axis goes first, so that the first row with the maximum settles a tie.
+  for (int axis = x.rank() - 1; axis >= 2; --axis) {
+    best = winners_along(best, axis, window[axis - 2], counts[axis - 2]);
+  }
+  return best;
+}
+
+/// The maxima, and where in x each first occurs, as MaxPool numbers places.
+Results maxima_and_places(Value x, const Window& window, bool column_major) {
+  const Shape image = part_of(x.shape(), 2, x.rank());
+  const Winners best = winners_of(x, window);
+  Value place = cast(best.places, ElementType::I64);
+
+  const Value found = not_equal(best.places, kNowhere);
   if (column_major) {
     Value rest = place;
     place = scalar_like(rest, 0.0);
@@ -50,7 +110,8 @@ Value places_of_maxima(Value x, Value y, const Window& window, bool column_major
   }
   const Value planes =
       places_in(x.graph(), joined(part_of(x.shape(), 0, 2), Shape(image.size(), 1)));
-  return select(found, planes * element_count(image) + place, scalar_like(place, -1.0));
+  return {best.values,
+          select(found, planes * element_count(image) + place, scalar_like(place, kNowhere))};
 }
 
 /// MaxUnpool's `output_shape`, or else the smallest shape that the windows can have come from.
@@ -124,10 +185,9 @@ Results lp_pool(const Call& call) {
 Results max_pool(const Call& call) {
   const Value x = call.input(0);
   const Window window = read_window(call, x);
-  const Value y = maxima(x, window);
   const bool column_major = call.flag("storage_order");
-  if (!call.wants(1)) return {y};
-  return {y, places_of_maxima(x, y, window, column_major)};
+  if (!call.wants(1)) return {maxima(x, window)};
+  return maxima_and_places(x, window, column_major);
 }
 
 Results max_unpool(const Call& call) {

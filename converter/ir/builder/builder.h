@@ -160,6 +160,8 @@ Value conv(Value x, Value weights, Value bias, const Window& window, int64_t gro
 Value pool(PoolOp op, Value x, const Window& window);
 /// How many windows fit along an axis of this extent.
 Dim window_count(const WindowAxis& axis, const Dim& extent);
+/// The spatial extents of a layer's output. It refuses a window that does not fit x.
+Shape checked_window_counts(Value x, const Window& window);
 /// The windows of x, padded with the scalar `fill`, as [n, c, windows..., taps...].
 Value unfold(Value x, const Window& window, Value fill);
 /// A vector of one value per channel, shaped to broadcast against a tensor [n, c, ...] of `rank`.

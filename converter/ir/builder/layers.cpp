@@ -13,29 +13,6 @@ bool has_own_step(Value x, const Window& window) {
   return x.element() == ElementType::F32 && window.size() <= kMostSpatialAxes;
 }
 
-/// The spatial extents of the output.
-Shape checked_window_counts(Value x, const Window& window) {
-  if (window.empty() || x.rank() != std::ssize(window) + 2) {
-    invalid("a window of {} axes does not fit the input {}", window.size(), to_string(x.shape()));
-  }
-  Shape counts;
-  for (size_t i = 0; i < window.size(); ++i) {
-    const WindowAxis& axis = window[i];
-    for (const int64_t number : {axis.taps, axis.stride, axis.dilation}) {
-      if (number < 1 || number > INT32_MAX) {
-        invalid("kernel sizes, strides and dilations must be from 1 to 2^31 - 1, but one is {}",
-                number);
-      }
-    }
-    const Dim& extent = x.shape()[2 + i];
-    counts.push_back(window_count(axis, extent));
-    require(x.graph(), less(0, counts.back()),
-            "the input is too small: a window of {} does not fit an extent of {} with its padding",
-            {axis.span(), extent});
-  }
-  return counts;
-}
-
 Value conv_as_matmul(Value x, Value weights, const Window& window, int64_t groups) {
   const int axes = static_cast<int>(window.size());
   const Value patches = unfold(x, window, scalar_like(x, 0.0));
@@ -81,6 +58,28 @@ Dim window_count(const WindowAxis& axis, const Dim& extent) {
   // The last window starts before the padding unless the padding and the stride outreach it.
   if (at_most(axis.pad_after + axis.stride, axis.span())) return count;
   return count - less_equal(extent + axis.pad_before, (count - 1) * axis.stride);
+}
+
+Shape checked_window_counts(Value x, const Window& window) {
+  if (window.empty() || x.rank() != std::ssize(window) + 2) {
+    invalid("a window of {} axes does not fit the input {}", window.size(), to_string(x.shape()));
+  }
+  Shape counts;
+  for (size_t i = 0; i < window.size(); ++i) {
+    const WindowAxis& axis = window[i];
+    for (const int64_t number : {axis.taps, axis.stride, axis.dilation}) {
+      if (number < 1 || number > INT32_MAX) {
+        invalid("kernel sizes, strides and dilations must be from 1 to 2^31 - 1, but one is {}",
+                number);
+      }
+    }
+    const Dim& extent = x.shape()[2 + i];
+    counts.push_back(window_count(axis, extent));
+    require(x.graph(), less(0, counts.back()),
+            "the input is too small: a window of {} does not fit an extent of {} with its padding",
+            {axis.span(), extent});
+  }
+  return counts;
 }
 
 Value unfold(Value x, const Window& window, Value fill) {
