@@ -43,9 +43,14 @@ Results top_k(const Call& call) {
       call.opset() < 10 ? call.integer("k") : call.dim_input(1, {.typical = kTypicalCount});
   require(call.graph(), both(less_equal(0, k), less_equal(k, x.extent(axis))),
           "it cannot take {} of {} elements", {k, x.extent(axis)});
+  const bool largest = call.flag("largest", true);
+  // A search needs no list. But NaN wins either search, and here it is never the smallest.
+  if (k == 1 && (largest || !is_float(x.element()))) {
+    const Value position = reduce(largest ? ReduceOp::ArgMax : ReduceOp::ArgMin, x, {axis});
+    return {take_along(x, position, axis), position};
+  }
   const Value rows = move_axis(x, axis, -1);
-  const Value positions =
-      sorted_positions(unsqueeze(rows, {-1}), max(k, 0), call.flag("largest", true));
+  const Value positions = sorted_positions(unsqueeze(rows, {-1}), max(k, 0), largest);
   return {move_axis(take_along(rows, positions, -1), -1, axis), move_axis(positions, -1, axis)};
 }
 

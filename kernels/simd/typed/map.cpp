@@ -1,8 +1,13 @@
 // Element-wise kernels for the 64-bit lanes and for bytes, the rarer ones for I32, and casts.
+#include <cfloat>
+
 #include "kernels/simd/typed/map_loop.h"
 #include "kernels/simd/typed/typed.h"
 
 namespace nnplay::NNP_ISA {
+
+extern const nnp_map_kernels kMapKernels;
+
 namespace {
 
 #define NNP_CASE(name, ...) \
@@ -95,6 +100,25 @@ nnp_map_kernel find_division(nnp_function function) {
   return function >= NNP_Div && function <= NNP_Mod ? Kernel::kernel : nullptr;
 }
 
+/// By squaring. To a negative power, all but 1 and -1 give a fraction, and so 0.
+template <class P>
+auto integer_power(P base, P exponent) {
+  auto x = as_unsigned(base);
+  auto y = as_unsigned(exponent < 0 ? exponent & 1 : exponent);
+  auto power = (y & 1) != 0 ? x : 1;
+  while (!all_of((y >>= 1) == 0)) {
+    x *= x;
+    power = (y & 1) != 0 ? power * x : power;
+  }
+  const auto is_whole = (exponent >= 0) | (base == 1) | (base == -1);
+  return is_whole ? power : 0;
+}
+
+template <class T>
+nnp_map_kernel find_power(nnp_function function) {
+  return function == NNP_Pow ? NNP_PACK_KERNEL(T, T, T, 2, integer_power(a.x, a.y)) : nullptr;
+}
+
 /// Any byte but 0 is true.
 nnp_map_kernel find_for_bools(nnp_function function) {
   using T = uint8_t;
@@ -132,10 +156,12 @@ nnp_map_kernel find_function(nnp_function function, nnp_element lane) {
     case NNP_ElementF32: return find_real_function(function, lane);
     case NNP_ElementF64: return first_of(function, find_ordering<double>, find_for_doubles);
     case NNP_ElementI32:
-      return first_of(function, find_signed<int32_t>, find_shift<int32_t>, find_division<int32_t>);
+      return first_of(function, find_signed<int32_t>, find_shift<int32_t>, find_division<int32_t>,
+                      find_power<int32_t>);
     case NNP_ElementI64:
       return first_of(function, find_wrapping<uint64_t>, find_ordering<int64_t>,
-                      find_signed<int64_t>, find_shift<int64_t>, find_division<int64_t>);
+                      find_signed<int64_t>, find_shift<int64_t>, find_division<int64_t>,
+                      find_power<int64_t>);
     case NNP_ElementU64:
       return first_of(function, find_wrapping<uint64_t>, find_ordering<uint64_t>,
                       find_shift<uint64_t>);
@@ -171,6 +197,22 @@ Pack<double> as_doubles(Pack<int64_t> x) {
          halves(biased & 0xffffffff, 0x1p52);
 }
 
+/// Keeps a float's digits, and sets the last if any was lost. To round that to float16 is the same
+/// as to round x to it at once.
+Pack<double> rounded_to_odd(Pack<double> x) {
+  constexpr uint64_t kLost = (uint64_t{1} << (DBL_MANT_DIG - FLT_MANT_DIG)) - 1;
+  const auto bits = std::bit_cast<Pack<uint64_t>>(x);
+  return std::bit_cast<Pack<double>>((bits | ((bits & kLost) + kLost)) & ~kLost);
+}
+
+void doubles_to_halves(const nnp_map_block* block) {
+  NNP_PACK_KERNEL(float, double, double, 1, rounded_to_odd(a.x))(block);
+  nnp_map_block floats = *block;
+  floats.lane = NNP_ElementF32;
+  floats.operand[0] = block->result;
+  kMapKernels.find(NNP_Cast, NNP_ElementF32, NNP_ElementF16)(&floats);
+}
+
 constexpr int pair_of(nnp_element from, nnp_element to) { return from * int{NNP_ELEMENT_END} + to; }
 
 nnp_map_kernel find_cast(nnp_element lane, nnp_element type) {
@@ -187,6 +229,7 @@ nnp_map_kernel find_cast(nnp_element lane, nnp_element type) {
     NNP_CAST(F32, F64, plain_cast<double, float>());
     NNP_CAST(F32, I64, cast_through_int32<int64_t, float>());
     NNP_CAST(F64, F32, plain_cast<float, double>());
+    NNP_CAST(F64, F16, doubles_to_halves);
     NNP_CAST(F64, I32, cast_through_int32<int32_t, double>());
     NNP_CAST(F64, I64, cast_through_int32<int64_t, double>());
     NNP_CAST(F64, Bool, NNP_PACK_KERNEL(int32_t, double, double, 1, (a.x != 0) & 1));

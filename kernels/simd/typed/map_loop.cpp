@@ -3,7 +3,7 @@
 namespace nnplay::NNP_ISA {
 namespace {
 
-/// The element over and over. Only a lane has one value for a row.
+/// The element over and over, if it is of a lane.
 Pack<uint64_t> copies_of(const std::byte* element, int size) {
   const uint64_t word = size == 8   ? load_pack<uint64_t>(element)
                         : size == 4 ? load_pack<uint32_t>(element) * 0x100000001U
@@ -37,7 +37,10 @@ void run_block(const nnp_map_block& block, PackLoop loop) {
 #pragma GCC unroll 1
     for (int i = 0; i < loop.operands; ++i) {
       if (run.advance[i] == 0) continue;
-      std::memcpy(&held[i], run.from[i] + whole * loop.sizes[i], rest * loop.sizes[i]);
+      const std::byte* const tail = run.from[i] + whole * loop.sizes[i];
+      // Zeros in the idle lanes would send a division or a logarithm down its slow path.
+      held[i] = copies_of(tail, loop.sizes[i]);
+      std::memcpy(&held[i], tail, rest * loop.sizes[i]);
       run.from[i] = held_bytes(i);
     }
     run.to = held_bytes(3);

@@ -114,6 +114,17 @@ Reals wide_sine(Reals x, double phase) {
 }
 constexpr double kLargestAngle = 1e9;
 
+/// Squares and cubes are multiplied out, as those of floats are.
+Reals wide_power(Reals x, Reals y) {
+  Reals power = y == 3 ? x * x * x : x * x;
+  const auto is_known = (y == 2) | (y == 3);
+  if (all_of(is_known)) return power;
+  for (int i = 0; i < kCountOf<Reals>; ++i) {
+    if (is_known[i] == 0) power[i] = std::pow(x[i], y[i]);
+  }
+  return power;
+}
+
 /// Rem or Mod. It is exact while the quotient is a small integer.
 template <class P>
 P remainder_of(const PackArguments<P, P>& a) {
@@ -209,6 +220,7 @@ nnp_map_kernel find_for_doubles(nnp_function function) {
     NNP_CASE(Mul, a.x * a.y);
     NNP_CASE(Div, a.x / a.y);
     NNP_CASE(Rem, remainder_of(a));
+    NNP_CASE(Pow, wide_power(a.x, a.y));
     NNP_CASE(PRelu, a.x < 0 ? a.x * a.y : a.x);
     default: return nullptr;
   }

@@ -1,4 +1,5 @@
 // The Prefix step: running sums and products. Totals have 64 bits, so a long sum does not drift.
+#include "kernels/copy.h"
 #include "src/steps/combine.h"
 #include "src/steps/contract.h"
 #include "src/steps/reduce/rows.h"
@@ -75,11 +76,10 @@ class PrefixStep final : public Step {
     scan_.y_stride = y.stride[y.rank - 1];
     size_ = size_of(x.type);
     const auto find = binder.kernels().reduce->find_typed;
-    across_ =
-        find != nullptr && !scan_.exclusive
-            ? find(product_ ? NNP_REDUCE_PRODUCT : NNP_REDUCE_SUM, static_cast<nnp_element>(x.type))
-                  .scan_across
-            : nullptr;
+    across_ = find != nullptr ? find(product_ ? NNP_REDUCE_PRODUCT : NNP_REDUCE_SUM,
+                                     static_cast<nnp_element>(x.type))
+                                    .scan_across
+                              : nullptr;
     scan_rows_ = for_arithmetic_type(x.type, [&]<class T>(T) {
       return product_ ? &scan_rows<T, NNP_REDUCE_PRODUCT> : &scan_rows<T, NNP_REDUCE_SUM>;
     });
@@ -91,13 +91,18 @@ class PrefixStep final : public Step {
           batch.y_stride != 1) {
         return scan_rows_(scan_, batch, frame.at(x_), frame.at(y_));
       }
-      for (int64_t first = 0; first < batch.count; first += NNP_MOST_SCANNED) {
+      // Exclusive totals are the inclusive ones, a place further on.
+      const int64_t shift = scan_.exclusive ? 1 : 0;
+      if (scan_.exclusive) start_rows(frame, batch);
+      for (int64_t first = 0; first < batch.count && shift < scan_.length;
+           first += NNP_MOST_SCANNED) {
         const nnp_reduction columns{
             .count = std::min<int64_t>(batch.count - first, NNP_MOST_SCANNED),
-            .length = scan_.length,
+            .length = scan_.length - shift,
             .stride = scan_.x_stride};
         across_(&columns, frame.at(x_) + (batch.x_offset + first) * size_,
-                frame.at(y_) + (batch.y_offset + first) * size_, scan_.y_stride);
+                frame.at(y_) + (batch.y_offset + first + shift * scan_.y_stride) * size_,
+                scan_.y_stride);
       }
     });
   }
@@ -106,6 +111,15 @@ class PrefixStep final : public Step {
   int64_t flops() const override { return rows_.elements(); }
 
  private:
+  /// Puts the total of nothing at the start of rows that lie side by side.
+  void start_rows(const Frame& frame, const Rows::Batch& batch) const {
+    alignas(double) std::byte nothing[sizeof(double)] = {};
+    scan_rows_({.length = 1, .exclusive = true}, {.count = 1}, nothing, nothing);
+    const nnp_copy_block fill{
+        .size = size_, .rows = 1, .columns = batch.count, .y_column_stride = 1};
+    frame.kernels->copy->copy(&fill, nothing, frame.at(y_) + batch.y_offset * size_);
+  }
+
   bool product_;
   Scan scan_;
   Address x_;
