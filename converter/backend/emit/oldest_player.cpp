@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "converter/base/progress.h"
 #include "schema/releases.h"
 
 namespace nnplay::converter {
@@ -34,6 +35,7 @@ class ReleaseFinder final : public flatbuffers::IterationVisitor {
   }
 
   void UType(uint8_t kind, const char* name) override {
+    ProgressInForce::heartbeat();
     note(next_, name);
     union_member_ = next_->type_refs[next_->type_codes[kind].sequence_ref]();
   }

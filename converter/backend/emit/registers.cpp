@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <optional>
 
+#include "converter/base/progress.h"
+
 namespace nnplay::converter {
 
 using schema::RegisterOp;
@@ -14,6 +16,7 @@ uint32_t Registers::of(const Dim& dim) {
     return entry->second;
   }
   if (const auto known = dims_.find(dim); known != dims_.end()) return known->second;
+  ProgressInForce::heartbeat();
 
   std::optional<uint32_t> sum;
   for (const Term& term : dim.polynomial()->terms) {

@@ -4,6 +4,7 @@
 
 #include "converter/backend/plan/arena.h"
 #include "converter/base/budget.h"
+#include "converter/base/progress.h"
 #include "schema/file_header.h"
 
 namespace nnplay::converter {
@@ -93,6 +94,7 @@ PlanSummary plan(Program& program) {
       }
     };
     for (const Step& step : segment.steps) {
+      ProgressInForce::heartbeat();
       reach(step.reads);
       reach(step.writes);
     }

@@ -220,6 +220,7 @@ void overwrite_dead_inputs(Program& program) {
   int time = -1;
   for (Segment& segment : program.segments) {
     for (Step& step : segment.steps) {
+      ProgressInForce::heartbeat();
       ++time;
       if (step.operation.AsMap() == nullptr && step.operation.AsCopy() == nullptr) continue;
       const View y = step.writes[operands::kY];

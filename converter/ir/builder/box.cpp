@@ -77,7 +77,9 @@ bool is_much_written(Value data) {
   constexpr size_t kMostPieces = 64;
   std::vector<Value> pieces = {data};
   for (size_t next = 0; next < pieces.size() && pieces.size() <= kMostPieces; ++next) {
-    const Value piece = pieces[next];
+    // Where sizes are dynamic, a write leaves slices of the last one's result.
+    Value piece = pieces[next];
+    if (piece.made_by<Slice>()) piece = piece.node->input(0);
     if (piece.made_by<Concat>())
       pieces.insert(pieces.end(), piece.node->inputs().begin(), piece.node->inputs().end());
   }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "converter/base/progress.h"
 #include "converter/ir/graph/control_primitives.h"
 #include "converter/ir/graph/external_primitive.h"
 #include "converter/ir/graph/quantized_primitives.h"
@@ -223,6 +224,7 @@ class Propagation {
   }
 
   void add_to_inputs(const Node& node, unsigned told) {
+    ProgressInForce::heartbeat();
     for (int i = 0; i < std::ssize(node.inputs()); ++i) {
       const Value input = node.input(i);
       if (input && is_float(input.element())) add(input, before_node(node, i, told));
