@@ -26,7 +26,7 @@ _CASTS = """float32:float16 float16:float32 float32:float64 float64:float32 floa
     int64:float32 float32:int32 int32:float32 uint8:float32 float32:uint8 float32:int16
     int16:float32 float32:int8 int8:float32 float32:bool bool:float32 bool:int64 int64:bool
     int64:int32 int32:int64 int32:int16 int32:uint8 uint8:int32 int64:float64 float64:int64
-    float32:uint16 uint16:float32 float16:float64 bool:uint8""".split()
+    float32:uint16 uint16:float32 float16:float64 bool:uint8 float64:float16""".split()
 
 
 def _unary() -> Iterator[Op]:
@@ -95,6 +95,10 @@ def _binary() -> Iterator[Op]:
         yield op("Pow", typed(dtype, *LARGE), np.array(2, dtype))
         yield op("Div", typed(dtype, *LARGE), np.array(7, dtype))
         yield op("Mod", typed(dtype, *LARGE), np.array(7, dtype))
+    for dtype in ("float32", "float64", "int64"):
+        yield op("Pow", typed(dtype, *LARGE), typed(dtype, low=3, high=3))
+    yield pair("Sub", "uint32")
+    yield op("Mod", f32(200, 1, 4), f32(200, 130, 4, low=1), fmod=1)
     yield op("Pow", 10000.0, f32(*LARGE))
     yield op("PRelu", f32(*LARGE), const(f32(64, 1, 1)))
     for name in ("Sum", "Max", "Mean"):

@@ -55,6 +55,8 @@ def _positions() -> Iterator[Op]:
         for dtype in ("float32", "float64", "int32", "int64"):
             yield op("CumSum", typed(dtype, *MATRIX), axis)
         yield op("CumProd", f32(*MATRIX, low=0.99, high=1.01), axis, opset=26)
+    yield op("CumSum", f32(5, 50000), 0, exclusive=1)
+    yield op("CumSum", typed("int32", *MATRIX), 0, exclusive=1)
     yield op("CumSum", f32(1, 100000), 1)
     yield op("CumSum", f32(80000, 3), 0)
     yield op("CumSum", f32(*MATRIX), 1, reverse=1, exclusive=1)
@@ -96,6 +98,7 @@ def _selections() -> Iterator[Op]:
         (MATRIX, 5, 1),
         (MATRIX, 5, 0),
         ((8192, 8), 2, 1),
+        ((8192, 3), 1, 1),
     ):
         yield op("TopK", f32(*shape), [k], axis=axis, outputs=2)
     yield op("TopK", i64(64, 1000, high=1e6), [10], outputs=2)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import nnplay
 from harness import build, check, node, rand
 
 INTEGERS = [np.uint8, np.int8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64]
@@ -131,6 +132,136 @@ def test_large_windows_take_the_maximum_of_just_their_taps(taps, channels, strid
     expected = windows[:, :, ::stride, ::stride].max((4, 5))
     window = {"kernel_shape": [taps] * 2, "strides": [stride] * 2}
     check_node("MaxPool", [x], expected, pads=[pads[0]] * 2 + [pads[1]] * 2, **window)
+
+
+def pooled_with_places(x, taps, strides, dilations, pads, counts):
+    """The first maximum of each window of a 4-d x, tap by tap. A NaN beats every number."""
+    y = np.empty((*x.shape[:2], *counts), x.dtype)
+    places = np.empty(y.shape, np.int64)
+    numbers = np.arange(x.size).reshape(x.shape)
+    for at in np.ndindex(*counts):
+        lines = [at[i] * strides[i] - pads[i] + dilations[i] * np.arange(taps[i]) for i in (0, 1)]
+        inside = np.ix_(
+            *(each[(each >= 0) & (each < x.shape[2 + i])] for i, each in enumerate(lines))
+        )
+        values, where = (each[(..., *inside)].reshape(*x.shape[:2], -1) for each in (x, numbers))
+        first = values.argmax(-1)[..., None]
+        y[(..., *at)] = np.take_along_axis(values, first, -1)[..., 0]
+        places[(..., *at)] = np.take_along_axis(where, first, -1)[..., 0]
+    return {"y": y, "places": places}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8])
+@pytest.mark.parametrize("ceil_mode", [0, 1])
+@pytest.mark.parametrize(
+    ("taps", "strides", "dilations", "pads"),
+    [
+        ([31, 9], [1, 1], [1, 1], [30, 4, 8, 8]),
+        ([22, 12], [3, 4], [1, 1], [0, 7, 21, 0]),
+        ([4, 8], [4, 6], [1, 3], [0, 0, 0, 2]),
+        ([43, 30], [1, 1], [1, 1], [0, 0, 0, 0]),
+        ([41, 1], [1, 2], [1, 1], [20, 0, 20, 0]),
+    ],
+)
+def test_long_windows_find_their_first_maximum(dtype, ceil_mode, taps, strides, dilations, pads):
+    x = rand(1, 3, 43, 30, dtype=np.int8).astype(dtype)
+    x[0, 1] = -128 if dtype == np.int8 else -np.inf
+    if dtype != np.int8:
+        x[0, 2, 20, 6] = x[0, 2, 21, 3] = np.nan
+    counts = []
+    for i, extent in enumerate(x.shape[2:]):
+        room = extent + pads[i] + pads[2 + i] - (taps[i] - 1) * dilations[i] - 1
+        count = (room + ceil_mode * (strides[i] - 1)) // strides[i] + 1
+        counts.append(count - ((count - 1) * strides[i] >= extent + pads[i]))
+    expected = pooled_with_places(x, taps, strides, dilations, pads, counts)
+    window = {"kernel_shape": taps, "strides": strides, "dilations": dilations, "pads": pads}
+    for shape in (x.shape, [1, 3, "height", "width"]):
+        for outputs in (["y"], ["y", "places"]):
+            pool = node("MaxPool", "x", outputs, ceil_mode=ceil_mode, **window)
+            model = build([pool], {"x": (dtype, shape)}, outputs)
+            check(model, {"x": x}, expected={name: expected[name] for name in outputs}, tolerance=0)
+
+
+def operations_of(model, feed):
+    player = nnplay.Player(nnplay.convert(model), threads=1)
+    player.run(feed, profile=True)
+    return sum(step.flops for step in player.profile())
+
+
+@pytest.mark.parametrize(("outputs", "ceil_mode"), [("y", 1), ("y places", 0)])
+def test_the_work_of_a_maximum_hardly_grows_with_its_window(outputs, ceil_mode):
+    feed = {"x": rand(1, 16, 4000)}
+    pools = [
+        node("MaxPool", "x", outputs, kernel_shape=[n], ceil_mode=ceil_mode) for n in (40, 400)
+    ]
+    short, long = (operations_of(build([pool], feed, outputs), feed) for pool in pools)
+    assert long < 2 * short
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_powers_of_integers_wrap_and_negative_ones_truncate(dtype):
+    x = spread(*SHAPE, dtype=dtype)
+    x[0, :9] = [1, -1, -1, 0, 2, 1, -1, 0, 3]
+    y = spread(*SHAPE, dtype=dtype)
+    y[0, :9] = [-3, -3, -2, -1, -1, 0, 3, 0, np.iinfo(dtype).min]
+    modulus = 2 ** np.iinfo(dtype).bits
+    powers = [
+        pow(base, abs(exponent), modulus) if exponent >= 0 or abs(base) == 1 else 0
+        for base, exponent in zip(x.ravel().tolist(), y.ravel().tolist(), strict=True)
+    ]
+    check_node("Pow", [x, y], np.array(powers, np.uint64).astype(dtype).reshape(SHAPE))
+
+
+def test_doubles_are_squared_and_cubed_beside_other_powers():
+    x = spread(*SHAPE, dtype=np.float64)
+    x[0, :4] = [-0.0, np.inf, np.nan, -1e200]
+    with np.errstate(all="ignore"):
+        for y in (np.array(2.0), np.array(3.0), np.resize([2, 3, 0.5, -1, 0], SHAPE)):
+            check_node("Pow", [x, y], x**y, tolerance=1e-15)
+
+
+def test_a_chain_of_uint32_arithmetic_wraps():
+    feed = {name: spread(*SHAPE, dtype=np.uint32) for name in "ab"}
+    nodes = [node("Sub", "a b", "c"), node("Mul", "c a", "d"), node("BitwiseXor", "d b", "y")]
+    y = ((feed["a"] - feed["b"]) * feed["a"]) ^ feed["b"]
+    check(build(nodes, feed, "y"), feed, expected={"y": y})
+
+
+def test_doubles_are_rounded_to_float16_only_once():
+    halves = np.arange(0x7C01, dtype=np.uint16).view(np.float16).astype(np.float64)
+    ties = np.append((halves[:-2] + halves[1:-1]) / 2, [65520, 1e300, 1e-300, np.inf, np.nan])
+    x = np.stack([ties, -np.nextafter(ties, 0), np.nextafter(ties, np.inf)])
+    with np.errstate(over="ignore"):
+        check_node("Cast", [x], x.astype(np.float16), to=10)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.int64])
+@pytest.mark.parametrize("shape", [(1, 9), (2, 9), (7, 531)])
+@pytest.mark.parametrize("reverse", [0, 1])
+def test_exclusive_sums_down_columns(dtype, shape, reverse):
+    x = rand(*shape, dtype=np.int8).astype(dtype)
+    order = slice(None, None, -1 if reverse else 1)
+    sums = np.cumsum(x[order], 0, dtype)[order] - x
+    check_node("CumSum", [x, 0], sums, exclusive=1, reverse=reverse)
+
+
+@pytest.mark.parametrize("largest", [0, 1])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_the_one_top_item_is_the_first_of_its_ties_and_nan_is_the_largest(largest, axis):
+    choices = np.array([-np.inf, -1, 2, np.inf, np.nan], np.float32)
+    ranks = np.moveaxis(np.array(list(np.ndindex(5, 5, 5))), 1, axis)
+    places = (np.argmax if largest else np.argmin)(ranks, axis, keepdims=True)
+    for x in (choices[ranks], ranks.astype(np.int32)):
+        top = node("TopK", "x k", "y places", axis=axis, largest=largest)
+        expected = {"y": np.take_along_axis(x, places, axis), "places": places}
+        check(build([top], {"x": x}, expected, k=[1]), {"x": x}, expected=expected, tolerance=0)
+
+
+def test_a_chain_of_writes_to_a_tensor_of_dynamic_size_stops_copying_it():
+    nodes = [node("ScatterND", f"x{i} at{i} row", f"x{i + 1}") for i in range(200)]
+    constants = {f"at{i}": [[i * 7 % 90]] for i in range(200)}
+    model = build(nodes, {"x0": ["n", 3], "row": [1, 3]}, "x200", **constants)
+    assert check(model, {"x0": rand(95, 3), "row": rand(1, 3)}).kinds.count("copy") < 20
 
 
 @pytest.mark.parametrize("planes", [2, 3, 4])
