@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times a language model, and measures what its compact weights cost, beside llama.cpp and ONNX Runtime.
+"""Times a language model beside llama.cpp and ONNX Runtime, and measures its compact weights.
 
 docs/language-models.md says how to make the two exports; llama.cpp's convert_hf_to_gguf.py makes
 the GGUF file, in float32. The contestants take turns, and each one's best round counts.
