@@ -137,7 +137,7 @@ def english_tokens(arguments: argparse.Namespace) -> Array:
         text = "\n\n".join(
             " ".join(each.split()) for each in paragraphs if re.match(r"[A-Z].{40}", each)
         )
-    tokens = tokenizers.Tokenizer.from_file(str(arguments.tokenizer)).encode(text).ids
+    tokens = tokenizers.Tokenizer.from_file(str(arguments.tokenizer)).compile().encode(text).ids
     if len(tokens) < ROOM:
         raise SystemExit(f"the text has {len(tokens)} tokens, and {ROOM} are needed")
     return np.array(tokens[:ROOM], np.int64)
@@ -201,17 +201,20 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--text", type=Path, help="English (default: from Python's manual)")
     parser.add_argument("--threads", type=int, nargs="*", default=[1], help="none, to time nothing")
     parser.add_argument("--divergence", action="store_true", help="measure the KL from float32")
+    parser.add_argument("--keep", type=Path, help="a folder for the converted files, which are reused")
     return parser.parse_args()
 
 
 def main() -> None:
     arguments = parse_arguments()
     tokens = english_tokens(arguments)
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = arguments.keep or temporary
 
         def converted(source: Path, name: str, **options: Any) -> Path:
             file = Path(folder, f"{name}.nnp")
-            nnplay.convert(source, file, decoder=True, **options)
+            if not file.exists():
+                nnplay.convert(source, file, decoder=True, **options)
             return file
 
         rows: dict[str, tuple[Path, Callable[[Path, int], Decoder]]] = {
