@@ -32,10 +32,15 @@ constexpr size_t kProbedFrames = 8;
 constexpr nnp_player_options kSameDraws = {.has_seed = 1};
 
 /// Inputs and outputs past those of the interface have no names.
-Model model_of(const Program& program, Interface interface) {
+Interface with_all_ports(Interface interface, const Program& program) {
   interface.inputs.resize(program.inputs.size());
   interface.outputs.resize(program.outputs.size());
-  return Model(file_bytes(program, interface), unlimited_load(program.layers));
+  return interface;
+}
+
+Model model_of(const Program& program, const Interface& interface) {
+  return Model(file_bytes(program, with_all_ports(interface, program)),
+               unlimited_load(program.layers));
 }
 
 std::vector<SavedState> states_of(Player& player, const Model& model) {
@@ -95,7 +100,7 @@ Trials::Trials(const Graph& graph, Interface interface, const ConvertOptions& op
     fresh_meters_.emplace_back(Pieces::of(graph.sink().input(static_cast<int>(i))));
   }
   const Program program = finish_(*copy_graph(graph).graph, in_float32(options));
-  reference_file_bytes_ = file_size(program, interface_);
+  reference_file_bytes_ = file_size(program, with_all_ports(interface_, program));
   if (is_seeded() && reference_file_bytes_ > kMostSeededFileBytes) return;
   reference_ = model_of(program, interface_);
   is_seeded() ? try_seeded_samples() : check_samples();
