@@ -86,11 +86,17 @@ bool code_in_blocks(Graph& graph, const Trials& trials, const Samples& samples,
   if (is_dynamic) summary.rewrites["merge_products"] += merge_all_products(graph);
   const LayerMoments moments = is_fitted ? measure_moments(graph, trials, samples) : LayerMoments{};
   const bool codes_tables = options.weights == Weights::Int4 || options.weights == Weights::Int8;
-  ProgressInForce::report("rounding");
+  const std::vector<Node*> nodes = graph.nested_nodes();
+  const auto total = static_cast<double>(
+      std::ranges::count_if(nodes, [](const Node* node) { return multiplies_by_matrix(*node); }));
+  double done = 0;
   const std::vector<LayerReport> reports = code_weights(
       graph, type, summary.notices,
       [&](const Node& node) {
-        return node.as<Gather>() ? codes_tables : multiplies_by_matrix(node);
+        if (node.as<Gather>()) return codes_tables;
+        if (!multiplies_by_matrix(node)) return false;
+        ProgressInForce::report("rounding", done++ / total);
+        return true;
       },
       moments);
   std::ranges::copy(reports, std::back_inserter(summary.compact->layers));

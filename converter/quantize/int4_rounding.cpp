@@ -16,7 +16,7 @@ constexpr int64_t kMostMomentTerms = 1024;
 /// The steps that a block's largest weight is tried at. Past 8 it is clipped, for finer steps.
 constexpr float kInt4Reaches[] = {-8, -8.4F, -8.8F, -9.3F, -7.6F, -7.2F, -6.8F, 7, 7.4F};
 /// This part of the moments' mean diagonal is added to it, so that few samples are not overfitted.
-const float kDamping = getenv("DAMP") ? atof(getenv("DAMP")) : 0.05F;
+constexpr float kDamping = 0.05F;
 
 /// So many channels are rounded side by side, in loops that the compiler turns into vectors.
 constexpr int kSideBySide = 32;

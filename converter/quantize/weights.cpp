@@ -101,7 +101,7 @@ class Coder {
     if (own != moments_.end()) return round_weights(channels, type, words, &own->second);
     for (const auto& [product, moments] : moments_) {
       const Value weights = product->input(kWeights);
-      if (!node.as<Gather>() || getenv("UNTIE") || !is_constant(weights) ||
+      if (!node.as<Gather>() || !is_constant(weights) ||
           weights.shape() != shape_of({channels.shape()[1], channels.shape()[0]}))
         continue;
       Graph scratch(graph_.evaluator());

@@ -170,7 +170,7 @@ class DecoderBuilder {
       refuse("--decoder keeps \"{}\", so --const cannot freeze it", input.name);
     const ElementType declared = element_type_of(input.onnx_type);
     const bool is_halved = own != Role::Memory && declared == ElementType::F32 &&
-                           !CompactTypes::of(options_).flags().empty();
+                           (ports_.is_coarse || !CompactTypes::of(options_).flags().empty());
     TensorType type{is_halved ? ElementType::F16 : declared};
     ReadState op{.name = input.name};
     if (growing_axis >= 0) op.shared_axis = growing_axis;

@@ -101,6 +101,14 @@ std::string fault_of(const OnnxModel& model, const DecoderPorts& ports) {
   return ports.logits < 0 ? "it found no logits beside the cache; name them with --outputs" : "";
 }
 
+bool rounds_to_bytes(const Node* node) {
+  constexpr int64_t kInt8Accuracy = 4;
+  const auto* op = node->as<OnnxOp>();
+  if (op == nullptr || op->type != "MatMulNBits") return false;
+  const auto level = op->attributes.find("accuracy_level");
+  return level != op->attributes.end() && level->second.integers == std::vector{kInt8Accuracy};
+}
+
 }  // namespace
 
 int DecoderPorts::find(DecoderRole role) const {
@@ -119,6 +127,7 @@ DecoderPorts find_decoder_ports(const OnnxModel& model) {
   }
   if (ports.has(Tokens)) find_caches(model, ports);
   ports.logits = find_logits(model, ports);
+  ports.is_coarse = std::ranges::any_of(model.graph->nested_nodes(), rounds_to_bytes);
   ports.fault = fault_of(model, ports);
   return ports;
 }

@@ -43,6 +43,9 @@ struct DecoderPorts {
   /// One for each of the model's.
   std::vector<DecoderInput> inputs;
   int logits = -1;
+  /// Whether it lets products round their inputs to bytes, so that float32 would be wasted on what
+  /// it caches.
+  bool is_coarse = false;
   /// Empty, or else why the model is no decoder, and what to do.
   std::string fault;
 
