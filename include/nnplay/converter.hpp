@@ -11,6 +11,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -40,6 +41,27 @@ class ConvertError : public std::runtime_error {
 class OptionError : public ConvertError {
  public:
   using ConvertError::ConvertError;
+};
+
+/// Inputs of the ONNX model, by name, that decide a rank, an axis or the length of a list.
+struct InputNeeds {
+  /// To be frozen, with ConvertOptions::constants.
+  std::set<std::string> values;
+  /// To be fixed, with ConvertOptions::shapes. For one that declares no rank, that is enough.
+  std::set<std::string> shapes;
+};
+
+/// The model cannot be converted until more is known of its inputs. It tells of the first node that
+/// is in the way, so the next attempt may ask for more. If it names no input, none was found.
+class NeedsInputs : public ConvertError {
+ public:
+  NeedsInputs(const std::string& message, InputNeeds needs)
+      : ConvertError(message), needs_(std::move(needs)) {}
+
+  const InputNeeds& needs() const { return needs_; }
+
+ private:
+  InputNeeds needs_;
 };
 
 /// Where an ONNX model is. A path converts to one, and so do bytes.

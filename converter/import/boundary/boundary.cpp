@@ -140,7 +140,9 @@ std::vector<SizeRange> axis_ranges(const Declaration& input, const ConvertOption
   const auto given = options.shapes.find(input.name);
   if (!input.shape) {
     if (given != options.shapes.end()) return given->second;
-    refuse("the model does not give its rank; give its shape with --shape, where 1.. is any size");
+    throw NeedsInputs(
+        "the model does not give its rank; give its shape with --shape, where 1.. is any size",
+        {.shapes = {input.name}});
   }
   if (given != options.shapes.end() && given->second.size() != input.shape->size()) {
     refuse("--shape gives it {} axes, but it has {}", given->second.size(), input.shape->size());
@@ -199,6 +201,8 @@ Operand add_input(Graph& graph, const OnnxModel& model, const Declaration& input
   graph.cursor.origins = {input.name};
   try {
     return make_input(graph, model, input, options, ties, interface);
+  } catch (const NeedsInputs& error) {
+    throw NeedsInputs(fmt::format("input \"{}\": {}", input.name, error.what()), error.needs());
   } catch (const ConvertError& error) {
     refuse("input \"{}\": {}", input.name, error.what());
   }

@@ -1,28 +1,15 @@
 #include "converter/import/expansion/call.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "converter/import/expansion/expansion.h"
+#include "converter/import/expansion/needs.h"
 #include "converter/import/onnx/model.h"
 
 namespace nnplay::converter {
 namespace {
-
-/// The names of the graph's inputs that `value` is computed from.
-std::string inputs_behind(Value value) {
-  std::string names;
-  ValueSet seen;
-  for (std::vector<Value> pending = {value}; !pending.empty();) {
-    const Value next = pending.back();
-    pending.pop_back();
-    if (!next || !seen.insert(next).second) continue;
-    if (next.made_by<Source>()) {
-      names += (names.empty() ? "\"" : ", \"") + next.node->output_name(next.index) + "\"";
-    }
-    pending.insert(pending.end(), next.node->inputs().begin(), next.node->inputs().end());
-  }
-  return names;
-}
 
 [[noreturn]] void missing(std::string_view name, const char* kind) {
   invalid("the attribute \"{}\" must be given, as {}", name, kind);
@@ -90,13 +77,12 @@ Tensor Call::constant_input(int index) const {
   if (element_count(value.shape()) == 0 && is_static(value.shape())) {
     return {value.element(), values_of(value.shape()), nullptr, nullptr};
   }
-  const std::string sources = inputs_behind(value);
-  if (sources.empty()) {
-    refuse("input {} must be known at conversion, but depends on sizes; fix them with --shape",
-           index);
-  }
-  refuse("input {} must be known at conversion, but depends on {}; freeze that with --const", index,
-         sources);
+  const InputNeeds needs = needs_of(value);
+  const std::string cause = needs.values.empty() ? "sizes; fix them with --shape"
+                                                 : fmt::format("\"{}\"; freeze that with --const",
+                                                               fmt::join(needs.values, "\", \""));
+  throw NeedsInputs(
+      fmt::format("input {} must be known at conversion, but depends on {}", index, cause), needs);
 }
 
 std::vector<Dim> Call::dims_input(int index, const Symbol& like) const {

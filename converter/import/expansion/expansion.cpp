@@ -6,11 +6,13 @@
 #include "converter/base/invalid_model.h"
 #include "converter/import/expansion/external.h"
 #include "converter/import/expansion/halves.h"
+#include "converter/import/expansion/needs.h"
 #include "converter/import/expansion/registry.h"
 #include "converter/import/expansion/subgraphs.h"
 #include "converter/import/onnx/census.h"
 #include "converter/ir/builder/quantized.h"
 #include "converter/ir/builder/settle.h"
+#include "converter/ir/graph/unknown_size.h"
 #include "schema/layer.h"
 
 namespace nnplay::converter {
@@ -319,6 +321,12 @@ Results Expansion::expand_node(const Node& node, Graph& graph, std::vector<Opera
     return results;
   } catch (const InvalidModel& error) {
     throw InvalidModel(located(error));
+  } catch (const UnknownSize& error) {
+    throw NeedsInputs(located(error), needs_of(graph, error.shape));
+  } catch (const NeedsInputs& error) {
+    const InputNeeds& needs = error.needs();
+    throw NeedsInputs(located(error),
+                      node.subgraphs.empty() ? needs : needs_outside(graph, needs, operands));
   } catch (const ConvertError& error) {
     throw ConvertError(located(error));
   } catch (const std::out_of_range&) {

@@ -144,7 +144,6 @@ std::vector<ResizedAxis> read_resized_axes(const Call& call) {
   require_equal(call.graph(), list.extent(0), entries, "numbers of scales or sizes and of axes");
   if (sizes) {
     call.ignore_input(2);  // opset 11 requires scales even beside sizes, which decide
-    if (!sizes.extent(0).is_constant()) refuse("the number of sizes varies; fix it with --shape");
     apply_sizes(call, axes);
   } else {
     call.ignore({"keep_aspect_ratio_policy"});  // which applies only to sizes

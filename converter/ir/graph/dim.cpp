@@ -6,6 +6,7 @@
 
 #include "converter/base/error.h"
 #include "converter/ir/graph/polynomial.h"
+#include "converter/ir/graph/unknown_size.h"
 
 namespace nnplay::converter {
 namespace {
@@ -289,8 +290,11 @@ std::vector<int64_t> values_of(const Shape& shape) {
   values.reserve(shape.size());
   for (const Dim& extent : shape) {
     if (!extent.is_constant()) {
-      refuse("the size {} must be known at conversion; fix it with --shape, --dim or --const",
-             extent.str());
+      throw UnknownSize(
+          fmt::format(
+              "the size {} must be known at conversion; fix it with --shape, --dim or --const",
+              extent.str()),
+          shape);
     }
     values.push_back(extent.value());
   }
