@@ -39,7 +39,7 @@ struct WideningDots {
   static constexpr bool kNibbles = kFourBits;
   static constexpr int kOffset = kNibbles ? 8 : 0;
 
-  static Integers begin(Integers /*start*/) { return {0}; }
+  static Integers begin(Integers /*start*/) { return _mm256_setzero_si256(); }
   static void add(Integers& sums, Integers codes, Integers terms) {
     __m256i total = sums;
     if constexpr (kNibbles) {
