@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "kernels/portable/conversions.h"
 #include "tests/kernels/kernel_sets.h"
 
 namespace nnplay::test {
@@ -101,6 +102,61 @@ TEST_P(Sequence, MultipliesByAMatrixThatLiesEitherWay) {
           }
           ASSERT_NEAR(y[j], sum, 1e-5);
         }
+      }
+    }
+  }
+}
+
+/// Rows that float16 holds exactly, with NaN between them, in memory that ends with the last.
+class Cache {
+ public:
+  Cache(bool halves, int64_t count, int64_t length, std::mt19937& random)
+      : floats_(count > 0 ? (count - 1) * (length + 5) + length : 0, NAN),
+        halves_(floats_.size()),
+        rows_{.first = halves ? static_cast<void*>(halves_.data()) : floats_.data(),
+              .halves = halves ? 1 : 0,
+              .count = count,
+              .length = length,
+              .stride = length + 5,
+              // Only a hint, so it may be anywhere.
+              .upcoming = reinterpret_cast<const char*>(floats_.data() + floats_.size()),
+              .upcoming_step = count % 2 * 100} {
+    for (int64_t i = 0; i < std::ssize(floats_); ++i) {
+      if (i % rows_.stride < length) floats_[i] = static_cast<float>(random() % 2048) / 1024 - 1;
+      halves_[i] = nnp_to_f16(floats_[i]);
+    }
+  }
+
+  const nnp_cache_rows* rows() const { return &rows_; }
+  double at(int64_t row, int64_t column) const { return floats_[row * rows_.stride + column]; }
+
+ private:
+  Guarded<float> floats_;
+  Guarded<uint16_t> halves_;
+  nnp_cache_rows rows_;
+};
+
+TEST_P(Sequence, ScoresAndSumsTheRowsOfACacheOfEitherType) {
+  for (const bool halves : {false, true}) {
+    for (const int64_t count : {0, 1, 2, 3, 5, 16, 17, 35}) {
+      for (const int64_t length : {0, 1, 4, 7, 8, 16, 24, 64, 80, 144, 259, 528}) {
+        SCOPED_TRACE(testing::Message() << count << " x " << length << ", halves " << halves);
+        const Cache cache(halves, count, length, random_);
+        Guarded<float> query(length), weights(count), scores(count, NAN), y(length, 2);
+        randomise(query);
+        randomise(weights);
+        kernels().sequence->score_keys(query.data(), cache.rows(), scores.data());
+        kernels().sequence->sum_values(weights.data(), cache.rows(), y.data());
+        std::vector<double> sums(length, 2);
+        for (int64_t i = 0; i < count; ++i) {
+          double score = 0;
+          for (int64_t j = 0; j < length; ++j) {
+            score += query[j] * cache.at(i, j);
+            sums[j] += weights[i] * cache.at(i, j);
+          }
+          ASSERT_NEAR(scores[i], score, 2e-5);
+        }
+        for (int64_t j = 0; j < length; ++j) ASSERT_NEAR(y[j], sums[j], 1e-5);
       }
     }
   }
