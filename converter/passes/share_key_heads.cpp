@@ -14,7 +14,15 @@ constexpr int kGroupedRank = 5;
 
 /// The broadcast that `x` merges, if it is such a repetition.
 Value repeated_heads(Value x) {
-  if (x.rank() != kGroupedRank - 1 || !x.made_by<Reshape>()) return {};
+  if (x.rank() != kGroupedRank - 1) return {};
+  if (x.made_by<Broadcast>()) {
+    // A mask whose extents have symbols of their own has stretched it to those.
+    const Value inner = repeated_heads(x.node->input(0));
+    if (!inner || x.node->input(0).extent(1) != x.extent(1)) return {};
+    const Shape shape = {x.extent(0), inner.extent(1), inner.extent(2), x.extent(2), x.extent(3)};
+    return add_primitive(Broadcast{}, {inner}, {x.element(), shape});
+  }
+  if (!x.made_by<Reshape>()) return {};
   const Value grouped = x.node->input(0);
   if (grouped.rank() != kGroupedRank || !grouped.made_by<Broadcast>()) return {};
   const Shape& shape = grouped.shape();
