@@ -40,6 +40,7 @@ inline constexpr auto kAdditions = std::to_array<Addition>({
     {schema::AttentionTypeTable, "rounds", {1, 1, 0}},
     {schema::WeightFormatTypeTable, "Q4", {1, 1, 0}},
     {schema::WeightFormatTypeTable, "Q8", {1, 1, 0}},
+    {schema::PackingTypeTable, "unit", {1, 1, 0}},
     {schema::AttentionTypeTable, "halves", {1, 1, 0}},
     {schema::ReduceTypeTable, "of_bytes", {1, 1, 0}},
     {schema::LoadRegistersTypeTable, "only_shortens", {1, 1, 0}},

@@ -9,6 +9,7 @@ from harness import build, convert, node, rand, reference
 from nnplay_ctypes import build_folder
 
 U8, I8, I32, I64 = np.uint8, np.int8, np.int32, np.int64
+MS = "com.microsoft"
 
 
 def model_of(body, inputs, /, opset=21, **constants):
@@ -286,6 +287,50 @@ def words():
     return golden(model, feed, flags=("--precision", "fast"))
 
 
+def q_blocks():
+    """Each format with zeros and without, a short last block, and a table that is looked up too.
+
+    The rows are whole numbers of steps, so to round them to bytes loses nothing.
+    """
+    k, n, nodes, weights, feed = 72, 21, [], {}, {"at": I64([20, 0, -5])}
+    for bits, most in ((4, 120), (8, 127)):
+        x = rand(5, k, dtype=I32, low=-most, high=most)
+        x[:, 3::32] = most
+        feed[f"x{bits}"] = np.float32(x / 128)
+        weights[f"w{bits}"] = pixels(n, 3, 4 * bits)
+        weights[f"zeros{bits}"] = pixels(n, -(-3 * bits // 8))
+        for zeros in ("", f"zeros{bits}"):
+            inputs = [f"x{bits}", f"w{bits}", "scales", zeros]
+            sizes = {"K": k, "N": n, "bits": bits, "block_size": 32, "accuracy_level": 4}
+            nodes.append(node("MatMulNBits", inputs, f"y{bits}{zeros}", domain=MS, **sizes))
+    feed["short"], sizes = feed["x4"][:, :64], sizes | {"K": 64, "bits": 4}
+    weights |= {"scales": grid(n, 3, steps=64), "tied": pixels(n, 2, 16), "some": grid(n, 2)}
+    weights["table"] = weights["tied"].reshape(n, 32)
+    nodes.append(node("MatMulNBits", "short tied some", "scores", domain=MS, **sizes))
+    nodes.append(node("GatherBlockQuantized", "table at some", "rows", domain=MS, block_size=32))
+    model = build(nodes, feed, {each.output[0]: (np.float32, None) for each in nodes}, **weights)
+    file = convert(model).path.read_bytes()
+    for each in model.graph.node[:-1]:
+        next(it for it in each.attribute if it.name == "accuracy_level").i = 0
+    return file, [(feed, reference(model, feed))]
+
+
+def attention_to_halves():
+    body = """keys = Cast<to=1>(k)  values = Cast<to=1>(v)
+        y = Attention<is_causal=1>(q, keys, values)"""
+    inputs = {"q": [1, 4, "m", 16], "k": (np.float16, [1, 2, "n", 16])}
+    model = model_of(body, inputs | {"v": (np.float16, [1, 2, "n", 5])}, opset=23)
+    feeds = [
+        {
+            "q": rand(1, 4, m, 16),
+            "k": np.float16(rand(1, 2, n, 16)),
+            "v": np.float16(rand(1, 2, n, 5)),
+        }
+        for m, n in ((7, 7), (2, 9))
+    ]
+    return golden(model, *feeds)
+
+
 def small_groups():
     body = "y = Conv<group=5, pads=[1,1,1,1]>(x, w, bias)"
     return static(body, {"x": grid(1, 20, 3, 8)}, w=rand(20, 4, 3, 3), bias=rand(20))
@@ -412,5 +457,5 @@ RECIPES = [
     states, stream, pictures, products, convolutions, pooling, winograd, onednn, recurrent_cells,
     attention, narrow_floats, narrow_codes, integer_layers, users_layers, winograd_guarded,
     denormals_and_divisors, with_packings, paired_products, small_groups, words, byte_extremes,
-    short_sequences,
+    short_sequences, q_blocks, attention_to_halves,
 ]  # fmt: skip

@@ -55,7 +55,7 @@ def winograd_filter(outputs, taps, stride):
 
 
 _ELEMENTS = {"Float32": np.float32, "Float16": np.float16, "BFloat16": ml_dtypes.bfloat16}
-_ELEMENTS |= {"Int8": np.int8, "Int4": np.uint8, "Int16": np.int16}
+_ELEMENTS |= {"Int8": np.int8, "Int4": np.uint8, "Int16": np.int16, "Q4": np.uint8, "Q8": np.uint8}
 
 
 def _narrow_rows(data, dtype):
@@ -100,6 +100,22 @@ def _narrow_matrix(packed, k, n, block=None, has_zeros=False):
     return matrix[:, :n]
 
 
+def _q_matrix(packed, k, n, packing):
+    assert packing.block == 32
+    header = 64 if packing.has_zeros else 32
+    blocks = packed.reshape(round_up(n, 16) // 16, round_up(k, 32) // 32, -1)
+    parameters = blocks[..., :header].copy().view("<f2").astype(np.float32)[:, :, None]
+    scales, zeros = parameters[..., :16], parameters[..., 16:] if packing.has_zeros else 0
+    lines = blocks[..., header:].reshape(*blocks.shape[:2], -1, 16, 4).astype(np.int16)
+    codes = (
+        np.concatenate([lines & 15, lines >> 4], 2) - 8 if packing.format == "Q4" else lines - 128
+    )
+    codes = codes.swapaxes(3, 4).reshape(*blocks.shape[:2], 32, 16)
+    assert not codes.reshape(len(codes), -1, 16)[:, k:, :1].any()
+    weights = (codes - zeros) * (scales * np.float32(packing.unit))
+    return weights.transpose(1, 2, 0, 3).reshape(round_up(k, 32), -1)[:k, :n]
+
+
 def matrices(packed, k, n, packing=None, more_arguments=()):
     """[..., size] as [..., k, n] in double. Without a packing, its type and arguments tell."""
     if packing is not None:
@@ -110,6 +126,8 @@ def matrices(packed, k, n, packing=None, more_arguments=()):
         if packed.dtype == np.float32:
             assert packed.shape[-1] == k * round_up(n, 8)
             result[index] = packed[index][panel_positions(k, n)]
+        elif packing is not None and packing.format in ("Q4", "Q8"):
+            result[index] = _q_matrix(packed[index], k, n, packing)
         else:
             result[index] = _narrow_matrix(packed[index], k, n, *more_arguments)
     return result

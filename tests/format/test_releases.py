@@ -55,7 +55,7 @@ def test_every_addition_to_the_schema_has_a_release():
     [
         ("tensor_steps.fbs", "  rms: bool;", "  rms: bool;\n  more: int;", "Norm.more"),
         ("block_steps.fbs", "  reads: ubyte;", "  reads: ubyte;\n  more: int;", "Link.more"),
-        ("types.fbs", "  Int16\n", "  Int16, More\n", "WeightFormat.More"),
+        ("types.fbs", "  Q4, Q8\n", "  Q4, Q8, More\n", "WeightFormat.More"),
         (
             "types.fbs",
             "AverageWithPadding, Sum }",

@@ -128,7 +128,7 @@ class ProgramMutator {
   void vary(std::unique_ptr<PackingT>& packing) {
     if (!packing) packing = std::make_unique<PackingT>();
     if (dice_.one_in(4)) return packing.reset();
-    vary_one_of(packing->format, packing->block, packing->has_zeros);
+    vary_one_of(packing->format, packing->block, packing->has_zeros, packing->unit);
   }
 
   void vary(LinkT& link) {
@@ -167,7 +167,8 @@ class ProgramMutator {
     if (auto* o = u.AsResample()) vary(o->maximum);
     if (auto* o = u.AsRecurrent())
       vary_one_of(o->cell, o->directions, o->clip, o->packing, o->reset_packing);
-    if (auto* o = u.AsAttention()) vary_one_of(o->scale, o->fill, o->causal, o->guard, o->rounds);
+    if (auto* o = u.AsAttention())
+      vary_one_of(o->scale, o->fill, o->causal, o->guard, o->rounds, o->halves);
     if (auto* o = u.AsConvBlock()) dice_.one_in(4) ? vary(o->activation) : vary(*o->depthwise);
     if (auto* o = u.AsGather()) vary(o->packing);
     if (auto* o = u.AsChain(); o != nullptr && !o->links.empty()) vary(*dice_.pick(o->links));

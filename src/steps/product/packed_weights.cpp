@@ -1,5 +1,7 @@
 #include "src/steps/product/packed_weights.h"
 
+#include <cmath>
+
 #include "kernels/copy.h"
 #include "kernels/integer.h"
 #include "schema/packing.h"
@@ -32,6 +34,8 @@ void PackedWeights::bind(const Binder& binder, const Tensor& packed, int64_t mat
   } else {
     require(nnp_blocks_fit(&packing_, k) != 0,
             "a block of weights must have from 1 to k rows, and suit its format");
+    require(nnp_is_q(packing_.type) == 0 || (packing_.unit > 0 && std::isfinite(packing_.unit)),
+            "the unit of Q4 or Q8 weights must be positive and finite");
     panel_bytes_ = nnp_narrow_panel_bytes(&packing_, k);
     row_scales_start_ = checked_mul(panel_bytes_, divide_up(n, NNP_PANEL_WIDTH));
     matrix_bytes_ = checked_add(row_scales_start_, nnp_row_scales_bytes(&packing_, k));
@@ -75,6 +79,9 @@ void PackedWeights::multiply_paired(const Frame& frame, nnp_product product, int
 void PackedWeights::choose_kernel(const Binder& binder, nnp_product_shape shape) {
   // The paired kernel takes denormals for zeros.
   if (!pair_sums_ || binder.keeps_denormals()) shape.may_pair = 0;
+  // Only the portable set could do otherwise, and a file must play on all or on none.
+  require(nnp_is_q(packing_.type) == 0 || shape.runs == 1,
+          "Q4 and Q8 weights are only for a plain product of matrices");
   const nnp_kernels& kernels = binder.kernels();
   kernel_ = nnp_choose_kernel(for_bytes_ ? kernels.integer->list : kernels.product->list,
                               packing_.type, &shape);
