@@ -5,7 +5,7 @@ import pytest
 from onnx import TensorProto
 from onnx.reference import ReferenceEvaluator
 
-from harness import NnplayError, build, check, convert, node, rand, refusal
+from harness import NnplayError, build, check, convert, node, rand, reference
 
 
 def by_onnx(model):
@@ -178,9 +178,125 @@ def test_microsoft_rotary_embedding(shape, positions, options):
     check(model, *feeds)
 
 
-def test_an_option_that_is_missing_is_refused_by_name():
-    inputs = {"x": [1, 2, 6], "w": rand(6, 24), "bias": rand(24)}
-    assert "do_rotary" in refusal(single("Attention", inputs, "y", do_rotary=1, **MICROSOFT)[0])
+@pytest.mark.parametrize("options", [{"is_packed_batching": 1}, {"scale": 0.5}], ids=str)
+def test_options_of_rotary_embedding_that_change_nothing(options):
+    positions = np.array([[4, 0, 2, 0, 1, 2, 3]])
+    inputs = {"x": [1, 7, 16], "positions": positions, "cos": rand(9, 4), "sin": rand(9, 4)}
+    model, feeds = single("RotaryEmbedding", inputs, "y", {}, **MICROSOFT | options)
+    check(model, *feeds)
+
+
+def test_packed_batches_may_be_longer_than_the_table_of_angles():
+    positions = np.array([[0, 1, 2, 0, 1, 0, 1]])
+    inputs = {"x": [1, 7, 16], "positions": positions, "cos": rand(3, 4), "sin": rand(3, 4)}
+    model, feeds = single("RotaryEmbedding", inputs, "y", {}, is_packed_batching=1, **MICROSOFT)
+    check(model, *feeds)
+
+
+def by_neox(x, first, rotated):
+    """Heads [batch, position, head, size] with the first `rotated` elements of each turned."""
+    turns = (first + np.arange(x.shape[1]))[:, None, None] * 1e4 ** -np.r_[0 : 1 : 2 / rotated]
+    a, b, rest = np.split(x, [rotated // 2, rotated], -1)
+    cos, sin = np.cos(turns), np.sin(turns)
+    return np.concatenate([a * cos - b * sin, b * cos + a * sin, rest], -1)
+
+
+def attention_in_double(q, k, v, added=0):
+    """Of heads [batch, head, position, size]. The result's are merged."""
+    scores = np.float64(q) @ k.swapaxes(-1, -2) / np.sqrt(q.shape[-1]) + added
+    weights = np.exp(scores - scores.max(-1, keepdims=True))
+    y = (weights / weights.sum(-1, keepdims=True) @ v).swapaxes(1, 2)
+    return np.float32(y.reshape(*y.shape[:2], -1))
+
+
+@pytest.mark.parametrize("rotated", [0, 32])
+def test_microsoft_attention_rotates_from_the_end_of_its_past(rotated):
+    """ONNX Runtime has no such kernel for the CPU."""
+    w, bias = rand(6, 3 * 128), rand(3 * 128)
+    inputs = {"x": ["b", "m", 6], "w": w, "bias": bias, "mask": None, "past": [2, "b", 2, "p", 64]}
+    sizes = [{"b": 2, "m": 5, "p": 0}, {"b": 1, "m": 1, "p": 8}, {"b": 1, "m": 3, "p": 40}]
+    options = MICROSOFT | {"do_rotary": 1, "rotary_embedding_dim": rotated, "unidirectional": 1}
+    model, feeds = single("Attention", inputs, "y present", *sizes, **options)
+
+    def expected(feed):
+        (batch, new, _), first = feed["x"].shape, feed["past"].shape[3]
+        q, k, v = np.moveaxis(
+            (np.float64(feed["x"]) @ w + bias).reshape(batch, new, 3, 2, 64), 2, 0
+        )
+        q, k = (by_neox(x, first, rotated or 64) for x in (q, k))
+        present = np.concatenate([feed["past"], np.stack([k, v]).swapaxes(2, 3)], 3)
+        future = np.where(np.tri(new, first + new, first), 0, -np.inf)
+        y = attention_in_double(q.swapaxes(1, 2), *present, future)
+        return {"y": y, "present": np.float32(present)}
+
+    check(model, *feeds, expected=expected)
+
+
+def test_a_mask_of_four_axes_covers_every_position_that_there_can_be():
+    """ONNX Runtime has no such kernel for the CPU, so it is given the part that counts."""
+    mask = rand(2, 1, 12, 12, dtype=np.int32, high=2) | np.eye(12, dtype=np.int32)
+    inputs = {"x": [2, 3, 6], "w": rand(6, 24), "bias": rand(24), "mask": mask}
+    inputs["past"] = [2, 2, 2, 4, 4]
+    model, [feed] = single("Attention", inputs, "y present", {}, **MICROSOFT)
+    plain, _ = single("Attention", inputs | {"mask": mask[:, 0, 4:7, :7]}, "y present", **MICROSOFT)
+    check(model, feed, expected=reference(plain, feed))
+
+
+def test_microsoft_attention_writes_into_a_cache_of_fixed_size():
+    """ONNX Runtime has no such kernel for the CPU, so it is given the part that is filled."""
+    inputs = {"x": [2, 3, 6], "w": rand(6, 24), "bias": rand(24), "mask": None}
+    inputs["past"] = [2, 2, 2, "p", 4]
+    options = MICROSOFT | {"unidirectional": 1}
+    plain, [feed] = single("Attention", inputs, "y present", {"p": 10}, **options)
+    options["past_present_share_buffer"] = 1
+    for length in (0, 4, 7):
+        expected = reference(plain, feed | {"past": feed["past"][..., :length, :]})
+        rest = feed["past"][..., length + 3 :, :]
+        expected["present"] = np.concatenate([expected["present"], rest], 3)
+        more = {"added": None, "length": np.int32([length])}
+        check(
+            single("Attention", inputs | more, "y present", **options)[0], feed, expected=expected
+        )
+
+
+def with_shared_cache(beams=0):
+    """A MultiHeadAttention for one token of each of 6 sequences, with room for 10."""
+    inputs = dict.fromkeys("qkv", [6, 1, 8]) | dict.fromkeys(["past_k", "past_v"], [6, 2, 10, 4])
+    feed = {name: rand(*shape) for name, shape in inputs.items()}
+    feed["length"] = np.int32([4])
+    if beams:
+        feed["sources"] = rand(6 // beams, beams, 10, dtype=np.int32, high=beams)
+    names = ["q", "k", "v", "", "", "", *list(feed)[3:]]
+    layer = node(
+        "MultiHeadAttention", names, "y next_k next_v", domain="com.microsoft", num_heads=2
+    )
+    return build([layer], feed, dict.fromkeys(layer.output, (np.float32, None))), feed
+
+
+@pytest.mark.parametrize("beams", [0, 1, 3])
+def test_multi_head_attention_shares_its_cache_and_follows_beams(beams):
+    model, feed = with_shared_cache(beams)
+    feeds = [feed | {"length": np.int32([length])} for length in (4, 0, 9)]
+    check(model, *feeds)
+
+
+@pytest.mark.parametrize("length", [-1, 10])
+def test_a_shared_cache_without_room_fails_the_run(length):
+    model, feed = with_shared_cache()
+    with pytest.raises(NnplayError, match="has no room"):
+        convert(model).run(feed | {"length": np.int32([length])})
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_multi_head_attention_gives_its_scores(masked):
+    inputs = {"q": [2, "m", 8], "k": [2, 7, 8], "v": [2, 7, 8], "bias": None}
+    if masked:
+        inputs |= {"mask": np.int32([[1, 0, 1, 1, 1, 1, 0], [1] * 7]), "added": [1, 2, "m", 7]}
+    options = MICROSOFT | {"mask_filter_value": -5.0}
+    model, feeds = single(
+        "MultiHeadAttention", inputs, "y next_k next_v scores", {"m": 3}, {"m": 1}, **options
+    )
+    check(model, *feeds)
 
 
 @pytest.mark.parametrize("cache", ["none", "past", "outside"])

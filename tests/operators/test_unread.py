@@ -29,17 +29,6 @@ def model_of(op, inputs="x", opset=21, constants=None, **attributes):
         ("z", model_of("RNN", "x w w    z", constants={"w": rand(1, 4, 4), "z": rand(1, 4, 4)})),
         ("s", model_of("QGemm", "b s z b s z  s", constants=BYTES, **MICROSOFT)),
         (
-            "scale",
-            model_of(
-                "RotaryEmbedding",
-                "x p t t",
-                21,
-                {"p": [0], "t": rand(4, 2)},
-                scale=2.0,
-                **MICROSOFT,
-            ),
-        ),
-        (
             "weight_prepacked",
             model_of("MatMulNBits", "x b s", 21, BYTES, weight_prepacked=1, **MICROSOFT),
         ),

@@ -3,34 +3,12 @@
 import numpy as np
 import pytest
 
+from decoder_parts import STATES, attention, repeated, stepping
 from harness import Player, assert_close, build, check, convert, kernel_sets, node, rand, reference
 
 
 def fired(converted, name):
     return converted.summary["rewrites"].get(name, 0)
-
-
-def repeated(x, y, times, axis=2):
-    """As Optimum exports repeat_kv. Along axis 1 the copies are whole sets of heads instead."""
-    nodes = [
-        node("Unsqueeze", [x, f"{y}_axis"], f"{y}_5"),
-        node("Expand", [f"{y}_5", f"{y}_times"], f"{y}_wide"),
-        node("Reshape", [f"{y}_wide", f"{y}_shape"], y),
-    ]
-    factors = [times if at == axis else 1 for at in range(5)]
-    return nodes, {f"{y}_axis": [axis], f"{y}_times": factors, f"{y}_shape": [0, 6, -1, 16]}
-
-
-def attention(masked=False):
-    return [
-        node("Transpose", "keys", "turned", perm=[0, 1, 3, 2]),
-        node("MatMul", "q turned", "products"),
-        node("Add", "products mask", "scores")
-        if masked
-        else node("Identity", "products", "scores"),
-        node("Softmax", "scores", "weights"),
-        node("MatMul", "weights values", "y"),
-    ]
 
 
 def with_repeated_heads(mask=None, key_groups=2, value_groups=2, axis=2):
@@ -52,7 +30,9 @@ def with_repeated_heads(mask=None, key_groups=2, value_groups=2, axis=2):
 )
 def test_repeated_heads_are_read_where_they_lie(mask):
     converted = with_repeated_heads(mask)
-    assert fired(converted, "share_key_heads") == 1 and converted.kinds == ["attention"]
+    assert fired(converted, "share_key_heads") == 1
+    # A mask is copied, since its last axis may have to be broadcast at run time.
+    assert converted.kinds == ["copy"] * bool(mask) + ["attention"]
 
 
 @pytest.mark.parametrize(
@@ -64,21 +44,6 @@ def test_one_head_for_all_and_unlike_groups(how):
 
 def test_whole_sets_of_heads_that_are_repeated_keep_their_order():
     with_repeated_heads([6, "m", "n"], axis=1)
-
-
-def stepping(dtype=np.float16):
-    """Attention to a cache that grows, with two heads of keys for six of queries."""
-    keys, key_constants = repeated("next_k", "keys", 3)
-    values, value_constants = repeated("next_v", "values", 3)
-    nodes = [node("Concat", f"past_{x} {x}", f"next_{x}", axis=2) for x in "kv"]
-    shapes = {"q": [1, 6, "m", 16]} | dict.fromkeys("kv", [1, 2, "m", 16])
-    shapes |= dict.fromkeys(["past_k", "past_v"], [1, 2, "p", 16])
-    inputs = {name: (dtype, shape) for name, shape in shapes.items()}
-    nodes += keys + values + attention()
-    return build(nodes, inputs, "y next_k next_v", **key_constants, **value_constants)
-
-
-STATES = ["--state", "past_k=next_k", "--state", "past_v=next_v"]
 
 
 @pytest.mark.parametrize("flags", [[], ["--precision", "fast"]], ids=str)

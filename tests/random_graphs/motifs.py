@@ -307,6 +307,29 @@ def attention(g, x):
 
 
 @motif(1)
+def grouped_attention(g, x):
+    """Each head of x gives keys and values to several heads of queries."""
+    need(x.rank == 4)
+    batch, groups, keys, size = x.shape[0], x.size(1), x.shape[2], fixed(x.size(3))
+    times, axis = g.pick(2, 3), nearly(g, 2, 1)
+    heads = fixed(groups * times)
+
+    def repeated(y):
+        y = g.op("Unsqueeze", [y, [axis]], (*y.shape[:axis], ONE, *y.shape[axis:]))
+        factors = [times if at == axis else 1 for at in range(5)]
+        y = g.op("Expand", [y, factors], y.resized(axis, fixed(times)))
+        return g.reshape(y, [batch, heads, keys, size])
+
+    query = g.input([batch, heads, g.pick(ONE, keys), size])
+    key = g.transpose(repeated(g.map("Tanh", x)), [0, 1, 3, 2])
+    scores = g.op("MatMul", [query, key], query.resized(3, keys))
+    if g.chance(0.5):
+        scores = g.map("Add", scores, g.input([g.pick(ONE, heads), ONE, keys]))
+    shares = g.op("Softmax", [scores], scores.shape, axis=-1)
+    return g.op("MatMul", [shares, repeated(x)], query.shape)
+
+
+@motif(1)
 def one_hot_product(g, x):
     k, n = g.pick(2, 3, 5), g.pick(*CHANNELS)
     indices = g.input([*x.shape[:2], ONE], integers=(-1, k + 1))

@@ -9,6 +9,9 @@ from run_seeds import generate, generate_hard
 from harness import convert, run_tool
 
 SEEDS = range(300)
+# These need a float16 cache or rows that are rounded to bytes, which no random graph has.
+# passes/test_caches.py and operators/test_weights_in_blocks.py see to them.
+BEYOND_FLOAT32 = {"append_halves", "attend_to_halves", "share_coded_tables"}
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +69,8 @@ def test_many_hard_graphs_have_a_winograd_layer():
 
 def test_every_pass_fires_on_some_graph(rewrites_of):
     counts = [rewrites_of(each, seed) for each in (generate, generate_hard) for seed in SEEDS]
-    assert [name for name in counts[0] if not any(count[name] for count in counts)] == []
+    idle = {name for name in counts[0] if not any(count[name] for count in counts)}
+    assert idle <= BEYOND_FLOAT32
 
 
 @pytest.mark.parametrize("generator", [generate, generate_hard])
