@@ -32,12 +32,12 @@ int pairs_q_dots(const nnp_product_shape* shape);
 void multiply_q4_in_pairs(const nnp_product* product);
 #endif
 
-inline constexpr nnp_product_tiling kQTiling = {.row_multiple = 4,
-                                                .block_bytes = 1 << 20,
-                                                .pass_depth = kQPassDepth,
-                                                .multiply_ns = 0.003,
-                                                .weight_ns = 0.025,
-                                                .copies_rows = 1};
+constexpr nnp_product_tiling kQTiling = {.row_multiple = 4,
+                                         .block_bytes = 1 << 20,
+                                         .pass_depth = kQPassDepth,
+                                         .multiply_ns = 0.003,
+                                         .weight_ns = 0.025,
+                                         .copies_rows = 1};
 
 constexpr nnp_product_kernel q_kernel(const char* name, uint32_t formats,
                                       int (*suits)(const nnp_product_shape*),
