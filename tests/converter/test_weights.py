@@ -19,10 +19,10 @@ def weights_pair(kind, outputs, terms):
         scales = np.abs(w).max(axis=1, keepdims=True) / np.float32(127)
         return w, np.rint(w / scales) * scales
     if kind == "int4":
-        # Already on a grid, with another step in each block, which the search must find.
+        # Already on a grid, with another float16 step in each block, which the search must find.
         codes = rand(outputs, terms, dtype="i8", low=-8, high=8)
         codes[:, ::32] = -8
-        steps = np.repeat(rand(outputs, -(-terms // 32), low=0.005, high=0.03), 32, axis=1)
+        steps = rand(outputs, -(-terms // 32), dtype=np.float16, low=0.005, high=0.03).repeat(32, 1)
         w = (codes * steps[:, :terms]).astype(np.float32)
         return w, w
     return w, w.astype(np.float16 if kind == "f16" else ml_dtypes.bfloat16).astype(np.float32)

@@ -76,6 +76,7 @@ def test_scales_outside_the_range_of_float16(size):
     assert formats_of(check_layer(layer)) == ["Q4"]
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")
 @pytest.mark.parametrize("odd", ["scale", "zero point", "infinity", "NaN", "all zero"])
 def test_parameters_that_float16_cannot_hold_stay_as_they_are(odd):
     layer = Layer(64, 20, zeros="floats")
