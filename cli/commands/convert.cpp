@@ -39,7 +39,7 @@ void print_json(const std::string& path, const ConvertSummary& summary, double e
 void print_text(const std::string& path, const ConvertSummary& summary, double elapsed_us) {
   fmt::print("Wrote {} ({}) in {}\n", printable(path), format_bytes(summary.file_bytes),
              format_duration(elapsed_us));
-  print_ports(written_model(path));
+  print_ports(written_model(path), true);
   fmt::print("  nodes {} -> steps {}, weights {}, arena {}\n", summary.onnx_nodes, summary.steps,
              format_bytes(summary.weight_bytes), format_bytes(summary.arena_bytes));
   print_compact_report(summary);

@@ -3,6 +3,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "cli/console/text.h"
 #include "converter/user_input/model_input.h"
 
@@ -51,9 +53,23 @@ Json port_to_json(const nnp_port& port) {
       {"fit", fit_to_json(port)}};
 }
 
+/// Of many states that differ only in their names, as a decoder's caches do, leaves the first.
+void abbreviate_states(Table& rows) {
+  constexpr int64_t kMostListed = 4;
+  for (auto first = rows.begin(); first != rows.end(); ++first) {
+    const auto is_alike = [&](const auto& row) {
+      return row[0] == "state" && std::equal(row.begin() + 2, row.end(), first->begin() + 2);
+    };
+    const int64_t count = std::count_if(first, rows.end(), is_alike);
+    if (!is_alike(*first) || count <= kMostListed) continue;
+    rows.erase(std::remove_if(first + 1, rows.end(), is_alike), rows.end());
+    (*first)[1] += fmt::format(" and {} more", count - 1);
+  }
+}
+
 }  // namespace
 
-void print_ports(const Model& model) {
+void print_ports(const Model& model, bool is_brief) {
   Table rows;
   for (const auto& [kind, at] : kPortKinds) {
     for (uint32_t i = 0; const nnp_port* port = at(model.get(), i); ++i) {
@@ -61,6 +77,7 @@ void print_ports(const Model& model) {
                       format_pixels(*port)});
     }
   }
+  if (is_brief) abbreviate_states(rows);
   print_table(rows, "lllll");
 }
 

@@ -6,8 +6,8 @@
 
 namespace nnplay::cli {
 
-/// Prints a table of them all.
-void print_ports(const Model& model);
+/// Prints a table of them. If `is_brief`, many states of one type and shape share a row.
+void print_ports(const Model& model, bool is_brief = false);
 
 /// The members "inputs", "outputs" and "states".
 Json ports_to_json(const Model& model);
