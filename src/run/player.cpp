@@ -232,9 +232,12 @@ void Player::rehearse_branches(uint32_t stopped, int& guesses_left) {
 }
 
 void Player::rehearse_last_run() {
-  if (!states_.skip_to_last_run(registers_)) return;
+  if (!states_.grow_towards_bounds(registers_)) return;
   try {
+    // A first run also sets sizes that then stay, such as a batch's. The second shows what grows.
+    const std::vector<int64_t> before = registers_;
     rehearse(0);
+    if (states_.skip_to_last_run(before, registers_)) rehearse(0);
   } catch (const Error& error) {
     // An input, such as a mask, may have to grow with the state. That shape is not prepared for.
     if (error.code != NNP_INVALID_INPUT) throw;

@@ -48,6 +48,8 @@ class StepBinder final : public Binder {
     needs_.shared_scratch = std::max(needs_.shared_scratch, bytes);
   }
 
+  bool has_states() const override { return items(scope_.program.states()).size() > 0; }
+
   /// Scatter is exempt, since its target stands still along the axes that the indices choose.
   void require_a_place_for_each_result() const {
     if (step_.operation_type() == schema::Operation::Scatter) return;

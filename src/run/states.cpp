@@ -112,21 +112,27 @@ void States::report_lost() const {
   reject_as_lost(std::ranges::find(states_, Condition::Lost, &State::condition)->port);
 }
 
-bool States::skip_to_last_run(std::span<int64_t> registers) const {
+bool States::grow_towards_bounds(std::span<const int64_t> registers) const {
+  return std::ranges::any_of(dynamic_axes_, [&](const DynamicAxis& at) {
+    return bound(at) < INT64_MAX && registers[at.symbol] > extent(at);
+  });
+}
+
+bool States::skip_to_last_run(std::span<const int64_t> before, std::span<int64_t> registers) const {
   int64_t runs = INT64_MAX;
   for (const DynamicAxis& at : dynamic_axes_) {
-    const State& state = states_[at.state];
-    const int64_t most = state.port.max_shape[at.axis];
-    const int64_t now = extent(at);
+    const int64_t now = before[at.symbol];
     const int64_t next = registers[at.symbol];
-    if (most < INT64_MAX && next > now) runs = std::min(runs, (most - now) / (next - now));
+    // Only a damaged file gives a size beyond its port's.
+    if (now < 0 || now > bound(at)) return false;
+    if (bound(at) < INT64_MAX && next > now)
+      runs = std::min(runs, (bound(at) - now) / (next - now));
   }
   if (runs == INT64_MAX || runs < 2) return false;
   for (const DynamicAxis& at : dynamic_axes_) {
-    const bool bounded = states_[at.state].port.max_shape[at.axis] < INT64_MAX;
-    const int64_t now = extent(at);
+    const int64_t now = before[at.symbol];
     int64_t& value = registers[at.symbol];
-    value = bounded && value > now ? now + (runs - 1) * (value - now) : now;
+    value = bound(at) < INT64_MAX && value > now ? now + (runs - 1) * (value - now) : now;
   }
   return true;
 }

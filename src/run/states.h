@@ -31,9 +31,11 @@ class States {
   /// After a failure in the program's last segment.
   void lose_those_written_by(const Segment& segment);
 
-  /// Given the symbols as a run leaves them, sets them to where the last such run would start that
-  /// the bounds allow. False if no state grows towards a bound.
-  bool skip_to_last_run(std::span<int64_t> registers) const;
+  /// Whether the run that left these symbols made an axis with a bound longer.
+  bool grow_towards_bounds(std::span<const int64_t> registers) const;
+  /// Given the symbols before a run and after it, sets them to where the last such run would start
+  /// that the bounds allow. False if there is no further one.
+  bool skip_to_last_run(std::span<const int64_t> before, std::span<int64_t> registers) const;
 
   // As in the C API.
   void reset();
@@ -63,6 +65,7 @@ class States {
   };
 
   int64_t extent(const DynamicAxis& at) const { return states_[at.state].shape[at.axis]; }
+  int64_t bound(const DynamicAxis& at) const { return states_[at.state].port.max_shape[at.axis]; }
   State& checked(uint32_t index);
   void fill(Memories& memories);
   void take_shapes(std::span<const int64_t> registers, const Memories& memories);

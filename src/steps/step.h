@@ -46,6 +46,8 @@ class Binder {
   /// aligned, and hold whatever the last step left.
   virtual void need_scratch(int64_t bytes) = 0;
   virtual void need_shared_scratch(int64_t bytes) = 0;
+  /// If so, scratch should not shrink as a size grows: a player is prepared for a cache's last run.
+  virtual bool has_states() const { return false; }
 
  protected:
   ~Binder() = default;

@@ -140,6 +140,10 @@ class MapStep final : public Step {
       tiling_ = Tiling(y_, direct ? kDirectTileArea : kTileArea * scale,
                        std::ranges::any_of(reads_, is_transposed));
       place_slots(binder, direct);
+      // Tiles and staging come and go as a tensor grows, so this asks for the most they could take.
+      if (binder.has_states())
+        binder.need_scratch((output_ + 2) *
+                            buffer_bytes(std::min(y_.elements(), kTileArea * scale)));
       compile(binder.kernels());
     }
     split_ = Split(tiling_.count(), ns_per_tile(), binder.threads(), worst_ns_per_tile());
@@ -244,11 +248,12 @@ class MapStep final : public Step {
     return direct;
   }
 
+  /// Room for the widest lane, and a line more, so that the buffers do not share cache sets.
+  static int64_t buffer_bytes(int64_t area) { return (divide_up(area * 8, 64) + 1) * 64; }
+
   /// Scratch holds the stager's spare buffer and then those of the slots.
   void place_slots(Binder& binder, bool direct) {
-    // Room for the widest lane, and a line more, so that the buffers do not share cache sets.
-    const int64_t bytes =
-        direct ? 0 : (divide_up(tiling_.rows() * tiling_.columns() * 8, 64) + 1) * 64;
+    const int64_t bytes = direct ? 0 : buffer_bytes(tiling_.rows() * tiling_.columns());
     int64_t end = bytes;
     stages_ = false;
     for (int i = 0; i <= output_; ++i) {
