@@ -1,6 +1,6 @@
 // By its schema, each sequence of a batch has a length of its own, which the data gives, and its
 // new keys go behind those. Under --decoder all sequences fill the cache, so they are simply
-// appended.
+// appended, even to a cache that the model means to hold only a window.
 #include "converter/import/ops/group_query_attention.h"
 
 #include "converter/import/expansion/expansion.h"
@@ -48,8 +48,7 @@ class GroupQuery {
       heads_.sinks = reshape(scalar_like(heads_.q, 0.0), {1});
     if (heads_.sinks) with_rank(heads_.sinks, 1, "head_sink");
     if (const Value bias = call_.nonempty_input(kScoreBias)) {
-      heads_.add_mask(
-          slice(with_rank(bias, 4, "attention_bias"), 3, first_key_, heads_.k.extent(2)));
+      heads_.add_mask(columns_of_keys(with_rank(bias, 4, "attention_bias")));
     }
     results.insert(results.begin(), merge_heads(attend(heads_)));
     return results;
@@ -63,7 +62,6 @@ class GroupQuery {
     }
     call_.ignore(
         {"kv_cache_bit_width", "qk_output"});  // of that cache, and of an output that is refused
-    call_.require_default("sliding_window_cache", 0);
   }
 
   void read_heads() {
@@ -91,6 +89,8 @@ class GroupQuery {
     window_ = call_.integer("local_window_size", -1);
     if (window_ == 0 || (window_ > 0 && !is_causal_))
       invalid("local_window_size must be -1, or positive in a causal attention");
+    evicts_ = call_.flag("sliding_window_cache");
+    if (evicts_ && window_ < 0) invalid("sliding_window_cache needs a local_window_size");
   }
 
   /// `positions` are those of the new tokens, [batch or 1, new].
@@ -129,6 +129,15 @@ class GroupQuery {
   /// `keys` and `queries` are positions that broadcast to [batch, head, query, key].
   void restrict_to_window(Value keys, Value queries) {
     if (window_ > 0) heads_.restrict_to(less(queries - Dim(window_), keys));
+  }
+
+  /// Of [batch or 1, head or 1, query, position], those of the keys of `heads_`.
+  Value columns_of_keys(Value bias) const {
+    if (!key_positions_) return slice(bias, 3, first_key_, heads_.k.extent(2));
+    const Shape rows = {heads_.q.extent(0), bias.extent(1), bias.extent(2)};
+    const Value columns = unsqueeze(min(key_positions_, bias.extent(3) - 1), {1, 2});
+    return take_along(broadcast_to(bias, joined(rows, {bias.extent(3)})),
+                      broadcast_to(columns, joined(rows, {heads_.k.extent(2)})), 3);
   }
 
   Results append_to_cache(Expansion::OwnCache& own) {
@@ -184,6 +193,7 @@ class GroupQuery {
         both(both(less(0, lengths), less_equal(lengths, total)),
              both(less_equal(0, fresh), less_equal(fresh, min(lengths, queries))));
     const Value kept = lengths - min(fresh, heads_.k.extent(2));
+    if (evicts_) return slide_cache(kept, lengths, positions, is_valid);
     const auto with_past = [&](GroupQueryInput input, Value x) {
       const Value past = past_of(input, x);
       const Dim size = max(total, past.extent(2));
@@ -211,6 +221,46 @@ class GroupQuery {
     return results;
   }
 
+  /// A cache that holds only the latest entries, from its first row on. When it is full, it drops
+  /// all that the window has left behind. One that is shorter than the window grows to that.
+  ///
+  /// `kept` and `lengths` are columns that count each sequence's tokens before and after this run.
+  Results slide_cache(Value kept, Value lengths, Value positions, Value is_valid) {
+    const Dim rows = past_of(kPastKey, heads_.k).extent(2);
+    const Dim added = heads_.k.extent(2);
+    const Dim capacity = max(rows, window_);
+    const Dim dropped_at_once = capacity - window_ + 1;
+    const auto first_held = [&](Value count) {
+      return (max(count - capacity, 0.0) + (dropped_at_once - 1)) / dropped_at_once *
+             dropped_at_once;
+    };
+    const Value first = first_held(kept);
+    const Value old = first + iota(graph_, rows);
+    const Value fresh = kept + iota(graph_, added);
+    const Value is_held = concat({less(old, kept), less(fresh, lengths)}, 1);
+    key_positions_ = concat({old, fresh}, 1);
+
+    // Where each row of the next cache is among the old and the new. Those beyond repeat the last.
+    const Value next = min(first_held(lengths) + iota(graph_, capacity), lengths - Dim(1));
+    const Value found = select(less(next, kept), next - first, next - kept + rows);
+    const Value sources = select(both(is_valid, less_equal(kept - first, rows)), found,
+                                 scalar_like(found, rows + added));
+    Results results;
+    for (const auto& [input, x] : {std::pair{kPastKey, &heads_.k}, {kPastValue, &heads_.v}}) {
+      const Value all = concat({past_of(input, *x), *x}, 2);
+      *x = select(unsqueeze(is_held, {1, 3}), all, scalar_like(all, 0.0));
+      Shape shape = all.shape();
+      shape[2] = capacity;
+      results.emplace_back(take_along(*x, broadcast_to(unsqueeze(sources, {1, 3}), shape), 2));
+    }
+
+    const Value keys = unsqueeze(key_positions_, {1, 2});
+    const Value asking = unsqueeze(positions, {1, 3});
+    heads_.restrict_to(both(unsqueeze(is_held, {1, 2}), less_equal(keys, asking)));
+    restrict_to_window(keys, asking);
+    return results;
+  }
+
   const Call& call_;
   Graph& graph_;
   Heads heads_;
@@ -221,6 +271,9 @@ class GroupQuery {
   int64_t window_ = -1;
   /// Where the keys of `heads_` begin in the cache.
   Dim first_key_ = 0;
+  /// Whether the cache holds only a window; and then the position of each key, [batch, key].
+  bool evicts_ = false;
+  Value key_positions_;
 };
 
 }  // namespace

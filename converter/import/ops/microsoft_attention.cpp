@@ -220,7 +220,7 @@ Results microsoft_rotary_embedding(const Call& call) {
 constexpr Operator kMicrosoftAttentionRows[] = {
     {"Attention", microsoft_attention},
     {"GroupQueryAttention", group_query_attention,
-     "No quantised cache, no `sliding_window_cache`, and not the output `output_qk`."},
+     "No quantised cache, and not the output `output_qk`."},
     {"MultiHeadAttention", multi_head_attention},
     {"RotaryEmbedding", microsoft_rotary_embedding},
 };
