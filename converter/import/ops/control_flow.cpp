@@ -37,6 +37,22 @@ Results insist_on(const Call& call, const Dim& condition, bool then, const std::
   return inline_branch(call, then);
 }
 
+/// Where each branch only gives a large constant, as the rotary tables for short and for long texts
+/// are, a view of one of the two. An If would copy it in each run. Null otherwise.
+Value chosen_table(Graph& graph, const Dim& condition, Value then, Value otherwise) {
+  // A copy of less takes about a microsecond.
+  constexpr int64_t kLeastElements = 1 << 14;
+  if (!then.made_by<Constant>() || !otherwise.made_by<Constant>() || then.rank() == 0 ||
+      part_of(then.shape(), 1, then.rank()) != part_of(otherwise.shape(), 1, otherwise.rank()) ||
+      std::max(stored_tensor(then).count(), stored_tensor(otherwise).count()) < kLeastElements) {
+    return {};
+  }
+  const Value tables =
+      concat({constant(graph, stored_tensor(otherwise)), constant(graph, stored_tensor(then))}, 0);
+  const Dim rows = otherwise.extent(0);
+  return slice(tables, 0, condition * rows, rows + condition * (then.extent(0) - rows));
+}
+
 Results if_op(const Call& call) {
   Graph& graph = call.graph();
   const Dim condition = read_condition(call.input(0));
@@ -61,6 +77,14 @@ Results if_op(const Call& call) {
   if (!are_alike(results[0], results[1])) throw Expansion::Undecided{&call.node(), condition};
 
   const std::array values = {tensors_in(results[0]), tensors_in(results[1])};
+  std::vector<Value> tables(values[0].size());
+  std::ranges::transform(values[0], values[1], tables.begin(), [&](Value then, Value otherwise) {
+    return chosen_table(graph, condition, then, otherwise);
+  });
+  const auto has_effects = [](const auto& body) { return !body->sink().control_inputs().empty(); };
+  if (std::ranges::count(tables, Value{}) == 0 && std::ranges::none_of(subgraphs, has_effects))
+    return with_tensors(results[0], tables);
+
   std::vector<TensorType> types;
   for (size_t i = 0; i < values[0].size(); ++i) {
     subgraphs[0]->add_output(values[0][i]);
