@@ -116,15 +116,19 @@ OnnxModel read_model(const OnnxSource& onnx, const ConvertOptions& options) {
       outputs.push_back(pair.output);
     }
   }
+  std::vector<Declaration> caches;
   if (options.decoder && !outputs.empty()) {
     const OnnxModel whole = read_onnx(onnx);
     for (const DecoderInput& input : find_decoder_ports(whole).inputs) {
-      if (input.present < 0 || std::ranges::count(outputs, whole.outputs[input.present].name) > 0)
-        continue;
-      outputs.push_back(whole.outputs[input.present].name);
+      if (input.present < 0) continue;
+      const std::string& name = caches.emplace_back(whole.outputs[input.present]).name;
+      if (std::ranges::count(outputs, name) == 0) outputs.push_back(name);
     }
   }
   OnnxModel model = read_onnx(onnx, outputs);
+  // A cut declares only names, and a cache is found by its shape too.
+  for (const Declaration& cache : caches)
+    *std::ranges::find(model.outputs, cache.name, &Declaration::name) = cache;
   check_names(model, options);
   add_user_operators(model, options);
   take_census(model.graph->nodes(), model.functions);

@@ -114,13 +114,16 @@ class DecoderBuilder {
     x = slice(x, 0, 0, batch_);
   }
 
-  /// The most entries that --dim or --shape allow a cache, by its own axis or by the mask's.
-  int64_t bound_of(int index) const {
-    const DecoderInput& input = ports_.inputs[index];
-    const SizeRange range = axis_ranges(model_.inputs[index], options_)[input.growing_axis];
-    const int mask = input.role == Role::Cache ? ports_.find(Role::Mask) : -1;
-    const int64_t most = std::min(
-        range.max, mask >= 0 ? axis_ranges(model_.inputs[mask], options_)[1].max : kUnbounded);
+  /// The most entries that --dim or --shape allow the caches of a kind, which all have one length.
+  /// A bound on any of them counts, and so does one on the mask.
+  int64_t bound_of(Role kind) const {
+    int64_t most = kUnbounded;
+    for (int i = 0; i < std::ssize(operands_); ++i) {
+      const DecoderInput& input = ports_.inputs[i];
+      if (input.role != kind && !(input.role == Role::Mask && kind == Role::Cache)) continue;
+      const int axis = input.role == Role::Mask ? 1 : input.growing_axis;
+      most = std::min(most, axis_ranges(model_.inputs[i], options_)[axis].max);
+    }
     if (most < 1)
       refuse("--decoder: the cache would have no room; give its length a range, as 0..2048");
     return most;
@@ -179,17 +182,19 @@ class DecoderBuilder {
       type.shape.push_back(axis == growing_axis ? Dim(0) : extent_of(input, axis));
     }
     states_[index] = add_growing_state(op, type, own == Role::CrossCache ? frames_ : past_,
-                                       growing_axis >= 0 ? bound_of(index) : 0);
+                                       growing_axis >= 0 ? bound_of(own) : 0);
     operands_[index] = {widened(states_[index]).value, declared};
   }
 
   void pad_rows() {
-    if (!ports_.has(Role::Mask) || role(ports_.find(Role::Mask)) != Role::Mask ||
-        ports_.has(Role::Memory)) {
+    const bool hides_padding = ports_.has(Role::Mask) && !ports_.has(Role::Memory) &&
+                               role(ports_.find(Role::Mask)) == Role::Mask;
+    if (!hides_padding && !ports_.has(Role::EncoderMask)) {
       refuse(
           "--ragged: the model has no \"attention_mask\" that hides padding from all its layers; "
           "leave it out, and batch prompts of one length");
     }
+    graph_.cursor.origins = {"lengths"};
     const Value lengths = add_port("lengths",
                                    {ElementType::I64,
                                     {graph_.add_symbol({.name = "lengths[0]",
@@ -198,6 +203,8 @@ class DecoderBuilder {
                                                         .from_data = false})}},
                                    {batch_name_});
     require_equal(graph_, lengths.extent(0), batch_, "numbers of lengths and of rows of tokens");
+    // Then only the encoder's rows may differ.
+    if (!hides_padding) return require_full_rows(lengths, count_);
     const int cache = ports_.find(Role::Cache);
     const std::string& label =
         (*model_.inputs[cache].shape)[ports_.inputs[cache].growing_axis].name;
@@ -321,15 +328,16 @@ class DecoderBuilder {
   void check_rows(const Node& last_of_inputs, bool is_heeded) {
     std::vector<Node*> nodes = graph_.nodes();
     std::erase_if(nodes, [&](const Node* node) { return !last_of_inputs.precedes(*node); });
-    const auto counts = [](const Node* node) { return node->as<Prefix>() != nullptr; };
     const int positions = ports_.find(Role::Positions);
-    if (!is_heeded && (positions < 0 || model_.inputs[positions].shape->size() != 2) &&
-        std::ranges::none_of(nodes, counts)) {
+    const bool skips_padding = (positions >= 0 && model_.inputs[positions].shape->size() == 2) ||
+                               counts_by_mask(nodes, ragged_->are_real);
+    if (!is_heeded && !skips_padding && !has_rotary_positions(nodes)) {
       refuse(
           "--ragged: the model's positions would count the padding; export it with "
           "\"position_ids\"");
     }
-    ragged_->check(is_heeded || masks_by_order_alone(nodes, count_, *past_ + count_));
+    ragged_->check(is_heeded ||
+                   (skips_padding && masks_by_order_alone(nodes, count_, *past_ + count_)));
   }
 
   void add_results(const Results& results) {

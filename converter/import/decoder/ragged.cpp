@@ -1,9 +1,35 @@
 #include "converter/import/decoder/ragged.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 namespace nnplay::converter {
+namespace {
+
+/// For each condition on the rows, whether all meet it.
+std::vector<Dim> hold_for_all(std::vector<Value> conditions) {
+  for (Value& holds : conditions) holds = reduce(ReduceOp::Min, cast(holds, ElementType::I64), {0});
+  std::vector<Dim> flags = read_dims(concat(conditions, 0), {.min = 0, .only_shortens = true});
+  // As the least of itself and 1, a flag counts as true when a player is prepared.
+  for (Dim& flag : flags) flag = min(flag, 1);
+  return flags;
+}
+
+/// Whether `x` is used for nothing but a factor, after views and scaling.
+bool is_only_a_factor(Value x) {
+  return std::ranges::all_of(x.uses(), [&](const Use& use) {
+    const Node& node = *use.node;
+    if (node.output_count() != 1) return false;
+    const auto is_other = [&](Value y) { return y && y != x && !is_constant(y); };
+    const auto* function = node.as<Elementwise>();
+    return std::ranges::any_of(node.inputs(), is_other)
+               ? function != nullptr && function->op == MapOp::Mul
+               : is_only_a_factor(node.output());
+  });
+}
+
+}  // namespace
 
 RaggedRows::RaggedRows(Value tokens, Value lengths, Value were_real) : given_lengths(lengths) {
   const Dim count = tokens.extent(1);
@@ -25,21 +51,41 @@ void RaggedRows::check(bool may_have_gaps) const {
       given_lengths.uses(), [](const Use& x, const Use& y) { return x.node->precedes(*y.node); });
   const Graph::Cursor before =
       std::exchange(graph.cursor, {first_use.node, first_use.node->origins});
-  const auto all = [](Value holds) {
-    return reduce(ReduceOp::Min, cast(holds, ElementType::I64), {0});
-  };
   const Value in_range = both(less_equal(0, given_lengths), less_equal(given_lengths, count));
-  // As the least of itself and 1, a flag counts as true when a player is prepared.
-  const std::vector<Dim> flags =
-      read_dims(concat({all(in_range), all(equal(given_lengths, count))}, 0),
-                {.min = 0, .only_shortens = true});
-  require(graph, min(flags[0], 1),
-          "each of the lengths must be from 0 to {}, the number of new tokens", {count});
-  require(graph, may_have_gaps ? 1 : either(min(flags[1], 1), equal(are_real.extent(1), count)),
-          "this model's mask would count the padding, so only the first run after a reset may have "
+  const std::vector<Dim> flags = hold_for_all({in_range, equal(given_lengths, count)});
+  require(graph, flags[0], "each of the lengths must be from 0 to {}, the number of new tokens",
+          {count});
+  require(graph, may_have_gaps ? 1 : either(flags[1], equal(are_real.extent(1), count)),
+          "this model's mask or positions would count the padding, so only the first run after a "
+          "reset may have "
           "lengths below {}",
           {count});
   graph.cursor = before;
+}
+
+void require_full_rows(Value lengths, const Dim& count) {
+  require(lengths.graph(), hold_for_all({equal(lengths, count)})[0],
+          "this model has a mask only for its encoder's output, so each of the lengths must be {}, "
+          "the number of new tokens",
+          {count});
+}
+
+bool counts_by_mask(const std::vector<Node*>& nodes, Value mask) {
+  std::set<const Node*> masks = {mask.node};
+  for (const Node* node : nodes) {
+    if (std::ranges::none_of(node->inputs(), [&](Value x) { return masks.contains(x.node); }))
+      continue;
+    if (node->as<Prefix>()) return true;
+    if (node->as<Elementwise>() || node->as<Reshape>() || node->as<Slice>()) masks.insert(node);
+  }
+  return false;
+}
+
+bool has_rotary_positions(const std::vector<Node*>& nodes) {
+  return std::ranges::any_of(nodes, [](const Node* node) {
+    const auto* function = node->as<Elementwise>();
+    return function != nullptr && function->op == MapOp::Cos && is_only_a_factor(node->output());
+  });
 }
 
 bool masks_by_order_alone(const std::vector<Node*>& nodes, const Dim& queries, const Dim& keys) {

@@ -25,6 +25,16 @@ struct RaggedRows {
   Value positions;
 };
 
+/// Fails a run unless each of the `lengths` is `count`.
+void require_full_rows(Value lengths, const Dim& count);
+
+/// Whether these nodes take a running sum of the mask, as a model does that has no positions given.
+bool counts_by_mask(const std::vector<Node*>& nodes, Value mask);
+
+/// Whether these nodes work out cosines, and only multiply by them. Then only the distance between
+/// two positions counts, which padding in front of a text leaves as it is.
+bool has_rotary_positions(const std::vector<Node*>& nodes);
+
 /// Whether the mask among these nodes goes by nothing but the order of the keys. A window would
 /// count the padding inside it.
 bool masks_by_order_alone(const std::vector<Node*>& nodes, const Dim& queries, const Dim& keys);
