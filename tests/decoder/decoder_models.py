@@ -14,6 +14,7 @@ from harness import build, node, rand, save
 
 VOCABULARY, WIDTH, HEADS, GROUPS, HEAD, LAYERS, POSITIONS = 96, 64, 4, 2, 16, 2, 256
 INT4_BLOCK = 32
+WINDOWED_ROWS = 8  # of a cache that holds only a window
 MICROSOFT = "com.microsoft"
 LOWEST = np.finfo(np.float32).min
 
@@ -125,7 +126,9 @@ def builder_model(window=-1, softcap=0.0, packed=True, int4=False, dtype=np.floa
     x = net.Gather(net.random.normal(0, 1, (VOCABULARY, WIDTH)), "input_ids")
     normed = net.SimplifiedLayerNormalization(x, net.gains(), axis=-1, epsilon=1e-5, stash_type=1)
     for layer in range(LAYERS):
-        sizes = GROUPS, "past_sequence_length", "total_sequence_length", "kv_cache_dim"
+        slides = window > 0 and layer == 0
+        length = "sliding_length" if slides else "sequence_length"
+        sizes = GROUPS, f"past_{length}", f"total_{length}", "kv_cache_dim"
         past, present = zip(
             *(net.cache(f"{layer}.{kind}", *sizes) for kind in ("key", "value")), strict=True
         )
@@ -138,7 +141,8 @@ def builder_model(window=-1, softcap=0.0, packed=True, int4=False, dtype=np.floa
             num_heads=HEADS,
             kv_num_heads=GROUPS,
             do_rotary=1,
-            local_window_size=window if layer == 0 else -1,
+            local_window_size=window if slides else -1,
+            sliding_window_cache=int(slides),
             softcap=softcap,
         )
         x, normed = add_and_norm(x, net.linear(mixed, WIDTH, WIDTH))
@@ -147,8 +151,11 @@ def builder_model(window=-1, softcap=0.0, packed=True, int4=False, dtype=np.floa
     return net.model()
 
 
-def optimum_model(window=-1, softcap=0.0, position_ids=True):
-    """As Optimum traces a Llama: plain operators, with the key heads repeated for the queries'."""
+def optimum_model(window=-1, softcap=0.0, position_ids=True, tables=True):
+    """As Optimum traces a Llama: plain operators, with the key heads repeated for the queries'.
+
+    Without `tables` it works out the rotary cosines and sines in each run.
+    """
     net = _Net()
     total = "past_sequence_length + sequence_length"
     net.inputs["input_ids"] = (np.int64, ["batch_size", "sequence_length"])
@@ -159,10 +166,13 @@ def optimum_model(window=-1, softcap=0.0, position_ids=True):
     if position_ids:
         net.inputs["position_ids"] = (np.int64, ["batch_size", "sequence_length"])
     positions = "position_ids" if position_ids else net.Unsqueeze(places, [0])
-    cos, sin = (
-        net.Unsqueeze(net.Gather(np.tile(function(_angles()), 2), positions), [1])
-        for function in (np.cos, np.sin)
-    )
+    angles = np.tile(_angles(), 2)
+    if tables:
+        cos, sin = net.Gather(np.cos(angles), positions), net.Gather(np.sin(angles), positions)
+    else:
+        column = net.Unsqueeze(net.Cast(positions, to=onnx.TensorProto.FLOAT), [2])
+        cos, sin = (net.Mul(make(net.Mul(column, angles[1])), 1.1) for make in (net.Cos, net.Sin))
+    cos, sin = net.Unsqueeze(cos, [1]), net.Unsqueeze(sin, [1])
 
     def rotated(x):
         low, high = net.Slice(x, [0], [HEAD // 2], [3]), net.Slice(x, [HEAD // 2], [HEAD], [3])
@@ -268,8 +278,9 @@ class Oracle:
             if port.name.startswith("past"):
                 tensor = port.type.tensor_type
                 _, heads, _, size = (dim.dim_value for dim in tensor.shape.dim)
+                rows = WINDOWED_ROWS if "sliding" in tensor.shape.dim[2].dim_param else 0
                 dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
-                feeds[port.name] = np.zeros((len(text), heads, 0, size or self.head_size), dtype)
+                feeds[port.name] = np.zeros((len(text), heads, rows, size or self.head_size), dtype)
         return {port.name: (feeds | given)[port.name] for port in self.inputs}
 
     def run(self, text, **given):
