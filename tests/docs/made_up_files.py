@@ -6,6 +6,7 @@ import wave
 
 import numpy as np
 import onnx
+from decoder_models import builder_model
 from pages import ROOT
 from PIL import Image
 
@@ -75,6 +76,7 @@ FILES = {
     "silero_vad.onnx": _model(voice_detector),
     "speech.wav": _sound,
     "xor.onnx": _model(xor),
+    "language-models.md/model.onnx": _model(builder_model),
     "offset.onnx": _model(offset),
 }
 

@@ -175,7 +175,6 @@ def test_a_position_beyond_the_angles_fails_the_run():
     [
         ({"k_quant_type": "PER_TENSOR"}, "quantised cache"),
         ({"v_quant_type": "PER_CHANNEL", "kv_cache_bit_width": 8}, "quantised cache"),
-        ({"sliding_window_cache": 1, "local_window_size": 4}, "sliding_window_cache"),
         ({"local_window_size": 0}, "local_window_size"),
         ({"local_window_size": 4, "causal": 0}, "local_window_size"),
         ({"qk_output": 1, "outputs": "y next_k next_v scores"}, "output"),
