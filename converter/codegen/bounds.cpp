@@ -14,19 +14,6 @@ constexpr int kRounds = 3;
 /// A size that grows in a loop is followed through each iteration, up to this many.
 constexpr int64_t kMostIterations = 1 << 16;
 
-Dim applied(Atom::Kind kind, const std::vector<Dim>& operands) {
-  using enum Atom::Kind;
-  if (kind == Div) return floor_div(operands[0], operands[1]);
-  if (kind == Negative) return less(operands[0], 0);
-  if (kind == Zero) return equal(operands[0], 0);
-  if (kind == Max) return max(operands);
-  Dim result = operands[0];
-  for (size_t i = 1; i < operands.size(); ++i) {
-    result = kind == Min ? min(result, operands[i]) : broadcast(result, operands[i]);
-  }
-  return result;
-}
-
 /// The symbol that counts iterations, if the segment ends a loop.
 const Dim* counter_of(const Segment& segment) {
   const bool counts = !segment.moves.empty() && !segment.condition.is_constant() &&

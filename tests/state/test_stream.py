@@ -142,7 +142,7 @@ def in_time_last(op, inputs="", **attributes):
 
 
 ACROSS_TIME = {
-    "convolution": in_time_last("Conv", "taps", pads=[2, 0]),
+    "convolution": in_time_last("Conv", "taps", pads=[0, 2]),
     "pooling": in_time_last("MaxPool", kernel_shape=[3], pads=[1, 1]),
     "normalisation": in_time_last("InstanceNormalization", "row row"),
     "reduction": [node("ReduceMean", "u zero", "mean", name="culprit"), node("Sub", "u mean", "v")],
@@ -174,7 +174,7 @@ def test_what_looks_across_time_is_refused_by_name(what, before, flags):
         nodes = [node("Relu", "x", "u"), *ACROSS_TIME[what], *layer("GRU", "v", "y")]
     else:
         nodes = [*layer("GRU", "x", "u"), *ACROSS_TIME[what], node("Relu", "v", "y")]
-    constants = {"taps": rand(N, N, 3), "row": rand(N), "far": [99], "pads": [1, 0, 0, 0, 0, 0]}
+    constants = {"taps": rand(N, N, 3), "row": rand(N), "far": [99], "pads": [0, 0, 0, 1, 0, 0]}
     message = refusal(model_of(nodes, first=0, **constants), "--stream", *flags)
     assert ("the sequence's length" if what == "length" else 'node "culprit"') in message
 

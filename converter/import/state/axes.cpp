@@ -73,6 +73,17 @@ std::optional<int> axis_after(const Node& node, int input, int axis) {
   return std::nullopt;
 }
 
+bool moves_along(const Node& node, int axis) {
+  if (const Window* window = window_of(node))
+    return axis >= 2 && !(*window)[axis - 2].is_pointwise();
+  if (const auto* op = node.as<Slice>()) return op->axis == axis;
+  if (const auto* op = node.as<Windows>()) return op->axis == axis;
+  const auto* concat = node.as<Concat>();
+  const auto is_data = [](Value part) { return !uniform_value(part); };
+  return concat != nullptr && concat->axis == axis &&
+         std::ranges::count_if(node.inputs(), is_data) == 1;
+}
+
 bool is_same_along(Value x, int axis, int depth) {
   if (x.extent(axis) == 1 || uniform_value(x)) return true;
   const Node& node = *x.node;

@@ -19,6 +19,9 @@ const Window* window_of(const Node& node);
 /// along this axis of an input. A Reshape has none.
 std::optional<int> axis_after(const Node& node, int input, int axis);
 
+/// Whether the node slides a window along this axis of its input, slices it, or pads it.
+bool moves_along(const Node& node, int axis);
+
 /// Whether `x` can be shown to be the same all along this axis.
 bool is_same_along(Value x, int axis, int depth = kLongestProof);
 

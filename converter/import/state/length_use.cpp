@@ -41,8 +41,8 @@ bool computes_with(const Node& node, const std::vector<Dim>& sizes) {
 
 class Search {
  public:
-  Search(const Graph& graph, const std::vector<InputAxis>& time)
-      : graph_(graph), flow_(follow_time(graph, time)) {
+  Search(const Graph& graph, const std::vector<InputAxis>& time, Memories memories)
+      : graph_(graph), memories_(memories), flow_(follow_time(graph, time, memories)) {
     for (const InputAxis& axis : time) lengths_.push_back(axis.extent());
   }
 
@@ -50,12 +50,12 @@ class Search {
     bool is_past_culprit = false;
     for (const Node* node : graph_.nodes()) {
       if (node->as<WriteState>()) continue;
-      if (computes_with(*node, lengths_) || works_along_length(*node)) return node;
+      if (!is_left_to_histories(*node) &&
+          (computes_with(*node, lengths_) || works_along_length(*node))) {
+        return node;
+      }
       is_past_culprit |= node == flow_.culprit;
-      const auto is_reached = [&](Value x) {
-        return flow_.places.contains(x) || lost_.contains(x);
-      };
-      if (is_past_culprit && std::ranges::any_of(node->inputs(), is_reached)) {
+      if (is_past_culprit && is_reached(*node)) {
         for (const Value y : node->outputs()) lost_.insert(y);
       }
     }
@@ -66,6 +66,26 @@ class Search {
   }
 
  private:
+  bool is_reached(const Node& node) const {
+    return std::ranges::any_of(
+        node.inputs(), [&](Value x) { return flow_.places.contains(x) || lost_.contains(x); });
+  }
+
+  bool is_left_to_histories(const Node& node) const {
+    if (memories_ != Memories::Histories || !is_reached(node)) return false;
+    for (const Value x : node.inputs()) {
+      const std::optional<TimeAxis> time = flow_.place_in(x);
+      for (int axis = 0; x && axis < x.rank(); ++axis) {
+        const bool may_be_time =
+            lost_.contains(x) ? mentions(x.extent(axis), lengths_) : time && time->axis == axis;
+        if (may_be_time && (x == node.input(0) || node.as<Concat>()) && moves_along(node, axis)) {
+          return true;
+        }
+      }
+    }
+    return false;
+  }
+
   /// The axes of x whose extents depend on the length, though the sequence does not lie along them.
   std::vector<int> stretched_axes(Value x) const {
     if (!x || lost_.contains(x)) return {};
@@ -103,6 +123,7 @@ class Search {
   }
 
   const Graph& graph_;
+  Memories memories_;
   TimeFlow flow_;
   std::vector<Dim> lengths_;
   /// What is made from the sequence after a node that time cannot be followed through.
@@ -111,8 +132,9 @@ class Search {
 
 }  // namespace
 
-const Node* find_use_of_length(const Graph& graph, const std::vector<InputAxis>& time) {
-  return Search(graph, time).run();
+const Node* find_use_of_length(const Graph& graph, const std::vector<InputAxis>& time,
+                               Memories memories) {
+  return Search(graph, time, memories).run();
 }
 
 bool mentions(const Dim& dim, const std::vector<Dim>& sizes) {

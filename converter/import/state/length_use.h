@@ -10,8 +10,10 @@
 
 namespace nnplay::converter {
 
-/// The first node that makes such a use of the length of `time`, or null.
-const Node* find_use_of_length(const Graph& graph, const std::vector<InputAxis>& time);
+/// The first node that makes such a use of the length of `time`, or null. With histories, the
+/// nodes that move along time are left for the caller to judge.
+const Node* find_use_of_length(const Graph& graph, const std::vector<InputAxis>& time,
+                               Memories memories);
 
 /// Whether `dim` depends on a symbol of one of `sizes`.
 bool mentions(const Dim& dim, const std::vector<Dim>& sizes);

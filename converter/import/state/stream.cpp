@@ -2,30 +2,27 @@
 
 #include <algorithm>
 #include <iterator>
-#include <set>
 
+#include "converter/import/state/axes.h"
+#include "converter/import/state/causal.h"
 #include "converter/import/state/length_use.h"
-#include "converter/import/state/pairs.h"
+#include "converter/import/state/recurrent_states.h"
 #include "converter/import/state/time_flow.h"
 #include "converter/ir/builder/builder.h"
 #include "converter/ir/graph/sequence_primitives.h"
+#include "converter/ir/graph/state_primitives.h"
+#include "nnplay/converter.hpp"
 
 namespace nnplay::converter {
 namespace {
 
 const Dim& steps_of(const Node* layer) { return layer->output().extent(1); }
+bool takes_one_step(const Node* layer) { return steps_of(layer) == 1; }
 
 std::vector<Node*> recurrent_layers(const Graph& graph) {
   std::vector<Node*> layers = graph.nodes();
   std::erase_if(layers, [](const Node* node) { return node->as<Recurrent>() == nullptr; });
   return layers;
-}
-
-[[noreturn]] void refuse_node(const Node& node, std::string_view fault) {
-  refuse(
-      "--stream: node \"{}\" would give another answer in pieces, as {}; cut the graph before it "
-      "with --outputs, or export the model with its memory as inputs and outputs, for --state",
-      node.first_origin(), fault);
 }
 
 std::string name_of(const InputAxis& at) {
@@ -70,7 +67,6 @@ struct Candidate {
   }
 };
 
-/// Those along which a layer steps.
 std::vector<Candidate> candidates_for_time(const Graph& graph, const std::vector<Node*>& layers) {
   std::vector<Candidate> candidates;
   for (const InputAxis& axis : long_axes(graph)) {
@@ -87,7 +83,6 @@ std::vector<Candidate> candidates_for_time(const Graph& graph, const std::vector
     });
     candidates.push_back(std::move(added));
   }
-  std::erase_if(candidates, [](const Candidate& each) { return !each.drives_a_layer; });
   return candidates;
 }
 
@@ -195,9 +190,14 @@ std::vector<InputAxis> with_namesakes(std::vector<InputAxis> time, const Graph& 
 }
 
 /// `time` is of any expansion of the same model.
-void refuse_use_of_length(const Graph& graph, std::vector<InputAxis> time) {
+std::vector<InputAxis> same_axes_of(const Graph& graph, std::vector<InputAxis> time) {
   for (InputAxis& at : time) at.input = graph.source().output(at.input.index);
-  if (const Node* node = find_use_of_length(graph, time)) {
+  return time;
+}
+
+void refuse_use_of_length(const Graph& graph, const std::vector<InputAxis>& time,
+                          Memories memories = Memories::RecurrentStates) {
+  if (const Node* node = find_use_of_length(graph, same_axes_of(graph, time), memories)) {
     refuse_node(*node, "it depends on the sequence's length");
   }
 }
@@ -227,7 +227,6 @@ std::vector<bool> find_layers_in_time(const Graph& graph, const Interface& inter
     return marks;
   };
   const auto is_fixed = [](const Node* layer) { return steps_of(layer).is_constant(); };
-  const auto takes_one_step = [](const Node* layer) { return steps_of(layer) == 1; };
   const bool fixed = std::ranges::all_of(layers, is_fixed);
   if (fixed) refuse_unused_length(graph);
 
@@ -242,7 +241,9 @@ std::vector<bool> find_layers_in_time(const Graph& graph, const Interface& inter
   }
 
   std::vector<Candidate> candidates = candidates_for_time(whole, layers);
-  if (!fixed) std::erase_if(candidates, [](const Candidate& each) { return !each.is_dynamic(); });
+  std::erase_if(candidates, [&](const Candidate& each) {
+    return !each.drives_a_layer || (!fixed && !each.is_dynamic());
+  });
   if (candidates.empty()) refuse_node(*layers[0], "its steps are not an axis of an input");
   if (candidates.size() > 1) {
     refuse(
@@ -258,137 +259,159 @@ std::vector<bool> find_layers_in_time(const Graph& graph, const Interface& inter
   return marked([&](const Node* layer) { return flow.drives(*layer); });
 }
 
-// ---- Giving a layer its states ----
+// ---- Models with windows along time ----
 
-Shape with_dynamic_axes_at_one(Shape shape) {
-  std::ranges::replace_if(shape, [](const Dim& extent) { return !extent.is_constant(); }, 1);
-  return shape;
+/// Whether a node of this kind slides, slices or pads along the candidate.
+template <class Test>
+bool moves_along_it(const Graph& graph, const Candidate& candidate, const Test& is_of_kind) {
+  return std::ranges::any_of(graph.nodes(), [&](const Node* node) {
+    return is_of_kind(*node) && std::ranges::any_of(node->inputs(), [&](Value x) {
+             const std::optional<TimeAxis> place = candidate.flow.place_in(x);
+             return place && (x == node->input(0) || node->as<Concat>()) &&
+                    moves_along(*node, place->axis);
+           });
+  });
 }
 
-Shape without_ones(Shape shape) {
-  std::erase(shape, 1);
-  return shape;
-}
-
-/// If `x` is a constant that is repeated along its dynamic axes, that constant.
-Value constant_part(Value x, int depth = 0) {
-  constexpr int kMostViews = 32;
-  if (is_constant(x)) return x;
-  if (depth == kMostViews) return {};
-  const Node& node = *x.node;
-  const Value part = is_view(node) ? constant_part(node.input(0), depth + 1) : Value{};
-  if (!part) return {};
-  const Shape shape = with_dynamic_axes_at_one(x.shape());
-  if (node.as<Broadcast>()) return broadcast_to(part, shape);
-  if (const auto* op = node.as<Transpose>()) {
-    return transpose(part, {op->permutation.begin(), op->permutation.end()});
+/// The axes of `declared` that are time, if layers need their past along them. Of those that
+/// windows slide along, it is the one that is still dynamic, or else that the model declares so.
+std::vector<InputAxis> find_time_of_windows(const Graph& graph, const Graph& declared) {
+  const std::vector<Node*> layers = recurrent_layers(declared);
+  std::vector<Candidate> candidates = candidates_for_time(declared, layers);
+  std::erase_if(candidates, [&](const Candidate& each) {
+    return !moves_along_it(declared, each, [&](const Node& node) {
+      return each.drives_a_layer || window_of(node) || node.as<Windows>();
+    });
+  });
+  const auto prefer = [&](const auto& test) {
+    if (std::ranges::none_of(candidates, test)) return false;
+    std::erase_if(candidates, [&](const Candidate& each) { return !test(each); });
+    return true;
+  };
+  const auto is_dynamic_in_graph = [&](const InputAxis& at) {
+    return !graph.source().output(at.input.index).extent(at.axis).is_constant();
+  };
+  prefer(
+      [&](const Candidate& each) { return std::ranges::any_of(each.axes, is_dynamic_in_graph); });
+  const bool dynamic = prefer([](const Candidate& each) { return each.is_dynamic(); });
+  const bool drives = prefer([](const Candidate& each) { return each.drives_a_layer; });
+  // A fixed axis is more likely to lie within a frame, if anything else could be time.
+  const auto may_be_time = [](const InputAxis& at) {
+    return !at.extent().is_constant() && at.extent().typical() != 1;
+  };
+  const bool has_rival = layers.empty() ? std::ranges::any_of(long_axes(declared), may_be_time)
+                                        : !drives || std::ranges::any_of(layers, takes_one_step);
+  if (candidates.empty() || (!dynamic && has_rival)) return {};
+  if (candidates.size() > 1) {
+    refuse(
+        "--stream: layers slide along both {} and {}; say which is time by leaving only that one "
+        "dynamic, with --shape or in the export",
+        name_of(candidates[0].axes[0]), name_of(candidates[1].axes[0]));
   }
-  if (const auto* op = node.as<Slice>()) {
-    if (!is_static({op->start, op->step, node.input(0).extent(op->axis), x.extent(op->axis)})) {
-      return {};
+  return candidates[0].axes;
+}
+
+std::shared_ptr<Graph> lengthened(const Lengthen& lengthen, const std::vector<InputAxis>& time,
+                                  int64_t least) {
+  try {
+    std::shared_ptr<Graph> graph = lengthen(time, least);
+    remove_dead_nodes(*graph);
+    return graph;
+  } catch (const ConvertError& error) {
+    refuse(
+        "--stream: the model does not take long sequences along {}; export it with a dynamic "
+        "length, and with nothing that is fixed to one. It fails so: {}",
+        name_of(time[0]), error.what());
+  }
+}
+
+BlockGraph with_histories(const Graph& graph, const std::vector<InputAxis>& time,
+                          const Lengthen& lengthen) {
+  const std::shared_ptr<Graph> whole = lengthened(lengthen, time, kLongSequence);
+  const std::vector<InputAxis> long_time = same_axes_of(*whole, time);
+  const TimeFlow flow = follow_time(*whole, long_time, Memories::Histories);
+  if (flow.culprit != nullptr) refuse_node(*flow.culprit, flow.fault);
+  refuse_use_of_length(*whole, time, Memories::Histories);
+  // A branch on the length, or a table that is sliced to it, is folded away in a long sequence.
+  refuse_use_of_length(*lengthened(lengthen, time, 1), time, Memories::Histories);
+
+  std::vector<Dim> blocks;
+  for (const InputAxis& at : same_axes_of(graph, time)) blocks.push_back(at.extent());
+  return in_blocks(*whole, long_time, flow, blocks);
+}
+
+/// Marks the layers that keep a state. It needs no histories, and refuses a model that would.
+BlockGraph without_histories(const std::shared_ptr<Graph>& graph, const Interface& interface,
+                             const Variants& variants) {
+  BlockGraph result{graph};
+  const std::vector<Node*> layers = recurrent_layers(*graph);
+  if (!layers.empty()) {
+    const bool alike = recurrent_layers(variants.whole).size() == layers.size();
+    const std::vector<bool> in_time = find_layers_in_time(
+        *graph, interface, alike ? variants.whole : *graph, variants.declared, variants.free_axis);
+    for (size_t i = 0; i < layers.size(); ++i) {
+      if (in_time[i]) result.layers_in_time.push_back(layers[i]);
     }
-    return slice(part, op->axis, op->start, shape[op->axis], op->step);
   }
-  const bool keeps_axes = without_ones(x.shape()) == without_ones(node.input(0).shape());
-  return node.as<Reshape>() && keeps_axes ? reshape(part, shape) : Value{};
+  if (result.layers_in_time.empty()) {
+    refuse(
+        "--stream: no RNN, GRU or LSTM of the model steps through time, and no convolution or "
+        "pooling slides along it, outside of branches and loops; if the model passes its own "
+        "memory "
+        "in and out, use --state");
+  }
+  return result;
 }
 
-std::optional<Tensor> first_state(Value x) {
-  if (const std::optional<double> number = uniform_value(x)) {
-    return Tensor::of_reals({*number}).reshaped({});
-  }
-  const Value part = constant_part(x);
-  return part ? tensor_of(part) : std::nullopt;
+int state_count(const Graph& graph) {
+  return static_cast<int>(state_nodes<ReadState>(graph).size());
 }
 
-/// Whether `x` depends on one of the graph's first `count` states.
-bool comes_from_state(Value x, int count) {
-  std::vector<const Node*> pending = {x.node};
-  std::set<const Node*> seen;
-  while (!pending.empty()) {
-    const Node* node = pending.back();
-    pending.pop_back();
-    if (!seen.insert(node).second) continue;
-    if (const auto* state = node->as<ReadState>(); state && state->index < count) return true;
-    for (const Value input : node->inputs()) {
-      if (input) pending.push_back(input.node);
-    }
+std::shared_ptr<Graph> with_recurrent_states(const BlockGraph& result, int paired,
+                                             std::vector<std::string>& notices) {
+  for (const Node* layer : recurrent_layers(*result.graph)) {
+    if (std::ranges::count(result.layers_in_time, layer) > 0) continue;
+    notices.push_back(fmt::format(
+        "--stream: node \"{}\" keeps no state, as its steps are taken to lie within a frame; if "
+        "they are time, leave only that axis dynamic, with --shape",
+        layer->origins[0]));
   }
-  return false;
-}
-
-void check_layer(const Node& layer) {
-  if (std::ranges::any_of(layer.as<Recurrent>()->directions, &Recurrent::Direction::backwards)) {
-    refuse_node(layer, "it runs backwards through time");
-  }
-  if (layer.input(Recurrent::kLengths)) refuse_node(layer, "it takes the sequences' lengths");
-  if (layer.output(1).extent(1).from_data()) refuse_node(layer, "its batch depends on the data");
-}
-
-[[noreturn]] void refuse_first_state(const Node& layer) {
-  refuse_node(layer, layer.output(1).extent(1).is_constant()
-                         ? "its first state is neither a constant nor kept by --state"
-                         : "its first state is neither kept by --state nor a constant that suits "
-                           "any batch (--dim fixes the batch)");
-}
-
-/// `output` is 1 for h and 2 for c. `paired` is how many states --state has made.
-void keep_state(Graph& graph, Node& layer, int output, int paired) {
-  const int input = Recurrent::kFirstH + output - 1;
-  const Value given = layer.input(input);
-  const Value next = layer.output(output);
-  graph.cursor = {&layer, layer.origins};
-  ReadState op{static_cast<int>(state_nodes<ReadState>(graph).size()),
-               layer.origins[0] + (output == 1 ? ".h" : ".c"),
-               {"", "batch", ""},
-               next.shape()};
-  if (given) {
-    op.first = first_state(given);
-    if (!op.first && comes_from_state(given, paired)) return;
-    if (!op.first) refuse_first_state(layer);
-    if (uniform_value(given) == 0.0) op.first.reset();
-  }
-  for (Dim& extent : op.stored) {
-    if (!extent.is_constant()) extent = graph.add_symbol({.name = op.name + "'s size", .min = 0});
-  }
-  const Value old = add_state(graph, op, given ? given.type() : next.type());
-  graph.update_edge({&layer, input}, old);
-  graph.cursor.before = &graph.sink();
-  write_state(old, next);
+  keep_recurrent_states(*result.graph, result.layers_in_time, paired);
+  return result.graph;
 }
 
 }  // namespace
 
-void keep_recurrent_states(Graph& graph, const Interface& interface, const Variants& variants,
-                           std::vector<std::string>& notices) {
-  const auto& [whole, declared, free_axis] = variants;
-  for (Graph* each : {&graph, &whole, &declared}) remove_dead_nodes(*each);
-  const std::vector<Node*> layers = recurrent_layers(graph);
-  std::vector<bool> in_time;
-  if (!layers.empty()) {
-    const bool alike = recurrent_layers(whole).size() == layers.size();
-    in_time = find_layers_in_time(graph, interface, alike ? whole : graph, declared, free_axis);
+std::shared_ptr<Graph> as_stream(const std::shared_ptr<Graph>& graph, const Interface& interface,
+                                 const Variants& variants, std::vector<std::string>& notices) {
+  for (Graph* each : {graph.get(), &variants.whole, &variants.declared}) remove_dead_nodes(*each);
+  BlockGraph result;
+  // The windows of a recurrent model may lie within its frames, so that reading is tried first.
+  try {
+    result = without_histories(graph, interface, variants);
+  } catch (const ConvertError&) {
+    auto rebuilt =
+        as_stream_of_windows(*graph, variants.declared, interface, variants.lengthen, notices);
+    if (rebuilt == nullptr) throw;
+    return rebuilt;
   }
-  if (std::ranges::count(in_time, true) == 0) {
-    refuse(
-        "--stream: no RNN, GRU or LSTM of the model steps through time, outside of branches and "
-        "loops; if the model passes its own memory in and out, use --state");
+  return with_recurrent_states(result, state_count(*graph), notices);
+}
+
+std::shared_ptr<Graph> as_stream_of_windows(const Graph& blocks, Graph& declared,
+                                            const Interface& interface, const Lengthen& lengthen,
+                                            std::vector<std::string>& notices) {
+  remove_dead_nodes(declared);
+  const std::vector<InputAxis> time = find_time_of_windows(blocks, declared);
+  if (time.empty()) return nullptr;
+  const BlockGraph result =
+      with_histories(blocks, with_namesakes(time, declared, interface), lengthen);
+  if (time[0].extent().is_constant()) {
+    notices.push_back(fmt::format(
+        "--stream: time is taken to be {}, so each run is the next part of one sequence",
+        name_of(time[0])));
   }
-  const int paired = static_cast<int>(state_nodes<ReadState>(graph).size());
-  for (size_t i = 0; i < layers.size(); ++i) {
-    if (!in_time[i]) {
-      notices.push_back(fmt::format(
-          "--stream: node \"{}\" keeps no state, as its steps are taken to lie within a frame; if "
-          "they are time, leave only that axis dynamic, with --shape",
-          layers[i]->origins[0]));
-      continue;
-    }
-    check_layer(*layers[i]);
-    for (int output = 1; output < layers[i]->output_count(); ++output) {
-      keep_state(graph, *layers[i], output, paired);
-    }
-  }
-  graph.cursor = {&graph.sink(), {}};
+  return with_recurrent_states(result, state_count(blocks), notices);
 }
 
 }  // namespace nnplay::converter

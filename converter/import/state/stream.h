@@ -1,4 +1,5 @@
-// --stream: the recurrent layers that step through time keep their states between runs.
+// --stream: the recurrent layers that step through time keep their states between runs, and the
+// causal convolutions and poolings along it keep their last inputs.
 //
 // A caller can then feed a sequence in pieces, and get the answers that the whole would give. That
 // holds only if nothing else in the model looks across time or depends on the sequence's length, so
@@ -15,7 +16,7 @@
 #include <string>
 #include <vector>
 
-#include "converter/ir/graph/graph.h"
+#include "converter/import/state/time_flow.h"
 #include "converter/ir/program/interface.h"
 
 namespace nnplay::converter {
@@ -29,6 +30,11 @@ struct FreedAxis {
 };
 using FreeAxis = std::function<FreedAxis(const std::string& input, int axis)>;
 
+/// The model, expanded again with these axes of its inputs dynamic, and at least so long. The axes
+/// may be those of any expansion. Throws if the model cannot be expanded so.
+using Lengthen =
+    std::function<std::shared_ptr<Graph>(const std::vector<InputAxis>& axes, int64_t least)>;
+
 /// Either graph is the converted one itself, if the options fix no such axis or the model cannot be
 /// expanded without them.
 struct Variants {
@@ -38,12 +44,20 @@ struct Variants {
   Graph& declared;
   /// For a model whose layers take just one step, this shows which axis would have been time.
   FreeAxis free_axis;
+  /// A model with windows along time is rebuilt from such a variant.
+  Lengthen lengthen;
 };
 
-/// Gives states to each layer of `graph` that steps through time and starts from a constant, and
-/// adds a notice for each that does not step through time. Refuses a model that would give other
-/// answers in pieces.
-void keep_recurrent_states(Graph& graph, const Interface& interface, const Variants& variants,
-                           std::vector<std::string>& notices);
+/// Returns `graph`, or one in its place, with states for each layer that looks back in time. Adds a
+/// notice for each recurrent layer that does not. Refuses a model that would give other answers in
+/// pieces.
+std::shared_ptr<Graph> as_stream(const std::shared_ptr<Graph>& graph, const Interface& interface,
+                                 const Variants& variants, std::vector<std::string>& notices);
+
+/// The same for a model with windows along time, which is rebuilt for the inputs of `blocks`. Null
+/// if `declared` has no such windows.
+std::shared_ptr<Graph> as_stream_of_windows(const Graph& blocks, Graph& declared,
+                                            const Interface& interface, const Lengthen& lengthen,
+                                            std::vector<std::string>& notices);
 
 }  // namespace nnplay::converter

@@ -40,7 +40,9 @@ Dim padding_before(Value x, int axis, int depth = kLongestProof) {
 
 const char* crossing_of(const Node& node) {
   if (node.as<Reshape>()) return "it reshapes time into other axes";
-  if (node.as<Slice>() || node.as<Gather>()) return "it picks moments by their position";
+  if (node.as<Slice>() || node.as<Gather>()) {
+    return "it picks moments by their position, as does padding that reflects or replicates";
+  }
   if (node.as<Concat>()) return "it joins or pads along time";
   if (node.as<Pool>() || node.as<IntegerPool>()) return "it pools along time";
   if (window_of(node) || node.as<Windows>()) return "its windows span time";
@@ -53,7 +55,8 @@ const char* crossing_of(const Node& node) {
 
 class Follower {
  public:
-  explicit Follower(const std::vector<InputAxis>& time) : time_(time) {
+  Follower(const std::vector<InputAxis>& time, Memories memories)
+      : time_(time), keeps_histories_(memories == Memories::Histories) {
     for (const InputAxis& each : time) flow_.places[each.input] = {each.axis, each.extent()};
   }
 
@@ -99,6 +102,10 @@ class Follower {
 
     const int input = static_cast<int>(timed - node.inputs().begin());
     const TimeAxis& before = flow_.places.at(*timed);
+    if (keeps_histories_ && moves_along(node, before.axis) && (input == 0 || node.as<Concat>()) &&
+        std::ranges::count_if(node.inputs(), is_timed) == 1) {
+      return move_along(node, *timed);
+    }
     if (const std::optional<TimeAxis> after = place_after(node, input, before)) {
       check_other_inputs(node, *after);
       define_outputs(node, *after);
@@ -110,6 +117,33 @@ class Follower {
     if (y.rank() == timed->rank() && !node.as<Reshape>()) {
       flow_.places[y] = {before.axis, y.extent(before.axis)};
     }
+  }
+
+  void move_along(const Node& node, Value x) {
+    const TimeAxis before = flow_.places.at(x);
+    const Dim& extent = node.output().extent(before.axis);
+    if (x.extent(before.axis) != before.length) {
+      blame(node, "it moves along time merged with another axis");
+    }
+    if (!uses_length(extent)) blame(node, crossing_of(node));
+    flow_.places[node.output()] = {before.axis, extent};
+  }
+
+  /// Merging time with a fixed axis inside it gives more moments, as upsampling does, and splitting
+  /// that axis off again gives fewer.
+  static std::optional<TimeAxis> place_at_any_rate(const Node& reshape, const TimeAxis& before) {
+    const Value y = reshape.output();
+    std::optional<TimeAxis> after = place_after_reshape(reshape, before);
+    for (int axis = 0; !after && axis < y.rank(); ++axis) {
+      const std::optional<Dim> group = exact_div(before.length, y.extent(axis));
+      if (!group || !group->is_constant()) continue;
+      after = place_after_reshape(reshape, {before.axis, y.extent(axis), before.inner * *group});
+    }
+    if (after && after->inner.is_constant() &&
+        y.extent(after->axis) == after->length * after->inner) {
+      return TimeAxis{after->axis, y.extent(after->axis)};
+    }
+    return after;
   }
 
   /// Whether time is sure to start afresh along its axis. Under a dynamic batch it need not.
@@ -130,8 +164,10 @@ class Follower {
     }
   }
 
-  static std::optional<TimeAxis> place_after(const Node& node, int input, const TimeAxis& before) {
-    if (node.as<Reshape>()) return place_after_reshape(node, before);
+  std::optional<TimeAxis> place_after(const Node& node, int input, const TimeAxis& before) const {
+    if (node.as<Reshape>()) {
+      return keeps_histories_ ? place_at_any_rate(node, before) : place_after_reshape(node, before);
+    }
     const std::optional<int> axis = axis_after(node, input, before.axis);
     if (!axis) return std::nullopt;
     // Broadcasting against another sequence spells the same length in another way.
@@ -175,6 +211,7 @@ class Follower {
   }
 
   const std::vector<InputAxis>& time_;
+  bool keeps_histories_;
   TimeFlow flow_;
   /// The layers' last states, and what is computed from them.
   ValueSet of_whole_sequence_;
@@ -194,8 +231,16 @@ bool TimeFlow::drives(const Node& node) const {
   return node.as<Recurrent>() && place && place->axis == kStepAxis;
 }
 
-TimeFlow follow_time(const Graph& graph, const std::vector<InputAxis>& time) {
-  return Follower(time).follow(graph);
+TimeFlow follow_time(const Graph& graph, const std::vector<InputAxis>& time, Memories memories) {
+  return Follower(time, memories).follow(graph);
+}
+
+void refuse_node(const Node& node, std::string_view fault, std::string_view remedy) {
+  refuse(
+      "--stream: node \"{}\" would give another answer in pieces, as {}; {}{}cut the graph before "
+      "it "
+      "with --outputs, or export the model with its memory as inputs and outputs, for --state",
+      node.first_origin(), fault, remedy, remedy.empty() ? "" : ", or ");
 }
 
 bool averages(const Node& node) {

@@ -1,11 +1,13 @@
 // Following one axis of the inputs, time, through a graph of primitives.
 //
 // Feeding a sequence in pieces equals feeding it whole if each node treats every moment alike and
-// apart from the others. A forward recurrence is the one exception, since its state can be kept.
+// apart from the others. A forward recurrence is an exception, since its state can be kept. So are
+// windows, padding and slices along time, if the moments that they still need are kept.
 #pragma once
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "converter/ir/graph/graph.h"
@@ -39,8 +41,20 @@ struct TimeFlow {
   bool drives(const Node& node) const;
 };
 
+/// What the player is to remember.
+enum class Memories {
+  RecurrentStates,
+  /// Time then also passes the nodes that move along it, and a reshape may change its rate.
+  Histories,
+};
+
 /// The graph must have no dead nodes.
-TimeFlow follow_time(const Graph& graph, const std::vector<InputAxis>& time);
+TimeFlow follow_time(const Graph& graph, const std::vector<InputAxis>& time,
+                     Memories memories = Memories::RecurrentStates);
+
+/// `remedy` is offered before those that suit any node.
+[[noreturn]] void refuse_node(const Node& node, std::string_view fault,
+                              std::string_view remedy = "");
 
 /// Kinds of culprit: one that reduces or pools, and any that computes across its axis or pads it.
 /// The others, such as a reshape or the joining of a cache, are at home in a model of one frame.

@@ -275,6 +275,19 @@ Dim select(const Dim& condition, const Dim& then, const Dim& otherwise) {
   return condition * then + negation(condition) * otherwise;
 }
 
+Dim applied(Atom::Kind kind, const std::vector<Dim>& operands) {
+  using enum Atom::Kind;
+  if (kind == Div) return floor_div(operands[0], operands[1]);
+  if (kind == Negative) return less(operands[0], 0);
+  if (kind == Zero) return equal(operands[0], 0);
+  if (kind == Max) return max(operands);
+  Dim result = operands[0];
+  for (size_t i = 1; i < operands.size(); ++i) {
+    result = kind == Min ? min(result, operands[i]) : broadcast(result, operands[i]);
+  }
+  return result;
+}
+
 Dim element_count(const Shape& shape) {
   Dim count = 1;
   for (const Dim& extent : shape) count *= extent;

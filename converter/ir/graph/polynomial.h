@@ -50,5 +50,7 @@ Dim sum_of(std::vector<Term> terms);
 Dim dim_of(Atom atom);
 /// The atom that `dim` consists of, if it is one of this kind.
 const Atom* atom_of(const Dim& dim, Atom::Kind kind);
+/// The function that makes this kind of atom, other than a symbol, on these operands.
+Dim applied(Atom::Kind kind, const std::vector<Dim>& operands);
 
 }  // namespace nnplay::converter

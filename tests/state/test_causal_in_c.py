@@ -1,0 +1,31 @@
+"""Generated C keeps the histories and the clock of a stream."""
+
+import sys
+from pathlib import Path
+
+import pytest
+from causal_models import C, in_pieces, model_of
+from test_causal import LENGTH, NETWORKS, far_back
+
+from harness import assert_close, rand, reference
+
+sys.path.append(str(Path(__file__).parents[1] / "codegen"))
+from generated import build  # noqa: E402
+
+
+@pytest.mark.parametrize(
+    ("name", "block"),
+    [("tcn", 8), ("gated", 1), ("max", 4), ("codec", 12), ("codec", 4), ("unpadded", 3)],
+)
+def test_generated_c_gives_the_whole_answer(name, block, tmp_path):
+    model, feeds = model_of(NETWORKS[name]), {"x": rand(1, C, LENGTH)}
+    network = build(model, tmp_path, "--stream", "--shape", f"x=1x{C}x{block}")
+    for _ in range(2):
+        assert_close(in_pieces(network, feeds, LENGTH // block), reference(model, feeds)["y"])
+        network.reset()
+
+
+def test_generated_c_keeps_a_ring(tmp_path):
+    model, feeds = model_of(far_back, 16), {"x": rand(1, 16, 1000)}
+    network = build(model, tmp_path, "--stream", "--shape", "x=1x16x8")
+    assert_close(in_pieces(network, feeds, 125), reference(model, feeds)["y"])
