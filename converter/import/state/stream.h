@@ -16,19 +16,11 @@
 #include <string>
 #include <vector>
 
+#include "converter/import/state/recurrent_time.h"
 #include "converter/import/state/time_flow.h"
 #include "converter/ir/program/interface.h"
 
 namespace nnplay::converter {
-
-/// The model, expanded again with one fixed axis of an input made dynamic.
-struct FreedAxis {
-  /// Null if the model needs that axis fixed.
-  std::shared_ptr<Graph> graph;
-  /// Whether the options had fixed it, and not the model.
-  bool by_option = false;
-};
-using FreeAxis = std::function<FreedAxis(const std::string& input, int axis)>;
 
 /// The model, expanded again with these axes of its inputs dynamic, and at least so long. The axes
 /// may be those of any expansion. Throws if the model cannot be expanded so.

@@ -238,8 +238,7 @@ TimeFlow follow_time(const Graph& graph, const std::vector<InputAxis>& time, Mem
 void refuse_node(const Node& node, std::string_view fault, std::string_view remedy) {
   refuse(
       "--stream: node \"{}\" would give another answer in pieces, as {}; {}{}cut the graph before "
-      "it "
-      "with --outputs, or export the model with its memory as inputs and outputs, for --state",
+      "it with --outputs, or export the model with its memory as inputs and outputs, for --state",
       node.first_origin(), fault, remedy, remedy.empty() ? "" : ", or ");
 }
 
