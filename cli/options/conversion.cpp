@@ -47,7 +47,7 @@ std::vector<Option> with_conversion_options(std::vector<Option> own) {
        {"--layout", "NAME=nhwc", "Take or give this tensor channels-last", kRepeated},
        {"--state", "IN=OUT", "Keep OUT as the next run's IN, from zeros; both leave the interface",
         kRepeated},
-       {"--stream", "", "Keep what recurrent layers and causal convolutions remember between runs"},
+       {"--stream", "", "Take a sequence in blocks: keep recurrent states and causal layers' past"},
        {"--decoder", "", "Keep a language model's cache, mask and positions in the player"},
        {"--ragged", "", "With --decoder: also take the lengths of a batch's prompts"}});
   add_options(

@@ -63,8 +63,8 @@ Value split(const Node& node) {
   const Window& window = op->window;
   double taps = 1;
   for (const WindowAxis& axis : window) {
-    if (axis.span() > INT32_MAX || axis.pad_before.min() < 0 || axis.pad_after.min() < 0 ||
-        !at_most(max(axis.pad_before, axis.pad_after), axis.span())) {
+    if (axis.may_be_empty || axis.span() > INT32_MAX || axis.pad_before.min() < 0 ||
+        axis.pad_after.min() < 0 || !at_most(max(axis.pad_before, axis.pad_after), axis.span())) {
       return {};
     }
     taps *= static_cast<double>(axis.taps) / static_cast<double>(axis.stride);

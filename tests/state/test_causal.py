@@ -86,6 +86,7 @@ NETWORKS = {
     "max": lambda n: n.pool("MaxPool", n.op("Sub", "x", np.float32(9))),
     "max of zeros": lambda n: n.pool("MaxPool", n.pad("x", 2), pads=[0, 0]),
     "long max": lambda n: n.pool("MaxPool", "x", 25),
+    "long strided max": lambda n: n.pool("MaxPool", n.op("ReduceSum", "x", [1]), 20, 2),
     "strided max": lambda n: n.pool("MaxPool", n.conv("x"), 2, 2, [0, 0]),
     "average": lambda n: n.pool("AveragePool", "x", 4, 2, count_include_pad=1),
     "unpadded average": lambda n: n.pool("AveragePool", "x", 3, 3, [0, 0]),
@@ -245,6 +246,13 @@ def test_a_block_needs_no_allocation_and_no_system_call(name, flags):
     assert real_time_verdict(converted, 10, f"1x{C}x48") == "real-time"
 
 
+@pytest.mark.parametrize("block", [1, 5])
+@pytest.mark.parametrize("name", NETWORKS)
+def test_prepare_makes_room_for_every_turn_of_the_clock(name, block):
+    converted = convert(model_of(NETWORKS[name]), "--stream")
+    assert real_time_verdict(converted, 50, f"1x{C}x{block}") == "real-time"
+
+
 # ---- Refusals ----
 
 
@@ -267,7 +275,7 @@ REFUSED = {
         lambda n, **k: n.op("Conv", "x", rand(C, C, 3), auto_pad="SAME_LOWER", strides=[2], **k),
         "depends on the sequence's length",
     ),
-    "reflected": (lambda n, **k: n.pad("x", 2, mode="reflect", **k), "reflects or replicates"),
+    "reflected": (lambda n, **k: n.pad("x", 2, mode="reflect", **k), "pad with a constant"),
     "replicated": (lambda n, **k: n.pad("x", 2, mode="edge", **k), "reflects or replicates"),
     "average": (lambda n, **k: n.pool("AveragePool", "x", **k), "count_include_pad=1"),
     "last moment": (lambda n, **k: n.cut(n.conv("x"), -1, **k), "by their position"),

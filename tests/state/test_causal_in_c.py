@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from causal_models import C, in_pieces, model_of
+from causal_models import C, in_pieces, model_of, random_cuts
 from test_causal import LENGTH, NETWORKS, far_back
 
 from harness import assert_close, rand, reference
@@ -23,6 +23,13 @@ def test_generated_c_gives_the_whole_answer(name, block, tmp_path):
     for _ in range(2):
         assert_close(in_pieces(network, feeds, LENGTH // block), reference(model, feeds)["y"])
         network.reset()
+
+
+@pytest.mark.parametrize("name", ["tcn", "long max", "codec", "unpadded", "recurrent"])
+def test_generated_c_takes_any_block_within_a_bound(name, tmp_path):
+    model, feeds = model_of(NETWORKS[name]), {"x": rand(1, C, LENGTH)}
+    network = build(model, tmp_path, "--stream", "--dim", "batch=1", "--dim", "time=0..12")
+    assert_close(in_pieces(network, feeds, random_cuts(LENGTH, 0)), reference(model, feeds)["y"])
 
 
 def test_generated_c_keeps_a_ring(tmp_path):

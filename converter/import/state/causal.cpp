@@ -333,9 +333,7 @@ class Rebuilder {
     if (window_of(node)) {
       WindowAxis along = (*window_of(node))[axis - 2];
       inputs[kX] = read_windows(track, x, count, along);
-      // The windows fit exactly, so rounding adds none. It keeps the passes from rebuilding a
-      // pooling with the builder, which demands that there is a window.
-      along.round_up = node.as<Pool>() && clock_->fresh(count).min() == 0;
+      along.may_be_empty = clock_->fresh(count).min() == 0;
       op = with_window(node, axis, along);
     } else {
       inputs[0] = read(track, x, count, reach);
@@ -345,7 +343,7 @@ class Rebuilder {
 
   /// A layer's input for this run. `along` becomes the window that suits it.
   Value read_windows(const Track& track, Value x, const Dim& count, WindowAxis& along) {
-    along.pad_before = along.pad_after = 0;
+    along = {.taps = along.taps, .stride = along.stride, .dilation = along.dilation};
     if (along.stride == 1 && count == track.made) {
       const Past past{place_of(x).axis, -track.shift, track.fill, true};
       if (const Value taps =

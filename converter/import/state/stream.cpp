@@ -82,7 +82,11 @@ BlockGraph with_histories(const Graph& graph, const std::vector<InputAxis>& time
   const std::shared_ptr<Graph> whole = lengthened(lengthen, time, kLongSequence);
   const std::vector<InputAxis> long_time = same_axes_of(*whole, time);
   const TimeFlow flow = follow_time(*whole, long_time, Memories::Histories);
-  if (flow.culprit != nullptr) refuse_node(*flow.culprit, flow.fault);
+  if (const Node* culprit = flow.culprit) {
+    const bool picks = culprit->as<Slice>() || culprit->as<Gather>();
+    refuse_node(*culprit, flow.fault,
+                picks ? "pad with a constant and export with a dynamic length" : "");
+  }
   refuse_use_of_length(*whole, time, Memories::Histories);
   // A branch on the length, or a table that is sliced to it, is folded away in a long sequence.
   refuse_use_of_length(*lengthened(lengthen, time, 1), time, Memories::Histories);

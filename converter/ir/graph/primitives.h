@@ -220,6 +220,8 @@ struct WindowAxis {
   Dim pad_after = 0;
   /// Whether a last window that hangs over the padding counts, if it starts before the padding.
   bool round_up = false;
+  /// Whether a run may have no window, as a stream's block can. The builder allows no such thing.
+  bool may_be_empty = false;
 
   int64_t span() const { return (taps - 1) * dilation + 1; }
   /// Whether each output position reads the same position of the input, and no other.
