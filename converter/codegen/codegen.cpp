@@ -134,7 +134,7 @@ CodegenSummary generate(const OnnxSource& onnx, const std::string& folder,
   conversion.placements.clear();
   // Winograd's filters would swell the flash, and a chain the code, whatever is optimised for.
   const Compiled compiled = compile(onnx, conversion, nullptr, Target::plain());
-  Unit unit(compiled.program, compiled.interface, options.name);
+  Unit unit(compiled.program, compiled.interface, options.name, conversion.stream);
   write_program(unit);
   const std::string declarations = layer_declarations(unit);
 

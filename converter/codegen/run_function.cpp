@@ -41,7 +41,8 @@ void load_symbol(Unit& unit, const Dim& symbol, const std::string& value, Failur
   }
 }
 
-/// The caller sets the size of a fitted picture in the context. It starts as the largest.
+/// The caller sets the size of a fitted picture or a block in the context. It starts as the
+/// largest.
 void write_input_shape(Unit& unit, const NamedTensor& input) {
   const Shape& shape = input.view.shape;
   if (is_static(shape)) return;

@@ -52,7 +52,8 @@ std::string flags_that_fix(const Port& port, const Shape& shape) {
                      all_named ? " or" + dims : "");
 }
 
-void check_inputs_are_fixed(const Program& program, const Interface& interface) {
+void check_inputs_are_fixed(const Program& program, const Interface& interface, bool is_stream) {
+  const auto is_bounded = [](const Dim& extent) { return extent.max() < kUnbounded; };
   std::string list;
   for (size_t i = 0; i < program.inputs.size(); ++i) {
     const Port& port = interface.inputs[i];
@@ -68,9 +69,10 @@ void check_inputs_are_fixed(const Program& program, const Interface& interface) 
       shape[1] = port.fitted_height;
       shape[2] = port.fitted_width;
     }
-    if (is_static(shape)) continue;
+    if (is_static(shape) || (is_stream && std::ranges::all_of(shape, is_bounded))) continue;
     list += fmt::format("\n  input \"{}\" is {}: give its sizes, as in {}", port.name,
                         to_string(shape), flags_that_fix(port, shape));
+    if (is_stream) list += "; a block's length may be a range, such as 0..256";
   }
   if (!list.empty())
     refuse("generated C needs every dimension fixed, with --shape or --dim:{}", list);
@@ -78,7 +80,8 @@ void check_inputs_are_fixed(const Program& program, const Interface& interface) 
 
 }  // namespace
 
-Unit::Unit(const Program& lowered, const Interface& interface, const std::string& name)
+Unit::Unit(const Program& lowered, const Interface& interface, const std::string& name,
+           bool is_stream)
     : program(lowered),
       prefix(name),
       node_names(interface.node_names),
@@ -86,7 +89,7 @@ Unit::Unit(const Program& lowered, const Interface& interface, const std::string
       bounds(lowered),
       storage(lowered, name),
       sizes(bounds, library, run, fail(Failure::Size)) {
-  check_inputs_are_fixed(program, interface);
+  check_inputs_are_fixed(program, interface, is_stream);
   std::set<std::string> taken;
   const auto named = [&](const char* role, const std::string& tensor, const View& view) {
     return NamedTensor{tensor, identifier_for(role, tensor, taken), view,

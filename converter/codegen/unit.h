@@ -26,8 +26,9 @@ struct NamedTensor {
 };
 
 struct Unit {
-  /// Refuses an input whose shape is not fixed, but for the bounded size of a fitted picture.
-  Unit(const Program& lowered, const Interface& interface, const std::string& name);
+  /// Refuses an input whose shape is not fixed, but for the bounded size of a fitted picture,
+  /// or of a stream's block.
+  Unit(const Program& lowered, const Interface& interface, const std::string& name, bool is_stream);
   Unit(const Unit&) = delete;
   Unit& operator=(const Unit&) = delete;
 
