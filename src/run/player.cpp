@@ -180,6 +180,7 @@ void Player::prepare(InputList inputs) {
   states_.enter(registers_, memories_);
 
   const FloatMode mode;
+  rehearse_turns_of_clock();
   const uint32_t stopped = rehearse(0);
   const bool ends = stopped >= segments_.size();
   if (ends) {
@@ -201,8 +202,12 @@ void Player::prepare(InputList inputs) {
 
 uint32_t Player::rehearse(uint32_t next) {
   int64_t steps_left = std::ssize(model_->steps()) + kMaxPreparedSteps;
+  return rehearse(next, steps_left);
+}
+
+uint32_t Player::rehearse(uint32_t next, int64_t& steps_left) {
   for (int count = 0; next < segments_.size() && count < kMaxPreparedSegments; ++count) {
-    steps_left -= segments_[next].step_count();
+    steps_left -= std::max<int64_t>(segments_[next].step_count(), 1);
     if (steps_left < 0) break;
     Segment& segment = enter(next, Contents::Discard);
     if (const schema::LoadRegisters* load = load_of(*model_->program().segments()->Get(next))) {
@@ -243,6 +248,24 @@ void Player::rehearse_last_run() {
     if (error.code != NNP_INVALID_INPUT) throw;
   }
   rehearse_again();
+}
+
+[[gnu::cold]] void Player::rehearse_turns_of_clock() {
+  const std::optional<States::Clock> clock = states_.clock();
+  if (!clock) return;
+  // From the end, since the tensors are longest after the warm-up.
+  int64_t steps_left = kMaxPreparedSteps;
+  for (int64_t turn = clock->last; turn >= clock->first && steps_left-- > 0; --turn) {
+    registers_[clock->symbol] = turn;
+    try {
+      rehearse(0, steps_left);
+    } catch (const Error& error) {
+      if (error.code != NNP_INVALID_INPUT) throw;
+      steps_left = 0;  // these inputs do not suit every turn
+    }
+    run_symbols_.restore(registers_);
+    states_.enter(registers_, memories_);
+  }
 }
 
 void Player::rehearse_again() {

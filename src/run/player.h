@@ -49,12 +49,17 @@ class Player {
   /// Binds the segments that a run would enter from this one on, and returns where it stopped: past
   /// the last, unless the way depends on data.
   uint32_t rehearse(uint32_t next);
+  /// The same, for as long as there are steps left to bind.
+  uint32_t rehearse(uint32_t next, int64_t& steps_left);
   /// Where a rehearsal stopped at a branch on data, reserves what either way will need.
   void rehearse_branches(uint32_t stopped, int& guesses_left);
   /// Puts back the bindings of the next run, after a rehearsal of others.
   void rehearse_again();
   /// After a rehearsal, reserves what the runs will need until a growing state reaches its bound.
   void rehearse_last_run();
+  /// Reserves what a run will need wherever a stream's clock stands. It leaves the symbols as the
+  /// next run finds them.
+  void rehearse_turns_of_clock();
   /// `arena` says whether earlier segments of this run have left anything there.
   Segment& enter(uint32_t index, Memories::Contents arena);
   void bind(Segment& segment, Memories::Contents arena);

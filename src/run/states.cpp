@@ -112,9 +112,22 @@ void States::report_lost() const {
   reject_as_lost(std::ranges::find(states_, Condition::Lost, &State::condition)->port);
 }
 
+bool States::is_clock(const DynamicAxis& at) const {
+  const nnp_port& port = states_[at.state].port;
+  return bound(at) < INT64_MAX && std::count(port.shape, port.shape + port.rank, 0) > 0;
+}
+
+[[gnu::cold]] std::optional<States::Clock> States::clock() const {
+  for (const DynamicAxis& at : dynamic_axes_) {
+    const nnp_port& port = states_[at.state].port;
+    if (is_clock(at)) return Clock{at.symbol, port.min_shape[at.axis], port.max_shape[at.axis]};
+  }
+  return std::nullopt;
+}
+
 bool States::grow_towards_bounds(std::span<const int64_t> registers) const {
   return std::ranges::any_of(dynamic_axes_, [&](const DynamicAxis& at) {
-    return bound(at) < INT64_MAX && registers[at.symbol] > extent(at);
+    return is_bounded_cache(at) && registers[at.symbol] > extent(at);
   });
 }
 
@@ -125,14 +138,13 @@ bool States::skip_to_last_run(std::span<const int64_t> before, std::span<int64_t
     const int64_t next = registers[at.symbol];
     // Only a damaged file gives a size beyond its port's.
     if (now < 0 || now > bound(at)) return false;
-    if (bound(at) < INT64_MAX && next > now)
-      runs = std::min(runs, (bound(at) - now) / (next - now));
+    if (is_bounded_cache(at) && next > now) runs = std::min(runs, (bound(at) - now) / (next - now));
   }
   if (runs == INT64_MAX || runs < 2) return false;
   for (const DynamicAxis& at : dynamic_axes_) {
     const int64_t now = before[at.symbol];
     int64_t& value = registers[at.symbol];
-    value = bound(at) < INT64_MAX && value > now ? now + (runs - 1) * (value - now) : now;
+    value = is_bounded_cache(at) && value > now ? now + (runs - 1) * (value - now) : now;
   }
   return true;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -37,6 +38,15 @@ class States {
   /// that the bounds allow. False if there is no further one.
   bool skip_to_last_run(std::span<const int64_t> before, std::span<int64_t> registers) const;
 
+  /// A bounded axis of a state that never has elements. It counts where a stream has got to in the
+  /// cycle of its strides, which decides the sizes of a run.
+  struct Clock {
+    uint32_t symbol;
+    int64_t first;
+    int64_t last;
+  };
+  std::optional<Clock> clock() const;
+
   // As in the C API.
   void reset();
   void trim(Memories& memories);
@@ -66,6 +76,10 @@ class States {
 
   int64_t extent(const DynamicAxis& at) const { return states_[at.state].shape[at.axis]; }
   int64_t bound(const DynamicAxis& at) const { return states_[at.state].port.max_shape[at.axis]; }
+  bool is_clock(const DynamicAxis& at) const;
+  bool is_bounded_cache(const DynamicAxis& at) const {
+    return bound(at) < INT64_MAX && !is_clock(at);
+  }
   State& checked(uint32_t index);
   void fill(Memories& memories);
   void take_shapes(std::span<const int64_t> registers, const Memories& memories);

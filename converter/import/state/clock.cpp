@@ -29,11 +29,8 @@ Clock::Clock(Graph& graph, const Dim& block, const Cycle& cycle) : block_(block)
   const int64_t last = warm_up + period - 1;
   const std::string name = "stream.clock";
   graph.cursor.origins = {name};
-  // A player that is prepared also rehearses a run near a growing state's bound, if that is two
-  // runs away. This bound puts it past the warm-up, where the tensors are longest.
-  const int64_t bound = warm_up > 0 ? 3 * (last + 1) : last;
   now_ = graph.add_symbol(
-      {.name = name, .min = 0, .max = bound, .typical = warm_up, .from_data = false});
+      {.name = name, .min = 0, .max = last, .typical = warm_up, .from_data = false});
   const Shape shape = {now_, 0};
   const int index = static_cast<int>(state_nodes<ReadState>(graph).size());
   const Value old = add_state(graph, {index, name, {"", ""}, shape}, {ElementType::F32, shape});

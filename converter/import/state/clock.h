@@ -5,7 +5,8 @@
 // wraps, since past a warm-up only its remainder by the strides' period matters.
 //
 // The count is the extent of a state that has no elements. As a size it is known before the run,
-// where a number in a tensor would have to be read, and would end a segment.
+// where a number in a tensor would have to be read, and would end a segment. A player that is
+// prepared rehearses each value of such an extent.
 #pragma once
 
 #include "converter/ir/graph/graph.h"
