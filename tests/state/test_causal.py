@@ -134,6 +134,17 @@ def test_a_random_stack_gives_the_whole_answer(seed):
     check_stream(net.model(net.conv(x)), {"x": rand(1, 16, 160)}, goals=["speed"])
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_a_random_tcn_or_wavenet_gives_the_whole_answer_for_random_cuts(seed):
+    random = np.random.default_rng(seed)
+    net = Net(int(random.choice([3, 16, 48])))
+    dilations = random.choice([1, 2, 3, 16, 64, 200], 4).tolist()
+    y = tcn(net, "x", dilations) if seed % 2 else gated(net, dilations)
+    flags = ("--dim", "time=0..64") if seed % 4 < 2 else ()
+    cuts = [*random_cuts(899, seed, 64), 899]
+    check_stream(net.model(y), {"x": rand(1, net.channels, 900)}, *flags, cuts=cuts)
+
+
 @pytest.mark.parametrize("axis", [2, 3])
 def test_an_image_streams_along_its_dynamic_axis(axis):
     def write(net):

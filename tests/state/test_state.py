@@ -173,6 +173,14 @@ def test_a_decoder_never_copies_its_cache():
     assert attention["description"].startswith("in place") and "x778x" in attention["description"]
 
 
+def test_an_output_as_long_as_the_old_state_keeps_that_length():
+    model = parse("""g (float[1] x, float[n] s) => (float[n] y, float[m] t) {
+        y = Neg (s)
+        t = Concat <axis = 0> (s, x)
+    }""")
+    check_loop(model, {"s": "t"}, {"s": (0,)}, frames(1))
+
+
 def test_a_cache_moves_only_a_few_times_as_it_grows():
     player, token = Player(convert(decoder(), *state_flags(CACHES)).model), {"x": rand(1, 1, 32)}
     sizes = set()

@@ -62,6 +62,11 @@ uint32_t Registers::of(const Atom& atom) {
   return result;
 }
 
+uint32_t Registers::copy_of(const Dim& dim) {
+  const uint32_t value = of(dim);
+  return compute(RegisterOp::Add, value, of(Dim(0)));
+}
+
 uint32_t Registers::of_symbol(const Dim& symbol) {
   return of_symbol(atom_of(symbol, Atom::Kind::Symbol)->symbol.id);
 }

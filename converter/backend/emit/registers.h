@@ -16,6 +16,8 @@ class Registers {
   /// The register that holds `dim` in the current segment, whose code grows if it must.
   uint32_t of(const Dim& dim);
   std::vector<uint32_t> of(const std::vector<Dim>& dims);
+  /// The same, but never a symbol's own register, so that a move does not change it.
+  uint32_t copy_of(const Dim& dim);
   /// The register of a Dim that is one symbol, for setting it.
   uint32_t of_symbol(const Dim& symbol);
 

@@ -76,12 +76,20 @@ class Serializer {
     return entry->second;
   }
 
-  schema::Operand operand(const View& view) {
+  /// The player reads an output's sizes after the last segment's moves, which give the states'
+  /// symbols their values for the next run.
+  uint32_t register_of(const Dim& dim, bool is_output) {
+    const auto& moves = program_.segments.back().moves;
+    const bool changes = is_output && std::ranges::count(moves, dim, &Segment::Move::symbol) > 0;
+    return changes ? registers_.copy_of(dim) : registers_.of(dim);
+  }
+
+  schema::Operand operand(const View& view, bool is_output = false) {
     if (!view) return {};
     std::vector<uint32_t> key;
     for (int axis = 0; axis < view.rank(); ++axis) {
-      key.push_back(registers_.of(view.shape[axis]));
-      key.push_back(registers_.of(view.strides[axis]));
+      key.push_back(register_of(view.shape[axis], is_output));
+      key.push_back(register_of(view.strides[axis], is_output));
     }
     const auto [axes, added] = first_axes_.try_emplace(key, axes_.size());
     for (size_t i = 0; added && i < key.size(); i += 2) axes_.emplace_back(key[i], key[i + 1]);
@@ -92,7 +100,7 @@ class Serializer {
             view.type,
             static_cast<uint8_t>(view.rank()),
             static_cast<uint32_t>(buffer.block),
-            registers_.of(offset),
+            register_of(offset, is_output),
             axes->second};
   }
 
@@ -182,7 +190,7 @@ class Serializer {
           named ? port.axis_names[axis].c_str() : nullptr, least, std::max(extent.max(), least),
           std::max(typical, least)));
     }
-    const schema::Operand value = is_output ? operand(view) : schema::Operand();
+    const schema::Operand value = is_output ? operand(view, true) : schema::Operand();
     return schema::CreatePortDirect(
         builder_, port.name.c_str(), view.type, &shape, static_cast<schema::Pixels>(port.pixels),
         is_output ? &value : nullptr, static_cast<schema::Fit>(port.fit), port.fitted_height,
