@@ -28,6 +28,11 @@ def voice_detector():
     return parse(text)
 
 
+def causal_convolution():
+    text = "g (float[1,1,time] x) => (float[1,1,time] y) { y = Conv<pads=[2,0]>(x, w) }"
+    return parse(text, w=rand(1, 1, 3))
+
+
 def xor():
     text = """g (float[n,2] x) => (float[n,1] y) {
         s = Gemm(x, w, b)  h = Relu(s)  y = MatMul(h, v) }"""
@@ -75,6 +80,7 @@ FILES = {
     "cat.jpg": _picture,
     "silero_vad.onnx": _model(voice_detector),
     "speech.wav": _sound,
+    "tcn.onnx": _model(causal_convolution),
     "xor.onnx": _model(xor),
     "language-models.md/model.onnx": _model(builder_model),
     "offset.onnx": _model(offset),

@@ -51,7 +51,7 @@ Dim Clock::made_by(const Dim& count, const Dim& n) {
 Dim Clock::elapsed(const Dim& count) { return made_by(count, now_); }
 
 Dim Clock::fresh(const Dim& count) {
-  const Dim gain = max(made_by(count, now_ + block_) - elapsed(count), 0);
+  Dim gain = max(made_by(count, now_ + block_) - elapsed(count), 0);
   if (block_.max() == kUnbounded) return gain;
   // Generated C reserves room by the bounds, and those of a difference are loose.
   const int64_t period = period_of(count);

@@ -233,7 +233,7 @@ Dim max(const Dim& x, const Dim& y) { return extreme(Kind::Max, {x, y}); }
 Dim max(std::vector<Dim> candidates) { return extreme(Kind::Max, std::move(candidates)); }
 
 Dim running_sum(const Dim& total, const Dim& term) {
-  const Dim sum = total + term;
+  Dim sum = total + term;
   if (sum.is_constant() || sum.polynomial()->terms.size() <= kLongestPiece) return sum;
   // The least of one operand is that operand, but a sum does not look into it.
   return make_atom(Kind::Min, {sum}, sum.min(), sum.max(), sum.typical());
