@@ -33,6 +33,8 @@ ARITHMETIC = (
 )
 # The tools and Python read options and users' files alike.
 USER_INPUT = "converter/user_input/"
+# Python's InferenceSession and ONNX Runtime's C API are doors to one session.
+SESSION = "converter/session/"
 FLATBUFFERS = ("flatbuffers/",)
 CONVERTER_LIBRARIES = ("fmt/", "nlohmann/", "protozero/", "libexif/")
 
@@ -44,7 +46,8 @@ MAY_USE: dict[str, tuple[str, ...]] = {
     "src": (*PLAYER_API, *FLATBUFFERS, "schema/", "kernels/"),
     "converter": (*PUBLIC, *FLATBUFFERS, *ARITHMETIC, "schema/", *CONVERTER_LIBRARIES),
     "cli": (*PUBLIC, USER_INPUT, "CLI/", "fmt/", "nlohmann/"),
-    "python": (*PUBLIC, USER_INPUT, "nanobind/", "numpy/"),
+    "python": (*PUBLIC, USER_INPUT, SESSION, "nanobind/", "numpy/"),
+    "ort_api": (*PUBLIC, SESSION, "fmt/"),
     "examples": PUBLIC,
     "bench": (*PUBLIC, *LAYOUTS, "kernels/", "tests/kernels/", "benchmark/"),
 }
@@ -54,7 +57,7 @@ UNRESTRICTED = {"tests"}
 # only those in later rows, so no two can include each other, directly or round a cycle.
 LAYERS = {
     "converter": """
-        user_input authoring inspect/formula inspect/outline inspect/verify codegen/steps
+        user_input session authoring inspect/formula inspect/outline inspect/verify codegen/steps
         codegen
         .
         quantize

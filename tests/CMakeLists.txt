@@ -47,6 +47,14 @@ if(TARGET nnplay_converter)
   target_sources(test-converter PRIVATE player/allocations.cpp)
 endif()
 
+if(TARGET nnplay_onnxruntime)
+  add_executable(test-ort-client ort_api/client.cpp)
+  target_include_directories(test-ort-client SYSTEM PRIVATE ${NNPLAY_ONNXRUNTIME_INCLUDE})
+  target_link_libraries(test-ort-client PRIVATE nnplay_onnxruntime)
+  target_compile_options(test-ort-client PRIVATE -O0)
+  add_test(NAME ort-client COMMAND test-ort-client ${PROJECT_SOURCE_DIR}/examples/demo/fashion.onnx absent)
+endif()
+
 add_executable(test-remote-player remote/remote_player.cpp layers/trial_layers.c)
 target_link_libraries(test-remote-player PRIVATE nnplay test-system)
 

@@ -10,6 +10,7 @@
 #include <cstring>
 #include <string>
 
+#include "converter/session/variant.h"
 #include "python/core/gil.h"
 #include "python/core/text.h"
 
@@ -78,18 +79,6 @@ PyArray_Descr* numpy_type(nnp_type type) {
   return PyArray_DescrFromType(std::ranges::find(kElementTypes, type, &ElementType::type)->numpy);
 }
 
-/// Copies the elements from `axis` inward, and returns where the next ones go.
-std::byte* copy_elements(const TensorView& view, size_t axis, const std::byte* from,
-                         std::byte* to) {
-  const int64_t size = nnp_type_size(view.type());
-  if (axis == view.rank()) return std::copy_n(from, size, to);
-  const int64_t extent = view.shape()[axis];
-  const int64_t stride = view.byte_strides()[axis];
-  if (axis + 1 == view.rank() && stride == size) return std::copy_n(from, extent * size, to);
-  for (int64_t i = 0; i < extent; ++i) to = copy_elements(view, axis + 1, from + i * stride, to);
-  return to;
-}
-
 }  // namespace
 
 void import_numpy() {
@@ -147,16 +136,7 @@ void BorrowedTensor::view_dlpack(std::string_view name) {
 }
 
 Array to_array(nb::handle value, nnp_type type, std::string_view name) {
-  const BorrowedTensor tensor(value, type, name);
-  const TensorView& view = tensor.view();
-  Array array{view.type(), {view.shape().begin(), view.shape().end()}, {}};
-  if (view.byte_strides().empty()) {
-    array.data.assign(view.bytes().begin(), view.bytes().end());
-  } else {
-    array.data.resize(view.elements() * nnp_type_size(view.type()));
-    copy_elements(view, 0, static_cast<const std::byte*>(view.data()), array.data.data());
-  }
-  return array;
+  return session::copy_of(BorrowedTensor(value, type, name).view());
 }
 
 nb::object numpy_around(const TensorView& tensor, nb::handle owner) {

@@ -6,6 +6,7 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -16,6 +17,7 @@ namespace nb = nanobind;
 void bind_model(nb::module_& module);
 void bind_player(nb::module_& module);
 void bind_conversion(nb::module_& module);
+void bind_session(nb::module_& module);
 void bind_graph(nb::module_& module);
 
 }  // namespace nnplay::python

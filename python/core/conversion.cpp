@@ -12,10 +12,6 @@
 namespace nnplay::python {
 namespace {
 
-/// Stands in for a Python exception on its way through the converter, which must not mistake it for
-/// a failure of its own.
-struct Abandoned {};
-
 /// The converter's calls back into Python.
 class Callbacks {
  public:
@@ -163,18 +159,26 @@ OnnxSource onnx_source(nb::handle path_or_bytes) {
   return std::span(static_cast<const std::byte*>(bytes.data()), bytes.size());
 }
 
-nb::tuple compile(const Compiler& compiler, const std::optional<std::filesystem::path>& output,
-                  const nb::dict& options) {
+nb::dict convert_with(const nb::dict& options,
+                      const std::function<ConvertSummary(const ConvertOptions&)>& work) {
   ConvertOptions read = read_options(options);
   Callbacks callbacks(options, read);
-  ConvertSummary summary;
-  Model model = callbacks.around([&] {
-    if (!output) return Model(compiler.to_memory(read, &summary), 0, read.layers);
-    summary = compiler.to_file(output->string(), read);
-    return Model(output->string(), 0, read.layers);
-  });
+  ConvertSummary summary = callbacks.around([&] { return work(read); });
   std::ranges::copy(callbacks.notices(), std::back_inserter(summary.notices));
-  return nb::make_tuple(std::move(model), describe_summary(summary));
+  return describe_summary(summary);
+}
+
+nb::tuple compile(const Compiler& compiler, const std::optional<std::filesystem::path>& output,
+                  const nb::dict& options) {
+  std::shared_ptr<Model> model;
+  const nb::dict fields = convert_with(options, [&](const ConvertOptions& read) {
+    ConvertSummary summary;
+    if (output) summary = compiler.to_file(output->string(), read);
+    model = output ? std::make_shared<Model>(output->string(), 0, read.layers)
+                   : std::make_shared<Model>(compiler.to_memory(read, &summary), 0, read.layers);
+    return summary;
+  });
+  return nb::make_tuple(model, fields);
 }
 
 void bind_conversion(nb::module_& module) {

@@ -75,5 +75,6 @@ NB_MODULE(_core, module) {
   bind_model(module);
   bind_player(module);
   bind_conversion(module);
+  bind_session(module);
   bind_graph(module);
 }

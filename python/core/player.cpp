@@ -4,32 +4,30 @@
 #include <memory>
 #include <tuple>
 
+#include "converter/session/process.h"
 #include "python/core/arrays.h"
 #include "python/core/bindings.h"
 #include "python/core/gil.h"
-#include "python/core/output_arrays.h"
+#include "python/core/playing.h"
 #include "python/core/text.h"
 
 namespace nnplay::python {
 namespace {
 
-struct Cancellation {
-  int32_t flag = 0;
-};
-
 class ArrayPlayer {
  public:
-  ArrayPlayer(const Model& model, const Pool* pool, const std::optional<std::string>& isa,
+  ArrayPlayer(const Model& model, uint32_t threads, const std::optional<std::string>& isa,
               uint64_t memory_limit, std::optional<uint64_t> seed, uint32_t seed_stream)
       : model_(model),
-        player_(std::make_unique<Player>(
-            model, nnp_player_options{.pool = pool != nullptr ? pool->get() : nullptr,
-                                      .isa = isa ? isa->c_str() : nullptr,
-                                      .memory_limit = memory_limit,
-                                      .seed = seed.value_or(0),
-                                      .has_seed = seed.has_value(),
-                                      .seed_stream = seed_stream})),
-        arrays_(*player_, model.output_count()) {
+        pool_(session::shared_pool(threads)),
+        player_(std::make_unique<Player>(model,
+                                         nnp_player_options{.pool = pool_ ? pool_->get() : nullptr,
+                                                            .isa = isa ? isa->c_str() : nullptr,
+                                                            .memory_limit = memory_limit,
+                                                            .seed = seed.value_or(0),
+                                                            .has_seed = seed.has_value(),
+                                                            .seed_stream = seed_stream})),
+        playing_(*player_, model.output_count()) {
     for (size_t i = 0; i < model.input_count(); ++i) {
       input_names_.push_back(to_str(model.input(i).name));
     }
@@ -44,22 +42,16 @@ class ArrayPlayer {
   }
 
   nb::list run(nb::handle inputs, nb::handle output_names, uint64_t timeout_us,
-               const Cancellation* cancellation, uint64_t max_loop_trips, bool profile,
-               nb::handle into) {
+               const Cancellation* cancellation, uint64_t max_loop_trips, bool profile) {
     const Call call(*this);
-    choose_outputs(output_names);
-    for (size_t i = 0; i < chosen_outputs_.size(); ++i) {
-      arrays_.want(chosen_outputs_[i],
-                   into.is_none() ? nb::object(nb::none()) : nb::object(into[i]));
-    }
+    choose_outputs(
+        output_names, output_indices_, model_.output_count(),
+        [&](nb::handle name) { return model_.output_index(from_str(nb::str(name))); },
+        chosen_outputs_);
     borrow_inputs(inputs);
-    play({.timeout_us = timeout_us,
-          .cancel = cancellation != nullptr ? &cancellation->flag : nullptr,
-          .profile = profile,
-          .max_loop_trips = max_loop_trips});
-    nb::list outputs;
-    for (const size_t index : chosen_outputs_) outputs.append(arrays_.take(index));
-    return outputs;
+    return playing_.run(
+        views_, chosen_outputs_, nb::none(), cancellation,
+        {.timeout_us = timeout_us, .profile = profile, .max_loop_trips = max_loop_trips});
   }
 
   /// Returns the outputs' shapes, with None for one that depends on data.
@@ -104,7 +96,7 @@ class ArrayPlayer {
   void trim() {
     const Call call(*this);
     player_->trim();
-    arrays_.trim();
+    playing_.trim();
   }
 
   /// For the methods that need nothing of Python.
@@ -129,7 +121,6 @@ class ArrayPlayer {
     }
     Call(const Call&) = delete;
     ~Call() {
-      owner_.arrays_.forget();
       owner_.views_.clear();
       owner_.borrowed_.clear();
       owner_.busy_ = false;
@@ -138,20 +129,6 @@ class ArrayPlayer {
    private:
     ArrayPlayer& owner_;
   };
-
-  void choose_outputs(nb::handle names) {
-    chosen_outputs_.clear();
-    if (nb::isinstance<nb::str>(names)) throw nb::type_error("expected a list of outputs' names");
-    if (!names.is_none()) {
-      for (const nb::handle name : names) {
-        PyObject* index = PyDict_GetItem(output_indices_.ptr(), name.ptr());
-        chosen_outputs_.push_back(index != nullptr ? PyLong_AsSize_t(index)
-                                                   : model_.output_index(from_str(nb::str(name))));
-      }
-    }
-    if (!chosen_outputs_.empty()) return;
-    for (size_t i = 0; i < model_.output_count(); ++i) chosen_outputs_.push_back(i);
-  }
 
   /// From a mapping by name, or from a tuple with one for each.
   void borrow_inputs(nb::handle inputs) {
@@ -186,36 +163,10 @@ class ArrayPlayer {
     throw Error(NNP_INVALID_INPUT, "these inputs are missing: " + missing);
   }
 
-  void play(nnp_run_options options) {
-    size_t elements = 0;
-    for (const TensorView& view : views_) elements += view.elements();
-
-    Gil gil;
-    // Keeps the GIL if the last run was brief and this one is no larger. If that guess is wrong,
-    // `attend` releases it after the first step.
-    if (!last_was_brief_ || elements > last_elements_) gil.release();
-    options.stop_context = &gil;
-    options.should_stop = [](void* context) -> int32_t {
-      return static_cast<Gil*>(context)->attend();
-    };
-    options.place_context = &arrays_;
-    options.place_output = [](void* context, uint32_t index) {
-      return static_cast<OutputArrays*>(context)->place(index);
-    };
-    try {
-      player_->run(views_, options);
-    } catch (const Error&) {
-      gil.rethrow_interruption();
-      throw;
-    }
-    gil.rethrow_interruption();
-    last_was_brief_ = gil.elapsed() < Gil::kBrief;
-    last_elements_ = elements;
-  }
-
   const Model& model_;
+  std::shared_ptr<const Pool> pool_;
   std::unique_ptr<Player> player_;
-  OutputArrays arrays_;
+  Playing playing_;
   std::vector<nb::str> input_names_;
   nb::dict output_indices_;
 
@@ -225,8 +176,6 @@ class ArrayPlayer {
   std::vector<size_t> chosen_outputs_;
 
   bool busy_ = false;
-  bool last_was_brief_ = false;
-  size_t last_elements_ = 0;
 };
 
 }  // namespace
@@ -239,17 +188,12 @@ void bind_player(nb::module_& module) {
         std::atomic_ref(self.flag).store(value, std::memory_order_relaxed);
       });
 
-  nb::class_<Pool>(module, "Pool", nb::is_weak_referenceable())
-      .def("__init__", [](Pool* self, uint32_t threads) { new (self) Pool(threads, true); });
-
   const auto optional = nb::arg().none();
   nb::class_<ArrayPlayer>(module, "Player")
-      .def(nb::init<const Model&, const Pool*, const std::optional<std::string>&, uint64_t,
+      .def(nb::init<const Model&, uint32_t, const std::optional<std::string>&, uint64_t,
                     std::optional<uint64_t>, uint32_t>(),
-           nb::arg(), optional, optional, nb::arg(), optional, nb::arg(), nb::keep_alive<1, 2>(),
-           nb::keep_alive<1, 3>())
-      .def("run", &ArrayPlayer::run, nb::arg(), optional, nb::arg(), optional, nb::arg(), nb::arg(),
-           optional)
+           nb::arg(), nb::arg(), optional, nb::arg(), optional, nb::arg(), nb::keep_alive<1, 2>())
+      .def("run", &ArrayPlayer::run, nb::arg(), optional, nb::arg(), optional, nb::arg(), nb::arg())
       .def("prepare", &ArrayPlayer::prepare)
       .def("read_state", &ArrayPlayer::read_state)
       .def("restore_state", &ArrayPlayer::restore_state)

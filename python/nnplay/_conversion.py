@@ -34,23 +34,22 @@ def convert(
     With `output`, the .nnp file is written there, whole or not at all. The options are those of
     `nnplay convert`. Notices become ConvertWarning, and the rest is in the result's `summary`.
     """
-    return convert_onnx(model, output, options)
-
-
-def convert_onnx(
-    model: OnnxSource, output: FilePath | None, options: ConvertOptions, quiet: bool = False
-) -> Model:
     source = path_or_bytes(model)
     if output is not None and isinstance(source, str) and is_same_file(source, output):
         raise ValueError(f"{os.fspath(output)!r} is the ONNX model itself; choose another name")
-    return compile_model(partial(_core.convert, source), output, options, quiet)
+    return compile_model(partial(_core.convert, source), output, options)
 
 
-def compile_model(
-    compiler: Compiler, output: FilePath | None, options: ConvertOptions, quiet: bool = False
-) -> Model:
+def compile_model(compiler: Compiler, output: FilePath | None, options: ConvertOptions) -> Model:
     normal = normalise(options)
     core, fields = compiler(None if output is None else os.fspath(output), normal)
+    return converted_model(core, fields, normal)
+
+
+def converted_model(
+    core: _core.Model, fields: dict[str, Any], normal: dict[str, Any], quiet: bool = False
+) -> Model:
+    """From what the extension has made with the options `normal`. Gives the notices as warnings."""
     summary = read_summary({**fields, "notices": tuple(map(with_keywords, fields["notices"]))})
     for notice in () if quiet else summary.notices:
         warn(notice, ConvertWarning)

@@ -21,8 +21,6 @@ FilePath = str | os.PathLike[str]
 Bytes = bytes | bytearray | memoryview
 
 UNBOUNDED = 2**63 - 1
-# The start of a .nnp file's magic number, which no ONNX file has.
-_NNP_START = b"\x89NNP"
 
 
 @dataclass(frozen=True)
@@ -74,18 +72,6 @@ def absolute_paths(paths: FilePath | Iterable[FilePath] | None) -> list[str]:
     """They stay right in a process that has another working directory."""
     listed = [paths] if isinstance(paths, str | os.PathLike) else paths
     return [] if listed is None else [os.path.abspath(path) for path in listed]
-
-
-def is_compiled(source: object) -> bool:
-    """Whether these are a .nnp file's bytes, or its path, whatever its name."""
-    if isinstance(source, Bytes):
-        return bytes(source[: len(_NNP_START)]) == _NNP_START
-    if not isinstance(source, str | os.PathLike):
-        return False
-    if not os.path.isfile(source):
-        return False  # A pipe must be left unread.
-    with file_errors("read", source), open(source, "rb") as file:
-        return file.read(len(_NNP_START)) == _NNP_START
 
 
 def attributes_but(owner: object, *names: str) -> dict[str, Any]:

@@ -3,9 +3,7 @@
 import itertools
 import math
 import operator
-import os
 import threading
-import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -56,21 +54,6 @@ class StepProfile(NamedTuple):
     calls: int
     total_ns: int
     min_ns: int
-
-
-# The worker threads that all players of a process share, by how many a run may use.
-_pools: weakref.WeakValueDictionary[int, _core.Pool] = weakref.WeakValueDictionary()
-
-
-def shared_pool(threads: int) -> _core.Pool | None:
-    """None for one thread. The workers end with the last player that has them."""
-    if threads <= 1:
-        return None
-    return _pools.get(threads) or _pools.setdefault(threads, _core.Pool(threads))
-
-
-# A forked child has none of its parent's workers.
-os.register_at_fork(after_in_child=_pools.clear)
 
 
 def count_threads(threads: int) -> int:
@@ -142,7 +125,7 @@ class Player:
         trips = 0 if max_loop_trips is None else _limit("max_loop_trips", max_loop_trips)
         flag = cancel._core if cancel else None
         with self._lock:
-            return self._intact().run(feeds, outputs, timeout_us, flag, trips, profile, None)
+            return self._intact().run(feeds, outputs, timeout_us, flag, trips, profile)
 
     def prepare(self, *inputs: Any) -> list[tuple[int, ...] | None]:
         """Does beforehand what the first run on such inputs would: binds, allocates, touches pages.
@@ -220,10 +203,11 @@ class Player:
 
     def _new_core(self) -> _core.Player:
         self._threads = count_threads(self._options["threads"])
-        pool = shared_pool(self._threads)
         limit = self._options["memory_limit"] or 0
         isa, seed = self._options["isa"], self._options["seed"]
-        return _core.Player(self._model._core, pool, isa, limit, seed, next(self._seed_streams))
+        return _core.Player(
+            self._model._core, self._threads, isa, limit, seed, next(self._seed_streams)
+        )
 
     def _after_fork(self) -> None:
         self._lock = threading.RLock()

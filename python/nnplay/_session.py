@@ -1,7 +1,7 @@
 """ONNX Runtime's InferenceSession, on nnplay's players."""
 
 import copy
-import itertools
+import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,15 +10,13 @@ from typing import Any, Unpack, cast
 
 import numpy as np
 
-from . import _core, _forking
+from . import _core
 from ._arrays import Array, onnx_type_name
-from ._authoring.graph import Graph
-from ._conversion import OnnxSource, warn
-from ._errors import ConvertError, InvalidInput
-from ._model import Model, Port, attributes_but, is_compiled
-from ._optimized_file import compile_and_keep
-from ._options import ConvertOptions, given_options
-from ._player import Player, count_threads, shared_pool
+from ._conversion import OnnxSource, converted_model, path_or_bytes, warn
+from ._errors import Error, InvalidInput
+from ._model import Model, attributes_but
+from ._options import ConvertOptions, given_options, normalise
+from ._player import Player
 from ._seeds import resolve_seed
 from ._session_binding import IOBinding, OrtValue
 from ._session_options import CPU_PROVIDER, GraphOptimizationLevel, RunOptions, SessionOptions
@@ -57,7 +55,7 @@ class InferenceSession:
     Model none. A pickle holds the compiled model and the states.
     """
 
-    _idle: list[_core.Player]
+    __model: Model | None
 
     def __init__(
         self,
@@ -84,13 +82,18 @@ class InferenceSession:
             warn("enable_profiling writes no trace; time the steps with nnplay.Player.profile")
         self._settings = settings
         self.__seed = resolve_seed(seed)
-        given = cast(ConvertOptions, given_options(options))
-        self.__model = _open(path_or_bytes, settings, given, map)
-        self.__start()
+        self.__open(
+            path_or_bytes, cast(ConvertOptions, given_options(options)), map, settings._initializers
+        )
 
     @cached_property
     def model(self) -> Model:
         """The compiled model. A subclass may use the name for something else."""
+        if self.__model is None:
+            raise Error(
+                "this model is compiled only once its inputs are seen; "
+                "give `constants` or `shapes` to have one compiled model"
+            )
         return self.__model
 
     def run(
@@ -110,23 +113,13 @@ class InferenceSession:
         into: Sequence[Array | None] | None,
     ) -> list[Array]:
         """`into` may give each output a dense array to be written in."""
-        if type(input_feed) is not dict or self._scalars:
-            input_feed = self._feeds(input_feed)
+        if type(input_feed) is not dict:
+            input_feed = _as_dict(input_feed)
         cancel = run_options._cancellation if run_options else None
         if self._stateful:
-            return self._stateful.run(input_feed, outputs=output_names, cancel=cancel)
-        # Taking from a list and adding to it are atomic, so there is no lock for a fork to strand.
-        idle = self._idle
-        try:
-            player = idle.pop()
-        except IndexError:
-            player = self._new_player()
-        try:
-            return player.run(
-                input_feed, output_names, 0, cancel._core if cancel else None, 0, False, into
-            )
-        finally:
-            idle.append(player)
+            feeds = _with_scalars(input_feed, self._stateful.model)
+            return self._stateful.run(feeds, outputs=output_names, cancel=cancel)
+        return self.__core.run(input_feed, output_names, cancel._core if cancel else None, into)
 
     def run_with_ort_values(
         self,
@@ -145,7 +138,7 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> None:
         """Runs on a new thread, which then calls `callback(outputs, user_data, error or "")`."""
-        feeds = self._feeds(input_feed)
+        feeds = _as_dict(input_feed)
 
         def work() -> None:
             try:
@@ -172,17 +165,17 @@ class InferenceSession:
         return ""
 
     def get_inputs(self) -> list[NodeArg]:
-        return [_node_arg(port) for port in self.__model.inputs]
+        return self.__ports("inputs")
 
     def get_outputs(self) -> list[NodeArg]:
-        return [_node_arg(port) for port in self.__model.outputs]
+        return self.__ports("outputs")
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        """There are none: the converter has folded them."""
-        return []
+        """Those that a run may feed. A compiled model has none."""
+        return self.__ports("initializers")
 
     def get_modelmeta(self) -> ModelMetadata:
-        return ModelMetadata(dict(self.__model.metadata), self.__model.producer)
+        return ModelMetadata(*self.__core.describe()["metadata"])
 
     def get_session_options(self) -> SessionOptions:
         return self._settings
@@ -211,50 +204,84 @@ class InferenceSession:
         if self._stateful:
             self._stateful.reset_states()
 
-    def _feeds(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """As ONNX Runtime does, takes any array of one element for a scalar."""
-        if not hasattr(given, "keys"):
-            raise TypeError(f"expected a dict of the inputs by name, got {type(given).__name__}")
-        feeds = dict(given)
-        for name in self._scalars:
-            value = feeds.get(name)
-            if isinstance(value, OrtValue):
-                value = value.numpy()
-            if isinstance(value, np.ndarray) and value.ndim > 0 and value.size == 1:
-                feeds[name] = value.reshape(())
-            elif isinstance(value, list) and len(value) == 1:
-                feeds[name] = value[0]
-        return feeds
+    def __ports(self, role: str) -> list[NodeArg]:
+        ports = self.__core.describe()[role]
+        return [NodeArg(name, onnx_type_name(kind), shape) for name, kind, shape in ports]
 
-    def _new_player(self) -> _core.Player:
-        # With a stream each, the players of a session draw different numbers from one seed.
-        stream = next(self._seed_streams)
-        pool = shared_pool(self._threads)
-        return _core.Player(self.__model._core, pool, None, 0, self.__seed, stream)
-
-    def _after_fork(self) -> None:
-        self._idle = []
-
-    def __start(self) -> None:
+    def __open(
+        self,
+        source: OnnxSource | Model,
+        options: ConvertOptions,
+        map: bool,
+        initializers: dict[str, Array],
+    ) -> None:
         threads = max(self._settings.intra_op_num_threads, 0)
-        self._threads = count_threads(threads)
-        self._scalars = [port.name for port in self.__model.inputs if not port.shape]
+        settings = {
+            "threads": threads,
+            "seed": self.__seed,
+            "free_dimensions": self._settings._dims,
+            "initializers": initializers,
+            "optimized_path": os.fspath(self._settings.optimized_model_filepath or ""),
+        }
+        given = source if isinstance(source, Model) else path_or_bytes(source)
+        if isinstance(given, Model) or _core.is_compiled(given):
+            self.__model = _load(given, options, map)
+            self.__core = _core.open_compiled(self.__model._core, settings)
+        else:
+            self.__convert(given, settings, options)
+        has_states = self.__model is not None and self.__model.states
         self._stateful = (
-            Player(self.__model, threads=threads, seed=self.__seed) if self.__model.states else None
+            Player(self.model, threads=threads, seed=self.__seed) if has_states else None
         )
-        self._seed_streams = itertools.count()
-        self._idle = [] if self._stateful else [self._new_player()]
-        _forking.watch(self)
+
+    def __convert(
+        self, onnx: str | bytes, settings: dict[str, Any], options: ConvertOptions
+    ) -> None:
+        # Without options, the notices only suggest some, which is noise to a ported script.
+        quiet = not options
+        if self._settings.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL:
+            options.setdefault("optimize", "none")
+        normal = normalise(options)
+        self.__core, summary = _core.open_onnx(onnx, settings, normal)
+        compiled = self.__core.model()
+        self.__model = converted_model(compiled, summary, normal, quiet) if compiled else None
+        if not compiled:
+            self.__options: ConvertOptions = {**options, "progress": None}
+        if warning := self.__core.warning():
+            warn(warning)
 
     def __getstate__(self) -> dict[str, Any]:
         states = self._stateful.read_states() if self._stateful else None
-        return {**attributes_but(self, "_idle", "_seed_streams"), "_stateful": states}
+        onnx = None if self.__model else self.__core.source()
+        attributes = attributes_but(self, "_InferenceSession__core")
+        return {**attributes, "_stateful": states, "_InferenceSession__onnx": onnx}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self.__start()
+        onnx = vars(self).pop("_InferenceSession__onnx", None)
+        if onnx:
+            self.__open(onnx, self.__options, False, self._settings._initializers)
+        else:
+            self.__open(self.model, {}, False, {})
         if self._stateful:
             self._stateful.restore_states(state["_stateful"])
+
+
+def _as_dict(feeds: Mapping[str, Any]) -> dict[str, Any]:
+    if not hasattr(feeds, "keys"):
+        raise TypeError(f"expected a dict of the inputs by name, got {type(feeds).__name__}")
+    return dict(feeds)
+
+
+def _with_scalars(feeds: dict[str, Any], model: Model) -> dict[str, Any]:
+    """A Player, unlike a session, takes only a scalar for a scalar."""
+    names = [port.name for port in model.inputs if not port.shape and port.name in feeds]
+    arrays = {name: feeds[name] for name in names if np.ndim(feeds[name]) > 0}
+    return feeds | {
+        name: value[0] if isinstance(value, list) else np.reshape(value, ())
+        for name, value in arrays.items()
+        if np.size(value) == 1
+    }
 
 
 def _warn_of_providers(providers: Providers | None) -> None:
@@ -264,35 +291,11 @@ def _warn_of_providers(providers: Providers | None) -> None:
             warn(f"{name} is not available; nnplay runs on the CPU")
 
 
-def _node_arg(port: Port) -> NodeArg:
-    return NodeArg(port.name, onnx_type_name(port.type), list(port.shape))
-
-
-def _open(source: Any, settings: SessionOptions, options: ConvertOptions, map: bool) -> Model:
-    if isinstance(source, Model) or is_compiled(source):
-        if isinstance(source, Model) and options.get("plugins"):
-            raise ValueError("plugins: the model is loaded already; give them to nnplay.Model")
-        if extra := options.keys() - {"plugins"}:
-            raise ValueError(f"{min(extra)}: the model is compiled already; convert it again")
-        if isinstance(source, Model):
-            return source
-        return Model(source, map=map, plugins=options.get("plugins"))
-    # Without options, the notices only suggest some, which is noise to a ported script.
-    quiet = not options
-    if settings.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL:
-        options.setdefault("optimize", "none")
-    own_dims = options.get("dims") or {}
-
-    def convert_with(overrides: Mapping[str, int]) -> Model:
-        options["dims"] = {**overrides, **own_dims}
-        return compile_and_keep(source, settings.optimized_model_filepath, options, quiet)
-
-    try:
-        return convert_with(settings._dims)
-    except ConvertError:
-        # ONNX Runtime ignores an override of a name that the model lacks.
-        inputs = Graph(source).inputs if settings._dims else []
-        names = {axis for value in inputs if value.has_type for axis in value.shape}
-        if names.issuperset(settings._dims):
-            raise
-    return convert_with({name: size for name, size in settings._dims.items() if name in names})
+def _load(source: str | bytes | Model, options: ConvertOptions, map: bool) -> Model:
+    if isinstance(source, Model) and options.get("plugins"):
+        raise ValueError("plugins: the model is loaded already; give them to nnplay.Model")
+    if extra := options.keys() - {"plugins"}:
+        raise ValueError(f"{min(extra)}: the model is compiled already; convert it again")
+    if isinstance(source, Model):
+        return source
+    return Model(source, map=map, plugins=options.get("plugins"))

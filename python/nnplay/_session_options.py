@@ -3,6 +3,10 @@
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._arrays import Array
 from ._player import Cancellation
 
 CPU_PROVIDER = "CPUExecutionProvider"
@@ -56,6 +60,11 @@ class SessionOptions:
 
     _dims: dict[str, int] = field(default_factory=dict, init=False)
     _entries: dict[str, str] = field(default_factory=dict, init=False)
+    _initializers: dict[str, Array] = field(default_factory=dict, init=False, compare=False)
+
+    def add_initializer(self, name: str, ort_value: ArrayLike) -> None:
+        """Replaces the model's initializer of this name."""
+        self._initializers[name] = np.array(ort_value)
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
         """Fixes the inputs' axes of this name."""

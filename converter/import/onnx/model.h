@@ -142,10 +142,14 @@ struct OnnxModel {
   std::vector<std::string> paths;
   /// Keeps the functions' definitions readable.
   std::shared_ptr<const void> file;
+  /// The initializers that are listed as inputs, which since IR version 4 a run may feed.
+  std::vector<Declaration> overridable;
 };
 
 /// If `outputs` are given they replace the model's own. Nodes that no output needs are dropped.
-OnnxModel read_onnx(const OnnxSource& source, const std::vector<std::string>& outputs = {});
+/// The initializers that are named in `fed` become inputs; that takes a file or its bytes.
+OnnxModel read_onnx(const OnnxSource& source, const std::vector<std::string>& outputs = {},
+                    const std::set<std::string>& fed = {});
 
 /// Keeps the nodes that no output needs, and copies the tensors, so that the source may change.
 OnnxModel read_onnx_to_edit(const OnnxSource& source);

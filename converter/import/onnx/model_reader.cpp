@@ -97,13 +97,28 @@ Declaration read_declaration(Message message) {
   return declaration;
 }
 
+/// Before it, every initializer had to be listed as an input.
+constexpr int64_t kFirstIrWithDefaults = 4;
+
+/// One that is not listed as an input gets the type and shape of its value. An unknown name is left
+/// for the options that use it to refuse.
+void make_input(GraphProto& graph, const std::string& name) {
+  const auto initializer = graph.initializers.extract(name);
+  if (!initializer || std::ranges::count(graph.inputs, name, &Declaration::name) > 0) return;
+  const Tensor& value = initializer.mapped();
+  std::vector<Declaration::Axis> shape;
+  for (const int64_t extent : value.shape()) shape.push_back({extent});
+  graph.inputs.push_back({name, "tensor", static_cast<int32_t>(value.type()), shape});
+}
+
 class ModelReader {
  public:
   /// What it `copies` does not depend on the source any longer.
   ModelReader(const OnnxSource& source, bool copies)
       : path_(source.name()), tensors_(source), copies_(copies) {}
 
-  OnnxModel read(const std::vector<std::string>& outputs, bool keeps_unused) {
+  OnnxModel read(const std::vector<std::string>& outputs, bool keeps_unused,
+                 const std::set<std::string>& fed = {}) {
     const std::string_view bytes = tensors_.file()->bytes();
     reject_other_formats(bytes);
     OnnxModel model{.file = copies_ ? nullptr : tensors_.file()};
@@ -139,9 +154,14 @@ class ModelReader {
       model.ir_version > 0 ? cut_off() : not_onnx(guess_from_name(path_));
     }
 
-    std::erase_if(graph->inputs, [&](const Declaration& input) {
+    for (const std::string& name : fed) make_input(*graph, name);
+    const auto is_initializer = [&](const Declaration& input) {
       return graph->initializers.contains(input.name);
-    });
+    };
+    if (model.ir_version >= kFirstIrWithDefaults) {
+      std::ranges::copy_if(graph->inputs, std::back_inserter(model.overridable), is_initializer);
+    }
+    std::erase_if(graph->inputs, is_initializer);
     if (!outputs.empty()) graph->outputs.clear();
     for (const std::string& name : outputs) graph->outputs.push_back({.name = name});
     graph->keeps_unused = keeps_unused;
@@ -336,9 +356,10 @@ class ModelReader {
 
 }  // namespace
 
-OnnxModel read_onnx(const OnnxSource& source, const std::vector<std::string>& outputs) {
+OnnxModel read_onnx(const OnnxSource& source, const std::vector<std::string>& outputs,
+                    const std::set<std::string>& fed) {
   if (source.model() != nullptr) return needed_part(*source.model(), outputs);
-  return ModelReader(source, /*copies=*/false).read(outputs, /*keeps_unused=*/false);
+  return ModelReader(source, /*copies=*/false).read(outputs, /*keeps_unused=*/false, fed);
 }
 
 OnnxModel read_onnx_to_edit(const OnnxSource& source) {

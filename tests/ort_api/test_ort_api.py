@@ -1,0 +1,98 @@
+"""libnnplay_onnxruntime.so, under a program that was linked against the real library."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+from harness import assert_close, convert, parse, rand, save
+from nnplay_ctypes import build_folder
+
+BUILD = build_folder()
+OURS = BUILD / "lib/libnnplay_onnxruntime.so"
+REAL = next(Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so.*"))
+pytestmark = pytest.mark.skipif(not OURS.exists(), reason="ONNX Runtime's header was not found")
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    """Runs the program on the "real" library, or on ours by "preload" or by a "link"."""
+    folder = tmp_path_factory.mktemp("client")
+    (built,) = (BUILD / "tests/CMakeFiles/test-ort-client.dir").rglob("client.cpp.o")
+    subprocess.run(["c++", built, REAL, "-pthread", "-o", folder / "client"], check=True)
+    for name, library in {"real": REAL, "link": OURS}.items():
+        (folder / name).mkdir()
+        (folder / name / "libonnxruntime.so.1").symlink_to(library)
+
+    def run(way, model, *arguments, **variables):
+        variables["LD_LIBRARY_PATH"] = folder / ("link" if way == "link" else "real")
+        variables["LD_PRELOAD"] = OURS if way == "preload" else ""
+        command = [folder / "client", save(model), *arguments]
+        return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+
+    return run
+
+
+def report(done):
+    """The lines that must be equal, and the outputs' values."""
+    assert done.returncode == 0, done.stderr
+    lines = done.stdout.splitlines()
+    values = [np.array(line.split()[1:], float) for line in lines if line.startswith("values")]
+    return [line for line in lines if not line.startswith("values")], dict(enumerate(values))
+
+
+def two_heads():
+    model = parse(
+        """g (float[batch,64] x, float s, float[64] b) => (float[batch,2048] y, float[batch,64] z) {
+             t = MatMul(x, w)  y = Tanh(t)  u = Add(x, b)  z = Mul(u, s) }""",
+        w=rand(64, 2048) / 4,
+        b=rand(64),
+    )
+    model.producer_name, model.domain, model.doc_string = "maker", "org.example", "A model."
+    model.model_version, model.graph.doc_string = 7, "A graph."
+    onnx.helper.set_model_props(model, {"labels": "cat,dog", "rate": "16000"})
+    return model
+
+
+@pytest.mark.parametrize("way", ["preload", "link"])
+def test_a_program_learns_and_gets_the_same_as_on_the_real_library(client, way):
+    model = two_heads()
+    real, ours = client("real", model), client(way, model, "absent")
+    assert "nnplay" not in real.stderr
+    assert re.fullmatch(r"nnplay [\d.]+\n", ours.stderr), "the loader must not warn"
+    (lines, values), (real_lines, real_values) = report(ours), report(real)
+    assert lines == real_lines
+    assert_close(values, real_values)
+
+
+def test_a_compiled_file_opens_too(client):
+    model = two_heads()
+    _, values = report(client("link", convert(model).path))
+    assert_close(values, report(client("link", model))[1], 0)
+
+
+def test_the_converters_message_is_the_clients_error(client):
+    model = parse("g (float[2] x) => (float[2] y) { y = own.Mystery(x) }")
+    done = client("link", model)
+    assert done.returncode == 1 and "Mystery" in done.stderr
+
+
+def test_variables_choose_the_conversion(client):
+    model = parse(
+        "g (float[64,256] x) => (float[64,256] y) { y = MatMul(x, w) }", w=rand(256, 256) / 8
+    )
+    exact, fast = (report(client("link", model, NNPLAY_PRECISION=p))[1][0] for p in ("", "fast"))
+    assert 1e-5 < np.abs(fast - exact).max() / np.abs(exact).max() < 3e-3
+    assert "NNPLAY_WEIGHTS: expected f32|" in client("link", model, NNPLAY_WEIGHTS="int3").stderr
+
+
+def test_it_exports_only_what_onnx_runtime_does():
+    listed = subprocess.check_output(["nm", "--dynamic", "--defined-only", OURS], text=True)
+    names = {line.split()[2] for line in listed.splitlines() if line.split()[1] != "A"}
+    assert "OrtGetApiBase" in names
+    assert all(name.startswith("Ort") for name in names), names
