@@ -6,7 +6,7 @@ answers are within the model's tolerance of unoptimised ONNX Runtime's. They tak
 turn, and each one's best round counts. "ratio" is nnplay's time over that of the faster of ONNX
 Runtime and OpenVINO in float32. "as they come" also counts OpenVINO in the precision that it picks
 itself, whatever its error. The exit status is 1 if nnplay fails on a row. The peer "onednn" is
-nnplay itself, converted with --backend onednn.
+nnplay itself, converted with --backend onednn, and "ort_api" is libnnplay_onnxruntime.so.
 
     bench/compare.py resnet18 'minilm@1x16' --threads 1,2 --seconds 2
 """
@@ -36,6 +36,7 @@ from contestants import (
     Arrays,
     Contestant,
     Nnplay,
+    NnplayAsOnnxRuntime,
     NnplayOnOneDnn,
     OnnxRuntime,
     OpenVino,
@@ -44,7 +45,15 @@ from contestants import (
 from ncnn_contestant import Ncnn
 
 PEERS: dict[str, type[Contestant]] = {
-    kind.package: kind for kind in (NnplayOnOneDnn, OnnxRuntime, OpenVino, OpenVinoAsItComes, Ncnn)
+    kind.package: kind
+    for kind in (
+        NnplayOnOneDnn,
+        NnplayAsOnnxRuntime,
+        OnnxRuntime,
+        OpenVino,
+        OpenVinoAsItComes,
+        Ncnn,
+    )
 }
 RATIO_PEERS = ("onnxruntime", "openvino")  # those that read the ONNX file itself
 # A row is large if the faster of those takes this long on the fewest threads that are timed.

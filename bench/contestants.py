@@ -141,9 +141,9 @@ class _OrtApi:
     }  # fmt: skip
     _LOG_ERRORS_ONLY = 3
 
-    def __init__(self) -> None:
+    def __init__(self, file: Path) -> None:
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-        library = c.CDLL(str(package_file("onnxruntime", "capi/libonnxruntime.so*")))
+        library = c.CDLL(str(file))
         get_api = c.CFUNCTYPE(c.POINTER(c.c_void_p), c.c_uint32)
         library.OrtGetApiBase.restype = c.POINTER(get_api)
         self._table = library.OrtGetApiBase()[0](self._VERSION)
@@ -183,7 +183,7 @@ class OnnxRuntime(Contestant):
     @staticmethod
     @functools.cache
     def start() -> _OrtApi:
-        return _OrtApi()
+        return _OrtApi(package_file("onnxruntime", "capi/libonnxruntime.so*"))
 
     def __init__(self, file: Path, threads: int) -> None:
         api = self._api = self.start()
@@ -209,6 +209,20 @@ class OnnxRuntime(Contestant):
 
     def close(self) -> None:
         self._api.function("ReleaseSession", 1)(self._session)
+
+
+class NnplayAsOnnxRuntime(OnnxRuntime):
+    title, package = "nnplay through ONNX Runtime's API", "ort_api"
+    _FILE = nnplay_ctypes.build_folder() / "lib" / "libnnplay_onnxruntime.so"
+
+    @classmethod
+    def version(cls) -> str | None:
+        return Nnplay.version() if cls._FILE.exists() else None
+
+    @staticmethod
+    @functools.cache
+    def start() -> _OrtApi:
+        return _OrtApi(NnplayAsOnnxRuntime._FILE)
 
 
 class _OvShape(c.Structure):

@@ -1,8 +1,10 @@
 """libnnplay_onnxruntime.so, under a program that was linked against the real library."""
 
+import json
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,7 @@ import onnx
 import onnxruntime
 import pytest
 
-from harness import assert_close, convert, parse, rand, save
+from harness import assert_close, convert, parse, rand, save, shared_data
 from nnplay_ctypes import build_folder
 
 BUILD = build_folder()
@@ -96,3 +98,35 @@ def test_it_exports_only_what_onnx_runtime_does():
     names = {line.split()[2] for line in listed.splitlines() if line.split()[1] != "A"}
     assert "OrtGetApiBase" in names
     assert all(name.startswith("Ort") for name in names), names
+
+
+def voice_for_sherpa(folder):
+    """It wants a Piper voice's settings in the model's metadata, and its phonemes in a list."""
+    from huggingface_hub import hf_hub_download
+
+    name = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    model = onnx.load(hf_hub_download("rhasspy/piper-voices", name))
+    settings = json.loads(Path(hf_hub_download("rhasspy/piper-voices", f"{name}.json")).read_text())
+    facts = {"model_type": "vits", "comment": "piper", "language": "English", "has_espeak": "1"}
+    facts |= {"voice": settings["espeak"]["voice"], "n_speakers": "1"}
+    onnx.helper.set_model_props(
+        model, facts | {"sample_rate": str(settings["audio"]["sample_rate"])}
+    )
+    lines = (f"{phoneme} {ids[0]}\n" for phoneme, ids in settings["phoneme_id_map"].items())
+    (folder / "tokens.txt").write_text("".join(lines))
+    return save(model), folder / "tokens.txt", next(Path("/usr/lib").glob("*/espeak-ng-data"))
+
+
+@pytest.mark.slow
+def test_sherpa_onnx_speaks_and_detects_speech_as_on_its_own_library(tmp_path):
+    command = [sys.executable, Path(__file__).with_name("sherpa_client.py")]
+    command += [*voice_for_sherpa(tmp_path), shared_data("models", "silero_vad", "model.onnx")]
+    for name, preload in {"real": "", "ours": OURS}.items():
+        variables = os.environ | {"LD_PRELOAD": preload}
+        subprocess.run([*command, tmp_path / f"{name}.npz"], env=variables, check=True)
+    real, ours = np.load(tmp_path / "real.npz"), np.load(tmp_path / "ours.npz")
+    assert ours["is_ours"] and not real["is_ours"]
+    assert_close(ours["speech"], real["speech"], 2e-3)
+    assert ours["segments"].tolist() == real["segments"].tolist()
+    assert len(real["segments"]) == 2
+    print("seconds to speak and to listen:", ours["seconds"], "against", real["seconds"])
