@@ -114,7 +114,7 @@ def voice_for_sherpa(folder):
     )
     lines = (f"{phoneme} {ids[0]}\n" for phoneme, ids in settings["phoneme_id_map"].items())
     (folder / "tokens.txt").write_text("".join(lines))
-    return save(model), folder / "tokens.txt", next(Path("/usr/lib").glob("*/espeak-ng-data"))
+    return save(model), folder / "tokens.txt"
 
 
 @pytest.mark.slow
