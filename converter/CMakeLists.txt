@@ -29,7 +29,7 @@ add_library(nnplay::converter ALIAS nnplay_converter)
 # Generated C is given copies of the portable kernels, so the converter carries their text.
 file(GLOB kernel_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ../kernels/portable/*.[ch]
      ../kernels/portable/product/*.[ch] ../kernels/*.h ../schema/*panels.h ../schema/pairing.h
-     ../schema/q_blocks.h ../schema/words.h)
+     ../schema/q_blocks.h ../schema/trees.h ../schema/words.h)
 list(TRANSFORM kernel_files PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE kernel_paths)
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/codegen/portable_kernels.inc)
 add_custom_command(

@@ -82,6 +82,10 @@ namespace nms {
 inline constexpr Read kBoxes{0}, kScores{1}, kMostOverlap{2}, kScoreFloor{3};
 }
 
+namespace trees {
+inline constexpr Read kValues{1};
+}
+
 namespace fft {
 inline constexpr Read kRoots{1};
 }

@@ -65,7 +65,7 @@ LAYERS = {
         backend/rules
         backend/lower backend/plan backend/emit passes import
         import/decoder
-        passes/rewriting import/boundary import/ops
+        passes/rewriting import/boundary import/ml import/ops
         import/expansion import/state
         import/onnx ir/builder ir/program
         ir/graph

@@ -9,7 +9,7 @@ namespace nnplay::converter::codegen {
 #define NNP_STEPS(X) \
   X(Copy) X(Map) X(Random) X(StoreRegisters) X(Reduce) X(Prefix) X(Gather) X(Scatter) \
   X(Sort) X(NonZero) X(Nms) X(External) X(PackMatrix) X(MatMul) X(Conv) X(Pool) X(IntegerLayer) \
-  X(Softmax) X(Norm) X(Recurrent) X(Attention) X(Fft) X(Resample)
+  X(Softmax) X(Norm) X(Recurrent) X(Attention) X(Fft) X(Resample) X(Trees)
 // clang-format on
 
 #define NNP_DECLARE(Kind) \

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "converter/import/boundary/boundary.h"
+#include "converter/import/boundary/labels.h"
 #include "converter/import/decoder/decoder.h"
 #include "converter/import/decoder/ports.h"
 #include "converter/import/expand_stream.h"
@@ -85,6 +86,7 @@ OnnxModel read_model(const OnnxSource& onnx, const ConvertOptions& options) {
   add_user_operators(model, options);
   take_census(model.graph->nodes(), model.functions);
   check_operators(model);
+  carry_labels(model);
   return model;
 }
 

@@ -5,6 +5,7 @@
 #include "converter/base/budget.h"
 #include "converter/base/error.h"
 #include "converter/convert.h"
+#include "converter/import/boundary/labels.h"
 #include "converter/session/optimized_file.h"
 #include "converter/session/process.h"
 
@@ -112,7 +113,9 @@ void Session::open_onnx(const OnnxSource& source) {
   } catch (const NeedsInputs& error) {
     const auto& [values, shapes] = error.needs();
     if (!allows_variants(options) || (values.empty() && shapes.empty())) throw;
-    take_note(converter::read_onnx(onnx, options.outputs));
+    converter::OnnxModel declared = converter::read_onnx(onnx, options.outputs);
+    converter::carry_labels(declared);
+    take_note(declared);
     std::erase_if(description_.inputs,
                   [&](const Port& port) { return options.constants.contains(port.name); });
   }

@@ -11,12 +11,13 @@ from typing import Any, Unpack, cast
 import numpy as np
 
 from . import _core
-from ._arrays import Array, onnx_type_name
+from ._arrays import Array
 from ._conversion import OnnxSource, converted_model, path_or_bytes, warn
 from ._errors import Error, InvalidInput
 from ._model import Model, attributes_but
 from ._options import ConvertOptions, given_options, normalise
 from ._player import Player
+from ._ports import OutputLabels, without_labels
 from ._seeds import resolve_seed
 from ._session_binding import IOBinding, OrtValue
 from ._session_options import CPU_PROVIDER, GraphOptimizationLevel, RunOptions, SessionOptions
@@ -101,9 +102,13 @@ class InferenceSession:
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, Any],
         run_options: RunOptions | None = None,
-    ) -> list[Array]:
-        """Returns the outputs that are named, or all, as arrays that are the caller's to keep."""
-        return self._run(output_names, input_feed, run_options, None)
+    ) -> list[Any]:
+        """Returns the outputs that are named, or all, as arrays that are the caller's to keep.
+
+        That of a ZipMap is a list of dicts.
+        """
+        outputs = self._run(output_names, input_feed, run_options, None)
+        return self.__labels.applied(output_names, outputs) if self.__labels.are_used else outputs
 
     def _run(
         self,
@@ -127,7 +132,9 @@ class InferenceSession:
         input_dict_ort_values: Mapping[str, OrtValue],
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
-        return list(map(OrtValue, self.run(output_names, input_dict_ort_values, run_options)))
+        return list(
+            map(OrtValue, self._run(output_names, input_dict_ort_values, run_options, None))
+        )
 
     def run_async(
         self,
@@ -175,7 +182,8 @@ class InferenceSession:
         return self.__ports("initializers")
 
     def get_modelmeta(self) -> ModelMetadata:
-        return ModelMetadata(*self.__core.describe()["metadata"])
+        custom, *others = self.__core.describe()["metadata"]
+        return ModelMetadata(without_labels(custom), *others)
 
     def get_session_options(self) -> SessionOptions:
         return self._settings
@@ -206,7 +214,7 @@ class InferenceSession:
 
     def __ports(self, role: str) -> list[NodeArg]:
         ports = self.__core.describe()[role]
-        return [NodeArg(name, onnx_type_name(kind), shape) for name, kind, shape in ports]
+        return [NodeArg(name, *self.__labels.described(name, *rest)) for name, *rest in ports]
 
     def __open(
         self,
@@ -229,6 +237,9 @@ class InferenceSession:
             self.__core = _core.open_compiled(self.__model._core, settings)
         else:
             self.__convert(given, settings, options)
+        described = self.__core.describe()
+        names = [name for name, *_ in described["outputs"]]
+        self.__labels = OutputLabels(names, described["metadata"][0])
         has_states = self.__model is not None and self.__model.states
         self._stateful = (
             Player(self.model, threads=threads, seed=self.__seed) if has_states else None

@@ -46,6 +46,7 @@ constexpr StepKind kStepKinds[] = {
     {schema::Operation::External, "external", nullptr, [](const void*, const Vocabulary&) {},
      bounded_by_memory},
     kind<schema::Chain>("chain"),
+    kind<schema::Trees>("trees"),
 };
 
 constexpr bool follows_the_schema() {

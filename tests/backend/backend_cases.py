@@ -22,7 +22,7 @@ PLAIN_TYPES = {
         *(f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)),
     )
 }
-OTHER_DOMAINS = {"ai.onnx.ml", "ai.onnx.preview.training"}
+OTHER_DOMAINS = {"ai.onnx.preview.training"}
 RANDOM_CASES = ("test_bernoulli", "test_training_dropout")
 # Cases of newer opsets that pass ONNX's checker at ours, and whose answers do not hold there.
 NOT_RELABELLED = (
@@ -56,7 +56,7 @@ class Case:
 
     @property
     def is_plain(self):
-        """Whether it takes and gives plain tensors, and is neither random, training nor ml."""
+        """Whether it takes and gives plain tensors, and is neither random nor training."""
         graph = self.model.graph
         types = {value.type.tensor_type.elem_type for value in (*graph.input, *graph.output)}
         return (

@@ -140,7 +140,7 @@ def test_attributes_may_be_given_at_their_defaults(tmp_path):
 
 
 def test_the_selection_is_the_one_that_the_docs_count():
-    assert len(SELECTED) == 1548
+    assert len(SELECTED) == 1552
 
 
 def test_at_most_three_percent_are_refused():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from generated import SANITIZED, RunFailed, build, check, generate, self_test
 
+import forests
 import harness
 from harness import assert_close, parse, rand
 from nnplay_ctypes import Refused
@@ -90,6 +91,23 @@ def test_suppression(tmp_path):
         most=[9], overlap=[0.1], floor=[0.2],
     )  # fmt: skip
     check(model, tmp_path)
+
+
+def test_tree_ensembles(tmp_path):
+    nodes = [
+        forests.regressor("x", "sums", trees=9, targets=3, one_target_each=True),
+        forests.regressor("x", "least", trees=3, targets=2, aggregate_function="MIN"),
+        forests.regressor("x", "constant", trees=2, depth=0),
+        forests.regressor("wide", "of_doubles", trees=3),
+    ]
+    feed = {"x": forests.features(20), "wide": forests.features(20, np.float64)}
+    check(
+        harness.build(nodes, feed, "sums least constant of_doubles"),
+        tmp_path,
+        feed,
+        flags=["--main"],
+    )
+    assert "passed" in self_test(tmp_path, *SANITIZED)
 
 
 def test_a_size_with_no_bound_is_refused_by_name(tmp_path):

@@ -52,13 +52,13 @@ def test_all_unsupported_operators_are_listed_at_once():
     nodes = [
         node("Frobnicate", "x", "a", domain="acme", name="first"),
         node("Frobnicate", "a", "b", domain="acme"),
-        node("Binarizer", "b", "c", domain="ai.onnx.ml"),
+        node("DictVectorizer", "b", "c", domain="ai.onnx.ml"),
         node("StringConcat", "c c", "y"),
         node("Unused", "x", "dead", domain="acme"),
     ]
     message = refusal(build(nodes, {"x": [2]}, {"y": [2]}))
     assert 'acme.Frobnicate (node "first" and 1 more)' in message
-    assert "ai.onnx.ml.Binarizer" in message and "StringConcat" in message
+    assert "ai.onnx.ml.DictVectorizer" in message and "StringConcat" in message
     assert "Unused" not in message
 
 

@@ -5,6 +5,7 @@ import onnx.parser
 from onnx import numpy_helper
 
 from fitting import fitted, photo
+from forests import features, regressor
 from harness import build, convert, node, rand, reference
 from nnplay_ctypes import build_folder
 
@@ -125,6 +126,17 @@ def selection():
         for _ in range(2)
     ]
     return golden(model_of(body, feeds[0], k=[4], overlap=[0.2], floor=[-0.3]), *feeds)
+
+
+def trees():
+    nodes = [
+        regressor("x", "sums", trees=9, targets=3),
+        regressor("x", "boosted", trees=6, targets=3, one_target_each=True),
+        regressor("x", "largest", trees=3, targets=2, aggregate_function="MAX"),
+        regressor("wide", "of_doubles", trees=3),
+    ]
+    feed = {"x": features(19), "wide": features(19, np.float64)}
+    return golden(build(nodes, feed, "sums boosted largest of_doubles"), feed)
 
 
 def signals():
@@ -457,5 +469,5 @@ RECIPES = [
     states, stream, pictures, products, convolutions, pooling, winograd, onednn, recurrent_cells,
     attention, narrow_floats, narrow_codes, integer_layers, users_layers, winograd_guarded,
     denormals_and_divisors, with_packings, paired_products, small_groups, words, byte_extremes,
-    short_sequences, q_blocks, attention_to_halves,
+    short_sequences, q_blocks, attention_to_halves, trees,
 ]  # fmt: skip

@@ -330,6 +330,22 @@ def nms(op, boxes, scores, most_overlap, floor=None, *, y):
     return np.resize(rows, y.shape), len(rows)
 
 
+def trees(op, x, values, *, y):
+    bits = x.view(np.uint32)
+    keys = np.where(bits >> 31, ~bits, bits | 1 << 31)
+    sums = np.full(y.shape, -np.inf if op.maximum else 0, y.dtype)
+    for row, (tree, first) in itertools.product(range(len(x)), enumerate(op.first_targets)):
+        node = op.nodes[tree]
+        while node.column:
+            column = op.columns[node.column - 1]
+            at = row, column.feature
+            key = column.missing_key if np.isnan(x[at]) else int(keys[at])
+            node = op.nodes[node.next + (key > node.threshold)]
+        part = sums[row, first : first + op.width]
+        part[...] = (np.maximum if op.maximum else np.add)(part, values[node.threshold])
+    return sums
+
+
 # ---- Signals ----
 
 
@@ -356,5 +372,5 @@ STEPS = {
     "Softmax": softmax, "Norm": norm, "Random": random, "PackMatrix": pack, "MatMul": matmul,
     "Conv": conv, "ConvBlock": conv_block, "Pool": pool, "IntegerLayer": integer_layer,
     "Recurrent": recurrent, "Attention": attention, "Sort": sort, "NonZero": non_zero, "Nms": nms,
-    "Fft": fft, "Resample": resample, "Chain": chain,
+    "Fft": fft, "Resample": resample, "Chain": chain, "Trees": trees,
 }  # fmt: skip

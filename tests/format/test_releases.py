@@ -25,6 +25,9 @@ LATER_TYPES = {
     "Chain": "links",
     "Link": "conv pool reads arguments",
     "Packing": "format block has_zeros",
+    "Trees": "features leaves width targets columns nodes first_targets maximum",
+    "TreeColumn": "feature missing_key",
+    "TreeNode": "column threshold next",
     "WeightFormat": "Float32 Float16 BFloat16 Int8 Int4 Integer8",
 }
 

@@ -164,6 +164,10 @@ class ProgramMutator {
     if (auto* o = u.AsPool()) vary_one_of(o->op, o->window, o->window, o->x, o->y);
     if (auto* o = u.AsSort()) vary(o->descending);
     if (auto* o = u.AsNms()) vary(o->centred);
+    if (auto* o = u.AsTrees()) {
+      vary_one_of(o->nodes, o->nodes, o->columns, o->first_targets, o->features, o->leaves,
+                  o->width, o->targets, o->maximum);
+    }
     if (auto* o = u.AsResample()) vary(o->maximum);
     if (auto* o = u.AsRecurrent())
       vary_one_of(o->cell, o->directions, o->clip, o->packing, o->reset_packing);

@@ -24,6 +24,7 @@ function button(attributes, action, ...children) {
 const FAMILIES = [
   ["control", /^(if|loop|scan)$|registers/i],
   ["layer", /conv|gemm|matmul|einsum|attention|lstm|gru|rnn|recurrent|^integer|external/i],
+  ["layer", /tree|svm|classifier|regressor/i],
   ["reduction", /pool|reduce|norm|softmax|^arg|sort|topk|nms|suppression|prefix|cumsum|[fdt]ft/i],
   ["movement", /copy|pack|shape|squeeze|flatten|transpose|concat|split|slice|pad|tile|expand/i],
   ["movement", /gather|scatter|compact|res(ample|ize)|upsample|identity|space|range/i],

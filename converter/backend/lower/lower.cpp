@@ -22,7 +22,7 @@ namespace nnplay::converter {
   X(Reshape) X(Transpose) X(Broadcast) X(Slice) X(Windows) X(Concat) X(Reinterpret) \
   X(Elementwise) X(FusedMap) X(Reduce) X(Prefix) X(Softmax) X(Norm) X(Gather) X(Scatter) \
   X(MatMul) X(Conv) X(Pool) X(IntegerPool) \
-  X(Sort) X(NonZero) X(Nms) X(Fft) X(Resample) X(Recurrent) X(Attention) \
+  X(Sort) X(NonZero) X(Nms) X(Trees) X(Fft) X(Resample) X(Recurrent) X(Attention) \
   X(If) X(Loop) X(ReadState) X(WriteState) X(External)
 // clang-format on
 

@@ -33,6 +33,11 @@ void lower_node(Lowering& lowering, const Node& node, const Nms& op) {
 }
 
 template <>
+void lower_node(Lowering& lowering, const Node& node, const Trees& op) {
+  emit_with_dense_outputs(lowering, node, *op.table);
+}
+
+template <>
 void lower_node(Lowering& lowering, const Node& node, const Reinterpret& /*op*/) {
   const View x = lowering.view(node.input(0));
   lowering.copy(x, lowering.allocate(node.output(), order_of(x)));

@@ -1,4 +1,4 @@
-// The steps that choose among elements by their values: Sort, NonZero and Nms.
+// The steps that choose among elements by their values: Sort, NonZero, Nms and Trees.
 #include "converter/codegen/steps/kernel_calls.h"
 
 namespace nnplay::converter::codegen {
@@ -90,6 +90,39 @@ selected[3 * rows + 2] = box;
               box, writer.size(boxes.view.strides[2]), operation.centred);
   writer.close(3);
   writer.line("*count = rows;");
+}
+
+template <>
+void write_step(StepWriter& writer, const schema::TreesT& operation) {
+  const Pointer x = writer.read(operands::kX, "x");
+  const Pointer values = writer.read(operands::trees::kValues, "values");
+  const Pointer y = writer.write(operands::kY, "y");
+  writer.table(U32, std::as_bytes(std::span(operation.columns)), "columns");
+  writer.table(U32, std::as_bytes(std::span(operation.nodes)), "nodes");
+  writer.table(U32, std::as_bytes(std::span(operation.first_targets)), "first_targets");
+  writer.scratch(U32, 1 + std::ssize(operation.columns), "keys");
+
+  writer.loop("row", x.view.shape[0]);
+  writer.loop("column", std::ssize(operation.columns));
+  writer.line("keys[1 + column] = nnp_tree_key({}, columns[2 * column + 1]);",
+              writer.at(x, {"row", "(ptrdiff_t)columns[2 * column]"}));
+  writer.close();
+  writer.loop("target", y.view.shape[1]);
+  writer.line("{} = {};", writer.at(y, {"row", "target"}), operation.maximum ? "-INFINITY" : "0");
+  writer.close();
+
+  writer.loop("tree", std::ssize(operation.first_targets));
+  writer.line(R"(/* A node is its column, its threshold and the first of its two children. */
+const uint32_t* node = nodes + 3 * tree;
+while (node[0] != 0) node = nodes + 3 * (node[2] + (keys[node[0]] > node[1]));)");
+  writer.loop("i", values.view.shape[1]);
+  const char* type = c_type(y.view.type);
+  writer.line("const ptrdiff_t target = (ptrdiff_t)first_targets[tree] + i;");
+  writer.line("const {} value = {};", type, writer.at(values, {"(ptrdiff_t)node[1]", "i"}));
+  const std::string target = writer.at(y, {"row", "target"});
+  operation.maximum ? writer.line("if ({0} < value) {0} = value;", target)
+                    : writer.line("{} += value;", target);
+  writer.close(3);
 }
 
 }  // namespace nnplay::converter::codegen

@@ -149,7 +149,8 @@ void check_operators(const OnnxModel& model) {
   }
   refuse(
       "the model uses operators that are not supported:{}\nnnplay runs tensors of numbers, so "
-      "strings, maps, training and ai.onnx.ml are left out; docs/operators.md lists the rest. "
+      "computing on strings and maps, and training, are left out; docs/operators.md lists the "
+      "rest. "
       "Supply each as a function of other operators, with --functions LIB.onnx, or as a C kernel, "
       "with --plugin LIB.so (see docs/layers.md). "
       "Or export the model without these, or cut the graph before them with --outputs",

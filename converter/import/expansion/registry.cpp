@@ -4,13 +4,14 @@
 
 namespace nnplay::converter {
 
-// Each is defined in import/ops/, beside its operators. docs/operators.md lists them in this order.
+// Each is defined beside its operators. docs/operators.md lists them in this order.
 // clang-format off
 #define NNP_FAMILIES(X) \
   X(Elementwise) X(Shape) X(Reduction) X(Layer) X(Normalization) X(Indexing) X(Selection) \
   X(Algebra) X(Resampling) X(Signal) X(Recurrent) X(Attention) X(Quantized) X(Loss) X(Random) \
   X(Ngram) X(ControlFlow) X(Sequence) X(MicrosoftAttention) X(MicrosoftLayer) \
-  X(MicrosoftQuantized) X(PreviewAttention)
+  X(MicrosoftQuantized) X(PreviewAttention) \
+  X(Feature) X(LinearModel) X(Tree)
 // clang-format on
 
 #define NNP_DECLARE(Name) extern const Family k##Name##Operators;

@@ -296,13 +296,21 @@ class ModelReader {
       graph.initializers[named.name] = kept(named.tensor);
       if (named.is_widened) graph.widened.insert(named.name);
     };
+    // A Tensor holds only numbers, so a list of labels becomes a Constant node.
+    const auto add_dense = [&](Message tensor) {
+      const auto strings = read_strings(tensor);
+      if (!strings) return add(tensors_.read(tensor, true));
+      const Attribute value{.kind = Attribute::kTexts, .texts = strings->second};
+      graph.nodes.push_back({.op = {.type = "Constant", .attributes = {{"value_strings", value}}},
+                             .outputs = {strings->first}});
+    };
     while (message.next()) {
       switch (message.tag_and_type()) {
         case bytes_field(1): graph.nodes.push_back(read_node(message.get_message(), depth)); break;
         case bytes_field(2): graph.name = message.get_string(); break;
         case bytes_field(10):
         case bytes_field(16): keep_field(message, graph.description); break;
-        case bytes_field(5): add(tensors_.read(message.get_message(), true)); break;
+        case bytes_field(5): add_dense(message.get_message()); break;
         case bytes_field(11):
           graph.inputs.push_back(read_declaration(message.get_message()));
           break;

@@ -19,6 +19,7 @@ struct TensorFields {
   std::vector<std::string_view> pieces;
   std::string loose_floats;
   std::vector<int64_t> integers;
+  std::vector<std::string> strings;
   std::map<std::string, std::string> external;
   bool is_external = false;
 };
@@ -46,6 +47,7 @@ TensorFields read_fields(Message message) {
       case bytes_field(7):
       case varint_field(11):
       case bytes_field(11): append_integers(message, fields.integers); break;
+      case bytes_field(6): fields.strings.push_back(message.get_string()); break;
       case bytes_field(8): fields.name = message.get_string(); break;
       case bytes_field(13): fields.external.insert(read_entry(message.get_message())); break;
       case varint_field(14): fields.is_external = message.get_enum() == 1; break;
@@ -76,6 +78,7 @@ Tensor assemble(const TensorFields& fields, ElementType type) {
   return tensor_in(*bytes, type, fields.shape, bytes);
 }
 
+constexpr int64_t kString = 8;
 constexpr int64_t kUint4 = 21;
 constexpr int64_t kInt4 = 22;
 
@@ -105,7 +108,7 @@ uint64_t parse_size(const std::string& text) {
 ElementType element_type_of(int64_t onnx_type) {
   const auto type = static_cast<ElementType>(onnx_type);
   if (onnx_type == static_cast<int64_t>(type) && size_of(type) != 0) return type;
-  static const std::map<int64_t, const char*> kNames = {{8, "string"},
+  static const std::map<int64_t, const char*> kNames = {{kString, "string"},
                                                         {14, "complex64"},
                                                         {15, "complex128"},
                                                         {17, "float8e4m3fn"},
@@ -136,6 +139,15 @@ std::pair<std::string, std::string> read_entry(Message message) {
     }
   }
   return entry;
+}
+
+std::optional<std::pair<std::string, std::vector<std::string>>> read_strings(Message message) {
+  // Finding the type skips over the data, which may be large.
+  Message type = message;
+  if (!type.next(2, protozero::pbf_wire_type::varint) || type.get_int32() != kString) return {};
+  TensorFields fields = read_fields(message);
+  if (fields.shape != std::vector<int64_t>{std::ssize(fields.strings)}) return {};
+  return {{fields.name, std::move(fields.strings)}};
 }
 
 TensorReader::TensorReader(const OnnxSource& source) {

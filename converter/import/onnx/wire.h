@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -50,6 +51,9 @@ inline void append_integers(Message& message, std::vector<int64_t>& list) {
 
 /// A StringStringEntryProto.
 std::pair<std::string, std::string> read_entry(Message message);
+
+/// The name and the elements of a TensorProto, if it is a vector of strings.
+std::optional<std::pair<std::string, std::vector<std::string>>> read_strings(Message message);
 
 struct NamedTensor {
   std::string name;

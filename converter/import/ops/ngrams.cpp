@@ -14,18 +14,7 @@ Value number_among(std::vector<int64_t>& keys, Value x) {
   std::ranges::sort(sorted);
   sorted.erase(std::unique(sorted.begin(), sorted.end()), sorted.end());
   for (int64_t& key : keys) key = std::ranges::lower_bound(sorted, key) - sorted.begin();
-  const int64_t none = std::ssize(sorted);
-  // Keys that are close together, as a vocabulary's are, index a table.
-  constexpr int64_t kMostRoomPerKey = 16;
-  if (sorted.front() >= 0 && sorted.back() < kMostRoomPerKey * none) {
-    std::vector<int64_t> table(sorted.back() + 2, none);
-    for (int64_t i = 0; i < none; ++i) table[sorted[i]] = i;
-    return take(constant(x.graph(), Tensor::of_integers(table)),
-                min(max(x, -1.0), Dim(sorted.back() + 1)), 0);
-  }
-  const Value table = constant(x.graph(), Tensor::of_integers(sorted));
-  const Value place = cast(search_sorted(table, x), ElementType::I64);
-  return select(equal(take(table, place, 0), x), place, scalar_like(x, Dim(none)));
+  return find_among(Tensor::of_integers(sorted), x);
 }
 
 /// For the `grams` of n tokens each: where in the output each window of x is counted, or `nowhere`.

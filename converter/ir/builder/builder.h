@@ -148,6 +148,9 @@ Value take_along(Value data, Value indices, int64_t axis);
 /// For each of `values` [..., m], how many of the rising `sorted` [..., n] are less, but at most
 /// n - 1. A binary search, so n must be fixed and not 0.
 Value search_sorted(Value sorted, Value values);
+/// The position (int64) of each element of x among the rising and distinct `keys`, which have its
+/// type, or their count if it is none of them.
+Value find_among(const Tensor& keys, Value x);
 /// The Indexing of take_along, for ScatterElements.
 Indexing along_axis(int rank, int axis);
 

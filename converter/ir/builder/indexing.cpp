@@ -109,4 +109,24 @@ Value search_sorted(Value sorted, Value values) {
   return first;
 }
 
+Value find_among(const Tensor& keys, Value x) {
+  Graph& graph = x.graph();
+  const int64_t none = keys.count();
+  const Value absent = reshape(dims(graph, {none}), {});
+  if (none == 0) return broadcast_to(absent, x.shape());
+  // Integers that are close together, as a vocabulary's are, index a table.
+  constexpr int64_t kMostRoomPerKey = 16;
+  if (keys.type() == ElementType::I64 && keys.integer(0) >= 0 &&
+      keys.integer(none - 1) < kMostRoomPerKey * none) {
+    const int64_t end = keys.integer(none - 1) + 1;
+    std::vector<int64_t> table(end + 1, none);
+    for (int64_t i = 0; i < none; ++i) table[keys.integer(i)] = i;
+    return take(constant(graph, Tensor::of_integers(table)), min(max(x, -1.0), Dim(end)), 0);
+  }
+  if (x.rank() == 0) return squeeze(find_among(keys, unsqueeze(x, {0})), {0});
+  const Value table = constant(graph, keys);
+  const Value place = cast(search_sorted(table, x), ElementType::I64);
+  return select(equal(take(table, place, 0), x), place, absent);
+}
+
 }  // namespace nnplay::converter

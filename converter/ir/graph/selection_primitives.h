@@ -2,6 +2,7 @@
 #pragma once
 
 #include "converter/ir/graph/primitives.h"
+#include "schema/selection_steps_generated.h"
 
 namespace nnplay::converter {
 
@@ -17,6 +18,12 @@ struct NonZero {
 struct Nms {
   NNP_PRIMITIVE(Nms);
   bool centred;
+};
+
+/// A table can be large, so copies of a graph share it.
+struct Trees {
+  NNP_PRIMITIVE(Trees);
+  std::shared_ptr<const schema::TreesT> table;
 };
 
 /// The same bits as another type of the same size. It needs no step of its own.
