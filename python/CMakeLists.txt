@@ -35,7 +35,8 @@ target_link_options(nnplay_python PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-
 set(stage ${CMAKE_CURRENT_BINARY_DIR}/nnplay)
 set_target_properties(nnplay_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${stage})
 file(MAKE_DIRECTORY ${stage})
-file(GLOB package_files CONFIGURE_DEPENDS nnplay/*.py nnplay/*.pyi nnplay/py.typed nnplay/_authoring)
+file(GLOB package_files CONFIGURE_DEPENDS nnplay/*.py nnplay/*.pyi nnplay/py.typed nnplay/_authoring
+     nnplay/as_onnxruntime)
 foreach(file ${package_files} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${PROJECT_SOURCE_DIR}/include)
   cmake_path(GET file FILENAME name)
   file(CREATE_LINK ${file} ${stage}/${name} SYMBOLIC)

@@ -3,7 +3,7 @@
 >>> model = nnplay.convert("model.onnx", "model.nnp")
 >>> (scores,) = nnplay.Player(model).run(picture)
 
-A script for ONNX Runtime needs only `import nnplay as ort`.
+A script for ONNX Runtime needs only `import nnplay as ort`, and a package `replace_onnxruntime()`.
 """
 
 from . import _core
@@ -46,6 +46,7 @@ from ._session_options import (
 )
 from ._summary import CompactReport, ConvertSummary, LayerReport, OutputError
 from ._tools import get_include
+from .as_onnxruntime import replace_onnxruntime
 
 __version__: str = _core.version()
 
@@ -96,6 +97,7 @@ __all__ = [
     "get_available_providers",
     "get_device",
     "get_include",
+    "replace_onnxruntime",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
     "set_seed",

@@ -46,6 +46,16 @@ def onnx_type_name(name: str) -> str:
     return f"tensor({element})"
 
 
+def type_named(onnx_name: str) -> str:
+    """The inverse of `onnx_type_name`."""
+    if onnx_name not in _BY_ONNX_NAME:
+        raise ValueError(f"nnplay has no {onnx_name}")
+    return _BY_ONNX_NAME[onnx_name]
+
+
+_BY_ONNX_NAME = {onnx_type_name(name): name for name in _ELEMENT_TYPES.values()}
+
+
 def to_ndarray(value: Any, type_name: str, name: str) -> Array:
     """An array in the machine's byte order. Lists and scalars get the type, if one is named."""
     try:

@@ -1,8 +1,8 @@
 """ONNX Runtime's OrtValue and IOBinding, as thin wrappers of NumPy arrays."""
 
-import ctypes
 import math
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
@@ -23,10 +23,18 @@ class OrtValue:
 
     @classmethod
     def ortvalue_from_numpy(
-        cls, numpy_obj: Array, /, device_type: str = "cpu", device_id: int = 0
+        cls, numpy_obj: Array, /, device_type: str = "cpu", device_id: int = 0, vendor_id: int = -1
     ) -> Self:
         _check_device(device_type)
         return cls(np.asarray(numpy_obj, order="C"))
+
+    @classmethod
+    def ortvalue_from_numpy_with_onnx_type(cls, data: Array, /, onnx_element_type: int) -> Self:
+        """Takes the array's bits for another type of the same size, such as bfloat16."""
+        dtype = dtype_numbered(onnx_element_type)
+        if dtype.itemsize != data.itemsize:
+            raise InvalidInput(f"{dtype} and {data.dtype} differ in size")
+        return cls(np.asarray(data, order="C").view(dtype))
 
     @classmethod
     def ortvalue_from_shape_and_type(
@@ -35,6 +43,7 @@ class OrtValue:
         element_type: ElementType,
         device_type: str = "cpu",
         device_id: int = 0,
+        vendor_id: int = -1,
     ) -> Self:
         _check_device(device_type)
         return cls(np.zeros(shape, _dtype(element_type)))
@@ -73,8 +82,20 @@ class OrtValue:
     def is_tensor(self) -> bool:
         return True
 
+    def is_sparse_tensor(self) -> bool:
+        return False
+
+    def is_tensor_sequence(self) -> bool:
+        return False
+
     def has_value(self) -> bool:
         return True
+
+    def _get_c_value(self) -> Self:
+        """ONNX Runtime's value wraps a native one, which clients reach. Ours is both."""
+        return self
+
+    _ortvalue = property(_get_c_value)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.array(self._array, dtype) if copy else np.asarray(self._array, dtype)
@@ -138,6 +159,13 @@ class IOBinding:
             raise InvalidInput("there are no outputs yet; call run_with_iobinding first")
         return list(self._results)
 
+    get_outputs_as_ortvaluevector = get_outputs
+
+    @property
+    def _iobinding(self) -> Self:
+        """As OrtValue._ortvalue."""
+        return self
+
     def copy_outputs_to_cpu(self) -> list[Array]:
         return [value.numpy().copy() for value in self.get_outputs()]
 
@@ -164,15 +192,18 @@ class IOBinding:
     def _deliver(self, arrays: Sequence[Array]) -> None:
         """Takes a run's outputs. Those that it has not written itself are copied, all or none."""
         pairs = list(zip(self._outputs.items(), arrays, strict=True))
-        for (name, bound), array in pairs:
-            if bound is not None and _described(bound.numpy()) != _described(array):
+        copies = [
+            (name, bound.numpy(), array)
+            for (name, bound), array in pairs
+            if bound is not None and bound.numpy() is not array
+        ]
+        for name, target, array in copies:
+            if target.dtype != array.dtype or target.shape != array.shape:
                 raise InvalidInput(
-                    f'output "{name}" is {_described(array)}, '
-                    f"but is bound to {_described(bound.numpy())}"
+                    f'output "{name}" is {_described(array)}, but is bound to {_described(target)}'
                 )
-        for (_, bound), array in pairs:
-            if bound is not None:
-                bound.update_inplace(array)
+        for _, target, array in copies:
+            target[...] = array
         self._results = [bound or OrtValue(array) for (_, bound), array in pairs]
 
 
@@ -199,4 +230,6 @@ def _array_at(address: int, element_type: ElementType, shape: Sequence[int]) -> 
         return np.empty(shape, dtype)
     if not address:
         raise ValueError("buffer_ptr is null")
-    return np.ndarray(shape, dtype, memoryview((ctypes.c_byte * size).from_address(address)))
+    # Not through ctypes, which makes a class for each size: a growing cache has many.
+    memory = {"version": 3, "data": (address, False), "typestr": "|u1", "shape": (int(size),)}
+    return np.ndarray(shape, dtype, np.asarray(SimpleNamespace(__array_interface__=memory)))

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._arrays import Array
+from ._errors import Error
 from ._player import Cancellation
 
 CPU_PROVIDER = "CPUExecutionProvider"
@@ -29,6 +30,16 @@ class ExecutionOrder(IntEnum):
     DEFAULT = 0
     PRIORITY_BASED = 1
     MEMORY_EFFICIENT = 2
+
+
+class _NoEntry(Error, KeyError):
+    pass
+
+
+class _ConfigEntries(dict[str, str]):
+    def __missing__(self, key: str) -> str:
+        """ONNX Runtime's clients expect a RuntimeError."""
+        raise _NoEntry(f"there is no config entry {key}")
 
 
 @dataclass(slots=True, kw_only=True)
@@ -59,7 +70,7 @@ class SessionOptions:
     log_verbosity_level: int = 0
 
     _dims: dict[str, int] = field(default_factory=dict, init=False)
-    _entries: dict[str, str] = field(default_factory=dict, init=False)
+    _entries: dict[str, str] = field(default_factory=_ConfigEntries, init=False)
     _initializers: dict[str, Array] = field(default_factory=dict, init=False, compare=False)
 
     def add_initializer(self, name: str, ort_value: ArrayLike) -> None:
@@ -79,6 +90,9 @@ class SessionOptions:
     def get_session_config_entry(self, key: str) -> str:
         return self._entries[key]
 
+    def has_providers(self) -> bool:
+        return False
+
 
 @dataclass(slots=True, kw_only=True)
 class RunOptions:
@@ -90,7 +104,7 @@ class RunOptions:
     only_execute_path_to_fetches: bool = False
 
     _cancellation: Cancellation = field(default_factory=Cancellation, init=False, compare=False)
-    _entries: dict[str, str] = field(default_factory=dict, init=False)
+    _entries: dict[str, str] = field(default_factory=_ConfigEntries, init=False)
 
     @property
     def terminate(self) -> bool:

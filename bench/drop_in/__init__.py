@@ -1,0 +1,1 @@
+"""Packages that use ONNX Runtime inside, for bench/packages.py and for the tests."""

@@ -1,0 +1,1 @@
+"""What clients need of the tools merely to run a model."""
