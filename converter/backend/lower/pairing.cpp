@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <span>
 #include <utility>
 
+#include "converter/backend/lower/panel_reader.h"
 #include "schema/pairing.h"
 #include "schema/panels.h"
 
@@ -33,8 +35,6 @@ struct Column {
   double squares = 0;
   double magnitudes = 0;
   double pair_magnitudes = 0;
-  /// Whether a live term has a weight of zero.
-  bool has_zero = false;
   double scale = 1;
 
   bool may_pair(double level, int64_t terms) const {
@@ -56,6 +56,63 @@ std::vector<int64_t> parts_of_pairs(const nnp_pairing_parts& parts) {
     }
   }
   return rows;
+}
+
+/// The kernel takes denormals for zeros. Returns whether there is any of either.
+bool flush_denormals(std::span<PanelRow<float>> panel) {
+  uint32_t zeros = 0;
+  for (PanelRow<float>& row : panel) {
+    NNP_ACROSS_COLUMNS
+    for (float& weight : row) {
+      const bool vanishes = std::abs(weight) < std::numeric_limits<float>::min();
+      weight = vanishes ? 0 : weight;
+      zeros |= vanishes ? 1 : 0;
+    }
+  }
+  return zeros != 0;
+}
+
+/// Under zero weights a huge input must vanish. The kernel turns down a row with one such input,
+/// and one with more if their terms are not live. So a column may have one zero at a live term.
+void drop_terms_under_zeros(std::span<const PanelRow<float>> panel, std::vector<double>& live) {
+  PanelRow<bool> is_used{};
+  for (int j = 0; j < NNP_PANEL_WIDTH; ++j) {
+    is_used[j] =
+        std::ranges::any_of(panel, [j](const auto& row) { return std::abs(row[j]) > kAllButZero; });
+  }
+  PanelRow<bool> has_zero{};
+  for (size_t term = 0; term < panel.size(); ++term) {
+    for (int j = 0; j < NNP_PANEL_WIDTH && live[term] > 0; ++j) {
+      if (panel[term][j] == 0 && is_used[j] && std::exchange(has_zero[j], true)) live[term] = 0;
+    }
+  }
+}
+
+/// Fills in a panel's columns, and adds to their pair sums, whose parts are `stride` apart.
+void sum_columns(std::span<const PanelRow<float>> panel, const std::vector<int64_t>& part_of_pair,
+                 Column* columns, double* sums, int64_t stride) {
+  PanelRow<double> squares{};
+  PanelRow<double> magnitudes{};
+  PanelRow<double> pair_magnitudes{};
+  for (size_t term = 0; term < panel.size(); ++term) {
+    NNP_ACROSS_COLUMNS
+    for (int j = 0; j < NNP_PANEL_WIDTH; ++j) {
+      const double weight = panel[term][j];
+      squares[j] += weight * weight;
+      magnitudes[j] += std::abs(weight);
+    }
+    if (part_of_pair[term] < 0) continue;
+    double* part = sums + part_of_pair[term] * stride;
+    NNP_ACROSS_COLUMNS
+    for (int j = 0; j < NNP_PANEL_WIDTH; ++j) {
+      const double pair = double{panel[term][j]} * panel[term + 1][j];
+      part[j] += pair;
+      pair_magnitudes[j] += std::abs(pair);
+    }
+  }
+  for (int j = 0; j < NNP_PANEL_WIDTH; ++j) {
+    columns[j] = {squares[j], magnitudes[j], pair_magnitudes[j]};
+  }
 }
 
 /// Gives the columns scales if they need any, and returns their root mean square after that.
@@ -88,12 +145,8 @@ bool is_worth_pairing(const Node& node, const Shape& weights) {
 }
 
 Pairing pairing_for(Lowering& lowering, const View& weights, const TrainedWeights& trained) {
-  const Tensor& tensor = *lowering.constant_under(weights);
-  const std::vector<int64_t> outputs = element_offsets(weights, 0, 1);
-  const std::vector<int64_t> terms =
-      element_offsets(transposed(weights, channels_last(weights.rank())), 1, weights.rank());
-  const int64_t k = std::ssize(terms);
-  const int64_t n = std::ssize(outputs);
+  const int64_t n = weights.shape[0].value();
+  const int64_t k = element_count(weights.shape).value() / n;
   const int64_t channels = weights.shape[1].value();
   const nnp_pairing_parts parts = nnp_parts_of(k / channels, channels);
   const std::vector<int64_t> part_of_pair = parts_of_pairs(parts);
@@ -104,35 +157,12 @@ Pairing pairing_for(Lowering& lowering, const View& weights, const TrainedWeight
 
   std::vector<Column> columns(n);
   std::vector<double> sums(nnp_part_count(&parts) * n);
-  // The kernel takes denormals for zeros.
-  const auto weight_at = [&, first = weights.offset.value()](int64_t column, int64_t term) {
-    const auto weight = tensor.at<float>(first + outputs[column] + terms[term]);
-    return std::abs(weight) >= std::numeric_limits<float>::min() ? weight : 0;
-  };
-  std::vector<bool> is_used(n);
-  for (int64_t j = 0; j < n; ++j) {
-    for (int64_t term = 0; term < k && !is_used[j]; ++term)
-      is_used[j] = std::abs(weight_at(j, term)) > kAllButZero;
-  }
-  // A panel at a time, which suits the cache whichever way the weights lie.
-  for (int64_t panel = 0; panel < n; panel += NNP_PANEL_WIDTH) {
-    for (int64_t term = 0; term < k; ++term) {
-      for (int64_t j = panel; j < panel + NNP_PANEL_WIDTH; ++j) {
-        const double weight = weight_at(j, term);
-        columns[j].squares += weight * weight;
-        columns[j].magnitudes += std::abs(weight);
-        // Under zero weights a huge input must vanish. The kernel turns down a row with one such
-        // input, and one with more if their terms are not live.
-        if (weight == 0 && live[term] > 0 && is_used[j] &&
-            std::exchange(columns[j].has_zero, true)) {
-          live[term] = 0;
-        }
-        if (part_of_pair[term] < 0) continue;
-        const double pair = weight * weight_at(j, term + 1);
-        sums[part_of_pair[term] * n + j] += pair;
-        columns[j].pair_magnitudes += std::abs(pair);
-      }
-    }
+  PanelReader reader(*lowering.constant_under(weights),
+                     filters_as_columns(transposed(weights, channels_last(weights.rank()))));
+  for (int64_t column = 0; column < n; column += NNP_PANEL_WIDTH) {
+    const std::span<PanelRow<float>> panel = reader.read(column);
+    if (flush_denormals(panel)) drop_terms_under_zeros(panel, live);
+    sum_columns(panel, part_of_pair, &columns[column], &sums[column], n);
   }
 
   const double level = kLevelBias * even_out(columns, k);

@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 #include <span>
+#include <utility>
 
 #include "converter/backend/lower/lowering.h"
-
-#include "converter/base/progress.h"
+#include "converter/backend/lower/panel_reader.h"
 
 namespace nnplay::converter {
 namespace {
@@ -27,85 +28,117 @@ constexpr double kMostConcentration = 12;
 /// With the run-time guard's limit on the inputs, this keeps every transform finite.
 constexpr float kLargestWeight = 0x1p32F;
 
-bool is_on_a_grid(std::span<const float> filter, double largest) {
-  const auto are_multiples = [&](double per_unit, double tolerance) {
-    return std::ranges::all_of(filter, [&](float weight) {
-      const double steps = std::abs(weight) * per_unit;
-      return std::abs(steps - std::rint(steps)) <= tolerance;
-    });
-  };
+using Panel = std::span<const PanelRow<float>>;
+
+/// Whether `share` of the largest weight is a whole number of steps, if that has `steps` of them.
+bool is_whole(double share, int steps) {
   // Each weight, and the largest, may have been rounded a few times, as by a scale folded in.
   constexpr double kRounding = 0x1p-21;
-  for (int steps = 1; steps <= kMostSteps; ++steps) {
-    if (are_multiples(steps / largest, steps * kRounding)) return true;
+  return std::abs(share * steps - std::rint(share * steps)) <= steps * kRounding;
+}
+
+/// The fewest steps for which it is, or 0. At most one fraction of so few is that close, and by
+/// Legendre's theorem it is a convergent of the continued fraction.
+int fewest_steps(double share) {
+  double rest = share;
+  for (double steps = 1, before = 0; steps <= kMostSteps;) {
+    if (is_whole(share, static_cast<int>(steps))) return static_cast<int>(steps);
+    rest = 1 / (rest - std::floor(rest));
+    before = std::exchange(steps, std::floor(rest) * steps + before);
   }
-  return are_multiples(1, 0);
+  return 0;
+}
+
+bool is_on_a_grid(Panel panel, int filter, double largest) {
+  int steps = 1;
+  const auto joins_grid = [&](const PanelRow<float>& row) {
+    const double share = std::abs(row[filter]) / largest;
+    if (!is_whole(share, steps)) steps = std::lcm(steps, fewest_steps(share));
+    return steps > 0 && steps <= kMostSteps;
+  };
+  const auto is_integer = [&](const PanelRow<float>& row) {
+    return row[filter] == std::rint(row[filter]);
+  };
+  return std::ranges::all_of(panel, joins_grid) || std::ranges::all_of(panel, is_integer);
+}
+
+/// Sums over each filter of a panel.
+struct FilterSums {
+  PanelRow<double> weights{};
+  PanelRow<double> magnitudes{};
+  /// The sum of squares at the tap where that is greatest.
+  PanelRow<double> most_squares{};
+  PanelRow<float> largest{};
+  PanelRow<uint32_t> nonzero{};
+};
+
+/// Also adds to each channel's sum of squares. The rows are [channels, taps].
+FilterSums sum_filters(Panel panel, std::span<double> channel_squares) {
+  const size_t taps = panel.size() / channel_squares.size();
+  FilterSums sums;
+  for (size_t tap = 0; tap < taps; ++tap) {
+    PanelRow<double> tap_squares{};
+    for (size_t channel = 0; channel < channel_squares.size(); ++channel) {
+      const PanelRow<float>& row = panel[channel * taps + tap];
+      PanelRow<double> squares;
+      NNP_ACROSS_COLUMNS
+      for (int j = 0; j < NNP_PANEL_WIDTH; ++j) {
+        const double weight = row[j];
+        squares[j] = weight * weight;
+        tap_squares[j] += squares[j];
+        sums.weights[j] += weight;
+        sums.magnitudes[j] += std::abs(weight);
+        sums.largest[j] = std::max(sums.largest[j], std::abs(row[j]));
+        sums.nonzero[j] += row[j] != 0 ? 1 : 0;
+      }
+      channel_squares[channel] += std::accumulate(squares.begin(), squares.end(), 0.0);
+    }
+    for (int j = 0; j < NNP_PANEL_WIDTH; ++j) {
+      sums.most_squares[j] = std::max(sums.most_squares[j], tap_squares[j]);
+    }
+  }
+  return sums;
 }
 
 /// How many times a filter's rounding errors may exceed those of normally distributed weights with
 /// the same sum of |w|. They follow the norm, and a transform may favour any one tap.
-double concentration_of(std::span<const float> filter, size_t taps) {
-  double magnitudes = 0;
-  double most_squares = 0;
-  for (size_t tap = 0; tap < taps; ++tap) {
-    double squares = 0;
-    for (size_t i = tap; i < filter.size(); i += taps) {
-      squares += double{filter[i]} * filter[i];
-      magnitudes += std::abs(filter[i]);
-    }
-    most_squares = std::max(most_squares, squares);
-  }
-  const double if_normal = std::numbers::pi / 2 / static_cast<double>(filter.size() * taps);
-  return magnitudes > 0 ? std::sqrt(most_squares / if_normal) / magnitudes : 0;
+double concentration_of(const FilterSums& sums, int filter, size_t terms, size_t taps) {
+  const double if_normal = std::numbers::pi / 2 / static_cast<double>(terms * taps);
+  const double magnitudes = sums.magnitudes[filter];
+  return magnitudes > 0 ? std::sqrt(sums.most_squares[filter] / if_normal) / magnitudes : 0;
 }
 
-bool looks_trained(std::span<const float> filter) {
-  double sum = 0;
-  double magnitudes = 0;
-  float largest = 0;
-  int64_t nonzero = 0;
-  for (const float weight : filter) {
-    sum += weight;
-    magnitudes += std::abs(weight);
-    largest = std::max(largest, std::abs(weight));
-    nonzero += weight != 0 ? 1 : 0;
-  }
-  if (nonzero == 0) return true;
-  const double lesser_sign = (magnitudes - std::abs(sum)) / 2;
+bool looks_trained(Panel panel, const FilterSums& sums, int filter) {
+  if (sums.nonzero[filter] == 0) return true;
+  const double magnitudes = sums.magnitudes[filter];
+  const double lesser_sign = (magnitudes - std::abs(sums.weights[filter])) / 2;
   // A NaN fails the comparison of the signs.
-  return largest <= kLargestWeight && lesser_sign >= kLeastShareOfASign * magnitudes &&
-         static_cast<double>(nonzero) >= kLeastDensity * static_cast<double>(filter.size()) &&
-         !is_on_a_grid(filter, largest);
+  return sums.largest[filter] <= kLargestWeight && lesser_sign >= kLeastShareOfASign * magnitudes &&
+         sums.nonzero[filter] >= kLeastDensity * static_cast<double>(panel.size()) &&
+         !is_on_a_grid(panel, filter, sums.largest[filter]);
 }
 
 }  // namespace
 
 std::optional<TrainedWeights> as_trained(const Tensor& tensor, const View& weights) {
-  const std::vector<int64_t> channels = element_offsets(weights, 1, 2);
-  const std::vector<int64_t> taps = element_offsets(weights, 2, weights.rank());
-  const int64_t first = weights.offset.value();
-  std::vector<float> filter(channels.size() * taps.size());
-  std::vector<double> squares(channels.size());
+  const int64_t channels = weights.shape[1].value();
+  PanelReader reader(tensor, filters_as_columns(weights));
+  std::vector<double> squares(channels);
   double concentration = kPlainConcentration;
-  for (const int64_t output : element_offsets(weights, 0, 1)) {
-    ProgressInForce::heartbeat();
-    float* weight = filter.data();
-    for (size_t channel = 0; channel < channels.size(); ++channel) {
-      double sum = 0;
-      for (const int64_t tap : taps) {
-        *weight = tensor.at<float>(first + output + channels[channel] + tap);
-        sum += double{*weight} * *weight;
-        ++weight;
-      }
-      squares[channel] += sum;
+  for (int64_t output = 0; output < weights.shape[0].value(); output += NNP_PANEL_WIDTH) {
+    // The zeros that fill up the last panel change nothing.
+    const Panel panel = reader.read(output);
+    const FilterSums sums = sum_filters(panel, squares);
+    for (int filter = 0; filter < NNP_PANEL_WIDTH; ++filter) {
+      const double own = concentration_of(sums, filter, panel.size(), panel.size() / channels);
+      concentration = std::max(concentration, own);
+      if (!looks_trained(panel, sums, filter) || concentration > kMostConcentration) return {};
     }
-    concentration = std::max(concentration, concentration_of(filter, taps.size()));
-    if (!looks_trained(filter) || concentration > kMostConcentration) return {};
   }
 
   const double least = std::ranges::max(squares) / (kLiveRange * kLiveRange);
   const auto live = std::ranges::count_if(squares, [&](double each) { return each >= least; });
-  if (static_cast<double>(live) < kLeastDensity * static_cast<double>(channels.size())) return {};
+  if (static_cast<double>(live) < kLeastDensity * static_cast<double>(channels)) return {};
   const auto credit = static_cast<float>(kPlainConcentration / concentration);
   TrainedWeights trained;
   for (const double each : squares) trained.channel_credits.push_back(each >= least ? credit : 0);

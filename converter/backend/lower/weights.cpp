@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "converter/backend/lower/lowering.h"
+#include "converter/backend/lower/panel_reader.h"
 #include "schema/panels.h"
 
 namespace nnplay::converter {
@@ -29,20 +30,15 @@ Tensor dense_copy(const Tensor& tensor, const View& view) {
 }
 
 void pack_panels(const Tensor& tensor, const View& view, int batch_axes, const Room& room) {
-  const std::vector<int64_t> rows = element_offsets(view, batch_axes, view.rank() - 1);
-  const int64_t n = view.shape.back().value();
-  const int64_t column_stride = view.strides.back().value();
-  for (const int64_t matrix : element_offsets(view, 0, batch_axes)) {
-    for (int64_t column = 0; column < n; column += NNP_PANEL_WIDTH) {
-      const int64_t width = nnp_panel_width(n, column);
-      const int64_t used = std::min(width, n - column);
-      const int64_t first = view.offset.value() + matrix + column * column_stride;
-      auto* to = reinterpret_cast<float*>(room(std::ssize(rows) * width * int64_t{sizeof(float)}));
-      for (const int64_t row : rows) {
-        for (int64_t j = 0; j < used; ++j)
-          to[j] = tensor.at<float>(first + row + j * column_stride);
-        to += width;
-      }
+  StridedMatrix matrix{.rows = element_offsets(view, batch_axes, view.rank() - 1),
+                       .columns = view.shape.back().value(),
+                       .column_stride = view.strides.back().value()};
+  for (const int64_t offset : element_offsets(view, 0, batch_axes)) {
+    matrix.first = view.offset.value() + offset;
+    for (int64_t column = 0; column < matrix.columns; column += NNP_PANEL_WIDTH) {
+      const int64_t width = nnp_panel_width(matrix.columns, column);
+      std::byte* to = room(std::ssize(matrix.rows) * width * int64_t{sizeof(float)});
+      copy_panel(tensor, matrix, column, width, reinterpret_cast<float*>(to));
     }
   }
 }

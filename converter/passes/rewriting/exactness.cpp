@@ -1,6 +1,7 @@
 #include "converter/passes/rewriting/exactness.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 namespace nnplay::converter {
@@ -14,10 +15,27 @@ constexpr double kMostStepsInAFilter = 64;
 /// The filters that training has let die end among the denormals, which are a grid too.
 constexpr double kDeadFilter = 1e-20;
 
-/// Euclid's algorithm, which is exact on floats as fmod is.
-double common_step(double x, double y) {
-  while (y != 0) x = std::exchange(y, std::fmod(x, y));
-  return x;
+/// Euclid's algorithm, which is exact on floats as fmod is. That is slow, so it gives up with some
+/// step below `finest` once the true one must be.
+double common_step(double x, double y, double finest) {
+  while (y != 0 && y >= finest) x = std::exchange(y, std::fmod(x, y));
+  return y != 0 ? y : x;
+}
+
+/// Magnitudes are ordered as their bits are, and a loop on integers runs in vectors.
+Magnitudes magnitudes_of_floats(const Tensor& tensor) {
+  constexpr auto kInfinity = std::bit_cast<int32_t>(HUGE_VALF);
+  int32_t least = kInfinity;
+  int32_t least_nonzero = kInfinity;
+  int32_t largest = 0;
+  for (int64_t i = 0; i < tensor.count(); ++i) {
+    const int32_t size = tensor.at<int32_t>(i) & INT32_MAX;
+    least = std::min(least, size);
+    least_nonzero = std::min(least_nonzero, size | (-int32_t{size == 0} & kInfinity));
+    largest = std::max(largest, size);
+  }
+  return {std::bit_cast<float>(least), std::bit_cast<float>(least_nonzero),
+          std::bit_cast<float>(std::min(largest, kInfinity))};
 }
 
 /// Whether `count` weights, `stride` apart, are not all zero, and are small multiples of one step.
@@ -27,8 +45,8 @@ bool is_written_filter(const Tensor& tensor, int64_t first, int64_t stride, int6
   for (int64_t i = 0; i < count && largest <= kMostStepsInAFilter * step; ++i) {
     const double size = std::abs(tensor.real(first + i * stride));
     if (!std::isfinite(size)) continue;
-    step = common_step(size, step);
     largest = std::max(largest, size);
+    step = common_step(size, step, largest / kMostStepsInAFilter);
   }
   return count > 1 && largest > kDeadFilter && largest <= kMostStepsInAFilter * step;
 }
@@ -36,6 +54,7 @@ bool is_written_filter(const Tensor& tensor, int64_t first, int64_t stride, int6
 }  // namespace
 
 Magnitudes Magnitudes::of(const Tensor& tensor) {
+  if (tensor.type() == ElementType::F32) return magnitudes_of_floats(tensor);
   Magnitudes found;
   for (int64_t i = 0; i < tensor.count(); ++i) {
     const double number = tensor.real(i);
@@ -73,8 +92,8 @@ bool is_hand_written(const Node& layer) {
   for (int64_t i = 0; i < tensor.count(); ++i) {
     const double size = std::abs(tensor.real(i));
     if (size == 0 || !std::isfinite(size)) continue;
-    step = common_step(size, step);
     largest = std::max(largest, size);
+    step = common_step(size, step, largest / kMostSteps);
     if (++terms > outputs && largest > kMostSteps * step) return false;
   }
   return true;
