@@ -95,12 +95,14 @@ def furnish(name: str, folder: Path) -> None:
             _MAKERS[file](folder / file)
 
 
-def run(name: str, folder: Path, on_nnplay: bool, seconds: float = 0) -> Trial:
+def run(
+    name: str, folder: Path, on_nnplay: bool, seconds: float = 0, python: str = sys.executable
+) -> Trial:
     launcher = ["-m", "nnplay.as_onnxruntime"] if on_nnplay else []
     with tempfile.NamedTemporaryFile(suffix=".npz") as file:
         program = [clients.__file__, name, str(folder), file.name, str(seconds)]
         start = time.monotonic()
-        subprocess.run([sys.executable, *launcher, *program], check=True)
+        subprocess.run([python, *launcher, *program], check=True)
         answers = dict(np.load(file.name))
     if ("nnplay" in str(answers.pop("runtime"))) != on_nnplay:
         raise RuntimeError(f"{name} ran on the wrong runtime")
@@ -112,7 +114,7 @@ def check_same(ours: Trial, theirs: Trial) -> None:
     """Floats must agree to a thousandth of the largest, and all else exactly."""
     for key, expected in theirs.answers.items():
         actual = ours.answers[key]
-        if not expected.any():
+        if not np.count_nonzero(expected):
             raise AssertionError(f"{key}: there is nothing to compare")
         if expected.dtype.kind == "f":
             tolerance = 1e-3 * np.abs(expected).max()

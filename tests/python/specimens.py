@@ -2,7 +2,10 @@
 
 import subprocess
 import sys
+import sysconfig
 import textwrap
+import venv
+from pathlib import Path
 
 import numpy as np
 
@@ -47,3 +50,13 @@ def run_script(script, *arguments):
     done = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def python_without_onnxruntime(folder):
+    """The path of a Python that has all of this one's packages but that."""
+    venv.create(folder, symlinks=True)
+    (packages,) = folder.glob("lib/*/site-packages")
+    for entry in Path(sysconfig.get_path("purelib")).iterdir():
+        if not entry.name.startswith("onnxruntime"):
+            (packages / entry.name).symlink_to(entry)
+    return str(folder / "bin/python")
