@@ -235,6 +235,19 @@ std::vector<std::byte> convert_to_memory(const OnnxSource& onnx, const ConvertOp
   return file;
 }
 
+Model convert_to_model(const OnnxSource& onnx, const ConvertOptions& options,
+                       ConvertSummary* summary, const AfterPasses& after_passes) {
+  std::optional<Model> model;
+  const ConvertSummary result =
+      convert_with(onnx, options, after_passes, [&](const Compiled& compiled) {
+        FileSizes sizes;
+        model = loaded_model(compiled.program, compiled.interface, options.layers, sizes);
+        return sizes;
+      });
+  if (summary != nullptr) *summary = result;
+  return std::move(model).value();
+}
+
 }  // namespace converter
 
 ConvertSummary convert(const OnnxSource& onnx, const std::string& nnp_path,

@@ -30,4 +30,8 @@ Compiled compile(const OnnxSource& onnx, const ConvertOptions& options,
 std::vector<std::byte> convert_to_memory(const OnnxSource& onnx, const ConvertOptions& options,
                                          ConvertSummary* summary, const AfterPasses& after_passes);
 
+/// The same, but loaded, which takes half the memory and less time.
+Model convert_to_model(const OnnxSource& onnx, const ConvertOptions& options,
+                       ConvertSummary* summary = nullptr, const AfterPasses& after_passes = {});
+
 }  // namespace nnplay::converter

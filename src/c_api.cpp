@@ -212,6 +212,16 @@ nnp_error* nnp_model_load_memory(const void* data, uint64_t size, const nnp_load
   });
 }
 
+nnp_error* nnp_model_load_written(uint64_t size, nnp_file_writer write, void* context,
+                                  const nnp_load_options* options, nnp_model** model) {
+  return guarded([&] {
+    nnp_model*& result = cleared(model, "model");
+    not_null(write, "write");
+    const nnp_load_options settings = load_options(options);
+    result = make_model(load_written(size, write, context, settings.flags), settings);
+  });
+}
+
 void nnp_model_free(nnp_model* model) { delete model; }
 
 uint32_t nnp_model_input_count(const nnp_model* model) {

@@ -110,7 +110,7 @@ typedef struct nnp_model nnp_model;
 enum {
   NNP_LOAD_COPY = 1,   /* read a file or copy memory, as is the default */
   NNP_LOAD_BORROW = 2, /* use the caller's memory in place: 64-byte aligned, and kept alive */
-  NNP_LOAD_VERIFY_WEIGHTS = 4, /* check mapped or borrowed weights too, which reads them all */
+  NNP_LOAD_VERIFY_WEIGHTS = 4, /* check mapped, borrowed or written weights too */
   NNP_LOAD_WITHOUT_LAYERS = 8, /* to be looked at: a missing layer fails only a run that needs it */
   /* Map a file: it loads at once, and processes share its pages. The caller promises that nobody
    * writes into it or cuts it short while the model lives. */
@@ -143,6 +143,12 @@ NNP_API nnp_error* nnp_model_load(const char* path, const nnp_load_options* opti
                                   nnp_model** model);
 NNP_API nnp_error* nnp_model_load_memory(const void* data, uint64_t size,
                                          const nnp_load_options* options, nnp_model** model);
+/* For a file that is made, unpacked or decrypted, and need not exist twice: `write` is called once,
+ * to fill `size` bytes of the model's own memory. It returns 0, or else the load is NNP_CANCELLED.
+ */
+typedef int32_t (*nnp_file_writer)(void* context, void* file, uint64_t size);
+NNP_API nnp_error* nnp_model_load_written(uint64_t size, nnp_file_writer write, void* context,
+                                          const nnp_load_options* options, nnp_model** model);
 /* The model lives on until its last player is freed. */
 NNP_API void nnp_model_free(nnp_model* model);
 

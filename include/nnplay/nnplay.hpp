@@ -8,8 +8,10 @@
 
 #include <algorithm>
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <initializer_list>
 #include <memory>
 #include <optional>
@@ -238,6 +240,35 @@ class Model {
     options.struct_size = sizeof options;
     nnp_model* model = nullptr;
     api_detail::check(nnp_model_load_memory(bytes.data(), bytes.size(), &options, &model));
+    handle_.reset(model);
+  }
+
+  /// `write(std::span<std::byte>)` fills the model's own memory with a file of this size.
+  template <std::invocable<std::span<std::byte>> Write>
+  Model(size_t size, const Write& write, uint32_t flags = 0, Layers layers = {}) {
+    struct Call {
+      const Write& write;
+      std::exception_ptr thrown;
+    } call{write, nullptr};
+    const auto writer = [](void* context, void* file, uint64_t bytes) -> int32_t {
+      Call& own = *static_cast<Call*>(context);
+      try {
+        own.write(std::span(static_cast<std::byte*>(file), static_cast<size_t>(bytes)));
+        return 0;
+      } catch (...) {
+        own.thrown = std::current_exception();
+        return 1;
+      }
+    };
+    nnp_load_options options = options_for(flags, layers);
+    options.struct_size = sizeof options;
+    nnp_model* model = nullptr;
+    nnp_error* error = nnp_model_load_written(size, writer, &call, &options, &model);
+    if (call.thrown) {
+      nnp_error_free(error);
+      std::rethrow_exception(call.thrown);
+    }
+    api_detail::check(error);
     handle_.reset(model);
   }
 

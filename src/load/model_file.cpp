@@ -14,6 +14,8 @@ namespace {
 constexpr size_t kChunkBytes = size_t{256} << 10;
 static_assert(kChunkBytes % kAlignment == 0, "the checksum takes whole cache lines");
 
+constexpr std::string_view kInMemory = "the model in memory";
+
 ModelFile use_in_place(FileBytes storage, std::string_view name, uint32_t flags) {
   const std::span<const std::byte> file = storage.bytes();
   const FileHeader header = read_header(file, file.size(), name);
@@ -75,12 +77,24 @@ ModelFile load_file(const char* path, uint32_t flags) {
 }
 
 ModelFile load_memory(std::span<const std::byte> bytes, uint32_t flags) {
-  constexpr std::string_view kName = "the model in memory";
-  if ((flags & NNP_LOAD_BORROW) != 0) return use_in_place(FileBytes::borrow(bytes), kName, flags);
-  return copy_and_check(bytes.size(), kName, [&](std::span<std::byte> to) {
+  if ((flags & NNP_LOAD_BORROW) != 0)
+    return use_in_place(FileBytes::borrow(bytes), kInMemory, flags);
+  return copy_and_check(bytes.size(), kInMemory, [&](std::span<std::byte> to) {
     std::copy_n(bytes.data(), to.size(), to.data());
     bytes = bytes.subspan(to.size());
   });
+}
+
+ModelFile load_written(uint64_t size, nnp_file_writer write, void* context, uint32_t flags) {
+  FileBytes storage = FileBytes::allocate(std::min<uint64_t>(size, SIZE_MAX));
+  Prefaulter prefaulter(storage.writable());
+  prefaulter.reach(size);
+  if (write(context, storage.writable().data(), size) != 0) {
+    fail(NNP_CANCELLED, "the model's writer gave up");
+  }
+  ModelFile file = use_in_place(std::move(storage), kInMemory, flags);
+  file.pages = prefaulter.pages();
+  return file;
 }
 
 }  // namespace nnplay::player

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <span>
 
+#include "nnplay/nnplay.h"
 #include "src/load/sections.h"
 #include "src/platform/file_bytes.h"
 #include "src/platform/pages.h"
@@ -25,5 +26,6 @@ struct ModelFile {
 /// `path` is UTF-8.
 ModelFile load_file(const char* path, uint32_t flags);
 ModelFile load_memory(std::span<const std::byte> bytes, uint32_t flags);
+ModelFile load_written(uint64_t size, nnp_file_writer write, void* context, uint32_t flags);
 
 }  // namespace nnplay::player

@@ -130,6 +130,18 @@ TEST(Load, CopiesMemoryUnlessToldToBorrowIt) {
                     [&] { const Model model({&memory[8], file.size()}, NNP_LOAD_BORROW); }));
 }
 
+TEST(Load, LetsTheCallerWriteTheFile) {
+  Bytes file = constant(16).file();
+  const auto write = [&](std::span<std::byte> to) { std::ranges::copy(file, to.begin()); };
+  EXPECT_EQ(play_constant(Model(file.size(), write, NNP_LOAD_VERIFY_WEIGHTS)), ramp(16));
+  file.back() ^= std::byte{1};
+  EXPECT_THROW(Model(file.size(), write, NNP_LOAD_VERIFY_WEIGHTS), Error);
+  EXPECT_THROW(Model(0, [](std::span<std::byte>) {}), Error);
+  EXPECT_TRUE(fails(NNP_OUT_OF_MEMORY, "no memory", [&] { const Model model(SIZE_MAX, write); }));
+  const auto give_up = [](std::span<std::byte>) { throw std::logic_error("no key"); };
+  EXPECT_THROW(Model(file.size(), give_up), std::logic_error);
+}
+
 TEST(Load, DescribesPortsStepsAndMetadata) {
   TestProgram p = reversal();
   p.program.producer = "a test";

@@ -6,6 +6,7 @@
 #include "converter/backend/emit/oldest_player.h"
 #include "converter/backend/emit/serialize.h"
 #include "converter/base/atomic_file.h"
+#include "converter/base/error.h"
 #include "converter/base/progress.h"
 #include "schema/file_header.h"
 
@@ -116,6 +117,23 @@ std::vector<std::byte> file_bytes(const Program& program, const Interface& inter
   std::memcpy(file.data(), &header, sizeof header);
   if (sizes != nullptr) *sizes = sizes_of(header);
   return file;
+}
+
+Model loaded_model(const Program& program, const Interface& interface, Model::Layers layers,
+                   FileSizes& sizes) {
+  const Serialized serialized = serialize(program, interface);
+  const auto write = [&](std::span<std::byte> file) {
+    std::byte* end = file.data() + sizeof(FileHeader);
+    const auto append = [&](Bytes bytes) {
+      if (std::ssize(bytes) > file.data() + file.size() - end)
+        refuse("weights outgrew their buffer");
+      end = std::ranges::copy(bytes, end).out;
+    };
+    const FileHeader header = write_sections(serialized, append, nullptr);
+    std::memcpy(file.data(), &header, sizeof header);
+    sizes = sizes_of(header);
+  };
+  return {static_cast<size_t>(size_of_file(serialized)), write, 0, layers};
 }
 
 }  // namespace nnplay::converter

@@ -7,6 +7,7 @@
 
 #include "converter/ir/program/interface.h"
 #include "converter/ir/program/program.h"
+#include "nnplay/nnplay.hpp"
 
 namespace nnplay::converter {
 
@@ -28,5 +29,9 @@ uint64_t file_size(const Program& program, const Interface& interface);
 
 std::vector<std::byte> file_bytes(const Program& program, const Interface& interface,
                                   FileSizes* sizes = nullptr);
+
+/// The same bytes, written straight into a loaded model's memory.
+Model loaded_model(const Program& program, const Interface& interface, Model::Layers layers,
+                   FileSizes& sizes);
 
 }  // namespace nnplay::converter
