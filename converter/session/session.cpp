@@ -25,11 +25,6 @@ bool allows_variants(const ConvertOptions& options) {
          !options.stream && !options.decoder && !options.calibration;
 }
 
-std::shared_ptr<const Model> load(const std::vector<std::byte>& file,
-                                  const ConvertOptions& options) {
-  return std::make_shared<Model>(file, 0, options.layers);
-}
-
 std::string listed(const std::vector<Port>& ports, const auto& is_listed) {
   std::string names;
   for (size_t i = 0; i < ports.size(); ++i) {
@@ -108,7 +103,8 @@ void Session::open_onnx(const OnnxSource& source) {
   };
   std::shared_ptr<const Model> model;
   try {
-    model = load(converter::convert_to_memory(onnx, options, &summary_, take_note), options);
+    model =
+        std::make_shared<Model>(converter::convert_to_model(onnx, options, &summary_, take_note));
     describe_as_compiled(*model, description_);
   } catch (const NeedsInputs& error) {
     const auto& [values, shapes] = error.needs();
@@ -217,7 +213,7 @@ Session::Entry Session::convert_for(Assumptions assumptions, Feeds feeds,
     ConvertOptions options = options_for(assumptions);
     options.progress = progress;
     try {
-      const auto model = load(convert_to_memory(onnx, options), options);
+      const auto model = std::make_shared<Model>(converter::convert_to_model(onnx, options));
       return {assumptions, std::make_shared<Variant>(model, description_)};
     } catch (const NeedsInputs& error) {
       if (!fix_inputs(error.needs(), feeds, assumptions)) throw;

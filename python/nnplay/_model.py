@@ -1,7 +1,6 @@
 """A loaded .nnp file."""
 
 import os
-import secrets
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -169,7 +168,7 @@ class Model:
             raise file_error(
                 f'cannot write "{path}": it is not a regular file; name a file to write', path
             )
-        draft = target.with_name(f".nnplay-{secrets.token_hex(8)}")
+        draft = target.with_name(f".nnplay-{os.urandom(8).hex()}")
         try:
             with file_errors("write", path):
                 draft.write_bytes(self.to_bytes())

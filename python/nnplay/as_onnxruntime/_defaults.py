@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from .._conversion import convert_onnx
+from .._conversion import convert
 from .._errors import ConvertError
 from .._model import absolute_paths
 from .._options import ConvertOptions, given_options
@@ -40,4 +40,4 @@ def get_defaults() -> dict[str, Any]:
 def _check_values(options: ConvertOptions) -> None:
     """Raises now what a client might later swallow: the converter reads options before a model."""
     with suppress(ConvertError):
-        convert_onnx(b"", None, options)
+        convert(b"", **options)

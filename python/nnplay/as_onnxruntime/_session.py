@@ -4,10 +4,11 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .. import _session
+from .. import _core, _session
 from .._arrays import Array
+from .._conversion import path_or_bytes as _path_or_bytes
 from .._errors import Error
-from .._model import Model, is_compiled
+from .._model import Model
 from .._options import ConvertOptions
 from .._session import Providers
 from .._session_binding import IOBinding
@@ -88,6 +89,6 @@ def _defaults_for(source: Any) -> dict[str, Any]:
     defaults = get_defaults()
     if not defaults or isinstance(source, Model):
         return {}
-    if is_compiled(source):
+    if _core.is_compiled(_path_or_bytes(source)):
         return {"plugins": defaults.get("plugins")}
     return defaults
