@@ -178,12 +178,7 @@ class IndexChecker {
               "a node's name must exist");
     }
     if (const schema::External* layer = step.operation_as_External()) check_external(step, *layer);
-    if (const schema::Trees* trees = step.operation_as_Trees()) {
-      list(trees->columns());
-      list(trees->nodes());
-      list(trees->first_targets());
-      check_trees(*trees);
-    }
+    if (const schema::Trees* trees = step.operation_as_Trees()) spend(check_trees(*trees));
     if (const schema::LoadRegisters* load = step.operation_as_LoadRegisters()) {
       check_register_list(load->registers());
       require(last, "load_registers must be the last step of its segment");

@@ -227,12 +227,12 @@ class TreesStep final : public Step {
 
   [[gnu::noinline]] void add(const Frame& frame, const Reached& reached) const {
     if (in_doubles_) return add<double>(frame, reached, width_, maximum_);
-    if (maximum_) return add<float>(frame, reached, width_, true);
-    if (reached.tree_step != 0 && width_ == targets_ && width_ <= kFewTargets) {
+    if (!maximum_ && reached.tree_step != 0 && width_ == targets_ && width_ <= kFewTargets) {
       return add_in_registers(frame, reached);
     }
     // Boosted trees add one number each, which is worth a loop of its own.
-    width_ == 1 ? add<float>(frame, reached, 1, false) : add<float>(frame, reached, width_, false);
+    if (!maximum_ && width_ == 1) return add<float>(frame, reached, 1, false);
+    add<float>(frame, reached, width_, maximum_);
   }
 
   /// For the leaves of one row, if they all have the same targets.
@@ -283,21 +283,24 @@ class TreesStep final : public Step {
 
 }  // namespace
 
-[[gnu::cold]] void check_trees(const schema::Trees& trees) {
+[[gnu::cold]] int64_t check_trees(const schema::Trees& trees) {
   const auto& columns = items(trees.columns());
   const auto& nodes = items(trees.nodes());
   const auto& first_targets = items(trees.first_targets());
+  bool leads_on = true;
   bool exist = first_targets.size() <= nodes.size();
   for (const schema::TreeColumn* column : columns) exist &= column->feature() < trees.features();
   for (const uint64_t first : first_targets) exist &= first + trees.width() <= trees.targets();
   for (uint32_t i = 0; i < nodes.size(); ++i) {
     const TreeNode& node = *nodes[i];
     const bool is_leaf = node.column() == 0;
-    require(is_leaf ? node.next() == i : node.next() > i, "a tree cannot lead back to a node");
+    leads_on &= is_leaf ? node.next() == i : node.next() > i;
     exist &= is_leaf ? node.threshold() < trees.leaves()
                      : node.column() <= columns.size() && node.next() < nodes.size() - 1;
   }
+  require(leads_on, "a tree cannot lead back to a node");
   require(exist, "a tree's nodes, features, leaves and targets must exist");
+  return int64_t{columns.size()} + nodes.size() + first_targets.size();
 }
 
 template <>

@@ -5,7 +5,8 @@
 
 namespace nnplay::player {
 
-/// Rejects a cycle, and an index that is out of range. The step's walks trust this.
-void check_trees(const schema::Trees& trees);
+/// Rejects a cycle, and an index that is out of range. The step's walks trust this. Returns how
+/// many items it has looked at.
+int64_t check_trees(const schema::Trees& trees);
 
 }  // namespace nnplay::player
