@@ -1,11 +1,13 @@
-"""Prints converter/import/onnx/signatures.inc, from the installed onnx package's schemas."""
+"""Prints converter/import/onnx/signatures.inc, from the installed onnx package's schemas.
 
-from collections.abc import Iterator, Sequence
+It has a row for each version of an operator, even where only the meaning has changed. So it records
+which versions have been looked at: go through what compare_schemas.py lists before writing it anew.
+"""
+
+from collections.abc import Sequence
 
 from onnx import TensorProto, defs
 
-OLDEST_OPSET = 6
-NEWEST_OPSET = 27
 KINDS = defs.OpSchema.AttrType
 # Any other kind is "x".
 KIND_LETTERS = {
@@ -29,8 +31,6 @@ def element_mask(allowed: Sequence[str]) -> int:
 
 def row(schema: defs.OpSchema) -> str:
     """All of a Signature but the name and the opset."""
-    if schema.deprecated:
-        return ".is_withdrawn = true"
     allowed = {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints}
     variables = list(dict.fromkeys(each.type_str for each in schema.inputs))
     inputs = []
@@ -47,22 +47,18 @@ def row(schema: defs.OpSchema) -> str:
     return f'"{"".join(inputs)}", {{{masks}}}, {schema.min_output}, {most}, "{attributes}"'
 
 
-def lines() -> Iterator[str]:
-    yield "// Written by scripts/write_signatures.py."
+def line(schema: defs.OpSchema) -> str:
+    name, opset = schema.name, schema.since_version
+    if schema.deprecated:
+        return f'{{.name = "{name}", .since = {opset}, .is_withdrawn = true}},'
+    return f'{{"{name}", {opset}, {row(schema)}}},'
+
+
+def versions() -> list[defs.OpSchema]:
+    """Every version of every operator of the default domain, by name and then by opset."""
     schemas = [each for each in defs.get_all_schemas_with_history() if each.domain == ""]
-    schemas = [each for each in schemas if each.since_version <= NEWEST_OPSET]
-    rows: dict[str, dict[int, str]] = {}
-    for schema in sorted(schemas, key=lambda each: (each.name, each.since_version)):
-        rows.setdefault(schema.name, {})[max(schema.since_version, OLDEST_OPSET)] = row(schema)
-    for name, versions in rows.items():
-        previous = None
-        for opset, text in versions.items():
-            if text != previous and text.startswith("."):
-                yield f'{{.name = "{name}", .since = {opset}, {text}}},'
-            elif text != previous:
-                yield f'{{"{name}", {opset}, {text}}},'
-            previous = text
+    return sorted(schemas, key=lambda each: (each.name, each.since_version))
 
 
 if __name__ == "__main__":
-    print(*lines(), sep="\n")
+    print("// Written by scripts/write_signatures.py.", *map(line, versions()), sep="\n")

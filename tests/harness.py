@@ -86,7 +86,7 @@ def _model(graph, opset, constants):
     others = sorted({each.domain for each in graph.node} - {""})
     imports = [default, *(helper.make_opsetid(domain, 1) for domain in others)]
     # Before IR version 4, every initializer had to be an input too.
-    ir_version = max(4, helper.find_min_ir_version_for([default]))
+    ir_version = max(4, helper.find_min_ir_version_for([default]) if opset >= 5 else 3)
     return helper.make_model(graph, opset_imports=imports, ir_version=ir_version)
 
 

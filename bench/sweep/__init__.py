@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from . import elementwise, indexing, layers, quantized, reductions, sequences
+from . import elementwise, indexing, layers, quantized, rarities, reductions, sequences
 from .case import Op
 
 
 def all_cases() -> Iterator[Op]:
-    for family in (elementwise, reductions, indexing, layers, quantized, sequences):
+    for family in (elementwise, reductions, indexing, layers, quantized, sequences, rarities):
         yield from family.cases()

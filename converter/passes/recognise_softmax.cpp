@@ -3,7 +3,8 @@
 //   exp(s) / sum(exp(s))      =>   Softmax
 //   s - log(sum(exp(s)))      =>   Softmax, as a logarithm
 //
-// x is float32, and both reductions are along the same single axis and broadcast back along it.
+// Both reductions are along the same single axis, and broadcast back along it. float64 has no such
+// step, but its logarithm is rewritten too, into the form that stays precise near 0.
 #include "converter/passes/rewriting/statistics.h"
 
 namespace nnplay::converter {
@@ -12,7 +13,7 @@ namespace {
 Value as_softmax(Node& node) {
   const Value y = node.output();
   const bool logarithm = made_by(y, MapOp::Sub) != nullptr;
-  if (y.element() != ElementType::F32 || (!logarithm && !made_by(y, MapOp::Div))) return {};
+  if (!logarithm && (y.element() != ElementType::F32 || !made_by(y, MapOp::Div))) return {};
   Value total = unbroadcast(node.input(1));
   if (logarithm) {
     const Node* log = made_by(unreshaped(total), MapOp::Log);

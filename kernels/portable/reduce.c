@@ -72,14 +72,20 @@ static int64_t nnp_find_extreme(nnp_reduce_op op, int last, const float* x, int6
 static void nnp_softmax_row(const float* x, float* y, int64_t length, int logarithm) {
   const float largest = nnp_extreme(NNP_REDUCE_MAX, x, length);
   if (logarithm) {
+    /* The largest values' terms of 1 are counted apart, since they would swallow small ones. */
+    int64_t ones = 0;
     nnp_total total = {0, 0};
     for (int64_t begin = 0; begin < length; begin += NNP_SUM_BLOCK) {
       const int count = nnp_at_most(length - begin, NNP_SUM_BLOCK);
       float sum = 0;
-      for (int i = 0; i < count; ++i) sum += nnp_lifted_exp(x[begin + i] - largest);
+      for (int i = 0; i < count; ++i) {
+        const float shifted = x[begin + i] - largest;
+        ones += shifted == 0;
+        sum += (float)(shifted != 0) * nnp_lifted_exp(shifted);
+      }
       nnp_add_block(&total, sum);
     }
-    const float log_total = logf(total.sum / (float)NNP_LIFT);
+    const float log_total = log1pf((float)(ones - 1) + total.sum / (float)NNP_LIFT);
     for (int64_t i = 0; i < length; ++i) y[i] = x[i] - largest - log_total;
   } else {
     for (int64_t i = 0; i < length; ++i) y[i] = nnp_lifted_exp(x[i] - largest);

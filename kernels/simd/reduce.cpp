@@ -81,6 +81,12 @@ void in_three_passes(const nnp_float_rows rows, First first, Second second, Thir
   }
 }
 
+/// A row's largest values each add 1 to its sum of exponentials, which would swallow small terms,
+/// and so round a small loss to 0. For a logarithm they are counted apart, by this.
+Vector one_if_zero(Vector shifted) {
+  return xsimd::select(shifted == Vector(0), Vector(1), Vector(0));
+}
+
 template <bool kLogarithm>
 void softmax_long_rows(const nnp_float_rows& rows) {
   const int64_t length = rows.length;
@@ -88,11 +94,16 @@ void softmax_long_rows(const nnp_float_rows& rows) {
       rows, [=](const float* x) { return reduce_values<AnyMaxReducer>(x, length); },
       [=](const float* x, float* y, Vector largest) {
         const Vector total = reduce_row<SumReducer>(length, [=](auto place) {
-          const Vector power = lifted_exp(place.read(x) - largest);
-          if (!kLogarithm) place.write(y, power);
+          const Vector shifted = place.read(x) - largest;
+          const Vector power = lifted_exp(shifted);
+          if (kLogarithm) return xsimd::select(shifted == Vector(0), Vector(0), power);
+          place.write(y, power);
           return power;
         });
-        return kLogarithm ? Vector(std::log(first_lane(total) / kLift)) : Vector(1) / total;
+        if (!kLogarithm) return Vector(1) / total;
+        const Vector ones = reduce_row<SumReducer>(
+            length, [=](auto place) { return one_if_zero(place.read(x) - largest); });
+        return Vector(std::log1p(first_lane(ones) - 1 + first_lane(total) / kLift));
       },
       [=](const float* x, float* y, Vector largest, Vector factor) {
         for_each_place(0, length, [=](auto place) {
@@ -111,13 +122,22 @@ void softmax_lanes(float* columns, int64_t length, bool logarithm) {
   Vector largest(MaxReducer::kIdentity);
   for (float* at = columns; at < end; at += kShortRows) largest = xsimd::max(largest, load(at));
   Vector total(0);
+  Vector ones(0);
   for (float* at = columns; at < end; at += kShortRows) {
     const Vector shifted = load(at) - largest;
     const Vector power = lifted_exp(shifted);
     store(at, logarithm ? shifted : power);
-    total += power;
+    const Vector one = logarithm ? one_if_zero(shifted) : Vector(0);
+    ones += one;
+    total += logarithm ? fnma(one, power, power) : power;
   }
-  const Vector adjustment = logarithm ? xsimd::log(total / Vector(kLift)) : Vector(1) / total;
+  Vector adjustment = Vector(1) / total;
+  if (logarithm) {
+    // The second term restores what rounding the sum has lost.
+    const Vector rest = ones - Vector(1) + total / Vector(kLift);
+    const Vector sum = rest + Vector(1);
+    adjustment = xsimd::log(sum) + (rest - (sum - Vector(1))) / sum;
+  }
   for (float* at = columns; at < end; at += kShortRows) {
     store(at, logarithm ? load(at) - adjustment : load(at) * adjustment);
   }

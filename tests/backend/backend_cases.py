@@ -13,8 +13,6 @@ from onnx.backend.test.loader import load_model_tests
 
 import harness
 
-NEWEST_OPSET = 27
-
 PLAIN_TYPES = {
     TensorProto.DataType.Value(name)
     for name in (
@@ -24,12 +22,6 @@ PLAIN_TYPES = {
 }
 OTHER_DOMAINS = {"ai.onnx.preview.training"}
 RANDOM_CASES = ("test_bernoulli", "test_training_dropout")
-# Cases of newer opsets that pass ONNX's checker at ours, and whose answers do not hold there.
-NOT_RELABELLED = (
-    "test_hammingwindow",  # opset 29 changed the coefficients
-    "test_scatter_elements_mean",  # and added this reduction
-    "test_scatternd_mean",
-)
 
 
 def _listed(file, kind):
@@ -64,20 +56,6 @@ class Case:
             and not any(node.domain in OTHER_DOMAINS for node in graph.node)
             and not self.name.startswith(RANDOM_CASES)
         )
-
-    @property
-    def is_too_new(self):
-        imports = self.model.opset_import
-        return any(each.domain == "" and each.version > NEWEST_OPSET for each in imports)
-
-    def relabelled(self):
-        """The same nodes and answers, in a model that imports the newest opset nnplay knows."""
-        model = onnx.ModelProto()
-        model.CopyFrom(self.model)
-        for each in model.opset_import:
-            if each.domain == "":
-                each.version = NEWEST_OPSET
-        return dataclasses.replace(self, model=model)
 
     def feeds(self):
         graph = self.model.graph
@@ -119,30 +97,13 @@ def _node_cases():
 
 @functools.cache
 def cases():
-    """The selected cases, the plain ones of newer opsets, and the others."""
+    """The plain cases, and the others."""
     # The suite's other kinds are whole networks, which it downloads or leaves without weights.
     simple = sorted(load_model_tests(kind="simple"), key=lambda test: test.name)
-    selected, newer, others = [], [], []
-    for case in [*_node_cases(), *map(_read_case, simple)]:
-        (others if not case.is_plain else newer if case.is_too_new else selected).append(case)
-    return selected, newer, others
-
-
-@functools.cache
-def relabelled_cases():
-    """Those of the newer cases that are valid models at nnplay's newest opset too."""
-    newer = [case for case in cases()[1] if not case.name.startswith(NOT_RELABELLED)]
-    return [case for case in map(Case.relabelled, newer) if _is_valid(case.model)]
+    every = [*_node_cases(), *map(_read_case, simple)]
+    return [case for case in every if case.is_plain], [case for case in every if not case.is_plain]
 
 
 def playable_cases():
-    """All the plain cases at opsets that nnplay knows, whose answers are not disputed."""
-    return [case for case in cases()[0] if case.name not in DISPUTES] + relabelled_cases()
-
-
-def _is_valid(model):
-    try:
-        onnx.checker.check_model(model, full_check=True)
-    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
-        return False
-    return True
+    """The plain cases whose answers are not disputed."""
+    return [case for case in cases()[0] if case.name not in DISPUTES]

@@ -7,25 +7,24 @@ import re
 import numpy as np
 import onnx
 import pytest
-from backend_cases import DISPUTES, REFUSALS, cases, relabelled_cases
+from backend_cases import DISPUTES, REFUSALS, cases
 
 import harness
 from nnplay_ctypes import NnplayError, Refused
 
-SELECTED, NEWER, OTHERS = cases()
-RELABELLED = {case.name: case for case in relabelled_cases()}
+SELECTED, OTHERS = cases()
 
 # What the suite calls the inputs that decide a rank or an axis. Data and weights are never frozen.
 FREEZABLE = {"axes", "axis"}
 
 # Their stored answers hold 1.9e-7 of rounding noise where the true value is 0, and the suite allows
-# 1e-7, so the exact answer fails. They count against the 3%, and are checked against NumPy instead.
+# 1e-7, so the exact answer fails. They count against the 1%, and are checked against NumPy instead.
 NOISY = {"test_dft_inverse", "test_dft_inverse_opset19"}
 
 # bfloat16, random numbers, and a Dropout that drops nothing. The other unselected are refused.
 PLAYED_THOUGH_UNSELECTED = re.compile(
-    r"test_(attention_.*_bf16|castlike_(BFLOAT16_to_FLOAT|FLOAT_to_BFLOAT16)(_expanded)?$"
-    r"|range_bfloat16|bernoulli|training_dropout_zero_ratio)"
+    r"test_(attention_.*_bf16|cast(like)?_(BFLOAT16_to_FLOAT|FLOAT_to_BFLOAT16)(_expanded)?$"
+    r"|.*_bfloat16|bernoulli|training_dropout_zero_ratio)"
 )
 
 
@@ -90,15 +89,6 @@ def test_selected(case, tmp_path, record_property):
     record_property("backend", "frozen" if frozen else "passed")
 
 
-@pytest.mark.parametrize("case", NEWER, ids=lambda case: case.name)
-def test_newer(case, tmp_path):
-    """Each is refused. They are the suite's only cases of Gemm or Cast, so they are relabelled."""
-    assert re.search("opsets 6 to 27|operators that are not supported", harness.refusal(case.path))
-    if case.name in RELABELLED:
-        relabelled = RELABELLED[case.name]
-        assert_right(relabelled, convert(relabelled, tmp_path)[0])
-
-
 @pytest.mark.parametrize("case", OTHERS, ids=lambda case: case.name)
 def test_unselected(case, tmp_path):
     if not PLAYED_THOUGH_UNSELECTED.match(case.name):
@@ -120,7 +110,7 @@ def test_unselected(case, tmp_path):
 def test_attributes_may_be_given_at_their_defaults(tmp_path):
     """One case for each operator and set of inputs and attributes, with the rest spelt out."""
     forms = {}
-    for case in [*SELECTED, *RELABELLED.values()]:
+    for case in SELECTED:
         first, *rest = case.model.graph.node
         if not rest and case.name not in REFUSALS:
             given = frozenset(each.name for each in first.attribute)
@@ -136,14 +126,14 @@ def test_attributes_may_be_given_at_their_defaults(tmp_path):
         if len(node.attribute) > len(given):
             convert(dataclasses.replace(case, model=model), tmp_path)
             spelt_out += 1
-    assert spelt_out == 237
+    assert spelt_out == 260
 
 
 def test_the_selection_is_the_one_that_the_docs_count():
-    assert len(SELECTED) == 1552
+    assert len(SELECTED) == 1966
 
 
-def test_at_most_three_percent_are_refused():
+def test_at_least_99_percent_pass():
     assert REFUSALS.keys() | DISPUTES.keys() <= {case.name for case in SELECTED}
     assert all(refusal["reason"] and refusal["says"] for refusal in REFUSALS.values())
-    assert len(REFUSALS) + len(NOISY) <= 0.03 * len(SELECTED)
+    assert len(REFUSALS) + len(DISPUTES) + len(NOISY) <= 0.01 * len(SELECTED)

@@ -13,4 +13,5 @@ def test_each_operator_is_registered_once_under_a_name_that_onnx_has():
     operators = [(each["domain"], each["name"]) for each in report("operators")["operators"]]
     assert len(operators) == len(set(operators))
     unknown = {name for domain, name in operators if not domain and not onnx.defs.has(name)}
-    assert unknown == {"SimplifiedLayerNormalization"}
+    withdrawn = "Affine Crop DynamicSlice ImageScaler ParametricSoftplus Scale ScaledTanh"
+    assert unknown == {"SimplifiedLayerNormalization", *withdrawn.split()}

@@ -68,11 +68,11 @@ def test_a_fault_names_its_node_and_both_sizes():
     assert "4 and 5" in refusal(model)
 
 
-@pytest.mark.parametrize("opset", [5, 28])
+@pytest.mark.parametrize("opset", [0, 30])
 def test_an_unknown_opset_is_refused(opset):
     model = parse("g (float[2] x) => (float[2] y) { y = Relu(x) }")
     model.opset_import[0].version = opset
-    assert "opsets 6 to 27" in refusal(model)
+    assert "opsets 1 to 29" in refusal(model)
 
 
 def with_external_data(folder, **changes):

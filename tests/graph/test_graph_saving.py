@@ -1,9 +1,5 @@
 """A saved graph passes ONNX's checker, and ONNX Runtime finds it equal to what was loaded."""
 
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import onnx
 import pytest
@@ -12,8 +8,8 @@ from onnx import TensorProto, helper
 
 from cases import Case
 from harness import assert_close, build, node, parse, rand, random_feeds, reference, shared_data
+from old_forms import FIRST_FORMS, X
 
-ROOT = Path(__file__).parents[2]
 QUICK = ["mnist", "silero_vad", "ultraface_rfb320", "unitree_g1"]
 SLOW = [
     "antispoof_int8", "dtln_1", "espcn_x3", "gtcrn", "magika", "nanodet_m", "ppocr_det",
@@ -113,6 +109,28 @@ def test_forms_that_onnx_runtime_no_longer_runs_are_upgraded():
         check(with_a_new_node(nnplay.Graph(model)), {"x": x}, {"y": y})
 
 
+@pytest.mark.parametrize(("opset", "each", "y"), FIRST_FORMS)
+def test_a_form_of_the_first_opsets_is_upgraded(opset, each, y):
+    upgraded = saved(with_a_new_node(nnplay.Graph(build([each], {"x": X}, {"y": y}, opset))))
+    assert_close(reference(upgraded, {"x": X}), {"y": y}, 1e-6)
+
+
+def test_an_experiment_is_upgraded_if_onnx_has_kept_it():
+    def graph(each):
+        return with_a_new_node(nnplay.Graph(build([each], {"x": X}, {"y": X}, 7)))
+
+    kept = saved(graph(node("MeanVarianceNormalization", "x", "y", across_channels=1)))
+    assert_close(reference(kept, {"x": X}), {"y": (X - X.mean()) / X.std()})
+    with pytest.raises(nnplay.ConvertError, match="withdrawn"):
+        graph(node("Scale", "x", "y", scale=2.0)).to_onnx()
+
+
+def test_a_hamming_window_keeps_its_coefficients_at_opset_29():
+    model = build([node("HammingWindow", "n", "y")], {}, {"y": [8]}, 17, n=8)
+    upgraded = saved(with_a_new_node(nnplay.Graph(model), 29))
+    assert_close(run(nnplay.Graph(upgraded), {}), reference(model, {}), 1e-6)
+
+
 def test_functions_subgraphs_and_descriptions_survive():
     model = parse("""
         <ir_version: 8, opset_import: ["": 11, "mine": 1], producer_name: "me", model_version: 3,
@@ -173,8 +191,3 @@ def test_a_save_that_fails_leaves_the_old_file(tmp_path):
     with pytest.raises(nnplay.ConvertError, match="cannot be saved at opset 21"):
         graph.save(tmp_path / "model.onnx")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
-
-
-def test_the_signatures_are_onnxs():
-    printed = subprocess.check_output([sys.executable, ROOT / "scripts/write_signatures.py"])
-    assert printed == (ROOT / "converter/import/onnx/signatures.inc").read_bytes()

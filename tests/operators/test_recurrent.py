@@ -1,7 +1,11 @@
 """RNN, GRU and LSTM, beyond ONNX's backend suite."""
 
+import copy
+
 import numpy as np
 import pytest
+from onnx import TensorProto, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 from harness import NnplayError, build, check, convert, node, rand, reference, refusal
 
@@ -140,7 +144,54 @@ def test_an_unknown_activation_is_refused_by_name():
     assert "Swish" in refusal(layer("RNN", activations=["Swish"])[0])
 
 
-def test_float64_is_refused_by_name():
-    one = np.ones((1, 1, 1))
-    model = build([node("RNN", "x W R", "y", hidden_size=1)], {"x": one}, "y", W=one, R=one)
-    assert "float64" in refusal(model)
+def in_float64(model):
+    wide = copy.deepcopy(model)
+    for tensor in wide.graph.initializer:
+        values = numpy_helper.to_array(tensor).astype(np.float64)
+        tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
+    for port in (*wide.graph.input, *wide.graph.output):
+        if port.name != "lengths":
+            port.type.tensor_type.elem_type = TensorProto.DOUBLE
+    return wide
+
+
+def as_type(values, dtype):
+    return {name: x if name == "lengths" else x.astype(dtype) for name, x in values.items()}
+
+
+@pytest.mark.parametrize(
+    ("op", "options"),
+    [
+        *CELLS,
+        ("LSTM", {"input_forget": 1, "clip": 0.4}),
+        ("RNN", {"activations": ["Relu", "Softplus"]}),
+        ("GRU", {"activations": ["HardSigmoid", "Softsign", "Sigmoid", "LeakyRelu"], "clip": 0.7}),
+    ],
+)
+def test_float64_has_every_option_of_float32(op, options):
+    model, feed = layer(op, given="B lengths h c P", direction="bidirectional", **options)
+    feeds = [as_type(each, np.float64) for each in (feed(5, 4, [5, 1, 3, 0]), feed(20, 1, [18]))]
+
+    def expected(values):
+        return as_type(reference(model, as_type(values, np.float32)), np.float64)
+
+    converted = check(in_float64(model), *feeds, expected=expected)
+    with pytest.raises(NnplayError, match="length must be from 0 to 5"):
+        converted.run(feeds[0] | {"lengths": np.int32([6, 1, 1, 1])})
+
+
+def test_float64_passes_its_states_through_an_empty_sequence():
+    model, feed = layer("LSTM", direction="bidirectional")
+    values = as_type(feed(0, 2), np.float64)
+    expected = {"y": np.zeros((0, 2, 2, 11)), "last_h": values["h"], "last_c": values["c"]}
+    for flags in ([], ["--dim", "t=0"]):
+        check(in_float64(model), values, expected=expected, flags=flags)
+
+
+@each_cell
+def test_float64_keeps_its_precision(op, options):
+    model, feed = layer(op, **options)
+    wide, values = in_float64(model), as_type(feed(6, 2), np.float64)
+    evaluator = ReferenceEvaluator(wide)
+    expected = dict(zip(evaluator.output_names, evaluator.run(None, values), strict=True))
+    check(wide, values, expected=expected, tolerance=1e-13)

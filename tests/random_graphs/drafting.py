@@ -201,5 +201,6 @@ class Draft:
     def model(self, outputs):
         results = [helper.make_tensor_value_info(y.name, TensorProto.FLOAT, None) for y in outputs]
         graph = helper.make_graph(self.nodes, "random", self.inputs, results, self.constants)
-        opsets = [helper.make_opsetid("", OPSET)]
+        others = sorted({node.domain for node in self.nodes} - {""})
+        opsets = [helper.make_opsetid("", OPSET), *(helper.make_opsetid(x, 1) for x in others)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)

@@ -2,9 +2,10 @@
 
     PYTHONPATH=tests:bench python tests/random_graphs/run_seeds.py 0 20000
 
-Each seed gives two. The smooth graph is deep, continuous and fed with noise, and must agree with
+Each seed gives three. The smooth graph is deep, continuous and fed with noise, and must agree with
 ONNX Runtime, unoptimised. The hard graph has hard inputs, hand-written filters and discontinuities,
-and each of its output elements must be within the bounds of judge.py.
+and each of its output elements must be within the bounds of judge.py. The rare graph is a smooth
+one with com.microsoft's general operators and lists of undeclared length.
 
 A graph that fails is cut down to the first tensor that fails alone, and printed.
 """
@@ -27,6 +28,7 @@ from hard_motifs import CONSUMERS, LAYERS, WIDE_CHANNELS
 from judge import Judge, assert_within, count_judged
 from motifs import CHANNELS, MOTIFS, MOVEMENTS
 from quantized_motifs import QUANTIZED
+from rare_motifs import RARE
 
 from accuracy import Reference
 from harness import Player, assert_close, kernel_sets
@@ -138,8 +140,8 @@ class HardCase(Case):
         return sum(map(count_judged, bounds)) / sum(each.low.size for each in bounds)
 
 
-def generate(seed):
-    """A smooth graph."""
+def generate(seed, extra=()):
+    """A smooth graph. A third of its motifs are `extra` ones, if there are any."""
     rng = random.Random(seed)
     while True:
         g = Draft(rng)
@@ -147,9 +149,15 @@ def generate(seed):
         count, motifs = rng.randint(2, 12), g.pick(MOTIFS, MOTIFS, MOVEMENTS)
         if g.chance(0.2):
             motifs = motifs + QUANTIZED * (len(motifs) // 8)
+        if extra:
+            motifs = motifs + extra * (len(motifs) // (2 * len(extra)))
         add_motifs(g, motifs, count)
         if (outputs := choose_outputs(g)) and (case := SmoothCase(g, outputs, seed)).is_fair():
             return case
+
+
+def generate_rare(seed):
+    return generate(seed, RARE)
 
 
 def texture_of(seed):
@@ -174,7 +182,7 @@ def generate_hard(seed):
             return HardCase(g, outputs, seed)
 
 
-GENERATORS = {"smooth": generate, "hard": generate_hard}
+GENERATORS = {"smooth": generate, "hard": generate_hard, "rare": generate_rare}
 
 
 def reduced(case, folder, failure, *flags):

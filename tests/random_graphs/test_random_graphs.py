@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 import pytest
-from run_seeds import generate, generate_hard
+from run_seeds import generate, generate_hard, generate_rare
 
 from harness import convert, run_tool
 
@@ -29,6 +29,11 @@ def test_a_random_graph_agrees_with_onnx_runtime(rewrites_of, seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_hard_graph_keeps_the_promise(rewrites_of, seed):
     assert rewrites_of(generate_hard, seed)
+
+
+@pytest.mark.parametrize("seed", SEEDS[::5])
+def test_a_graph_of_rare_operators_agrees(seed, tmp_path):
+    assert generate_rare(seed).check(tmp_path)
 
 
 @pytest.mark.parametrize("seed", SEEDS[::5])

@@ -35,6 +35,7 @@ Operand widened(Value value) {
 
 Operand converted(Value value, ElementType declared) { return widened(cast(value, declared)); }
 
+const std::string& Call::type() const { return op_.type; }
 int64_t Call::opset() const { return op_.opset; }
 int Call::input_count() const { return op_.input_count; }
 int Call::output_count() const { return node_.output_count(); }
@@ -87,6 +88,13 @@ Tensor Call::constant_input(int index) const {
 
 std::vector<Dim> Call::dims_input(int index, const Symbol& like) const {
   return read_dims(input(index), like);
+}
+
+Value Call::list_input(int index, int64_t length) const {
+  const Dim given = element_count(input(index).shape());
+  require(graph_, equal(given, length), "input {} has {} entries, but needs {}",
+          {index, given, length});
+  return reshape(input(index), {length});
 }
 
 Dim Call::dim_input(int index, const Symbol& like) const {
@@ -175,8 +183,9 @@ std::optional<std::vector<int64_t>> Call::integers_or_input(std::string_view nam
   return has(name) ? std::optional(integers(name)) : std::nullopt;
 }
 
-std::optional<std::vector<Dim>> Call::dims_or_input(std::string_view name, int index) const {
-  if (optional_input(index)) return dims_input(index);
+std::optional<std::vector<Dim>> Call::dims_or_input(std::string_view name, int index,
+                                                    int64_t length) const {
+  if (nonempty_input(index)) return read_dims(list_input(index, length));
   return has(name) ? std::optional(shape_of(integers(name))) : std::nullopt;
 }
 

@@ -60,6 +60,8 @@ class Call {
 
   /// Where the primitives go.
   Graph& graph() const { return graph_; }
+  /// The operator's name, without its domain.
+  const std::string& type() const;
   int64_t opset() const;
 
   // ---- Inputs and outputs ----
@@ -78,6 +80,8 @@ class Call {
   Tensor constant_input(int index) const;
   /// An input of sizes or positions. If they depend on data, they are read at run time.
   std::vector<Dim> dims_input(int index, const Symbol& like = {}) const;
+  /// A list whose length the operator implies, so that the model need not declare it.
+  Value list_input(int index, int64_t length) const;
   Dim dim_input(int index, const Symbol& like = {}) const;
 
   int output_count() const;
@@ -105,7 +109,9 @@ class Call {
   // ---- What was an attribute in earlier opsets and is an input in later ones ----
 
   std::optional<std::vector<int64_t>> integers_or_input(std::string_view name, int index) const;
-  std::optional<std::vector<Dim>> dims_or_input(std::string_view name, int index) const;
+  /// The input is a `list_input`. The attribute may have any length.
+  std::optional<std::vector<Dim>> dims_or_input(std::string_view name, int index,
+                                                int64_t length) const;
 
   // ---- What the function does not read ----
 

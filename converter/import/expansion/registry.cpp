@@ -8,9 +8,9 @@ namespace nnplay::converter {
 // clang-format off
 #define NNP_FAMILIES(X) \
   X(Elementwise) X(Shape) X(Reduction) X(Layer) X(Normalization) X(Indexing) X(Selection) \
-  X(Algebra) X(Resampling) X(Signal) X(Recurrent) X(Attention) X(Quantized) X(Loss) X(Random) \
-  X(Ngram) X(ControlFlow) X(Sequence) X(MicrosoftAttention) X(MicrosoftLayer) \
-  X(MicrosoftQuantized) X(PreviewAttention) \
+  X(Algebra) X(Resampling) X(Signal) X(Recurrent) X(Attention) X(Quantized) X(Packing) X(Loss) \
+  X(Random) X(Ngram) X(ControlFlow) X(Sequence) X(Experimental) X(MicrosoftTensor) \
+  X(MicrosoftAttention) X(MicrosoftLayer) X(MicrosoftQuantized) X(PreviewAttention) \
   X(Feature) X(LinearModel) X(Tree)
 // clang-format on
 

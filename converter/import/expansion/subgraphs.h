@@ -45,6 +45,12 @@ using LoopBody =
 Results loop(Graph& graph, const Dim& limit, const Dim& enters, const std::vector<Operand>& carried,
              const std::vector<Operand>& captures, const LoopBody& body);
 
+/// `x`, for a loop along `axis` to read. Its body is built even if it never runs, so an axis that
+/// is known to be empty gets one element.
+inline Value with_one_to_read(Value x, int64_t axis) {
+  return x.extent(axis) == 0 ? pad(x, axis, 0, 1, scalar_like(x, 0.0)) : x;
+}
+
 /// Removes the nodes after `last`, which an attempt that is being given up has added.
 void discard_after(Graph& graph, const Node* last);
 

@@ -168,5 +168,7 @@ Tensor read_tensor_file(const std::string& path);
 
 /// The element type with this number in ONNX. Refuses, by name, one that nnplay lacks.
 ElementType element_type_of(int64_t onnx_type);
+/// The number of a type that is named as in TensorProto, such as "FLOAT".
+int64_t onnx_type_named(std::string_view name);
 
 }  // namespace nnplay::converter

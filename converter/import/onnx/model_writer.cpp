@@ -36,7 +36,7 @@ struct FileNeeds {
 
 int64_t ir_version_for(int64_t opset) {
   // The first opset of each IR version from 5 on.
-  constexpr int64_t kFirstOpsets[] = {10, 11, 12, 15, 19, 21, 23, 24, 25};
+  constexpr int64_t kFirstOpsets[] = {10, 11, 12, 15, 19, 21, 23, 24, 25, 28};
   return 4 + (std::ranges::upper_bound(kFirstOpsets, opset) - std::begin(kFirstOpsets));
 }
 

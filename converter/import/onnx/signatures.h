@@ -15,9 +15,6 @@
 
 namespace nnplay::converter {
 
-/// Earlier opsets are not described.
-inline constexpr int64_t kSignaturesFrom = 6;
-
 struct Signature {
   std::string_view name;
   int64_t since = 0;

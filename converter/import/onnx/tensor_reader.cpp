@@ -105,22 +105,24 @@ uint64_t parse_size(const std::string& text) {
 
 }  // namespace
 
+int64_t onnx_type_named(std::string_view name) {
+  // Those that existed while Cast took a name, from number 1 on.
+  constexpr std::string_view kNames[] = {"FLOAT",  "UINT8",  "INT8",   "UINT16", "INT16",
+                                         "INT32",  "INT64",  "STRING", "BOOL",   "FLOAT16",
+                                         "DOUBLE", "UINT32", "UINT64"};
+  const auto* const found = std::ranges::find(kNames, name);
+  if (found == std::end(kNames)) invalid("there is no type \"{}\"", name);
+  return 1 + (found - kNames);
+}
+
 ElementType element_type_of(int64_t onnx_type) {
   const auto type = static_cast<ElementType>(onnx_type);
   if (onnx_type == static_cast<int64_t>(type) && size_of(type) != 0) return type;
-  static const std::map<int64_t, const char*> kNames = {{kString, "string"},
-                                                        {14, "complex64"},
-                                                        {15, "complex128"},
-                                                        {17, "float8e4m3fn"},
-                                                        {18, "float8e4m3fnuz"},
-                                                        {19, "float8e5m2"},
-                                                        {20, "float8e5m2fnuz"},
-                                                        {kUint4, "uint4"},
-                                                        {kInt4, "int4"},
-                                                        {23, "float4e2m1"},
-                                                        {24, "float8e8m0"},
-                                                        {25, "uint2"},
-                                                        {26, "int2"}};
+  static const std::map<int64_t, const char*> kNames = {
+      {kString, "string"},    {14, "complex64"},  {15, "complex128"},     {17, "float8e4m3fn"},
+      {18, "float8e4m3fnuz"}, {19, "float8e5m2"}, {20, "float8e5m2fnuz"}, {kUint4, "uint4"},
+      {kInt4, "int4"},        {23, "float4e2m1"}, {24, "float8e8m0"},     {25, "uint2"},
+      {26, "int2"},           {27, "float6e2m3"}, {28, "float6e3m2"}};
   const auto name = kNames.find(onnx_type);
   if (name == kNames.end()) invalid("there is no element type number {}", onnx_type);
   refuse(

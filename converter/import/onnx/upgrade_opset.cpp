@@ -1,6 +1,7 @@
 #include "converter/import/onnx/upgrade_opset.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "converter/base/error.h"
@@ -13,6 +14,8 @@ namespace {
 Attribute integer_attribute(int64_t value) {
   return {.kind = Attribute::kInteger, .integers = {value}};
 }
+
+Attribute real_attribute(float value) { return {.kind = Attribute::kReal, .reals = {value}}; }
 
 Attribute text_attribute(std::string text) {
   return {.kind = Attribute::kText, .texts = {std::move(text)}};
@@ -122,6 +125,10 @@ void upgrade_axes(Upgrade& r) { r.move_to_input("axes", 1); }
 void upgrade_sizes(Upgrade& r) { r.move_to_input("split", 1); }
 void upgrade_top_k(Upgrade& r) { r.move_to_input("k", 1); }
 
+void upgrade_shape(Upgrade& r) {
+  r.set_input(1, r.integers(r.take("shape").value_or(Attribute{}).integers));
+}
+
 void upgrade_slice(Upgrade& r) {
   r.move_to_input("starts", 1);
   r.move_to_input("ends", 2);
@@ -152,6 +159,50 @@ void upgrade_scales(Upgrade& r) {
 }
 
 // ---- Defaults and meanings that changed ----
+
+void upgrade_paddings(Upgrade& r) {
+  if (const std::optional<Attribute> pads = r.take("paddings")) r.op.attributes["pads"] = *pads;
+}
+
+void upgrade_power(Upgrade& r) {
+  const double p = r.take_real("p", 2);
+  if (p != std::floor(p) || std::abs(p) > INT32_MAX) r.fail("p has become an integer");
+  r.op.attributes["p"] = integer_attribute(static_cast<int64_t>(p));
+}
+
+void upgrade_concat(Upgrade& r) { r.op.attributes.emplace("axis", integer_attribute(1)); }
+
+void upgrade_type_name(Upgrade& r) {
+  r.op.attributes["to"] = integer_attribute(onnx_type_named(r.take_text("to", "")));
+}
+
+void upgrade_selu(Upgrade& r) {
+  r.op.attributes.emplace("alpha", real_attribute(1.6732F));
+  r.op.attributes.emplace("gamma", real_attribute(1.0507F));
+}
+
+void upgrade_open_clip(Upgrade& r) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  r.op.attributes.emplace("min", real_attribute(-kInfinity));
+  r.op.attributes.emplace("max", real_attribute(kInfinity));
+}
+
+void upgrade_hamming(Upgrade& r) {
+  r.op.attributes["alpha"] = real_attribute(25.0F / 46);
+  r.op.attributes["beta"] = real_attribute(21.0F / 46);
+}
+
+void upgrade_real_sizes(Upgrade& r) {
+  if (r.inputs.size() > 1) r.fail("its sizes have become integers");
+}
+
+void upgrade_withdrawn(Upgrade& r) { r.fail("this form has been withdrawn"); }
+
+void upgrade_channel_flag(Upgrade& r) {
+  if (r.take_integer("normalize_variance", 1) == 0) upgrade_withdrawn(r);
+  if (r.take_integer("across_channels", 0) == 0) return;
+  r.op.attributes["axes"] = {.kind = Attribute::kIntegers, .integers = {0, 1, 2, 3}};
+}
 
 /// Lines the second input up with the first from `axis` on, under NumPy's broadcasting.
 void align_second_input(Upgrade& r, int64_t axis) {
@@ -285,11 +336,23 @@ struct OpsetChange {
 
 /// In order, since a node may go through several. Any other change only allows more.
 constexpr OpsetChange kOpsetChanges[] = {
+    {2, " GlobalLpPool LpPool ", upgrade_power},
+    {2, " Pad ", upgrade_paddings},
+    {2, " Split ", upgrade_real_sizes},
+    {4, " Concat ", upgrade_concat},
+    {5, " Reshape ", upgrade_shape},
+    {6, " Cast ", upgrade_type_name},
+    {6, " Clip ", upgrade_open_clip},
+    {6, " Selu ", upgrade_selu},
+    {6, " Tile ", upgrade_withdrawn},
     {7, " Add Sub Mul Div Pow And Or Xor Equal Greater Less ", upgrade_broadcast},
     {7, " PRelu ", upgrade_slope},
     {9, " BatchNormalization ", upgrade_spatial},
+    {9, " MeanVarianceNormalization ", upgrade_channel_flag},
     {9, " Scan ", upgrade_scan},
     {9, " Upsample ", upgrade_scales},
+    {10, " Affine Crop DynamicSlice ImageScaler ", upgrade_withdrawn},
+    {10, " ParametricSoftplus Scale ScaledTanh ", upgrade_withdrawn},
     {10, " Dropout ", upgrade_mask},
     {10, " Slice ", upgrade_slice},
     {10, " TopK ", upgrade_top_k},
@@ -311,11 +374,11 @@ constexpr OpsetChange kOpsetChanges[] = {
     {20, " DFT ", upgrade_dft},
     {20, " GridSample ", upgrade_mode},
     {21, " GroupNormalization ", upgrade_group_norm},
+    {29, " HammingWindow ", upgrade_hamming},
 };
 
 void upgrade_node(Node& node, int64_t opset, const ValueMap<TensorType>& types) {
   Upgrade r{node, opset, types};
-  if (r.op.opset < kSignaturesFrom) r.fail("its own is too old");
   node.graph().cursor = {&node, {}};
   for (const OpsetChange& change : kOpsetChanges) {
     if (r.crosses(change.opset) &&

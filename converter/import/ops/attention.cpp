@@ -2,6 +2,7 @@
 #include "converter/import/expansion/expansion.h"
 #include "converter/import/expansion/subgraphs.h"
 #include "converter/import/ops/heads.h"
+#include "converter/ir/builder/quantized.h"
 
 namespace nnplay::converter {
 namespace {
@@ -156,8 +157,20 @@ Results linear_attention(const Call& call) {
       corrects != static_cast<bool>(call.optional_input(5))) {
     invalid("decay must be given just for the gated rules, and beta just for the delta rules");
   }
-  const Dim groups = call.integer("kv_num_heads");
-  Value q = split_heads(call.input(0), call.integer("q_num_heads"));
+  // There is a state for each head of values. Where those are counted apart, they share the heads
+  // of queries and keys.
+  const int64_t key_heads = call.integer("kv_num_heads");
+  const int64_t value_heads = call.integer("v_num_heads", 0);
+  if (value_heads != 0 && (value_heads < 0 || key_heads < 1 || value_heads % key_heads != 0 ||
+                           call.integer("q_num_heads") != key_heads)) {
+    invalid("v_num_heads must be a multiple of kv_num_heads, which must equal q_num_heads");
+  }
+  const Dim groups = value_heads != 0 ? value_heads : key_heads;
+  const auto shared = [&](int index, int64_t heads) {
+    const Value x = split_heads(call.input(index), heads);
+    return value_heads != 0 ? repeat_blocks(x, 1, value_heads / key_heads, groups) : x;
+  };
+  Value q = shared(0, call.integer("q_num_heads"));
   const float scale = read_scale(call, q, true);
   const Shape front = {q.extent(0), groups, q.extent(2)};
   const auto fitted = [&](Value x, const Dim& size) {
@@ -166,25 +179,35 @@ Results linear_attention(const Call& call) {
   };
   const Value v = split_heads(call.input(2), groups);
   std::vector<Operand> streams = {
-      q, fitted(split_heads(call.input(1), groups), q.extent(3)), fitted(v, v.extent(3)), {}, {}};
+      q, fitted(shared(1, key_heads), q.extent(3)), fitted(v, v.extent(3)), {}, {}};
   if (decays) {
     streams[kDecays] = fitted(apply(MapOp::Exp, split_heads(call.input(4), groups)), q.extent(3));
   }
   if (corrects) streams[kRates] = fitted(split_heads(call.input(5), call.input(5).extent(2)), 1);
+
+  for (Operand& stream : streams) {
+    if (stream.value) stream = with_one_to_read(stream.value, 2);
+  }
 
   const Value past = call.optional_input(3);
   const Value first = broadcast_to(past ? cast(past, q.element()) : scalar_like(q, 0.0),
                                    {q.extent(0), groups, q.extent(3), v.extent(3)});
   const Results results =
       loop(call.graph(), q.extent(2), 1, {first}, streams,
-           [](Graph& /*graph*/, const Dim& position, const std::vector<Operand>& carried,
-              const std::vector<Operand>& captures) {
-             return linear_attention_step(position, carried[0].value, captures);
+           [&](Graph& /*graph*/, const Dim& position, const std::vector<Operand>& carried,
+               const std::vector<Operand>& captures) {
+             Iteration next = linear_attention_step(position, carried[0].value, captures);
+             if (call.wants(2)) next.stacked.push_back(next.carried[0]);
+             return next;
            });
   const Value y = reshape(swap_axes(results[1].value, 0, 1),
                           {q.extent(0), q.extent(2), q.extent(1) * v.extent(3)});
   const Operand& like = call.operand(past ? 3 : 0);
-  return {y * scale, Operand(cast(results[0].value, like.value.element()), like.declared)};
+  const auto as_state = [&](Value x) {
+    return Operand(cast(x, like.value.element()), like.declared);
+  };
+  return {y * scale, as_state(results[0].value),
+          call.wants(2) ? as_state(swap_axes(results[2].value, 0, 1)) : Operand{}};
 }
 
 constexpr Operator kAttentionRows[] = {

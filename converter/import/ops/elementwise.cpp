@@ -4,6 +4,7 @@
 
 #include "converter/import/expansion/call.h"
 #include "converter/import/expansion/halves.h"
+#include "converter/import/onnx/model.h"
 
 namespace nnplay::converter {
 namespace {
@@ -106,8 +107,8 @@ Results where(const Call& call) { return {select(call.input(0), call.input(1), c
 Results clip(const Call& call) {
   Value x = call.input(0);
   if (call.opset() < 11) {
-    constexpr float kLargest = std::numeric_limits<float>::max();
-    return {apply(MapOp::Clamp, x, call.real("min", -kLargest), call.real("max", kLargest))};
+    const float largest = call.opset() < 6 ? kInfinity : std::numeric_limits<float>::max();
+    return {apply(MapOp::Clamp, x, call.real("min", -largest), call.real("max", largest))};
   }
   if (const Value low = call.nonempty_input(1)) x = max(x, reshape(low, {}));
   if (const Value high = call.nonempty_input(2)) x = min(x, reshape(high, {}));
@@ -138,8 +139,10 @@ Results thresholded_relu(const Call& call) {
 Results elu(const Call& call) { return {apply(MapOp::Elu, call.input(0), call.real("alpha", 1))}; }
 
 Results selu(const Call& call) {
-  return {apply(MapOp::Elu, call.input(0), call.real("alpha", 1.67326319217681884765625F)) *
-          call.real("gamma", 1.05070102214813232421875F)};
+  const bool is_rounded = call.opset() < 6;
+  const float alpha = call.real("alpha", is_rounded ? 1.6732F : 1.67326319217681884765625F);
+  const float gamma = call.real("gamma", is_rounded ? 1.0507F : 1.05070102214813232421875F);
+  return {apply(MapOp::Elu, call.input(0), alpha) * gamma};
 }
 
 Results celu(const Call& call) {
@@ -171,6 +174,29 @@ Results gelu(const Call& call) {
   return {apply(exact ? MapOp::Gelu : MapOp::GeluTanh, call.input(0))};
 }
 
+/// An activation of the first input, times the second, which does not broadcast.
+template <Results (*kActivation)(const Call&)>
+Results gated_unit(const Call& call) {
+  const Value gate = call.input(0);
+  const Value linear = call.input(1);
+  if (gate.rank() != linear.rank()) {
+    invalid("the shapes {} and {} differ", to_string(gate.shape()), to_string(linear.shape()));
+  }
+  for (int axis = 0; axis < gate.rank(); ++axis) {
+    require_equal(call.graph(), gate.extent(axis), linear.extent(axis), "inputs' extents");
+  }
+  return {kActivation(call)[0].value * linear};
+}
+
+Results log1p_op(const Call& call) { return {log_one_plus(call.input(0))}; }
+
+/// Elu is this function below 0. Above, exp(x) - 1 = (1 - exp(-x)) exp(x).
+Results expm1_op(const Call& call) {
+  const Value x = call.input(0);
+  const Value below = apply(MapOp::Elu, -apply(MapOp::Abs, x), 1);
+  return {select(less(0.0, x), -below * apply(MapOp::Exp, x), select(less(x, 0.0), below, x))};
+}
+
 Results mish(const Call& call) {
   return {call.input(0) * apply(MapOp::Tanh, apply(MapOp::Softplus, call.input(0)))};
 }
@@ -195,7 +221,12 @@ Results cast_to(const Call& call, ElementType type) {
   return {converted(as_declared(call.operand(0)), type)};
 }
 
-Results cast_op(const Call& call) { return cast_to(call, call.element_type("to")); }
+Results cast_op(const Call& call) {
+  // Until opset 6 the type was given by its name.
+  const bool is_named = call.opset() < 6;
+  return cast_to(
+      call, is_named ? element_type_of(onnx_type_named(call.text("to"))) : call.element_type("to"));
+}
 
 Results cast_like(const Call& call) {
   call.input(1);
@@ -248,7 +279,9 @@ constexpr Operator kElementwiseRows[] = {
     {"Equal", binary<MapOp::Equal>},
     {"Erf", erf},
     {"Exp", unary<MapOp::Exp>},
+    {"Expm1", expm1_op},
     {"Floor", unary<MapOp::Floor>},
+    {"GeGLU", gated_unit<gelu>},
     {"Gelu", gelu},
     {"Greater", swapped<MapOp::Less>},
     {"GreaterOrEqual", swapped<MapOp::LessEqual>},
@@ -261,6 +294,7 @@ constexpr Operator kElementwiseRows[] = {
     {"Less", binary<MapOp::Less>},
     {"LessOrEqual", binary<MapOp::LessEqual>},
     {"Log", unary<MapOp::Log>},
+    {"Log1p", log1p_op},
     {"Max", variadic<MapOp::Max>},
     {"Mean", mean},
     {"Min", variadic<MapOp::Min>},
@@ -286,6 +320,7 @@ constexpr Operator kElementwiseRows[] = {
     {"Sqrt", unary<MapOp::Sqrt>},
     {"Sub", binary<MapOp::Sub>},
     {"Sum", variadic<MapOp::Add>},
+    {"SwiGLU", gated_unit<swish>},
     {"Swish", swish},
     {"Tan", unary<MapOp::Tan>},
     {"Tanh", unary<MapOp::Tanh>},

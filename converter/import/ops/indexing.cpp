@@ -64,9 +64,10 @@ Value pad_with_own_elements(Value x, int axis, const Dim& before, const Dim& aft
 Results pad_op(const Call& call) {
   Value x = call.input(0);
   const auto mode = PadMode(call.choice("mode", {"constant", "reflect", "edge", "wrap"}));
-  const Shape pads = call.dims_or_input("pads", 1).value_or(Shape{});
-  const Axes axes = call.nonempty_input(3) ? call.constant_input(3).integers()
-                                           : first_axes(pads.empty() ? 0 : x.rank());
+  Axes axes = call.nonempty_input(3) ? call.constant_input(3).integers() : first_axes(x.rank());
+  const char* const name = call.has("paddings") ? "paddings" : "pads";  // renamed at opset 2
+  const Shape pads = call.dims_or_input(name, 1, 2 * std::ssize(axes)).value_or(Shape{});
+  if (pads.empty() && !call.nonempty_input(3)) axes.clear();
   if (pads.size() != 2 * axes.size()) {
     invalid("it has {} pads for {} axes", pads.size(), axes.size());
   }
@@ -85,11 +86,9 @@ Results pad_op(const Call& call) {
 
 Results center_crop_pad(const Call& call) {
   Value x = call.input(0);
-  const Shape extents = call.dims_input(1, {.typical = kTypicalLength});
   const Axes axes = call.has("axes") ? call.integers("axes") : first_axes(x.rank());
-  if (extents.size() != axes.size()) {
-    invalid("it has {} extents for {} axes", extents.size(), axes.size());
-  }
+  const Shape extents =
+      read_dims(call.list_input(1, std::ssize(axes)), {.typical = kTypicalLength});
   for (size_t i = 0; i < axes.size(); ++i) {
     const Dim growth = extents[i] - x.extent(axes[i]);
     const Dim before = floor_div(growth + less(growth, 0), 2);
@@ -150,8 +149,40 @@ Results gather_nd(const Call& call) {
   return {gather(data, at.indices, at.indexing, at.shape)};
 }
 
-ScatterOp reduction_of(const Call& call) {
-  return ScatterOp(call.choice("reduction", {"none", "add", "mul", "max", "min"}));
+/// The reductions of a scatter: ScatterOp's, and then the mean.
+int reduction_of(const Call& call) {
+  return call.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
+}
+constexpr int kMeanReduction = static_cast<int>(ScatterOp::MAX) + 1;
+
+/// The mean of each element and its updates. Integers round down.
+Value scatter_mean(Value data, Value indices, Value updates, const Indexing& indexing) {
+  const ElementType type = data.element();
+  const ElementType wide = is_float(type)             ? ElementType::F64
+                           : type == ElementType::U64 ? type
+                                                      : ElementType::I64;
+  data = cast(data, wide);
+  updates = cast(updates, wide);
+  const auto sum = [&](Value first, Value others) {
+    return scatter(first, indices, others, indexing, ScatterOp::Add);
+  };
+  const Value one = scalar_like(data, 1.0);
+  const Value counts = sum(broadcast_to(one, data.shape()), broadcast_to(one, updates.shape()));
+  if (size_of(type) < size_of(wide) && is_float(type))
+    return cast(sum(data, updates) / counts, type);
+
+  // The terms are divided first, so that their sum cannot overflow.
+  const Value shares = gather(counts, indices, indexing, updates.shape());
+  const Value quotients = sum(data / counts, updates / shares);
+  if (is_float(type)) return quotients;
+  const Value rests = sum(apply(MapOp::Rem, data, counts), apply(MapOp::Rem, updates, shares));
+  return cast(quotients + (rests - apply(MapOp::Mod, rests, counts)) / counts, type);
+}
+
+Value scatter_by(int reduction, Value data, Value indices, Value updates,
+                 const Indexing& indexing) {
+  if (reduction == kMeanReduction) return scatter_mean(data, indices, updates, indexing);
+  return scatter(data, indices, updates, indexing, ScatterOp(reduction));
 }
 
 void require_shape(Value updates, const Shape& shape) {
@@ -172,20 +203,21 @@ Results scatter_elements(const Call& call) {
   }
   require_shape(call.input(2), indices.shape());
   const int axis = normalise_axis(call.integer("axis", 0), data.rank());
-  return {scatter(data, unsqueeze(indices, {-1}), call.input(2), along_axis(data.rank(), axis),
-                  reduction_of(call))};
+  return {scatter_by(reduction_of(call), data, unsqueeze(indices, {-1}), call.input(2),
+                     along_axis(data.rank(), axis))};
 }
 
 Results scatter_nd(const Call& call) {
   const Value data = call.input(0);
   const Value updates = call.input(2);
-  const ScatterOp op = reduction_of(call);
+  const int reduction = reduction_of(call);
   const Addressed at = addressed_by(data, call.input(1), 0);
   require_shape(updates, at.shape);
-  if (op == ScatterOp::Replace && updates.element() == data.element() && !is_much_written(data)) {
+  if (ScatterOp(reduction) == ScatterOp::Replace && updates.element() == data.element() &&
+      !is_much_written(data)) {
     if (const auto box = box_of(call.input(1), data)) return {write_box(data, *box, updates)};
   }
-  return {scatter(data, at.indices, updates, at.indexing, op)};
+  return {scatter_by(reduction, data, at.indices, updates, at.indexing)};
 }
 
 Results tensor_scatter(const Call& call) {
@@ -255,7 +287,8 @@ Dim range_length(Value start, Value limit, Value delta) {
 Results range(const Call& call) {
   call.ignore({"stash_type"});  // 16-bit floats are computed in float32 in any case
   const Value start = reshape(call.input(0), {});
-  const Value delta = reshape(call.input(2), {});
+  // com.microsoft's Range may leave it out.
+  const Value delta = call.optional_input(2) ? reshape(call.input(2), {}) : scalar_like(start, 1.0);
   const Dim length = range_length(start, reshape(call.input(1), {}), delta);
   Value y = iota(call.graph(), length, start.element());
   if (uniform_value(delta) != 1.0) y = y * delta;
@@ -339,7 +372,9 @@ Results space_to_depth(const Call& call) {
     // As a slice, the extent is known to be a multiple from here on, and the split is a view.
     x = split_axis(slice(x, axis, 0, count * size), axis, {count, size});
   }
-  return {merge_axes(transpose(x, {0, 3, 5, 1, 2, 4}), 1, 4)};
+  const bool depth_last = call.choice("mode", {"DCR", "CRD"}) == 0;
+  return {
+      merge_axes(transpose(x, depth_last ? Axes{0, 3, 5, 1, 2, 4} : Axes{0, 1, 3, 5, 2, 4}), 1, 4)};
 }
 
 // ---- Bits ----

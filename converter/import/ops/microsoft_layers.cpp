@@ -4,16 +4,12 @@
 
 #include "converter/import/expansion/registry.h"
 #include "converter/import/ops/normalization.h"
+#include "converter/import/ops/quantized.h"
 
 namespace nnplay::converter {
 namespace {
 
 Value plus_optional(Value x, Value addend) { return addend ? x + addend : x; }
-
-/// What the default domain's operator of this name makes of the same inputs and attributes.
-Value as_standard(std::string_view name, const Call& call) {
-  return find_operator("", name)->expand(call)[0].value;
-}
 
 // ---- Products ----
 
@@ -44,20 +40,30 @@ Value activated(const Call& call, Value x, const std::vector<double>& parameters
 }
 
 Results fused_conv(const Call& call) {
-  const Value sum = plus_optional(as_standard("Conv", call), call.nonempty_input(3));
+  const Value sum = plus_optional(expand_as("Conv", call)[0].value, call.nonempty_input(3));
   return {activated(call, sum, call.reals("activation_params"))};
+}
+
+Results microsoft_causal_conv(const Call& call) {
+  call.require_default("ndim", 1);
+  call.require_default("state_channels_last", -1);
+  for (const char* name : {"channels_last", "input_channel_offset", "input_channels",
+                           "state_length", "state_update_capacity", "state_window"}) {
+    call.require_default(name, 0);
+  }
+  return expand_as("CausalConvWithState", call);
 }
 
 Results fused_gemm(const Call& call) {
   if (call.text("activation", "") == "Selu") {
-    return {activated(call, as_standard("Gemm", call),
+    return {activated(call, expand_as("Gemm", call)[0].value,
                       {call.real("activation_alpha"), call.real("activation_gamma")})};
   }
   std::vector<double> parameters;
   for (const char* name : {"activation_alpha", "activation_beta"}) {
     if (call.has(name)) parameters.push_back(call.real(name));
   }
-  return {activated(call, as_standard("Gemm", call), parameters)};
+  return {activated(call, expand_as("Gemm", call)[0].value, parameters)};
 }
 
 Results fused_matmul(const Call& call) {
@@ -107,37 +113,54 @@ Results skip_layer_normalization(const Call& call) {
           sum};
 }
 
+/// The quantised kind has no position ids. In their place come a scale for each of the five
+/// parameters, and then a zero point for each.
+template <bool kQuantized>
 Results embed_layer_normalization(const Call& call) {
   enum { kIds, kSegmentIds, kWords, kPositions, kSegments, kScale, kBias, kMask, kPositionIds };
+  constexpr int kParameters = kMask - kWords;
+  const auto real = [&](int index, Value values) {
+    if (!kQuantized) return values;
+    const int scale = index - kWords + kPositionIds;
+    return dequantized(values, call.input(scale), call.input(scale + kParameters));
+  };
+  const auto rows = [&](int index, Value at) {
+    return real(index, take(call.input(index), at, 0));
+  };
   call.ignore({"mask_index_type"});  // only for the inference of shapes
   const Value ids = call.input(kIds);
   if (ids.rank() != 2)
     invalid("the ids must be [batch, length], but are {}", to_string(ids.shape()));
-  const Value positions = call.optional_input(kPositionIds) ? call.input(kPositionIds)
-                                                            : iota(call.graph(), ids.extent(1));
-  Value sum = take(call.input(kWords), ids, 0) + take(call.input(kPositions), positions, 0);
+  const Value positions = !kQuantized && call.optional_input(kPositionIds)
+                              ? call.input(kPositionIds)
+                              : iota(call.graph(), ids.extent(1));
+  Value sum = rows(kWords, ids) + rows(kPositions, positions);
   if (const Value segments = call.optional_input(kSegmentIds)) {
-    sum = sum + take(call.input(kSegments), segments, 0);
+    sum = sum + rows(kSegments, segments);
   }
   const Value mask = call.optional_input(kMask);
   const Value lengths =
       mask ? reduce(ReduceOp::Sum, cast(equal(mask, 1.0), ElementType::I32), {1}, false)
            : broadcast_to(cast(scalar_like(ids, 0.0), ElementType::I32), {ids.extent(0)});
-  return {layer_norm(last_axis_norm(call, false), sum, call.input(kScale), call.input(kBias)),
+  return {layer_norm(last_axis_norm(call, false), sum, real(kScale, call.input(kScale)),
+                     real(kBias, call.input(kBias))),
           lengths, sum};
 }
 
 constexpr Operator kMicrosoftLayerRows[] = {
     {"BiasGelu", microsoft_gelu<MapOp::Gelu>},
-    {"EmbedLayerNormalization", embed_layer_normalization},
+    {"CausalConvWithState", microsoft_causal_conv, "One spatial axis, with the channels first."},
+    {"EmbedLayerNormalization", embed_layer_normalization<false>},
     {"FastGelu", microsoft_gelu<MapOp::GeluTanh>},
     {"FusedConv", fused_conv},
     {"FusedGemm", fused_gemm},
     {"FusedMatMul", fused_matmul},
     {"Gelu", microsoft_gelu<MapOp::Gelu>},
+    {"QEmbedLayerNormalization", embed_layer_normalization<true>},
     {"QuickGelu", quick_gelu},
     {"SkipLayerNormalization", skip_layer_normalization<false>},
     {"SkipSimplifiedLayerNormalization", skip_layer_normalization<true>},
+    {"TransposeMatMul", fused_matmul},
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include "converter/import/expansion/registry.h"
 #include "converter/import/onnx/model.h"
 #include "converter/import/ops/integer_products.h"
+#include "converter/import/ops/packing.h"
 #include "converter/import/ops/quantized.h"
 #include "converter/import/ops/window.h"
 
@@ -166,13 +167,7 @@ Value unpacked(Value bytes, int64_t bits) {
   if (bytes.element() != ElementType::U8 || bytes.rank() == 0) {
     invalid("packed weights must be rows of uint8, but are {}", to_string(bytes.type()));
   }
-  std::vector<Value> parts;
-  for (int64_t shift = 0; shift < 8; shift += bits) {
-    const Value shifted =
-        apply(MapOp::ShiftRight, unsqueeze(bytes, {-1}), scalar_like(bytes, Dim(shift)));
-    parts.push_back(apply(MapOp::And, shifted, scalar_like(bytes, Dim((1 << bits) - 1))));
-  }
-  return merge_axes(concat(parts, -1), bytes.rank() - 1, bytes.rank() + 1);
+  return regroup_bits(bytes, 8, bits, bytes.extent(-1) * (8 / bits));
 }
 
 Results matmul_nbits(const Call& call) {
@@ -199,6 +194,37 @@ Results matmul_nbits(const Call& call) {
   const Value weights =
       dequantized_weights(columns(call.input(1), k), scales, zeros, {1, block, takes_bytes});
   return {with_bias(matmul(call.input(0), swap_axes(weights, 0, 1)), call.nonempty_input(5))};
+}
+
+/// bitsandbytes' weights: each nibble, the high one first, picks one of 16 values from -1 to 1, and
+/// each block of the whole matrix has a scale.
+Results matmul_bnb4(const Call& call) {
+  // 4-bit floats, and the quantiles of a normal distribution.
+  const std::vector<double> floats = {0,        1.0 / 192, 2.0 / 3,  1,          1.0 / 3,  0.5,
+                                      1.0 / 6,  0.25,      -0.,      -1.0 / 192, -2.0 / 3, -1,
+                                      -1.0 / 3, -0.5,      -1.0 / 6, -0.25};
+  const std::vector<double> quantiles = {
+      -1,         -0.69619280, -0.52507305, -0.39491749, -0.28444138, -0.18477343, -0.09105004, 0,
+      0.07958030, 0.16093020,  0.24611230,  0.33791524,  0.44070983,  0.56261700,  0.72295684,  1};
+  call.ignore({"training_mode"});  // only says whether the weights may be kept decoded
+  const int64_t kind = call.integer("quant_type");
+  if (kind != 0 && kind != 1) invalid("quant_type must be 0 or 1, but is {}", kind);
+  const int64_t block = read_block(call);
+  const Shape shape = {call.integer("N"), call.integer("K")};
+  const Dim count = element_count(shape);
+  const Value bytes = reshape(call.input(1), {ceil_div(count, 2), 1});
+  if (bytes.element() != ElementType::U8) invalid("the weights must be uint8");
+  const Value scales = reshape(call.input(2), {ceil_div(count, block), 1});
+
+  const Value nibbles =
+      merge_axes(concat({bit_field(bytes, 4, 4), bit_field(bytes, 0, 4)}, 1), 0, 2);
+  const Dim filled = scales.extent(0) * block;
+  const Value codes = pad(nibbles, 0, 0, filled - nibbles.extent(0), scalar_like(nibbles, 0.0));
+  const Value table = constant(call.graph(), Tensor::of_reals(kind == 0 ? floats : quantiles));
+  const Value blocks =
+      reshape(take(table, cast(codes, ElementType::I32), 0), {scales.extent(0), block});
+  const Value weights = reshape(slice(reshape(blocks * scales, {filled}), 0, 0, count), shape);
+  return {matmul(call.input(0), call.flag("transB", true) ? swap_axes(weights, 0, 1) : weights)};
 }
 
 /// Gather, but an index out of range gives zeros.
@@ -233,6 +259,7 @@ constexpr Operator kMicrosoftQuantizedRows[] = {
     {"DynamicQuantizeLSTM", dynamic_quantize_lstm, "Computes in float32, on the weights' values."},
     {"DynamicQuantizeMatMul", dynamic_quantize_matmul},
     {"GatherBlockQuantized", gather_block_quantized},
+    {"MatMulBnb4", matmul_bnb4, "The weights become float32; `--weights` narrows them again."},
     {"MatMulIntegerToFloat", matmul_integer_to_float},
     {"MatMulNBits", matmul_nbits,
      "No `g_idx`, and no prepacked weights. With `accuracy_level` 4, its input is [rounded to "

@@ -139,15 +139,16 @@ Results lp_normalization(const Call& call) {
 
 /// Not a `norm`, since its epsilon is outside the root.
 Results mean_variance_normalization(const Call& call) {
-  constexpr double kEpsilon = 1e-9;
-  if (call.opset() < 9) {
-    refuse("the experimental form is not supported; export with opset 9 or later");
-  }
   const Value x = call.input(0);
+  const bool is_experiment = call.opset() < 9;
   Axes axes = call.has("axes") ? call.integers("axes") : Axes{0, 2, 3};
-  if (axes.empty()) axes = axes_from(0, x.rank());
+  if (axes.empty() || (is_experiment && call.flag("across_channels")))
+    axes = axes_from(0, x.rank());
   const auto [mean, variance] = moments(x, axes);
-  return {(x - mean) / (apply(MapOp::Sqrt, variance) + kEpsilon)};
+  if (is_experiment && !call.flag("normalize_variance", true)) return {x - mean};
+  constexpr float kEpsilon = 1e-9F;
+  const float epsilon = call.opset() < 29 ? kEpsilon : call.real("epsilon", kEpsilon);
+  return {(x - mean) / (apply(MapOp::Sqrt, variance) + epsilon)};
 }
 
 Results local_response_normalization(const Call& call) {

@@ -119,10 +119,7 @@ Shape unpooled_shape(const Call& call, Value x) {
   const Window window = read_explicit_window(call, x);
   Shape shape = x.shape();
   if (call.nonempty_input(2)) {
-    shape = call.dims_input(2);
-    if (std::ssize(shape) != x.rank()) {
-      invalid("output_shape has {} entries, but needs {}", shape.size(), x.rank());
-    }
+    shape = read_dims(call.list_input(2, x.rank()));
   } else {
     for (size_t i = 0; i < window.size(); ++i) {
       const WindowAxis& axis = window[i];
@@ -203,12 +200,13 @@ Results max_unpool(const Call& call) {
 Results col_to_image(const Call& call) {
   Graph& graph = call.graph();
   const Value x = call.input(0);
-  const std::vector<Dim> image = call.dims_input(1);
-  const std::vector<Dim> block = call.dims_input(2);
+  if (x.rank() != 3) invalid("it needs columns of rank 3, but has {}", to_string(x.shape()));
+  // Either list tells the other's length.
+  const Value fixed = call.input(is_static(call.input(1).shape()) ? 1 : 2);
+  const int64_t length = values_of({element_count(fixed.shape())})[0];
+  const std::vector<Dim> image = read_dims(call.list_input(1, length));
+  const std::vector<Dim> block = read_dims(call.list_input(2, length));
   const size_t axes = image.size();
-  if (x.rank() != 3 || block.size() != axes) {
-    invalid("it needs columns of rank 3, and as many axes in the block as in the image");
-  }
   const std::vector<int64_t> strides = read_per_axis(call, "strides", axes, 1);
   const std::vector<int64_t> dilations = read_per_axis(call, "dilations", axes, 1);
   const std::vector<int64_t> pads = read_per_axis(call, "pads", 2 * axes, 0);

@@ -3,6 +3,7 @@
 #include <cctype>
 
 #include "converter/import/expansion/call.h"
+#include "converter/import/ops/recurrent_loop.h"
 #include "converter/ir/graph/sequence_primitives.h"
 
 namespace nnplay::converter {
@@ -90,8 +91,7 @@ std::vector<Recurrent::Direction> read_directions(const Call& call,
 }
 
 /// An optional input, which must have this type.
-Value checked(Value x, std::string_view name, const Shape& shape,
-              ElementType type = ElementType::F32) {
+Value checked(Value x, std::string_view name, const Shape& shape, ElementType type) {
   if (!x) return x;
   if (x.element() != type || x.rank() != std::ssize(shape)) {
     invalid("{} must be {}, but is {}", name, to_string(TensorType{type, shape}),
@@ -142,11 +142,9 @@ Dim longest_of(Value lengths, const Dim& times) {
 Results recurrent(const Call& call, Cell cell, int64_t gates, const std::vector<GateOp>& defaults) {
   call.ignore({"output_sequence"});  // said only whether Y may be left out
   Value x = call.input(kInput);
-  if (x.element() == ElementType::F64) {
-    refuse("recurrent layers in float64 are not supported; export the model in float32");
-  }
+  const ElementType type = x.element();
   const Value state_weights = call.input(kStateWeights);
-  if (x.element() != ElementType::F32 || x.rank() != 3 || state_weights.rank() != 3) {
+  if (!is_float(type) || x.rank() != 3 || state_weights.rank() != 3) {
     invalid("X and R must be floats with three axes, but are {} and {}", to_string(x.type()),
             to_string(state_weights.type()));
   }
@@ -162,34 +160,37 @@ Results recurrent(const Call& call, Cell cell, int64_t gates, const std::vector<
   const Value weights = call.input(kInputWeights);
   const Dim& features = weights.extent(-1);
   const Biases biases =
-      split_biases(checked(call.nonempty_input(kBiases), "B", {d, 2 * width}), cell, width);
+      split_biases(checked(call.nonempty_input(kBiases), "B", {d, 2 * width}, type), cell, width);
   // Nothing is computed for the times that no sequence reaches.
   const Value lengths =
       checked(call.nonempty_input(kLengths), "sequence_lens", {b}, ElementType::I32);
   const Dim reached = longest_of(lengths, t);
   x = slice(x, batch_first ? 1 : 0, 0, reached);
-  x = matmul(x, swap_axes(merge_axes(checked(weights, "W", {d, width, features}), 0, 2), 0, 1));
+  x = matmul(x,
+             swap_axes(merge_axes(checked(weights, "W", {d, width, features}, type), 0, 2), 0, 1));
   if (biases.input) x = x + merge_axes(biases.input, 0, 2);
   x = transpose(split_axis(x, 2, {d, width}), batch_first ? Axes{2, 1, 0, 3} : Axes{2, 0, 1, 3});
 
   const auto first_state = [&](int index, std::string_view name) {
-    const Value state =
-        checked(call.nonempty_input(index), name, batch_first ? Shape{b, d, n} : Shape{d, b, n});
+    const Value state = checked(call.nonempty_input(index), name,
+                                batch_first ? Shape{b, d, n} : Shape{d, b, n}, type);
     return state && batch_first ? swap_axes(state, 0, 1) : state;
   };
   const bool has_c = cell == Cell::Lstm || cell == Cell::CoupledLstm;
   std::vector<Value> inputs = {
       x,
-      swap_axes(checked(state_weights, "R", {d, width, n}), 1, 2),
+      swap_axes(checked(state_weights, "R", {d, width, n}, type), 1, 2),
       biases.state,
-      has_c ? checked(call.nonempty_input(kPeepholes), "P", {d, 3 * n}) : Value{},
+      has_c ? checked(call.nonempty_input(kPeepholes), "P", {d, 3 * n}, type) : Value{},
       lengths,
       first_state(kFirstH, "initial_h"),
       has_c ? first_state(kFirstC, "initial_c") : Value{}};
   std::vector<TensorType> types(has_c ? 3 : 2, {ElementType::F32, {d, b, n}});
   types[0].shape = {d, reached, b, n};
 
-  const std::vector<Value> outputs = add_primitive(call.graph(), op, inputs, types);
+  const std::vector<Value> outputs = type == ElementType::F32
+                                         ? add_primitive(call.graph(), op, inputs, types)
+                                         : recurrent_loop(op, inputs);
   const Value all =
       reached == t ? outputs[0] : pad(outputs[0], 1, 0, t - reached, scalar_like(x, 0.0));
   Results results = {transpose(all, batch_first ? Axes{2, 1, 0, 3} : Axes{1, 0, 2, 3})};
@@ -211,7 +212,8 @@ Results lstm(const Call& call) {
   return recurrent(call, cell, 4, {GateOp::Sigmoid, GateOp::Tanh, GateOp::Tanh});
 }
 
-constexpr std::string_view kNote = "Not float64.";
+constexpr std::string_view kNote =
+    "In float64 it runs as a loop of general steps, which is slower.";
 constexpr Operator kRecurrentRows[] = {
     {"GRU", gru, kNote}, {"LSTM", lstm, kNote}, {"RNN", rnn, kNote}};
 

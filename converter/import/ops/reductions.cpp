@@ -1,5 +1,6 @@
 // Operators that combine the elements along some axes.
 #include "converter/import/expansion/call.h"
+#include "converter/import/expansion/subgraphs.h"
 
 namespace nnplay::converter {
 namespace {
@@ -73,7 +74,7 @@ Results global_pool(const Call& call) {
 
 Results global_lp_pool(const Call& call) {
   const Value x = call.input(0);
-  const auto p = static_cast<double>(call.integer("p", 2));
+  const double p = call.real("p", 2);
   const Value powers = apply(MapOp::Pow, apply(MapOp::Abs, x), scalar_like(x, p));
   return {apply(MapOp::Pow, reduce(ReduceOp::Sum, powers, axes_from(2, x.rank())),
                 scalar_like(x, 1 / p))};
@@ -84,6 +85,37 @@ Results cumulative(const Call& call) {
   const int64_t axis = call.constant_input(1).integers().at(0);
   const auto oriented = [&](Value x) { return call.flag("reverse") ? reverse(x, axis) : x; };
   return {oriented(prefix(kOp, oriented(call.input(0)), axis, call.flag("exclusive")))};
+}
+
+/// log(exp(x) + exp(y))
+Value log_add_exp(Value x, Value y) {
+  // Equal infinities have no difference.
+  const Value gap = select(equal(x, y), scalar_like(x, 0.0), -apply(MapOp::Abs, x - y));
+  return max(x, y) + apply(MapOp::Softplus, gap);
+}
+
+/// No one shift suits every prefix, so the sums are kept as logarithms. After round k, each element
+/// holds the sum of the 2^(k + 1) terms that end with it.
+Results log_cum_sum_exp(const Call& call) {
+  constexpr int64_t kMostRounds = 40;
+  const Value x = call.input(0);
+  const int64_t axis = call.integer("axis", 0);
+  const Dim& extent = x.extent(axis);
+  std::vector<Dim> rounds(kMostRounds);
+  for (int64_t k = 0; k < kMostRounds; ++k) rounds[k] = less(int64_t{1} << k, extent) * (k + 1);
+  return loop(call.graph(), max(rounds), 1, {x}, {},
+              [&](Graph& /*graph*/, const Dim& round, const std::vector<Operand>& carried,
+                  const std::vector<Operand>& /*captures*/) {
+                std::vector<Dim> powers(kMostRounds);
+                for (int64_t k = 0; k < kMostRounds; ++k) {
+                  powers[k] = equal(round, k) * (int64_t{1} << k);
+                }
+                const Dim reach = max(powers);
+                const Value y = carried[0].value;
+                const Value earlier =
+                    pad(slice(y, axis, 0, extent - reach), axis, reach, 0, lowest_like(y));
+                return Iteration{.carried = {log_add_exp(y, earlier)}};
+              });
 }
 
 /// Until opset 13, the softmax family worked on all the axes from `axis` on, as one.
@@ -118,6 +150,7 @@ constexpr Operator kReductionRows[] = {
     {"GlobalLpPool", global_lp_pool},
     {"GlobalMaxPool", global_pool<ReduceOp::Max>},
     {"Hardmax", hardmax},
+    {"LogCumSumExp", log_cum_sum_exp},
     {"LogSoftmax", softmax_op<true>},
     {"ReduceL1", reduce_l1, kConstantAxes},
     {"ReduceL2", reduce_l2, kConstantAxes},

@@ -1,4 +1,6 @@
 // Operators that read an image between its pixels: at the points of a grid, or over regions.
+#include "converter/import/ops/resampling.h"
+
 #include "converter/import/ops/resize.h"
 #include "converter/ir/builder/signal.h"
 
@@ -53,7 +55,9 @@ Results grid_sample(const Call& call) {
 
 Results affine_grid(const Call& call) {
   const Value theta = call.input(0);
-  const std::vector<Dim> size = call.dims_input(1);
+  const bool theta_tells = theta.rank() == 3 && theta.extent(1).is_constant();
+  const std::vector<Dim> size =
+      read_dims(theta_tells ? call.list_input(1, theta.extent(1).value() + 2) : call.input(1));
   const int axes = static_cast<int>(size.size()) - 2;
   if (axes < 1 || theta.rank() != 3) {
     invalid("theta {} does not fit a size of {} entries", to_string(theta.shape()), size.size());
@@ -104,9 +108,10 @@ struct Bins {
   Value filled;
 };
 
-/// Resamples each region from its own image, and gives zero for an empty bin. The batch is taken as
-/// one tall image.
-Value resample_regions(Value x, Value images, Bins rows, const Bins& columns, bool maximum) {
+/// Resamples each region from its own image, and gives `fill` for an empty bin. The batch is taken
+/// as one tall image.
+Value resample_regions(Value x, Value images, Bins rows, const Bins& columns, bool maximum,
+                       double fill = 0) {
   const Dim regions = columns.taps.indices.extent(1);
   // A number out of range stays out of range, for the step to report, but cannot overflow.
   const Value image =
@@ -116,7 +121,7 @@ Value resample_regions(Value x, Value images, Bins rows, const Bins& columns, bo
   const Value y = resample(broadcast_to(tall, joined({regions}, tall.shape())), rows.taps,
                            columns.taps, maximum);
   const Value filled = both(unsqueeze(rows.filled, {1, 3}), unsqueeze(columns.filled, {1, 2}));
-  return select(filled, y, scalar_like(y, 0.0));
+  return select(filled, y, scalar_like(y, fill));
 }
 
 /// RoiAlign's bins along axis 0 (x) or 1 (y). A region that has fewer samples than another repeats
@@ -186,12 +191,39 @@ Results max_roi_pool(const Call& call) {
   return {resample_regions(call.input(0), region_column(call, 0, 5), rows, columns, true)};
 }
 
+/// CropAndResize's samples along axis 0 (y) or 1 (x), from one edge of a region to the other.
+Bins cropped_bins(const Call& call, int axis, const Dim& bins, bool nearest) {
+  const Value start = region_column(call, axis, 4);
+  const Value end = region_column(call, 2 + axis, 4);
+  const Dim extent = call.input(0).extent(2 + axis);
+  const Value index = iota(call.graph(), bins, start.element());
+  const Value step = (end - start) * (extent - 1) / max(bins - 1, 1);
+  // The last is not left to rounding, which could put it outside. A single one is in the middle.
+  const Value last = select(equal(index, 0.0), (start + end) * 0.5, end) * (extent - 1);
+  const Value positions = select(equal(index, bins - 1), last, start * (extent - 1) + index * step);
+  const Value inside = clamped(positions, extent);
+  const Taps taps =
+      nearest ? taps_around(apply(MapOp::Floor, inside + 0.5), {.filter = Filter::Nearest})
+              : taps_around(inside, {});
+  return {{clamped(taps.indices, extent), taps.weights}, is_inside(positions, extent)};
+}
+
 constexpr Operator kResamplingRows[] = {
     {"AffineGrid", affine_grid}, {"GridSample", grid_sample}, {"MaxRoiPool", max_roi_pool},
     {"Resize", resize},          {"RoiAlign", roi_align},     {"Upsample", resize},
 };
 
 }  // namespace
+
+Results crop_and_resize(const Call& call) {
+  const bool nearest = call.choice("mode", {"bilinear", "nearest"}) == 1;
+  const Shape size = read_dims(call.list_input(3, 2));
+  require(call.graph(), less(0, min(size[0], size[1])), "a crop cannot be {} by {}", size);
+  const Bins rows = cropped_bins(call, 0, max(size[0], 1), nearest);
+  const Bins columns = cropped_bins(call, 1, max(size[1], 1), nearest);
+  return {resample_regions(call.input(0), call.input(2), rows, columns, false,
+                           call.real("extrapolation_value", 0))};
+}
 
 extern const Family kResamplingOperators = {"Resampling", kResamplingRows};
 

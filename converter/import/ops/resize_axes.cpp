@@ -68,7 +68,8 @@ void apply_scales(std::vector<ResizedAxis>& axes, Value scales) {
 }
 
 void apply_sizes(const Call& call, std::vector<ResizedAxis>& axes) {
-  const std::vector<Dim> sizes = call.dims_input(3, {.typical = kTypicalExtent});
+  const std::vector<Dim> sizes =
+      read_dims(call.list_input(3, std::ssize(axes)), {.typical = kTypicalExtent});
   for (ResizedAxis& axis : axes) {
     axis.output = axis.stretched = sizes[axis.entry];
     axis.unit = axis.input;

@@ -1,4 +1,6 @@
 // Operators that choose elements by their values, so that most have a size which depends on data.
+#include "converter/import/ops/selection.h"
+
 #include <algorithm>
 
 #include "converter/import/expansion/call.h"
@@ -100,27 +102,7 @@ Value unpermuted(Value values, Value permutation) {
 }
 
 Results unique(const Call& call) {
-  Graph& graph = call.graph();
-  const Value x = input_or_flattened(call);
-  const int64_t axis = call.integer("axis", 0);
-  const Value rows = merge_axes(move_axis(x, axis, 0), 1, x.rank());
-  const Dim& total = rows.extent(0);
-
-  // Once sorted, equal rows form a run, which starts with the one that came first.
-  const Value order = sorted_positions(rows, total);
-  const Value is_start = starts_of_runs(take(rows, order, 0));
-  const Value starts = true_positions(is_start, "the count of unique elements");
-  const Dim& runs = starts.extent(0);
-  Value firsts = take(order, starts, 0);
-  Value counts = slice(concat({starts, dims(graph, {total})}, 0), 0, 1, runs) - starts;
-  Value run_of = prefix(ReduceOp::Sum, cast(is_start, ElementType::I64), 0) - 1.0;
-  if (!call.flag("sorted", true)) {
-    const Value by_appearance = sorted_positions(unsqueeze(firsts, {-1}), runs);
-    firsts = take(firsts, by_appearance, 0);
-    counts = take(counts, by_appearance, 0);
-    run_of = take(unpermuted(iota(graph, runs), by_appearance), run_of, 0);
-  }
-  return {take(x, firsts, axis), firsts, unpermuted(run_of, order), counts};
+  return unique_of(input_or_flattened(call), call.integer("axis", 0), call.flag("sorted", true));
 }
 
 Results non_max_suppression(const Call& call) {
@@ -163,6 +145,28 @@ constexpr Operator kSelectionRows[] = {
 };
 
 }  // namespace
+
+Results unique_of(Value x, int64_t axis, bool sorted) {
+  Graph& graph = x.graph();
+  const Value rows = merge_axes(move_axis(x, axis, 0), 1, x.rank());
+  const Dim& total = rows.extent(0);
+
+  // Once sorted, equal rows form a run, which starts with the one that came first.
+  const Value order = sorted_positions(rows, total);
+  const Value is_start = starts_of_runs(take(rows, order, 0));
+  const Value starts = true_positions(is_start, "the count of unique elements");
+  const Dim& runs = starts.extent(0);
+  Value firsts = take(order, starts, 0);
+  Value counts = slice(concat({starts, dims(graph, {total})}, 0), 0, 1, runs) - starts;
+  Value run_of = prefix(ReduceOp::Sum, cast(is_start, ElementType::I64), 0) - 1.0;
+  if (!sorted) {
+    const Value by_appearance = sorted_positions(unsqueeze(firsts, {-1}), runs);
+    firsts = take(firsts, by_appearance, 0);
+    counts = take(counts, by_appearance, 0);
+    run_of = take(unpermuted(iota(graph, runs), by_appearance), run_of, 0);
+  }
+  return {take(x, firsts, axis), firsts, unpermuted(run_of, order), counts};
+}
 
 extern const Family kSelectionOperators = {"Sorting and selection", kSelectionRows};
 

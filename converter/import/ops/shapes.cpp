@@ -20,18 +20,18 @@ Results constant_op(const Call& call) {
   return {widened(constant(call.graph(), *tensor))};
 }
 
-/// An input that is a shape.
-Shape extents_input(const Call& call, int index) {
-  const Shape shape = call.dims_input(index);
+/// A list that is a shape.
+Shape read_extents(Value list) {
+  const Shape shape = read_dims(list);
   for (const Dim& extent : shape) {
-    require(call.graph(), less_equal(0, extent), "the extent {} is negative", {extent});
+    require(list.graph(), less_equal(0, extent), "the extent {} is negative", {extent});
   }
   return shape;
 }
 
 Results constant_of_shape(const Call& call) {
   Operand y = widened(constant(call.graph(), call.tensor("value").value_or(Tensor::of_reals({0}))));
-  y.value = broadcast_to(reshape(y.value, {}), extents_input(call, 0));
+  y.value = broadcast_to(reshape(y.value, {}), read_extents(call.input(0)));
   return {y};
 }
 
@@ -60,7 +60,7 @@ Results reshape_op(const Call& call) {
   const Value x = call.input(0);
   Graph& graph = call.graph();
   const bool zero_copies = !call.flag("allowzero");
-  Shape shape = call.dims_input(1);
+  Shape shape = call.opset() < 5 ? shape_of(call.integers("shape")) : call.dims_input(1);
   Dim given = 1;
   Dim inferred_count = 0;
   std::vector<Dim> is_inferred(shape.size());
@@ -135,15 +135,22 @@ Results transpose_op(const Call& call) {
 
 Results expand(const Call& call) {
   const Value x = call.input(0);
-  return {broadcast_to(x, broadcast_shapes(call.graph(), x.shape(), extents_input(call, 1)))};
+  return {broadcast_to(x, broadcast_shapes(call.graph(), x.shape(), read_extents(call.input(1))))};
+}
+
+/// Until opset 6, Tile took one count and one axis, as tensors of its data's type.
+Shape read_repeats(const Call& call) {
+  const int rank = call.input(0).rank();
+  if (call.opset() >= 6) return read_extents(call.list_input(1, rank));
+  Shape repeats(rank, 1);
+  repeats[normalise_axis(call.constant_input(2).integers().at(0), rank)] =
+      read_extents(cast(call.list_input(1, 1), ElementType::I64))[0];
+  return repeats;
 }
 
 Results tile(const Call& call) {
   Value x = call.input(0);
-  const Shape repeats = extents_input(call, 1);
-  if (std::ssize(repeats) != x.rank()) {
-    invalid("it has {} repeats for a tensor of rank {}", repeats.size(), x.rank());
-  }
+  const Shape repeats = read_repeats(call);
   for (int axis = x.rank() - 1; axis >= 0; --axis) {
     if (repeats[axis] == 1) continue;
     Shape shape = x.shape();
@@ -155,13 +162,14 @@ Results tile(const Call& call) {
 
 Results concat_op(const Call& call) {
   std::vector<Value> parts = call.inputs();
+  const int64_t axis = call.opset() < 4 ? call.integer("axis", 1) : call.integer("axis");
   // PyTorch and ONNX Runtime let an empty tensor stand beside those of any shape.
   const auto is_placeholder = [&](Value part) {
-    return part.shape() == Shape{0} || part.extent(call.integer("axis")) == 0;
+    return part.shape() == Shape{0} || part.extent(axis) == 0;
   };
   if (!std::all_of(parts.begin(), parts.end(), is_placeholder))
     std::erase_if(parts, is_placeholder);
-  return {concat(parts, call.integer("axis"))};
+  return {concat(parts, axis)};
 }
 
 Results split(const Call& call) {
@@ -169,7 +177,10 @@ Results split(const Call& call) {
   const int64_t axis = call.integer("axis", 0);
   const Dim& extent = x.extent(axis);
   const int parts = call.output_count();
-  Shape sizes = call.dims_or_input("split", 1).value_or(Shape{});
+  // At opset 1 the sizes have the data's type.
+  const bool has_real_sizes = call.opset() < 2 && call.nonempty_input(1);
+  Shape sizes = has_real_sizes ? read_dims(cast(call.list_input(1, parts), ElementType::I64))
+                               : call.dims_or_input("split", 1, parts).value_or(Shape{});
   if (const int64_t asked = call.integer("num_outputs", parts); asked != parts) {
     invalid("num_outputs is {}, but the node has {} outputs", asked, parts);
   }
@@ -208,17 +219,44 @@ Dim slice_bound(Graph& graph, const Dim& bound, const Dim& extent, const Dim& lo
   return clamp(near + less(bound, 0) * extent, low, high);
 }
 
+/// How many axes a Slice without `axes` lists, if one of its lists has a fixed length.
+std::optional<int64_t> sliced_axis_count(const Call& call) {
+  if (!call.optional_input(1)) return std::ssize(call.integers("starts"));
+  for (const Value list : {call.input(1), call.input(2), call.nonempty_input(4)}) {
+    if (list && is_static(list.shape())) return element_count(list.shape()).value();
+  }
+  return std::nullopt;
+}
+
+/// A list of a length that varies, with an entry for every axis: `whole` for those past its end.
+Shape on_all_axes(const Call& call, int index, int64_t whole) {
+  const int rank = call.input(0).rank();
+  const Value list = cast(call.input(index), ElementType::I64);
+  const Dim& listed = list.extent(0);
+  require_equal(call.graph(), listed, call.input(1).extent(0), "lengths of its lists");
+  require(call.graph(), less_equal(listed, rank), "it slices {} axes of a tensor of rank {}",
+          {listed, rank});
+  const Value rest = broadcast_to(scalar_like(list, Dim(whole)), {rank});
+  return read_dims(slice(concat({list, rest}, 0), 0, 0, rank));
+}
+
 Results slice_op(const Call& call) {
   Value x = call.input(0);
   Graph& graph = call.graph();
-  const Shape starts = call.dims_or_input("starts", 1).value_or(Shape{});
-  const Shape ends = call.dims_or_input("ends", 2).value_or(Shape{});
-  const Shape steps = call.nonempty_input(4) ? call.dims_input(4) : Shape(starts.size(), 1);
   Axes axes = call.integers_or_input("axes", 3).value_or(Axes{});
+  const std::optional<int64_t> listed = axes.empty() ? sliced_axis_count(call) : std::ssize(axes);
   if (axes.empty()) {
-    axes.resize(starts.size());
+    if (listed > x.rank()) invalid("it slices {} axes of a tensor of rank {}", *listed, x.rank());
+    axes.resize(listed.value_or(x.rank()));
     std::iota(axes.begin(), axes.end(), 0);
   }
+  const auto read_list = [&](std::string_view name, int index, int64_t whole) {
+    if (listed) return call.dims_or_input(name, index, *listed).value_or(Shape{});
+    return on_all_axes(call, index, whole);
+  };
+  const Shape starts = read_list("starts", 1, 0);
+  const Shape ends = read_list("ends", 2, INT64_MAX);
+  const Shape steps = call.nonempty_input(4) ? read_list("steps", 4, 1) : Shape(starts.size(), 1);
   if (ends.size() != starts.size() || axes.size() != starts.size() ||
       steps.size() != starts.size()) {
     invalid("its starts, ends, axes and steps differ in length");

@@ -86,8 +86,12 @@ Results cosine_window(const Call& call, double mean, double first, double second
 }
 
 Results hann_window(const Call& call) { return cosine_window(call, 0.5, 0.5); }
-Results hamming_window(const Call& call) { return cosine_window(call, 25.0 / 46, 21.0 / 46); }
 Results blackman_window(const Call& call) { return cosine_window(call, 0.42, 0.5, 0.08); }
+
+Results hamming_window(const Call& call) {
+  if (call.opset() < 29) return cosine_window(call, 25.0 / 46, 21.0 / 46);
+  return cosine_window(call, call.real("alpha", 0.54F), call.real("beta", 0.46F));
+}
 
 Results mel_weight_matrix(const Call& call) {
   Graph& graph = call.graph();

@@ -45,6 +45,13 @@ Value cast(Value x, ElementType type) {
 
 Value negation(Value condition) { return equal(condition, 0.0); }
 
+Value log_one_plus(Value x) {
+  // log(u) / (u - 1) changes slowly, so rounding u hardly matters to it.
+  const Value u = x + 1.0;
+  const Value y = apply(MapOp::Log, u) * (x / (u - 1.0));
+  return select(either(equal(u, 1.0), equal(x, highest_like(x))), x, y);
+}
+
 Value reduce(ReduceOp op, Value x, const Axes& axes, bool keep_axes) {
   Reduce primitive{op, {}};
   Shape shape = x.shape();
@@ -84,8 +91,11 @@ Value softmax(Value x, int64_t axis, bool logarithm) {
   }
   const Value shifted = x - reduce(ReduceOp::Max, x, {axis});
   const Value exponential = apply(MapOp::Exp, shifted);
-  const Value sum = reduce(ReduceOp::Sum, exponential, {axis});
-  return logarithm ? shifted - apply(MapOp::Log, sum) : exponential / sum;
+  if (!logarithm) return exponential / reduce(ReduceOp::Sum, exponential, {axis});
+  // The largest elements' ones are summed apart, since they would swallow small terms.
+  const Value ones = cast(equal(shifted, 0.0), x.element());
+  const Value ties = reduce(ReduceOp::Sum, ones, {axis}) - 1.0;
+  return shifted - log_one_plus(reduce(ReduceOp::Sum, exponential - ones, {axis}) + ties);
 }
 
 Value norm(Value x, Value scale, Value bias, float epsilon, bool rms) {

@@ -106,6 +106,8 @@ inline Value select(Value condition, Value then, Value otherwise) {
   return elementwise({MapOp::Select}, {condition, then, otherwise});
 }
 Value negation(Value condition);
+/// log(1 + x), precise where x is too small to change 1.
+Value log_one_plus(Value x);
 
 /// Defines a function of two operands, either of which may be a number, and the second a Dim.
 #define NNP_BINARY(name, op)                                                              \

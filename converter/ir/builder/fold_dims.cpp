@@ -1,5 +1,6 @@
 // Evaluates primitives on Dims, which is how Shape, Gather, Concat and Mul become one expression.
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "converter/ir/builder/builder.h"
@@ -47,6 +48,23 @@ std::optional<Dim> apply_to_dims(MapOp op, const std::vector<Dim>& operands, Ele
   }
 }
 
+/// Whether a result is so large that it may well wrap, as a hash of a size does. Dims cannot wrap,
+/// and fail the run if they do not fit their type, so such arithmetic is left to the player.
+bool may_wrap(MapOp op, const std::vector<Dim>& operands, ElementType result) {
+  const bool is_narrow = result == ElementType::I32;
+  const auto size = [](const Dim& x) { return std::abs(static_cast<double>(x.typical())); };
+  double magnitude = 0;
+  if (op == MapOp::Mul) magnitude = size(operands[0]) * size(operands[1]);
+  if (is_narrow && op == MapOp::Cast) magnitude = size(operands[0]);
+  if (is_narrow && (op == MapOp::Add || op == MapOp::Sub)) {
+    magnitude = size(operands[0]) + size(operands[1]);
+  }
+  const double largest = is_narrow ? INT32_MAX : 0x1p62;
+  // Sizes may be this many times their typical values.
+  constexpr double kHeadroom = 128;
+  return magnitude * (is_static(operands) ? 1 : kHeadroom) > largest;
+}
+
 /// Runs an op that only moves the elements of its first `moved` inputs: on their positions in one
 /// table, which are constants, so that it need not be written again for Dims.
 std::optional<std::vector<Dim>> rearrange(const Op& op, const std::vector<Value>& inputs,
@@ -92,6 +110,7 @@ std::optional<std::vector<Dim>> map_dims(MapOp op, const std::vector<Value>& inp
     if (op == MapOp::Div || op == MapOp::Rem || op == MapOp::Mod) {
       require(inputs[0].graph(), negation(equal(operands[1], 0)), "an integer is divided by zero");
     }
+    if (may_wrap(op, operands, output.element)) return std::nullopt;
     const std::optional<Dim> element = apply_to_dims(op, operands, output.element);
     if (!element) return std::nullopt;
     result.push_back(*element);
