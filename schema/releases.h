@@ -45,6 +45,8 @@ inline constexpr auto kAdditions = std::to_array<Addition>({
     {schema::ReduceTypeTable, "of_bytes", {1, 1, 0}},
     {schema::LoadRegistersTypeTable, "only_shortens", {1, 1, 0}},
     {schema::OperationTypeTable, "Trees", {1, 1, 0}},
+    {schema::PortTypeTable, "rank_varies", {1, 1, 0}},
+    {schema::PortTypeTable, "rank", {1, 1, 0}},
     // Older, but 1.0.0 may fuse an Affine's roundings, and lets a NaN through the others' zeros.
     {schema::MapOpTypeTable, "Affine", {1, 1, 0}},
     {schema::AttentionTypeTable, "causal", {1, 1, 0}},

@@ -11,6 +11,8 @@
 namespace nnplay::cli {
 namespace {
 
+bool rank_varies(const nnp_port& port) { return (port.flags & NNP_PORT_RANK_VARIES) != 0; }
+
 std::string format_pixels(const nnp_port& port) {
   if (port.pixels == NNP_PIXELS_NONE) return "";
   std::string pixels = fmt::format("{} pixels", choice_name(kPixelsChoices, port.pixels));
@@ -44,6 +46,7 @@ Json port_to_json(const nnp_port& port) {
       {"name", port.name},
       {"type", nnp_type_name(port.type)},
       {"shape", axes(port.shape)},
+      {"rank_varies", rank_varies(port)},
       {"axis_names", axes(port.axis_names)},
       {"min_shape", axes(port.min_shape)},
       {"max_shape", max_shape},
@@ -74,7 +77,7 @@ void print_ports(const Model& model, bool is_brief) {
   for (const auto& [kind, at] : kPortKinds) {
     for (uint32_t i = 0; const nnp_port* port = at(model.get(), i); ++i) {
       rows.push_back({kind, port->name, nnp_type_name(port->type), format_port_shape(*port),
-                      format_pixels(*port)});
+                      rank_varies(*port) ? "or fewer axes" : format_pixels(*port)});
     }
   }
   if (is_brief) abbreviate_states(rows);

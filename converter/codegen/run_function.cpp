@@ -122,6 +122,12 @@ void write_outputs(Unit& unit) {
     unit.subject = fmt::format("output \"{}\"", output.name);
     add_shape_member(unit, output, "after a run");
     store_shape(unit, output);
+    if (output.rank) {
+      const std::string member =
+          unit.storage.add_member({ElementType::I64, "rank_of_" + output.identifier, 1,
+                                   "after a run: it has so many of its last axes"});
+      unit.run.line("{}[0] = {};", member, unit.sizes.of(*output.rank));
+    }
     if (output.count == 0) continue;
     const std::string from = unit.address(output.view);
     const std::string count = unit.sizes.of(element_count(output.view.shape));

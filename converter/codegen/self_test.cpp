@@ -82,7 +82,10 @@ Recording record(const Unit& unit, const Model& model, const Samples& samples) {
     for (size_t i = 0; i < unit.outputs.size(); ++i) {
       const TensorView y = player.output(i);
       append(recording.outputs[i], y.bytes(), unit.outputs[i].count);
-      append(recording.shapes[i], std::as_bytes(y.shape()), std::ssize(y.shape()));
+      // The context has 1 for each axis that this run's output lacks.
+      std::vector<int64_t> shape(unit.outputs[i].view.rank() - y.shape().size(), 1);
+      shape.insert(shape.end(), y.shape().begin(), y.shape().end());
+      append(recording.shapes[i], std::as_bytes(std::span(shape)), std::ssize(shape));
     }
   }
   if (recording.frames == 0) refuse("--main: there are no samples to test on");

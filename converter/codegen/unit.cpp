@@ -112,6 +112,7 @@ Unit::Unit(const Program& lowered, const Interface& interface, const std::string
   for (size_t i = 0; i < program.outputs.size(); ++i) {
     subject = fmt::format("output \"{}\"", interface.outputs[i].name);
     outputs.push_back(named("out", interface.outputs[i].name, program.outputs[i]));
+    outputs.back().rank = interface.outputs[i].rank;
   }
 }
 

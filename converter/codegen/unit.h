@@ -23,6 +23,8 @@ struct NamedTensor {
   View view;
   /// The most elements that it can have.
   int64_t count = 0;
+  /// Of an output whose rank varies; see Port.
+  std::optional<Dim> rank;
 };
 
 struct Unit {

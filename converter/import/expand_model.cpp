@@ -18,19 +18,32 @@ namespace {
 
 using Progress = std::function<void(double)>;
 
+/// Whether an expansion may fork, and whether one has tried to.
+struct Forking {
+  bool is_allowed;
+  bool was_tried = false;
+};
+
 ExpandedModel expand(const OnnxModel& model, Evaluator evaluator, const ConvertOptions& options,
-                     const Ties& ties, const Progress& progress) {
+                     const Ties& ties, const Progress& progress, Forking& forking) {
   ExpandedModel expanded{std::make_shared<Graph>(evaluator)};
   Graph& graph = *expanded.graph;
   Placement placement(model, options);
   const std::vector<Operand> inputs = add_inputs(graph, model, options, ties, expanded.interface);
   Expansion expansion(model, take_census(model.graph->nodes(), model.functions), placement,
                       progress);
+  expansion.may_fork = forking.is_allowed;
   for (const auto& [name, array] : options.constants) {
     Meter::count_given_bytes(std::ssize(array.data));
   }
-  add_outputs(graph, model, options, expansion.expand(*model.graph, graph, inputs),
-              expanded.interface);
+  try {
+    add_outputs(graph, model, options, expansion.expand(*model.graph, graph, inputs),
+                expanded.interface);
+  } catch (const ConvertError&) {
+    forking.was_tried = expansion.has_tried_forks();
+    throw;
+  }
+  forking.was_tried = expansion.has_tried_forks();
   expanded.notices = placement.notices();
   return expanded;
 }
@@ -38,11 +51,29 @@ ExpandedModel expand(const OnnxModel& model, Evaluator evaluator, const ConvertO
 /// A state's axis may be tied to an axis of an input, as a batch is. That shows only once the model
 /// is expanded, so a model that has such ties is expanded a second time, knowing them.
 ExpandedModel expand_with_ties(const OnnxModel& model, Evaluator evaluator,
-                               const ConvertOptions& options, const Progress& progress) {
-  ExpandedModel expanded = expand(model, evaluator, options, {}, progress);
+                               const ConvertOptions& options, const Progress& progress,
+                               Forking& forking) {
+  ExpandedModel expanded = expand(model, evaluator, options, {}, progress, forking);
   const Ties ties = find_ties(*expanded.graph, expanded.interface, options);
-  if (!ties.empty()) expanded = expand(model, evaluator, options, ties, progress);
+  if (!ties.empty()) expanded = expand(model, evaluator, options, ties, progress, forking);
   return expanded;
+}
+
+/// If forks lead to a refusal, the model may still convert without them.
+ExpandedModel expand_ranks(const OnnxModel& model, Evaluator evaluator,
+                           const ConvertOptions& options, const Progress& progress, Ranks ranks) {
+  Forking forking{.is_allowed = ranks == Ranks::EachValid};
+  try {
+    return expand_with_ties(model, evaluator, options, progress, forking);
+  } catch (const ConvertError& error) {
+    if (!forking.was_tried) throw;
+    forking.is_allowed = false;
+    ExpandedModel expanded = expand_with_ties(model, evaluator, options, progress, forking);
+    expanded.notices.push_back(fmt::format(
+        "each tensor has been given one rank, and a run that needs another will fail, since {}",
+        error.what()));
+    return expanded;
+  }
 }
 
 std::optional<std::string> state_suggestion(const OnnxModel& model, const ConvertOptions& options) {
@@ -91,10 +122,11 @@ OnnxModel read_model(const OnnxSource& onnx, const ConvertOptions& options) {
 }
 
 ExpandedModel expand_model(const OnnxModel& model, Evaluator evaluator,
-                           const ConvertOptions& options, const Progress& progress) {
+                           const ConvertOptions& options, const Progress& progress, Ranks ranks) {
   if (options.stream) return expand_as_stream(model, evaluator, options, progress);
-  ExpandedModel expanded =
-      (options.decoder ? expand_decoder : expand_with_ties)(model, evaluator, options, progress);
+  ExpandedModel expanded = options.decoder
+                               ? expand_decoder(model, evaluator, options, progress)
+                               : expand_ranks(model, evaluator, options, progress, ranks);
   for (const Declaration& input : model.inputs) {
     const auto given = options.constants.find(input.name);
     if (given == options.constants.end() || given->second.shape.empty() ||

@@ -13,11 +13,18 @@ bool is_fixed(const SizeRange& range) { return range.min == range.max; }
 bool is_bounded(const SizeRange& range) { return range.max < kUnbounded; }
 bool is_one(const SizeRange& range) { return is_fixed(range) && range.min == 1; }
 
+/// Time is followed through one copy of each layer, so each tensor gets one rank.
+ExpandedModel expand_whole(const OnnxModel& model, Evaluator evaluator,
+                           const ConvertOptions& options,
+                           const std::function<void(double)>& progress = nullptr) {
+  return expand_model(model, evaluator, options, progress, Ranks::One);
+}
+
 /// Null if the model cannot be expanded so.
 std::shared_ptr<Graph> try_to_expand(const OnnxModel& model, Evaluator evaluator,
                                      const ConvertOptions& options) {
   try {
-    return expand_model(model, evaluator, options, nullptr).graph;
+    return expand_whole(model, evaluator, options).graph;
   } catch (const ConvertError&) {
     return nullptr;
   }
@@ -82,7 +89,7 @@ std::shared_ptr<Graph> with_long_axes(const OnnxModel& model, Evaluator evaluato
       refuse("--image makes a picture of \"{}\"", name);
     }
   }
-  return expand_model(model, evaluator, options, nullptr).graph;
+  return expand_whole(model, evaluator, options).graph;
 }
 
 /// For a model that cannot be expanded with the sizes that the options give. They may be those of a
@@ -92,7 +99,7 @@ std::optional<ExpandedModel> expand_for_short_blocks(const OnnxModel& model, Eva
                                                      const Lengthen& lengthen) {
   const std::optional<ConvertOptions> freer = without_ranges(model, options, is_bounded);
   if (!freer || try_to_expand(model, evaluator, *freer) == nullptr) return std::nullopt;
-  ExpandedModel expanded = expand_model(model, evaluator, *freer, nullptr);
+  ExpandedModel expanded = expand_whole(model, evaluator, *freer);
   Graph blocks(evaluator);
   Interface unread;
   add_inputs(blocks, model, options, {}, unread);
@@ -110,7 +117,7 @@ ExpandedModel expand_as_stream(const OnnxModel& model, Evaluator evaluator, Conv
       std::bind_front(with_long_axes, std::cref(model), evaluator, std::cref(options));
   ExpandedModel expanded;
   try {
-    expanded = expand_model(model, evaluator, options, progress);
+    expanded = expand_whole(model, evaluator, options, progress);
   } catch (const ConvertError&) {
     if (auto streamed = expand_for_short_blocks(model, evaluator, options, lengthen)) {
       return *streamed;

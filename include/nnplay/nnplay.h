@@ -172,6 +172,12 @@ enum {
   NNP_FIT_LETTERBOX = 3 /* scaled until it just fits, in the middle of a border */
 };
 
+enum {
+  /* An output whose rank differs between runs. The port has the largest, and a run that gives fewer
+   * axes gives the port's last ones. nnp_player_output has the real rank. */
+  NNP_PORT_RANK_VARIES = 1
+};
+
 /* An input, output or state of a model. Each array has `rank` entries. */
 typedef struct nnp_port {
   uint32_t struct_size;
@@ -187,6 +193,7 @@ typedef struct nnp_port {
   nnp_fit fit;
   int64_t fitted_height; /* what `fit` brings a picture to */
   int64_t fitted_width;
+  uint64_t flags; /* NNP_PORT_* */
 } nnp_port;
 
 /* One step of the model's program. */

@@ -22,6 +22,7 @@ nb::dict describe_port(const nnp_port& port) {
   fields["pixels"] = to_str(choice_name(kPixelsChoices, port.pixels));
   fields["fit"] = to_str(choice_name(kFitChoices, port.fit));
   fields["fitted_size"] = nb::make_tuple(port.fitted_height, port.fitted_width);
+  fields["rank_varies"] = (port.flags & NNP_PORT_RANK_VARIES) != 0;
   return fields;
 }
 

@@ -38,6 +38,8 @@ class Port:
     fit: str | None
     fitted_size: tuple[int, int] | None
     """The height and width that `fit` brings a picture to."""
+    rank_varies: bool = False
+    """Whether a run may give an output that has only the last of these axes."""
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -55,6 +57,7 @@ def _read_port(fields: dict[str, Any]) -> Port:
         pixels=fields["pixels"] or None,
         fit=fields["fit"] or None,
         fitted_size=fields["fitted_size"] if fields["fit"] else None,
+        rank_varies=fields["rank_varies"],
     )
 
 

@@ -45,7 +45,8 @@ nnp_port Model::describe_port(const schema::Port& port) {
           .axis_names = axes.names.data(),
           .fit = static_cast<nnp_fit>(port.fit()),
           .fitted_height = port.fitted_height(),
-          .fitted_width = port.fitted_width()};
+          .fitted_width = port.fitted_width(),
+          .flags = port.rank_varies() ? uint64_t{NNP_PORT_RANK_VARIES} : 0};
 }
 
 void Model::describe_steps() {

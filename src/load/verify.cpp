@@ -108,6 +108,7 @@ class IndexChecker {
 
   void check_input(const schema::Port& port) {
     check_port(port);
+    require(!port.rank_varies(), "only an output's rank may vary");
     for (const schema::Dimension* axis : *port.shape()) {
       if (axis->min() != axis->max()) check_registers({axis->symbol()});
     }
@@ -119,6 +120,7 @@ class IndexChecker {
     require(value != nullptr && writable(value->memory()),
             "an output must be in the arena or a variable");
     check_operand(*value);
+    if (port.rank_varies()) check_registers({port.rank()});
     require(value->memory() != Memory::Variable || !holds_state_[value->block()],
             "an output cannot lie in a state");
     require(value->type() == port.type() && value->rank() == port.shape()->size(),

@@ -19,7 +19,8 @@ bool is_dense(const Tensor& tensor) {
 }
 
 bool has_fixed_shape(const nnp_port& port) {
-  return std::all_of(port.shape, port.shape + port.rank, [](int64_t size) { return size >= 0; });
+  return (port.flags & NNP_PORT_RANK_VARIES) == 0 &&
+         std::all_of(port.shape, port.shape + port.rank, [](int64_t size) { return size >= 0; });
 }
 
 nnp_tensor view_without_data(const nnp_port& port, const int64_t* shape) {
@@ -32,6 +33,11 @@ nnp_tensor view_without_data(const nnp_port& port, const int64_t* shape) {
           .shape = shape};
 }
 
+void keep_last_axes(nnp_tensor& view, int64_t rank) {
+  for (; view.rank > 0 && view.rank > rank && view.shape[0] == 1; --view.rank) ++view.shape;
+  require(view.rank == rank, "an output may lack only leading axes of extent 1");
+}
+
 bool wanted(const nnp_buffer* buffer) { return buffer != nullptr && buffer->data != nullptr; }
 
 }  // namespace
@@ -42,6 +48,7 @@ bool wanted(const nnp_buffer* buffer) { return buffer != nullptr && buffer->data
   for (const schema::Port* port : *model.program().outputs()) {
     const schema::Operand& value = *port->value();
     used.push_back(value.offset());
+    if (port->rank_varies()) used.push_back(port->rank());
     for (uint32_t i = 0; i < value.rank(); ++i) {
       const schema::Axis& axis = *model.program().axes()->Get(value.first_axis() + i);
       used.insert(used.end(), {axis.extent(), axis.stride()});
@@ -69,13 +76,15 @@ void Outputs::bind(std::span<const int64_t> registers, const Memories& memories)
     const OperandScope scope = {model_.program(), registers, memories,
                                 memories.size(Memories::kArena), !has_fixed_shape(port)};
     auto& [place, view] = outputs_[i];
-    place = resolve(*model_.program().outputs()->Get(i)->value(), scope);
+    const schema::Port& table = *model_.program().outputs()->Get(i);
+    place = resolve(*table.value(), scope);
     require(is_dense(place), "an output must be dense");
     for (uint32_t axis = 0; axis < port.rank; ++axis) {
       require(port.shape[axis] < 0 || port.shape[axis] == place.extent[axis],
               "an output must have its port's shape");
     }
     view = view_without_data(port, place.extent.data());
+    if (table.rank_varies()) keep_last_axes(view, registers[table.rank()]);
   }
   sizes_.take(registers);
   bound_ = true;

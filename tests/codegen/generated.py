@@ -91,11 +91,11 @@ class Network:
             kind = onnx.helper.tensor_dtype_to_np_dtype(number) if number else np.dtype(dtype)
             yield identifier, kind, int(size), extents
 
-    def _shape_member(self, identifier):
+    def _shape_member(self, identifier, stem="SHAPE"):
         """A view of it, if there is one. The members of 64 bits come first in the context."""
         offset = 0
         for name, count in re.findall(r"\n  (?:u?int64_t|double) (\w+)\[(\d+)\];", self.header):
-            if name.upper() == f"SHAPE_OF_{identifier}":
+            if name.upper() == f"{stem}_OF_{identifier}":
                 return self.context[offset : offset + int(count)]
             offset += int(count)
         return None
@@ -118,6 +118,8 @@ class Network:
         for name, y, (identifier, _, _, most) in zip(self.names, outputs, ports, strict=True):
             if (shape := self._shape_member(identifier)) is None:
                 shape = most
+            if (rank := self._shape_member(identifier, "RANK")) is not None:
+                shape = shape[len(shape) - rank[0] :]
             results[name] = y[: int(np.prod(shape))].reshape(shape)
         return results
 

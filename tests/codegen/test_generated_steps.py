@@ -213,6 +213,25 @@ def test_a_formula_brings_the_function_that_it_calls(tmp_path):
     assert "net_float_mod(" in check(model, tmp_path, feeds).source
 
 
+def test_an_output_whose_rank_depends_on_data(tmp_path):
+    model = parse("""g (float[4] x) => (float[] y) {
+        r = Relu(x)  n = NonZero(r)  s = Squeeze(n)  y = Gather(x, s) }""")
+    check(model, tmp_path, *({"x": np.float32([3, 2, 1, 0]) - k} for k in (0, 2, 3)))
+    generate(model, tmp_path, "--main")
+    self_test(tmp_path)
+
+
+def test_a_list_that_grows_in_a_loop_with_a_bound(tmp_path):
+    text = """g (float[6,2] x, float limit) => (float[] y) {
+        none = SequenceEmpty()
+        all = Loop(six, yes, none) <body = l (int64 i, bool c, seq(float[]) s)
+            => (bool d, seq(float[]) t) {
+          row = Gather(x, i)  t = SequenceInsert(s, row)  f = Cast<to=1>(i)  d = Less(f, limit) }>
+        y = ConcatFromSequence<axis=0, new_axis=1>(all) }"""
+    feeds = [{"x": rand(6, 2), "limit": np.array(k, np.float32)} for k in (2, 9, 0)]
+    check(parse(text, six=6, yes=np.array(True)), tmp_path, *feeds)
+
+
 def test_a_size_that_depends_on_data_can_be_an_int32(tmp_path):
     text = """g (float[9] x) => (int32[2] y) {
         r = Relu(x)  n = NonZero(r)  s = Shape(n)  y = Cast<to=6>(s) }"""

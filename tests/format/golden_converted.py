@@ -105,6 +105,11 @@ def short_sequences():
     return static(body, feed, w=rand(1, 3, 2), r=rand(1, 3, 3))
 
 
+def varying_rank():
+    model = model_of("s = Squeeze(x)  y = Softmax<axis=0>(s)", {"x": ["n", 3]})
+    return golden(model, {"x": rand(2, 3)}, {"x": rand(1, 3)})
+
+
 def indexing():
     body = """rows = Gather(x, at)  elements = GatherElements<axis=1>(x, where)
         points = GatherND(x, pairs)  turned = Transpose(x)  tiled = Tile(x, twice)
@@ -469,5 +474,5 @@ RECIPES = [
     states, stream, pictures, products, convolutions, pooling, winograd, onednn, recurrent_cells,
     attention, narrow_floats, narrow_codes, integer_layers, users_layers, winograd_guarded,
     denormals_and_divisors, with_packings, paired_products, small_groups, words, byte_extremes,
-    short_sequences, q_blocks, attention_to_halves, trees,
+    short_sequences, q_blocks, attention_to_halves, trees, varying_rank,
 ]  # fmt: skip

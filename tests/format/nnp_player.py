@@ -61,7 +61,12 @@ class PagePlayer:
         while index < len(self.program.segments):
             index = self._run_segment(self.program.segments[index])
         self.state_symbols = {symbol: self.registers[symbol] for symbol in self.state_symbols}
-        return {port.name.decode(): self._view(port.value).copy() for port in self.program.outputs}
+        return {port.name.decode(): self._output(port) for port in self.program.outputs}
+
+    def _output(self, port):
+        value = self._view(port.value).copy()
+        rank = self.registers[port.rank] if port.rank_varies else value.ndim
+        return value.reshape(value.shape[value.ndim - rank :])
 
     def _values(self, numbers):
         return [self.registers[number] for number in numbers]

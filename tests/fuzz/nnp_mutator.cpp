@@ -324,6 +324,11 @@ class ProgramMutator {
     if (port.value != nullptr && dice_.one_in(2)) {
       return dice_.one_in(2) ? vary_stride(*port.value) : resize({port.value.get()});
     }
+    if (dice_.one_in(4)) {
+      port.rank_varies = !dice_.one_in(4);
+      port.rank = any_register();
+      return;
+    }
     if (port.shape.empty()) return vary(port.type);
     DimensionT& axis = *dice_.pick(port.shape);
     vary_one_of(axis.min, axis.max, axis.typical, port.type);

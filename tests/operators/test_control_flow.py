@@ -88,14 +88,6 @@ def test_of_branches_that_differ_in_rank_the_one_valid_downstream_is_kept():
         converted.run({"x": rand(3, 4, 2)})
 
 
-def test_branches_that_differ_in_rank_and_are_both_valid_need_a_shape():
-    text = f"g (float[n,4,t] x) => (float[] y) {{ {SQUEEZE_IF_ONE}  y = Neg(z) }}"
-    model, x = parse(text, one=[1], last=[2]), rand(2, 4, 1)
-    model.graph.output[0].type.tensor_type.ClearField("shape")
-    assert "--shape" in refusal(model)
-    check(model, {"x": x}, flags=("--dim", "t=1"), expected={"y": -x[..., 0]})
-
-
 @pytest.mark.parametrize("frozen", [False, True])
 def test_carried_values_that_swap(frozen):
     inputs = "float[5] a, float[5] b" + ("" if frozen else ", int64 n")
@@ -181,8 +173,9 @@ def test_a_loop_over_a_sequence_of_known_length():
     check(parse(SEQUENCE_LOOP.format("", "n = SequenceLength(rows)", "i"), zero=0))
 
 
-def test_a_sequence_of_unknown_length_is_refused():
-    assert "--const" in refusal(parse(SEQUENCE_LOOP.format(", int64 n", "", "zero"), zero=0))
+def test_a_loop_of_unknown_length_over_such_a_sequence():
+    model = parse(SEQUENCE_LOOP.format(", int64 n", "", "i"), zero=0)
+    check(model, *({"x": rand(6, 3), "n": count(n)} for n in (6, 2)))
 
 
 def test_functions_take_attributes_and_their_defaults():
@@ -217,9 +210,13 @@ def test_a_sequence_is_indexed_at_run_time():
 
 
 @pytest.mark.parametrize(("declared", "length"), [("n,4", 1), ("n,4,t", 3)])
-def test_the_declared_rank_decides_between_branches_that_are_both_valid(declared, length):
-    text = f"g (float[n,4,t] x) => (float[{declared}] y) {{ {SQUEEZE_IF_ONE}  y = Neg(z) }}"
-    converted = check(parse(text, one=[1], last=[2]), {"x": rand(2, 4, length)})
+def test_where_a_rank_cannot_vary_the_declared_one_decides(declared, length):
+    text = f"""g (float[n,4,t] x, float[{declared}] old)
+      => (float[{declared}] y, float[{declared}] new) {{
+      {SQUEEZE_IF_ONE}  y = Neg(z)  new = Abs(z) }}"""
+    flags = ("--state", "old=new")
+    converted, x = convert(parse(text, one=[1], last=[2]), *flags), rand(2, 4, length)
+    assert np.array_equal(converted.run({"x": x})["y"], -x.squeeze())
     with pytest.raises(NnplayError, match="another rank.*--shape"):
         converted.run({"x": rand(2, 4, 4 - length)})
 

@@ -164,13 +164,6 @@ def test_squeeze_without_axes_keeps_a_batch_that_the_model_needs():
     check(parse(text, w=rand(4, 2)), {"x": rand(3, 4, 1, 1)})
 
 
-def test_squeeze_without_axes_otherwise_takes_the_batch_for_one():
-    model = parse("g (float[n,4,1] x) => (float[] y) { y = Squeeze(x) }")
-    with pytest.raises(NnplayError, match="another rank.*--dim"):
-        check(model, {"x": rand(1, 4, 1)}).run({"x": rand(2, 4, 1)})
-    check(model, {"x": rand(2, 4, 1)}, {"x": rand(5, 4, 1)}, flags=("--dim", "n=2.."))
-
-
 def test_an_empty_part_of_any_shape_is_left_out_of_a_concat():
     model = parse("g (float[n,4] x) => (float[?,?] y) { y = Concat<axis=0>(e, x) }", e=rand(0, 0))
     check(model, expected=lambda feed: {"y": feed["x"]})

@@ -325,6 +325,12 @@ TEST(Load, RefusesAnIndexOutOfRange) {
       {"min <= max", [](P p) { p.program.inputs[0]->shape[0]->min = -1; }},
       {"an output must be in", [](P p) { p.program.outputs[0]->value.reset(); }},
       {"port's type", [](P p) { p.program.outputs[0]->type = F64; }},
+      {"rank may vary", [](P p) { p.program.inputs[0]->rank_varies = true; }},
+      {"register must exist",
+       [](P p) {
+         p.program.outputs[0]->rank_varies = true;
+         p.program.outputs[0]->rank = UINT32_MAX;
+       }},
       {"more items than bytes", [](P p) { p.program.variables = UINT32_MAX; }},
   };
   for (size_t i = 0; i < cases.size(); ++i) {

@@ -301,6 +301,22 @@ TEST(Outputs, MustBeWhatTheirPortSays) {
   EXPECT_TRUE(fails(NNP_INVALID_MODEL, "must be dense", [&] { play(p); }));
 }
 
+TEST(Outputs, MayLackOnlyLeadingAxesOfOne) {
+  const auto shape_with = [](int64_t rank, int64_t rows) {
+    TestProgram p = reversal();
+    p.program.outputs[0]->rank_varies = true;
+    p.program.outputs[0]->rank = p.number(rank);
+    Player player(p.load());
+    player.run({TensorView(ramp(3 * rows), {rows, 3})});
+    return shape_of(player.output(0));
+  };
+  EXPECT_THAT(shape_with(2, 1), ElementsAre(1, 3));
+  EXPECT_THAT(shape_with(1, 1), ElementsAre(3));
+  for (const auto& wrong : {std::pair{1, 0}, {1, 2}, {0, 1}, {3, 1}, {-1, 1}}) {
+    EXPECT_TRUE(fails(NNP_INVALID_MODEL, "leading axes", [&] { std::apply(shape_with, wrong); }));
+  }
+}
+
 TEST(Prepare, GivesTheShapesThatDoNotDependOnData) {
   Player player(reversal().load());
   player.prepare({TensorView(NNP_FLOAT32, nullptr, 0, {5, 3})});

@@ -8,7 +8,7 @@ import pytest
 from specimens import MINUTES_OF_TRIPS, accumulator, busy_loop, mlp, trips
 
 import nnplay
-from harness import assert_close, build, node, rand, reference
+from harness import assert_close, build, node, parse, rand, reference
 
 
 def test_inputs_go_in_order_or_by_name_and_outputs_can_be_chosen():
@@ -40,6 +40,15 @@ def test_preparing_allocates_and_trimming_gives_back():
     assert player.memory_bytes == held >= 5000 * 32 * 4
     player.trim()
     assert player.memory_bytes < held / 10
+
+
+def test_an_output_whose_rank_varies():
+    model = nnplay.convert(parse("g (float[n,5000] x) => (y) { s = Squeeze(x)  y = Neg(s) }"))
+    assert model.outputs[0].rank_varies and len(model.outputs[0].shape) == 2
+    player = nnplay.Player(model)
+    assert player.prepare((1, 5000)) == [(5000,)]
+    for x in (rand(1, 5000), rand(3, 5000), rand(1, 5000)):
+        assert_close(player.run(x)[0], -x.squeeze())
 
 
 def test_a_profile_counts_the_profiled_runs():

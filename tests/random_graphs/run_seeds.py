@@ -2,10 +2,11 @@
 
     PYTHONPATH=tests:bench python tests/random_graphs/run_seeds.py 0 20000
 
-Each seed gives three. The smooth graph is deep, continuous and fed with noise, and must agree with
+Each seed gives four. The smooth graph is deep, continuous and fed with noise, and must agree with
 ONNX Runtime, unoptimised. The hard graph has hard inputs, hand-written filters and discontinuities,
 and each of its output elements must be within the bounds of judge.py. The rare graph is a smooth
-one with com.microsoft's general operators and lists of undeclared length.
+one with com.microsoft's general operators and lists of undeclared length. The varying graph is smooth
+too, and has ranks and sequences' lengths that differ between its runs.
 
 A graph that fails is cut down to the first tensor that fails alone, and printed.
 """
@@ -29,6 +30,7 @@ from judge import Judge, assert_within, count_judged
 from motifs import CHANNELS, MOTIFS, MOVEMENTS
 from quantized_motifs import QUANTIZED
 from rare_motifs import RARE
+from varying_motifs import VARYING, VaryingDraft, add_varying_input
 
 from accuracy import Reference
 from harness import Player, assert_close, kernel_sets
@@ -160,6 +162,20 @@ def generate_rare(seed):
     return generate(seed, RARE)
 
 
+def generate_varying(seed):
+    rng = random.Random(seed)
+    while True:
+        g = VaryingDraft(rng)
+        add_varying_input(g)
+        for _ in range(rng.randint(1, 3)):
+            add_motifs(g, VARYING, 1)
+            add_motifs(g, MOTIFS, g.pick(0, 0, 1))
+        outputs = choose_outputs(g) + g.varying
+        varies = any(node.output[0].startswith("v") for node in g.nodes)
+        if varies and (case := SmoothCase(g, outputs, seed)).is_fair():
+            return case
+
+
 def texture_of(seed):
     return list(TEXTURES)[seed % len(TEXTURES)]
 
@@ -182,7 +198,12 @@ def generate_hard(seed):
             return HardCase(g, outputs, seed)
 
 
-GENERATORS = {"smooth": generate, "hard": generate_hard, "rare": generate_rare}
+GENERATORS = {
+    "smooth": generate,
+    "hard": generate_hard,
+    "rare": generate_rare,
+    "varying": generate_varying,
+}
 
 
 def reduced(case, folder, failure, *flags):

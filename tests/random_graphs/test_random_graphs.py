@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 import pytest
-from run_seeds import generate, generate_hard, generate_rare
+from run_seeds import generate, generate_hard, generate_rare, generate_varying
 
 from harness import convert, run_tool
 
@@ -29,6 +29,11 @@ def test_a_random_graph_agrees_with_onnx_runtime(rewrites_of, seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_hard_graph_keeps_the_promise(rewrites_of, seed):
     assert rewrites_of(generate_hard, seed)
+
+
+@pytest.mark.parametrize("seed", SEEDS[:100])
+def test_a_graph_of_varying_ranks_and_lengths_agrees_with_onnx_runtime(seed, tmp_path):
+    assert generate_varying(seed).check(tmp_path)
 
 
 @pytest.mark.parametrize("seed", SEEDS[::5])
@@ -78,6 +83,6 @@ def test_every_pass_fires_on_some_graph(rewrites_of):
     assert idle <= BEYOND_FLOAT32
 
 
-@pytest.mark.parametrize("generator", [generate, generate_hard])
+@pytest.mark.parametrize("generator", [generate, generate_hard, generate_varying])
 def test_a_seed_always_gives_the_same_graph(generator):
     assert generator(7).model == generator(7).model != generator(8).model

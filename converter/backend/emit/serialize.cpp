@@ -191,10 +191,11 @@ class Serializer {
           std::max(typical, least)));
     }
     const schema::Operand value = is_output ? operand(view, true) : schema::Operand();
+    const uint32_t rank = port.rank ? registers_.of(*port.rank) : 0;
     return schema::CreatePortDirect(
         builder_, port.name.c_str(), view.type, &shape, static_cast<schema::Pixels>(port.pixels),
         is_output ? &value : nullptr, static_cast<schema::Fit>(port.fit), port.fitted_height,
-        port.fitted_width);
+        port.fitted_width, port.rank.has_value(), rank);
   }
 
   flatbuffers::Offset<schema::State> state(const State& state) {

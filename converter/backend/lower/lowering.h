@@ -101,6 +101,9 @@ class Lowering {
   void begin_segment();
   void add_check(const Check& check);
 
+  /// The results of Concats, Ifs and Loops that lengthen a carried value where it lies.
+  ValueSet& lengthened() { return lengthened_; }
+
  private:
   Step& emit(Step step);
   /// A copy that interleaves a short last axis moves one element at a time. Where two copies of
@@ -114,6 +117,7 @@ class Lowering {
   const Node* node_ = nullptr;
   std::unordered_map<Value, View, ValueHash> views_;
   std::unordered_set<Dim, DimHash> checked_;
+  ValueSet lengthened_;
   /// By hash, so that a constant which several subgraphs have is stored once.
   std::unordered_map<size_t, std::vector<View>> constants_;
 
@@ -158,8 +162,14 @@ Order order_for(Value result, const std::vector<View>& sources);
 /// Where each element of a static view lies, in row-major order of the axes from `begin` to `end`.
 std::vector<int64_t> element_offsets(const View& view, int begin, int end);
 
+/// Copies all the inputs of a Concat but the first, which lies there already, into its result `y`.
+void append_parts(Lowering& lowering, const Node& concat, const View& y);
+
 /// Lowers a Gather of rows from narrow panels, if it is one.
 bool lower_narrow_lookup(Lowering& lowering, const Node& node);
+
+/// Lowers a Concat that lengthens a loop's carried value in place, if it is one.
+bool lower_carried_append(Lowering& lowering, const Node& node);
 
 /// Gives each state its variable, before any node is lowered.
 void lower_state_reads(Lowering& lowering, const Graph& graph);

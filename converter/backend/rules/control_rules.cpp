@@ -1,5 +1,10 @@
 // How If and Loop become segments and jumps.
+//
+// A carried value that an iteration only lengthens along its first axis stays in its variable, with
+// that axis outermost, and each Concat writes only the new part. So n iterations take linear time.
+// The shorter values on the way remain valid, as the start of the same memory.
 #include <algorithm>
+#include <utility>
 
 #include "converter/backend/lower/lowering.h"
 #include "converter/ir/graph/control_primitives.h"
@@ -62,7 +67,67 @@ void append(Lowering& lowering, const View& value, const View& stack, const Dim&
                         dense_strides(value.shape, row_major(value.rank()))});
 }
 
+Value lengthened_from(Value last, std::vector<Value>& links);
+
+/// The input of an If or a Loop that this output is with more behind it, on every path; or none.
+Value lengthened_input(Value y, std::vector<Value>& links) {
+  Value common;
+  int first_input = 0;
+  for (const auto& subgraph : y.node->subgraphs) {
+    const Value start = lengthened_from(subgraph->sink().input(y.index), links);
+    if (!start.made_by<Source>()) return {};
+    const auto* loop = y.made_by<Loop>();
+    if (loop != nullptr && (start.index != y.index || y.index >= loop->carried)) return {};
+    const Value outside = y.node->input(first_input + start.index);
+    if (common && common != outside) return {};
+    common = outside;
+    first_input += subgraph->source().output_count();
+  }
+  return common;
+}
+
+bool have_same_rows(Value x, Value y) {
+  return x.rank() > 0 && x.rank() == y.rank() &&
+         part_of(x.shape(), 1, x.rank()) == part_of(y.shape(), 1, y.rank());
+}
+
+/// The earliest value in its graph that `last` is with more behind it along the first axis. Those
+/// on the way are added to `links`, which mean nothing unless it is an input of the graph.
+Value lengthened_from(Value last, std::vector<Value>& links) {
+  for (;;) {
+    const auto* concat = last.made_by<Concat>();
+    const Value before =
+        concat && concat->axis == 0 ? last.node->input(0) : lengthened_input(last, links);
+    if (!before || !have_same_rows(before, last)) return last;
+    links.push_back(std::exchange(last, before));
+  }
+}
+
+/// Marks the links by which a Loop lengthens the carried value that gives `y`, if that is all that
+/// it does to it.
+bool plan_lengthening(Lowering& lowering, Value y) {
+  std::vector<Value> links;
+  const Value initial = lengthened_input(y, links);
+  if (!initial || !have_same_rows(initial, y) || initial.shape() == y.shape()) return false;
+  lowering.lengthened().insert(links.begin(), links.end());
+  return true;
+}
+
+/// The same memory, holding a value that differs only in its first extent.
+View with_length_of(View view, Value value) {
+  view.shape = value.shape();
+  return view;
+}
+
 }  // namespace
+
+bool lower_carried_append(Lowering& lowering, const Node& node) {
+  if (!lowering.lengthened().contains(node.output())) return false;
+  const View y = with_length_of(lowering.view(node.input(0)), node.output());
+  reserve(lowering, y, element_count(y.shape));
+  append_parts(lowering, node, y);
+  return true;
+}
 
 template <>
 void lower_node(Lowering& lowering, const Node& node, const If& op) {
@@ -75,8 +140,13 @@ void lower_node(Lowering& lowering, const Node& node, const If& op) {
     inputs.erase(inputs.begin(), inputs.begin() + branch->source().output_count());
     for (const Value y : node.outputs()) {
       const View& result = results[y.index];
+      if (ends.empty()) orders.push_back(order_of(result));
+      if (lowering.lengthened().contains(y)) {
+        lowering.define(y, with_length_of(result, y));
+        set_extents(lowering, y.shape(), result.shape);
+        continue;
+      }
       if (ends.empty()) {
-        orders.push_back(order_of(result));
         lowering.define(y,
                         shared_place(lowering, y.type(), orders.back(), y.shape() != result.shape));
       }
@@ -96,13 +166,21 @@ void lower_node(Lowering& lowering, const Node& node, const Loop& op) {
   const Graph& body = *node.subgraphs[0];
   std::vector<View> inputs = input_views(lowering, node);
   std::vector<Order> orders;
+  std::vector<bool> grows;
   for (const Value y : node.outputs()) {
     if (y.index < op.carried) {
       View& carried = inputs[y.index];
-      orders.push_back(order_of(carried));
-      lowering.define(y,
-                      shared_place(lowering, y.type(), orders.back(), y.shape() != carried.shape));
-      store(lowering, carried, lowering.view(y), orders.back());
+      Order& order = orders.emplace_back(order_of(carried));
+      const bool is_in_place = lowering.lengthened().contains(y);
+      grows.push_back(is_in_place || plan_lengthening(lowering, y));
+      if (is_in_place) {
+        lowering.define(y, with_length_of(carried, y));
+        set_extents(lowering, y.shape(), carried.shape);
+      } else {
+        if (grows.back()) std::ranges::stable_partition(order, [](int axis) { return axis == 0; });
+        lowering.define(y, shared_place(lowering, y.type(), order, y.shape() != carried.shape));
+        store(lowering, carried, lowering.view(y), order);
+      }
       carried = lowering.view(y);
       continue;
     }
@@ -126,10 +204,15 @@ void lower_node(Lowering& lowering, const Node& node, const Loop& op) {
   for (int i = 0; i < op.carried; ++i) {
     const bool aliases = std::any_of(inputs.begin(), inputs.begin() + op.carried,
                                      [&](const View& x) { return x.buffer == results[i].buffer; });
-    if (aliases && results[i] != inputs[i]) results[i] = lowering.copied(results[i], orders[i]);
+    if (aliases && !grows[i] && results[i] != inputs[i])
+      results[i] = lowering.copied(results[i], orders[i]);
   }
   for (int i = 0; i < op.carried; ++i) {
-    if (results[i] != inputs[i]) store(lowering, results[i], inputs[i], orders[i]);
+    if (grows[i]) {
+      set_extents(lowering, inputs[i].shape, results[i].shape);
+    } else if (results[i] != inputs[i]) {
+      store(lowering, results[i], inputs[i], orders[i]);
+    }
   }
   lowering.segment().moves.push_back({op.iteration, op.iteration + 1});
   lowering.segment().condition = op.repeats;

@@ -130,18 +130,9 @@ bool lower_state_append(Lowering& lowering, const Node& node) {
   const Value next = state_nodes<WriteState>(node.graph())[read->index]->input(0);
   if (!state.appended_axis || next != node.output()) return false;
 
-  const int axis = *state.appended_axis;
   const View y = place_of(state, next.shape());
   make_room(lowering, state, y.shape);
-  lowering.define(next, y);
-  Dim start = node.input(0).extent(axis);
-  for (size_t i = 1; i < node.inputs().size(); ++i) {
-    const View part = lowering.view(node.input(i));
-    View place = sliced(y, axis, start, part.shape[axis]);
-    place.shape = part.shape;
-    lowering.copy(part, place);
-    start += part.shape[axis];
-  }
+  append_parts(lowering, node, y);
   return true;
 }
 

@@ -79,9 +79,22 @@ void lower_node(Lowering& lowering, const Node& node, const Windows& op) {
   lowering.define(node.output(), view);
 }
 
+void append_parts(Lowering& lowering, const Node& concat, const View& y) {
+  const int axis = concat.as<Concat>()->axis;
+  lowering.define(concat.output(), y);
+  Dim start = concat.input(0).extent(axis);
+  for (size_t i = 1; i < concat.inputs().size(); ++i) {
+    const View part = lowering.view(concat.input(i));
+    View place = sliced(y, axis, start, part.shape[axis]);
+    place.shape = part.shape;
+    lowering.copy(part, place);
+    start = running_sum(start, part.shape[axis]);
+  }
+}
+
 template <>
 void lower_node(Lowering& lowering, const Node& node, const Concat& op) {
-  if (lower_state_append(lowering, node)) return;
+  if (lower_state_append(lowering, node) || lower_carried_append(lowering, node)) return;
   std::vector<View> parts;
   for (const Value part : node.inputs()) parts.push_back(lowering.view(part));
   const View y = lowering.allocate(node.output(), order_for(node.output(), parts));

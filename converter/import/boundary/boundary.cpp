@@ -231,12 +231,16 @@ void add_outputs(Graph& graph, const OnnxModel& model, const ConvertOptions& opt
         refuse("it is {}, and only tensors can be returned; choose others with --outputs",
                results[i].sequence ? "a sequence" : "an empty optional");
       }
+      const bool is_kept = std::ranges::count(options.states, output.name, &StatePair::output) > 0;
+      if (results[i].rank && (is_kept || contains(options.channels_last, output.name))) {
+        refuse("{} needs it to have one rank", is_kept ? "--state" : "--layout");
+      }
       Value value = cast(results[i].value, results[i].declared);
       if (add_state_output(value, output.name, options) &&
           !contains(options.outputs, output.name)) {
         continue;
       }
-      Port port{output.name};
+      Port port{.name = output.name, .rank = results[i].rank};
       // The declared shape is only a hint, and serves for nothing but the axes' names.
       if (output.shape && std::ssize(*output.shape) == value.rank()) {
         for (const auto& [extent, name] : *output.shape) port.axis_names.push_back(name);

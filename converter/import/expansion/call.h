@@ -22,10 +22,11 @@ namespace nnplay::converter {
 
 struct Attribute;
 struct OnnxOp;
+struct SequenceLayout;
 class Expansion;
 
-/// What an ONNX value has become: a tensor, a sequence of known length, or nothing (an absent input
-/// or an empty optional).
+/// What an ONNX value has become: a tensor, a sequence, or nothing (an absent input or an empty
+/// optional).
 struct Operand {
   Operand() = default;
   Operand(Value value, ElementType declared = ElementType::None)
@@ -36,7 +37,11 @@ struct Operand {
   /// are float32 inside the graph. A float32 result that leaves this unset takes the declared type
   /// of the first float32 input.
   ElementType declared = ElementType::None;
+  /// Only a model's output may have this: it is then so many of the value's last axes.
+  std::optional<Dim> rank;
+  /// The items; or, with a layout, the two tensors that packed_sequence.h describes.
   std::shared_ptr<const std::vector<Operand>> sequence;
+  std::shared_ptr<const SequenceLayout> layout;
 };
 
 /// The type in which values of an ONNX type are computed.

@@ -20,15 +20,6 @@ namespace {
 
 /// Each operator on a sequence copies its list. This many entries weigh as much as a node.
 constexpr int64_t kEntriesPerNode = 16;
-/// Each open question can double the trials, of which a real model needs two or three for each.
-constexpr int64_t kMostTrials = 1000;
-
-[[noreturn]] void refuse_undecided(const Node& node) {
-  refuse(
-      "node \"{}\": its result's rank or type depends on the inputs, and the model is valid with "
-      "either; decide it with --shape, --dim or --const",
-      node.origins[0]);
-}
 
 std::string qualified_name(const OnnxOp& op) {
   return op.domain.empty() ? op.type : op.domain + "." + op.type;
@@ -161,25 +152,19 @@ Expansion::Expansion(const OnnxModel& model, int64_t model_bytes, Placement& pla
                      std::function<void(double)> progress)
     : model_(model), placement_(placement), progress_(std::move(progress)), meter_(model_bytes) {}
 
-std::vector<Operand> Expansion::Scope::inputs_of(const Node& node) const {
-  std::vector<Operand> list;
-  for (const Value input : node.inputs()) list.push_back(input ? operands.at(input) : Operand{});
-  return list;
-}
-
 Results Expansion::expand(const Graph& source, Graph& graph, const std::vector<Operand>& inputs) {
   if (std::ssize(inputs) != source.source().output_count()) {
     invalid("a subgraph takes {} values, but is given {}", source.source().output_count(),
             inputs.size());
   }
-  Scope scope{source, source.nodes()};
+  Scope scope{source, graph, source.nodes()};
   for (const Value input : source.source().outputs()) scope.operands[input] = inputs[input.index];
   const std::vector<std::string> origins = graph.cursor.origins;
   try {
-    expand_from(0, scope, graph);
+    while (!scope.is_done()) advance(scope);
   } catch (const Undecided& question) {
-    if (&source != model_.graph.get()) throw;
-    refuse_undecided(*question.node);
+    if (!is_model(scope)) throw;
+    refuse_undecided(question);
   }
   graph.cursor.origins = origins;
   return scope.inputs_of(source.sink());
@@ -199,88 +184,17 @@ Results Expansion::expand_alone(const Node& node, Graph& graph,
   return expand_node(node, graph, operands);
 }
 
-void Expansion::expand_from(size_t first, Scope& scope, Graph& graph) {
-  for (size_t at = first; at < scope.nodes.size(); ++at) {
-    Node& node = *scope.nodes[at];
-    const Node* before = graph.sink().previous();
-    graph.cursor.origins = node.origins;
-    Results results;
-    try {
-      results = expand_node(node, graph, scope.inputs_of(node));
-    } catch (const Undecided& question) {
-      discard_after(graph, before);
-      return decide(question, at, scope, graph);
-    }
-    for (int i = 0; i < std::min<int>(results.size(), node.output_count()); ++i) {
-      scope.operands[node.output(i)] = results[i];
-      // The names inside a function are not the model's, and come again with each call.
-      const Value value = results[i].value;
-      if (value && calls_.empty() && value.node->output_name(value.index).empty()) {
-        value.node->output_name(value.index) = node.output_name(i);
-      }
+void Expansion::expand_in(Scope& scope, Node& node) {
+  scope.graph.cursor.origins = node.origins;
+  const Results results = expand_node(node, scope.graph, scope.inputs_of(node));
+  for (int i = 0; i < std::min<int>(results.size(), node.output_count()); ++i) {
+    scope.operands[node.output(i)] = results[i];
+    // The names inside a function are not the model's, and come again with each call.
+    const Value value = results[i].value;
+    if (value && calls_.empty() && value.node->output_name(value.index).empty()) {
+      value.node->output_name(value.index) = node.output_name(i);
     }
   }
-}
-
-std::optional<bool> Expansion::has_declared_ranks(const Scope& scope) const {
-  if (&scope.source != model_.graph.get()) return std::nullopt;
-  const Results results = scope.inputs_of(scope.source.sink());
-  std::optional<bool> agrees;
-  for (size_t i = 0; i < results.size(); ++i) {
-    const auto& shape = model_.outputs[i].shape;
-    if (!shape || !results[i].value) continue;
-    agrees = agrees.value_or(true) && std::ssize(*shape) == results[i].value.rank();
-  }
-  return agrees;
-}
-
-void Expansion::decide(const Undecided& question, size_t first, Scope& scope, Graph& graph) {
-  enum Verdict { kInvalid, kOtherRanks, kValid, kDeclaredRanks };
-  struct Trial {
-    /// With those that were made further on, so that they need not be tried again.
-    std::map<const Node*, Decision> decisions;
-    Verdict verdict = kInvalid;
-    std::string fault =
-        "it gives a tensor of another rank than the file was converted for; convert for these "
-        "inputs with --shape or --dim";
-  };
-  const auto attempt = [&](bool then) {
-    if (++trials_ > kMostTrials) refuse_undecided(*question.node);
-    const Node* before = graph.sink().previous();
-    Trial trial{decisions_};
-    decisions_[question.node] = {then, ""};
-    try {
-      expand_from(first, scope, graph);
-      const std::optional<bool> declared = has_declared_ranks(scope);
-      trial.verdict = !declared ? kValid : *declared ? kDeclaredRanks : kOtherRanks;
-    } catch (const InvalidModel& error) {
-      trial.fault = error.what();
-    } catch (const Undecided&) {
-      trial.verdict = kOtherRanks;  // valid so far; the question returns if this branch is chosen
-    }
-    discard_after(graph, before);
-    std::swap(trial.decisions, decisions_);
-    return trial;
-  };
-  const bool likely = question.condition.typical() != 0;
-  const bool breaks_ties = !question.condition.from_data();
-  Trial chosen = attempt(likely);
-  const bool settled =
-      breaks_ties && chosen.verdict >= (question.must_choose ? kValid : kDeclaredRanks);
-  Trial other = settled ? Trial{} : attempt(!likely);
-  if (other.verdict > chosen.verdict) std::swap(chosen, other);
-  if (chosen.verdict == kInvalid) invalid("{}", chosen.fault);
-  const bool wins = other.verdict == kInvalid ||
-                    (chosen.verdict == kDeclaredRanks && other.verdict != kDeclaredRanks);
-  if (!wins && !question.must_choose) throw Undecided{question};
-  decisions_ = chosen.decisions;
-  decisions_[question.node].reason = other.fault;
-  expand_from(first, scope, graph);
-}
-
-const Expansion::Decision* Expansion::decision(const Node& node) const {
-  const auto found = decisions_.find(&node);
-  return found == decisions_.end() ? nullptr : &found->second;
 }
 
 Results Expansion::expand_node(const Node& node, Graph& graph, std::vector<Operand> operands) {

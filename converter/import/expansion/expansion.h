@@ -8,6 +8,7 @@
 #include "converter/base/budget.h"
 #include "converter/import/expansion/call.h"
 #include "converter/import/expansion/placement.h"
+#include "converter/import/expansion/scope.h"
 #include "converter/import/onnx/model.h"
 
 namespace nnplay::converter {
@@ -32,26 +33,44 @@ class Expansion {
   Results expand_alone(const Node& node, Graph& graph, const std::vector<Operand>& operands);
   bool wants(Value output) const { return !output.uses().empty() || output.node == wanted_whole_; }
 
-  /// Thrown by an If whose branches differ in rank, as exporters write `x.squeeze(axis)`. Rank is
-  /// static, so the rest of the graph is then expanded under each branch, and the one under which
-  /// it is valid is chosen. If both are, the question goes to the graph around, and in the end to
-  /// the ranks that the model declares for its outputs.
+  /// A question on which a rank depends, as a Squeeze without axes has of each dynamic axis, and an
+  /// If whose branches differ in rank. An operator throws it unless `decision` has the answer.
+  ///
+  /// Rank is static, so the nodes that follow are then expanded under each answer, until their
+  /// results are alike again: a *fork*. If only one answer is valid, it becomes a check. If the
+  /// results stay apart, the question goes to the graph around, and in the end an output's rank
+  /// varies.
+  ///
+  /// Where there can be no fork, one answer is chosen and checked: the one that is valid, or else
+  /// the one that gives the ranks which the model declares for its outputs.
   struct Undecided {
     const Node* node;
-    /// Whether `then` is taken. Unless that depends on data, its typical value breaks a tie between
-    /// branches that both give the declared ranks.
+    /// Where it is asked. The graphs around may not have the condition's symbols.
+    const Graph* graph;
     Dim condition;
-    /// Whether it breaks any tie, as for a Squeeze without axes, which asks this of a dynamic
-    /// batch.
+    /// The answer to prefer.
+    bool likely;
+    /// Whether that breaks any tie. If not, a tie is refused.
     bool must_choose = false;
+    /// Tells one node's questions apart.
+    int part = 0;
+
+    std::pair<const Node*, int> key() const { return {node, part}; }
   };
   struct Decision {
     bool then;
-    /// What is wrong under the other branch.
+    /// What is wrong under the other answer.
     std::string reason;
+    /// If not, the operator must check it.
+    bool is_certain = false;
   };
-  /// Null unless this node has been decided.
-  const Decision* decision(const Node& node) const;
+  std::optional<Decision> decision(const Undecided& question) const;
+
+  /// Whether the caller can take forks, and outputs whose rank varies.
+  bool may_fork = false;
+  /// The same, within the limits on their number and depth.
+  bool can_fork() const;
+  bool has_tried_forks() const { return forks_ > 0; }
 
   /// What --decoder tells an operator that would otherwise work it out from the mask: each
   /// sequence fills the cache, and the new tokens come at its end.
@@ -65,19 +84,30 @@ class Expansion {
   std::optional<OwnCache> own_cache;
 
  private:
-  /// A graph that is being expanded: its nodes, and what their outputs have become.
-  struct Scope {
-    const Graph& source;
-    std::vector<Node*> nodes;
-    ValueMap<Operand> operands;
-
-    std::vector<Operand> inputs_of(const Node& node) const;
+  /// What holds where the expansion stands.
+  struct Assumptions {
+    std::map<std::pair<const Node*, int>, Decision> decisions;
+    /// The conditions of the forks around, and how many they count for.
+    std::vector<Dim> facts;
+    int depth = 0;
   };
+  enum class Outcome { Joined, OneIsValid, Apart };
 
-  void expand_from(size_t first, Scope& scope, Graph& graph);
-  void decide(const Undecided& question, size_t first, Scope& scope, Graph& graph);
+  /// Expands the scope's next node and perhaps more, or decides a question that it has.
+  void advance(Scope& scope);
+  /// Returns the node's question, if it has one, and leaves what the node added before it asked.
+  std::optional<Undecided> try_node(Scope& scope, Node& node);
+  /// Keeps a fork at the scope's next node small. Expands now the later nodes that do not depend on
+  /// it, and puts last those that wait for another question.
+  void expand_independent(Scope& scope);
+  Outcome fork(const Undecided& question, Scope& scope);
+  void choose(const Undecided& question, Scope& scope);
+  [[noreturn]] static void refuse_undecided(const Undecided& question);
+  bool is_model(const Scope& scope) const { return &scope.source == model_.graph.get(); }
   /// Nothing in a subgraph, or if the model declares no rank.
-  std::optional<bool> has_declared_ranks(const Scope& scope) const;
+  std::optional<bool> has_declared_ranks(Scope& scope) const;
+
+  void expand_in(Scope& scope, Node& node);
   Results expand_node(const Node& node, Graph& graph, std::vector<Operand> operands);
   Results call_function(const Function& function, const OnnxOp& call, Graph& graph,
                         std::vector<Operand> operands);
@@ -90,7 +120,8 @@ class Expansion {
   Meter meter_;
   /// The attributes of each function call that is being expanded, the innermost last.
   std::vector<Attributes> calls_;
-  std::map<const Node*, Decision> decisions_;
+  Assumptions assumed_;
+  int forks_ = 0;
   int64_t trials_ = 0;
   const Node* wanted_whole_ = nullptr;
 };

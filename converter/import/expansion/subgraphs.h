@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "converter/import/expansion/call.h"
+#include "nnplay/converter.hpp"
 
 namespace nnplay::converter {
 
@@ -13,11 +14,14 @@ std::vector<Value> tensors_in(const std::vector<Operand>& operands);
 /// Operands like `pattern`, whose tensors are `values`.
 std::vector<Operand> with_tensors(const std::vector<Operand>& pattern,
                                   const std::vector<Value>& values);
-/// Whether both have tensors of the same types and ranks, in sequences of the same lengths.
+/// Whether both have tensors of the same types and ranks, in sequences of the same lengths or
+/// layouts.
 bool are_alike(const std::vector<Operand>& x, const std::vector<Operand>& y);
+/// Packs the sequences in which they differ, each in its own graph. Returns whether they are alike.
+bool make_alike(Graph& x_graph, std::vector<Operand>& x, Graph& y_graph, std::vector<Operand>& y);
 
-/// The operands as a subgraph sees them. Constants and Dims are made again, so that they still
-/// fold; the rest become inputs of the subgraph, and are added to `passed`.
+/// The operands as a subgraph sees them. Constants, CodedWeights and Dims are made again, so that
+/// they still fold; the rest become inputs of the subgraph, and are added to `passed`.
 std::vector<Operand> pass_into(Graph& subgraph, const std::vector<Operand>& operands,
                                std::vector<Value>& passed);
 
@@ -26,6 +30,11 @@ Dim read_condition(Value condition);
 
 /// A new symbol for an extent that is set in the course of a run.
 Dim changing_extent(Graph& graph, const Dim& like);
+
+/// Adds an If. `inputs` are those of both subgraphs, whose `results` are alike.
+Results add_if(Graph& graph, const Dim& condition, const std::vector<Value>& inputs,
+               const std::vector<std::shared_ptr<Graph>>& subgraphs,
+               const std::vector<Results>& results);
 
 struct Iteration {
   std::vector<Operand> carried;
@@ -39,9 +48,22 @@ using LoopBody =
     std::function<Iteration(Graph& graph, const Dim& iteration, const std::vector<Operand>& carried,
                             const std::vector<Operand>& captures)>;
 
+/// What `loop` throws if an iteration changes the rank of a carried value.
+class ChangingRank : public ConvertError {
+ public:
+  explicit ChangingRank(const std::vector<Operand>& slices);
+
+  /// The stacked results of a loop that runs no iteration.
+  Results empty_stacks(Graph& graph) const;
+
+ private:
+  /// With their declared element types.
+  std::vector<TensorType> stacks_;
+};
+
 /// Runs `body` at most `limit` times (kUnbounded for no limit), if `enters` and while it says to go
-/// on. Returns the carried values, and then the stacked ones. A short loop, or one over sequences,
-/// is unrolled if its length is known.
+/// on. Returns the carried values, and then the stacked ones. A short loop, or one over sequences
+/// of known length, is unrolled if its own length is known.
 Results loop(Graph& graph, const Dim& limit, const Dim& enters, const std::vector<Operand>& carried,
              const std::vector<Operand>& captures, const LoopBody& body);
 

@@ -5,7 +5,6 @@
 #include "converter/base/invalid_model.h"
 #include "converter/import/expansion/expansion.h"
 #include "converter/import/expansion/subgraphs.h"
-#include "converter/ir/graph/control_primitives.h"
 
 namespace nnplay::converter {
 namespace {
@@ -57,7 +56,9 @@ Results if_op(const Call& call) {
   Graph& graph = call.graph();
   const Dim condition = read_condition(call.input(0));
   if (condition.is_constant()) return inline_branch(call, condition == 1);
-  if (const Expansion::Decision* decision = call.expansion().decision(call.node())) {
+  const Expansion::Undecided question{&call.node(), &graph, condition, condition.typical() != 0};
+  if (const auto decision = call.expansion().decision(question)) {
+    if (decision->is_certain) return inline_branch(call, decision->then);
     return insist_on(call, condition, decision->then, decision->reason);
   }
 
@@ -72,9 +73,16 @@ Results if_op(const Call& call) {
                                                 pass_into(subgraph, branch.captures, inputs)));
     } catch (const InvalidModel& error) {
       return insist_on(call, condition, !then, error.what());
+    } catch (const Expansion::Undecided& inner) {
+      // Its condition may be unknown outside the branch. A fork here inlines the branch.
+      if (inner.condition.from_data() && call.expansion().can_fork())
+        throw Expansion::Undecided{question};
+      throw;
     }
   }
-  if (!are_alike(results[0], results[1])) throw Expansion::Undecided{&call.node(), condition};
+  if (!make_alike(*subgraphs[0], results[0], *subgraphs[1], results[1])) {
+    throw Expansion::Undecided{question};
+  }
 
   const std::array values = {tensors_in(results[0]), tensors_in(results[1])};
   std::vector<Value> tables(values[0].size());
@@ -84,21 +92,7 @@ Results if_op(const Call& call) {
   const auto has_effects = [](const auto& body) { return !body->sink().control_inputs().empty(); };
   if (std::ranges::count(tables, Value{}) == 0 && std::ranges::none_of(subgraphs, has_effects))
     return with_tensors(results[0], tables);
-
-  std::vector<TensorType> types;
-  for (size_t i = 0; i < values[0].size(); ++i) {
-    subgraphs[0]->add_output(values[0][i]);
-    subgraphs[1]->add_output(values[1][i]);
-    TensorType& type = types.emplace_back(values[0][i].type());
-    for (size_t axis = 0; axis < type.shape.size(); ++axis) {
-      Dim& extent = type.shape[axis];
-      if (extent != values[1][i].shape()[axis]) extent = changing_extent(graph, extent);
-    }
-  }
-  Node& node = graph.add_node(If{condition}, inputs, types);
-  node.subgraphs = subgraphs;
-  graph.add_control_edge(node, graph.sink());
-  return with_tensors(results[0], node.outputs());
+  return add_if(graph, condition, inputs, subgraphs, results);
 }
 
 /// Splits what a body returns into the carried values and the stacked ones.
@@ -106,6 +100,58 @@ Iteration iteration_of(const Results& results, size_t first, size_t carried) {
   if (results.size() < first + carried) invalid("its body has too few outputs");
   const auto middle = results.begin() + first + carried;
   return {{results.begin() + first, middle}, {middle, results.end()}};
+}
+
+/// Whether a loop runs the iteration numbered `first`, on which a rank depends.
+bool runs_iteration(const Call& call, int first, const Dim& runs) {
+  if (runs.is_constant()) return runs == 1;
+  const Expansion::Undecided question{&call.node(), &call.graph(), runs, true, true, first};
+  const auto decision = call.expansion().decision(question);
+  if (!decision) throw Expansion::Undecided{question};
+  if (!decision->is_certain) {
+    require(call.graph(), decision->then ? runs : negation(runs),
+            fmt::format("with these inputs it {} iteration {}, and then cannot run: {}",
+                        decision->then ? "ends before" : "reaches", first,
+                        escape_braces(decision->reason)));
+  }
+  return decision->then;
+}
+
+/// The iterations from `first` on. One that changes a rank, as when a sum starts from a scalar, is
+/// expanded on its own, before the loop.
+Results loop_from(const Call& call, int first, const Dim& limit, const Dim& enters,
+                  const std::vector<Operand>& carried, const LoopBody& body) {
+  constexpr int kMostPeeled = 2;
+  Graph& graph = call.graph();
+  const std::vector<Operand> captures = call.subgraph("body").captures;
+  const Dim left = limit == kUnbounded ? limit : limit - first;
+  try {
+    return loop(graph, left, enters, carried, captures,
+                [&](Graph& inner, const Dim& iteration, const auto&... operands) {
+                  return body(inner, iteration + first, operands...);
+                });
+  } catch (const ChangingRank& change) {
+    if (first == kMostPeeled) throw;
+    if (!runs_iteration(call, first, both(enters, less(0, left)))) {
+      return followed_by(carried, change.empty_stacks(graph));
+    }
+  }
+  const Iteration peeled = body(graph, first, carried, captures);
+  Results results = loop_from(call, first + 1, limit, peeled.goes_on, peeled.carried, body);
+  for (size_t i = 0; i < peeled.stacked.size(); ++i) {
+    const Value head = unsqueeze(peeled.stacked[i].value, {0});
+    Value& rest = results[carried.size() + i].value;
+    // After no more iterations, the rest has 0 for each extent that they would have set.
+    const Shape like_head = joined({rest.extent(0)}, peeled.stacked[i].value.shape());
+    if (rest.rank() != head.rank()) invalid("a stacked output changes its rank");
+    for (int axis = 1; axis < head.rank(); ++axis) {
+      require(graph, either(equal(rest.extent(0), 0), equal(head.extent(axis), rest.extent(axis))),
+              "a stacked output's extent changes from {} to {} between iterations",
+              {head.extent(axis), rest.extent(axis)});
+    }
+    rest = concat({head, reshape(rest, like_head)}, 0);
+  }
+  return results;
 }
 
 Results loop_op(const Call& call) {
@@ -123,8 +169,7 @@ Results loop_op(const Call& call) {
     next.goes_on = read_condition(results[0].value);
     return next;
   };
-  return loop(call.graph(), limit, enters, operands_of(call, 2, call.input_count()), body.captures,
-              iterate);
+  return loop_from(call, 0, limit, enters, operands_of(call, 2, call.input_count()), iterate);
 }
 
 /// The attributes of a Scan, with one entry for each scanned input or output.
@@ -195,12 +240,11 @@ Results scan_op(const Call& call) {
 }
 
 constexpr Operator kControlFlowRows[] = {
-    {"If", if_op,
-     "If the branches differ in rank, the one that suits the rest of the model and its declared "
-     "outputs is kept; taking the other fails the run."},
+    {"If", if_op, "The branches may [differ in rank](limits.md#ranks-that-vary)."},
     {"Loop", loop_op,
-     "A carried value may change its size. To change its rank, or to be a sequence that grows, it "
-     "needs a constant number of iterations."},
+     "A carried value may change its size, and in the first two iterations its rank. To change "
+     "that "
+     "later, it needs a constant number of iterations."},
     {"Scan", scan_op, "Not opset 8's `sequence_lens`."},
 };
 

@@ -1,4 +1,5 @@
 // Matrix products, convolution and pooling.
+#include "converter/import/expansion/expansion.h"
 #include "converter/import/ops/conv_transpose.h"
 #include "converter/import/ops/pooling.h"
 #include "converter/import/ops/window.h"
@@ -11,8 +12,13 @@ Results matmul_op(const Call& call) { return {matmul(call.input(0), call.input(1
 
 Results gemm(const Call& call) {
   const auto matrix = [&](int index, std::string_view transposed) {
-    const Value x = call.input(index);
+    Value x = call.input(index);
     const bool has_any_rank = index == 0 && call.opset() >= 29 && x.rank() > 0;
+    // ONNX Runtime takes a vector for one row, as PyTorch's exports need when a batch of 1 has been
+    // squeezed. Where only one rank can be kept, it had better be the matrix's.
+    if (index == 0 && x.rank() == 1 && !has_any_rank && call.expansion().may_fork) {
+      x = unsqueeze(x, {0});
+    }
     if (x.rank() != 2 && !has_any_rank) {
       invalid("input {} must be a matrix, but is {}", index, to_string(x.shape()));
     }

@@ -29,6 +29,17 @@ Results reduce_op(const Call& call) {
   return {over(kOp, over.x)};
 }
 
+Results reduce_mean(const Call& call) {
+  const Reduction over(call);
+  const Value mean = over(ReduceOp::Mean, over.x);
+  Dim terms = 1;
+  for (const int64_t axis : over.axes) terms *= over.x.extent(axis);
+  if (!terms.from_data() || terms.min() > 0 || !is_float(mean.element())) return {mean};
+  // ONNX leaves the mean of nothing open. An EmbeddingBag's empty bag needs ONNX Runtime's 0.
+  const Value has_terms = cast(reshape(dims(call.graph(), {terms}), {}), ElementType::Bool);
+  return {select(has_terms, mean, scalar_like(mean, 0.0))};
+}
+
 Results reduce_l1(const Call& call) {
   const Reduction over(call);
   return {over(ReduceOp::Sum, apply(MapOp::Abs, over.x))};
@@ -157,7 +168,7 @@ constexpr Operator kReductionRows[] = {
     {"ReduceLogSum", reduce_log_sum, kConstantAxes},
     {"ReduceLogSumExp", reduce_log_sum_exp, kConstantAxes},
     {"ReduceMax", reduce_op<ReduceOp::Max>, kConstantAxes},
-    {"ReduceMean", reduce_op<ReduceOp::Mean>, kConstantAxes},
+    {"ReduceMean", reduce_mean, kConstantAxes},
     {"ReduceMin", reduce_op<ReduceOp::Min>, kConstantAxes},
     {"ReduceProd", reduce_op<ReduceOp::Product>, kConstantAxes},
     {"ReduceSum", reduce_op<ReduceOp::Sum>, kConstantAxes},

@@ -95,25 +95,32 @@ Results flatten(const Call& call) {
   return {merge_axes(merge_axes(x, axis, x.rank()), 0, axis)};
 }
 
+/// Whether a Squeeze without axes drops this one.
+bool drops_axis(const Call& call, int axis) {
+  const Dim& extent = call.input(0).extent(axis);
+  const Dim is_one = equal(extent, 1);
+  if (is_one.is_constant()) return is_one == 1;
+  const bool is_batch = !extent.from_data() && extent.typical() == 1;
+  const Expansion::Undecided question{&call.node(), &call.graph(), is_one, is_batch, true, axis};
+  const auto decision = call.expansion().decision(question);
+  if (!decision && (is_batch || call.expansion().can_fork())) throw Expansion::Undecided{question};
+  const bool drops = decision && decision->then;
+  if (decision && decision->is_certain) return drops;
+  const std::string reason =
+      decision ? decision->reason : "give it axes, or convert for this size with --shape or --dim";
+  require(call.graph(), drops ? is_one : negation(is_one),
+          "with extent {} on axis {}, Squeeze without axes gives another rank, which cannot run: " +
+              escape_braces(reason),
+          {extent, axis});
+  return drops;
+}
+
 Results squeeze_op(const Call& call) {
   const Value x = call.input(0);
   Axes axes = call.integers_or_input("axes", 1).value_or(Axes{});
   if (!axes.empty()) return {squeeze(x, axes)};
-  // Rank is static, so a dynamic axis must be taken for 1 or not, here and now.
-  const auto drops = [&](const Dim& extent) {
-    if (extent.is_constant() || extent.from_data() || extent.typical() != 1) return extent == 1;
-    const Expansion::Decision* decision = call.expansion().decision(call.node());
-    if (decision == nullptr) throw Expansion::Undecided{&call.node(), equal(extent, 1), true};
-    return decision->then;
-  };
   for (int axis = 0; axis < x.rank(); ++axis) {
-    const Dim is_one = equal(x.extent(axis), 1);
-    const bool dropped = drops(x.extent(axis));
-    require(call.graph(), dropped ? is_one : negation(is_one),
-            "with extent {} on axis {}, Squeeze without axes gives another rank than it was "
-            "converted for; give it axes, or convert for this size with --shape or --dim",
-            {x.extent(axis), axis});
-    if (dropped) axes.push_back(axis);
+    if (drops_axis(call, axis)) axes.push_back(axis);
   }
   return {squeeze(x, axes)};
 }
@@ -293,9 +300,7 @@ constexpr Operator kShapeRows[] = {
     {"Slice", slice_op, "`axes` must be constant."},
     {"Split", split},
     {"Squeeze", squeeze_op,
-     "`axes` must be constant. Without them, a dynamic batch must be 1 unless the rest of the "
-     "model "
-     "needs that axis, and other dynamic axes must not be."},
+     "`axes` must be constant. Without them, the [rank may vary](limits.md#ranks-that-vary)."},
     {"Tile", tile},
     {"Transpose", transpose_op},
     {"Unsqueeze", unsqueeze_op, "`axes` must be constant."},

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "converter/ir/graph/dim.h"
 #include "nnplay/nnplay.h"
 
 namespace nnplay::converter {
@@ -17,6 +19,8 @@ struct Port {
   nnp_fit fit = NNP_FIT_NONE;
   int64_t fitted_height = 0;
   int64_t fitted_width = 0;
+  /// Of an output whose rank varies: how many of its value's last axes it has. The others are 1.
+  std::optional<Dim> rank;
 };
 
 struct Interface {
