@@ -45,6 +45,12 @@ ExpandedModel expand(const OnnxModel& model, Evaluator evaluator, const ConvertO
   }
   forking.was_tried = expansion.has_tried_forks();
   expanded.notices = placement.notices();
+  if (forking.is_allowed && expansion.node_with_guess != nullptr) {
+    expanded.notices.push_back(fmt::format(
+        "node \"{}\" is past the limits on ranks that vary, so a run in which it needs another "
+        "rank will fail; --shape or --dim can leave fewer of them open",
+        expansion.node_with_guess->first_origin()));
+  }
   return expanded;
 }
 

@@ -193,6 +193,7 @@ def test_independent_ranks_do_not_multiply():
 def test_past_the_limit_a_run_fails_and_names_the_remedy():
     model = parse("g (float[a,b,c,d,e] x) => (float[] y) { y = Squeeze(x) }")
     converted = check(model, {"x": rand(1, 2, 1, 1, 2)}, {"x": rand(2, 1, 2, 2, 3)})
+    assert "past the limits" in converted.summary["notices"][0]
     with pytest.raises(NnplayError, match="extent 1 on axis 4.*--dim"):
         converted.run({"x": rand(2, 2, 2, 2, 1)})
 

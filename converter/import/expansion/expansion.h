@@ -70,6 +70,8 @@ class Expansion {
   bool may_fork = false;
   /// The same, within the limits on their number and depth.
   bool can_fork() const;
+  /// A node that was given one answer where another may be valid too, or null.
+  const Node* node_with_guess = nullptr;
   bool has_tried_forks() const { return forks_ > 0; }
 
   /// What --decoder tells an operator that would otherwise work it out from the mask: each

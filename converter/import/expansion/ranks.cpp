@@ -211,6 +211,7 @@ void Expansion::choose(const Undecided& question, Scope& scope) {
   const bool wins = other.verdict == kInvalid ||
                     (chosen.verdict == kDeclaredRanks && other.verdict != kDeclaredRanks);
   if (!wins && !question.must_choose) throw Undecided{question};
+  if (settled || other.verdict != kInvalid) node_with_guess = question.node;
   assumed_.decisions = chosen.assumed.decisions;
   assumed_.decisions[question.key()].reason = other.fault;
 }

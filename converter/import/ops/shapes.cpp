@@ -104,6 +104,7 @@ bool drops_axis(const Call& call, int axis) {
   const Expansion::Undecided question{&call.node(), &call.graph(), is_one, is_batch, true, axis};
   const auto decision = call.expansion().decision(question);
   if (!decision && (is_batch || call.expansion().can_fork())) throw Expansion::Undecided{question};
+  if (!decision) call.expansion().node_with_guess = &call.node();
   const bool drops = decision && decision->then;
   if (decision && decision->is_certain) return drops;
   const std::string reason =
