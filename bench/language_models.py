@@ -201,7 +201,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--text", type=Path, help="English (default: from Python's manual)")
     parser.add_argument("--threads", type=int, nargs="*", default=[1], help="none, to time nothing")
     parser.add_argument("--divergence", action="store_true", help="measure the KL from float32")
-    parser.add_argument("--keep", type=Path, help="a folder for the converted files, which are reused")
+    parser.add_argument(
+        "--keep", type=Path, help="a folder for the converted files, which are reused"
+    )
     return parser.parse_args()
 
 

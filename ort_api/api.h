@@ -14,6 +14,7 @@ namespace nnplay::ort {
 void add_statuses(OrtApi& api);
 void add_memory(OrtApi& api);
 void add_values(OrtApi& api);
+void add_labelled_values(OrtApi& api);
 void add_type_infos(OrtApi& api);
 void add_options(OrtApi& api);
 void add_sessions(OrtApi& api);

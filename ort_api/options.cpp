@@ -144,7 +144,7 @@ void add_session_options(OrtApi& api) {
               options->settings.free_dimensions[name] = size;
             });
   implement(api.AddInitializer, [](Options* options, const char* name, const OrtValue* value) {
-    options->settings.initializers[name] = session::copy_of(value->tensor);
+    options->settings.initializers[name] = session::copy_of(numbers_in(value).tensor);
   });
   implement(api.AddSessionConfigEntry, [](Options* options, const char* key, const char* value) {
     options->entries[key] = value;

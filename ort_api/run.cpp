@@ -46,9 +46,13 @@ std::string described(const TensorView& tensor) {
 /// Brings a run's outputs into the client's tensors, or into new ones where it has given none.
 class Delivery {
  public:
-  Delivery(const session::Run& run, std::span<const size_t> wanted, OrtValue** outputs,
-           std::pmr::memory_resource* memory)
-      : run_(run), wanted_(wanted), outputs_(outputs), made_(wanted.size(), memory) {}
+  Delivery(const session::Run& run, std::span<const session::Port> ports,
+           std::span<const size_t> wanted, OrtValue** outputs, std::pmr::memory_resource* memory)
+      : run_(run),
+        ports_(ports),
+        wanted_(wanted),
+        outputs_(outputs),
+        made_(wanted.size(), memory) {}
 
   /// For nnp_run_options.place_output.
   static void* place(void* context, uint32_t index) noexcept {
@@ -60,7 +64,8 @@ class Delivery {
       for (size_t i = 0; i < self.wanted_.size(); ++i) {
         if (self.run_.output(self.wanted_[i]) != index) continue;
         const OrtValue& target = self.target(i);
-        return is_alike(target.tensor, self.result(i)) ? target.data() : nullptr;
+        // Positions in a list are checked before a client may read by them.
+        return !target.labels && is_alike(target.tensor, self.result(i)) ? target.data() : nullptr;
       }
     } catch (const std::exception&) {
       // NOLINT(bugprone-empty-catch): `finish` fails the same way, and can say so
@@ -69,12 +74,8 @@ class Delivery {
   }
 
   /// The client gets all its new tensors, or none.
-  void finish(Names names) {
-    for (size_t i = 0; i < wanted_.size(); ++i) {
-      if (is_alike(target(i).tensor, result(i))) continue;
-      reject(fmt::format(R"(output "{}" is {}, but is given a tensor of {})", names[i],
-                         described(result(i)), described(target(i).tensor)));
-    }
+  void finish() {
+    for (size_t i = 0; i < wanted_.size(); ++i) check_target(i);
     for (size_t i = 0; i < wanted_.size(); ++i) {
       const std::span<const std::byte> bytes = result(i).bytes();
       void* data = target(i).data();
@@ -86,16 +87,31 @@ class Delivery {
  private:
   TensorView result(size_t i) const { return run_.seat().player.output(run_.output(wanted_[i])); }
 
+  void check_target(size_t i) {
+    const session::Port& port = ports_[wanted_[i]];
+    if (target(i).labels != port.labels) {
+      reject(
+          fmt::format(R"(output "{}" is given a value of another kind; leave it null)", port.name));
+    }
+    if (port.labels) check_labels(*port.labels, result(i), port.name);
+    if (!is_alike(target(i).tensor, result(i))) {
+      reject(fmt::format(R"(output "{}" is {}, but is given a tensor of {})", port.name,
+                         described(result(i)), described(target(i).tensor)));
+    }
+  }
+
   const OrtValue& target(size_t i) {
     if (outputs_[i] != nullptr) return *outputs_[i];
     if (!made_[i]) {
       const TensorView tensor = result(i);
       made_[i] = std::make_unique<OrtValue>(make_tensor(tensor.type(), tensor.shape()));
+      made_[i]->labels = ports_[wanted_[i]].labels;
     }
     return *made_[i];
   }
 
   const session::Run& run_;
+  std::span<const session::Port> ports_;
   std::span<const size_t> wanted_;
   OrtValue** outputs_;
   std::pmr::vector<std::unique_ptr<OrtValue>> made_;
@@ -116,7 +132,7 @@ void run_session(OrtSession& session, const OrtRunOptions* options, Names input_
   std::pmr::vector<TensorView> feeds(session.description().feed_count(), &memory);
   for (size_t i = 0; i < input_names.size(); ++i) {
     const size_t index = session.feed_index(checked_name(input_names[i]));
-    if (inputs[i] != nullptr) feeds[index] = inputs[i]->tensor;
+    if (inputs[i] != nullptr) feeds[index] = numbers_in(inputs[i]).tensor;
   }
   std::pmr::vector<size_t> wanted(output_names.size(), &memory);
   for (size_t i = 0; i < wanted.size(); ++i) {
@@ -124,12 +140,12 @@ void run_session(OrtSession& session, const OrtRunOptions* options, Names input_
   }
 
   const session::Run run(session, feeds, wanted);
-  Delivery delivery(run, wanted, outputs, &memory);
+  Delivery delivery(run, session.description().outputs, wanted, outputs, &memory);
   run.seat().player.run(run.seat().inputs,
                         {.cancel = options != nullptr ? &options->terminates : nullptr,
                          .place_output = Delivery::place,
                          .place_context = &delivery});
-  delivery.finish(output_names);
+  delivery.finish();
 }
 
 /// The client keeps all that it passes until the callback.

@@ -84,6 +84,7 @@ Table<OrtApi> make_table() {
   add_statuses(api);
   add_memory(api);
   add_values(api);
+  add_labelled_values(api);
   add_type_infos(api);
   add_options(api);
   add_sessions(api);

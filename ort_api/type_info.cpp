@@ -1,12 +1,14 @@
 #include "ort_api/type_info.h"
 
+#include <array>
+
 #include "ort_api/value.h"
 
 namespace nnplay::ort {
 namespace {
 
 OrtTensorTypeAndShapeInfo tensor_info_of(const OrtValue& value) {
-  OrtTensorTypeAndShapeInfo info{value.tensor.type()};
+  OrtTensorTypeAndShapeInfo info{element_type_of(value)};
   info.axes.reserve(value.tensor.rank());
   for (const int64_t extent : value.tensor.shape()) info.axes.push_back({extent});
   return info;
@@ -57,25 +59,56 @@ void add_tensor_infos(OrtApi& api) {
             [](const Info* info, size_t* out) { *out = count_elements(*info); });
 }
 
+OrtMapTypeInfo map_info_of(const session::Labels& keys) {
+  return {keys.strings.empty() ? ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64
+                               : ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING};
+}
+
+OrtTypeInfo type_info_of(const OrtValue& value) {
+  if (value.kind() == ONNX_TYPE_TENSOR) return {tensor_info_of(value)};
+  const OrtMapTypeInfo map = map_info_of(*value.labels);
+  return value.kind() == ONNX_TYPE_MAP ? OrtTypeInfo{map} : OrtTypeInfo{OrtSequenceTypeInfo{map}};
+}
+
+void add_container_infos(OrtApi& api) {
+  implement(api.GetSequenceElementType, [](const OrtSequenceTypeInfo* info, OrtTypeInfo** out) {
+    *out = new OrtTypeInfo{info->item};
+  });
+  implement(api.GetMapKeyType, [](const OrtMapTypeInfo* info, ONNXTensorElementDataType* out) {
+    *out = static_cast<ONNXTensorElementDataType>(info->key_type);
+  });
+  implement(api.GetMapValueType, [](const OrtMapTypeInfo*, OrtTypeInfo** out) {
+    *out = new OrtTypeInfo{OrtTensorTypeAndShapeInfo{NNP_FLOAT32}};
+  });
+}
+
 }  // namespace
 
 OrtTypeInfo type_info_of(const session::Port& port) {
-  return {{port.type, port.shape.value_or(std::vector<session::Axis>{}), port.shape.has_value()}};
+  if (port.labels && port.labels->are_keys) return {OrtSequenceTypeInfo{map_info_of(*port.labels)}};
+  return {OrtTensorTypeAndShapeInfo{
+      port.labels ? nnp_type{ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING} : port.type,
+      port.shape.value_or(std::vector<session::Axis>{}), port.shape.has_value()}};
 }
 
 void add_type_infos(OrtApi& api) {
   using Info = const OrtTypeInfo*;
   add_tensor_infos(api);
+  add_container_infos(api);
   implement(api.GetTypeInfo, [](const OrtValue* value, OrtTypeInfo** out) {
-    *out = new OrtTypeInfo{tensor_info_of(*value)};
+    *out = new OrtTypeInfo(type_info_of(*value));
   });
   release_by_delete(api.ReleaseTypeInfo);
-  implement(api.GetOnnxTypeFromTypeInfo, [](Info, ONNXType* out) { *out = ONNX_TYPE_TENSOR; });
-  implement(api.CastTypeInfoToTensorInfo, [](Info info, auto** out) { *out = &info->tensor; });
-  const auto is_none = [](Info, auto** out) { *out = nullptr; };
-  implement(api.CastTypeInfoToMapTypeInfo, is_none);
-  implement(api.CastTypeInfoToSequenceTypeInfo, is_none);
-  implement(api.CastTypeInfoToOptionalTypeInfo, is_none);
+  implement(api.GetOnnxTypeFromTypeInfo, [](Info info, ONNXType* out) {
+    *out = std::array{ONNX_TYPE_TENSOR, ONNX_TYPE_SEQUENCE, ONNX_TYPE_MAP}[info->of.index()];
+  });
+  const auto cast = []<class Kind>(Info info, const Kind** out) {
+    *out = std::get_if<Kind>(&info->of);
+  };
+  implement(api.CastTypeInfoToTensorInfo, cast);
+  implement(api.CastTypeInfoToSequenceTypeInfo, cast);
+  implement(api.CastTypeInfoToMapTypeInfo, cast);
+  implement(api.CastTypeInfoToOptionalTypeInfo, [](Info, auto** out) { *out = nullptr; });
   implement(api.GetDenotationFromTypeInfo, [](Info, const char** out, size_t* size) {
     *out = "";
     *size = 0;

@@ -1,6 +1,8 @@
 // The types and shapes of ports and of values.
 #pragma once
 
+#include <variant>
+
 #include "converter/session/description.h"
 #include "ort_api/api.h"
 
@@ -10,8 +12,18 @@ struct OrtTensorTypeAndShapeInfo {
   bool has_shape = true;
 };
 
+/// The values of a map are floats.
+struct OrtMapTypeInfo {
+  nnp_type key_type = 0;
+};
+
+/// The items of a sequence are maps.
+struct OrtSequenceTypeInfo {
+  OrtMapTypeInfo item;
+};
+
 struct OrtTypeInfo {
-  OrtTensorTypeAndShapeInfo tensor;
+  std::variant<OrtTensorTypeAndShapeInfo, OrtSequenceTypeInfo, OrtMapTypeInfo> of;
 };
 
 namespace nnplay::ort {

@@ -14,7 +14,7 @@ size_t checked_bytes(nnp_type type, Shape shape) {
   int64_t bytes = nnp_type_size(type);
   if (bytes == 0) {
     throw Failure(ORT_NOT_IMPLEMENTED,
-                  fmt::format("nnplay has no tensors of {}; it takes numbers of 8 bits or more",
+                  fmt::format("nnplay takes no tensors of {}, only numbers of 8 bits or more",
                               type == ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING
                                   ? "strings"
                                   : fmt::format("ONNX's type {}", type)));
@@ -73,6 +73,16 @@ OrtValue make_tensor(nnp_type type, std::span<const int64_t> shape) {
   return {{type, std::align(kAlignment, bytes, data, room), bytes, shape}, std::move(owner)};
 }
 
+nnp_type element_type_of(const OrtValue& value) {
+  if (value.kind() != ONNX_TYPE_TENSOR) reject("the value is no tensor");
+  return value.labels ? nnp_type{ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING} : value.tensor.type();
+}
+
+const OrtValue& numbers_in(const OrtValue* value) {
+  if (value->labels) reject("the value holds strings or maps, where numbers are needed");
+  return *value;
+}
+
 void add_values(OrtApi& api) {
   using Value = const OrtValue*;
   implement(api.CreateTensorAsOrtValue, [](OrtAllocator* allocator, const int64_t* shape,
@@ -92,21 +102,24 @@ void add_values(OrtApi& api) {
             });
   release_by_delete(api.ReleaseValue);
 
-  implement(api.IsTensor, [](Value, int* out) { *out = 1; });
+  implement(api.IsTensor,
+            [](Value value, int* out) { *out = value->kind() == ONNX_TYPE_TENSOR ? 1 : 0; });
   implement(api.HasValue, [](Value, int* out) { *out = 1; });
   implement(api.IsSparseTensor, [](Value, int* out) { *out = 0; });
-  implement(api.GetValueType, [](Value, ONNXType* out) { *out = ONNX_TYPE_TENSOR; });
-  implement(api.GetTensorMutableData, [](Value value, void** out) { *out = value->data(); });
-  implement(api.GetTensorData, [](Value value, const void** out) { *out = value->data(); });
+  implement(api.GetValueType, [](Value value, ONNXType* out) { *out = value->kind(); });
+  implement(api.GetTensorMutableData,
+            [](Value value, void** out) { *out = numbers_in(value).data(); });
+  implement(api.GetTensorData,
+            [](Value value, const void** out) { *out = numbers_in(value).data(); });
   implement(api.GetTensorSizeInBytes,
-            [](Value value, size_t* out) { *out = value->tensor.byte_size(); });
+            [](Value value, size_t* out) { *out = numbers_in(value).tensor.byte_size(); });
   implement(api.GetTensorMemoryInfo, [](Value, const OrtMemoryInfo** out) { *out = cpu_memory(); });
   implement(api.TensorAt, [](Value value, const int64_t* place, size_t rank, void** out) {
-    *out = element_at(*value, {place, rank});
+    *out = element_at(numbers_in(value), {place, rank});
   });
   implement(api.GetTensorElementTypeAndShapeDataReference,
             [](Value value, ONNXTensorElementDataType* type, const int64_t** shape, size_t* rank) {
-              *type = static_cast<ONNXTensorElementDataType>(value->tensor.type());
+              *type = static_cast<ONNXTensorElementDataType>(element_type_of(*value));
               *rank = value->tensor.rank();
               *shape = *rank > 0 ? value->tensor.shape().data() : nullptr;
             });

@@ -1,7 +1,7 @@
 """Random decision trees, as nodes of ai.onnx.ml, and rows that meet their thresholds."""
 
 import numpy as np
-from onnx import helper
+from onnx import TensorProto, helper
 
 from harness import build, node, rand
 
@@ -77,3 +77,24 @@ def regressor(x, y, trees, targets=1, depth=5, one_target_each=False, **attribut
 
     attributes = tree_attributes("target", targets_of, trees, depth) | attributes
     return ml_node("TreeEnsembleRegressor", x, y, n_targets=targets, **attributes)
+
+
+NAMES = ["cat", 'a "dog"\n', "Ünïcode"]
+
+
+def classifier(labels, *more, outputs="label maps"):
+    are_strings = isinstance(labels[0], str)
+    nodes = [
+        ml_node(
+            "LinearClassifier", "x", "best scores",
+            coefficients=rand(12).tolist(), intercepts=[0.0] * 3,
+            **{"classlabels_strings" if are_strings else "classlabels_ints": labels},
+        ),
+        node("Cast", "best", "label", to=TensorProto.STRING if are_strings else TensorProto.INT64),
+        ml_node(
+            "ZipMap", "scores", "maps",
+            **{"classlabels_strings" if are_strings else "classlabels_int64s": labels},
+        ),
+        *more,
+    ]  # fmt: skip
+    return ml_model(nodes, {"x": [None, 4]}, outputs)

@@ -48,11 +48,19 @@ Metadata metadata_of(const converter::OnnxModel& model) {
   return metadata;
 }
 
+void attach_labels(Description& description) {
+  for (Port& port : description.outputs) {
+    port.labels = take_labels(description.metadata.custom, port.name);
+  }
+}
+
 }  // namespace
 
 Description describe(const converter::OnnxModel& model) {
-  return {declared_ports(model.inputs), declared_ports(model.overridable),
-          declared_ports(model.outputs), metadata_of(model)};
+  Description description{declared_ports(model.inputs), declared_ports(model.overridable),
+                          declared_ports(model.outputs), metadata_of(model)};
+  attach_labels(description);
+  return description;
 }
 
 void describe_as_compiled(const Model& model, Description& description) {
@@ -61,6 +69,7 @@ void describe_as_compiled(const Model& model, Description& description) {
   for (const std::string& key : model.metadata_keys()) {
     description.metadata.custom[key] = model.metadata(key).value_or("");
   }
+  attach_labels(description);
 }
 
 }  // namespace nnplay::session

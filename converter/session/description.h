@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "converter/session/labels.h"
 #include "nnplay/converter.hpp"
 
 namespace nnplay::session {
@@ -22,6 +23,8 @@ struct Port {
   nnp_type type = 0;
   /// Absent if even the rank is open.
   std::optional<std::vector<Axis>> shape;
+  /// Null unless it is an output of strings or maps. The type and the shape are of its numbers.
+  std::shared_ptr<const Labels> labels;
 };
 
 struct Metadata {

@@ -23,10 +23,19 @@ session::Settings read_settings(const nb::dict& given) {
   return settings;
 }
 
-/// Each is its name, its type's, and its axes: a size, a name or None.
+/// None, or a list and the column of each key in it. Strings that are no keys have None for that.
+nb::object describe_labels(const session::Labels* labels) {
+  if (labels == nullptr) return nb::none();
+  nb::list list;
+  for (const std::string& text : labels->strings) list.append(to_str(text));
+  for (const int64_t number : labels->integers) list.append(number);
+  return nb::make_tuple(list, labels->are_keys ? nb::cast(labels->columns) : nb::none());
+}
+
+/// Each is its name, its type's, its axes (a size, a name or None) and its labels.
 nb::list describe_session_ports(const std::vector<session::Port>& ports) {
   nb::list described;
-  for (const auto& [name, type, shape] : ports) {
+  for (const auto& [name, type, shape, labels] : ports) {
     nb::list axes;
     for (const session::Axis& axis : shape.value_or(std::vector<session::Axis>{})) {
       if (axis.extent >= 0) {
@@ -35,7 +44,8 @@ nb::list describe_session_ports(const std::vector<session::Port>& ports) {
         axes.append(axis.name.empty() ? nb::none() : nb::object(to_str(axis.name)));
       }
     }
-    described.append(nb::make_tuple(to_str(name), nnp_type_name(type), axes));
+    described.append(
+        nb::make_tuple(to_str(name), nnp_type_name(type), axes, describe_labels(labels.get())));
   }
   return described;
 }

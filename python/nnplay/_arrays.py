@@ -42,7 +42,7 @@ def element_number(dtype: np.dtype[Any]) -> int:
 
 def onnx_type_name(name: str) -> str:
     """As in "tensor(float)"."""
-    element = {"float32": "float", "float64": "double"}.get(name, name)
+    element = {"float32": "float", "float64": "double", "object": "string"}.get(name, name)
     return f"tensor({element})"
 
 

@@ -11,15 +11,15 @@ from typing import Any, Unpack, cast
 import numpy as np
 
 from . import _core
-from ._arrays import Array
+from ._arrays import Array, onnx_type_name
 from ._conversion import OnnxSource, converted_model, path_or_bytes, warn
-from ._errors import Error, InvalidInput
+from ._errors import Error, InvalidInput, Unsupported
 from ._model import Model, attributes_but
 from ._options import ConvertOptions, given_options, normalise
 from ._player import Player
-from ._ports import OutputLabels, without_labels
 from ._seeds import resolve_seed
 from ._session_binding import IOBinding, OrtValue
+from ._session_labels import labels_of
 from ._session_options import CPU_PROVIDER, GraphOptimizationLevel, RunOptions, SessionOptions
 
 Providers = Sequence[str | tuple[str, Mapping[str, Any]]]
@@ -107,8 +107,7 @@ class InferenceSession:
 
         That of a ZipMap is a list of dicts.
         """
-        outputs = self._run(output_names, input_feed, run_options, None)
-        return self.__labels.applied(output_names, outputs) if self.__labels.are_used else outputs
+        return self._run(output_names, input_feed, run_options, None)
 
     def _run(
         self,
@@ -116,15 +115,24 @@ class InferenceSession:
         input_feed: Mapping[str, Any],
         run_options: RunOptions | None,
         into: Sequence[Array | None] | None,
-    ) -> list[Array]:
+    ) -> list[Any]:
         """`into` may give each output a dense array to be written in."""
         if type(input_feed) is not dict:
             input_feed = _as_dict(input_feed)
         cancel = run_options._cancellation if run_options else None
         if self._stateful:
             feeds = _with_scalars(input_feed, self._stateful.model)
-            return self._stateful.run(feeds, outputs=output_names, cancel=cancel)
-        return self.__core.run(input_feed, output_names, cancel._core if cancel else None, into)
+            outputs = self._stateful.run(feeds, outputs=output_names, cancel=cancel)
+        else:
+            outputs = self.__core.run(
+                input_feed, output_names, cancel._core if cancel else None, into
+            )
+        if not self.__labels:
+            return outputs
+        return [
+            self.__labels[name].applied(output) if name in self.__labels else output
+            for name, output in zip(output_names or self.__output_names, outputs, strict=True)
+        ]
 
     def run_with_ort_values(
         self,
@@ -132,9 +140,8 @@ class InferenceSession:
         input_dict_ort_values: Mapping[str, OrtValue],
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
-        return list(
-            map(OrtValue, self._run(output_names, input_dict_ort_values, run_options, None))
-        )
+        outputs = self._run(output_names, input_dict_ort_values, run_options, None)
+        return list(map(OrtValue, _only_tensors(outputs)))
 
     def run_async(
         self,
@@ -165,7 +172,7 @@ class InferenceSession:
         if not iobinding._outputs:
             raise InvalidInput("no output is bound; call bind_output")
         names, into = list(iobinding._outputs), iobinding._dense_outputs()
-        iobinding._deliver(self._run(names, iobinding._inputs, run_options, into))
+        iobinding._deliver(_only_tensors(self._run(names, iobinding._inputs, run_options, into)))
 
     def end_profiling(self) -> str:
         """There is no trace whose path it could give."""
@@ -182,8 +189,7 @@ class InferenceSession:
         return self.__ports("initializers")
 
     def get_modelmeta(self) -> ModelMetadata:
-        custom, *others = self.__core.describe()["metadata"]
-        return ModelMetadata(without_labels(custom), *others)
+        return ModelMetadata(*self.__core.describe()["metadata"])
 
     def get_session_options(self) -> SessionOptions:
         return self._settings
@@ -213,8 +219,12 @@ class InferenceSession:
             self._stateful.reset_states()
 
     def __ports(self, role: str) -> list[NodeArg]:
-        ports = self.__core.describe()[role]
-        return [NodeArg(name, *self.__labels.described(name, *rest)) for name, *rest in ports]
+        return [
+            NodeArg(name, *self.__labels[name].described(shape))
+            if labels
+            else NodeArg(name, onnx_type_name(kind), shape)
+            for name, kind, shape, labels in self.__core.describe()[role]
+        ]
 
     def __open(
         self,
@@ -237,9 +247,9 @@ class InferenceSession:
             self.__core = _core.open_compiled(self.__model._core, settings)
         else:
             self.__convert(given, settings, options)
-        described = self.__core.describe()
-        names = [name for name, *_ in described["outputs"]]
-        self.__labels = OutputLabels(names, described["metadata"][0])
+        outputs = self.__core.describe()["outputs"]
+        self.__output_names = [name for name, *_ in outputs]
+        self.__labels = {name: labels_of(*labels) for name, *_, labels in outputs if labels}
         has_states = self.__model is not None and self.__model.states
         self._stateful = (
             Player(self.model, threads=threads, seed=self.__seed) if has_states else None
@@ -282,6 +292,12 @@ def _as_dict(feeds: Mapping[str, Any]) -> dict[str, Any]:
     if not hasattr(feeds, "keys"):
         raise TypeError(f"expected a dict of the inputs by name, got {type(feeds).__name__}")
     return dict(feeds)
+
+
+def _only_tensors(outputs: list[Any]) -> list[Array]:
+    if any(isinstance(output, list) for output in outputs):
+        raise Unsupported("an OrtValue cannot hold the maps of a ZipMap; get them from `run`")
+    return outputs
 
 
 def _with_scalars(feeds: dict[str, Any], model: Model) -> dict[str, Any]:

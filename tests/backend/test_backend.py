@@ -10,6 +10,7 @@ import pytest
 from backend_cases import DISPUTES, REFUSALS, cases
 
 import harness
+import nnplay
 from nnplay_ctypes import NnplayError, Refused
 
 SELECTED, OTHERS = cases()
@@ -51,15 +52,18 @@ def assert_right(case, converted, expected=None):
     """Compares as the suite's own runner does, on every kernel set."""
     feeds, expected = case.feeds(), expected or case.expected()
     for isa in harness.kernel_sets():
-        outputs = converted.run(feeds, isa=isa)
-        assert list(outputs) == list(expected)
-        for name, actual in outputs.items():
-            wanted, context = expected[name], f"output {name!r} on {isa}"
-            assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape), context
-            rtol = case.rtol
-            if wanted.dtype.name == "bfloat16":
-                actual, wanted, rtol = np.float32(actual), np.float32(wanted), max(rtol, 2**-6)
-            np.testing.assert_allclose(actual, wanted, rtol, case.atol, err_msg=context)
+        assert_matches(case, converted.run(feeds, isa=isa), expected, isa)
+
+
+def assert_matches(case, outputs, expected, player):
+    assert list(outputs) == list(expected)
+    for name, actual in outputs.items():
+        wanted, context = expected[name], f"output {name!r} on {player}"
+        assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape), context
+        rtol = case.rtol
+        if wanted.dtype.name == "bfloat16":
+            actual, wanted, rtol = np.float32(actual), np.float32(wanted), max(rtol, 2**-6)
+        np.testing.assert_allclose(actual, wanted, rtol, case.atol, err_msg=context)
 
 
 @pytest.mark.parametrize("case", SELECTED, ids=lambda case: case.name)
@@ -86,6 +90,11 @@ def test_selected(case, tmp_path, record_property):
         record_property("backend", "noisy")
         return
     assert_right(case, converted)
+    # A session needs no input frozen.
+    session = nnplay.InferenceSession(case.path)
+    names = [port.name for port in session.get_outputs()]
+    outputs = dict(zip(names, session.run(None, case.feeds()), strict=True))
+    assert_matches(case, outputs, case.expected(), "a session")
     record_property("backend", "frozen" if frozen else "passed")
 
 

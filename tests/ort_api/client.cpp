@@ -1,7 +1,7 @@
 // A program for ONNX Runtime, which knows nothing of nnplay. It prints what it learns of a model,
 // so that two libraries can be compared, and checks that all the ways to run it agree.
 //
-//   client MODEL.onnx [absent]
+//   client MODEL.onnx [absent|labels]
 #include <onnxruntime_cxx_api.h>
 
 #include <atomic>
@@ -92,6 +92,16 @@ class Client {
                 << about.LookupCustomMetadataMapAllocated(key.c_str(), allocator_).get() << '\n';
     }
     check(!about.LookupCustomMetadataMapAllocated("no such key", allocator_), "an absent key");
+  }
+
+  /// For a classifier, whose outputs are strings and maps.
+  void print_labels() {
+    for (size_t i = 0; i < expected_.size(); ++i) {
+      print_type(session_.GetOutputTypeInfo(i));
+      print_nested(expected_[i]);
+    }
+    std::swap(expected_[0], inputs_[0]);
+    std::cout << "failure fed " << failure_of([&] { run({}); }).GetOrtErrorCode() << '\n';
   }
 
   void run_from_threads() {
@@ -193,6 +203,43 @@ class Client {
     std::cout << '\n';
   }
 
+  static void print_type(const Ort::TypeInfo& type) {
+    std::cout << "type " << type.GetONNXType() << '\n';
+    if (type.GetONNXType() == ONNX_TYPE_SEQUENCE) {
+      print_type(type.GetSequenceTypeInfo().GetSequenceElementType());
+    } else if (type.GetONNXType() == ONNX_TYPE_MAP) {
+      std::cout << "keys " << type.GetMapTypeInfo().GetMapKeyType() << '\n';
+      print_type(type.GetMapTypeInfo().GetMapValueType());
+    } else {
+      std::cout << "elements " << type.GetTensorTypeAndShapeInfo().GetElementType() << '\n';
+    }
+  }
+
+  void print_nested(const Ort::Value& value) {
+    print_type(value.GetTypeInfo());
+    if (!value.IsTensor()) {
+      for (size_t i = 0; i < value.GetCount(); ++i) {
+        print_nested(value.GetValue(static_cast<int>(i), allocator_));
+      }
+      return;
+    }
+    const auto info = value.GetTensorTypeAndShapeInfo();
+    const size_t count = info.GetElementCount();
+    if (info.GetElementType() == ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING) {
+      std::string all(value.GetStringTensorDataLength(), ' ');
+      std::vector<size_t> offsets(count);
+      value.GetStringTensorContent(all.data(), all.size(), offsets.data(), count);
+      std::cout << all;
+      for (size_t i = 0; i < count; ++i) std::cout << offsets[i] << value.GetStringTensorElement(i);
+    } else if (info.GetElementType() == ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64) {
+      for (size_t i = 0; i < count; ++i) std::cout << value.GetTensorData<int64_t>()[i] << ' ';
+    } else {
+      std::cout << "values";
+      for (const float number : floats_of(value)) std::cout << ' ' << number;
+    }
+    std::cout << '\n';
+  }
+
   std::vector<Ort::Value> run(const Ort::RunOptions& options) {
     return session_.Run(options, input_names_.data(), inputs_.data(), inputs_.size(),
                         output_names_.data(), output_names_.size());
@@ -264,10 +311,16 @@ void use(const char* path) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  check(argc >= 2, "usage: client MODEL.onnx [absent]");
+  check(argc >= 2, "usage: client MODEL.onnx [absent|labels]");
   std::cerr << Ort::GetBuildInfoString() << '\n';
-  use(argv[1]);
-  if (argc > 2) call_what_is_absent();
+  const std::string mode = argc > 2 ? argv[2] : "";
+  if (mode == "labels") {
+    const Ort::Env env(ORT_LOGGING_LEVEL_FATAL, "client");
+    Client(Ort::Session(env, argv[1], Ort::SessionOptions())).print_labels();
+  } else {
+    use(argv[1]);
+  }
+  if (mode == "absent") call_what_is_absent();
   return 0;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

@@ -12,6 +12,7 @@ import onnx
 import onnxruntime
 import pytest
 
+from forests import NAMES, classifier
 from harness import assert_close, convert, parse, rand, save, shared_data
 from nnplay_ctypes import build_folder
 
@@ -70,6 +71,22 @@ def test_a_program_learns_and_gets_the_same_as_on_the_real_library(client, way):
     (lines, values), (real_lines, real_values) = report(ours), report(real)
     assert lines == real_lines
     assert_close(values, real_values)
+
+
+@pytest.mark.parametrize("labels", [NAMES, [7, -2, 2**60]])
+def test_a_classifier_gives_the_same_labels_and_maps(client, labels):
+    model = classifier(labels)
+    ours, real = (report(client(way, model, "labels")) for way in ("link", "real"))
+    assert ours[0] == real[0]
+    assert len(real[1]) == 3
+    assert_close(ours[1], real[1])
+
+
+@pytest.mark.parametrize("listed", ["[]", "[1, 2, 3]", '["a", '])
+def test_a_file_whose_labels_do_not_suit_is_refused(client, listed):
+    model = parse("g (float[n,4] x) => (int64[n,1] y) { y = ArgMax<axis=1>(x) }")
+    path = convert(model, "--metadata", f"nnplay.strings.y={listed}").path
+    assert "labels do not suit" in client("link", path, "labels").stderr
 
 
 def test_a_compiled_file_opens_too(client):

@@ -9,28 +9,9 @@ import pytest
 from onnx import TensorProto, helper
 
 import nnplay
-from forests import ml_model, ml_node
+from forests import NAMES, classifier, ml_model, ml_node
 from harness import convert, node, rand, refusal, run_tool, save
-
-NAMES = ["cat", 'a "dog"\n', "Ünïcode"]
-
-
-def classifier(labels, *more, outputs="label maps"):
-    are_strings = isinstance(labels[0], str)
-    nodes = [
-        ml_node(
-            "LinearClassifier", "x", "best scores",
-            coefficients=rand(12).tolist(), intercepts=[0.0] * 3,
-            **{"classlabels_strings" if are_strings else "classlabels_ints": labels},
-        ),
-        node("Cast", "best", "label", to=TensorProto.STRING if are_strings else TensorProto.INT64),
-        ml_node(
-            "ZipMap", "scores", "maps",
-            **{"classlabels_strings" if are_strings else "classlabels_int64s": labels},
-        ),
-        *more,
-    ]  # fmt: skip
-    return ml_model(nodes, {"x": [None, 4]}, outputs)
+from nnplay.as_onnxruntime._session import InferenceSession as StandIn
 
 
 def assert_same(actual, expected):
@@ -38,11 +19,12 @@ def assert_same(actual, expected):
         assert type(ours) is type(theirs)
         if isinstance(theirs, list):
             assert ours == [pytest.approx(row, abs=1e-6) for row in theirs]
+            assert list(ours[0]) == list(theirs[0])
         else:
             assert (ours.dtype, ours.tolist()) == (theirs.dtype, theirs.tolist())
 
 
-@pytest.mark.parametrize("labels", [NAMES, [7, -2, 2**60]])
+@pytest.mark.parametrize("labels", [NAMES, [7, -2, 2**60], [4, 1, 4]])
 def test_a_session_gives_labels_and_maps(labels):
     model, feed = classifier(labels), {"x": rand(9, 4)}
     theirs = onnxruntime.InferenceSession(save(model))
@@ -54,6 +36,21 @@ def test_a_session_gives_labels_and_maps(labels):
             (p.name, p.type, p.shape) for p in theirs.get_outputs()
         ]
         assert ours.get_modelmeta().custom_metadata_map == {}
+
+
+def test_the_stand_in_gives_them_too():
+    model, feed = save(classifier(NAMES)), {"x": rand(9, 4)}
+    sessions = (StandIn(model), onnxruntime.InferenceSession(model))
+    assert_same(*(session.run(None, feed) for session in sessions))
+
+
+def test_a_bound_output_gives_strings_and_refuses_maps():
+    session, feed = nnplay.InferenceSession(save(classifier(NAMES))), {"x": rand(9, 4)}
+    (label,) = session.run_with_ort_values(["label"], feed)
+    assert label.numpy().tolist() == session.run(["label"], feed)[0].tolist()
+    assert label.data_type() == "tensor(string)"
+    with pytest.raises(nnplay.Unsupported, match="maps"):
+        session.run_with_ort_values(None, feed)
 
 
 def test_a_file_gives_positions_and_scores_and_carries_the_labels():

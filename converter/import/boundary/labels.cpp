@@ -10,10 +10,6 @@
 namespace nnplay::converter {
 namespace {
 
-/// With an output's name behind them, keys of the metadata.
-constexpr std::string_view kStringsKey = "nnplay.strings.";
-constexpr std::string_view kMapKeysKey = "nnplay.keys.";
-
 /// What the numbers in a node's first output stand for.
 struct Labels {
   bool are_keys;

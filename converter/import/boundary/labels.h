@@ -8,6 +8,10 @@
 
 namespace nnplay::converter {
 
+/// With an output's name behind them, the keys of that metadata.
+inline constexpr std::string_view kStringsKey = "nnplay.strings.";
+inline constexpr std::string_view kMapKeysKey = "nnplay.keys.";
+
 /// Follows each list of strings and each ZipMap to the outputs, and records the labels of those.
 /// Refuses a node on the way that does more than move them.
 void carry_labels(OnnxModel& model);

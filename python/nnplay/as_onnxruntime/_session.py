@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .. import _core, _session
-from .._arrays import Array
 from .._conversion import path_or_bytes as _path_or_bytes
 from .._errors import Error
 from .._model import Model
@@ -65,7 +64,7 @@ class InferenceSession(_session.InferenceSession):
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, Any],
         run_options: RunOptions | None = None,
-    ) -> list[Array]:
+    ) -> list[Any]:
         try:
             return self._run(output_names or None, input_feed, run_options, None)
         except Error as error:
