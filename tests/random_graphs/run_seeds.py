@@ -5,8 +5,8 @@
 Each seed gives four. The smooth graph is deep, continuous and fed with noise, and must agree with
 ONNX Runtime, unoptimised. The hard graph has hard inputs, hand-written filters and discontinuities,
 and each of its output elements must be within the bounds of judge.py. The rare graph is a smooth
-one with com.microsoft's general operators and lists of undeclared length. The varying graph is smooth
-too, and has ranks and sequences' lengths that differ between its runs.
+one with com.microsoft's general operators and lists of undeclared length. The varying graph is
+smooth too, and has ranks and sequences' lengths that differ between its runs.
 
 A graph that fails is cut down to the first tensor that fails alone, and printed.
 """
