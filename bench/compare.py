@@ -42,7 +42,7 @@ from contestants import (
     OpenVino,
     OpenVinoAsItComes,
 )
-from ncnn_contestant import Ncnn
+from contestants.ncnn import Ncnn
 
 PEERS: dict[str, type[Contestant]] = {
     kind.package: kind

@@ -34,6 +34,8 @@ ROUND_SECONDS = 0.004
 
 # Our seconds and ONNX Runtime's, by interface.
 Times = dict[str, tuple[float, float]]
+# A file has their numbers and ONNX Runtime their strings or maps, so their work differs.
+GIVE_NO_NUMBERS = {("ai.onnx.ml", "CategoryMapper"), ("ai.onnx.ml", "ZipMap")}
 
 
 def registered_operators() -> set[tuple[str, str]]:
@@ -45,7 +47,7 @@ def registered_operators() -> set[tuple[str, str]]:
 
 def left_out(cases: Iterable[Op]) -> set[tuple[str, str]]:
     covered = {(node.domain, node.name) for case in cases for node in case.nodes()}
-    return registered_operators() - covered
+    return registered_operators() - covered - GIVE_NO_NUMBERS
 
 
 def open_session(runtime: Any, file: Path, threads: int) -> Any:

@@ -35,21 +35,25 @@ def main() -> None:
     parser.add_argument("--max-tokens", type=int, default=400, help="of an answer (%(default)s)")
     arguments = parser.parse_args()
 
-    tokenizer = Tokenizer.from_file(arguments.tokenizer).compile()
+    tokenizer = Tokenizer.from_file(arguments.tokenizer)
+    tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # from 1.0 on
     end_of_turn, random = tokenizer.token_to_id("<|im_end|>"), np.random.default_rng()
     player = nnplay.Player(nnplay.Model(arguments.model))
     unread = tokenizer.encode(SYSTEM).ids
 
     while print("> ", end="", flush=True) or (line := sys.stdin.readline()):
         unread += tokenizer.encode(TURN.format(line.strip()), add_special_tokens=False).ids
-        text = tokenizer.decode_stream()
+        answer, shown = [], ""
         for _ in range(arguments.max_tokens):
             logits = player.run({"input_ids": [unread]})[0][0]
             token = sample(logits, arguments.temperature, random)
             unread = [] if token == end_of_turn else [token]
             if not unread:
                 break
-            print(text.step(token) or "", end="", flush=True)
+            answer.append(token)
+            text = tokenizer.decode(answer).rstrip("\ufffd")  # a token may end inside a character
+            print(text[len(shown) :], end="", flush=True)
+            shown = text
         print()
 
 

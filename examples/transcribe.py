@@ -62,7 +62,8 @@ def main() -> None:
     parser.add_argument("--bands", type=int, default=80, help="128 for large-v3 (%(default)s)")
     arguments = parser.parse_args()
 
-    tokenizer = Tokenizer.from_file(arguments.tokenizer).compile()
+    tokenizer = Tokenizer.from_file(arguments.tokenizer)
+    tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # from 1.0 on
     if tokenizer.token_to_id(f"<|{arguments.language}|>") is None:
         parser.error(f"the model has no language {arguments.language}")
     task = f"<|startoftranscript|><|{arguments.language}|><|transcribe|><|notimestamps|>"

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from . import elementwise, indexing, layers, quantized, rarities, reductions, sequences
+from . import classical, elementwise, indexing, layers, quantized, rarities, reductions, sequences
 from .case import Op
 
 
 def all_cases() -> Iterator[Op]:
-    for family in (elementwise, reductions, indexing, layers, quantized, sequences, rarities):
+    families = (elementwise, reductions, indexing, layers, quantized, sequences, rarities)
+    for family in (*families, classical):
         yield from family.cases()

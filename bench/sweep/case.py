@@ -22,6 +22,7 @@ from binding import Array
 
 OPSET = 21
 MICROSOFT = "com.microsoft"
+CLASSICAL = "ai.onnx.ml"
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +83,7 @@ class Op:
     domain: str = ""
     outputs: int = 1
     opset: int = OPSET
+    """That of ai.onnx.ml, for an operator of that domain."""
     tolerance: float | None = 1e-3
     """None where the runtimes may differ, as in random numbers."""
 
@@ -119,6 +121,7 @@ def op(name: str, *operands: Any, **attributes: Any) -> Op:
 
 
 ms = functools.partial(op, domain=MICROSOFT)
+ml = functools.partial(op, domain=CLASSICAL, opset=3)
 
 
 def type_code(dtype: str) -> int:
@@ -152,6 +155,7 @@ def build(case: Op, dynamic: bool = False) -> tuple[onnx.ModelProto, dict[str, A
                 helper.make_node(node.name, inputs, results, domain=node.domain, **node.attributes)
             )
     graph.output.extend(onnx.ValueInfoProto(name=name) for name in graph.node[-1].output)
-    opsets = {"": case.opset} | {node.domain: 1 for node in case.nodes() if node.domain}
+    opsets = {"": OPSET} | {node.domain: 1 for node in case.nodes() if node.domain}
+    opsets[CLASSICAL if case.domain == CLASSICAL else ""] = case.opset
     imports = [helper.make_opsetid(*each) for each in opsets.items()]
     return helper.make_model(graph, opset_imports=imports, ir_version=10), feeds

@@ -42,8 +42,8 @@ def _views() -> Iterator[Op]:
     for source in ((1, 512), (512, 1), (1,)):
         yield op("Expand", f32(*source), list(MATRIX))
     yield op("Expand", f32(80000, 1), [80000, 3])
-    for shape, repeats in (((64, 64), [8, 8]), ((80000, 1), [1, 3]), ((1, 3), [80000, 1])):
-        yield op("Tile", f32(*shape), repeats)
+    for tile, repeats in (((64, 64), [8, 8]), ((80000, 1), [1, 3]), ((1, 3), [80000, 1])):
+        yield op("Tile", f32(*tile), repeats)
     for mode in ("constant", "reflect", "edge", "wrap"):
         yield op("Pad", f32(*IMAGE), [0, 0, 2, 2, 0, 0, 2, 2], mode=mode)
         yield op("Pad", f32(1, 160000), [0, 200, 0, 200], mode=mode)

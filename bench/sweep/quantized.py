@@ -36,7 +36,7 @@ def _layers() -> Iterator[Op]:
         yield ms("MatMulNBits", f32(rows, 768), packed, scales, K=768, N=768, block_size=32)
     yield op("MatMulInteger", u8(12, 128, 64), u8(12, 64, 128), PARAMS[1], PARAMS[1])
     yield _rough("QLinearMatMul", u8(12, 128, 64), *PARAMS, u8(12, 64, 128), *PARAMS, *PARAMS)
-    factors = (np.float32([0.002]), np.int8([0])) * 2
+    factors = (np.array([0.002], np.float32), np.zeros(1, np.int8)) * 2
     operands = (f32(50, 1, 128), _codes(1, 128, 512), _codes(1, 128, 512), *[None] * 5)
     yield _rough_ms("DynamicQuantizeLSTM", *operands, *factors, hidden_size=128)
     scales = const(f32(4000, 12, low=0.01, high=0.02))

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from .case import Op, const, f32, flags, i64, ms, op, typed, weights
 
 MATRIX = (512, 512)
@@ -68,6 +66,7 @@ def _norms() -> Iterator[Op]:
     def per_channel(count: int, operands: int) -> list[object]:
         return [const(f32(count, low=0.5)) for _ in range(operands)]
 
+    shape: tuple[int, ...]
     for shape in ((1, 64, 56, 56), (1, 512, 7, 7), (8, 32, 1000)):
         yield op("BatchNormalization", f32(*shape), *per_channel(shape[1], 4))
         yield op("InstanceNormalization", f32(*shape), *per_channel(shape[1], 2))
@@ -111,7 +110,7 @@ def _selections() -> Iterator[Op]:
         yield op("NonZero", data)
     yield op("Compress", f32(8400, 84), flags(8400), axis=0)
     yield op("Compress", f32(250000), flags(250000))
-    limits = ([100], [0.5], np.float32([0.3]))
+    limits = ([100], [0.5], [0.3])
     for boxes, classes in ((8400, 1), (1000, 80)):
         scores = f32(1, classes, boxes, low=-2, high=1)
         yield op("NonMaxSuppression", f32(1, boxes, 4, low=0), scores, *limits)

@@ -36,7 +36,7 @@ def _attention() -> Iterator[Op]:
     for new, past in ((128, 0), (1, 512)):
         cache = (f32(1, 3, past, 64) if past else None for _ in "kv")
         operands = (f32(1, new, 576), f32(1, new, 192), f32(1, new, 192), *cache)
-        lengths = (fed(np.int32([past + new - 1])), fed(np.array(past + new, np.int32)))
+        lengths = (fed(np.array([past + new - 1], np.int32)), fed(np.array(past + new, np.int32)))
         yield ms("GroupQueryAttention", *operands, *lengths, num_heads=9, kv_num_heads=3, outputs=3)
     x, tables, places = f32(1, 8, 256, 64), (weights(512, 32), weights(512, 32)), i64(1, 256)
     for interleaved in (0, 1):

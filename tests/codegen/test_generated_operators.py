@@ -50,7 +50,7 @@ def test_every_operator_is_generated(tmp_path):
         for case in SELECTED
         if len(case.model.graph.node) == 1
     }
-    assert len(one_each) == 190
+    assert len(one_each) == 193
     for case in one_each.values():
         with_frozen_sizes(generate, case, tmp_path)
 

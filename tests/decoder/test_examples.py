@@ -43,7 +43,7 @@ def export(name):
 
 
 def read_tokenizer(path):
-    return tokenizers.Tokenizer.from_file(str(path)).compile()
+    return tokenizers.Tokenizer.from_file(str(path))
 
 
 def tiny_tokenizer(path, special):

@@ -269,13 +269,14 @@ def test_typed_numbers_go_beside_a_value_without_a_type(graph):
 
 def test_an_output_is_saved_only_with_a_type():
     graph, x = nnplay.Graph(), np.float32([[2, 0], [0, 4]])
-    y = graph.op.Inverse(graph.add_input("x", "float32", [2, 2]), domain="com.microsoft")
+    y = graph.op.MurmurHash3(graph.add_input("x", "float32", [2, 2]), domain="com.microsoft")
     graph.add_output(y, "y")
     with pytest.raises(nnplay.ConvertError, match='type of output "y".*lacks the operator'):
         graph.to_onnx()
     graph.remove_output(y)
-    graph.add_output(y, dtype="float32", shape=[2, 2])
-    assert_close(reference(saved(graph), {"x": x}), {"y": np.linalg.inv(x)})
+    graph.add_output(y, dtype="uint32", shape=[2, 2])
+    hashes = reference(saved(graph), {"x": x})["y"]
+    assert hashes[0, 1] == hashes[1, 0] != hashes[0, 0]
 
 
 def test_a_function_refuses_an_attribute_that_it_lacks(graph):

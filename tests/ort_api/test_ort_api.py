@@ -85,7 +85,7 @@ def test_a_classifier_gives_the_same_labels_and_maps(client, labels):
 @pytest.mark.parametrize("listed", ["[]", "[1, 2, 3]", '["a", '])
 def test_a_file_whose_labels_do_not_suit_is_refused(client, listed):
     model = parse("g (float[n,4] x) => (int64[n,1] y) { y = ArgMax<axis=1>(x) }")
-    path = convert(model, "--metadata", f"nnplay.strings.y={listed}").path
+    path = convert(model, "--meta", f"nnplay.strings.y={listed}").path
     assert "labels do not suit" in client("link", path, "labels").stderr
 
 

@@ -92,6 +92,7 @@ bool is_special_case(const Dim& condition, const Computation& special, const Com
   if (!has_only_checks(special.graph) || !has_only_checks(general.graph)) return false;
   const Likeness likeness{condition};
   std::vector<std::pair<Value, Value>> pending;
+  pending.reserve(special.results.size());
   for (size_t i = 0; i < special.results.size(); ++i) {
     pending.emplace_back(special.results[i], general.results[i]);
   }

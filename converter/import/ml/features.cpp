@@ -148,7 +148,15 @@ Results one_hot_encoder(const Call& call) {
     require(call.graph(), read_condition(reduce(ReduceOp::Min, is_known, axes_from(0, x.rank()))),
             "an input is none of its categories");
   }
-  return {converted(equal(unsqueeze(position, {-1}), iota(call.graph(), categories.count())), F32)};
+  // One write a row costs less than a comparison with each category. An unknown one writes a 0.
+  if (categories.count() == 0) invalid("it has no categories");
+  const Value column = unsqueeze(position, {-1});
+  const Value ones = cast(less(column, Dim(categories.count())), F32);
+  Shape shape = x.shape();
+  shape.push_back(categories.count());
+  const Value inside = min(column, scalar_like(column, Dim(categories.count() - 1)));
+  return {scatter(broadcast_to(scalar_like(ones, 0.0), shape), unsqueeze(inside, {-1}), ones,
+                  along_axis(ones.rank(), x.rank()), ScatterOp::Replace)};
 }
 
 /// A LabelEncoder's keys or values, from whichever attribute has them, if they are numbers.

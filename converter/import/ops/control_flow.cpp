@@ -48,7 +48,7 @@ Value chosen_table(Graph& graph, const Dim& condition, Value then, Value otherwi
   }
   const Value tables =
       concat({constant(graph, stored_tensor(otherwise)), constant(graph, stored_tensor(then))}, 0);
-  const Dim rows = otherwise.extent(0);
+  const Dim& rows = otherwise.extent(0);
   return slice(tables, 0, condition * rows, rows + condition * (then.extent(0) - rows));
 }
 

@@ -48,7 +48,7 @@ class InferenceSession(_session.InferenceSession):
         self._model_path = os.fspath(path_or_bytes) if is_path else None
         self._model_bytes = path_or_bytes if isinstance(path_or_bytes, bytes) else None
         # A subclass may override these, with methods that need its own __init__ to have run.
-        base = super()
+        base: Any = super()
         self._sess_options = self._sess_options_initial = base.get_session_options()
         self._inputs_meta = self.inputs_meta = base.get_inputs()
         self._outputs_meta = self.outputs_meta = base.get_outputs()
