@@ -95,7 +95,8 @@ Trials::Trials(const Graph& graph, Interface interface, const ConvertOptions& op
     : interface_(std::move(interface)),
       options_(options),
       finish_(finish),
-      samples_(options.calibration ? options.calibration : std::move(made_up)) {
+      samples_(std::move(made_up)) {
+  if (options.calibration) samples_ = options.calibration;
   for (size_t i = 0; i < interface_.outputs.size(); ++i) {
     fresh_meters_.emplace_back(Pieces::of(graph.sink().input(static_cast<int>(i))));
   }

@@ -190,7 +190,8 @@ std::shared_ptr<Variant> Session::variant_for(Feeds feeds, std::span<const size_
     const auto lock = lock_process();
     const auto found = std::ranges::find_if(
         variants_, [&](const Entry& entry) { return entry.assumptions.hold(asked, feeds); });
-    if ((was_asked = found != variants_.end())) {
+    was_asked = found != variants_.end();
+    if (was_asked) {
       variants_.splice(variants_.begin(), variants_, found);
       if (found->variant) return found->variant;
       variants_.pop_front();

@@ -177,7 +177,8 @@ void lower_node(Lowering& lowering, const Node& node, const Loop& op) {
         lowering.define(y, with_length_of(carried, y));
         set_extents(lowering, y.shape(), carried.shape);
       } else {
-        if (grows.back()) std::ranges::stable_partition(order, [](int axis) { return axis == 0; });
+        // What grows has its first axis outermost.
+        if (grows.back() && std::erase(order, 0) > 0) order.insert(order.begin(), 0);
         lowering.define(y, shared_place(lowering, y.type(), order, y.shape() != carried.shape));
         store(lowering, carried, lowering.view(y), order);
       }

@@ -12,7 +12,7 @@ void emit_with_dense_outputs(Lowering& lowering, const Node& node, Operation ope
   std::vector<View> writes;
   for (const Value x : node.inputs()) reads.push_back(lowering.view(x));
   for (const Value y : node.outputs()) writes.push_back(lowering.allocate(y, row_major(y.rank())));
-  lowering.emit(operation, reads, writes);
+  lowering.emit(std::move(operation), reads, writes);
 }
 
 }  // namespace

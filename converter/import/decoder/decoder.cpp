@@ -47,7 +47,7 @@ class DecoderBuilder {
     Placement placement(model_, options_);
     Expansion expansion(model_, take_census(model_.graph->nodes(), model_.functions), placement,
                         progress);
-    expansion.own_cache.emplace();
+    expansion.own_cache = Expansion::OwnCache{};
     if (ragged_) expansion.own_cache = {not_equal(ragged_->are_real, 0.0), ragged_->positions};
     Node& last_of_inputs = *graph_.sink().previous();
     if (ports_.has(Role::CrossCache)) fill_cross_caches(expansion);
@@ -427,7 +427,7 @@ ExpandedModel expand_decoder(const OnnxModel& model, Evaluator evaluator,
   const DecoderPorts ports = find_decoder_ports(model);
   if (!ports.fault.empty()) refuse("--decoder: {}", ports.fault);
   DecoderBuilder first(model, ports, evaluator, options, {});
-  const ExpandedModel expanded = first.build(progress);
+  ExpandedModel expanded = first.build(progress);
   if (first.unknown_axes().empty()) return expanded;
 
   // Some exporters leave the size of a head open. The model's own checks tell it, in terms of the

@@ -32,7 +32,7 @@ bool is_only_a_factor(Value x) {
 }  // namespace
 
 RaggedRows::RaggedRows(Value tokens, Value lengths, Value were_real) : given_lengths(lengths) {
-  const Dim count = tokens.extent(1);
+  const Dim& count = tokens.extent(1);
   const Value padding = scalar_like(lengths, count) - unsqueeze(lengths, {1});
   const Value sources = iota(tokens.graph(), count) - padding;
   const Value is_real = less_equal(0, sources);

@@ -127,6 +127,7 @@ class TreeLayout {
     const Stretches line = stretches_of(node);
     std::vector<uint32_t> thresholds;
     std::vector<Draft> ends;
+    thresholds.reserve(line.cuts.size());
     for (const double cut : line.cuts) thresholds.push_back(narrowing_.key_of(cut));
     const bool missing_passes = node.missing_passes || node.mode == ForestNode::kNotEqual;
     const bool missing_is_low = missing_passes == line.first_passes;

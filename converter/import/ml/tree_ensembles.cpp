@@ -166,7 +166,7 @@ Results tree_ensemble(const Call& call) {
 }
 
 /// Targets past the last base value get 0.
-Value plus_bases(Value scores, std::vector<double> bases) {
+Value plus_bases(Value scores, const std::vector<double>& bases) {
   if (bases.empty()) return scores;
   const int64_t targets = scores.extent(1).value();
   if (std::ssize(bases) > targets) invalid("it has more base values than its {} targets", targets);

@@ -186,6 +186,7 @@ class HeldBlock {
       dots[r][v] = kPairs > 0 ? start(r) - pair_sums_[v] : Dots::begin(start(r));
     });
     unrolled<kQuads>([&](int q) {
+      // NOLINTNEXTLINE(misc-redundant-expression): it is, where nothing is paired
       if (q >= kQuads / 2 && q < kQuads / 2 + kPairs) return;
       unrolled<kRows>([&](int r) {
         const auto terms = [&](int quad) {
