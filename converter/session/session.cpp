@@ -267,10 +267,13 @@ ConvertOptions Session::options_for(const Assumptions& assumptions) const {
     options.outputs.push_back(description_.outputs[output].name);
   }
   for (const auto& [feed, fixed] : assumptions.fixed) {
-    const std::string& name = description_.feed(feed).name;
-    if (fixed.level == Assumptions::kValue) options.constants[name] = fixed.like;
-    std::vector<SizeRange>& ranges = options.shapes[name] = {};
-    for (const int64_t size : fixed.like.shape) {
+    const Port& port = description_.feed(feed);
+    Array like = fixed.like;
+    const bool is_single = std::ranges::all_of(like.shape, [](int64_t size) { return size == 1; });
+    if (is_single && port.shape && port.shape->empty()) like.shape.clear();
+    if (fixed.level == Assumptions::kValue) options.constants[port.name] = like;
+    std::vector<SizeRange>& ranges = options.shapes[port.name] = {};
+    for (const int64_t size : like.shape) {
       ranges.push_back(fixed.level == Assumptions::kRank ? SizeRange{} : SizeRange{size, size});
     }
   }

@@ -5,7 +5,7 @@ import pytest
 from onnx import numpy_helper
 
 from forests import ml_model, ml_node
-from harness import NnplayError, check, convert, rand, refusal
+from harness import NnplayError, check, convert, node, rand, refusal
 
 F32, NAN = np.float32, float("nan")
 TRANSFORMS = ["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO"]
@@ -54,6 +54,18 @@ def test_binarizer():
 @pytest.mark.parametrize("categories", [[1, 0, 1, 2], [900, -4, 0]])
 def test_one_hot_encoder(x, categories):
     check_alone("OneHotEncoder", x, cats_int64s=categories)
+
+
+def test_a_nan_that_is_cast_for_an_encoder_is_no_category():
+    nodes = [
+        node("Cast", "x", "whole", to=7),
+        ml_node("OneHotEncoder", "whole", "y", cats_int64s=[0, 1]),
+        ml_node("LabelEncoder", "whole", "z", keys_int64s=[0, 1], values_int64s=[5, 6]),
+    ]
+    feed = {"x": F32([NAN, 0, 1.5])}
+    outputs = convert(ml_model(nodes, feed, "y z")).run(feed)
+    assert outputs["y"].tolist() == [[0, 0], [1, 0], [0, 1]]
+    assert outputs["z"].tolist() == [-1, 5, 6]
 
 
 def test_an_unknown_category_can_fail_the_run():

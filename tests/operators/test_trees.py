@@ -22,6 +22,12 @@ def classifier(classes, targets_of, trees=7, low=-1, **attributes):
     return ml_model(nodes, ROWS, "y z")
 
 
+def test_only_the_first_weight_of_a_leaf_counts_for_a_single_target():
+    attributes = tree_attributes("target", lambda tree: [0, 0, 0], 4)
+    nodes = [ml_node("TreeEnsembleRegressor", "x", "y", n_targets=1, **attributes)]
+    check(ml_model(nodes, ROWS, "y"), *feeds())
+
+
 @pytest.mark.parametrize(("trees", "targets"), [(1, 1), (16, 3), (13, 1), (900, 2)])
 def test_sums_are_onnx_runtimes_to_the_bit_for_any_count_of_rows(trees, targets):
     model = ml_model([regressor("x", "y", trees, targets)], ROWS, "y")

@@ -23,6 +23,25 @@ def test_an_output_has_the_rank_of_its_run_and_its_port_the_largest():
     assert "or fewer axes" in run_tool("nnplay", "inspect", converted.path).stdout
 
 
+@pytest.mark.parametrize("flags", [(), ("--optimize", "none")])
+def test_a_layer_that_serves_both_ranks_makes_only_the_checks_of_each(flags):
+    model = parse(
+        """g (float[a,b,3] x) => (float[] y) {
+             q = Squeeze(x)  t = MatMul(q, q)  s = Shape(t)  y = Reshape(q, s) }"""
+    )
+    converted = check(model, {"x": rand(3, 1, 3)}, {"x": rand(2, 3, 3)}, flags=flags)
+    with pytest.raises(NnplayError, match="differ"):
+        converted.run({"x": rand(2, 1, 3)})
+
+
+def test_a_reshape_that_suits_one_rank_does_not_serve_the_other():
+    model = parse(
+        """g (float[a,b] x) => (float[] y) {
+             q = Squeeze(x)  r = Transpose(q)  t = Add(q, r)  s = Shape(t)  y = Reshape(q, s) }"""
+    )
+    check(model, *({"x": rand(*shape)} for shape in ((1, 3), (3, 1), (3, 3), (1, 1))))
+
+
 def test_an_output_may_be_a_scalar():
     model = parse("g (float[n,1] x) => (float[] y) { e = Exp(x)  y = Squeeze(e) }")
     check(model, *({"x": rand(n, 1)} for n in BATCHES))

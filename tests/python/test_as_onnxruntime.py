@@ -111,6 +111,27 @@ def test_the_command_starts_a_program_as_python_does(program):
     assert ours.stdout == theirs.stdout.replace("False", "True")
 
 
+def test_a_script_may_change_folder_and_leave_a_thread_at_work():
+    script = """
+        import os, pickle, threading
+        class Job: pass
+        def finish():
+            threading.main_thread().join()
+            print(os.path.exists(__file__), type(pickle.loads(pickle.dumps(Job()))) is Job)
+        os.chdir("/")
+        threading.Thread(target=finish).start()
+    """
+    write("late.py", script)
+    assert start(*COMMAND, "late.py").stdout == "True True\n"
+
+
+def test_a_command_on_the_path_is_started(monkeypatch):
+    write("bin/tool", f"#!{sys.executable}\nimport onnxruntime as o; print(o.get_build_info())")
+    os.chmod("bin/tool", 0o755)
+    monkeypatch.setenv("PATH", os.path.abspath("bin"), os.pathsep)
+    assert start(*COMMAND, "tool").stdout.startswith("nnplay")
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

@@ -116,6 +116,13 @@ def test_axes_as_an_input_are_converted_for_as_they_come():
         _ = ours.model
 
 
+def test_an_axis_may_come_as_an_array_of_one_element():
+    model = parse("g (float[a,b] x, int64 axis) => (float[a,b] y) { y = CumSum(x, axis) }")
+    ours, theirs = sessions(model)
+    for axis in (np.int64([1]), np.array(1), np.int64([0])):
+        assert_same(ours, theirs, None, {"x": rand(2, 3), "axis": axis})
+
+
 def test_an_input_of_no_declared_rank_takes_any():
     ours, theirs = sessions(parse("g (float[] x) => (float[] y) { y = Softmax(x) }"))
     for shape in [(5,), (2, 3), (4, 1), (2, 3, 4), (7,)]:

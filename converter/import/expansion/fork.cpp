@@ -12,11 +12,23 @@ Scope side_of(Scope& outer, Graph& subgraph) {
   return {outer.source, subgraph, outer.nodes, outer.next, {}, &outer};
 }
 
-/// Copies the nodes of a subgraph into `graph`, and returns what stands there for its values.
+/// Copies a subgraph's checks into `graph`, to be made only where `condition` is `side`.
+void splice_checks(Graph& graph, const Graph& subgraph, const Dim& condition, bool side) {
+  for (const Node* node : subgraph.nodes()) {
+    if (!node->as<Check>()) continue;
+    Check check = *node->as<Check>();
+    check.condition =
+        side ? select(condition, check.condition, 1) : select(condition, 1, check.condition);
+    graph.add_control_edge(graph.add_node(std::move(check), {}, {}), graph.sink());
+  }
+}
+
+/// Copies its other nodes, and returns what stands in `graph` for their values.
 ValueMap<Value> splice(Graph& graph, const Graph& subgraph, const std::vector<Value>& inputs) {
   ValueMap<Value> copies = {{Value{}, Value{}}};
   for (const Value input : subgraph.source().outputs()) copies[input] = inputs[input.index];
   for (Node* node : subgraph.nodes()) {
+    if (node->as<Check>()) continue;
     std::vector<Value> operands = node->inputs();
     for (Value& operand : operands) operand = copies.at(operand);
     Node& copy = graph.copy_node(*node, operands);
@@ -25,7 +37,6 @@ ValueMap<Value> splice(Graph& graph, const Graph& subgraph, const std::vector<Va
       copies[output] = copy.output(output.index);
       copy.output_name(output.index) = node->output_name(output.index);
     }
-    if (!node->control_outputs().empty()) graph.add_control_edge(copy, graph.sink());
   }
   return copies;
 }
@@ -91,6 +102,8 @@ std::optional<Dim> Fork::align_ranks(Operand& then, Operand& otherwise) const {
 }
 
 Results Fork::generalised(const std::vector<Results>& results) {
+  splice_checks(scope_.graph, *subgraphs_[0], condition_, true);
+  splice_checks(scope_.graph, *subgraphs_[1], condition_, false);
   const ValueMap<Value> copies = splice(scope_.graph, *subgraphs_[1], sides_[1].passed);
   const std::vector<Value> special = tensors_in(results[0]);
   std::vector<Value> values = tensors_in(results[1]);

@@ -22,6 +22,10 @@ struct Likeness {
     return std::ranges::equal(x, y, std::bind_front(equal_if, condition));
   }
 
+  bool count_alike(Value x, Value y) const {
+    return equal_if(condition, element_count(x.shape()), element_count(y.shape()));
+  }
+
   /// Before the views that leave every element in its place.
   Value unviewed(Value x) const {
     for (;; x = x.node->input(0)) {
@@ -98,14 +102,14 @@ bool is_special_case(const Dim& condition, const Computation& special, const Com
   }
   ValueMap<ValueSet> seen;
   while (!pending.empty()) {
-    const Value x = likeness.unviewed(pending.back().first);
-    const Value y = likeness.unviewed(pending.back().second);
+    const auto [viewed_x, viewed_y] = pending.back();
     pending.pop_back();
+    // A view's count may equal its source's only by a check that the other side does not make.
+    if (!likeness.count_alike(viewed_x, viewed_y)) return false;
+    const Value x = likeness.unviewed(viewed_x);
+    const Value y = likeness.unviewed(viewed_y);
     if (!seen[x].insert(y).second) continue;
-    if (x.element() != y.element() ||
-        !equal_if(condition, element_count(x.shape()), element_count(y.shape()))) {
-      return false;
-    }
+    if (x.element() != y.element() || !likeness.count_alike(x, y)) return false;
     if (x.made_by<Source>() && y.made_by<Source>()) {
       if (special.inputs[x.index] != general.inputs[y.index]) return false;
     } else if (x.made_by<Constant>() && y.made_by<Constant>()) {

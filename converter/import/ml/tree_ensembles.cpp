@@ -89,7 +89,10 @@ Forest numbered_forest(const Call& call, const std::string& stem, int64_t target
   const std::vector<int64_t> of_target = integers_for(call, stem + "_ids", weights.size());
   for (size_t i = 0; i < weights.size(); ++i) {
     ForestNode& node = nodes[position_of(of_tree[i], of_node[i])];
-    if (node.mode == ForestNode::kLeaf) node.weights.push_back({of_target[i], weights[i]});
+    // For a regressor's only target, ONNX Runtime reads one weight. skl2onnx relies on that.
+    const bool is_full = stem == "target" && targets == 1 && !node.weights.empty();
+    if (node.mode == ForestNode::kLeaf && !is_full)
+      node.weights.push_back({of_target[i], weights[i]});
   }
   return {std::move(nodes), roots, targets};
 }

@@ -3,8 +3,10 @@
 import argparse
 import os
 import runpy
+import shutil
 import sys
 from importlib.util import find_spec
+from typing import Any
 
 from .._errors import Error
 from .._wording import flag_of
@@ -28,7 +30,7 @@ def _parser() -> argparse.ArgumentParser:
     command = "python -m nnplay.as_onnxruntime"
     parser = argparse.ArgumentParser(
         prog=command,
-        usage=f"{command} [OPTION...] (SCRIPT | -m MODULE) [ARGUMENT...]",
+        usage=f"{command} [OPTION...] (SCRIPT | COMMAND | -m MODULE) [ARGUMENT...]",
         description=__doc__,
         allow_abbrev=False,
     )
@@ -42,7 +44,8 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def main() -> None:
+def main() -> dict[str, Any]:
+    """Returns the program's globals."""
     parser = _parser()
     options = vars(parser.parse_args())
     is_module, program = options.pop("is_module"), options.pop("program")
@@ -58,15 +61,17 @@ def main() -> None:
     if is_module:
         if name.startswith(".") or not find_spec(name.partition(".")[0]):
             parser.error(f"there is no module {name}")
-        runpy.run_module(name, run_name="__main__", alter_sys=True)
-        return
+        return runpy.run_module(name, run_name="__main__", alter_sys=True)
     if not os.path.exists(name):
+        if command := shutil.which(name):
+            os.execv(command, program)  # as a child, it finds the replacement in the environment
         parser.error(f"there is no file {name}")
     if not sys.flags.safe_path:
         # Python has put the working folder there, where a script expects its own.
         sys.path[0] = os.path.dirname(os.path.realpath(name))
-    runpy.run_path(name, run_name="__main__")
+    return runpy.run_path(os.path.abspath(name), run_name="__main__")
 
 
 if __name__ == "__main__":
-    main()
+    # Threads that outlive the program's body may still look in __main__, as pickle does.
+    globals().update(main())
