@@ -10,10 +10,10 @@ from harness import assert_close, reference
 nnplay = pytest.importorskip("nnplay", reason="the build has no Python package")
 
 
-def saved(graph):
+def saved(graph, full_check=True):
     """The graph as a ModelProto, which ONNX's checker has passed."""
     model = onnx.load_from_string(graph.to_onnx())
-    onnx.checker.check_model(model, full_check=True)
+    onnx.checker.check_model(model, full_check)
     return model
 
 

@@ -57,4 +57,4 @@ def test_no_valid_node_is_refused_or_mistyped():
                 faults.append(f"{case.name}: {value}")
     assert not faults, "\n".join(faults)
     # The loop passes over what does not load, so only this count can notice a lost operator.
-    assert checked == 1244
+    assert checked == 1248

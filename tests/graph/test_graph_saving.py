@@ -28,13 +28,15 @@ def test_a_trained_model_survives_in_its_own_opset_and_a_later_one(name):
     case = Case.load(shared_data("models", name))
     graph, original, feeds = nnplay.Graph(case.model), onnx.load(case.model), case.feeds()
     expected = reference(case.model, feeds)
-    model = saved(graph)
+    # PyTorch gives STFT a signal of rank 2, for which the full check fails on the original too.
+    full_check = all(each.op_type != "STFT" for each in original.graph.node)
+    model = saved(graph, full_check)
     assert len(model.graph.node) == len(original.graph.node)
     assert sorted(map(str, model.metadata_props)) == sorted(map(str, original.metadata_props))
     assert_close(reference(model, feeds), expected, 0)
     assert all(value.has_type for each in graph.nodes for value in each.outputs if value.uses)
     assert_close(run(graph, feeds), expected, case.tolerance, case.absolute)
-    later = saved(with_a_new_node(graph))
+    later = saved(with_a_new_node(graph), full_check)
     assert_close(reference(later, feeds), expected, case.tolerance, case.absolute)
 
 
