@@ -127,50 +127,11 @@ inline Vector shuffle(float32x4_t x, float32x4_t y) {
   return __builtin_shufflevector(x, y, kFrom...);
 }
 
-inline Vector reverse(Vector x) { return shuffle<3, 2, 1, 0>(x, x); }
+}  // namespace nnplay::NNP_ISA
 
-/// Turns a0 a1 .., b0 b1 .. into a0 b0 a1 b1 .., which `deinterleave` undoes.
-inline void interleave(Vector& a, Vector& b) {
-  const Vector low = vzip1q_f32(a, b);
-  b = vzip2q_f32(a, b);
-  a = low;
-}
+#include "kernels/simd/four_lanes.h"
 
-inline void deinterleave(Vector& a, Vector& b) {
-  const Vector even = vuzp1q_f32(a, b);
-  b = vuzp2q_f32(a, b);
-  a = even;
-}
-
-// By way of the pairs of lanes that stay neighbours.
-inline void interleave(Vector& a, Vector& b, Vector& c) {
-  const Vector ab = vtrn1q_f32(a, b);           // a0 b0 a2 b2
-  const Vector ca = shuffle<0, 5, 2, 7>(c, a);  // c0 a1 c2 a3
-  const Vector bc = vtrn2q_f32(b, c);           // b1 c1 b3 c3
-  a = shuffle<0, 1, 4, 5>(ab, ca);
-  b = shuffle<0, 1, 6, 7>(bc, ab);
-  c = shuffle<2, 3, 6, 7>(ca, bc);
-}
-
-inline void deinterleave(Vector& a, Vector& b, Vector& c) {
-  const Vector ab = shuffle<0, 1, 6, 7>(a, b);
-  const Vector ca = shuffle<2, 3, 4, 5>(a, c);
-  const Vector bc = shuffle<0, 1, 6, 7>(b, c);
-  a = shuffle<0, 5, 2, 7>(ab, ca);
-  b = shuffle<1, 4, 3, 6>(ab, bc);
-  c = shuffle<0, 5, 2, 7>(ca, bc);
-}
-
-/// Transposes a square with as many rows as a Vector has lanes.
-inline void transpose_square(const float* x, int64_t x_stride, float* y, int64_t y_stride) {
-  Vector rows[4];
-  for (int i = 0; i < 4; ++i) rows[i] = vld1q_f32(x + i * x_stride);
-  interleave(rows[0], rows[2]);
-  interleave(rows[1], rows[3]);
-  interleave(rows[0], rows[1]);
-  interleave(rows[2], rows[3]);
-  for (int i = 0; i < 4; ++i) vst1q_f32(y + i * y_stride, rows[i]);
-}
+namespace nnplay::NNP_ISA {
 
 // Reductions, for simd/reducers.h.
 
@@ -181,13 +142,6 @@ inline Vector lost_nans(Vector /*x*/, Vector /*y*/) { return vdupq_n_f32(0); }
 inline Vector keep_first(Vector x, int64_t count, Vector rest) {
   const int32x4_t lanes = {0, 1, 2, 3};
   return vbslq_f32(vcltq_s32(lanes, vdupq_n_s32(static_cast<int32_t>(count))), x, rest);
-}
-
-/// All lanes reduced by the commutative `combine`, in every lane.
-template <class Combine>
-Vector reduce_lanes(Vector x, Combine combine) {
-  x = combine(x, shuffle<2, 3, 0, 1>(x, x));
-  return combine(x, shuffle<1, 0, 3, 2>(x, x));
 }
 
 /// No arithmetic instruction here reads memory, so a value is in a register anyway.
