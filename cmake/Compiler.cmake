@@ -51,8 +51,8 @@ endif()
 # Internal headers are included by their path from the root: "kernels/kernels.h".
 include_directories(${PROJECT_SOURCE_DIR})
 
-# Sets `variable` to the C and C++ sources under the given folders. Of two subfolders posix/ and
-# windows/, it takes the target's.
+# Sets `variable` to the C and C++ sources under the given folders. Of subfolders posix/,
+# windows/ and emscripten/, it takes the target's.
 function(nnplay_sources variable)
   set(sources)
   foreach(folder ${ARGN})
@@ -60,9 +60,11 @@ function(nnplay_sources variable)
     list(APPEND sources ${found})
   endforeach()
   if(WIN32)
-    list(FILTER sources EXCLUDE REGEX "/posix/[^/]*$")
+    list(FILTER sources EXCLUDE REGEX "/(posix|emscripten)/[^/]*$")
+  elseif(EMSCRIPTEN)
+    list(FILTER sources EXCLUDE REGEX "/(posix|windows)/[^/]*$")
   else()
-    list(FILTER sources EXCLUDE REGEX "/windows/[^/]*$")
+    list(FILTER sources EXCLUDE REGEX "/(windows|emscripten)/[^/]*$")
   endif()
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()

@@ -88,6 +88,11 @@ function(nnplay_add_kernel_set name)
     target_compile_definitions(${objects} PRIVATE NNP_ISA_DOT_TABLE=${table}_dot)
   endif()
 
+  if(EMSCRIPTEN)
+    # The whole module is compiled for this set.
+    target_sources(nnplay_kernels INTERFACE $<TARGET_OBJECTS:${objects}>)
+    return()
+  endif()
   set(sealed ${CMAKE_CURRENT_BINARY_DIR}/${name}${CMAKE_CXX_OUTPUT_EXTENSION})
   nnplay_seal(${sealed} ${objects} ${table})
   add_library(${objects}_sealed STATIC ${sealed})
@@ -98,6 +103,8 @@ endfunction()
 
 if(NOT NNPLAY_VECTOR_KERNELS)
   message(STATUS "Building with the portable kernels only")
+elseif(EMSCRIPTEN)
+  nnplay_add_kernel_set(simd128 FOLDERS simd128 simd)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   nnplay_add_kernel_set(avx2 DOT FOLDERS avx2 x86 simd OPTIONS -mavx2 -mfma -mf16c)
   nnplay_add_kernel_set(

@@ -31,6 +31,8 @@ extern const nnp_kernels nnp_kernels_avx2, nnp_kernels_avx2_dot;
 extern const nnp_kernels nnp_kernels_avx512, nnp_kernels_avx512_dot;
 #elif defined(__aarch64__)
 extern const nnp_kernels nnp_kernels_neon, nnp_kernels_neon_dot;
+#elif defined(__wasm_simd128__)
+extern const nnp_kernels nnp_kernels_simd128;
 #endif
 
 #ifdef __cplusplus

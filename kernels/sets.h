@@ -62,6 +62,8 @@ inline constexpr KernelTable kKernelTables[] = {
     {&nnp_kernels_neon_dot, has_dot_product},
     // AArch64's calling convention already needs NEON.
     {&nnp_kernels_neon, [] { return true; }},
+#elif defined(__wasm_simd128__)
+    {&nnp_kernels_simd128, [] { return true; }},
 #endif
     {&nnp_kernels_portable, [] { return true; }},
 };

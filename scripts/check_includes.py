@@ -48,6 +48,7 @@ MAY_USE: dict[str, tuple[str, ...]] = {
     "cli": (*PUBLIC, USER_INPUT, "CLI/", "fmt/", "nlohmann/"),
     "python": (*PUBLIC, USER_INPUT, SESSION, "nanobind/", "numpy/"),
     "ort_api": (*PUBLIC, SESSION, "fmt/"),
+    "web": PLAYER_API,
     "examples": PUBLIC,
     "bench": (*PUBLIC, *LAYOUTS, "kernels/", "tests/kernels/", "benchmark/"),
 }
@@ -77,7 +78,7 @@ LAYERS = {
         steps/winograd
         steps/conv steps/elementwise steps/index steps/reduce steps/sequence steps/signal
         steps/product
-        steps platform/posix platform/windows
+        steps platform/posix platform/windows platform/emscripten
         platform
         base""",
     "cli": """

@@ -265,8 +265,8 @@ typedef struct nnp_player_options {
   uint32_t struct_size;
   uint32_t threads; /* one by default. The results do not depend on it */
   nnp_pool* pool;   /* instead of threads of its own */
-  /* "portable", "avx2", "avx512" or "neon". By default the environment's NNPLAY_ISA, or the CPU's
-   * best. */
+  /* "portable", "avx2", "avx512", "neon" or "simd128". By default the environment's NNPLAY_ISA, or
+   * the CPU's best. */
   const char* isa;
   /* The caller's memory for the arena, 64-byte aligned. A run that needs more fails. */
   void* arena;

@@ -35,8 +35,8 @@ inline Vector shifted_sine(Vector x, float phase, float (*exact)(float, float)) 
   constexpr float kLargestAngle = 1e5f;
   const Vector rounded = fma(x, Vector(0.318309886f), Vector(phase)) + Vector(kRounder);
   const Vector turns = rounded - Vector(kRounder) - Vector(phase);
-  Vector r = fnma(turns, Vector(3.14159274f), x);
-  r = fnma(turns, Vector(-8.74227766e-8f), r);
+  Vector r = exact_fnma(turns, Vector(3.14159274f), x);
+  r = exact_fnma(turns, Vector(-8.74227766e-8f), r);
   r = fnma(turns, Vector(-3.43024902e-15f), r);
   // A minimax fit up to pi / 2, with the last coefficient raised just so far that cos 0 is 1.
   const Vector s = r * r;

@@ -72,7 +72,8 @@ bool sum_taps(const nnp_blend& run) {
 template <size_t... kLane>
 Vector gather_lanes(const float* x, const int32_t* at, std::index_sequence<kLane...> /*lanes*/) {
   // xsimd would put the lanes together in memory, and stall on loading them.
-  return Vector::register_type{x[at[kLane]]...};
+  using Floats [[gnu::vector_size(sizeof(Vector))]] = float;
+  return reinterpret_cast<Vector::register_type>(Floats{x[at[kLane]]...});
 }
 
 /// With one channel the pixels fill the lanes instead, if all is contiguous along them. Takes what

@@ -19,6 +19,8 @@
 #include "kernels/avx2/isa.h"
 #elif defined(__aarch64__)
 #include "kernels/neon/isa.h"
+#elif defined(__wasm_simd128__)
+#include "kernels/simd128/isa.h"
 #endif
 
 namespace nnplay::NNP_ISA {
@@ -32,6 +34,14 @@ inline constexpr bool kWideVectors = kLanes > NNP_HALF_PANEL_WIDTH;
 inline constexpr const nnp_kernels& kFallbackSet = nnp_kernels_avx2;
 #else
 inline constexpr const nnp_kernels& kFallbackSet = nnp_kernels_portable;
+#endif
+
+#if !defined(__wasm_simd128__)
+/// These never round the product, for where most of its digits cancel. A set that has no fused
+/// multiply-add defines its own.
+inline Vector exact_fma(Vector x, Vector y, Vector z) { return fma(x, y, z); }
+inline Vector exact_fnma(Vector x, Vector y, Vector z) { return fnma(x, y, z); }
+inline Doubles exact_fma(Doubles x, Doubles y, Doubles z) { return fma(x, y, z); }
 #endif
 
 constexpr int vectors_in(int columns) { return (columns + kLanes - 1) / kLanes; }

@@ -38,7 +38,7 @@ class OpenFile {
   const char* path_;
 #ifdef _WIN32
   void* handle_;
-#else
+#elif !defined(__EMSCRIPTEN__)
   int descriptor_;
 #endif
 };

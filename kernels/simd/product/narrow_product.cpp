@@ -286,7 +286,9 @@ struct FewRows {
 /// matrix, so that the weights are a few long streams.
 template <class Format, int kRows>
 void run_rows(const nnp_product& product, const nnp_narrow_weights& b, int64_t row) {
-  constexpr int kPanels = NNP_PRODUCT_FEW_ROWS / kRows;
+  // Their sums may take half of the registers.
+  constexpr int kMost = std::min<int>(NNP_PRODUCT_FEW_ROWS, kRegisters / 2 / kPanelVectors);
+  constexpr int kPanels = std::max(kMost / kRows, 1);
   const int64_t panels = (product.columns + NNP_PANEL_WIDTH - 1) / NNP_PANEL_WIDTH;
   const int64_t spacing = panels / kPanels;
   for (int64_t panel = 0; panel < spacing; ++panel) {

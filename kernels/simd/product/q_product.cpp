@@ -12,6 +12,8 @@
 
 #if defined(__x86_64__)
 #include "kernels/x86/byte_dots.h"
+#elif defined(__wasm_simd128__)
+#include "kernels/simd128/byte_dots.h"
 #else
 #include "kernels/neon/byte_dots.h"
 #endif

@@ -31,7 +31,7 @@ P with_sign_of(P x, P size) {
 /// z - x y, rounded once.
 template <class P, class Factor>
 P less_product(P z, P x, Factor y) {
-  return pack(fma(batch(-x), batch(P{} + y), batch(z)));
+  return pack(exact_fma(batch(-x), batch(P{} + y), batch(z)));
 }
 
 /// Adding this to a double below 2^51 rounds it to an integer, which the sum's low bits then hold.
