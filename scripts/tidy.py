@@ -3,6 +3,7 @@
 A file that is compiled with its folder is checked with its folder, which is as much quicker.
 """
 
+import functools
 import json
 import os
 import re
@@ -25,6 +26,21 @@ def sources_of(unit: Path) -> list[Path]:
     return [Path(path).resolve() for path in re.findall(r'#include "(.*)"', unit.read_text())]
 
 
+@functools.cache
+def emscripten_flags(folder: str) -> str:
+    return subprocess.check_output([f"{folder}/em++", "--cflags"], text=True).strip()
+
+
+def for_clang(command: dict[str, str]) -> dict[str, str]:
+    """Spells out what Emscripten's driver would add, and drops its precompiled header."""
+    driver, found, flags = command["command"].partition("/em++ ")
+    if not found:
+        return command
+    flags = re.sub(r"-Winvalid-pch.*cmake_pch.hxx |-s[A-Z_]+=\S+", "", flags)
+    # Without threads, one check suspects every static variable in a header.
+    return command | {"command": f"clang++ {emscripten_flags(driver)} {flags} -pthread"}
+
+
 def tidy(unit: Path, database: str) -> bool:
     run = subprocess.run([*TIDY, "-p", database, unit], capture_output=True, text=True)
     print(run.stdout, re.sub(r"\d+ warnings? generated\.\n", "", run.stderr), sep="", end="")
@@ -44,7 +60,7 @@ def main() -> int:
     longest_first = sorted(units, key=lambda unit: -sum(s.stat().st_size for s in sources_of(unit)))
 
     with tempfile.TemporaryDirectory() as database:
-        listing = GCC_ONLY.sub("", json.dumps(list(commands.values())))
+        listing = GCC_ONLY.sub("", json.dumps(list(map(for_clang, commands.values()))))
         Path(database, "compile_commands.json").write_text(listing)
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             passed = list(pool.map(lambda unit: tidy(unit, database), longest_first))

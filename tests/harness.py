@@ -219,7 +219,7 @@ def refusal(model, *flags):
 def kernel_sets():
     """The kernel sets that the library offers on this CPU, portable first."""
     model, offered = convert(build([node("Relu", "x", "y")], {"x": [1]}, "y")).model, ["portable"]
-    for isa in ("avx2", "avx512", "neon"):
+    for isa in ("avx2", "avx512", "neon", "simd128"):
         try:
             offered.append(Player(model, isa=isa).isa)
         except NnplayError:

@@ -1,4 +1,4 @@
-"""Chromium, for local files only."""
+"""Chromium, for local files and loopback only."""
 
 import os
 import shutil
@@ -18,7 +18,7 @@ FLAGS = [
     "--disable-sync",
     "--no-first-run",
     "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     "--window-size=1500,1000",
 ]
 
