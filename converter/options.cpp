@@ -28,6 +28,10 @@ void validate_image(const ImageOptions& image) {
   if (image.pixels != NNP_PIXELS_NONE && choice_name(kPixelsChoices, image.pixels).empty()) {
     throw OptionError("unknown pixel format");
   }
+  if (choice_name(kYuvMatrixChoices, image.yuv_matrix).empty() ||
+      choice_name(kYuvRangeChoices, image.yuv_range).empty()) {
+    throw OptionError("unknown colour matrix or range");
+  }
   if (image.fit != NNP_FIT_NONE && choice_name(kFitChoices, image.fit).empty()) {
     throw OptionError("unknown way to fit a picture");
   }

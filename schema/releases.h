@@ -47,6 +47,10 @@ inline constexpr auto kAdditions = std::to_array<Addition>({
     {schema::OperationTypeTable, "Trees", {1, 1, 0}},
     {schema::PortTypeTable, "rank_varies", {1, 1, 0}},
     {schema::PortTypeTable, "rank", {1, 1, 0}},
+    {schema::PixelsTypeTable, "Nv12", {1, 1, 0}},
+    {schema::PixelsTypeTable, "I420", {1, 1, 0}},
+    {schema::PortTypeTable, "yuv_matrix", {1, 1, 0}},
+    {schema::PortTypeTable, "yuv_range", {1, 1, 0}},
     // Older, but 1.0.0 may fuse an Affine's roundings, and lets a NaN through the others' zeros.
     {schema::MapOpTypeTable, "Affine", {1, 1, 0}},
     {schema::AttentionTypeTable, "causal", {1, 1, 0}},

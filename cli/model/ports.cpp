@@ -13,12 +13,26 @@ namespace {
 
 bool rank_varies(const nnp_port& port) { return (port.flags & NNP_PORT_RANK_VARIES) != 0; }
 
+bool takes_frames(const nnp_port& port) {
+  return port.pixels == NNP_PIXELS_NV12 || port.pixels == NNP_PIXELS_I420;
+}
+
 std::string format_pixels(const nnp_port& port) {
   if (port.pixels == NNP_PIXELS_NONE) return "";
   std::string pixels = fmt::format("{} pixels", choice_name(kPixelsChoices, port.pixels));
+  if (takes_frames(port)) {
+    pixels += fmt::format(" ({}, {} range)", choice_name(kYuvMatrixChoices, port.yuv_matrix),
+                          choice_name(kYuvRangeChoices, port.yuv_range));
+  }
   if (port.fit == NNP_FIT_NONE) return pixels;
   return fmt::format("{}, {} to {}x{}", pixels, choice_name(kFitChoices, port.fit),
                      port.fitted_height, port.fitted_width);
+}
+
+Json yuv_to_json(const nnp_port& port) {
+  if (!takes_frames(port)) return {};
+  return {{"matrix", choice_name(kYuvMatrixChoices, port.yuv_matrix)},
+          {"range", choice_name(kYuvRangeChoices, port.yuv_range)}};
 }
 
 Json fit_to_json(const nnp_port& port) {
@@ -53,6 +67,7 @@ Json port_to_json(const nnp_port& port) {
       {"typical_shape", axes(port.typical_shape)},
       {"pixels",
        port.pixels == NNP_PIXELS_NONE ? Json() : Json(choice_name(kPixelsChoices, port.pixels))},
+      {"yuv", yuv_to_json(port)},
       {"fit", fit_to_json(port)}};
 }
 

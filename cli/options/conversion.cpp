@@ -58,6 +58,8 @@ std::vector<Option> with_conversion_options(std::vector<Option> own) {
        {"--std", "R,G,B", "Then divides them; on the same scale (1)"},
        {"--pixels", choice_names(kPixelsChoices),
         "What the caller passes (rgb, or gray for one channel)"},
+       {"--yuv-matrix", choice_names(kYuvMatrixChoices), "The colours of nv12 and i420 (bt601)"},
+       {"--yuv-range", choice_names(kYuvRangeChoices), "limited: Y is from 16 to 235 (limited)"},
        {"--model-order", choice_names(kModelOrderChoices), "What the network was trained on (rgb)"},
        {"--fit", choice_names(kFitChoices),
         "Take pictures of any size, and resize them in the model"},

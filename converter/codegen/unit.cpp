@@ -64,7 +64,7 @@ void check_inputs_are_fixed(const Program& program, const Interface& interface, 
         list += fmt::format(
             "\n  input \"{}\" takes pictures of any size: fix or bound it, as in --dim {}=1..480 "
             "--dim {}=640",
-            port.name, port.axis_names[1], port.axis_names[2]);
+            port.name, kPictureAxes[0], kPictureAxes[1]);
       }
       shape[1] = port.fitted_height;
       shape[2] = port.fitted_width;

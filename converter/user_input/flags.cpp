@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "converter/base/yuv.h"
 #include "nnplay/nnplay.hpp"
 
 namespace nnplay {
@@ -24,6 +25,12 @@ void check_companions(const Arguments& arguments) {
   for (const char* flag : {"--mean", "--std", "--pixels", "--model-order", "--fit"}) {
     if (arguments.has(flag) && !arguments.has("--image")) {
       throw OptionError(fmt::format("{} needs --image", flag));
+    }
+  }
+  for (const char* flag : {"--yuv-matrix", "--yuv-range"}) {
+    const auto* pixels = find_choice(kPixelsChoices, arguments.text("--pixels"));
+    if (arguments.has(flag) && (pixels == nullptr || !converter::is_frame(pixels->value))) {
+      throw OptionError(fmt::format("{} needs --pixels nv12 or --pixels i420", flag));
     }
   }
   if (arguments.has("--border") && arguments.text("--fit") != "letterbox") {
@@ -49,6 +56,8 @@ ImageOptions parse_image(const Arguments& arguments) {
                      .std = parse_colour(arguments.text("--std", "1")),
                      .border = parse_colour(arguments.text("--border", "0"))};
   arguments.choose("--pixels", kPixelsChoices, image.pixels);
+  arguments.choose("--yuv-matrix", kYuvMatrixChoices, image.yuv_matrix);
+  arguments.choose("--yuv-range", kYuvRangeChoices, image.yuv_range);
   arguments.choose("--model-order", kModelOrderChoices, image.model_order);
   arguments.choose("--fit", kFitChoices, image.fit);
   return image;

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "converter/base/yuv.h"
 #include "converter/user_input/elements.h"
 #include "converter/user_input/files.h"
 #include "converter/user_input/text.h"
@@ -27,32 +28,50 @@ enum PictureAxis { kBatch, kHeight, kWidth, kChannels };
   throw std::runtime_error(fmt::format("input {}: {}", quote(port.name), problem));
 }
 
-/// The nearest size that the axis allows, and at least 1.
-int64_t nearest_size(const nnp_port& port, PictureAxis axis, double wanted) {
-  const int64_t size = std::min<int64_t>(std::llround(wanted), port.max_shape[axis]);
-  return std::max<int64_t>({size, port.min_shape[axis], 1});
-}
+/// The sizes that a port allows a side of a picture: whole `unit`s of pixels, from `least` to
+/// `most`.
+struct Side {
+  Side(const nnp_port& port, PictureAxis axis) {
+    const bool is_frame = converter::is_frame(port.pixels);
+    unit = is_frame ? 2 : 1;
+    // Two lines of a frame take three rows.
+    elements = is_frame && axis == kHeight ? 3 : unit;
+    least = port.min_shape[axis] / elements + (port.min_shape[axis] % elements > 0 ? 1 : 0);
+    most = port.max_shape[axis] / elements;
+  }
+
+  /// In pixels, and at least one unit.
+  int64_t nearest(double pixels) const {
+    return unit *
+           std::max<int64_t>({std::min<int64_t>(std::llround(pixels / unit), most), least, 1});
+  }
+  int64_t extent_for(int64_t pixels) const { return pixels / unit * elements; }
+
+  int64_t unit;
+  /// What a unit takes of the axis.
+  int64_t elements;
+  int64_t least;
+  int64_t most;
+};
 
 /// The picture keeps its size where the model allows it, and else its proportions where it can.
-std::vector<int64_t> choose_picture_shape(const nnp_port& port, const Picture& picture) {
-  const double height = picture.height;
-  const double width = picture.width;
-  const double least = std::max(port.min_shape[kHeight] / height, port.min_shape[kWidth] / width);
-  const double most = std::min(port.max_shape[kHeight] / height, port.max_shape[kWidth] / width);
-  const double scale = std::min(std::max(1.0, least), most);
-  return {nearest_size(port, kBatch, 1), nearest_size(port, kHeight, scale * height),
-          nearest_size(port, kWidth, scale * width), port.shape[kChannels]};
+double choose_scale(const Picture& picture, const Side& down, const Side& across) {
+  const double height = static_cast<double>(picture.height) / down.unit;
+  const double width = static_cast<double>(picture.width) / across.unit;
+  const double least = std::max(down.least / height, across.least / width);
+  const double most = std::min(down.most / height, across.most / width);
+  return std::min(std::max(1.0, least), most);
 }
 
-/// Whether the proportions change by more than rounding a side to whole pixels explains.
-bool is_stretched(const Picture& picture, int64_t width, int64_t height) {
+/// Whether the proportions change by more than rounding a side to whole units explains.
+bool is_stretched(const Picture& picture, int64_t width, int64_t height, int64_t unit) {
   return std::abs(picture.width * height - picture.height * width) >=
-         std::max(picture.width, picture.height);
+         unit * std::max(picture.width, picture.height);
 }
 
 void report_stretching(const nnp_port& port, const Picture& picture, const std::string& path,
                        int64_t width, int64_t height, const Notify& notify) {
-  if (!notify || !is_stretched(picture, width, height)) return;
+  if (!notify) return;
   notify(fmt::format(
       "input {}: {} is stretched from {}x{} to {}x{} pixels; to keep its proportions, convert the "
       "model with --fit crop or --fit letterbox",
@@ -66,13 +85,22 @@ Array fit_picture(const nnp_port& port, Picture picture, const std::string& path
                              "with --image {} and its --mean and --std",
                              format_type_and_shape(port), quote(path), printable(port.name)));
   }
-  Array array{NNP_UINT8, choose_picture_shape(port, picture)};
-  if (picture.height != array.shape[kHeight] || picture.width != array.shape[kWidth]) {
-    report_stretching(port, picture, path, array.shape[kWidth], array.shape[kHeight], notify);
-    picture = resize(picture, array.shape[kWidth], array.shape[kHeight]);
+  const Side down(port, kHeight);
+  const Side across(port, kWidth);
+  const double scale = choose_scale(picture, down, across);
+  const int64_t height = down.nearest(scale * picture.height);
+  const int64_t width = across.nearest(scale * picture.width);
+  if (picture.height != height || picture.width != width) {
+    if (is_stretched(picture, width, height, down.unit)) {
+      report_stretching(port, picture, path, width, height, notify);
+    }
+    picture = resize(picture, width, height);
   }
+  Array array{NNP_UINT8,
+              {std::max<int64_t>(port.min_shape[kBatch], 1), down.extent_for(height),
+               across.extent_for(width), port.shape[kChannels]}};
   array.data.reserve(dense_bytes(array.type, array.shape));
-  for (int64_t i = 0; i < array.shape[kBatch]; ++i) append_pixels(picture, port.pixels, array.data);
+  for (int64_t i = 0; i < array.shape[kBatch]; ++i) append_pixels(picture, port, array.data);
   if (array.shape[kBatch] > 1 && notify) {
     notify(fmt::format("input {} takes a batch of {}, so the picture is repeated", quote(port.name),
                        array.shape[kBatch]));

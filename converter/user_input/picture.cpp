@@ -3,8 +3,12 @@
 #include <fmt/core.h>
 #include <libexif/exif-data.h>
 
+#include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <stdexcept>
+
+#include "converter/base/yuv.h"
 
 namespace nnplay {
 namespace {
@@ -28,6 +32,37 @@ int read_orientation(std::string_view exif) {
 /// ITU-R BT.601, in 16-bit fixed point.
 uint8_t luma(const uint8_t* rgb) {
   return (19595 * rgb[0] + 38470 * rgb[1] + 7471 * rgb[2] + (1 << 15)) >> 16;
+}
+
+/// Each U and V is the mean over its four pixels.
+void append_frame(const Picture& picture, const nnp_port& port, std::vector<std::byte>& bytes) {
+  const converter::YuvCoding coding(port.yuv_matrix, port.yuv_range);
+  const auto luma_of = [&](const uint8_t* rgb) {
+    return coding.red * rgb[0] + coding.green * rgb[1] + coding.blue * rgb[2];
+  };
+  const auto rounded = [](double x) {
+    return static_cast<std::byte>(std::min(std::lround(x), 255L));
+  };
+  for (size_t i = 0; i < picture.rgba.size(); i += Picture::kChannels) {
+    bytes.push_back(rounded(coding.black + luma_of(&picture.rgba[i]) / coding.luma_step));
+  }
+  const auto chroma = [&](int64_t x, int64_t y, int channel, double step) {
+    double sum = 0;
+    for (int corner = 0; corner < 4; ++corner) {
+      const uint8_t* rgb = picture.pixel(x + corner % 2, y + corner / 2);
+      sum += rgb[channel] - luma_of(rgb);
+    }
+    return rounded(converter::YuvCoding::kGrey + sum / 4 / step);
+  };
+  std::vector<std::byte> last_plane;
+  for (int64_t y = 0; y < picture.height; y += 2) {
+    for (int64_t x = 0; x < picture.width; x += 2) {
+      bytes.push_back(chroma(x, y, 2, coding.blue_step));
+      (port.pixels == NNP_PIXELS_NV12 ? bytes : last_plane)
+          .push_back(chroma(x, y, 0, coding.red_step));
+    }
+  }
+  bytes.insert(bytes.end(), last_plane.begin(), last_plane.end());
 }
 
 }  // namespace
@@ -59,7 +94,9 @@ Picture turn_upright(Picture picture, std::string_view exif) {
   return upright;
 }
 
-void append_pixels(const Picture& picture, nnp_pixels format, std::vector<std::byte>& bytes) {
+void append_pixels(const Picture& picture, const nnp_port& port, std::vector<std::byte>& bytes) {
+  const nnp_pixels format = port.pixels;
+  if (converter::is_frame(format)) return append_frame(picture, port, bytes);
   const bool blue_first = format == NNP_PIXELS_BGR || format == NNP_PIXELS_BGRA;
   const bool alpha = format == NNP_PIXELS_RGBA || format == NNP_PIXELS_BGRA;
   for (size_t i = 0; i < picture.rgba.size(); i += Picture::kChannels) {

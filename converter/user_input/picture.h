@@ -42,7 +42,7 @@ Picture turn_upright(Picture picture, std::string_view exif);
 /// antialiased "bilinear" of Pillow and torchvision.
 Picture resize(const Picture& picture, int64_t width, int64_t height);
 
-/// Appends the pixels in the given format. One without alpha ignores it.
-void append_pixels(const Picture& picture, nnp_pixels format, std::vector<std::byte>& bytes);
+/// Appends the pixels in the port's format. One without alpha ignores it. A frame needs even sides.
+void append_pixels(const Picture& picture, const nnp_port& port, std::vector<std::byte>& bytes);
 
 }  // namespace nnplay

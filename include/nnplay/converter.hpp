@@ -138,11 +138,14 @@ struct SizeRange {
   int64_t max = std::numeric_limits<int64_t>::max();
 };
 
-inline constexpr Choice<nnp_pixels> kPixelsChoices[] = {{"rgb", NNP_PIXELS_RGB},
-                                                        {"bgr", NNP_PIXELS_BGR},
-                                                        {"rgba", NNP_PIXELS_RGBA},
-                                                        {"bgra", NNP_PIXELS_BGRA},
-                                                        {"gray", NNP_PIXELS_GRAY}};
+inline constexpr Choice<nnp_pixels> kPixelsChoices[] = {
+    {"rgb", NNP_PIXELS_RGB},   {"bgr", NNP_PIXELS_BGR},   {"rgba", NNP_PIXELS_RGBA},
+    {"bgra", NNP_PIXELS_BGRA}, {"gray", NNP_PIXELS_GRAY}, {"nv12", NNP_PIXELS_NV12},
+    {"i420", NNP_PIXELS_I420}};
+inline constexpr Choice<nnp_yuv_matrix> kYuvMatrixChoices[] = {
+    {"bt601", NNP_YUV_BT601}, {"bt709", NNP_YUV_BT709}, {"bt2020", NNP_YUV_BT2020}};
+inline constexpr Choice<nnp_yuv_range> kYuvRangeChoices[] = {{"limited", NNP_YUV_LIMITED},
+                                                             {"full", NNP_YUV_FULL}};
 inline constexpr Choice<nnp_pixels> kModelOrderChoices[] = {kPixelsChoices[0], kPixelsChoices[1]};
 inline constexpr Choice<nnp_fit> kFitChoices[] = {
     {"stretch", NNP_FIT_STRETCH}, {"crop", NNP_FIT_CROP}, {"letterbox", NNP_FIT_LETTERBOX}};
@@ -161,6 +164,9 @@ struct ImageOptions {
   nnp_fit fit = NNP_FIT_NONE;
   /// The colour around a letterbox, given as `mean` is.
   std::vector<float> border = {0};
+  /// For NV12 and I420.
+  nnp_yuv_matrix yuv_matrix = NNP_YUV_BT601;
+  nnp_yuv_range yuv_range = NNP_YUV_LIMITED;
 };
 
 enum class Optimize {

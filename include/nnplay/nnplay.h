@@ -160,7 +160,21 @@ enum {
   NNP_PIXELS_BGR = 2,
   NNP_PIXELS_RGBA = 3,
   NNP_PIXELS_BGRA = 4,
-  NNP_PIXELS_GRAY = 5
+  NNP_PIXELS_GRAY = 5,
+  /* Frames of YUV 4:2:0, as uint8 [batch, height * 3 / 2, width, 1]: the plane of Y, and then pairs
+   * of U and V (NV12), or the plane of U and that of V (I420). */
+  NNP_PIXELS_NV12 = 6,
+  NNP_PIXELS_I420 = 7
+};
+
+/* The ITU-R recommendation by which a frame's Y, U and V stand for colours. */
+typedef int32_t nnp_yuv_matrix;
+enum { NNP_YUV_BT601 = 0, NNP_YUV_BT709 = 1, NNP_YUV_BT2020 = 2 };
+
+typedef int32_t nnp_yuv_range;
+enum {
+  NNP_YUV_LIMITED = 0, /* Y from 16 to 235, U and V from 16 to 240 */
+  NNP_YUV_FULL = 1     /* all from 0 to 255 */
 };
 
 /* How a model brings a picture of any size to the size that its network takes. */
@@ -193,7 +207,9 @@ typedef struct nnp_port {
   nnp_fit fit;
   int64_t fitted_height; /* what `fit` brings a picture to */
   int64_t fitted_width;
-  uint64_t flags; /* NNP_PORT_* */
+  uint64_t flags;            /* NNP_PORT_* */
+  nnp_yuv_matrix yuv_matrix; /* for NV12 and I420 */
+  nnp_yuv_range yuv_range;
 } nnp_port;
 
 /* One step of the model's program. */

@@ -20,6 +20,8 @@ nb::dict describe_port(const nnp_port& port) {
   fields["max_shape"] = axes(port.max_shape);
   fields["axis_names"] = to_strs(std::span(port.axis_names, port.rank));
   fields["pixels"] = to_str(choice_name(kPixelsChoices, port.pixels));
+  fields["yuv_matrix"] = to_str(choice_name(kYuvMatrixChoices, port.yuv_matrix));
+  fields["yuv_range"] = to_str(choice_name(kYuvRangeChoices, port.yuv_range));
   fields["fit"] = to_str(choice_name(kFitChoices, port.fit));
   fields["fitted_size"] = nb::make_tuple(port.fitted_height, port.fitted_width);
   fields["rank_varies"] = (port.flags & NNP_PORT_RANK_VARIES) != 0;

@@ -56,6 +56,7 @@ std::map<std::string, std::string> choices() {
           {"precision", choice_names(kPrecisionChoices)},
           {"quantize", choice_names(kQuantizationChoices)},
           {"backend", choice_names(kBackendChoices)},
+          {"pixels", choice_names(kPixelsChoices)},
           {"fit", choice_names(kFitChoices)}};
 }
 

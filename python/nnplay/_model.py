@@ -40,6 +40,9 @@ class Port:
     """The height and width that `fit` brings a picture to."""
     rank_varies: bool = False
     """Whether a run may give an output that has only the last of these axes."""
+    yuv_matrix: str | None = None
+    yuv_range: str | None = None
+    """Both are set if it takes frames: nv12 or i420, as [batch, height * 3 / 2, width, 1]."""
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -48,6 +51,7 @@ class Port:
 
 def _read_port(fields: dict[str, Any]) -> Port:
     axes = zip(fields["shape"], fields["axis_names"], strict=True)
+    takes_frames = fields["pixels"] in ("nv12", "i420")
     return Port(
         name=fields["name"],
         type=fields["type"],
@@ -58,6 +62,8 @@ def _read_port(fields: dict[str, Any]) -> Port:
         fit=fields["fit"] or None,
         fitted_size=fields["fitted_size"] if fields["fit"] else None,
         rank_varies=fields["rank_varies"],
+        yuv_matrix=fields["yuv_matrix"] if takes_frames else None,
+        yuv_range=fields["yuv_range"] if takes_frames else None,
     )
 
 

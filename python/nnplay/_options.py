@@ -29,7 +29,9 @@ class ConvertOptions(TypedDict, total=False):
     image: str | Iterable[str] | None
     mean: float | Sequence[float] | None
     std: float | Sequence[float] | None
-    pixels: Literal["rgb", "bgr", "rgba", "bgra", "gray"] | None
+    pixels: Literal["rgb", "bgr", "rgba", "bgra", "gray", "nv12", "i420"] | None
+    yuv_matrix: Literal["bt601", "bt709", "bt2020"] | None
+    yuv_range: Literal["limited", "full"] | None
     model_order: Literal["rgb", "bgr"] | None
     fit: Literal["stretch", "crop", "letterbox"] | None
     border: float | Sequence[float] | None

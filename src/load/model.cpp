@@ -46,7 +46,9 @@ nnp_port Model::describe_port(const schema::Port& port) {
           .fit = static_cast<nnp_fit>(port.fit()),
           .fitted_height = port.fitted_height(),
           .fitted_width = port.fitted_width(),
-          .flags = port.rank_varies() ? uint64_t{NNP_PORT_RANK_VARIES} : 0};
+          .flags = port.rank_varies() ? uint64_t{NNP_PORT_RANK_VARIES} : 0,
+          .yuv_matrix = static_cast<nnp_yuv_matrix>(port.yuv_matrix()),
+          .yuv_range = static_cast<nnp_yuv_range>(port.yuv_range())};
 }
 
 void Model::describe_steps() {

@@ -100,6 +100,8 @@ class IndexChecker {
     vocabulary_.check(port.type());
     vocabulary_.check(port.pixels(), "pixel format");
     vocabulary_.check(port.fit(), "fit");
+    vocabulary_.check(port.yuv_matrix(), "colour matrix");
+    vocabulary_.check(port.yuv_range(), "colour range");
     require(port.shape()->size() <= kMaxRank, "a port has at most 12 axes");
     for (const schema::Dimension* axis : list(port.shape())) {
       require(0 <= axis->min() && axis->min() <= axis->max(), "an axis needs 0 <= min <= max");

@@ -4,6 +4,7 @@ import pytest
 from generated import SANITIZED, RunFailed, build, generate, self_test
 
 from fitting import FITS, fitted, photo
+from frames import frame, rgb_of
 from harness import assert_close, parse
 from nnplay_ctypes import Refused
 
@@ -20,6 +21,17 @@ def test_the_context_says_how_large_the_picture_is(fit, tmp_path):
     for x in (photo(91, 5), photo(5, 0), photo(5, 5, channels=4)):
         with pytest.raises(RunFailed, match="1"):
             network.run({"x": x})
+
+
+def test_it_takes_frames_too(tmp_path):
+    flags = ("--image", "x", "--pixels", "nv12", "--fit", "letterbox", *BOUNDS)
+    network = build(MODEL, tmp_path, *flags)
+    for x in (frame(90, 70), frame(2, 2), frame(6, 44)):
+        assert_close(network.run({"x": x})["y"], rgb_of(x, "nv12", fit=("letterbox", 12, 20)))
+    with pytest.raises(RunFailed, match="1"):
+        network.run({"x": photo(7, 4, channels=1)})
+    generate(MODEL, tmp_path / "tested", "--main", *flags)
+    self_test(tmp_path / "tested", *SANITIZED)
 
 
 @pytest.mark.parametrize("bounds", [BOUNDS, ("--dim", "picture_height=48", "picture_width=30")])

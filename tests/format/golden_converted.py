@@ -6,6 +6,7 @@ from onnx import numpy_helper
 
 from fitting import fitted, photo
 from forests import features, regressor
+from frames import frame, rgb_of
 from harness import build, convert, node, rand, reference
 from nnplay_ctypes import build_folder
 
@@ -221,6 +222,19 @@ def pictures():
             runs.append(({"x": picture[..., order]}, {"y": y}))
         flags += ["--fit", fit] if fit else []
         yield f"picture_{name}", convert(model, *flags).path.read_bytes(), runs
+
+
+def frames():
+    """Against ITU-R's formulas."""
+    model = model_of("y = Neg(x)", {"x": [1, 3, 4, 6]})
+    for how, fit in [(("nv12", "bt709", "limited"), None), (("i420", "bt2020", "full"), "crop")]:
+        flags = ["--image", "x", "--pixels", how[0], "--yuv-matrix", how[1], "--yuv-range", how[2]]
+        flags += ["--fit", fit] if fit else []
+        runs = [
+            ({"x": x}, {"y": -rgb_of(x, *how, fit and (fit, 4, 6)).transpose(0, 3, 1, 2)})
+            for x in ([frame(10, 14), frame(2, 8)] if fit else [frame(4, 6)])
+        ]
+        yield f"frame_{how[0]}", convert(model, *flags).path.read_bytes(), runs
 
 
 # ---- Layers ----
@@ -474,5 +488,5 @@ RECIPES = [
     states, stream, pictures, products, convolutions, pooling, winograd, onednn, recurrent_cells,
     attention, narrow_floats, narrow_codes, integer_layers, users_layers, winograd_guarded,
     denormals_and_divisors, with_packings, paired_products, small_groups, words, byte_extremes,
-    short_sequences, q_blocks, attention_to_halves, trees, varying_rank,
+    short_sequences, q_blocks, attention_to_halves, trees, varying_rank, frames,
 ]  # fmt: skip

@@ -29,6 +29,8 @@ LATER_TYPES = {
     "TreeColumn": "feature missing_key",
     "TreeNode": "column threshold next",
     "WeightFormat": "Float32 Float16 BFloat16 Int8 Int4 Integer8",
+    "YuvMatrix": "Bt601 Bt709 Bt2020",
+    "YuvRange": "Limited Full",
 }
 
 

@@ -76,11 +76,13 @@ def test_every_flag_of_the_command_has_an_option():
     assert "weights" in wanted
 
 
-@pytest.mark.parametrize("option", ["pixels", "model_order", "fit", "optimize", "backend"])
+@pytest.mark.parametrize(
+    "option", ["pixels", "yuv_matrix", "yuv_range", "model_order", "fit", "optimize", "backend"]
+)
 def test_an_options_annotation_has_the_converters_choices(option):
     literal, _ = typing.get_args(nnplay.ConvertOptions.__annotations__[option])
     with pytest.raises(ValueError, match=re.escape(f" {'|'.join(typing.get_args(literal))},")):
-        nnplay.convert(mlp(), image="x", **{option: "?"})
+        nnplay.convert(mlp(), image="x", **{"pixels": "nv12", option: "?"})
 
 
 def test_a_stray_file_among_the_samples_is_a_warning(tmp_path):

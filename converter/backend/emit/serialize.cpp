@@ -195,7 +195,9 @@ class Serializer {
     return schema::CreatePortDirect(
         builder_, port.name.c_str(), view.type, &shape, static_cast<schema::Pixels>(port.pixels),
         is_output ? &value : nullptr, static_cast<schema::Fit>(port.fit), port.fitted_height,
-        port.fitted_width, port.rank.has_value(), rank);
+        port.fitted_width, port.rank.has_value(), rank,
+        static_cast<schema::YuvMatrix>(port.yuv_matrix),
+        static_cast<schema::YuvRange>(port.yuv_range));
   }
 
   flatbuffers::Offset<schema::State> state(const State& state) {

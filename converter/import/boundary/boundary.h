@@ -35,9 +35,6 @@ std::vector<Operand> add_inputs(Graph& graph, const OnnxModel& model, const Conv
 void add_outputs(Graph& graph, const OnnxModel& model, const ConvertOptions& options,
                  const Results& results, Interface& interface);
 
-/// What --dim calls the height and the width of the pictures that --fit takes.
-inline constexpr const char* kPictureAxes[] = {"picture_height", "picture_width"};
-
 /// Adds an input of uint8 pictures, and returns them normalised as a tensor of `type`.
 Value add_image_input(Graph& graph, const TensorType& type, const ImageOptions& options,
                       const std::map<std::string, SizeRange>& ranges, Port& port);

@@ -71,11 +71,16 @@ Value centred_along(Value x, int axis, int64_t extent, Value border) {
 
 }  // namespace
 
-Value resized(Value pictures, nnp_fit fit, int64_t height, int64_t width) {
-  Graph& graph = pictures.graph();
-  const auto [down, across] = scales_of(fit, pictures.extent(1), pictures.extent(2), height, width);
-  const Taps rows = triangle_taps(graph, pictures.extent(1), down);
-  const Taps columns = triangle_taps(graph, pictures.extent(2), across);
+Value resized(Value pictures, nnp_fit fit, int64_t height, int64_t width, int pixels) {
+  const auto extent = [&](int axis) { return pixels * pictures.extent(axis); };
+  const auto taps_along = [&](int axis, const AxisScale& scale) {
+    Taps taps = triangle_taps(pictures.graph(), extent(axis), scale);
+    if (pixels > 1) taps.indices = taps.indices / Dim(pixels);
+    return taps;
+  };
+  const auto [down, across] = scales_of(fit, extent(1), extent(2), height, width);
+  const Taps rows = taps_along(1, down);
+  const Taps columns = taps_along(2, across);
   return move_axis(resample_bytes(move_axis(pictures, 3, 1), rows, columns), 1, 3);
 }
 

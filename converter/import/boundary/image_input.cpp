@@ -1,8 +1,10 @@
 // --image: an input that takes pixels and normalises them in the model.
 #include <algorithm>
 
+#include "converter/base/yuv.h"
 #include "converter/import/boundary/boundary.h"
 #include "converter/import/boundary/image_fit.h"
+#include "converter/import/boundary/image_frames.h"
 
 namespace nnplay::converter {
 namespace {
@@ -65,6 +67,15 @@ Shape free_picture_shape(Graph& graph, const Shape& shape, nnp_fit fit,
   return pictures;
 }
 
+/// Adds an input of whole pixels. Returns them without alpha, and resized if the port has a fit.
+Value add_pixel_input(Graph& graph, const Shape& pictures, const Port& port) {
+  const int64_t given = channel_count(port.pixels);
+  Value x = graph.add_input({ElementType::U8, joined(pictures, {given})});
+  // The resized pixels are not rounded, so that no kernel set can tip one to the next level.
+  if (port.fit != NNP_FIT_NONE) x = resized(x, port.fit, port.fitted_height, port.fitted_width);
+  return slice(x, 3, 0, std::min<int64_t>(given, 3));
+}
+
 /// The colour around a letterbox, as the network's channels.
 Value border_colour(Graph& graph, const std::vector<float>& colour, const Dim& channels, bool bgr) {
   if (!std::ranges::all_of(colour, [](float x) { return x >= 0 && x <= 255; })) {
@@ -90,18 +101,23 @@ Value add_image_input(Graph& graph, const TensorType& type, const ImageOptions& 
                 : channels == 1                   ? NNP_PIXELS_GRAY
                                                   : NNP_PIXELS_RGB;
 
-  const int64_t given = channel_count(port.pixels);
   const bool fits = options.fit != NNP_FIT_NONE;
   const Shape pictures = fits ? free_picture_shape(graph, shape, options.fit, ranges, port) : shape;
-  Value x = graph.add_input({ElementType::U8, joined(pictures, {given})});
-  // The resized pixels are not rounded, so that no kernel set can tip one to the next level.
-  if (fits) x = resized(x, options.fit, port.fitted_height, port.fitted_width);
-  x = slice(x, 3, 0, std::min<int64_t>(given, 3));
+  Value x;
+  if (is_frame(port.pixels)) {
+    port.yuv_matrix = options.yuv_matrix;
+    port.yuv_range = options.yuv_range;
+    x = add_frame_input(graph, pictures, port);
+    // A dynamic height is now told by the frame's rows.
+    if (!fits) shape = part_of(x.shape(), 0, 3);
+  } else {
+    x = add_pixel_input(graph, pictures, port);
+  }
   const bool given_bgr = port.pixels == NNP_PIXELS_BGR || port.pixels == NNP_PIXELS_BGRA;
   const bool model_bgr = options.model_order == NNP_PIXELS_BGR;
   if (given_bgr != (model_bgr && channels == 3)) x = reverse(x, 3);
   x = cast(x, ElementType::F32);
-  if (channels == 1 && given > 1) {
+  if (channels == 1 && x.extent(3) == 3) {
     // The luma of ITU-R BT.601, which is what imaging libraries mean by grey.
     x = matmul(x, constant(graph, Tensor::of_reals({0.299, 0.587, 0.114}).reshaped({3, 1})));
   }
