@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from generated import build, check, shape_flags
+from decoder_models import Oracle, builder_model, optimum_model, tokens
+from generated import Network, build, check, generate, shape_flags
 
 from decoder_parts import STATES, Layer, angles, feed_for, model_for, stepping, tied_model
 from harness import assert_close, rand, reference
@@ -38,3 +39,13 @@ def test_a_cache_of_halves(tmp_path):
         expected = reference(wide, {name: np.float32(x) for name, x in feed.items()} | past)
         past = {f"past_{x}": expected[f"next_{x}"] for x in "kv"}
         assert_close(network.run(feed)["y"], np.float16(expected["y"]), 1e-3)
+
+
+@pytest.mark.parametrize("make", [builder_model, optimum_model])
+def test_a_decoder_with_a_bounded_cache(tmp_path, make):
+    model, text = make(), tokens(1, 5)
+    flags = ["--decoder", "--shape", "input_ids=1x1", "--dim", "past_sequence_length=0..16"]
+    network = Network(tmp_path, generate(model, tmp_path, *flags), ["logits"], "gcc", ["-O0"])
+    for count in range(1, 6):
+        logits = network.run({"input_ids": text[:, count - 1 : count]})["logits"]
+        assert_close(logits, Oracle(model).last_logits(text[:, :count]))
