@@ -6,18 +6,7 @@ set(CMAKE_SYSTEM_PROCESSOR x86_64)
 set(CMAKE_C_COMPILER x86_64-w64-mingw32-gcc-posix)
 set(CMAKE_CXX_COMPILER x86_64-w64-mingw32-g++-posix)
 
-# FlatBuffers and xsimd are only headers, so the host's serve. They get a folder to themselves,
-# since in /usr/include Linux's headers would hide MinGW's.
-set(host_headers ${CMAKE_BINARY_DIR}/host-headers)
-file(MAKE_DIRECTORY ${host_headers}/include)
-foreach(library flatbuffers xsimd)
-  file(CREATE_LINK /usr/include/${library} ${host_headers}/include/${library} SYMBOLIC)
-endforeach()
-
-list(APPEND CMAKE_FIND_ROOT_PATH /usr/x86_64-w64-mingw32 ${host_headers})
-set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
-set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
-set(CMAKE_FIND_ROOT_PATH_MODE_PACKAGE ONLY)
-set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
+list(APPEND CMAKE_FIND_ROOT_PATH /usr/x86_64-w64-mingw32)
+include(${CMAKE_CURRENT_LIST_DIR}/HostHeaders.cmake)
 
 set(CMAKE_CROSSCOMPILING_EMULATOR wine)

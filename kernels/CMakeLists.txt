@@ -1,5 +1,7 @@
 # One object library per instruction set. simd/ is compiled into each set but the portable one.
 
+include(../cmake/Isolate.cmake)
+
 # With a sanitizer's checks in every unrolled loop, the kernels would take many minutes to compile.
 if(NNPLAY_SANITIZE)
   set(optimised -O1)
@@ -26,35 +28,11 @@ if(NOT NNPLAY_SANITIZE)
                               "-O2;$<$<C_COMPILER_ID:GNU>:${vectorised}>")
 endif()
 
-add_library(nnplay_kernels INTERFACE)
-target_sources(nnplay_kernels INTERFACE $<TARGET_OBJECTS:nnplay_kernels_portable>)
+add_library(nnplay_cpu_features OBJECT cpu_features.cpp)
 
-# An inline function that was compiled for one set must never be merged with another file's copy,
-# or an older CPU would run it. So the set becomes one object, with only its tables global.
-function(nnplay_seal sealed objects table)
-  if(WIN32)
-    # The first link leaves an undefined twin of each symbol that it merged, which the final one
-    # would bind to anybody's copy; a second resolves them. New flags make a COMDAT section ordinary.
-    set(link_again COMMAND ${CMAKE_LINKER} -r -o ${sealed}.again ${sealed}
-                   COMMAND ${CMAKE_COMMAND} -E rename ${sealed}.again ${sealed})
-    set(unshare --set-section-flags=.text$*=alloc,load,readonly,code
-                --set-section-flags=.[prx]data$*=alloc,load,readonly,data
-                --set-section-flags=.data$*=alloc,load,data)
-  else()
-    set(link_again)
-    set(unshare --remove-section=.group)
-  endif()
-  add_custom_command(
-    OUTPUT ${sealed}
-    COMMAND ${CMAKE_LINKER} -r -o ${sealed}
-            "$<FILTER:$<TARGET_OBJECTS:${objects}>,EXCLUDE,cmake_pch>"
-    ${link_again}
-    COMMAND ${CMAKE_OBJCOPY} ${unshare} --keep-global-symbol=${table}
-            --keep-global-symbol=${table}_dot ${sealed}
-    DEPENDS ${objects} $<TARGET_OBJECTS:${objects}>
-    COMMAND_EXPAND_LISTS VERBATIM
-    COMMENT "Sealing ${table}")
-endfunction()
+add_library(nnplay_kernels INTERFACE)
+target_sources(nnplay_kernels INTERFACE $<TARGET_OBJECTS:nnplay_kernels_portable>
+               $<TARGET_OBJECTS:nnplay_cpu_features>)
 
 # Adds the table nnp_kernels_<name>, and with DOT also nnp_kernels_<name>_dot, from the sources in
 # FOLDERS but for those of simd/ that start as in WITHOUT, compiled with OPTIONS.
@@ -88,17 +66,14 @@ function(nnplay_add_kernel_set name)
     target_compile_definitions(${objects} PRIVATE NNP_ISA_DOT_TABLE=${table}_dot)
   endif()
 
-  if(EMSCRIPTEN)
-    # The whole module is compiled for this set.
+  if(NNPLAY_SEAL_KERNELS)
+    nnplay_seal(${objects} ${name})
+  elseif(set_OPTIONS)
+    nnplay_keep_apart_by_name(${objects} ${name})
+  else()
+    # It is compiled for the same CPUs as everything else.
     target_sources(nnplay_kernels INTERFACE $<TARGET_OBJECTS:${objects}>)
-    return()
   endif()
-  set(sealed ${CMAKE_CURRENT_BINARY_DIR}/${name}${CMAKE_CXX_OUTPUT_EXTENSION})
-  nnplay_seal(${sealed} ${objects} ${table})
-  add_library(${objects}_sealed STATIC ${sealed})
-  set_target_properties(${objects}_sealed PROPERTIES LINKER_LANGUAGE CXX)
-  target_sources(nnplay_kernels INTERFACE ${sealed})
-  add_dependencies(nnplay_kernels ${objects}_sealed)
 endfunction()
 
 if(NOT NNPLAY_VECTOR_KERNELS)

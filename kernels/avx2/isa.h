@@ -201,7 +201,7 @@ Vector reduce_lanes(Vector x, Combine combine) {
 /// Keeps GCC from loading a value again for each instruction that uses it.
 inline Vector in_register(Vector x) {
   __m256 value = x;
-  asm("" : "+x"(value));
+  NNP_HINT(asm("" : "+x"(value)));
   return value;
 }
 

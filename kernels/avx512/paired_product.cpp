@@ -12,6 +12,7 @@
 
 #include <algorithm>
 
+#include "kernels/cpu_features.h"
 #include "kernels/simd/product/product_passes.h"
 
 namespace nnplay::avx512 {
@@ -53,7 +54,7 @@ void multiply_parts(const nnp_product& product) {
 
 int suits_pairing(const nnp_product_shape* shape) {
   // On Intel's cores the adders share their ports with the multipliers.
-  return shape->may_pair != 0 && __builtin_cpu_is("amd") && shape->rows >= NNP_PAIRING_LEAST_ROWS &&
+  return shape->may_pair != 0 && cpu_features().amd && shape->rows >= NNP_PAIRING_LEAST_ROWS &&
          nnp_pairing_pays(shape->runs * shape->run_length, shape->columns);
 }
 

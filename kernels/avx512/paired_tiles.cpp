@@ -29,6 +29,7 @@ struct PairedStrip {
 
 /// sum + (x0 + b1) (x1 + b0) + x2 b2
 [[gnu::always_inline]] inline Floats add_three(Floats sum, const Floats* x, const Floats* b) {
+#if NNP_ASSEMBLY
   Floats left;
   Floats right;
   asm volatile(
@@ -40,6 +41,10 @@ struct PairedStrip {
       : [x0] "v"(x[0]), [x1] "v"(x[1]), [x2] "v"(x[2]), [b0] "v"(b[0]), [b1] "v"(b[1]),
         [b2] "v"(b[2]));
   return sum;
+#else
+  return _mm512_fmadd_ps(_mm512_add_ps(x[0], b[1]), _mm512_add_ps(x[1], b[0]),
+                         _mm512_fmadd_ps(x[2], b[2], sum));
+#endif
 }
 
 template <int kRows, int kPanels, bool kScales = false>
@@ -87,7 +92,11 @@ class PairedTile {
     const auto weight = [&](int v, int term) {
       auto value = fetch<Floats>(b[v] + term * kLanes);
       if constexpr (kScales) {
+#if NNP_ASSEMBLY
         asm volatile("vmulps %1, %0, %0" : "+v"(value) : "m"(strip.factors[v]));
+#else
+        value = _mm512_mul_ps(value, strip.factors[v]);
+#endif
         store(copy + (v * NNP_PAIRING_DEPTH + term) * kLanes, value);
       }
       return value;

@@ -1,7 +1,7 @@
 // The ways to add four products of bytes to each lane, as x86/byte_dots.h describes them.
 #pragma once
 
-#include "kernels/sets.h"
+#include "kernels/cpu_features.h"
 #include "kernels/simd/vector.h"
 
 #if defined(__ARM_FEATURE_DOTPROD)
@@ -12,7 +12,15 @@
 
 namespace nnplay::NNP_ISA {
 
-inline bool has_byte_dots() { return has_dot_product(); }
+inline bool has_byte_dots() { return cpu_features().dot_product; }
+
+#if !NNP_ASSEMBLY
+/// sdot's twin, which alone is compiled for the instruction, and so cannot be inlined.
+[[gnu::target("arch=armv8.2-a+dotprod")]] inline int32x4_t add_byte_dots(int32x4_t sums,
+                                                                         int8x16_t x, int8x16_t y) {
+  return vdotq_s32(sums, x, y);
+}
+#endif
 
 /// Both operands have a sign, which a nibble without one leaves positive.
 template <bool kFourBits>
@@ -29,9 +37,13 @@ template <bool kFourBits>
 struct ByteDots : SignedDots<kFourBits> {
   static void add(Integers& sums, Integers codes, Integers terms) {
     int32x4_t total = sums;
+#if NNP_ASSEMBLY
     asm volatile(NNP_ALLOW_SDOT "sdot %0.4s, %1.16b, %2.16b"
                  : "+w"(total)
                  : "w"(codes.data), "w"(terms.data));
+#else
+    total = add_byte_dots(total, vreinterpretq_s8_s32(codes), vreinterpretq_s8_s32(terms));
+#endif
     sums = total;
   }
 };

@@ -79,7 +79,11 @@ class WideningTile : public IntegerTileFrame<WideningTile<kRows, kVectors>, kRow
   /// In assembly, since with the intrinsic GCC moves sums from register to register.
   static void add_pairs(int32x4_t& sums, int16x8_t products) {
     int32x4_t total = sums;
+#if NNP_ASSEMBLY
     asm volatile("sadalp %0.4s, %1.8h" : "+w"(total) : "w"(products));
+#else
+    total = vpadalq_s16(total, products);
+#endif
     sums = total;
   }
 
@@ -103,9 +107,14 @@ class DotTile : public IntegerTileFrame<DotTile<kRows, kVectors>, kRows, kVector
       const int8x16_t weights = vld1q_s8(b + (kHalf * kVectors + v) * kVectorBytes);
       unrolled<kRows>([&](int r) {
         int32x4_t total = sum(r, v);
+#if NNP_ASSEMBLY
         asm volatile(NNP_ALLOW_SDOT "sdot %0.4s, %1.16b, %2.4b[%3]"
                      : "+w"(total)
                      : "w"(weights), "w"(terms[r]), "i"(kHalf));
+#else
+        const int32x4_t four_terms = vdupq_lane_s32(vreinterpret_s32_s8(terms[r]), kHalf);
+        total = add_byte_dots(total, weights, vreinterpretq_s8_s32(four_terms));
+#endif
         sum(r, v) = total;
       });
     });

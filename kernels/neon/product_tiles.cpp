@@ -52,9 +52,13 @@ class Tile : public TileFrame<Tile<kRows, kVectors>, kRows, kVectors * kLanes> {
   template <int kLane>
   void add(int r, int v, float32x4_t elements, float32x4_t weights) {
     float32x4_t total = sum(r, v);
+#if NNP_ASSEMBLY
     asm volatile("fmla %0.4s, %1.4s, %2.s[%3]"
                  : "+w"(total)
                  : "w"(weights), "w"(elements), "i"(kLane));
+#else
+    total = vfmaq_laneq_f32(total, weights, elements, kLane);
+#endif
     sum(r, v) = total;
   }
 

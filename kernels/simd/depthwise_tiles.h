@@ -199,12 +199,12 @@ class Tile {
     Vector taps[kTaps];
     unrolled<kTaps>([&](int tap) { taps[tap] = load(weights + tap * tap_stride); });
     // Hidden from the compiler, which would otherwise keep every test and offset on the stack.
-    asm volatile("" : "+r"(start), "+r"(room));
+    NNP_HINT(asm volatile("" : "+r"(start), "+r"(room)));
 #pragma GCC unroll 64
     for (int at = 0; at < kSpan; ++at) {
       if (at % 2 == 0 && at > 0) {
         x += 2 * x_stride;
-        asm("" : "+r"(x));
+        NNP_HINT(asm("" : "+r"(x)));
       }
       if ((at < kEdge && start < -at) || (at >= kSpan - kEdge && room <= at)) continue;
       const Vector input = source.read(x + at % 2 * x_stride, load_once);
@@ -226,7 +226,7 @@ class Tile {
       unrolled<kPixels>([&](int pixel) {
         sums_[pixel] += load(residual);
         residual += epilogue.residual_stride;
-        asm("" : "+r"(residual));
+        NNP_HINT(asm("" : "+r"(residual)));
       });
     }
     activate_sums(epilogue.activation, sums_);
@@ -235,7 +235,7 @@ class Tile {
     unrolled<kPixels>([&](int pixel) {
       store(y, sums_[pixel]);
       y += y_stride;
-      asm("" : "+r"(y));
+      NNP_HINT(asm("" : "+r"(y)));
     });
   }
 

@@ -28,7 +28,7 @@ template <int kCount, class Visit>
 
 /// sum + x * y, computed where it is written.
 inline Vector add_product(Vector sum, Vector x, Vector y) {
-#if defined(__aarch64__)
+#if defined(__aarch64__) && NNP_ASSEMBLY
   // In assembly, which keeps its place: GCC would load a whole line first, and spill sums for it.
   Vector::register_type total = sum;
   asm volatile("fmla %0.4s, %1.4s, %2.4s" : "+w"(total) : "w"(x.data), "w"(y.data));
@@ -41,7 +41,7 @@ inline Vector add_product(Vector sum, Vector x, Vector y) {
 /// Has `sum` computed by here. Clang would otherwise load a whole line first, and spill the sums.
 inline void pin([[maybe_unused]] Vector& sum) {
 #if defined(__clang__) && defined(__x86_64__)
-  asm volatile("" : "+v"(sum.data) : : "memory");
+  NNP_HINT(asm volatile("" : "+v"(sum.data) : : "memory"));
 #endif
 }
 
@@ -49,7 +49,7 @@ inline void pin([[maybe_unused]] Vector& sum) {
 inline Vector load_once(const float* from) {
   Vector value = load(from);
 #if !defined(__clang__) && defined(__x86_64__)
-  asm("" : "+v"(value.data));
+  NNP_HINT(asm("" : "+v"(value.data)));
 #endif
   return value;
 }

@@ -10,6 +10,7 @@
 
 #include <xsimd/xsimd.hpp>
 
+#include "kernels/assembly.h"
 #include "kernels/kernels.h"
 #include "schema/panels.h"
 

@@ -4,15 +4,13 @@
 // 4 bits, or of 8, plus `kOffset`. The terms have a sign, and are above -128.
 #pragma once
 
-#include "kernels/simd/vector.h"
+#include "kernels/x86/vnni.h"
 
 namespace nnplay::NNP_ISA {
 
-inline bool has_byte_dots() {
-  return kWideVectors ? __builtin_cpu_supports("avx512vnni") : __builtin_cpu_supports("avxvnni");
-}
+inline bool has_byte_dots() { return has_vnni(); }
 
-/// VNNI's, in assembly, so that nothing else is compiled for a CPU that has the instruction.
+/// VNNI's.
 template <bool kFourBits>
 struct ByteDots {
   static constexpr bool kNibbles = kFourBits;
@@ -20,13 +18,7 @@ struct ByteDots {
 
   static Integers begin(Integers start) { return start; }
   static void add(Integers& sums, Integers codes, Integers terms) {
-    Integers::register_type total = sums;
-    if constexpr (kWideVectors) {
-      asm volatile("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(codes.data), "v"(terms.data));
-    } else {
-      asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+v"(total) : "v"(codes.data), "v"(terms.data));
-    }
-    sums = total;
+    sums = add_byte_dots(sums, codes, terms);
   }
   static Integers end(Integers sums, Integers /*start*/) { return sums; }
 };
@@ -49,7 +41,7 @@ struct WideningDots {
                                           _mm256_abs_epi8(codes), _mm256_sign_epi8(terms, codes))));
     }
     // Or the compiler would put off the additions, and spill the products.
-    asm volatile("" : "+v"(total));
+    NNP_HINT(asm volatile("" : "+v"(total)));
     sums = total;
   }
   static Integers end(Integers sums, Integers start) {

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "kernels/simd/integer/integer_tiles.h"
-#include "kernels/x86/registers.h"
+#include "kernels/x86/vnni.h"
 
 namespace nnplay::NNP_ISA {
 namespace {
@@ -23,15 +23,8 @@ class DotTile : public IntegerTileFrame<DotTile<kRows, kColumns>, kRows, vectors
   using Frame = IntegerTileFrame<DotTile, kRows, kVectors>;
   friend Frame;
 
-  /// In assembly, so that nothing else is compiled for a CPU that has the instruction.
   void add(int r, int v, Register bytes, Register weights) {
-    Register total = Frame::sum(r, v);
-    if constexpr (kWideVectors) {
-      asm volatile("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(bytes), "v"(weights));
-    } else {
-      asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+v"(total) : "v"(bytes), "v"(weights));
-    }
-    Frame::sum(r, v) = total;
+    Frame::sum(r, v) = add_byte_dots(Frame::sum(r, v), bytes, weights);
   }
 
   void add_four(const uint8_t* const (&a)[kRows], int64_t& k, int64_t half, const int8_t* b,

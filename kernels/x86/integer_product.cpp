@@ -26,6 +26,7 @@ constexpr auto all_words(int16_t value) {
 alignas(Register) constexpr auto kOnes = all_words(1);
 alignas(Register) constexpr auto kLowBytes = all_words(255);
 
+#if NNP_ASSEMBLY
 // In assembly, for the reason that registers.h gives.
 
 Register pair_sums(Register bytes, Register weights) {
@@ -54,6 +55,21 @@ void add_products(Integers& sums, Register x, Register y) {
   asm volatile("vpaddd %1, %0, %0" : "+v"(total) : "v"(products));
   sums = total;
 }
+#else
+Register pair_sums(Register bytes, Register weights) {
+  return NNP_MM(maddubs_epi16)(bytes, weights);
+}
+
+Register pair_sums(Register bytes, const int8_t* weights) {
+  return pair_sums(bytes, fetch<Register>(weights));
+}
+
+Register even_bytes(Register bytes) {
+  return Integers(bytes) & Integers(fetch<Register>(&kLowBytes));
+}
+
+void add_products(Integers& sums, Register x, Register y) { sums += NNP_MM(madd_epi16)(x, y); }
+#endif
 
 /// Each panel is `kWidth` wide. With `kQuads` all weights have that headroom. Otherwise the tile
 /// asks, for every 8 terms.

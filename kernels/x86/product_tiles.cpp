@@ -66,6 +66,7 @@ class Tile : public TileFrame<Tile<kRows, kColumns>, kRows, kColumns> {
     }
   }
 
+#if NNP_ASSEMBLY
   /// In assembly, since with the intrinsic GCC moves sums from register to register and spills
   /// some.
   void add(int r, int v, Floats element, Floats weight) {
@@ -84,6 +85,14 @@ class Tile : public TileFrame<Tile<kRows, kColumns>, kRows, kColumns> {
     asm volatile("vfmadd231ps %2, %1, %0" : "+v"(total) : "v"(element), "m"(vector_at(weights)));
     sum(r, v) = total;
   }
+#else
+  void add(int r, int v, Floats element, Floats weight) {
+    sum(r, v) = NNP_MM(fmadd_ps)(element, weight, sum(r, v));
+  }
+  void add(int r, int v, Floats element, const float* weights) {
+    add(r, v, element, load(weights));
+  }
+#endif
 
   void accumulate(const Strip& strip, int64_t row, Stream& weights, Stream& upcoming) {
     if (strip.runs == 0) return;

@@ -1,7 +1,18 @@
 // What the tiles of AVX2 and AVX-512 share: a register's type, and how panels are read into one.
 #pragma once
 
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
 #include "kernels/simd/vector.h"
+
+/// The intrinsic of this name for a whole register.
+#if defined(__AVX512F__)
+#define NNP_MM(name) _mm512_##name
+#else
+#define NNP_MM(name) _mm256_##name
+#endif
 
 namespace nnplay::NNP_ISA {
 
@@ -33,20 +44,31 @@ inline Vector in_half_panel(float value) {
 template <class Value, int kColumns = kLanes>
 Value fetch(const void* from) {
   Value value;
+#if NNP_ASSEMBLY
   if constexpr (kColumns < kLanes) {
     asm volatile("vmovups %1, %t0" : "=x"(value) : "m"(*static_cast<const __m256i_u*>(from)));
   } else {
     asm volatile("vmovups %1, %0" : "=v"(value) : "m"(vector_at(from)));
   }
+#else
+  value = Value();
+  std::memcpy(&value, from, std::min<int>(kColumns, kLanes) * sizeof(float));
+#endif
   return value;
 }
 
 /// The four bytes at `from`, in every lane.
 template <class Value>
 Value broadcast(const void* from) {
+#if NNP_ASSEMBLY
   Value value;
   asm volatile("vbroadcastss %1, %0" : "=v"(value) : "m"(*static_cast<const char(*)[4]>(from)));
   return value;
+#else
+  int32_t bits;
+  std::memcpy(&bits, from, sizeof bits);
+  return std::bit_cast<Value>(NNP_MM(set1_epi32)(bits));
+#endif
 }
 
 }  // namespace nnplay::NNP_ISA

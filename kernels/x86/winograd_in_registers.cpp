@@ -49,7 +49,9 @@ class Pass {
     unrolled<NNP_FUSED_TILES>([&](int tile) {
       const float& input = inputs[point * NNP_FUSED_POINT_STRIDE + tile * NNP_FUSED_CHANNELS];
       Floats sum = sums_[(point - kFirst) * NNP_FUSED_TILES + tile];
-#if defined(__AVX512F__)
+#if !NNP_ASSEMBLY
+      sum = NNP_MM(fmadd_ps)(filter, broadcast<Floats>(&input), sum);
+#elif defined(__AVX512F__)
       asm volatile("vfmadd231ps %2%{1to16%}, %1, %0" : "+v"(sum) : "v"(filter), "m"(input));
 #else
       asm volatile("vfmadd231ps %2, %1, %0"

@@ -4,32 +4,31 @@
 
 #include "kernels/simd/epilogue.h"
 #include "kernels/word_panels.h"
-#include "kernels/x86/registers.h"
+#include "kernels/x86/vnni.h"
 
 namespace nnplay::NNP_ISA {
 namespace {
 
 using enum WordInstructions;
 
-// In assembly, so that nothing else is compiled for a CPU that has the instructions.
 template <WordInstructions kWith>
 [[gnu::always_inline]] inline Register add_two(Register sum, Register x, Register b) {
-  if constexpr (kWith == Plain) {
-    Register products;
-    asm volatile("vpmaddwd %2, %3, %1\n\tvpaddd %1, %0, %0"
-                 : "+v"(sum), "=&v"(products)
-                 : "v"(x), "v"(b));
-  } else if constexpr (kWideVectors) {
-    asm volatile("vpdpwssd %1, %2, %0" : "+v"(sum) : "v"(x), "v"(b));
-  } else {
-    asm volatile("%{vex%} vpdpwssd %1, %2, %0" : "+v"(sum) : "v"(x), "v"(b));
-  }
+  if constexpr (kWith != Plain) return add_word_dots(sum, x, b);
+#if NNP_ASSEMBLY
+  Register products;
+  asm volatile("vpmaddwd %2, %3, %1\n\tvpaddd %1, %0, %0"
+               : "+v"(sum), "=&v"(products)
+               : "v"(x), "v"(b));
   return sum;
+#else
+  return NNP_MM(add_epi32)(sum, NNP_MM(madd_epi16)(x, b));
+#endif
 }
 
 /// sum + (x0 + b1) (x1 + b0) + x2 b2
 [[maybe_unused, gnu::always_inline]] inline Register add_six(Register sum, const Register* x,
                                                              const Register* b) {
+#if NNP_ASSEMBLY
   Register left;
   Register right;
   asm volatile(
@@ -41,6 +40,10 @@ template <WordInstructions kWith>
       : [x0] "v"(x[0]), [x1] "v"(x[1]), [x2] "v"(x[2]), [b0] "v"(b[0]), [b1] "v"(b[1]),
         [b2] "v"(b[2]));
   return sum;
+#else
+  return add_word_dots(add_word_dots(sum, x[2], b[2]), NNP_MM(add_epi16)(x[0], b[1]),
+                       NNP_MM(add_epi16)(x[1], b[0]));
+#endif
 }
 
 /// One block of a product. The walk's terms are twos of codes, and its b is at the block's header.
@@ -262,11 +265,7 @@ struct WordTiles {
 
 }  // namespace
 
-int has_word_dots(const nnp_product_shape* /*shape*/) {
-  return (kWideVectors ? __builtin_cpu_supports("avx512vnni") : __builtin_cpu_supports("avxvnni"))
-             ? 1
-             : 0;
-}
+int has_word_dots(const nnp_product_shape* /*shape*/) { return has_vnni() ? 1 : 0; }
 
 void code_panel(const float* rows, int64_t k, const nnp_packing* format, uint8_t* panel) {
   nnp_code_panel(rows, k, format, panel);
@@ -274,7 +273,7 @@ void code_panel(const float* rows, int64_t k, const nnp_packing* format, uint8_t
 
 int pairs_word_dots(const nnp_product_shape* shape) {
   // On Intel's cores the adders share their ports with the multipliers.
-  return has_word_dots(shape) != 0 && __builtin_cpu_is("amd") && nnp_has_few_rows(shape) == 0;
+  return has_word_dots(shape) != 0 && cpu_features().amd && nnp_has_few_rows(shape) == 0;
 }
 
 template <WordInstructions kWith>

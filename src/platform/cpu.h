@@ -1,14 +1,16 @@
 // What differs between processors: the kernel sets that they run, and their floating-point mode.
 #pragma once
 
+#include <cfenv>
 #include <cstdint>
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
-#elif !defined(__aarch64__)
-#include <cfenv>
+#elif defined(__aarch64__)
+#include <arm_acle.h>
 #endif
 
+#include "kernels/assembly.h"
 #include "kernels/kernels.h"
 
 namespace nnplay::player {
@@ -21,15 +23,47 @@ const nnp_kernels& choose_kernels(const char* name);
 /// even differs between a program's first thread and the others.
 class X87Mode {
  public:
-  X87Mode() { asm volatile("fnstenv %0\n fldcw %1" : "=m"(saved_) : "m"(kDefault) : "memory"); }
   X87Mode(const X87Mode&) = delete;
+#if NNP_ASSEMBLY
+  X87Mode() { asm volatile("fnstenv %0\n fldcw %1" : "=m"(saved_) : "m"(kDefault) : "memory"); }
   ~X87Mode() { asm volatile("fldenv %0" : : "m"(saved_) : "memory"); }
 
  private:
   /// Full precision, rounding to nearest, and no traps.
   static constexpr uint16_t kDefault = 0x37f;
   uint32_t saved_[7];
+#else
+  X87Mode() {
+    std::fegetenv(&saved_);
+    std::fesetenv(FE_PC64_ENV);
+  }
+  ~X87Mode() { std::fesetenv(&saved_); }
+
+ private:
+  std::fenv_t saved_;
+#endif
 };
+#endif
+
+// AArch64's registers of floating-point control and status.
+#if defined(__aarch64__) && NNP_ASSEMBLY
+inline uint64_t fpcr() {
+  uint64_t bits = 0;
+  asm volatile("mrs %0, fpcr" : "=r"(bits));
+  return bits;
+}
+inline uint64_t fpsr() {
+  uint64_t bits = 0;
+  asm volatile("mrs %0, fpsr" : "=r"(bits));
+  return bits;
+}
+inline void set_fpcr(uint64_t bits) { asm volatile("msr fpcr, %0" : : "r"(bits) : "memory"); }
+inline void set_fpsr(uint64_t bits) { asm volatile("msr fpsr, %0" : : "r"(bits) : "memory"); }
+#elif defined(__aarch64__)
+inline uint64_t fpcr() { return __arm_rsr64("fpcr"); }
+inline uint64_t fpsr() { return __arm_rsr64("fpsr"); }
+inline void set_fpcr(uint64_t bits) { __arm_wsr64("fpcr", bits); }
+inline void set_fpsr(uint64_t bits) { __arm_wsr64("fpsr", bits); }
 #endif
 
 /// Flushed denormals count as zero, in operands and in results.
@@ -72,25 +106,23 @@ class FloatMode {
 #endif
 #elif defined(__aarch64__)
   FloatMode() {
-    asm volatile("mrs %0, fpcr\n mrs %1, fpsr" : "=r"(control_), "=r"(flags_));
     if (control_ != 0) apply();
   }
   ~FloatMode() {
-    asm volatile("msr fpcr, %0\n msr fpsr, %1" : : "r"(control_), "r"(flags_) : "memory");
+    set_fpcr(control_);
+    set_fpsr(flags_);
   }
 
   static Denormals current() {
-    uint64_t control = 0;
-    asm volatile("mrs %0, fpcr" : "=r"(control));
-    return (control & kFlush) != 0 ? Denormals::Flushed : Denormals::Kept;
+    return (fpcr() & kFlush) != 0 ? Denormals::Flushed : Denormals::Kept;
   }
 
  private:
-  void apply() const { asm volatile("msr fpcr, %0" : : "r"(flushes() ? kFlush : 0) : "memory"); }
+  void apply() const { set_fpcr(flushes() ? kFlush : 0); }
 
   static constexpr uint64_t kFlush = 1 << 24;
-  uint64_t control_;
-  uint64_t flags_;
+  uint64_t control_ = fpcr();
+  uint64_t flags_ = fpsr();
 #else
   FloatMode() {
     std::feholdexcept(&saved_);
@@ -116,8 +148,10 @@ class FloatMode {
 inline void relax() {
 #if defined(__x86_64__)
   _mm_pause();
-#elif defined(__aarch64__)
+#elif defined(__aarch64__) && NNP_ASSEMBLY
   asm volatile("isb");
+#elif defined(__aarch64__)
+  __isb(15);  // the whole system, as in the plain instruction
 #endif
 }
 

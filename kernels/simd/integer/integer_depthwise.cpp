@@ -178,7 +178,7 @@ void convolve_any(const nnp_integer_depthwise& job, int64_t channel) {
 /// Hides a value from the compiler, which would keep a version for each unrolled use on the stack.
 template <class T>
 [[gnu::always_inline]] inline T running(T value) {
-  asm volatile("" : "+r"(value));
+  NNP_HINT(asm volatile("" : "+r"(value)));
   return value;
 }
 

@@ -375,7 +375,7 @@ void multiply_q_by_dots(const nnp_product* product) { multiply_either<ByteDots>(
 #if defined(__AVX512F__)
 int pairs_q_dots(const nnp_product_shape* shape) {
   // On Intel's cores the adders share their ports with the multipliers.
-  return __builtin_cpu_is("amd") && nnp_has_few_rows(shape) == 0 ? suits_q_dots(shape) : 0;
+  return cpu_features().amd && nnp_has_few_rows(shape) == 0 ? suits_q_dots(shape) : 0;
 }
 
 void multiply_q4_in_pairs(const nnp_product* product) {

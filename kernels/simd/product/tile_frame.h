@@ -18,8 +18,8 @@ inline constexpr int kHalfPanelVectors = vectors_in(NNP_HALF_PANEL_WIDTH);
 /// Makes the compiler hold `value` in a register and forget how it came about. What it would derive
 /// from that knowledge ends on the stack, since a tile leaves no register free.
 template <class Value>
-void hide(Value& value) {
-  asm("" : "+r"(value));
+void hide([[maybe_unused]] Value& value) {
+  NNP_HINT(asm("" : "+r"(value)));
 }
 
 /// Stores the first `count` lanes of each row's end. All tiles share it, as the rare case.
