@@ -27,6 +27,11 @@ if(NOT NNPLAY_SANITIZE)
   set_source_files_properties(${plain_loops} PROPERTIES COMPILE_OPTIONS
                               "-O2;$<$<C_COMPILER_ID:GNU>:${vectorised}>")
 endif()
+if(NNPLAY_KERNELS AND NOT "portable" IN_LIST NNPLAY_KERNELS)
+  # What is left of them serves a vector set's rare cases, but for the copies.
+  list(FILTER portable_sources EXCLUDE REGEX "/copy\\.c$")
+  set_source_files_properties(${portable_sources} PROPERTIES COMPILE_OPTIONS -Os)
+endif()
 
 add_library(nnplay_cpu_features OBJECT cpu_features.cpp)
 
@@ -37,6 +42,9 @@ target_sources(nnplay_kernels INTERFACE $<TARGET_OBJECTS:nnplay_kernels_portable
 # Adds the table nnp_kernels_<name>, and with DOT also nnp_kernels_<name>_dot, from the sources in
 # FOLDERS but for those of simd/ that start as in WITHOUT, compiled with OPTIONS.
 function(nnplay_add_kernel_set name)
+  if(NNPLAY_KERNELS AND NOT name IN_LIST NNPLAY_KERNELS)
+    return()
+  endif()
   cmake_parse_arguments(PARSE_ARGV 1 set "DOT" "" "FOLDERS;WITHOUT;OPTIONS")
   set(objects nnplay_kernels_${name})
   set(table nnp_kernels_${name})
@@ -94,12 +102,20 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   include(CheckCXXCompilerFlag)
   set(spill_to_stack "-mtune-ctrl=^inter_unit_moves_to_vec,^inter_unit_moves_from_vec")
   check_cxx_compiler_flag(${spill_to_stack} NNPLAY_HAS_TUNE_CTRL)
-  if(NNPLAY_HAS_TUNE_CTRL)
+  if(NNPLAY_HAS_TUNE_CTRL AND TARGET nnplay_kernels_avx512)
     target_compile_options(nnplay_kernels_avx512 PRIVATE ${spill_to_stack})
   endif()
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64|ARM64")
   nnplay_add_kernel_set(neon DOT FOLDERS neon simd)
   # GCC takes several times longer over xsimd's NEON headers than over a kernel.
-  target_precompile_headers(nnplay_kernels_neon PRIVATE
-                            "$<$<CXX_COMPILER_ID:GNU>:<xsimd/xsimd.hpp$<ANGLE-R>>")
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND TARGET nnplay_kernels_neon)
+    target_precompile_headers(nnplay_kernels_neon PRIVATE <xsimd/xsimd.hpp>)
+  endif()
 endif()
+
+foreach(name ${NNPLAY_KERNELS})
+  if(NOT TARGET nnplay_kernels_${name})
+    message(FATAL_ERROR "NNPLAY_KERNELS: there is no kernel set \"${name}\" for "
+                        "${CMAKE_SYSTEM_PROCESSOR}. docs/platforms.md lists them.")
+  endif()
+endforeach()

@@ -15,8 +15,10 @@ struct KernelTable {
 inline constexpr KernelTable kKernelTables[] = {
 #if defined(NNP_PORTABLE_ONLY)
 #elif defined(__x86_64__)
+#if !defined(NNP_WITHOUT_AVX512)
     {&nnp_kernels_avx512_dot, [] { return cpu_features().avx512_vnni; }},
     {&nnp_kernels_avx512, [] { return cpu_features().avx512; }},
+#endif
     {&nnp_kernels_avx2_dot, [] { return cpu_features().avx_vnni; }},
     {&nnp_kernels_avx2, [] { return cpu_features().avx2; }},
 #elif defined(__aarch64__)
@@ -26,7 +28,9 @@ inline constexpr KernelTable kKernelTables[] = {
 #elif defined(__wasm_simd128__)
     {&nnp_kernels_simd128, [] { return true; }},
 #endif
+#if !defined(NNP_WITHOUT_PORTABLE)
     {&nnp_kernels_portable, [] { return true; }},
+#endif
 };
 
 }  // namespace nnplay

@@ -3,6 +3,10 @@
 find_package(Threads REQUIRED)
 
 nnplay_sources(sources .)
+# cmake/Subset.cmake builds this program by itself. The target is for the linters.
+add_library(nnplay_list_needs OBJECT EXCLUDE_FROM_ALL list_needs.cpp)
+target_link_libraries(nnplay_list_needs PRIVATE nnplay_player)
+list(FILTER sources EXCLUDE REGEX "/list_needs\\.cpp$")
 # Only the shared library loads plug-ins.
 set(shared_sources ${sources})
 list(FILTER shared_sources INCLUDE REGEX "/loader\\.cpp$")
@@ -21,13 +25,17 @@ nnplay_compile_by_folder(nnplay_player c_api.cpp)
 set(cold_sources ${sources})
 list(FILTER cold_sources INCLUDE REGEX "/(load|onednn)/[^/]*\\.cpp$")
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+if(NNPLAY_KERNELS OR NNPLAY_ONLY_FOR)
+  # Whoever asks for a smaller player cares more for its size than for the steps' own loops.
+  target_compile_options(nnplay_player PRIVATE $<$<CONFIG:Release,>:-Os>)
+endif()
 # The loops that matter are in the kernels, so nothing here is unrolled, and only loops are aligned.
 target_compile_options(nnplay_player PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-unroll-loops>
                        "$<$<CXX_COMPILER_ID:GNU>:-fno-align-jumps;-fno-align-functions;-fno-tree-slp-vectorize>")
 target_include_directories(nnplay_player PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(nnplay_player PUBLIC nnplay_schema)
 target_compile_options(nnplay_player PRIVATE ${NNPLAY_FUZZ_OPTIONS})
-set_source_files_properties(c_api.cpp PROPERTIES
+set_source_files_properties(c_api.cpp list_needs.cpp PROPERTIES
                             COMPILE_DEFINITIONS "NNP_VERSION=\"${PROJECT_VERSION}\"")
 
 add_library(nnplay SHARED $<TARGET_OBJECTS:nnplay_player> ${shared_sources})
@@ -57,6 +65,10 @@ if(CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
   check_linker_flag(CXX "LINKER:-z,pack-relative-relocs,--fatal-warnings" NNPLAY_PACKS_RELOCATIONS)
   target_link_options(nnplay PRIVATE
                       $<$<BOOL:${NNPLAY_PACKS_RELOCATIONS}>:LINKER:-z,pack-relative-relocs>)
+elseif(APPLE)
+  target_link_options(nnplay PRIVATE LINKER:-dead_strip)
+elseif(MINGW AND NOT NNPLAY_SEAL_KERNELS)
+  target_link_options(nnplay PRIVATE LINKER:--gc-sections)
 endif()
 
 set_target_properties(nnplay_static PROPERTIES OUTPUT_NAME nnplay)

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "kernels/parts.h"
 #include "kernels/simd/small_transpose.h"
 #include "kernels/simd/vector.h"
 
@@ -151,8 +152,9 @@ void copy(const nnp_copy_block* block, const void* x, void* y) {
       try_copy(*block, static_cast<const float*>(x), static_cast<float*>(y))) {
     return;
   }
-  if (block->size <= 2 && block->x_row_stride == 1 && block->y_column_stride == 1 &&
-      block->x_column_stride != 1 && try_small_transpose(*block, x, y)) {
+  if (NNP_HAS_PART(SMALL_TRANSPOSE) && block->size <= 2 && block->x_row_stride == 1 &&
+      block->y_column_stride == 1 && block->x_column_stride != 1 &&
+      try_small_transpose(*block, x, y)) {
     return;
   }
   nnp_portable_copy.copy(block, x, y);

@@ -1,6 +1,8 @@
 // The tables of the set being compiled: the only symbols that it exports.
 #include "kernels/kernels.h"
 
+#include "kernels/parts.h"
+
 namespace nnplay::NNP_ISA {
 
 extern const nnp_product_kernels kProductKernels;
@@ -20,14 +22,14 @@ constexpr nnp_kernels table_with(const nnp_integer_kernels* integer) {
   return {
       .name = NNP_ISA_NAME,
       .product = &kProductKernels,
-      .depthwise = &kDepthwiseKernels,
-      .integer = integer,
-      .map = &kMapKernels,
+      .depthwise = NNP_IF_BUILT(DEPTHWISE, &kDepthwiseKernels),
+      .integer = NNP_IF_BUILT(MAP, integer),  // a map converts bytes with them
+      .map = NNP_IF_BUILT(MAP, &kMapKernels),
       .copy = &kCopyKernels,
-      .reduce = &kReduceKernels,
-      .pool = &kPoolKernels,
-      .sequence = &kSequenceKernels,
-      .signal = &kSignalKernels,
+      .reduce = NNP_IF_BUILT(REDUCE, &kReduceKernels),
+      .pool = NNP_IF_BUILT(POOL, &kPoolKernels),
+      .sequence = NNP_IF_BUILT(SEQUENCE, &kSequenceKernels),
+      .signal = NNP_IF_BUILT(SIGNAL, &kSignalKernels),
   };
 }
 

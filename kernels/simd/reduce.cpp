@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "kernels/parts.h"
 #include "kernels/simd/elementary.h"
 #include "kernels/simd/reducers.h"
 #include "kernels/simd/toolchain.h"
@@ -248,9 +249,9 @@ extern const nnp_reduce_kernels kReduceKernels = {
     .along = along,
     .across = across,
     .find_extreme = find_extreme,
-    .softmax = softmax,
-    .norm = norm,
-    .find_typed = find_typed_reduction,
+    .softmax = NNP_IF_BUILT(NORM, softmax),
+    .norm = NNP_IF_BUILT(NORM, norm),
+    .find_typed = NNP_IF_BUILT(TYPED_REDUCE, find_typed_reduction),
 };
 
 }  // namespace nnplay::NNP_ISA

@@ -101,4 +101,14 @@ void check_weights(uint64_t checksum, const FileHeader& header, std::string_view
   check_intact(checksum == header.weights.checksum, "weights", name);
 }
 
+const schema::Program& well_formed_program(std::span<const std::byte> bytes) {
+  require(bytes.size() < FLATBUFFERS_MAX_BUFFER_SIZE, "a program must be under 2 GiB");
+  // The default of a million tables would refuse a large model. Each takes at least four bytes.
+  constexpr flatbuffers::uoffset_t kMaxDepth = 64;
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size(),
+                                 kMaxDepth, bytes.size() / 4);
+  require(schema::VerifyProgramBuffer(verifier), "it must be a well-formed FlatBuffer");
+  return *schema::GetProgram(bytes.data());
+}
+
 }  // namespace nnplay::player

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "schema/file_header.h"
+#include "schema/nnplay_generated.h"
 
 namespace nnplay::player {
 
@@ -25,5 +26,8 @@ Sections find_sections(std::span<const std::byte> file, const FileHeader& header
                        std::string_view name);
 
 void check_weights(uint64_t checksum, const FileHeader& header, std::string_view name);
+
+/// Checks only that every table lies inside the section. verify.h checks what the tables say.
+const schema::Program& well_formed_program(std::span<const std::byte> bytes);
 
 }  // namespace nnplay::player

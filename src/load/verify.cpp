@@ -8,6 +8,8 @@
 #include "schema/fields.h"
 #include "src/base/count_limits.h"
 #include "src/base/message.h"
+#include "src/load/needs.h"
+#include "src/load/sections.h"
 #include "src/steps/index/trees.h"
 #include "src/steps/kinds.h"
 
@@ -164,11 +166,30 @@ class IndexChecker {
     }
   }
 
+#if defined(NNP_BUILT_PARTS)
+  void check_built(const schema::Step& step) {
+    // `parts_needed` walks the links, which many steps could share.
+    if (const schema::Chain* chain = step.operation_as_Chain()) list(chain->links());
+    if (is_built(step.operation_type()) && (parts_needed(step) & ~NNP_BUILT_PARTS) == 0) return;
+    const auto& nodes = items(step.nodes());
+    const auto& names = items(program_.node_names());
+    const bool named = nodes.size() > 0 && nodes[0] < names.size();
+    fail(NNP_UNSUPPORTED,
+         "this player was built for other files, and cannot run the step \"{}\"{}; add this file "
+         "to NNPLAY_ONLY_FOR",
+         {kind_of(step).name,
+          named ? formatted(" of node \"{}\"", {names[nodes[0]]->c_str()}) : ""});
+  }
+#endif
+
   void check_step(const schema::Step& step, bool last) {
     require(step.operation() != nullptr && step.operation_type() != schema::Operation::NONE,
             "a step must have an operation");
     vocabulary_.check(step.operation_type(), "step kind");
     vocabulary_.check(step.backend(), "back end");
+#if defined(NNP_BUILT_PARTS)
+    check_built(step);
+#endif
     kind_of(step).check_enums(step.operation(), vocabulary_);
     for (const schema::Operand* read : list(step.reads())) check_operand(*read);
     for (const schema::Operand* write : list(step.writes())) {
@@ -182,7 +203,9 @@ class IndexChecker {
               "a node's name must exist");
     }
     if (const schema::External* layer = step.operation_as_External()) check_external(step, *layer);
-    if (const schema::Trees* trees = step.operation_as_Trees()) spend(check_trees(*trees));
+    if constexpr (is_built(schema::Operation::Trees)) {
+      if (const schema::Trees* trees = step.operation_as_Trees()) spend(check_trees(*trees));
+    }
     if (const schema::LoadRegisters* load = step.operation_as_LoadRegisters()) {
       check_register_list(load->registers());
       require(last, "load_registers must be the last step of its segment");
@@ -234,14 +257,7 @@ void check_counts(const schema::Program& program, const nnp_load_options& option
 
 const schema::Program& verify_program(std::span<const std::byte> bytes,
                                       const nnp_load_options& options) {
-  require(bytes.size() < FLATBUFFERS_MAX_BUFFER_SIZE, "a program must be under 2 GiB");
-  // The default of a million tables would refuse a large model. Each takes at least four bytes.
-  constexpr flatbuffers::uoffset_t kMaxDepth = 64;
-  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size(),
-                                 kMaxDepth, bytes.size() / 4);
-  require(schema::VerifyProgramBuffer(verifier), "it must be a well-formed FlatBuffer");
-
-  const schema::Program& program = *schema::GetProgram(bytes.data());
+  const schema::Program& program = well_formed_program(bytes);
   check_counts(program, options);
   IndexChecker(program, bytes.size()).check_program();
   return program;

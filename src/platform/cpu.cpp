@@ -20,6 +20,13 @@ const nnp_kernels& choose_kernels(const char* name) {
     last = kernels->name;
     append_item(offered, last);
   }
+#if defined(NNP_WITHOUT_PORTABLE)
+  if (offered.empty()) {
+    fail(
+        NNP_UNSUPPORTED,
+        "this CPU runs none of the player's kernel sets; build it with portable in NNPLAY_KERNELS");
+  }
+#endif
   fail(NNP_UNSUPPORTED, "{} asks for the kernel set \"{}\", but on this CPU nnplay has only: {}",
        {from_environment ? "NNPLAY_ISA" : "the isa option", wanted, offered});
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/parts.h"
 #include "schema/fields.h"
 #include "src/onednn/placed_step.h"
 #include "src/platform/pages.h"
@@ -97,9 +98,11 @@ class StepBinder final : public Binder {
 
 std::unique_ptr<Step> make_placed_step(const Model& model, const schema::Step& table,
                                        Budget& budget) {
-  if (table.operation_as_External() != nullptr) return make_external_step(table, model.layers());
+  if (is_built(schema::Operation::External) && table.operation_as_External() != nullptr) {
+    return make_external_step(table, model.layers());
+  }
   std::unique_ptr<Step> native = kind_of(table).make(table.operation());
-  if (table.backend() == schema::Backend::Native) return native;
+  if (!NNP_HAS_PART(ONEDNN) || table.backend() == schema::Backend::Native) return native;
   return onednn::place(std::move(native), table, model.weights().data(), budget);
 }
 

@@ -5,7 +5,9 @@ namespace {
 
 template <class Operation>
 constexpr StepKind kind(const char* name) {
-  return {schema::OperationTraits<Operation>::enum_value, name,
+  constexpr schema::Operation kOperation = schema::OperationTraits<Operation>::enum_value;
+  if (!is_built(kOperation)) return {kOperation, name};
+  return {kOperation, name,
           [](const void* table) {
             return contract<Operation>().make(*static_cast<const Operation*>(table));
           },

@@ -5,6 +5,16 @@
 
 namespace nnplay::player {
 
+#if !defined(NNP_BUILT_KINDS)
+#define NNP_BUILT_KINDS UINT64_MAX
+#endif
+
+/// A player for certain files (NNPLAY_ONLY_FOR) has only the names of the other kinds, and refuses
+/// a file that has one.
+constexpr bool is_built(schema::Operation operation) {
+  return (uint64_t{NNP_BUILT_KINDS} >> static_cast<int>(operation) & 1) != 0;
+}
+
 /// A kind's name, and its `Contract` for callers that do not know the type of its table.
 struct StepKind {
   schema::Operation operation;

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "kernels/parts.h"
 #include "kernels/portable/epilogue.h"
 #include "kernels/portable/integer_epilogue.h"
 #include "kernels/portable/product/integer_tile.h"
@@ -167,7 +168,12 @@ static const nnp_product_tiling nnp_integer_tiling = NNP_INTEGER_TILING;
 static const nnp_product_kernel nnp_integer_list[] = {
     NNP_INTEGER_KERNEL(&nnp_integer_tiling, nnp_multiply_integers), {0}};
 
-const nnp_integer_kernels nnp_portable_integer = {nnp_integer_list,  nnp_convolve_integer_depthwise,
-                                                  nnp_sum_rows,      nnp_scale_sums,
-                                                  nnp_quantize,      nnp_dequantize,
-                                                  nnp_quantize_rows, nnp_add_bytes};
+const nnp_integer_kernels nnp_portable_integer = {
+    NNP_IF_PORTABLE(INTEGER, nnp_integer_list),
+    NNP_IF_BUILT(INTEGER, nnp_convolve_integer_depthwise),
+    nnp_sum_rows,
+    nnp_scale_sums,
+    nnp_quantize,
+    nnp_dequantize,
+    nnp_quantize_rows,
+    nnp_add_bytes};

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stddef.h>
 
+#include "kernels/parts.h"
 #include "kernels/portable/epilogue.h"
 #include "kernels/portable/product/narrow_weights.h"
 #include "kernels/portable/product/word_product.h"
@@ -304,15 +305,14 @@ static const nnp_product_kernel nnp_float_list[] = {
     {0}};
 
 extern const nnp_product_kernels nnp_portable_product;
-const nnp_product_kernels nnp_portable_product = {nnp_float_list,
-                                                  nnp_multiply,
-                                                  nnp_multiply_series,
-                                                  nnp_pack,
-                                                  nnp_input_transform,
-                                                  nnp_transform,
-                                                  nnp_filter_transform,
-                                                  NULL,
-                                                  nnp_widen,
-                                                  nnp_magnitude,
-                                                  NNP_LANES,
-                                                  NULL};
+const nnp_product_kernels nnp_portable_product = {
+    .list = NNP_IF_PORTABLE(PRODUCT, nnp_float_list),
+    .multiply = NNP_IF_PORTABLE(PRODUCT, nnp_multiply),
+    .multiply_series = NNP_IF_PORTABLE(WINOGRAD, nnp_multiply_series),
+    .pack = NNP_IF_PORTABLE(PRODUCT, nnp_pack),
+    .input_transform = NNP_IF_PORTABLE(WINOGRAD, nnp_input_transform),
+    .output_transform = NNP_IF_PORTABLE(WINOGRAD, nnp_transform),
+    .filter_transform = NNP_IF_BUILT(WINOGRAD, nnp_filter_transform),
+    .widen = NNP_IF_BUILT(NARROW, nnp_widen),
+    .magnitude = nnp_magnitude,
+    .lanes = NNP_LANES};

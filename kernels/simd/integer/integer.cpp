@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "kernels/parts.h"
 #include "kernels/portable/integer_epilogue.h"
 #include "kernels/product_kernel.h"
 #include "kernels/simd/epilogue.h"
@@ -200,10 +201,14 @@ template <void (*kMultiply)(const nnp_integer_product*)>
 constexpr nnp_product_kernel kList[] = {NNP_INTEGER_KERNEL(&kTiling, kMultiply), {}};
 
 constexpr nnp_integer_kernels table_with(const nnp_product_kernel* list) {
-  return {list,          convolve_integer_depthwise,
-          sum_rows,      scale_sums,
-          quantize,      dequantize,
-          quantize_rows, add_bytes};
+  return {NNP_IF_BUILT(INTEGER, list),
+          NNP_IF_BUILT(INTEGER, convolve_integer_depthwise),
+          sum_rows,
+          scale_sums,
+          quantize,
+          dequantize,
+          quantize_rows,
+          add_bytes};
 }
 
 }  // namespace

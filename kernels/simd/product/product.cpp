@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "kernels/parts.h"
 #include "kernels/product_kernel.h"
 #include "kernels/simd/product/magnitude.h"
 #include "kernels/simd/product/narrow_product.h"
@@ -276,6 +277,9 @@ constexpr nnp_product_tiling kTiling = NNP_FLOAT_TILING;
 constexpr nnp_product_kernel kList[] = {
 #if defined(__AVX512F__)
     kPairedKernel,
+#endif
+#if NNP_HAS_PART(NARROW)
+#if defined(__AVX512F__)
     word_kernel<WordInstructions::PairedDots>("paired words", pairs_word_dots),
 #endif
 #if defined(__x86_64__)
@@ -289,6 +293,9 @@ constexpr nnp_product_kernel kList[] = {
     q_kernel("q", NNP_Q_FORMATS, suits_q, multiply_q),
     NNP_FLOAT_KERNELS(&kTiling, multiply_thin, multiply, NNP_NARROW_FORMATS, multiply_few,
                       multiply_narrow),
+#else
+    NNP_FLOAT_KERNELS(&kTiling, multiply_thin, multiply, 0, nullptr, nullptr),
+#endif
     {}};
 
 }  // namespace
@@ -310,21 +317,20 @@ void accumulate_in_y(const nnp_product& product, void (*add)(const nnp_product&)
   if (ends.epilogue.activation.function != NNP_Identity) multiply_pass(ends, {});
 }
 
-extern const nnp_product_kernels kProductKernels = {kList,
-                                                    multiply,
-                                                    multiply_series,
-                                                    pack,
-                                                    winograd_input_transform,
-                                                    winograd_output_transform,
-                                                    winograd_filter_transform,
+extern const nnp_product_kernels kProductKernels = {
+    .list = NNP_IF_BUILT(PRODUCT, kList),
+    .multiply = NNP_IF_BUILT(PRODUCT, multiply),
+    .multiply_series = NNP_IF_BUILT(WINOGRAD, multiply_series),
+    .pack = NNP_IF_BUILT(PRODUCT, pack),
+    .input_transform = NNP_IF_BUILT(WINOGRAD, winograd_input_transform),
+    .output_transform = NNP_IF_BUILT(WINOGRAD, winograd_output_transform),
+    .filter_transform = NNP_IF_BUILT(WINOGRAD, winograd_filter_transform),
 #if defined(__x86_64__)
-                                                    transform_and_multiply,
-#else
-                                                    nullptr,
+    .transform_and_multiply = NNP_IF_BUILT(WINOGRAD, transform_and_multiply),
 #endif
-                                                    widen,
-                                                    magnitude,
-                                                    kLanes,
-                                                    find_plain_product};
+    .widen = NNP_IF_BUILT(NARROW, widen),
+    .magnitude = magnitude,
+    .lanes = kLanes,
+    .find_plain = NNP_IF_BUILT(PLAIN_PRODUCT, find_plain_product)};
 
 }  // namespace nnplay::NNP_ISA

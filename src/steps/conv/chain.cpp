@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "kernels/parts.h"
 #include "schema/panels.h"
 #include "src/steps/contract.h"
 #include "src/steps/conv/chain_link.h"
@@ -348,8 +349,8 @@ class ListedChain final : public Chain {
                   link->reads() < LinkOperands::kMostReads &&
                   link->arguments() <= LinkOperands::kMostArguments,
               "a link is a Conv or a Pool, with the operands of one");
-      links_.emplace_back(link->conv() != nullptr ? make_conv(*link->conv())
-                                                  : make_pool(*link->pool()));
+      const bool pools = NNP_HAS_PART(POOL) && link->pool() != nullptr;
+      links_.emplace_back(pools ? make_pool(*link->pool()) : make_conv(*link->conv()));
     }
   }
 

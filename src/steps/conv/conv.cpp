@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 
+#include "kernels/parts.h"
 #include "src/steps/loops.h"
 
 namespace nnplay::player {
@@ -105,9 +106,11 @@ BandTraits ConvGeometry::band_traits() const {
   require(operation.groups() > 0, "a Conv must have a group");
   switch (operation.algorithm()) {
     case schema::ConvAlgorithm::Direct:
-      return operation.allows_winograd() ? make_chosen_conv(operation)
-                                         : make_direct_conv(operation);
-    case schema::ConvAlgorithm::Winograd: return make_winograd_conv(operation);
+      if (NNP_HAS_PART(WINOGRAD) && operation.allows_winograd()) return make_chosen_conv(operation);
+      return make_direct_conv(operation);
+    case schema::ConvAlgorithm::Winograd:
+      if (NNP_HAS_PART(WINOGRAD)) return make_winograd_conv(operation);
+      break;
     case schema::ConvAlgorithm::Depthwise: return make_depthwise_conv(operation, NNP_SOURCES_OWN);
     case schema::ConvAlgorithm::SmallGroups:
       return make_depthwise_conv(operation, NNP_SOURCES_GROUP);
