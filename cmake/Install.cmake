@@ -40,3 +40,12 @@ list(TRANSFORM NNPLAY_CXX_RUNTIME PREPEND -l OUTPUT_VARIABLE private_libraries)
 list(JOIN private_libraries " " private_libraries)
 configure_file(cmake/nnplay.pc.in nnplay.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/nnplay.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+# Builds what is installed and no more, so that `cmake --install` can follow.
+add_custom_target(nnplay_installed)
+foreach(target nnplay nnplay_static nnplay_converter nnplay_onednn nnplay_onednn_static
+               nnplay_onnxruntime nnplay_cli nnplay_bench)
+  if(TARGET ${target})
+    add_dependencies(nnplay_installed ${target})
+  endif()
+endforeach()
