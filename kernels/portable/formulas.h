@@ -54,7 +54,7 @@ static inline float nnp_logisticf(float x) {
   X(Cosh, M(cosh)(x)) \
   X(Tanh, M(tanh)(x)) \
   X(Asinh, M(asinh)(x)) \
-  X(Acosh, M(acosh)(x)) \
+  X(Acosh, M(acosh)(x < 1 ? 0 : x)) /* musl's gives no NaN below -1 */ \
   X(Atanh, M(atanh)(x)) \
   X(Affine, alpha * x + beta) \
   X(Clamp, NNP_CLAMP(x, alpha, beta)) \
