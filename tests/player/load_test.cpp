@@ -61,7 +61,12 @@ TEST_F(LoadFile, MapsOrCopiesItAndOutlivesItsName) {
   for (const uint32_t flags : {0, +NNP_LOAD_COPY, +NNP_LOAD_VERIFY_WEIGHTS, +NNP_LOAD_MAP}) {
     write(constant(300'000).file());
     const Model model(path, flags);
-    std::filesystem::remove(path_object());
+    std::error_code error;
+    std::filesystem::remove(path_object(), error);
+#if defined(_WIN32)
+    if (flags == NNP_LOAD_MAP) error.clear();  // it may refuse to delete a mapped file
+#endif
+    EXPECT_FALSE(error);
     EXPECT_TRUE(play_constant(model) == ramp(300'000));
   }
 }
