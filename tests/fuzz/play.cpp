@@ -31,8 +31,12 @@ struct Feed {
   Values values;
 };
 
-constexpr Feed kFeeds[] = {
-    {3, Values::Tame}, {-1, Values::Zeros}, {0, Values::Tame}, {9, Values::Wild}};
+// 6 suits a frame of YUV, whose rows come in threes and columns in pairs.
+constexpr Feed kFeeds[] = {{3, Values::Tame},
+                           {-1, Values::Zeros},
+                           {0, Values::Tame},
+                           {9, Values::Wild},
+                           {6, Values::Tame}};
 
 uint64_t element(nnp_type type, Values values, size_t index, std::minstd_rand& random) {
   if (values == Values::Zeros) return 0;
