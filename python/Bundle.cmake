@@ -17,9 +17,10 @@ function(nnplay_bundle program folder)
   endforeach()
 endfunction()
 
-# Only Debian and its kin can say where a library's terms are.
+# Only Debian and its kin can say where a library's terms are. Its version may differ from theirs.
 function(nnplay_bundle_licence name folder)
-  execute_process(COMMAND dpkg-query --search */${name} OUTPUT_VARIABLE owners ERROR_QUIET)
+  string(REGEX REPLACE "\\.so.*" ".so.*" any_version ${name})
+  execute_process(COMMAND dpkg-query --search */${any_version} OUTPUT_VARIABLE owners ERROR_QUIET)
   string(REGEX MATCH "^[^:,]+" package "${owners}")
   if(package AND EXISTS /usr/share/doc/${package}/copyright)
     file(COPY_FILE /usr/share/doc/${package}/copyright ${folder}/${name}.copyright)

@@ -82,7 +82,7 @@ def venv(tmp_path):
 
 
 def pip(venv, *words):
-    # With the same relative paths in each build, ccache spares the later ones most of their work.
+    # With the same relative paths in each run, ccache spares the later ones most of their work.
     cached = {"SKBUILD_BUILD_DIR": "build", "TMPDIR": venv.parent, "CCACHE_BASEDIR": venv.parent}
     call(venv / "bin/pip", *words, cwd=venv.parent, env=cached)
 
@@ -99,10 +99,12 @@ def test_a_plain_install_leaves_the_package_out(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("micromamba"), reason="scripts/build-wheel needs micromamba")
 def test_a_wheel_is_small_and_works_beside_onnx_and_onnx_runtime(repository, venv, tmp_path):
-    pip(venv, "wheel", "--no-deps", repository)
+    call(repository / "scripts/build-wheel", "{}.{}".format(*sys.version_info))
+    (built,) = repository.glob("build-wheel/dist/nnplay-*-manylinux_2_28_*.whl")
+    wheel = built.rename(tmp_path / built.name)
     shutil.rmtree(repository)
-    (wheel,) = tmp_path.glob("nnplay-*.whl")
     print(f"{wheel.name}: {wheel.stat().st_size:,} bytes")
     assert wheel.stat().st_size < 8_000_000
     with zipfile.ZipFile(wheel) as archive:
