@@ -1,6 +1,7 @@
 // The rules on a conversion's options that hold for any model, and a file's record of its compact
 // types. What depends on the model, such as whether a name exists, is checked as it is imported.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,7 @@
 #include "converter/quantize/output_parts.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,7 @@
 #include "converter/user_input/text.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

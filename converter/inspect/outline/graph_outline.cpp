@@ -1,5 +1,6 @@
 // Lists the nodes of an ONNX model, with the shapes that expansion finds for them.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>
