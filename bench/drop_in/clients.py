@@ -37,7 +37,7 @@ def rapidocr(folder: Path) -> Work:
     engine = RapidOCR(params={"Global.log_level": "error"})
 
     def work() -> dict[str, Any]:
-        found = engine(folder / "page.png")
+        found: Any = engine(folder / "page.png")
         return {"lines": found.txts, "scores": found.scores, "boxes": found.boxes}
 
     return work
