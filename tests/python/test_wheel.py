@@ -16,7 +16,7 @@ from harness import assert_close, rand, reference, save
 from nnplay_ctypes import build_folder
 
 ROOT = Path(__file__).resolve().parents[2]
-SYSTEM_LIBRARY = re.compile(r"(libc|libm|libpthread|libstdc\+\+|libgcc_s|libz)\.so")
+SYSTEM_LIBRARY = re.compile(r"(libc|libm|libdl|libpthread|libstdc\+\+|libgcc_s|libz)\.so")
 USE = """if True:
     import sys, numpy, nnplay
     assert nnplay.__file__.startswith(sys.prefix)
