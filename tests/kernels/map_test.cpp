@@ -90,6 +90,14 @@ Number tolerance(nnp_function function, const Format& lane, Number x, Number exp
   const Number floor = lane.size == 4 ? 0x1p-149L : 0x1p-1074L;
   const Number size = std::abs(expected);
   if (lane.fraction == 0 || std::isinf(expected)) return 0;
+#ifdef __MINGW32__
+  // Its sine and cosine, which give the expected values too, know only 66 bits of pi.
+  if (function == NNP_Sin || function == NNP_Cos || function == NNP_Tan) {
+    if (std::abs(x) >= 0x1p63L) return INFINITY;  // past the x87's range
+    const Number slope = function == NNP_Tan ? 1 + size * size : 1;
+    return 4 * epsilon * size + floor + std::abs(x) * 0x1p-67L * slope;
+  }
+#endif
   switch (function) {
     // Their formulas subtract nearly equal numbers.
     case NNP_Gelu:

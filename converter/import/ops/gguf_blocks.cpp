@@ -183,7 +183,7 @@ constexpr Format kFormats[] = {
     {"gguf:mxfp4", 32, 17, mxfp4},   {"gguf:nvfp4", 64, 36, nvfp4},
 };
 
-const Format& find_format(const std::string& name) {
+const Format& find_format(std::string_view name) {
   std::string known;
   for (const Format& format : kFormats) {
     if (format.name == name) return format;

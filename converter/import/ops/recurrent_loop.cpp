@@ -96,7 +96,7 @@ Results run_direction(const Recurrent& op, const Recurrent::Direction& direction
                  next.carried[i] = select(has_ended, states[i].value, next.carried[i].value);
                }
              }
-             next.stacked = {y};
+             next.stacked.emplace_back(y);
              return next;
            });
   if (direction.backwards) results.back() = reverse(results.back().value, 0);
