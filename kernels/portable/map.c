@@ -10,8 +10,7 @@
 #include "kernels/portable/formulas.h"
 
 #ifdef __MINGW32__
-/* MinGW's own loses digits near 1. */
-#define acoshf(x) ((float)acosh(x))
+#include "kernels/mingw/math.h"
 #endif
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): some of the arguments are types. */

@@ -8,6 +8,10 @@
 
 #include "kernels/simd/elementary.h"
 
+#ifdef __MINGW32__
+#include "kernels/mingw/math.h"
+#endif
+
 namespace nnplay::NNP_ISA {
 
 using Mask = Vector::batch_bool_type;
@@ -48,11 +52,11 @@ inline Vector shifted_sine(Vector x, float phase, float (*exact)(float, float)) 
 }
 
 inline Vector sin(Vector x) {
-  return shifted_sine(x, 0, [](float angle, float) { return std::sin(angle); });
+  return shifted_sine(x, 0, [](float angle, float) { return sinf(angle); });
 }
 
 inline Vector cos(Vector x) {
-  return shifted_sine(x, 0.5f, [](float angle, float) { return std::cos(angle); });
+  return shifted_sine(x, 0.5f, [](float angle, float) { return cosf(angle); });
 }
 
 /// (mantissa * 2^exponent)^y to ten digits, by the series of atanh and of exp. In floats the

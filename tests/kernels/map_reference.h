@@ -10,6 +10,10 @@
 
 #include "kernels/map.h"
 
+#ifdef __MINGW32__
+#include "kernels/mingw/math.h"
+#endif
+
 namespace nnplay::test {
 
 /// Holds every double and every 64-bit integer.
@@ -113,12 +117,13 @@ inline Number real_formula(nnp_function function, Number x, Number y, Number alp
     case NNP_Exp: return std::exp(x);
     case NNP_Log: return std::log(x);
     case NNP_Erf: return std::erf(x);
+#ifdef __MINGW32__  // whose versions for long double know too little of pi
+    case NNP_Sin: return sin(static_cast<double>(x));
+    case NNP_Cos: return cos(static_cast<double>(x));
+    case NNP_Tan: return tan(static_cast<double>(x));
+#else
     case NNP_Sin: return std::sin(x);
     case NNP_Cos: return std::cos(x);
-#ifdef __MINGW32__
-    // Its tanl is the x87's, which knows only 66 bits of pi, and is worse than the system's tan.
-    case NNP_Tan: return std::tan(static_cast<double>(x));
-#else
     case NNP_Tan: return std::tan(x);
 #endif
     case NNP_Asin: return std::asin(x);

@@ -90,14 +90,6 @@ Number tolerance(nnp_function function, const Format& lane, Number x, Number exp
   const Number floor = lane.size == 4 ? 0x1p-149L : 0x1p-1074L;
   const Number size = std::abs(expected);
   if (lane.fraction == 0 || std::isinf(expected)) return 0;
-#ifdef __MINGW32__
-  // Its sine and cosine, which give the expected values too, know only 66 bits of pi.
-  if (function == NNP_Sin || function == NNP_Cos || function == NNP_Tan) {
-    if (std::abs(x) >= 0x1p63L) return INFINITY;  // past the x87's range
-    const Number slope = function == NNP_Tan ? 1 + size * size : 1;
-    return 4 * epsilon * size + floor + std::abs(x) * 0x1p-67L * slope;
-  }
-#endif
   switch (function) {
     // Their formulas subtract nearly equal numbers.
     case NNP_Gelu:
@@ -230,6 +222,20 @@ TEST_P(MapKernels, ExactResultsAreExact) {
   EXPECT_EQ(of(NNP_Sigmoid, {0, 100, -1000}), Numbers({0.5, 1, 0}));
   EXPECT_EQ(of(NNP_Tanh, {0, 20, -20}), Numbers({0, 1, -1}));
   EXPECT_EQ(of(NNP_Gelu, {-1000, 1000}), Numbers({0, 1000}));
+}
+
+// The reference leans on the C library, and some of those are wrong here.
+TEST_P(MapKernels, HugeAnglesAreReducedExactly) {
+  const std::pair<nnp_function, Numbers> cases[] = {{NNP_Sin, {0.4963965152, -0.8721836054}},
+                                                    {NNP_Cos, {0.8680959047, 0.4891786570}},
+                                                    {NNP_Tan, {0.5718222060, -1.7829551494}}};
+  for (const nnp_element type : {NNP_ElementF32, NNP_ElementF64}) {
+    const Format& lane = format_of(type);
+    for (const auto& [function, expected] : cases) {
+      const Numbers results = apply(function, lane, lane, {Numbers{0x1p50, 0x1p100}, {}, {}});
+      for (const int i : {0, 1}) EXPECT_LT(std::abs(results[i] - expected[i]), 3e-7) << function;
+    }
+  }
 }
 
 TEST_P(MapKernels, AffineRoundsItsProduct) {
