@@ -56,16 +56,18 @@ def test_one_hot_encoder(x, categories):
     check_alone("OneHotEncoder", x, cats_int64s=categories)
 
 
-def test_a_nan_that_is_cast_for_an_encoder_is_no_category():
+@pytest.mark.parametrize("between", ["Identity", "Transpose", "Flatten"])
+def test_a_nan_that_is_cast_for_an_encoder_is_no_category(between):
     nodes = [
-        node("Cast", "x", "whole", to=7),
+        node("Cast", "x", "cast", to=7),
+        node(between, "cast", "whole"),
         ml_node("OneHotEncoder", "whole", "y", cats_int64s=[0, 1]),
         ml_node("LabelEncoder", "whole", "z", keys_int64s=[0, 1], values_int64s=[5, 6]),
     ]
-    feed = {"x": F32([NAN, 0, 1.5])}
+    feed = {"x": F32([[[NAN, 0, 1.5]]])}
     outputs = convert(ml_model(nodes, feed, "y z")).run(feed)
-    assert outputs["y"].tolist() == [[0, 0], [1, 0], [0, 1]]
-    assert outputs["z"].tolist() == [-1, 5, 6]
+    assert outputs["y"].reshape(3, 2).tolist() == [[0, 0], [1, 0], [0, 1]]
+    assert outputs["z"].ravel().tolist() == [-1, 5, 6]
 
 
 def test_an_unknown_category_can_fail_the_run():

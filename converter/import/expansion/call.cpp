@@ -37,6 +37,7 @@ Operand converted(Value value, ElementType declared) { return widened(cast(value
 
 const std::string& Call::type() const { return op_.type; }
 int64_t Call::opset() const { return op_.opset; }
+bool Call::model_encodes_categories() const { return expansion_.encodes_categories; }
 int Call::input_count() const { return op_.input_count; }
 int Call::output_count() const { return node_.output_count(); }
 

@@ -68,6 +68,8 @@ class Call {
   /// The operator's name, without its domain.
   const std::string& type() const;
   int64_t opset() const;
+  /// Whether any node is one of ai.onnx.ml's encoders.
+  bool model_encodes_categories() const;
 
   // ---- Inputs and outputs ----
 

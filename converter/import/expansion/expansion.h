@@ -85,6 +85,9 @@ class Expansion {
   };
   std::optional<OwnCache> own_cache;
 
+  /// See Call::model_encodes_categories.
+  const bool encodes_categories;
+
  private:
   /// What holds where the expansion stands.
   struct Assumptions {

@@ -127,12 +127,7 @@ Value position_among(Value x, const Tensor& keys, Repeats repeats, bool finds_na
   if (is_float(x.element()) || is_float(keys.type())) {
     return position_among(cast(x, F64), keys.reals(), repeats, finds_nan);
   }
-  const Value position = position_among(cast(x, I64), keys.integers(), repeats, finds_nan);
-  // Exporters cast a column of floats first. Its missing values must not become the category 0.
-  const auto* made = x.made_by<Elementwise>();
-  if (!made || made->op != MapOp::Cast || !is_float(x.node->input(0).element())) return position;
-  const Value real = x.node->input(0);
-  return select(equal(real, real), position, scalar_like(position, Dim(keys.count())));
+  return position_among(cast(x, I64), keys.integers(), repeats, finds_nan);
 }
 
 [[noreturn]] void refuse_strings(std::string_view attribute) {

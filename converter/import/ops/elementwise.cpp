@@ -217,8 +217,14 @@ Results shrink(const Call& call) {
 Results cast_to(const Call& call, ElementType type) {
   call.ignore({"saturate", "round_mode"});  // of floats of 8 bits, which are refused
   if (call.operand(0).declared == type) return {call.operand(0)};
-  call.input(0);
-  return {converted(as_declared(call.operand(0)), type)};
+  const bool is_real = is_float(call.input(0).element());
+  const Operand y = converted(as_declared(call.operand(0)), type);
+  const bool holds_categories = type == ElementType::I32 || type == ElementType::I64;
+  if (!is_real || !holds_categories || !call.model_encodes_categories()) return {y};
+  // A NaN is a missing value there, and must not become the category 0. Exporters count on what
+  // x86 makes of it.
+  const Value x = call.input(0);
+  return {select(equal(x, x), y.value, lowest_like(y.value))};
 }
 
 Results cast_op(const Call& call) {
