@@ -151,10 +151,11 @@ Results hardmax(const Call& call) {
 }
 
 constexpr std::string_view kConstantAxes = "`axes` must be constant.";
+constexpr std::string_view kNanWins = "A NaN wins, as in NumPy.";
 
 constexpr Operator kReductionRows[] = {
-    {"ArgMax", arg_extreme<ReduceOp::ArgMax, ReduceOp::ArgMaxLast>},
-    {"ArgMin", arg_extreme<ReduceOp::ArgMin, ReduceOp::ArgMinLast>},
+    {"ArgMax", arg_extreme<ReduceOp::ArgMax, ReduceOp::ArgMaxLast>, kNanWins},
+    {"ArgMin", arg_extreme<ReduceOp::ArgMin, ReduceOp::ArgMinLast>, kNanWins},
     {"CumProd", cumulative<ReduceOp::Product>, "`axis` must be constant."},
     {"CumSum", cumulative<ReduceOp::Sum>, "`axis` must be constant."},
     {"GlobalAveragePool", global_pool<ReduceOp::Mean>},
@@ -168,7 +169,8 @@ constexpr Operator kReductionRows[] = {
     {"ReduceLogSum", reduce_log_sum, kConstantAxes},
     {"ReduceLogSumExp", reduce_log_sum_exp, kConstantAxes},
     {"ReduceMax", reduce_op<ReduceOp::Max>, kConstantAxes},
-    {"ReduceMean", reduce_mean, kConstantAxes},
+    {"ReduceMean", reduce_mean,
+     "`axes` must be constant. The mean of no floats is NaN, as in NumPy."},
     {"ReduceMin", reduce_op<ReduceOp::Min>, kConstantAxes},
     {"ReduceProd", reduce_op<ReduceOp::Product>, kConstantAxes},
     {"ReduceSum", reduce_op<ReduceOp::Sum>, kConstantAxes},

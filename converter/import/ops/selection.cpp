@@ -139,7 +139,7 @@ Results non_max_suppression(const Call& call) {
 constexpr Operator kSelectionRows[] = {
     {"Compress", compress},
     {"NonMaxSuppression", non_max_suppression},
-    {"NonZero", non_zero},
+    {"NonZero", non_zero, "Of a scalar, the result has no rows, as the specification says."},
     {"TopK", top_k, "The result is always sorted, and NaN counts as the largest value."},
     {"Unique", unique, "All NaNs count as one value, the largest."},
 };
