@@ -157,7 +157,10 @@ class ProgramMutator {
     if (auto* o = u.AsSoftmax()) vary(o->logarithm);
     if (auto* o = u.AsNorm()) vary_one_of(o->epsilon, o->rms);
     if (auto* o = u.AsRandom()) vary(o->mixes_player_seed);
-    if (auto* o = u.AsLoadRegisters()) o->registers.assign(dice_.below(3), any_register());
+    if (auto* o = u.AsLoadRegisters()) {
+      dice_.one_in(2) ? vary(o->only_shortens)
+                      : o->registers.assign(dice_.below(3), any_register());
+    }
     if (auto* o = u.AsPackMatrix()) vary(o->layout);
     if (auto* o = u.AsMatMul()) vary_one_of(o->layout, o->activation, o->packing);
     if (auto* o = u.AsConv()) vary(*o);
@@ -328,6 +331,10 @@ class ProgramMutator {
       port.rank_varies = !dice_.one_in(4);
       port.rank = any_register();
       return;
+    }
+    if (dice_.one_in(4)) {
+      return vary_one_of(port.pixels, port.fit, port.fitted_height, port.fitted_width,
+                         port.yuv_matrix, port.yuv_range);
     }
     if (port.shape.empty()) return vary(port.type);
     DimensionT& axis = *dice_.pick(port.shape);
