@@ -132,3 +132,12 @@ def test_the_other_commands_make_up_frames_that_fit(flags, tmp_path):
     converted = convert(model, *flags, "--quantize", "int8", "--calibration", tmp_path)
     succeed("bench", converted.path, "--seconds", "0.01")
     succeed("verify", save(model), *flags)
+
+
+def test_made_up_frames_are_even_though_the_bounds_are_odd():
+    model = passing((1, 3, "h", "w"))
+    flags = ("--image", "x", "--pixels", "nv12", "--dim", "h=3..9", "--dim", "w=3..9")
+    converted = convert(model, *flags)
+    assert nnplay.Model(converted.path).inputs[0].max_shape == (1, 12, 8, 1)
+    succeed("bench", converted.path, "--seconds", "0.01")
+    succeed("verify", save(model), *flags)

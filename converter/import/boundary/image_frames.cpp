@@ -8,15 +8,15 @@
 namespace nnplay::converter {
 namespace {
 
-/// The rows of the frames whose pictures have this height.
-Dim frame_rows(Graph& graph, const Dim& height, const std::string& name) {
-  const int64_t fewest_pairs = height.min() / 2 + height.min() % 2;
-  const int64_t most_pairs = height.max() / 2;
-  const auto rows = [](int64_t pairs) { return pairs > kUnbounded / 3 ? kUnbounded : 3 * pairs; };
-  return graph.add_symbol({.name = name + "[1]",
-                           .min = rows(fewest_pairs),
-                           .max = rows(most_pairs),
-                           .typical = rows(height.typical() / 2),
+/// A frame's axis, which has `per_pair` elements for each two pixels along the picture's `side`.
+Dim frame_axis(Graph& graph, const Dim& side, int64_t per_pair, std::string name) {
+  const auto extent = [&](int64_t pairs) {
+    return pairs >= kUnbounded / per_pair ? kUnbounded : per_pair * pairs;
+  };
+  return graph.add_symbol({.name = std::move(name),
+                           .min = extent(side.min() / 2 + side.min() % 2),
+                           .max = extent(side.max() / 2),
+                           .typical = extent(side.typical() / 2),
                            .from_data = false});
 }
 
@@ -76,7 +76,9 @@ Value add_frame_input(Graph& graph, const Shape& pictures, Port& port) {
   }
   // That axis no longer counts the picture's lines.
   port.axis_names[1] = fits ? "frame_rows" : "";
-  const Shape shape = {pictures[0], frame_rows(graph, pictures[1], port.name), pictures[2], 1};
+  Shape shape = {pictures[0], frame_axis(graph, pictures[1], 3, port.name + "[1]"), pictures[2], 1};
+  // The tools make up frames of the typical size.
+  if (shape[2].typical() % 2 != 0) shape[2] = frame_axis(graph, shape[2], 2, port.name + "[2]");
   Planes planes = planes_of(graph.add_input({ElementType::U8, shape}), port.pixels);
   if (fits) {
     planes = {resized(planes.luma, port.fit, port.fitted_height, port.fitted_width),
