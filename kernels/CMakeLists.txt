@@ -89,7 +89,8 @@ if(NOT NNPLAY_VECTOR_KERNELS)
 elseif(EMSCRIPTEN)
   nnplay_add_kernel_set(simd128 FOLDERS simd128 simd)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  nnplay_add_kernel_set(avx2 DOT FOLDERS avx2 x86 simd OPTIONS -mavx2 -mfma -mf16c)
+  # The sources choose their vectors by the compiler's macros, which -march=native would widen.
+  nnplay_add_kernel_set(avx2 DOT FOLDERS avx2 x86 simd OPTIONS -mavx2 -mfma -mf16c -mno-avx512f)
   nnplay_add_kernel_set(
     avx512 DOT
     FOLDERS avx512 x86 simd

@@ -59,6 +59,11 @@ inline uint64_t fpsr() {
 }
 inline void set_fpcr(uint64_t bits) { asm volatile("msr fpcr, %0" : : "r"(bits) : "memory"); }
 inline void set_fpsr(uint64_t bits) { asm volatile("msr fpsr, %0" : : "r"(bits) : "memory"); }
+#elif defined(__aarch64__) && defined(__GNUC__) && !defined(__clang__)  // ACLE's came with GCC 14
+inline uint64_t fpcr() { return __builtin_aarch64_get_fpcr64(); }
+inline uint64_t fpsr() { return __builtin_aarch64_get_fpsr64(); }
+inline void set_fpcr(uint64_t bits) { __builtin_aarch64_set_fpcr64(bits); }
+inline void set_fpsr(uint64_t bits) { __builtin_aarch64_set_fpsr64(bits); }
 #elif defined(__aarch64__)
 inline uint64_t fpcr() { return __arm_rsr64("fpcr"); }
 inline uint64_t fpsr() { return __arm_rsr64("fpsr"); }
@@ -150,7 +155,7 @@ inline void relax() {
   _mm_pause();
 #elif defined(__aarch64__) && NNP_ASSEMBLY
   asm volatile("isb");
-#elif defined(__aarch64__)
+#elif defined(__aarch64__) && defined(__clang__)
   __isb(15);  // the whole system, as in the plain instruction
 #endif
 }
