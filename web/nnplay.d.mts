@@ -83,6 +83,7 @@ export interface LoadOptions {
 /** A .nnp file, checked and ready for any number of players. The garbage collector frees it. */
 export class Model {
   private constructor();
+  /** Bytes are copied, and must stay as they are until the promise settles. */
   static load(source: Source, options?: LoadOptions): Promise<Model>;
 
   readonly inputs: readonly Port[];
@@ -116,7 +117,7 @@ export class Player {
   readonly arenaBytes: number;
 
   /** Takes and gives tensors by name. It blocks, and the player stays usable after a failure. */
-  run(inputs: Readonly<Record<string, Input>>, options?: RunOptions): Record<string, Tensor>;
+  run(inputs?: Readonly<Record<string, Input>>, options?: RunOptions): Record<string, Tensor>;
 
   /** Puts every state back to how it starts. */
   resetStates(): void;

@@ -94,8 +94,13 @@ class Instance {
 
   static async of(module) {
     const instance = new Instance();
-    instance.api = (await WebAssembly.instantiate(module, instance.#imports(module))).exports;
-    instance.api._initialize();
+    try {
+      instance.api = (await WebAssembly.instantiate(module, instance.#imports(module))).exports;
+      instance.api._initialize();
+    } catch (cause) {
+      if (cause instanceof RangeError) throw new NnplayError("OUT_OF_MEMORY", cause.message, { cause });
+      throw new NnplayError("INVALID_ARGUMENT", `that is not nnplay.wasm: ${cause.message}`, { cause });
+    }
     return instance;
   }
 
@@ -348,14 +353,17 @@ export class Player {
     return Number(this.#instance.api.nnp_player_arena_bytes(this.#handle));
   }
 
-  run(inputs, { timeoutMs = 0, maxLoopTrips } = {}) {
+  run(inputs = {}, { timeoutMs = 0, maxLoopTrips } = {}) {
+    if (!(timeoutMs >= 0)) {
+      throw new NnplayError("INVALID_ARGUMENT", `timeoutMs: expected a number from 0 up, got ${timeoutMs}`);
+    }
     const instance = this.#instance;
     const { api } = instance;
     for (const name of Object.keys(inputs)) indexOf(this.model.inputs, name, "input");
     instance.scope(() => {
       const tensors = this.model.inputs.map((port) => instance.tensorIn(port, inputs[port.name]));
       const options = instance.struct(40, {
-        16: count("timeoutMs", Math.ceil(timeoutMs * 1000)),
+        16: BigInt(Math.min(Math.ceil(timeoutMs * 1000), Number.MAX_SAFE_INTEGER)),
         32: count("maxLoopTrips", maxLoopTrips),
       });
       const list = instance.copy(Uint32Array.from(tensors));

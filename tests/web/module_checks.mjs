@@ -34,6 +34,8 @@ const checks = {
     }
     const wrong = Model.load("scale.nnp", { wasm: "scale.nnp" });
     await assert.rejects(wrong, failure("UNSUPPORTED", /cannot compile/));
+    const empty = Uint8Array.of(0, 97, 115, 109, 1, 0, 0, 0);
+    await assert.rejects(Model.load("scale.nnp", { wasm: empty }), failure("INVALID_ARGUMENT", /not nnplay.wasm/));
   },
 
   async "a model describes itself"() {
@@ -140,7 +142,9 @@ const checks = {
     assert.throws(() => run(9n, { maxLoopTrips: 5 }), failure("LIMIT_EXCEEDED", /loop/));
     const endless = { maxLoopTrips: 2 ** 50, timeoutMs: 20 };
     assert.throws(() => run(2n ** 50n, endless), failure("DEADLINE_EXCEEDED", /./));
-    assert.deepEqual(run(1n).y.data, floats(1));
+    assert.deepEqual(run(1n, { timeoutMs: Infinity }).y.data, floats(1));
+    assert.throws(() => run(1n, { timeoutMs: -5 }), failure("INVALID_ARGUMENT", /got -5$/));
+    assert.throws(() => player.run(), failure("INVALID_INPUT", /missing/));
     const frugal = await playerOf("scale", { memoryLimit: 2 ** 16 });
     assert.throws(() => frugal.run({ x: new Float32Array(2 ** 16) }), failure("OUT_OF_MEMORY", /limit/));
   },
