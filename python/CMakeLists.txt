@@ -10,7 +10,7 @@ if(NOT SKBUILD AND NOT Python_EXECUTABLE AND EXISTS ${PROJECT_SOURCE_DIR}/.venv/
 endif()
 find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
 if(NOT Python_FOUND)
-  message(FATAL_ERROR "Python's headers are missing. Run scripts/setup, or install python3-dev.")
+  message(FATAL_ERROR "Python's headers are missing. Install them, as Debian's python3-dev.")
 endif()
 execute_process(
   COMMAND ${Python_EXECUTABLE} -c
