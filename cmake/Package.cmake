@@ -11,7 +11,7 @@ set(CPACK_PACKAGE_FILE_NAME nnplay-${PROJECT_VERSION}-${platform})
 set(CPACK_PACKAGE_VENDOR "The nnplay authors")
 set(CPACK_PACKAGE_CONTACT "The nnplay authors" CACHE STRING "Who maintains the packages")
 set(CPACK_PACKAGE_DESCRIPTION
-    "A converter compiles an ONNX model into one file, which a small library maps
+    "A converter compiles an ONNX model into one file, which a small library loads
 and runs. This package has the tools, the libraries and their headers.")
 set(CPACK_RESOURCE_FILE_LICENSE ${PROJECT_SOURCE_DIR}/LICENSE)
 set(CPACK_STRIP_FILES ON)

@@ -234,7 +234,8 @@ Command verify_command() {
                {"program", "MODEL.nnp", "The file to check (a new conversion)"}},
               {{"--expect", "NAME=FILE", "What an output, or any other tensor, should be",
                 Occurs::Repeated},
-               {"--tolerance", "E", "The largest difference over the largest magnitude (0.001)"},
+               {"--tolerance", "E",
+                "Largest difference over largest magnitude (0.001; more if compact)"},
                {"--memory", "MIB", "About how much to spend on tensors at a time (1024)"},
                json_option()}))),
           .run = verify_model};

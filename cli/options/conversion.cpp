@@ -75,8 +75,7 @@ std::vector<Option> with_conversion_options(std::vector<Option> own) {
        {"--quantize", choice_names(kQuantizationChoices),
         "Compute in integers; int8 needs --calibration"},
        {"--calibration", "DIR", "Samples: a .npy or picture each, or a folder each with NAME.npy"},
-       {"--max-error", "E",
-        "Allow a relative error of E (0.5); keeps layers in float32 to meet it"},
+       {"--max-error", "E", "Keep just enough layers in float32 for a relative error of E"},
        {"--backend", choice_names(kBackendChoices),
         "Who runs convolutions, products and poolings; auto: the faster (auto)"},
        {"--place", "NODE=BACKEND", "The same for one ONNX node, over --backend", kRepeated}});

@@ -19,7 +19,7 @@ struct CodegenOptions {
   /// The self-test's inputs, as consecutive frames. By default those of `conversion.calibration`,
   /// and without that they are made from a seed.
   Samples samples;
-  /// Every axis of every input must be fixed. No layer is placed on another back end.
+  /// Axes must be fixed; a fitted picture's or a stream's may be bounded. All layers are native.
   ConvertOptions conversion = {.optimize = Optimize::Size};
 };
 

@@ -370,7 +370,7 @@ NNP_API void nnp_player_trim(nnp_player* player);
 
 /* ---- State ---- */
 
-/* A model that was converted with --state or --stream keeps tensors in each player between runs.
+/* A model converted with --state, --stream or --decoder keeps tensors in a player between runs.
  *
  * A run that fails leaves them as they were, unless it had begun to overwrite them. Those states
  * are then lost: running and reading fail until they are reset or restored. A state that is only
