@@ -7,6 +7,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 SCHEMA = ROOT / "schema"
+FROZEN = Path(__file__).parent / "frozen"
+# The folder with each release's schema.
+RELEASED = {tuple(map(int, it.name.split("."))): it for it in sorted(FROZEN.glob("*.*.*/"))}
 
 _DECLARATION = re.compile(r"\b(enum|union|struct|table)\s+(\w+)\s*(?::\s*(\w+))?\s*\{(.*?)\}", re.S)
 

@@ -5,7 +5,7 @@ import onnx.parser
 from onnx import numpy_helper
 
 from fitting import fitted, photo
-from forests import features, regressor
+from forests import NAMES, classifier, features, ml_node, regressor
 from frames import frame, rgb_of
 from harness import build, convert, node, rand, reference
 from nnplay_ctypes import build_folder
@@ -37,6 +37,14 @@ def grid(*shape, steps=8):
 
 def codes(*shape, most=127):
     return rand(*shape, dtype=I8, low=-most, high=most + 1)
+
+
+def coded(n, k, most, block=32):
+    """Rows that lose nothing as codes up to `most`, with a scale for each block."""
+    steps = codes(n, k, most=most)
+    steps[:, 3::block] = most
+    scales = 2.0 ** -rand(n, k, dtype=I32, high=3)[:, np.arange(k) // block]
+    return np.float32(steps * scales / (most + 1))
 
 
 def pixels(*shape):
@@ -145,6 +153,16 @@ def trees():
     return golden(build(nodes, feed, "sums boosted largest of_doubles"), feed)
 
 
+def labels():
+    """The file gives the labels' positions, and the maps' values."""
+    numbered = ml_node("ZipMap", "scores", "numbered", classlabels_int64s=[7, -2, 2**60])
+    model = classifier(NAMES, numbered, outputs="label maps numbered")
+    file, [(feed, answers)] = golden(model, {"x": rand(9, 4)})
+    scores = np.float32([[row[name] for name in NAMES] for row in answers["maps"]])
+    positions = I64([NAMES.index(name) for name in answers["label"]])
+    return file, [(feed, {"label": positions, "maps": scores, "numbered": scores})]
+
+
 def signals():
     body = """spectrum = DFT<onesided=1>(real)  waves = DFT<inverse=1>(both)
         larger = Resize<mode="linear">(image, , scales)
@@ -168,6 +186,17 @@ def dynamic_shapes():
     sizes = [((2, 7), (1, 7)), ((1, 4), (3, 1)), ((0, 2), (1, 2))]
     feeds = [{"x": rand(*x), "other": rand(*other)} for x, other in sizes]
     return golden(model, *feeds, flags=["--dim", "m=1..64", "--meta", "labels=cat\ndog"])
+
+
+def placed_outputs():
+    """One output is written in parts, one is changed in place, and later steps read both."""
+    body = """a = MatMul(x, w)  b = Exp(x)  joined = Concat<axis=1>(a, b)
+        soft = Softmax(joined)  patched = ScatterElements<axis=1>(soft, at, x)
+        sums = MatMul(patched, v)"""
+    nodes = onnx.parser.parse_graph(f"g () => () {{ {body} }}").node
+    inputs = {"x": ["n", 3], "at": (I64, ["n", 3])}
+    model = build(nodes, inputs, "sums joined patched", w=rand(3, 5), v=rand(8, 2))
+    return golden(model, *({"x": rand(n, 3), "at": I64([[6, 0, 3]] * n)} for n in (2, 7, 1)))
 
 
 def control_flow():
@@ -411,16 +440,56 @@ def attention():
     return static(body, feed, opset=23, fill=-2.0, zero=0.0)
 
 
+NARROW_LAYERS = """rows = Gather(table, at)  turned = Transpose(table)  y = MatMul(rows, turned)
+    c = Conv<group=2>(x, filters)  p = Conv(x, widen)  block = Conv<group=32>(p, depthwise)
+    h = GRU<hidden_size=16>(frames, w, r)"""
+
+
 def narrow_floats():
     """Every step that takes narrow weights, on weights that lose nothing by it."""
-    body = """rows = Gather(table, at)  turned = Transpose(table)  y = MatMul(rows, turned)
-        c = Conv<group=2>(x, filters)  p = Conv(x, widen)  block = Conv<group=32>(p, depthwise)
-        h = GRU<hidden_size=16>(frames, w, r)"""
     feed = {"at": I64([20, -2, 3]), "x": grid(1, 16, 6, 6), "frames": rand(2, 1, 1)}
     weights = {"table": grid(21, 32), "filters": grid(32, 8, 1, 6)[..., :2], "w": grid(1, 48, 1)}
     weights |= {"widen": grid(32, 16, 1, 1), "depthwise": grid(32, 1, 3, 3), "r": grid(1, 48, 16)}
     for name in ("f16", "bf16"):
-        yield f"weights_{name}", *static(body, feed, "--weights", name, **weights)
+        yield f"weights_{name}", *static(NARROW_LAYERS, feed, "--weights", name, **weights)
+
+
+def coded_layers():
+    """The same with codes, in int4 with a short last block.
+
+    Then with codes that have zeros, which the converter keeps for all but the recurrent layer.
+    """
+    feed = {"at": I64([20, -2, 3]), "x": grid(1, 16, 6, 6), "frames": rand(2, 1, 1)}
+    plain = {"w": grid(1, 48, 1), "depthwise": grid(32, 1, 3, 3)}
+    for name, how in [("int8", (127, 40)), ("int4", (7, 32))]:
+        weights = {"table": coded(21, 40, *how), "r": coded(48, 16, *how)[None]}
+        weights["filters"] = np.moveaxis(coded(32, 40, *how).reshape(32, 1, 5, 8), 3, 1)
+        weights["widen"] = coded(32, 16, *how)[..., None, None]
+        yield f"packing_{name}", *static(NARROW_LAYERS, feed, "--weights", name, **weights, **plain)
+    body = ""
+    for name, like in weights.items():
+        axis = int(name == "r")
+        body += f"{name} = DequantizeLinear<axis={axis}>({name}_codes, {name}_scales, {name}_zeros)"
+        plain[f"{name}_codes"], n = codes(*like.shape), like.shape[axis]
+        plain |= {f"{name}_scales": rand(n, low=0.1) / 256, f"{name}_zeros": codes(n, most=9)}
+    yield "packing_zeros", *static(body + NARROW_LAYERS, feed, **plain)
+
+
+def word_layers():
+    """Int16 on the other steps. Their sums are short, so the rounding is within the tolerance."""
+    body = """rows = Gather(table, at)  c = Conv<group=2, strides=[2,2]>(x, filters)
+        p = Conv(x, widen)  block = Conv<group=48>(p, depthwise)"""
+    weights = {"table": rand(21, 13), "filters": rand(88, 16, 1, 2), "widen": rand(48, 32, 1, 1)}
+    feed = {"at": I64([20, -2, 3]), "x": grid(1, 32, 6, 6)}
+    return static(body, feed, "--precision", "fast", depthwise=rand(48, 1, 3, 3), **weights)
+
+
+def q8_table():
+    """A tied table, as of a language model."""
+    body = "rows = Gather(table, at)  turned = Transpose(table)  scores = MatMul(x, turned)"
+    feed = {"at": I64([20, 0, -5]), "x": coded(2, 40, 127)}
+    flags = ["--weights", "int8", "--quantize", "dynamic"]
+    return static(body, feed, *flags, table=coded(100, 40, 127))
 
 
 def narrow_codes():
@@ -488,5 +557,6 @@ RECIPES = [
     states, stream, pictures, products, convolutions, pooling, winograd, onednn, recurrent_cells,
     attention, narrow_floats, narrow_codes, integer_layers, users_layers, winograd_guarded,
     denormals_and_divisors, with_packings, paired_products, small_groups, words, byte_extremes,
-    short_sequences, q_blocks, attention_to_halves, trees, varying_rank, frames,
+    short_sequences, q_blocks, attention_to_halves, trees, varying_rank, frames, labels,
+    placed_outputs, coded_layers, word_layers, q8_table,
 ]  # fmt: skip

@@ -33,9 +33,9 @@ def _grow(memory, size):
 class PagePlayer:
     """`layers` maps a layer's domain, name and version to a function like those of STEPS."""
 
-    def __init__(self, file, layers, seed):
+    def __init__(self, file, layers, seed, stream):
         self.program, self.weights, self.layers = file.program, file.weights, layers
-        self.seed = seed
+        self.seed, self.stream = seed, stream
         self.registers = list(self.program.registers)
         self.arena = bytearray()
         self.variables = [bytearray() for _ in range(self.program.variables)]
@@ -100,7 +100,7 @@ class PagePlayer:
         is_layer = op.KIND == "External"
         function = self.layers[op.domain, op.name, op.version] if is_layer else STEPS[op.KIND]
         extras = {"arguments": self._values(step.arguments), "writes": writes, "y": writes[0]}
-        extras["seed"] = self.seed
+        extras |= {"seed": self.seed, "stream": self.stream}
         wanted = inspect.getfullargspec(function).kwonlyargs
         with np.errstate(all="ignore"):
             results = function(op, *reads, **{name: extras[name] for name in wanted})

@@ -89,9 +89,9 @@ def mixed(z):
     return z ^ z >> 31
 
 
-def random(op, *, y, seed):
+def random(op, *, y, seed, stream):
     if not hasattr(op, "state"):
-        op.state = op.seed + mixed(mixed(seed if op.mixes_player_seed else 0))
+        op.state = op.seed + mixed((mixed(seed if op.mixes_player_seed else 0) + stream) % 2**64)
 
     def top_bits():
         op.state = (op.state + 0x9E3779B97F4A7C15) % 2**64

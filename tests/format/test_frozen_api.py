@@ -1,20 +1,20 @@
-"""The C API only grows. frozen/ lists what programs that are already compiled rely on.
+"""The APIs only grow. frozen/ lists what programs that are already written or compiled rely on.
 
-An addition is entered in those lists by hand. No line there may change or go, but for the size of
-a struct, whose new fields must begin at its old size or beyond.
+An addition to the C API is entered by hand. No line there may change or go, but for the size of a
+struct, whose new fields must begin at its old size or beyond. api_lists.py enters the others.
 """
 
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
-from declarations import ROOT
+from api_lists import LISTS, cpp_api, python_api, record, web_api
+from declarations import FROZEN, ROOT
 
+import nnplay
 from nnplay_ctypes import build_folder
 
-FROZEN = Path(__file__).parent / "frozen"
 HEADERS = ["nnplay.h", "layer.h"]
 _PARAMETER_NAME = re.compile(r"(?<=[\w*]) \w+(?=[,)])")
 
@@ -77,3 +77,53 @@ def test_a_change_is_found(tmp_path, header, old, new, lost):
     path.write_text(path.read_text().replace(old, new, 1))
     missing = set(frozen("c_api.txt")) - set(facts(tmp_path / "include", tmp_path))
     assert any(lost in line for line in missing)
+
+
+@pytest.mark.parametrize("name", LISTS)
+def test_the_other_apis_are_as_listed(name):
+    now, listed = set(LISTS[name]()), set(frozen(name))
+    assert not listed - now, "these are removed or changed:\n" + "\n".join(sorted(listed - now))
+    assert not now - listed, "run tests/format/api_lists.py to enter what is new"
+
+
+@pytest.mark.parametrize(
+    ("api", "file", "old", "new", "lost"),
+    [
+        (cpp_api, "nnplay.hpp", "is_shared = false", "is_shared = true", "Pool: explicit Pool("),
+        (cpp_api, "nnplay.hpp", "  void trim()", " private:\n  void trim()", "Player: void trim()"),
+        (cpp_api, "converter.hpp", "  bool strip", "  int more;\n  bool strip", "bool strip"),
+        (cpp_api, "formula.hpp", "  Text,", "  Text, More,", "Notation: value 1, Latex"),
+        (cpp_api, "nnplay.hpp", "return code_;", "return {code_};", None),
+        (cpp_api, "graph.hpp", "  size_t prune();", "  size_t prune();\n  void more();", None),
+        (web_api, "nnplay.d.mts", "timeoutMs?", "timeoutMs", "RunOptions: timeoutMs?"),
+        (web_api, "nnplay.d.mts", "  | URL\n", "", "type Source"),
+        (web_api, "nnplay.d.mts", "  free(): void;", "  more(): void;\n  free(): void;", None),
+    ],
+)
+def test_a_header_loses_a_line_only_if_a_caller_may_break(tmp_path, api, file, old, new, lost):
+    for folder in ("include", "web"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    (path,) = tmp_path.rglob(file)
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new, 1))
+    missing = "\n".join(set(api()) - set(api(tmp_path)))
+    assert lost in missing if lost else not missing
+
+
+@pytest.mark.parametrize(
+    ("method", "is_compatible"),
+    [
+        (None, False),
+        (lambda self, other: None, False),
+        (lambda self, *, states: None, False),
+        (lambda self, states, more: None, False),
+        (lambda self, states, more=0: None, True),
+    ],
+)
+def test_so_does_a_method_and_recording_does_not_hide_it(
+    monkeypatch, tmp_path, method, is_compatible
+):
+    path = shutil.copyfile(FROZEN / "python_api.txt", tmp_path / "list.txt")
+    monkeypatch.setattr(nnplay.Player, "restore_states", method)
+    record(path, python_api())
+    assert (set(path.read_text().splitlines()) == set(python_api())) == is_compatible

@@ -1,21 +1,20 @@
-"""The schema only grows. frozen/ has it as it was released, without its comments."""
+"""The schema only grows. frozen/ has each release's, without its comments."""
 
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
-from declarations import SCHEMA, declarations
+from declarations import RELEASED, SCHEMA, declarations
 
-FROZEN = Path(__file__).parent / "frozen"
+LATEST = RELEASED[max(RELEASED)]
 
 
-def conforms(folder):
-    command = ["flatc", "--conform", FROZEN / "nnplay.fbs", folder / "nnplay.fbs"]
+def conforms(folder, frozen=LATEST):
+    command = ["flatc", "--conform", frozen / "nnplay.fbs", folder / "nnplay.fbs"]
     return subprocess.run(command, capture_output=True).returncode == 0
 
 
-def changed(folder):
+def changed(folder, frozen=LATEST):
     """What has not merely grown. flatc lets a removal pass, and a longer struct."""
 
     def has_only_grown(old, new):
@@ -29,7 +28,7 @@ def changed(folder):
 
     now = declarations(folder)
     return [
-        name for name, old in declarations(FROZEN).items() if not has_only_grown(old, now.get(name))
+        name for name, old in declarations(frozen).items() if not has_only_grown(old, now.get(name))
     ]
 
 
@@ -40,9 +39,10 @@ def edited(tmp_path, file, old, new):
     return path.parent
 
 
-def test_the_schema_conforms_to_the_frozen_one():
-    assert conforms(SCHEMA)
-    assert declarations(FROZEN) and changed(SCHEMA) == []
+@pytest.mark.parametrize("frozen", RELEASED.values(), ids=lambda folder: folder.name)
+def test_the_schema_conforms_to_each_released_one(frozen):
+    assert conforms(SCHEMA, frozen)
+    assert declarations(frozen) and changed(SCHEMA, frozen) == []
 
 
 @pytest.mark.parametrize(
@@ -53,6 +53,7 @@ def test_the_schema_conforms_to_the_frozen_one():
         ("layer_steps.fbs", "groups: int = 1", "groups: int = 2"),
         ("tensor_steps.fbs", "seed: ulong", "seed: uint"),
         ("types.fbs", "Abs, Neg,", "Neg, Abs,"),
+        ("types.fbs", "  Q4, Q8\n", "  Q8, Q4\n"),
     ],
 )
 def test_flatc_refuses_a_change_in_any_file(tmp_path, file, old, new):

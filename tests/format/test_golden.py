@@ -33,9 +33,9 @@ def differences(op, x, _, bias):
     return y, (y > 0).sum()
 
 
-def page_player(name):
+def page_player(name, stream=0):
     layers = {(b"trial", b'*/ Echo "??/\n', 1): echo, (b"trial", b"Differences", 2): differences}
-    return PagePlayer(nnp_reader.read(path_of(name).read_bytes()), layers, SEED)
+    return PagePlayer(nnp_reader.read(path_of(name).read_bytes()), layers, SEED, stream)
 
 
 def check_runs(player, name, context):

@@ -73,6 +73,22 @@ def test_every_step_that_takes_narrow_weights_has_them():
     assert used >= {(kind, read) for kind, reads in NARROW_READS.items() for read in reads}
 
 
+def test_every_packing_is_there_on_each_step_that_the_converter_gives_it_to():
+    tables = [(step.operation.KIND, step.operation) for step in every("Step")]
+    tables += [("Chain", link.conv) for link in every("Link")]
+    used = {
+        (f"{kind}.{field}", packing.format)
+        for kind, table in tables
+        for field in ("packing", "reset_packing")
+        if (packing := getattr(table, field, None))
+    }
+    places = ["MatMul.packing", "Gather.packing", "Conv.packing", "Chain.packing"]
+    places += ["Recurrent.packing", "Recurrent.reset_packing"]
+    formats = dict.fromkeys(["Float16", "BFloat16", "Int8", "Int4"], places)
+    formats |= {"Int16": places[:4], "Q4": places[:2], "Q8": places[:2]}
+    assert {(place, name) for name, some in formats.items() for place in some} - used == set()
+
+
 def test_every_narrow_layout_is_there_as_the_first_release_wrote_it():
     used = {
         (step.reads[1].type, *(contents(name).program.registers[it] for it in step.arguments[1:]))

@@ -5,9 +5,9 @@ import re
 import nnp_reader
 import numpy as np
 import pytest
-from declarations import SCHEMA, declarations
+from declarations import RELEASED, SCHEMA, declarations
 from golden_files import NAMES, contents
-from test_frozen_schema import FROZEN, edited
+from test_frozen_schema import edited
 from test_golden_coverage import tables_in, used_by
 
 from harness import build, convert, node, rand
@@ -42,7 +42,7 @@ def members(folder):
 
 def additions(folder):
     first = {f"{name}.{each}" for name, names in LATER_TYPES.items() for each in names.split()}
-    return members(folder) - members(FROZEN) - first
+    return members(folder) - members(RELEASED[FIRST]) - first
 
 
 def needed_by(file, among=RELEASES):
@@ -53,6 +53,11 @@ def needed_by(file, among=RELEASES):
 def test_every_addition_to_the_schema_has_a_release():
     assert additions(SCHEMA) <= RELEASES.keys()
     assert min(RELEASES.values()) > FIRST
+
+
+def test_none_claims_a_release_that_lacked_it():
+    for release, folder in RELEASED.items():
+        assert {name for name, since in RELEASES.items() if since <= release} <= members(folder)
 
 
 @pytest.mark.parametrize(
