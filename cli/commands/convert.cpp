@@ -44,7 +44,7 @@ void print_text(const std::string& path, const ConvertSummary& summary, double e
              format_bytes(summary.weight_bytes), format_bytes(summary.arena_bytes));
   print_compact_report(summary);
   if (summary.gains_by_fast_precision) {
-    fmt::print("--precision fast would make it faster and smaller, with errors of about 1e-3.\n");
+    fmt::print("--precision fast makes it smaller, and often faster, with errors near 1e-3.\n");
   }
 }
 
