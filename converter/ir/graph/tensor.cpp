@@ -57,14 +57,16 @@ Tensor converted(const std::vector<From>& values, ElementType type) {
 
 int64_t checked_count(const std::vector<int64_t>& shape) {
   constexpr int64_t kMostElements = int64_t{1} << 60;
-  int64_t count = 1;
+  // An extent of 0 excuses none of the others, which strides and steps still multiply.
+  int64_t span = 1;
   for (const int64_t extent : shape) {
     if (extent < 0) invalid("a tensor has the negative extent {}", extent);
-    if (__builtin_mul_overflow(count, extent, &count) || count >= kMostElements) {
+    if (__builtin_mul_overflow(span, std::max<int64_t>(extent, 1), &span) ||
+        span >= kMostElements) {
       invalid("a tensor has more than 2^60 elements");
     }
   }
-  return count;
+  return std::ranges::count(shape, 0) > 0 ? 0 : span;
 }
 
 std::shared_ptr<std::byte[]> allocate_bytes(int64_t size) {
