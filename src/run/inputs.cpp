@@ -44,10 +44,12 @@ std::string expected_shape(const nnp_port& port) {
 }
 
 [[noreturn]] void reject_shape(const nnp_port& port, const nnp_tensor& tensor) {
-  fail(NNP_INVALID_INPUT, "input \"{}\": expected shape {}, got {}",
+  const bool is_frame = port.pixels == NNP_PIXELS_NV12 || port.pixels == NNP_PIXELS_I420;
+  fail(NNP_INVALID_INPUT, "input \"{}\": expected shape {}, got {}{}",
        {port.name, expected_shape(port),
         tensor.rank <= kMaxRank ? shape_text({tensor.shape, tensor.rank})
-                                : formatted("{} axes", {tensor.rank})});
+                                : formatted("{} axes", {tensor.rank}),
+        is_frame ? "; frames of YUV are [batch, height * 3 / 2, width, 1]" : ""});
 }
 
 [[noreturn]] void reject_as_too_large(const nnp_port& port, const nnp_tensor& tensor) {

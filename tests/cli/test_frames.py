@@ -141,3 +141,11 @@ def test_made_up_frames_are_even_though_the_bounds_are_odd():
     assert nnplay.Model(converted.path).inputs[0].max_shape == (1, 12, 8, 1)
     succeed("bench", converted.path, "--seconds", "0.01")
     succeed("verify", save(model), *flags)
+
+
+def test_a_refusal_tells_a_frames_shape_and_numbers_the_callers_axes():
+    converted = convert(passing((1, 3, "h", "w")), "--image", "x", "--pixels", "nv12")
+    with pytest.raises(NnplayError, match=r"frame_rows.* height \* 3 / 2"):
+        converted.run({"x": photo(6, 4)})
+    with pytest.raises(NnplayError, match=r"x\[2\] = 4"):
+        converted.run({"x": photo(7, 4, 1)})

@@ -126,7 +126,8 @@ Operand make_input(Graph& graph, const OnnxModel& model, const Declaration& inpu
     value = add_image_input(graph, computed, options.images.at(input.name), options.dims, port);
   } else if (contains(options.channels_last, input.name)) {
     port.axis_names = channels_moved_last(port.axis_names);
-    value = move_axis(graph.add_input({type.element, channels_moved_last(type.shape)}), -1, 1);
+    const Shape given = numbered_as_given(graph, channels_moved_last(type.shape), input.name);
+    value = move_axis(graph.add_input({type.element, given}), -1, 1);
   } else {
     value = graph.add_input(type);
   }

@@ -39,4 +39,8 @@ void add_outputs(Graph& graph, const OnnxModel& model, const ConvertOptions& opt
 Value add_image_input(Graph& graph, const TensorType& type, const ImageOptions& options,
                       const std::map<std::string, SizeRange>& ranges, Port& port);
 
+/// For an input's axes after they were reordered: new symbols, whose names in messages, as `x[2]`,
+/// are the axes that the caller knows.
+Shape numbered_as_given(Graph& graph, Shape shape, const std::string& input);
+
 }  // namespace nnplay::converter

@@ -42,27 +42,28 @@ Planes planes_of(Value frames, nnp_pixels format) {
                                     : move_axis(reshape(chroma, {batch, 2, rows, columns}), 1, 3)};
 }
 
-Value repeated_for_each_pixel(Value chroma) {
-  const Shape& shape = chroma.shape();
-  const Value blocks =
-      broadcast_to(unsqueeze(chroma, {2, 4}), {shape[0], shape[1], 2, shape[2], 2, shape[3]});
-  return reshape(blocks, {shape[0], 2 * shape[1], 2 * shape[2], shape[3]});
+/// The same with the channels first, where the rows are long, and split into the pairs of rows that
+/// share a row of chroma: [batch, channels, pairs, 2 or 1, columns].
+Planes in_pairs_of_rows(const Planes& planes) {
+  const Value chroma = move_axis(planes.chroma, 3, 1);
+  const Value repeated = broadcast_to(unsqueeze(chroma, {4}), joined(chroma.shape(), {2}));
+  return {split_axis(move_axis(planes.luma, 3, 1), 2, {chroma.extent(2), 2}),
+          unsqueeze(merge_axes(repeated, 3, 5), {3})};
 }
 
-/// For planes of one size. It computes with the channels first, where the rows are long.
+/// For planes that broadcast, with the channels first.
 Value to_rgb(const Planes& planes, const YuvCoding& coding) {
   const auto plane = [](Value x, int channel) {
-    return cast(slice(move_axis(x, 3, 1), 1, channel, 1), ElementType::F32);
+    return cast(slice(x, 1, channel, 1), ElementType::F32);
   };
   const Value y = (plane(planes.luma, 0) - coding.black) * coding.luma_step;
   const Value u = plane(planes.chroma, 0) - YuvCoding::kGrey;
   const Value v = plane(planes.chroma, 1) - YuvCoding::kGrey;
   const double green_by_u = coding.blue_step * coding.blue / coding.green;
   const double green_by_v = coding.red_step * coding.red / coding.green;
-  std::vector<Value> colours = {y + v * coding.red_step, y - u * green_by_u - v * green_by_v,
-                                y + u * coding.blue_step};
-  for (Value& colour : colours) colour = min(max(colour, 0.0), 255.0);
-  return move_axis(concat(colours, 1), 1, 3);
+  const Value tints =
+      concat({v * coding.red_step, u * -green_by_u - v * green_by_v, u * coding.blue_step}, 1);
+  return min(max(y + tints, 0.0), 255.0);
 }
 
 }  // namespace
@@ -75,18 +76,18 @@ Value add_frame_input(Graph& graph, const Shape& pictures, Port& port) {
            fits ? "change --dim" : "resize frames in the model, with --fit");
   }
   // That axis no longer counts the picture's lines.
-  port.axis_names[1] = fits ? "frame_rows" : "";
+  port.axis_names[1] = "frame_rows";
   Shape shape = {pictures[0], frame_axis(graph, pictures[1], 3, port.name + "[1]"), pictures[2], 1};
   // The tools make up frames of the typical size.
   if (shape[2].typical() % 2 != 0) shape[2] = frame_axis(graph, shape[2], 2, port.name + "[2]");
-  Planes planes = planes_of(graph.add_input({ElementType::U8, shape}), port.pixels);
-  if (fits) {
-    planes = {resized(planes.luma, port.fit, port.fitted_height, port.fitted_width),
-              resized(planes.chroma, port.fit, port.fitted_height, port.fitted_width, 2)};
-  } else {
-    planes.chroma = repeated_for_each_pixel(planes.chroma);
-  }
-  return to_rgb(planes, YuvCoding(port.yuv_matrix, port.yuv_range));
+  const Planes planes = planes_of(graph.add_input({ElementType::U8, shape}), port.pixels);
+  const YuvCoding coding(port.yuv_matrix, port.yuv_range);
+  if (!fits) return move_axis(merge_axes(to_rgb(in_pairs_of_rows(planes), coding), 2, 4), 1, 3);
+  const auto fitted = [&](Value plane, int64_t subsampling) {
+    return move_axis(resized(plane, port.fit, port.fitted_height, port.fitted_width, subsampling),
+                     3, 1);
+  };
+  return move_axis(to_rgb({fitted(planes.luma, 1), fitted(planes.chroma, 2)}, coding), 1, 3);
 }
 
 }  // namespace nnplay::converter

@@ -86,6 +86,16 @@ Value border_colour(Graph& graph, const std::vector<float>& colour, const Dim& c
 
 }  // namespace
 
+Shape numbered_as_given(Graph& graph, Shape shape, const std::string& input) {
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis].is_constant()) continue;
+    Symbol symbol = *shape[axis].symbols().front();
+    symbol.name = fmt::format("{}[{}]", input, axis);
+    shape[axis] = graph.add_symbol(std::move(symbol));
+  }
+  return shape;
+}
+
 Value add_image_input(Graph& graph, const TensorType& type, const ImageOptions& options,
                       const std::map<std::string, SizeRange>& ranges, Port& port) {
   // A model may take one picture, with no batch axis.
@@ -100,6 +110,8 @@ Value add_image_input(Graph& graph, const TensorType& type, const ImageOptions& 
   port.pixels = options.pixels != NNP_PIXELS_NONE ? options.pixels
                 : channels == 1                   ? NNP_PIXELS_GRAY
                                                   : NNP_PIXELS_RGB;
+
+  shape = numbered_as_given(graph, shape, port.name);
 
   const bool fits = options.fit != NNP_FIT_NONE;
   const Shape pictures = fits ? free_picture_shape(graph, shape, options.fit, ranges, port) : shape;
