@@ -48,6 +48,19 @@ function count(name, value = 0) {
   throw new NnplayError("INVALID_ARGUMENT", `${name}: expected an integer from 0 up, got ${value}`);
 }
 
+function refuseUnknown(options) {
+  const [name] = Object.keys(options);
+  if (name !== undefined) throw new NnplayError("INVALID_ARGUMENT", `there is no option "${name}"`);
+}
+
+const LIMITS = {
+  timeout_us: "timeoutMs", memory_limit: "memoryLimit", max_steps: "maxSteps",
+  max_registers: "maxRegisters", max_loop_trips: "maxLoopTrips",
+};
+/** The player names a limit as C and the command line do. */
+const withOwnNames = (message) =>
+  message.replace(/ \(--[a-z-]+\)/g, "").replace(/[a-z]+_\w+/g, (name) => LIMITS[name] ?? name);
+
 async function read(source) {
   if (ArrayBuffer.isView(source)) return bytesOf(source);
   if (classOf(source).endsWith("ArrayBuffer")) return new Uint8Array(source);
@@ -199,7 +212,7 @@ class Instance {
     const code = CODES[this.api.nnp_error_code(error)];
     const message = this.text(this.api.nnp_error_message(error));
     this.api.nnp_error_free(error);
-    throw new NnplayError(code, message);
+    throw new NnplayError(code, /MEMORY|EXCEEDED/.test(code) ? withOwnNames(message) : message);
   }
 
   /** The handle that `call` writes to the place that it is given. */
@@ -255,7 +268,7 @@ function tensorFor(port, value) {
   if (value.type && value.type !== port.type) refuse(`expected ${port.type}, got ${value.type}`);
   let shape = value.shape;
   if (!shape && value.width !== undefined) {
-    if (port.pixels !== "rgba") refuse("to take an ImageData, convert with --image and --pixels rgba");
+    if (port.pixels !== "rgba") refuse("give { data, shape }; an ImageData needs --image and --pixels rgba");
     shape = [1, value.height, value.width, 4];
   } else if (!shape) {
     const fixed = port.shape.filter((size) => size >= 0);
@@ -283,7 +296,12 @@ function indexOf(ports, name, kind) {
 const loaded = new WeakMap();
 
 export class Model {
-  static async load(source, { wasm, maxSteps, maxRegisters } = {}) {
+  constructor(source) {
+    if (source !== undefined) throw new NnplayError("INVALID_ARGUMENT", "use `await Model.load(...)`");
+  }
+
+  static async load(source, { wasm, maxSteps, maxRegisters, ...unknown } = {}) {
+    refuseUnknown(unknown);
     const [file, module] = await Promise.all([read(source), wasm ? compile(wasm) : usualModule()]);
     const instance = await Instance.of(module);
     const { api } = instance;
@@ -323,7 +341,8 @@ export class Player {
   #instance;
   #pointer;
 
-  constructor(model, { seed, isa = "", memoryLimit } = {}) {
+  constructor(model, { seed, isa = "", memoryLimit, ...unknown } = {}) {
+    refuseUnknown(unknown);
     if (!loaded.has(model)) {
       throw new NnplayError("INVALID_ARGUMENT", "expected a model, from `await Model.load(...)`");
     }
@@ -353,7 +372,11 @@ export class Player {
     return Number(this.#instance.api.nnp_player_arena_bytes(this.#handle));
   }
 
-  run(inputs = {}, { timeoutMs = 0, maxLoopTrips } = {}) {
+  run(inputs = {}, { timeoutMs = 0, maxLoopTrips, ...unknown } = {}) {
+    refuseUnknown(unknown);
+    if (classOf(inputs) !== "Object") {
+      throw new NnplayError("INVALID_ARGUMENT", `expected { name: input }, got ${classOf(inputs)}`);
+    }
     if (!(timeoutMs >= 0)) {
       throw new NnplayError("INVALID_ARGUMENT", `timeoutMs: expected a number from 0 up, got ${timeoutMs}`);
     }

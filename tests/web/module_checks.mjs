@@ -136,17 +136,25 @@ const checks = {
     await assert.rejects(draw(-1), failure("INVALID_ARGUMENT", /seed/));
   },
 
+  async "a mistaken call is refused"() {
+    const player = await playerOf("scale");
+    assert.throws(() => player.run(), failure("INVALID_INPUT", /missing/));
+    assert.throws(() => player.run(floats(1, 2)), failure("INVALID_ARGUMENT", /got Float32Array/));
+    assert.throws(() => player.run({}, { timeout: 1 }), failure("INVALID_ARGUMENT", /"timeout"/));
+    await assert.rejects(playerOf("scale", { threads: 2 }), failure("INVALID_ARGUMENT", /"threads"/));
+    assert.throws(() => new Model("scale.nnp"), failure("INVALID_ARGUMENT", /Model.load/));
+  },
+
   async "limits stop a run"() {
     const player = await playerOf("loop");
     const run = (trips, options) => player.run({ trips: BigInt64Array.of(trips), x: floats(0) }, options);
-    assert.throws(() => run(9n, { maxLoopTrips: 5 }), failure("LIMIT_EXCEEDED", /loop/));
+    assert.throws(() => run(9n, { maxLoopTrips: 5 }), failure("LIMIT_EXCEEDED", /maxLoopTrips/));
     const endless = { maxLoopTrips: 2 ** 50, timeoutMs: 20 };
-    assert.throws(() => run(2n ** 50n, endless), failure("DEADLINE_EXCEEDED", /./));
+    assert.throws(() => run(2n ** 50n, endless), failure("DEADLINE_EXCEEDED", /timeoutMs$/));
     assert.deepEqual(run(1n, { timeoutMs: Infinity }).y.data, floats(1));
     assert.throws(() => run(1n, { timeoutMs: -5 }), failure("INVALID_ARGUMENT", /got -5$/));
-    assert.throws(() => player.run(), failure("INVALID_INPUT", /missing/));
     const frugal = await playerOf("scale", { memoryLimit: 2 ** 16 });
-    assert.throws(() => frugal.run({ x: new Float32Array(2 ** 16) }), failure("OUT_OF_MEMORY", /limit/));
+    assert.throws(() => frugal.run({ x: new Float32Array(2 ** 16) }), failure("OUT_OF_MEMORY", /memoryLimit/));
   },
 
   async "it plays in a worker"() {
