@@ -180,6 +180,12 @@ def test_a_cycle_and_an_undefined_tensor_are_refused():
     assert 'no tensor "b"' in refusal(build([node("Add", "x b", "y")], {"x": [1]}, {"y": [1]}))
 
 
+def test_two_inputs_of_one_name_are_refused():
+    model = build([node("Neg", "x", "y")], {"x": [1]}, {"y": [1]})
+    model.graph.input.append(model.graph.input[0])
+    assert 'two inputs named "x"' in refusal(model)
+
+
 def test_declared_output_shapes_are_only_hints():
     model = build([node("Transpose", "x", "y")], {"x": [2, "n"]}, {"y": [7, "made_up", 1]})
     x = rand(2, 5)

@@ -13,7 +13,12 @@ class Linker {
   /// In a subgraph, a name that nothing defines belongs to a graph around it.
   Linker(const GraphProto& proto, const Opsets& opsets, bool nested)
       : proto_(proto), opsets_(opsets), nested_(nested), states_(proto.nodes.size()) {
-    for (const Declaration& input : proto.inputs) define(input.name, graph->add_input({}));
+    for (const Declaration& input : proto.inputs) {
+      if (!input.name.empty() && values_.contains(input.name)) {
+        invalid("the model has two inputs named \"{}\"; rename one", input.name);
+      }
+      define(input.name, graph->add_input({}));
+    }
     for (size_t i = 0; i < proto.nodes.size(); ++i) {
       for (const std::string& name : proto.nodes[i].outputs) {
         if (name.empty()) continue;
