@@ -4,10 +4,11 @@ import sys
 
 import numpy as np
 import onnxruntime as ort
-from tokenizers import Padding, Tokenizer
+from tokenizers import Tokenizer
 
 model, vocabulary, result = sys.argv[1:]
-tokenizer = Tokenizer.from_file(vocabulary).compile()
+tokenizer = Tokenizer.from_file(vocabulary)
+tokenizer.enable_padding()
 
 options = ort.SessionOptions()
 options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
@@ -15,7 +16,7 @@ session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"
 
 
 def embed(sentences):
-    encoded = tokenizer.encode_batch(sentences, padding=Padding())
+    encoded = tokenizer.encode_batch(sentences)
     known = {
         "input_ids": np.array([each.ids for each in encoded], np.int64),
         "attention_mask": np.array([each.attention_mask for each in encoded], np.int64),
