@@ -16,6 +16,12 @@
 namespace nnplay::converter {
 namespace {
 
+bool is_encoder(const Node* node) {
+  const auto* op = node->as<OnnxOp>();
+  return op != nullptr && op->domain == "ai.onnx.ml" &&
+         (op->type.ends_with("Encoder") || op->type == "CategoryMapper");
+}
+
 using Progress = std::function<void(double)>;
 
 /// Whether an expansion may fork, and whether one has tried to.
@@ -32,6 +38,7 @@ ExpandedModel expand(const OnnxModel& model, Evaluator evaluator, const ConvertO
   const std::vector<Operand> inputs = add_inputs(graph, model, options, ties, expanded.interface);
   Expansion expansion(model, take_census(model.graph->nodes(), model.functions), placement,
                       progress);
+  expansion.encodes_categories = std::ranges::any_of(model.graph->nested_nodes(), is_encoder);
   expansion.may_fork = forking.is_allowed;
   for (const auto& [name, array] : options.constants) {
     Meter::count_given_bytes(std::ssize(array.data));

@@ -121,12 +121,6 @@ void decode_operands(const OnnxOp& op, std::vector<Operand>& operands) {
   }
 }
 
-bool is_encoder(const Node* node) {
-  const auto* op = node->as<OnnxOp>();
-  return op != nullptr && op->domain == "ai.onnx.ml" &&
-         (op->type.ends_with("Encoder") || op->type == "CategoryMapper");
-}
-
 }  // namespace
 
 std::string unknown_operator(const OnnxModel& model, const Node& node) {
@@ -156,11 +150,7 @@ void check_operators(const OnnxModel& model) {
 
 Expansion::Expansion(const OnnxModel& model, int64_t model_bytes, Placement& placement,
                      std::function<void(double)> progress)
-    : encodes_categories(std::ranges::any_of(model.graph->nested_nodes(), is_encoder)),
-      model_(model),
-      placement_(placement),
-      progress_(std::move(progress)),
-      meter_(model_bytes) {}
+    : model_(model), placement_(placement), progress_(std::move(progress)), meter_(model_bytes) {}
 
 Results Expansion::expand(const Graph& source, Graph& graph, const std::vector<Operand>& inputs) {
   if (std::ssize(inputs) != source.source().output_count()) {

@@ -85,8 +85,8 @@ class Expansion {
   };
   std::optional<OwnCache> own_cache;
 
-  /// See Call::model_encodes_categories.
-  const bool encodes_categories;
+  /// For Call::model_encodes_categories. It changes no type, so a caller may leave it unset.
+  bool encodes_categories = false;
 
  private:
   /// What holds where the expansion stands.
