@@ -16,10 +16,17 @@
 namespace nnplay::converter {
 namespace {
 
-bool is_encoder(const Node* node) {
-  const auto* op = node->as<OnnxOp>();
-  return op != nullptr && op->domain == "ai.onnx.ml" &&
-         (op->type.ends_with("Encoder") || op->type == "CategoryMapper");
+bool has_encoder(const Graph& graph) {
+  return std::ranges::any_of(graph.nested_nodes(), [](const Node* node) {
+    const auto* op = node->as<OnnxOp>();
+    return op != nullptr && op->domain == "ai.onnx.ml" &&
+           (op->type.ends_with("Encoder") || op->type == "CategoryMapper");
+  });
+}
+
+bool has_encoder(const OnnxModel& model) {
+  const auto in_body = [](const auto& entry) { return has_encoder(*entry.second.body); };
+  return has_encoder(*model.graph) || std::ranges::any_of(model.functions.all(), in_body);
 }
 
 using Progress = std::function<void(double)>;
@@ -38,7 +45,7 @@ ExpandedModel expand(const OnnxModel& model, Evaluator evaluator, const ConvertO
   const std::vector<Operand> inputs = add_inputs(graph, model, options, ties, expanded.interface);
   Expansion expansion(model, take_census(model.graph->nodes(), model.functions), placement,
                       progress);
-  expansion.encodes_categories = std::ranges::any_of(model.graph->nested_nodes(), is_encoder);
+  expansion.encodes_categories = has_encoder(model);
   expansion.may_fork = forking.is_allowed;
   for (const auto& [name, array] : options.constants) {
     Meter::count_given_bytes(std::ssize(array.data));

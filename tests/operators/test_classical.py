@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 
 from forests import ml_model, ml_node
 from harness import NnplayError, check, convert, node, rand, refusal
@@ -68,6 +68,25 @@ def test_a_nan_that_is_cast_for_an_encoder_is_no_category(between):
     outputs = convert(ml_model(nodes, feed, "y z")).run(feed)
     assert outputs["y"].reshape(3, 2).tolist() == [[0, 0], [1, 0], [0, 1]]
     assert outputs["z"].ravel().tolist() == [-1, 5, 6]
+
+
+def test_a_nan_is_no_category_in_a_function_either():
+    feed = {"x": F32([NAN, 0, 1.5])}
+    model = ml_model([node("Encode", "x", "y", domain="own")], feed, "y")
+    body = [
+        node("Cast", "x", "whole", to=7),
+        ml_node("LabelEncoder", "whole", "y", keys_int64s=[0, 1], values_int64s=[5, 6]),
+    ]
+    function = helper.make_function("own", "Encode", ["x"], ["y"], body, model.opset_import)
+    model.functions.append(function)
+    model.opset_import.append(helper.make_opsetid("own", 1))
+    assert convert(model).run(feed)["y"].tolist() == [-1, 5, 6]
+
+
+def test_without_an_encoder_a_nan_is_cast_to_zero():
+    feed = {"x": F32([NAN, 1.5])}
+    nodes = [node("Cast", "x", "y", to=7), ml_node("Binarizer", "x", "z")]
+    assert convert(ml_model(nodes, feed, "y z")).run(feed)["y"].tolist() == [0, 1]
 
 
 def test_an_unknown_category_can_fail_the_run():
